@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Boot a guest, and build a simulated fabric in it. See Documentation/testing.md."""
+
+from .channel import GuestLost
+from .fabric import FLAVOURS, Fabric
+from .guest import CONFIGS, Config, Guest, KernelReport
+from .host import Host
+from .shell import CommandFailed, Process, Result
+from .waiting import Counters, wait_for
+
+__all__ = ["CONFIGS", "FLAVOURS", "CommandFailed", "Config", "Counters", "Fabric", "Guest",
+           "GuestLost", "Host", "KernelReport", "Process", "Result", "wait_for"]

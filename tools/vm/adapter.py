@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One simulated adapter."""
+
+from .shell import Shell
+from .waiting import Counters, wait_for
+
+SIMULATOR = "/sys/kernel/debug/ibsim"
+
+
+class Adapter:
+    def __init__(self, guest: Shell, number: int, options: dict[str, object]) -> None:
+        self.guest = guest
+        self.number = number
+        self.options = options
+        self.name = f"sim{number}"
+        self.debugfs = f"{SIMULATOR}/{self.name}"
+        self.port = f"/sys/class/infiniband/{self.name}/ports/1"
+        self.plugged = False
+
+    def plug(self) -> None:
+        options = "".join(f" {key}={value}" for key, value in self.options.items())
+        self.guest.write(f"{SIMULATOR}/add", f"{self.number}{options}")
+        self.plugged = True
+
+    def unplug(self) -> None:
+        self.guest.write(f"{SIMULATOR}/remove", self.number)
+        self.plugged = False
+
+    @property
+    def guid(self) -> int:
+        """The port's GUID."""
+        return int(self.guest.read(f"{self.port}/gids/0").replace(":", "")[16:], 16)
+
+    @property
+    def lid(self) -> int:
+        return int(self.guest.read(f"{self.port}/lid"), 16)
+
+    @property
+    def active(self) -> bool:
+        return self.guest.read(f"{self.port}/state").endswith(": ACTIVE")
+
+    def wait_active(self) -> None:
+        wait_for(lambda: self.active, f"the subnet manager to activate {self.name}", 120)
+
+    def counters(self) -> Counters:
+        return Counters(lambda: self.guest.read(f"{self.debugfs}/counters"))
+
+    def fault(self, switch: str, value: object = 1) -> None:
+        self.guest.write(f"{self.debugfs}/{switch}", value)

@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Building modules and guest programs.
+
+Results are filed under a digest of their sources, so every checkout shares them and a guest never
+sees one change. What is not on file is built incrementally, in a copy of the sources.
+"""
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import sources
+from .cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, locked, say
+from .kernel import Kernel
+from .sources import Sources
+
+DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib"}
+DRIVER_FILES = ("Kbuild", "*.[ch]", "tools/compat/*")
+MODULE_FLAGS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
+PROGRAM_FLAGS = ("-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread",
+                 "-Wno-missing-field-initializers", "-I.")
+KEEP_SECONDS = 7 * 24 * 3600
+
+
+def _compile(command: list[str], directory: Path) -> str:
+    done = subprocess.run(command, cwd=directory, env=ENVIRONMENT, text=True, errors="replace",
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    output = done.stdout.replace(f"{directory}/", "")
+    if done.returncode:
+        raise BuildError(f"the build in {directory} failed:\n{output}")
+    return output
+
+
+def _filed(name: str, key: str, work: Path, make: Callable[[], Path]) -> Path:
+    """The result filed under the key. If there is none, make() builds it under work's lock."""
+    result = CACHE / "results" / key / name
+    if not result.exists():
+        with locked(work):
+            if not result.exists():
+                say(f"building {work.relative_to(CACHE / 'build')}")
+                built = make()
+                result.parent.mkdir(parents=True, exist_ok=True)
+                Path(shutil.copy(built, f"{result}.{os.getpid()}")).rename(result)
+    os.utime(result.parent)
+    return result
+
+
+def drop_unused_results() -> None:
+    for result in (CACHE / "results").glob("*"):
+        if result.stat().st_mtime < time.time() - KEEP_SECONDS:
+            shutil.rmtree(result, ignore_errors=True)
+
+
+def test_modules() -> list[str]:
+    return sorted(path.parent.name for path in CHECKOUT.glob("tests/kmod/*/Kbuild"))
+
+
+@dataclass(frozen=True)
+class Module:
+    """A target for a kernel: "driver", "production", "ibsim" or a directory in tests/kmod."""
+
+    kernel: Kernel
+    target: str
+
+    @property
+    def _subdirectory(self) -> str:
+        if self.target in DRIVER_NAMES:
+            return ""
+        return "tools/ibsim" if self.target == "ibsim" else f"tests/kmod/{self.target}"
+
+    @property
+    def _work(self) -> Path:
+        suffix = "-pinned" if sources.REVISION else ""
+        return CACHE / "build" / self.kernel.name / (self.target + suffix)
+
+    @property
+    def needs_kunit(self) -> bool:
+        own = sources.from_tree(f"tests/kmod/{self.target}/*")
+        return any(b"<kunit/" in text for text in own.values())
+
+    def _sources(self) -> Sources:
+        if self.target == "ibsim":
+            found = sources.pinned("tools/ibsim/*")
+        else:
+            # A test module may include the driver's files.
+            found = sources.pinned(*DRIVER_FILES)
+            found |= sources.from_tree(f"tests/kmod/{self.target}/*")
+        if str(Path(self._subdirectory, "Kbuild")) not in found:
+            raise BuildError(f"{self.target}: no Kbuild in {CHECKOUT / self._subdirectory}")
+        return found
+
+    def _make(self, found: Sources, *extra: str) -> str:
+        sources.stage(found, self._work)
+        name = [f"IPOIB_NAME={DRIVER_NAMES[self.target]}"] if self.target in DRIVER_NAMES else []
+        return _compile([*self.kernel.make(), "-k", f"-j{os.cpu_count()}", *MODULE_FLAGS, *name,
+                         f"M={self._work / self._subdirectory}", *extra, "modules"], self._work)
+
+    def build(self) -> Path:
+        found = self._sources()
+
+        def make() -> Path:
+            if output := self._make(found):
+                say(output)
+            directory = self._work / self._subdirectory
+            first = (directory / "modules.order").read_text().split()[0]
+            return (directory / first).with_suffix(".ko")
+
+        key = digest(self.kernel.identity, self.target, MODULE_FLAGS, found)
+        return _filed(f"{DRIVER_NAMES.get(self.target, self.target)}.ko", key, self._work, make)
+
+    def sparse(self) -> str:
+        """What sparse has to say."""
+        with locked(self._work):
+            return self._make(self._sources(), "C=2")
+
+
+def program(name: str, pattern: str) -> Path:
+    """Link the C files that match. Static, unless it needs libmnl: that starts much faster."""
+    own = sources.from_tree(pattern)
+    found = own | sources.from_tree(str(Path(pattern).with_name("*.h")))
+    if any(b"ipoib_uapi.h" in text for text in found.values()):
+        found |= sources.pinned("ipoib_uapi.h")
+    link = "-lmnl" if any(b"<libmnl/" in text for text in found.values()) else "-static"
+    work = CACHE / "build" / "programs" / name
+
+    def make() -> Path:
+        sources.stage(found, work)
+        _compile(["gcc", *PROGRAM_FLAGS, "-o", name, *own, link], work)
+        return work / name
+
+    return _filed(name, digest(PROGRAM_FLAGS, found), work, make)
+
+
+def agent() -> Path:
+    return program("init", "tools/vm/agent/*.c")
+
+
+def helper_sources() -> dict[str, str]:
+    """The programs on the guest's PATH, and the pattern of each one's C files."""
+    patterns = {path.stem: f"tests/bin/{path.name}" for path in CHECKOUT.glob("tests/bin/*.c")}
+    return patterns | {name: f"tools/{name}/*.c" for name in ("traffic", "ipoibctl")
+                       if (CHECKOUT / "tools" / name).is_dir()}
+
+
+def helpers() -> list[Path]:
+    """Those that build. A broken one fails lint and the tests that use it, and nothing else."""
+    built = []
+    for name, pattern in helper_sources().items():
+        try:
+            built.append(program(name, pattern))
+        except BuildError as error:
+            say(str(error))
+    return built

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The cache outside the checkout, which several runs may use at once."""
+
+import fcntl
+import hashlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parents[1]
+CACHE = Path(os.environ.get("IPOIB_CACHE") or
+             Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ipoib").resolve()
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+# An outer make's variables and job server must not reach the builds.
+ENVIRONMENT = {name: value for name, value in os.environ.items()
+               if not name.startswith(("MAKE", "MFLAGS", "IPOIB_NAME"))} | {"PATH": SYSTEM_PATH}
+
+
+class BuildError(Exception):
+    """Something could not be fetched or compiled."""
+
+
+def say(message: str) -> None:
+    print(f"[vm] {message}", file=sys.stderr, flush=True)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Hold the lock that guards everything in a cache directory."""
+    directory.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{directory}.lock", "w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            say(f"waiting for another run that is filling {directory}")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@cache
+def _prepare_host() -> None:
+    subprocess.run([CHECKOUT / "tools/setup", "--refresh"], check=True)
+
+
+def fetched(item: str, directory: Path, *arguments: Path, recipe: str = "") -> Path:
+    """Have fetch.sh fill the directory, unless it has done so from the same recipe."""
+    stamp = directory / "ready"
+
+    def ready() -> bool:
+        return stamp.exists() and stamp.read_text() == digest(recipe)
+
+    if not ready():
+        with locked(directory):
+            if not ready():
+                _prepare_host()
+                say(f"preparing {directory}")
+                if subprocess.run([HERE / "fetch.sh", item, directory, *arguments],
+                                  env=ENVIRONMENT, stdout=sys.stderr).returncode:
+                    raise BuildError(f"could not prepare {item} in {directory}")
+                stamp.write_text(digest(recipe))
+    return directory
+
+
+def kernel_source() -> Path:
+    return fetched("source", CACHE / "source") / "linux"
+
+
+def guest_programs() -> Path:
+    """A tree of unpacked packages that the guest lays over the host's root."""
+    packages = HERE / "guest-packages"
+    recipe = packages.read_text()
+    return fetched("programs", CACHE / "programs" / digest(recipe), packages,
+                   recipe=recipe) / "root"

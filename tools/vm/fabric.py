@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The simulated subnet in a guest: adapters, subnet managers, drivers and hosts."""
+
+from collections.abc import Iterable
+
+from .adapter import Adapter
+from .guest import Guest
+from .host import Host, Namespace
+from .opensm import SubnetManager, default_partition
+
+FLAVOURS: dict[str, dict[str, object]] = {
+    "mlx": {"dma": "real", "completion": "irq", "csum": 1, "vectors": 4},
+    "hfi": {"dma": "virt", "completion": "workqueue", "csum": 0, "vectors": 1, "mtu": 4096,
+            "moderation": 0},
+    "nosrq": {"srq": 0},
+    "smallsge": {"max_sge": 4, "max_srq_sge": 4},
+    "nolso": {"csum": "nolso"},
+    "nocsum": {"csum": 0},
+}
+# The in-tree driver goes first: it refuses to load if the link kind "ipoib" is taken.
+DRIVER_SETS = {"none": [], "intree": ["intree"], "both": ["intree", "driver"],
+               "production": ["production"]}
+ADAPTERS = 64
+
+
+class Fabric:
+    """Adapter 0 belongs to OpenSM. Drivers are built and loaded when a host first needs them."""
+
+    def __init__(self, guest: Guest) -> None:
+        self.guest = guest
+        self.adapters: list[Adapter] = []
+        self.namespaces: list[Namespace] = []
+        self._extra_managers: list[SubnetManager] = []
+        self._restore: list[tuple[str, str]] = []
+        self._drivers: tuple[str, dict[str, object]] = ("none", {})
+        self._drivers_chosen = False
+        self._subnet_chosen = False
+        self._last_number = 0
+        guest.modprobe("ib_umad")
+        guest.load("ibsim")
+        self._sm = SubnetManager(Adapter(guest, 0, {"mtu": 4096}))
+        self._sm.adapter.plug()
+
+    @property
+    def sm(self) -> SubnetManager:
+        """The first subnet manager, running with the default partition unless told otherwise."""
+        self.subnet()
+        return self._sm
+
+    def subnet(self, partitions: str = default_partition()) -> None:
+        """Choose the partition file. Only the first call after a reset() counts."""
+        if self._subnet_chosen:
+            return
+        self._subnet_chosen = True
+        if not self._sm.running or self._sm.altered or self._sm.partitions != partitions:
+            self._sm.restart(partitions)
+            self._sm.wait_master()
+
+    def second_sm(self, **options: object) -> SubnetManager:
+        """Start another OpenSM, on an adapter of its own."""
+        adapter = self.plug(mtu=4096)
+        adapter.wait_active()
+        self._extra_managers.append(manager := SubnetManager(adapter))
+        self._sm.altered = True
+        manager.start(self._sm.partitions, **options)
+        return manager
+
+    def use(self, drivers: str, **parameters: object) -> None:
+        """Have one of DRIVER_SETS loaded until the next reset(). The parameters go to the last."""
+        self._load(drivers, parameters)
+        self._drivers_chosen = True
+
+    @property
+    def module(self) -> str:
+        """The name under which our driver is loaded."""
+        return "ib_ipoib" if self._drivers[0] == "production" else "ipoib_ng"
+
+    def _load(self, drivers: str, parameters: dict[str, object]) -> None:
+        targets = DRIVER_SETS[drivers]
+        present = [name for name in ("ipoib_ng", "ib_ipoib") if self.guest.loaded(name)]
+        intact = len(present) == len(DRIVER_SETS[self._drivers[0]])
+        if intact and self._drivers == (drivers, parameters):
+            return
+        if intact and self._drivers == ("intree", {}) and drivers == "both":
+            targets = targets[1:]
+        else:
+            for name in present:
+                self.guest.rmmod(name)
+        self._drivers = ("none", {})
+        for target in targets:
+            load = self.guest.modprobe if target == "intree" else self.guest.load
+            load("ib_ipoib" if target == "intree" else target,
+                 **(parameters if target == targets[-1] else {}))
+        self._drivers = (drivers, parameters)
+
+    def _load_for(self, drivers: Iterable[str]) -> None:
+        if self._drivers_chosen:
+            return
+        both = "ours" in drivers or self._drivers[0] == "both"
+        self._load("both" if both else "intree", {})
+
+    def plug(self, flavour: str = "mlx", **options: object) -> Adapter:
+        """Plug in an adapter. Numbers rotate, so that the SM holds nothing stale about it."""
+        if len(self.adapters) == ADAPTERS - 1:
+            raise ValueError(f"the switch has room for {ADAPTERS} adapters")
+        self._last_number = self._last_number % (ADAPTERS - 1) + 1
+        adapter = Adapter(self.guest, self._last_number, FLAVOURS[flavour] | options)
+        adapter.plug()
+        self.adapters.append(adapter)
+        return adapter
+
+    def namespace(self, name: str) -> Namespace:
+        """A namespace without an adapter."""
+        self.namespaces.append(namespace := Namespace(self.guest, name))
+        return namespace
+
+    def hosts(self, *drivers: str, mode: str | None = None, mtu: int | None = None,
+              flavour: str = "mlx", up: bool = True, addresses: bool = True,
+              adapter: dict[str, object] | None = None) -> list[Host]:
+        """A host for each of "ours" or "intree", or with its own mode as in "ours:connected"."""
+        wanted = [driver.partition(":") for driver in drivers]
+        options = FLAVOURS[flavour] | (adapter or {})
+        self._load_for([driver for driver, _, _ in wanted])
+        self.subnet(default_partition(int(str(options.get("mtu", 2048)))))
+        adapters = [self.plug(flavour, **options) for _ in wanted]
+        hosts = []
+        for plugged, (driver, _, own_mode) in zip(adapters, wanted):
+            number = 1 + sum(isinstance(other, Host) for other in self.namespaces)
+            hosts.append(host := Host(plugged, number, driver))
+            self.namespaces.append(host)
+            host.attach(own_mode or mode, mtu, addresses)
+        if up:
+            self.bring_up(*hosts)
+        return hosts
+
+    @staticmethod
+    def bring_up(*hosts: Host) -> None:
+        for host in hosts:
+            host.adapter.wait_active()
+            host.up()
+        for host in hosts:
+            host.wait_carrier()
+
+    def override(self, path: str, value: object) -> None:
+        """Write to a file of the guest's, and put its value back at the next reset()."""
+        self._restore.append((path, self.guest.read(path)))
+        self.guest.write(path, value)
+
+    def set_parameter(self, name: str, value: object) -> None:
+        """Change a writable parameter of our driver until the next reset()."""
+        self.override(f"/sys/module/{self.module}/parameters/{name}", value)
+
+    def end_processes(self) -> None:
+        while self.guest.processes:
+            self.guest.processes.pop().kill()
+
+    def reset(self) -> None:
+        """Remove all but adapter 0, and raise if the kernel or the simulator reported anything.
+
+        The simulator reports each verbs object that is left on an adapter when it is unplugged.
+        """
+        while self._restore:
+            path, value = self._restore.pop()
+            if self.guest.exists(path):
+                self.guest.write(path, value)
+        self.end_processes()
+        while self._extra_managers:
+            self._extra_managers.pop().stop()
+        while self.adapters:
+            if (adapter := self.adapters.pop()).plugged:
+                adapter.unplug()
+        while self.namespaces:
+            self.namespaces.pop().delete()
+        self._drivers_chosen = self._subnet_chosen = False
+        self.guest.check()
+
+    def close(self) -> None:
+        """Unload everything, so that whatever is still allocated is a leak."""
+        self.reset()
+        self._sm.stop()
+        self._load("none", {})
+        self._sm.adapter.unplug()
+        self.guest.rmmod("ibsim")
+        self.guest.check()

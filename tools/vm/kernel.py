@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The kernels that a guest can boot."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from .cache import CACHE, HERE, fetched, kernel_source
+
+KERNELS = ("6.12", "6.1", "7.3", "debug")
+
+
+def module_name(path: Path | str) -> str:
+    return Path(path).stem.replace("-", "_")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One of KERNELS. It is fetched or built when first used."""
+
+    name: str
+
+    @cached_property
+    def directory(self) -> Path:
+        directory = CACHE / "kernels" / self.name
+        if self.name != "debug":
+            return fetched(self.name, directory)
+        lines = (HERE / "debug.config").read_text().splitlines()
+        options = " ".join(sorted(line for line in lines if "CONFIG_" in line))
+        return fetched(self.name, directory, kernel_source(), recipe=options)
+
+    @cached_property
+    def release(self) -> str:
+        return (self.directory / "release").read_text().strip()
+
+    @property
+    def identity(self) -> tuple[str, int]:
+        """Changes whenever modules have to be built again."""
+        return self.release, (self.directory / "vmlinux").stat().st_mtime_ns
+
+    @cached_property
+    def _load_orders(self) -> dict[str, list[Path]]:
+        root = self.directory / "modules" / self.release
+        lines = (root / "modules.dep").read_text().replace(":", "").splitlines()
+        return {module_name(line.split()[0]): [root / name for name in reversed(line.split())]
+                for line in lines}
+
+    def module_files(self, *names: str) -> list[Path]:
+        """The files to load for these modules, in order. A built-in module needs none."""
+        return list(dict.fromkeys(path for name in names
+                                  for path in self._load_orders.get(name, [])))
+
+    def make(self) -> list[str]:
+        """The command that runs this kernel's build system, with the compiler it needs."""
+        command = ["make", "-s", "-C", str(self.directory / "build")]
+        toolchain = self.directory / "toolchain"
+        if not toolchain.exists():
+            return command
+        as_root = ["--map-root-user"] if os.geteuid() else []
+        return ["unshare", "--mount", *as_root, str(HERE / "in-root.sh"), str(toolchain),
+                str(CACHE), *command]

@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0
+"""An OpenSM on one adapter."""
+
+import signal
+
+from .adapter import Adapter
+from .shell import Process
+from .waiting import wait_for
+
+MTU_CODES = {2048: 4, 4096: 5}
+
+
+def default_partition(mtu: int = 2048) -> str:
+    return f"Default=0x7fff, ipoib, mtu={MTU_CODES[mtu]} : ALL=full;\n"
+
+
+class SubnetManager:
+    def __init__(self, adapter: Adapter) -> None:
+        self.adapter = adapter
+        self.guest = adapter.guest
+        # OpenSM's cache is here too, so LIDs survive a restart.
+        self.directory = f"/run/opensm-{adapter.name}"
+        self.partitions = default_partition()
+        # Set when it may differ from a newly started one with the default options.
+        self.altered = False
+        self.process: Process | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.process is not None and self.process.running
+
+    def start(self, partitions: str | None = None, **options: object) -> None:
+        """The options are those of opensm.conf, such as sm_priority=5."""
+        self.partitions = self.partitions if partitions is None else partitions
+        self.altered = bool(options)
+        settings = {"guid": f"{self.adapter.guid:#x}", "log_file": f"{self.directory}/log",
+                    "force_log_flush": "TRUE", "accum_log_file": "FALSE",
+                    "dump_files_dir": self.directory,
+                    "partition_config_file": f"{self.directory}.partitions",
+                    "sminfo_polling_timeout": 500, **options}
+        self.guest.write(f"{self.directory}.partitions", self.partitions)
+        self.guest.write(f"{self.directory}.conf",
+                         "".join(f"{key} {value}\n" for key, value in settings.items()))
+        self.process = self.guest.start(
+            f"mkdir -p {self.directory}; OSM_CACHE_DIR={self.directory} "
+            f"exec opensm -F {self.directory}.conf")
+        # It outlives the test that started it; the fabric decides when it ends.
+        self.guest.processes.remove(self.process)
+        self.process.wait_output("Entering DISCOVERING state")
+
+    def wait_master(self) -> None:
+        """Wait until it has taken charge and finished a sweep."""
+        wait_for(lambda: "SUBNET UP" in self.log(), f"the SM on {self.adapter.name} to sweep", 120)
+
+    def stop(self) -> None:
+        """End it at once, as a crash would."""
+        if self.process:
+            self.process.kill()
+        self.process = None
+
+    def restart(self, partitions: str | None = None, **options: object) -> None:
+        self.stop()
+        self.start(partitions, **options)
+
+    def signal(self, number: int) -> None:
+        """SIGSTOP and SIGCONT silence it and bring it back."""
+        if not self.process:
+            raise RuntimeError(f"no subnet manager runs on {self.adapter.name}")
+        self.altered = True
+        self.process.signal(number)
+
+    def sweep(self) -> None:
+        """Have it read its files again and start a heavy sweep."""
+        self.signal(signal.SIGHUP)
+
+    def set_partitions(self, partitions: str) -> None:
+        """Change the partition file under a running subnet manager. Poll for the effect."""
+        self.partitions = partitions
+        self.guest.write(f"{self.directory}.partitions", partitions)
+        self.sweep()
+
+    def log(self) -> str:
+        return self.guest.read(f"{self.directory}/log")
