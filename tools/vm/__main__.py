@@ -53,7 +53,7 @@ def stream(guest: Guest, script: str, timeout: float) -> int:
 def populate(guest: Guest, arguments: argparse.Namespace) -> None:
     if arguments.hosts:
         Fabric(guest).hosts(*arguments.hosts.split(","))
-    for target in filter(None, arguments.load.split(",")):
+    for target in arguments.load.replace(",", " ").split():
         guest.load(target)
 
 

@@ -18,8 +18,8 @@ FLAVOURS: dict[str, dict[str, object]] = {
     "nocsum": {"csum": 0},
 }
 # The in-tree driver goes first: it refuses to load if the link kind "ipoib" is taken.
-DRIVER_SETS = {"none": [], "intree": ["intree"], "both": ["intree", "driver"],
-               "production": ["production"]}
+DRIVER_SETS: dict[str, list[str]] = {
+    "none": [], "intree": ["intree"], "both": ["intree", "driver"], "production": ["production"]}
 ADAPTERS = 64
 
 

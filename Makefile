@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+IPOIB_NAME ?= ib_ipoib
+# Debian's own, which sees the packaged pytest and linters.
+PYTHON ?= /usr/bin/python3
+
+.PHONY: modules clean kernel-headers setup lint test demo bench soak
+
+.DEFAULT_GOAL := modules
+
+modules clean: kernel-headers
+	$(MAKE) -C $(KDIR) M=$(CURDIR) IPOIB_NAME=$(IPOIB_NAME) $@
+
+kernel-headers:
+	@test -e $(KDIR)/Makefile || { \
+		echo "No kernel headers in $(KDIR): install them, or set KDIR." >&2; exit 1; }
+
+setup:
+	@tools/setup
+
+lint: setup
+	@$(PYTHON) -m tools.lint $(LINTERS)
+
+test: setup
+	@$(PYTHON) -m tools.suite $(if $(T),--test '$(T)') $(if $(KERNEL),--kernel $(KERNEL))
+
+demo: setup
+	@$(PYTHON) -m tools.demo
+
+bench: setup
+	@$(PYTHON) -m tools.bench
+
+soak: setup
+	@$(PYTHON) -m tools.soak $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS))
+
+-include tools/packaging/install.mk

@@ -1,0 +1,51 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The runner itself: other tests pass only as truly as it notices failures."""
+
+import errno
+
+import pytest
+
+from marks import everywhere
+from tools.vm import CommandFailed, Guest, GuestLost, KernelReport, traffic
+
+
+@everywhere
+def test_guest_runs_the_kernel_it_was_asked_for(guest):
+    assert guest.run("uname -r").stdout.strip() == guest.kernel.release
+    assert guest.kernel.release.startswith(guest.config.kernel.replace("debug", "6.12") + ".")
+
+
+def test_commands_and_files_report_their_errors(guest):
+    result = guest.run("cat; echo no >&2; exit 3", stdin="yes", check=False)
+    assert (result.returncode, result.stdout, result.stderr) == (3, "yes", "no\n")
+    with pytest.raises(CommandFailed, match="No such file"):
+        guest.run("no-such-program")
+    with pytest.raises(TimeoutError):
+        guest.run("sleep 1000", timeout=0.1)
+    with pytest.raises(OSError) as error:
+        guest.write("/sys/class/net/lo/mtu", "large")
+    assert error.value.errno == errno.EINVAL
+
+
+@pytest.mark.parametrize("line", ["WARNING: CPU: 0 PID: 1", "BUG: KASAN: use-after-free",
+                                  "ibsim: violation: leak"])
+def test_kernel_report_is_noticed(guest, line):
+    guest.write("/dev/kmsg", line + "\n")
+    with pytest.raises(KernelReport, match=line):
+        guest.check()
+
+
+def test_dead_guest_is_noticed():
+    with pytest.raises(GuestLost, match="Kernel panic"), Guest() as doomed:
+        doomed.write("/proc/sysrq-trigger", "c")
+
+
+@pytest.mark.parametrize("protocol", ["tcp", "udp"])
+def test_traffic_notices_wrong_bytes(guest, protocol):
+    guest.run("ip link set lo up")
+    amount = {"bytes": 100000} if protocol == "tcp" else {"count": 3}
+    for seed, damaged in ((1, False), (2, True)):
+        receiver = traffic.Endpoint(guest, f"{protocol}-recv", seed=1, **amount)
+        traffic.Endpoint(guest, f"{protocol}-send", "::1", port=receiver.port, seed=seed,
+                         **amount).wait()
+        assert bool(receiver.wait(check=not damaged).corrupt) == damaged
