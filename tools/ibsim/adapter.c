@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Plugging and unplugging adapters, and what they say of themselves. */
+#include <linux/debugfs.h>
+#include <linux/module.h>
+#include <linux/platform_device.h>
+
+#include "ibsim.h"
+
+/* Guards adapters[], and is held for the whole of a plug or an unplug. */
+static DEFINE_MUTEX(plug_mutex);
+static struct ibsim_adapter *adapters[IBSIM_MAX_ADAPTERS];
+
+static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *attr,
+			      struct ib_udata *udata)
+{
+	const struct ibsim_flavour *flavour = &to_adapter(device)->flavour;
+
+	*attr = (struct ib_device_attr) {
+		.sys_image_guid = device->node_guid,
+		.device_cap_flags = IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_PORT_ACTIVE_EVENT |
+				    IB_DEVICE_SYS_IMAGE_GUID,
+		.max_mr_size = U64_MAX,
+		.page_size_cap = PAGE_SIZE,
+		.max_qp = BIT(18),
+		.max_qp_wr = flavour->max_qp_wr,
+		.max_send_sge = flavour->max_sge,
+		.max_recv_sge = flavour->max_sge,
+		.max_cq = BIT(18),
+		.max_cqe = IBSIM_MAX_CQE,
+		.max_mr = BIT(18),
+		.max_pd = BIT(18),
+		.max_ah = INT_MAX,
+		.max_qp_rd_atom = 16,
+		.max_qp_init_rd_atom = 16,
+		.max_mcast_grp = IBSIM_MLIDS,
+		.max_mcast_qp_attach = 256,
+		.max_total_mcast_qp_attach = IBSIM_MLIDS * 256,
+		.max_pkeys = IBSIM_PKEYS,
+		.local_ca_ack_delay = 12,
+	};
+	if (flavour->srq) {
+		attr->max_srq = BIT(16);
+		attr->max_srq_wr = flavour->max_srq_wr;
+		attr->max_srq_sge = flavour->max_srq_sge;
+	}
+	if (flavour->csum)
+		attr->device_cap_flags |= IB_DEVICE_UD_IP_CSUM;
+	if (flavour->csum == IBSIM_CSUM_ON)
+		attr->kernel_cap_flags |= IBK_UD_TSO;
+	if (flavour->moderation) {
+		attr->cq_caps.max_cq_moderation_count = U16_MAX;
+		attr->cq_caps.max_cq_moderation_period = U16_MAX;
+	}
+	return 0;
+}
+
+static const struct ib_device_ops device_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = RDMA_DRIVER_UNKNOWN,
+	.query_device = ibsim_query_device,
+};
+
+static void set_ops(struct ibsim_adapter *adapter)
+{
+	struct ib_device *device = &adapter->ib;
+
+	ib_set_device_ops(device, &device_ops);
+	ib_set_device_ops(device, &ibsim_port_ops);
+	ib_set_device_ops(device, &ibsim_sma_ops);
+	ib_set_device_ops(device, &ibsim_verbs_ops);
+	ib_set_device_ops(device, &ibsim_cq_ops);
+	ib_set_device_ops(device, &ibsim_qp_ops);
+	ib_set_device_ops(device, &ibsim_post_ops);
+	ib_set_device_ops(device, &ibsim_mcast_ops);
+	if (adapter->flavour.srq)
+		ib_set_device_ops(device, &ibsim_srq_ops);
+	if (adapter->flavour.moderation)
+		ib_set_device_ops(device, &ibsim_moderation_ops);
+	if (adapter->flavour.vf)
+		ib_set_device_ops(device, &ibsim_vf_ops);
+}
+
+static void init_adapter(struct ibsim_adapter *adapter)
+{
+	struct ib_device *device = &adapter->ib;
+	u32 number;
+
+	snprintf(adapter->name, sizeof(adapter->name), "sim%u", adapter->index);
+	xa_init_flags(&adapter->qps, XA_FLAGS_ALLOC);
+	INIT_LIST_HEAD(&adapter->srqs);
+	INIT_LIST_HEAD(&adapter->stalled_qps);
+	hash_init(adapter->attachments);
+	for (number = 1; number <= adapter->flavour.ports; number++)
+		ibsim_port_init(adapter, number);
+
+	device->node_type = RDMA_NODE_IB_CA;
+	device->node_guid = adapter->ports[0].guid;
+	device->phys_port_cnt = adapter->flavour.ports;
+	device->num_comp_vectors = adapter->flavour.vectors;
+	device->dev.parent = &adapter->pdev->dev;
+	strscpy(device->node_desc, adapter->name, sizeof(device->node_desc));
+	set_ops(adapter);
+}
+
+static void disconnect_ports(struct ibsim_adapter *adapter)
+{
+	u32 i;
+
+	for (i = 0; i < adapter->flavour.ports; i++)
+		ibsim_switch_disconnect(&adapter->ports[i]);
+}
+
+static int register_adapter(struct ibsim_adapter *adapter)
+{
+	struct device *dma = adapter->flavour.virtual_dma ? NULL : &adapter->pdev->dev;
+	int err = 0;
+	u32 i;
+
+	for (i = 0; i < adapter->flavour.ports && !err; i++)
+		err = ibsim_switch_connect(&adapter->ports[i]);
+	if (!err)
+		err = ib_register_device(&adapter->ib, adapter->name, dma);
+	if (err) {
+		disconnect_ports(adapter);
+		return err;
+	}
+
+	/* Only now is there a MAD layer to answer the sweep that this starts. */
+	spin_lock_irq(&ibsim_lock);
+	for (i = 0; i < adapter->flavour.ports; i++)
+		ibsim_set_link(&adapter->ports[i], true);
+	spin_unlock_irq(&ibsim_lock);
+	ibsim_debugfs_add(adapter);
+	return 0;
+}
+
+static int create_adapter(unsigned int index, const struct ibsim_flavour *flavour)
+{
+	const struct platform_device_info slot = {
+		.name = "ibsim", .id = index, .dma_mask = DMA_BIT_MASK(64),
+	};
+	struct ibsim_adapter *adapter;
+	int err;
+
+	lockdep_assert_held(&plug_mutex);
+	adapter = ib_alloc_device(ibsim_adapter, ib);
+	if (!adapter)
+		return -ENOMEM;
+	adapter->index = index;
+	adapter->flavour = *flavour;
+	adapter->pdev = platform_device_register_full(&slot);
+	err = PTR_ERR_OR_ZERO(adapter->pdev);
+	if (err)
+		goto free;
+	init_adapter(adapter);
+	err = register_adapter(adapter);
+	if (err)
+		goto unregister;
+	adapters[index] = adapter;
+	return 0;
+
+unregister:
+	platform_device_unregister(adapter->pdev);
+free:
+	ib_dealloc_device(&adapter->ib);
+	return err;
+}
+
+int ibsim_plug(unsigned int index, const struct ibsim_flavour *flavour)
+{
+	int err;
+
+	mutex_lock(&plug_mutex);
+	err = adapters[index] ? -EEXIST : create_adapter(index, flavour);
+	mutex_unlock(&plug_mutex);
+	return err;
+}
+
+static void report_leaks(struct ibsim_adapter *adapter)
+{
+	struct ibsim_qp *qp;
+	unsigned long qpn;
+	int kind;
+
+	spin_lock_irq(&ibsim_lock);
+	for (kind = 0; kind < IBSIM_OBJECTS; kind++)
+		if (adapter->count.live[kind])
+			ibsim_violation(adapter, "leaked %llu %s at removal",
+					adapter->count.live[kind], ibsim_object_names[kind]);
+	/* The engine must not follow a leaked QP to the freed adapter. */
+	xa_for_each(&adapter->qps, qpn, qp)
+		ibsim_qp_halt(qp);
+	spin_unlock_irq(&ibsim_lock);
+}
+
+static void destroy_adapter(struct ibsim_adapter *adapter)
+{
+	u32 i;
+
+	lockdep_assert_held(&plug_mutex);
+	debugfs_remove(adapter->dir);
+	/* The core's port cache is about to go, and events would update it. */
+	for (i = 0; i < adapter->flavour.ports; i++)
+		ibsim_irq_disable(&adapter->ports[i].events);
+	ib_unregister_device(&adapter->ib);
+	disconnect_ports(adapter);
+	report_leaks(adapter);
+	xa_destroy(&adapter->qps);
+	platform_device_unregister(adapter->pdev);
+	ib_dealloc_device(&adapter->ib);
+}
+
+int ibsim_unplug(unsigned int index)
+{
+	int err = -ENODEV;
+
+	mutex_lock(&plug_mutex);
+	if (adapters[index]) {
+		destroy_adapter(adapters[index]);
+		adapters[index] = NULL;
+		err = 0;
+	}
+	mutex_unlock(&plug_mutex);
+	return err;
+}

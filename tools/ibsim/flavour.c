@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The "key=value" words that describe an adapter. */
+#include "ibsim.h"
+
+struct option {
+	const char *key;
+	size_t offset;
+	u32 initial, min, max;
+	/* If set, the value is one of these words and is stored as its index. */
+	const char *words[3];
+};
+
+#define FIELD(name) offsetof(struct ibsim_flavour, name)
+
+static const struct option options[] = {
+	{ "srq", FIELD(srq), 1, 0, 1 },
+	{ "max_sge", FIELD(max_sge), 30, 1, 64 },
+	{ "max_srq_sge", FIELD(max_srq_sge), 31, 1, 64 },
+	{ "max_qp_wr", FIELD(max_qp_wr), 16384, 1, 65536 },
+	{ "max_srq_wr", FIELD(max_srq_wr), 16384, 1, 65536 },
+	{ "dma", FIELD(virtual_dma), .words = { "real", "virt" } },
+	{ "completion", FIELD(workqueue), .words = { "irq", "workqueue" } },
+	{ "mtu", FIELD(mtu_4096), .words = { "2048", "4096" } },
+	{ "csum", FIELD(csum), .words = { "0", "1", "nolso" } },
+	{ "vectors", FIELD(vectors), 4, 1, IBSIM_MAX_VECTORS },
+	{ "moderation", FIELD(moderation), 0, 0, 1 },
+	{ "ports", FIELD(ports), 1, 1, IBSIM_MAX_PORTS },
+	{ "vf", FIELD(vf), 0, 0, 1 },
+	{ "undrained", FIELD(dangling_completions), .words = { "discard", "dangle" } },
+	{ "marker", FIELD(marker_needs_rts), .words = { "always", "rts" } },
+};
+
+#define for_each_option(option) \
+	for (option = options; option < options + ARRAY_SIZE(options); option++)
+
+static u32 *field_of(struct ibsim_flavour *flavour, const struct option *option)
+{
+	return (void *)flavour + option->offset;
+}
+
+static bool parse_value(const struct option *option, const char *text, u32 *value)
+{
+	int index;
+
+	if (!option->words[0])
+		return !kstrtou32(text, 0, value) && *value >= option->min && *value <= option->max;
+	index = match_string(option->words, ARRAY_SIZE(option->words), text);
+	*value = index;
+	return index >= 0;
+}
+
+static int parse_word(struct ibsim_flavour *flavour, char *word)
+{
+	const char *key = strsep(&word, "=");
+	const struct option *option;
+
+	for_each_option(option) {
+		if (strcmp(key, option->key))
+			continue;
+		if (word && parse_value(option, word, field_of(flavour, option)))
+			return 0;
+		pr_notice("\"%s\" is not a value of %s\n", word ?: "", key);
+		return -EINVAL;
+	}
+	pr_notice("adapters have no option \"%s\"\n", key);
+	return -EINVAL;
+}
+
+int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
+{
+	const struct option *option;
+	char *word;
+
+	for_each_option(option)
+		*field_of(flavour, option) = option->initial;
+	while ((word = strsep(&text, " \t")))
+		if (*word && parse_word(flavour, word))
+			return -EINVAL;
+	return 0;
+}
+
+void ibsim_show_flavour(struct seq_file *file, struct ibsim_adapter *adapter)
+{
+	const struct option *option;
+
+	for_each_option(option) {
+		u32 value = *field_of(&adapter->flavour, option);
+
+		if (option->words[0])
+			seq_printf(file, "%s=%s\n", option->key, option->words[value]);
+		else
+			seq_printf(file, "%s=%u\n", option->key, value);
+	}
+}

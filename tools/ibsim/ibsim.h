@@ -1,0 +1,406 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Software InfiniBand adapters on one software switch.
+ *
+ * ibsim_lock guards all state of the fabric and of every verbs object, unless a comment says
+ * otherwise. No consumer's handler is called under it. Lock order: the plug mutex (adapter.c),
+ * a consumer's locks, ibsim_lock, the violation log's lock.
+ */
+#ifndef IBSIM_H
+#define IBSIM_H
+
+#undef pr_fmt
+#define pr_fmt(fmt) "ibsim: " fmt
+
+#include <linux/hashtable.h>
+#include <linux/if_link.h>
+#include <linux/seq_file.h>
+#include <linux/timerqueue.h>
+#include <linux/uio.h>
+#include <rdma/ib_mad.h>
+#include <rdma/ib_smi.h>
+#include <rdma/ib_verbs.h>
+
+#include "compat.h"
+#include "counters.h"
+
+#define IBSIM_MAX_ADAPTERS	64
+#define IBSIM_MAX_PORTS		2
+/* Adapter N's first port is cabled to switch port N + 1. Second ports share the rest. */
+#define IBSIM_SWITCH_PORTS	(IBSIM_MAX_ADAPTERS + 8)
+#define IBSIM_LIDS		4096
+#define IBSIM_MLIDS		4096
+#define IBSIM_PKEYS		32
+#define IBSIM_VFS		4
+#define IBSIM_MAX_MTU		4096
+#define IBSIM_MAX_CQE		(BIT(22) - 1)
+#define IBSIM_MAX_MESSAGE	BIT(30)
+#define IBSIM_MAX_LSO_HEADER	128
+#define IBSIM_ENCAP_LEN		4
+#define IBSIM_24_BITS		0xffffff
+#define IBSIM_GUID_BASE		0x0200510000000000ULL
+
+enum ibsim_csum { IBSIM_CSUM_OFF, IBSIM_CSUM_ON, IBSIM_CSUM_NO_LSO };
+
+/* Fixed once the adapter is plugged. */
+struct ibsim_flavour {
+	u32 srq, max_sge, max_srq_sge, max_qp_wr, max_srq_wr;
+	u32 virtual_dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
+	u32 dangling_completions, marker_needs_rts;
+};
+
+/* Fires in the fabric thread, under ibsim_lock. */
+struct ibsim_timer {
+	struct timerqueue_node node;
+	void (*fire)(struct ibsim_timer *timer);
+};
+
+/* A source of interrupts. Its handler runs in a hard interrupt, once per cause raised. */
+struct ibsim_irq {
+	struct list_head node;
+	void (*handle)(struct ibsim_irq *irq, unsigned int cause);
+	unsigned long causes;
+	unsigned int cpu;
+	bool running;
+	bool disabled;
+};
+
+struct ibsim_port {
+	struct ibsim_adapter *adapter;
+	struct ib_port_info info;
+	struct ibsim_qp *mad_qp[2];
+	struct ibsim_irq events;
+	__be64 guid;
+	u16 pkeys[IBSIM_PKEYS];
+	u8 number;
+	u8 switch_port;
+};
+
+struct ibsim_vf {
+	u32 link_state;
+	u64 node_guid;
+	u64 port_guid;
+};
+
+struct ibsim_adapter {
+	struct ib_device ib;
+	struct platform_device *pdev;
+	struct dentry *dir;
+	char name[8];
+	unsigned int index;
+	struct ibsim_flavour flavour;
+	struct ibsim_port ports[IBSIM_MAX_PORTS];
+	struct ibsim_vf vfs[IBSIM_VFS];
+	/* Changed under its own lock. A QP found under ibsim_lock lives until that is dropped. */
+	struct xarray qps;
+	struct list_head srqs;
+	struct list_head stalled_qps;
+	DECLARE_HASHTABLE(attachments, 8);
+	struct ibsim_counters count;
+	u32 faults[IBSIM_FAULTS];
+	ktime_t rnr_until;
+};
+
+struct ibsim_pd {
+	struct ib_pd ib;
+	u32 lkey;
+	/* The MAD layer's, which verb faults spare. */
+	bool management;
+};
+
+struct ibsim_ah {
+	struct ib_ah ib;
+	struct rdma_ah_attr attr;
+	unsigned int pending_sends;
+};
+
+struct ibsim_wqe {
+	u64 wr_id;
+	struct ibsim_ah *ah;
+	u32 length;
+	u32 remote_qpn;
+	u32 remote_qkey;
+	__be32 immediate;
+	u16 pkey_index;
+	u16 mss;
+	u8 header_len;
+	u8 opcode;
+	u8 flags;
+	u8 vecs;
+	/* The SGEs, as the adapter addresses them. An LSO header follows the last. */
+	struct kvec vec[];
+};
+
+/* freed <= done <= posted: a slot is free only once a completion that covers it is polled. */
+struct ibsim_queue {
+	void *slots;
+	unsigned long posted, done, freed;
+	u32 size, max_sge, stride, lkey;
+};
+
+struct ibsim_cqe {
+	struct ib_wc wc;
+	/* NULL once the QP is gone. */
+	struct ibsim_queue *queue;
+	u32 slots;
+};
+
+struct ibsim_cq {
+	struct ib_cq ib;
+	struct ibsim_cqe *ring;
+	unsigned long head, tail;
+	struct ibsim_irq completion, events;
+	struct work_struct work;
+	struct ibsim_timer moderation;
+	u32 size, vector, armed, unannounced;
+	u16 max_count, max_usecs;
+	bool overrun;
+};
+
+struct ibsim_srq {
+	struct ib_srq ib;
+	struct list_head node;
+	struct ibsim_queue queue;
+	struct ibsim_irq events;
+	u32 limit;
+	bool failed;
+};
+
+struct ibsim_qp {
+	struct ib_qp ib;
+	struct ibsim_adapter *adapter;
+	struct ibsim_port *port;
+	struct ibsim_queue sq, rq;
+	/* On the engine's ready list, or the adapter's stalled list. */
+	struct list_head ready;
+	struct ibsim_timer retry;
+	struct ibsim_irq events;
+	struct ib_qp_attr attr;
+	enum ibsim_transport transport;
+	u64 sent, received;
+	/* Sends that are done, and that no completion covers yet. */
+	u32 unsignalled;
+	u32 unpolled;
+	u32 attachments;
+	u8 retries, rnr_retries;
+	bool mad, signal_all, lso, passive;
+	bool reached_rts, established, last_wqe_due, ack_overdue;
+	/* The adapter changed the state, so the consumer may not know it yet. */
+	bool failed;
+};
+
+/* A message on the wire. Its payload is still in the sender's memory. */
+struct ibsim_packet {
+	const struct kvec *vec;
+	u32 length;
+	u32 source_qpn, dest_qpn, qkey;
+	__be32 immediate;
+	u16 slid, dlid, pkey;
+	u8 sl;
+	u8 payload;
+	bool reserved, has_grh, has_immediate, solicited, checksummed;
+	struct ib_grh grh;
+};
+
+struct ibsim_cursor {
+	const struct kvec *vec;
+	size_t offset;
+};
+
+#define to_adapter(p)	container_of(p, struct ibsim_adapter, ib)
+#define to_pd(p)	container_of(p, struct ibsim_pd, ib)
+#define to_ah(p)	container_of(p, struct ibsim_ah, ib)
+#define to_cq(p)	container_of(p, struct ibsim_cq, ib)
+#define to_srq(p)	container_of(p, struct ibsim_srq, ib)
+#define to_qp(p)	container_of(p, struct ibsim_qp, ib)
+
+static inline struct ibsim_port *ibsim_port(struct ib_device *device, u32 number)
+{
+	return &to_adapter(device)->ports[number - 1];
+}
+
+static inline enum ib_port_state ibsim_link_state(const struct ib_port_info *end)
+{
+	return end->linkspeed_portstate & 0xf;
+}
+
+static inline enum ib_mtu ibsim_port_mtu(const struct ibsim_port *port)
+{
+	return port->info.neighbormtu_mastersmsl >> 4;
+}
+
+static inline u16 ibsim_port_lid(const struct ibsim_port *port)
+{
+	return be16_to_cpu(port->info.lid);
+}
+
+/* The same partition, and at least one full member. */
+static inline bool ibsim_pkeys_match(u16 a, u16 b)
+{
+	return (a & 0x7fff) && !((a ^ b) & 0x7fff) && ((a | b) & 0x8000);
+}
+
+static inline struct ibsim_wqe *ibsim_slot(const struct ibsim_queue *queue, unsigned long n)
+{
+	return queue->slots + n % queue->size * queue->stride;
+}
+
+static inline struct ibsim_wqe *ibsim_next_wqe(const struct ibsim_queue *queue)
+{
+	return queue->done == queue->posted ? NULL : ibsim_slot(queue, queue->done);
+}
+
+static inline void *ibsim_lso_header(struct ibsim_wqe *wqe)
+{
+	return &wqe->vec[wqe->vecs];
+}
+
+/* adapter.c */
+int ibsim_plug(unsigned int index, const struct ibsim_flavour *flavour);
+int ibsim_unplug(unsigned int index);
+
+/* connected.c */
+void ibsim_send_connected(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
+void ibsim_retry(struct ibsim_timer *timer);
+
+/* counters.c */
+void ibsim_classify(struct ibsim_packet *packet);
+void ibsim_count_traffic(struct ibsim_traffic *traffic, const struct ibsim_packet *packet);
+void ibsim_count_object(struct ibsim_adapter *adapter, enum ibsim_object kind, int change);
+void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter);
+
+/* cq.c */
+extern const struct ib_device_ops ibsim_cq_ops, ibsim_moderation_ops;
+extern struct workqueue_struct *ibsim_completion_wq;
+void ibsim_cq_push(struct ib_cq *ibcq, const struct ibsim_cqe *cqe, bool solicited);
+void ibsim_cq_forget(struct ib_cq *ibcq, struct ibsim_qp *qp);
+
+/* datagram.c */
+void ibsim_send_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
+void ibsim_transmit_datagram(struct ibsim_qp *qp, struct ibsim_packet *packet);
+void ibsim_datagram_to_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet);
+void ibsim_datagram_to_port(struct ibsim_port *port, const struct ibsim_packet *packet);
+
+/* debugfs.c */
+void ibsim_debugfs_init(void);
+void ibsim_debugfs_close(void);
+void ibsim_debugfs_exit(void);
+void ibsim_debugfs_add(struct ibsim_adapter *adapter);
+int ibsim_read_command(char *text, size_t size, const char __user *user, size_t count);
+
+/* engine.c */
+extern spinlock_t ibsim_lock;
+extern u64 ibsim_busy_ns;
+int ibsim_engine_start(void);
+void ibsim_engine_stop(void);
+void ibsim_engine_wake(void);
+void ibsim_schedule(struct ibsim_qp *qp);
+void ibsim_resume(struct ibsim_adapter *adapter);
+void ibsim_timer_init(struct ibsim_timer *timer, void (*fire)(struct ibsim_timer *timer));
+void ibsim_timer_start(struct ibsim_timer *timer, u64 ns);
+void ibsim_timer_stop(struct ibsim_timer *timer);
+
+/* faults.c */
+bool ibsim_fault(struct ibsim_adapter *adapter, unsigned int fault);
+bool ibsim_verb_fails(struct ibsim_adapter *adapter, enum ibsim_fault fault);
+void ibsim_faults_add(struct ibsim_adapter *adapter);
+
+/* flavour.c */
+int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text);
+void ibsim_show_flavour(struct seq_file *file, struct ibsim_adapter *adapter);
+
+/* irq.c */
+void ibsim_irq_setup(void);
+void ibsim_irq_teardown(void);
+void ibsim_irq_init(struct ibsim_irq *irq, unsigned int spread,
+		    void (*handle)(struct ibsim_irq *irq, unsigned int cause));
+void ibsim_irq_raise(struct ibsim_irq *irq, unsigned int cause);
+void ibsim_irq_deliver(void);
+void ibsim_irq_disable(struct ibsim_irq *irq);
+
+/* mad.c */
+void ibsim_send_mad(struct ibsim_qp *qp, struct ibsim_packet *packet);
+void ibsim_free_delayed_mads(void);
+
+/* mcast.c */
+extern const struct ib_device_ops ibsim_mcast_ops;
+void ibsim_multicast_to_port(struct ibsim_port *port, const struct ibsim_packet *packet);
+void ibsim_detach_all(struct ibsim_qp *qp);
+void ibsim_show_groups(struct seq_file *file, struct ibsim_adapter *adapter);
+
+/* offload.c */
+void ibsim_send_checksummed(struct ibsim_qp *qp, struct ibsim_packet *packet);
+void ibsim_send_segmented(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
+bool ibsim_checksum_ok(const struct ibsim_packet *packet);
+
+/* port.c */
+extern const struct ib_device_ops ibsim_port_ops;
+void ibsim_port_init(struct ibsim_adapter *adapter, u8 number);
+void ibsim_link_end_init(struct ib_port_info *end, enum ib_mtu mtu);
+void ibsim_link_end_set(struct ib_port_info *end, enum ib_port_state state);
+int ibsim_find_pkey(const struct ibsim_port *port, u16 pkey);
+
+/* post.c */
+extern const struct ib_device_ops ibsim_post_ops;
+int ibsim_post_receives(struct ibsim_adapter *adapter, struct ibsim_queue *queue,
+			unsigned int fault, const struct ib_recv_wr *wr,
+			const struct ib_recv_wr **bad);
+
+/* qp.c */
+extern const struct ib_device_ops ibsim_qp_ops;
+void ibsim_qp_set_error(struct ibsim_qp *qp);
+void ibsim_qp_fatal(struct ibsim_qp *qp);
+void ibsim_qp_halt(struct ibsim_qp *qp);
+void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter);
+
+/* queue.c */
+void *ibsim_ring_alloc(struct ibsim_adapter *adapter, size_t bytes);
+void ibsim_ring_free(struct ibsim_adapter *adapter, void *ring, size_t bytes);
+int ibsim_queue_init(struct ibsim_queue *queue, struct ib_pd *pd, u32 size, u32 max_sge, u32 extra);
+void ibsim_queue_free(struct ibsim_adapter *adapter, struct ibsim_queue *queue);
+void ibsim_copy(struct ibsim_cursor *to, struct ibsim_cursor *from, size_t length);
+void ibsim_read(void *buffer, struct ibsim_cursor *from, size_t length);
+void ibsim_gather(void *buffer, const struct ibsim_packet *packet, size_t length);
+void ibsim_complete_send(struct ibsim_qp *qp, enum ib_wc_status status);
+bool ibsim_can_receive(struct ibsim_qp *qp);
+bool ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 pkey_index);
+void ibsim_flush(struct ibsim_qp *qp);
+void ibsim_discard_work(struct ibsim_qp *qp);
+
+/* sma.c */
+extern const struct ib_device_ops ibsim_sma_ops;
+bool ibsim_smp_is_request(const struct ib_smp *smp);
+void ibsim_smp_make_response(struct ib_smp *smp, u16 status);
+void ibsim_smp_node_info(struct ib_smp *smp, u8 type, u8 ports, __be64 node_guid,
+			 __be64 port_guid, u8 arrival);
+u16 ibsim_smp_port_info(struct ib_smp *smp, struct ib_port_info *end, struct ibsim_port *link,
+			u8 arrival);
+u16 ibsim_smp_pkeys(struct ib_smp *smp, u16 *pkeys);
+void ibsim_send_trap(const struct ib_port_info *from, u8 node_type, u16 number);
+
+/* srq.c */
+extern const struct ib_device_ops ibsim_srq_ops;
+void ibsim_srq_check_limit(struct ibsim_srq *srq);
+void ibsim_fail_srqs(struct ibsim_adapter *adapter);
+
+/* switch.c */
+void ibsim_switch_init(void);
+int ibsim_switch_connect(struct ibsim_port *port);
+void ibsim_switch_disconnect(struct ibsim_port *port);
+void ibsim_switch_report_change(void);
+void ibsim_set_link(struct ibsim_port *port, bool up);
+bool ibsim_link_carries_data(const struct ibsim_port *port);
+struct ibsim_port *ibsim_lookup_lid(u16 lid);
+struct ibsim_port *ibsim_route(struct ibsim_port *from, u16 dlid);
+bool ibsim_group_routed(const struct ibsim_port *port, u16 mlid);
+void ibsim_switch_multicast(struct ibsim_port *from, const struct ibsim_packet *packet);
+void ibsim_switch_smp(struct ibsim_port *from, struct ibsim_packet *packet, struct ib_smp *smp);
+
+/* verbs.c, vf.c */
+extern const struct ib_device_ops ibsim_verbs_ops, ibsim_vf_ops;
+
+/* violations.c */
+extern const struct file_operations ibsim_violations_fops;
+__printf(2, 3) int ibsim_violation(const struct ibsim_adapter *adapter, const char *format, ...);
+
+#endif

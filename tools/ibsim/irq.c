@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Interrupts: one per CPU for each batch of the engine's work, whatever the number of causes. */
+#include <linux/delay.h>
+#include <linux/irq_work.h>
+#include <linux/smp.h>
+
+#include "ibsim.h"
+
+struct line {
+	struct list_head raised;
+	struct irq_work local;
+	call_single_data_t remote;
+};
+
+static DEFINE_PER_CPU_ALIGNED(struct line, lines);
+static struct cpumask lines_due;
+
+static void ibsim_interrupt(void *data)
+{
+	struct line *line = data;
+	unsigned long causes, flags;
+	struct ibsim_irq *irq;
+	unsigned int cause;
+
+	spin_lock_irqsave(&ibsim_lock, flags);
+	while ((irq = list_first_entry_or_null(&line->raised, struct ibsim_irq, node))) {
+		list_del_init(&irq->node);
+		causes = irq->causes;
+		irq->causes = 0;
+		irq->running = true;
+		spin_unlock(&ibsim_lock);
+		for_each_set_bit(cause, &causes, BITS_PER_LONG)
+			irq->handle(irq, cause);
+		spin_lock(&ibsim_lock);
+		irq->running = false;
+	}
+	spin_unlock_irqrestore(&ibsim_lock, flags);
+}
+
+static void ibsim_local_interrupt(struct irq_work *work)
+{
+	ibsim_interrupt(container_of(work, struct line, local));
+}
+
+void ibsim_irq_setup(void)
+{
+	unsigned int cpu;
+
+	for_each_possible_cpu(cpu) {
+		struct line *line = per_cpu_ptr(&lines, cpu);
+
+		INIT_LIST_HEAD(&line->raised);
+		line->local = IRQ_WORK_INIT_HARD(ibsim_local_interrupt);
+		INIT_CSD(&line->remote, ibsim_interrupt, line);
+	}
+}
+
+void ibsim_irq_teardown(void)
+{
+	unsigned int cpu;
+
+	for_each_possible_cpu(cpu)
+		irq_work_sync(&per_cpu_ptr(&lines, cpu)->local);
+	/* Cross-calls run in order, so this waits for ours. */
+	kick_all_cpus_sync();
+}
+
+void ibsim_irq_init(struct ibsim_irq *irq, unsigned int spread,
+		    void (*handle)(struct ibsim_irq *irq, unsigned int cause))
+{
+	INIT_LIST_HEAD(&irq->node);
+	irq->handle = handle;
+	irq->cpu = cpumask_local_spread(spread, NUMA_NO_NODE);
+}
+
+void ibsim_irq_raise(struct ibsim_irq *irq, unsigned int cause)
+{
+	lockdep_assert_held(&ibsim_lock);
+	if (irq->disabled)
+		return;
+	irq->causes |= BIT(cause);
+	if (list_empty(&irq->node))
+		list_add_tail(&irq->node, &per_cpu_ptr(&lines, irq->cpu)->raised);
+	__cpumask_set_cpu(irq->cpu, &lines_due);
+	ibsim_engine_wake();
+}
+
+void ibsim_irq_deliver(void)
+{
+	unsigned int cpu;
+
+	lockdep_assert_held(&ibsim_lock);
+	for_each_cpu(cpu, &lines_due) {
+		struct line *line = per_cpu_ptr(&lines, cpu);
+
+		/* An offline CPU's interrupts are taken here. */
+		if (cpu == smp_processor_id() ||
+		    smp_call_function_single_async(cpu, &line->remote) == -ENXIO)
+			irq_work_queue(&line->local);
+	}
+	cpumask_clear(&lines_due);
+}
+
+/* On return the handler is not running, and never runs again. */
+void ibsim_irq_disable(struct ibsim_irq *irq)
+{
+	might_sleep();
+	spin_lock_irq(&ibsim_lock);
+	irq->disabled = true;
+	list_del_init(&irq->node);
+	while (irq->running) {
+		spin_unlock_irq(&ibsim_lock);
+		usleep_range(20, 100);
+		spin_lock_irq(&ibsim_lock);
+	}
+	spin_unlock_irq(&ibsim_lock);
+}

@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Queue pairs and their state machine. */
+#include "ibsim.h"
+
+#define FIRST_QPN 0x48
+
+static const char *const state_names[] = {
+	[IB_QPS_RESET] = "RESET", [IB_QPS_INIT] = "INIT", [IB_QPS_RTR] = "RTR",
+	[IB_QPS_RTS] = "RTS", [IB_QPS_SQD] = "SQD", [IB_QPS_SQE] = "SQE", [IB_QPS_ERR] = "ERR",
+};
+
+/* Outlives an adapter, so that its numbers differ after a replug. Guarded by its qps' lock. */
+static u32 next_qpn[IBSIM_MAX_ADAPTERS];
+
+static void ibsim_qp_event(struct ibsim_irq *irq, unsigned int cause)
+{
+	struct ib_qp *qp = &container_of(irq, struct ibsim_qp, events)->ib;
+	struct ib_event event = { .device = qp->device, .element.qp = qp, .event = cause };
+
+	if (qp->event_handler)
+		qp->event_handler(&event, qp->qp_context);
+}
+
+static enum ibsim_object object_kind(const struct ibsim_qp *qp)
+{
+	return qp->mad ? IBSIM_QP_MAD : IBSIM_QP_UD + qp->transport;
+}
+
+static int set_type(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
+{
+	bool can_lso = init->qp_type == IB_QPT_UD && qp->adapter->flavour.csum == IBSIM_CSUM_ON;
+
+	qp->mad = init->qp_type == IB_QPT_SMI || init->qp_type == IB_QPT_GSI;
+	if (qp->mad || init->qp_type == IB_QPT_UD)
+		qp->transport = IBSIM_UD;
+	else if (init->qp_type == IB_QPT_RC)
+		qp->transport = IBSIM_RC;
+	else if (init->qp_type == IB_QPT_UC)
+		qp->transport = IBSIM_UC;
+	else
+		return -EOPNOTSUPP;
+
+	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+	qp->lso = init->create_flags & IB_QP_CREATE_IPOIB_UD_LSO;
+	if (init->create_flags & ~(can_lso ? IB_QP_CREATE_IPOIB_UD_LSO : 0))
+		return -EOPNOTSUPP;
+	return 0;
+}
+
+static int check_limits(struct ibsim_adapter *adapter, const struct ib_qp_init_attr *init)
+{
+	const struct ib_qp_cap *cap = &init->cap;
+	u32 requests = max(cap->max_send_wr, init->srq ? 0 : cap->max_recv_wr);
+	u32 sges = max(cap->max_send_sge, init->srq ? 0 : cap->max_recv_sge);
+
+	if (!init->send_cq || !init->recv_cq)
+		return ibsim_violation(adapter, "QP without a CQ");
+	if (requests > adapter->flavour.max_qp_wr || sges > adapter->flavour.max_sge)
+		return ibsim_violation(adapter, "QP beyond the limits: %u requests of %u SGEs",
+				       requests, sges);
+	if (cap->max_inline_data)
+		return -EINVAL;
+	return ibsim_verb_fails(adapter, IBSIM_FAIL_CREATE_QP) ? -ENOMEM : 0;
+}
+
+static int publish(struct ibsim_qp *qp, u32 port_number)
+{
+	struct ibsim_adapter *adapter = qp->adapter;
+
+	if (!qp->mad)
+		return xa_alloc_cyclic(&adapter->qps, &qp->ib.qp_num, qp,
+				       XA_LIMIT(FIRST_QPN, IBSIM_24_BITS - 1),
+				       &next_qpn[adapter->index], GFP_KERNEL);
+
+	qp->ib.qp_num = qp->ib.qp_type == IB_QPT_GSI;
+	qp->port = ibsim_port(&adapter->ib, port_number);
+	to_pd(qp->ib.pd)->management = true;
+	spin_lock_irq(&ibsim_lock);
+	qp->port->mad_qp[qp->ib.qp_num] = qp;
+	spin_unlock_irq(&ibsim_lock);
+	return 0;
+}
+
+static void free_queues(struct ibsim_qp *qp)
+{
+	ibsim_queue_free(qp->adapter, &qp->sq);
+	ibsim_queue_free(qp->adapter, &qp->rq);
+}
+
+static int ibsim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	const struct ib_qp_cap *cap = &init->cap;
+	struct ibsim_qp *qp = to_qp(ibqp);
+	int err;
+
+	qp->adapter = to_adapter(ibqp->device);
+	qp->port = &qp->adapter->ports[0];
+	qp->attr.cap = *cap;
+	INIT_LIST_HEAD(&qp->ready);
+	ibsim_timer_init(&qp->retry, ibsim_retry);
+	ibsim_irq_init(&qp->events, qp->adapter->index, ibsim_qp_event);
+
+	err = set_type(qp, init);
+	/* The MAD layer never asks about limits, and no real adapter's are that low. */
+	if (!err && !qp->mad)
+		err = check_limits(qp->adapter, init);
+	if (!err)
+		err = ibsim_queue_init(&qp->sq, ibqp->pd, cap->max_send_wr, cap->max_send_sge,
+				       qp->lso ? IBSIM_MAX_LSO_HEADER : 0);
+	if (!err && !init->srq)
+		err = ibsim_queue_init(&qp->rq, ibqp->pd, cap->max_recv_wr, cap->max_recv_sge, 0);
+	if (!err)
+		err = publish(qp, init->port_num);
+	if (err < 0) {
+		free_queues(qp);
+		return err;
+	}
+	ibsim_count_object(qp->adapter, object_kind(qp), 1);
+	return 0;
+}
+
+/* Takes the QP away from the engine. */
+void ibsim_qp_halt(struct ibsim_qp *qp)
+{
+	ibsim_timer_stop(&qp->retry);
+	list_del_init(&qp->ready);
+}
+
+static void reset(struct ibsim_qp *qp)
+{
+	ibsim_qp_halt(qp);
+	ibsim_discard_work(qp);
+	qp->attr = (struct ib_qp_attr) { .qp_state = IB_QPS_RESET, .cap = qp->attr.cap };
+	qp->retries = 0;
+	qp->rnr_retries = 0;
+	qp->reached_rts = false;
+	qp->established = false;
+	qp->last_wqe_due = false;
+}
+
+static int ibsim_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct ibsim_qp *qp = to_qp(ibqp);
+
+	might_sleep();
+	spin_lock_irq(&ibsim_lock);
+	if (qp->attachments) {
+		ibsim_violation(qp->adapter, "QP %u destroyed while attached to %u groups",
+				ibqp->qp_num, qp->attachments);
+		ibsim_detach_all(qp);
+	}
+	reset(qp);
+	if (qp->mad)
+		qp->port->mad_qp[ibqp->qp_num] = NULL;
+	spin_unlock_irq(&ibsim_lock);
+
+	if (!qp->mad)
+		xa_erase(&qp->adapter->qps, ibqp->qp_num);
+	/* This takes ibsim_lock, and so also waits for whoever had found the QP. */
+	ibsim_irq_disable(&qp->events);
+	free_queues(qp);
+	ibsim_count_object(qp->adapter, object_kind(qp), -1);
+	return 0;
+}
+
+static void enter_error(struct ibsim_qp *qp)
+{
+	if (qp->attr.qp_state != IB_QPS_ERR)
+		qp->last_wqe_due = qp->ib.srq;
+	qp->attr.qp_state = IB_QPS_ERR;
+	ibsim_qp_halt(qp);
+	ibsim_schedule(qp);
+}
+
+void ibsim_qp_set_error(struct ibsim_qp *qp)
+{
+	qp->failed = true;
+	enter_error(qp);
+}
+
+void ibsim_qp_fatal(struct ibsim_qp *qp)
+{
+	if (qp->attr.qp_state == IB_QPS_RESET || qp->attr.qp_state == IB_QPS_ERR)
+		return;
+	ibsim_qp_set_error(qp);
+	ibsim_irq_raise(&qp->events, IB_EVENT_QP_FATAL);
+}
+
+/* Returns the name of an attribute whose value is out of range, if there is one. */
+static const char *bad_attribute(const struct ibsim_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	if ((mask & IB_QP_PORT) && !rdma_is_port_valid(qp->ib.device, attr->port_num))
+		return "port";
+	if ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index >= IBSIM_PKEYS)
+		return "P_Key index";
+	if ((mask & IB_QP_AV) && attr->ah_attr.port_num != qp->port->number)
+		return "port in its path";
+	if ((mask & IB_QP_PATH_MTU) &&
+	    (attr->path_mtu < IB_MTU_256 || attr->path_mtu > qp->port->info.inittypereply_mtucap))
+		return "path MTU";
+	if ((mask & IB_QP_DEST_QPN) && attr->dest_qp_num > IBSIM_24_BITS)
+		return "destination QPN";
+	if ((mask & IB_QP_TIMEOUT) && attr->timeout > 31)
+		return "ACK timeout";
+	if ((mask & IB_QP_MIN_RNR_TIMER) && attr->min_rnr_timer > 31)
+		return "RNR timer";
+	if ((mask & IB_QP_RETRY_CNT) && attr->retry_cnt > 7)
+		return "retry count";
+	if ((mask & IB_QP_RNR_RETRY) && attr->rnr_retry > 7)
+		return "RNR retry count";
+	return NULL;
+}
+
+static int check_transition(struct ibsim_qp *qp, enum ib_qp_state to,
+			    const struct ib_qp_attr *attr, int mask)
+{
+	enum ib_qp_state from = qp->attr.qp_state;
+	const char *bad;
+
+	if (to > IB_QPS_ERR)
+		return ibsim_violation(qp->adapter, "QP %u: no such state %u", qp->ib.qp_num, to);
+	if (!ib_modify_qp_is_ok(from, to, qp->ib.qp_type, mask)) {
+		/* Losing a race with an error is no fault, and nor is stopping a QP twice. */
+		if (qp->failed || (from == IB_QPS_RESET && to == IB_QPS_ERR))
+			return -EINVAL;
+		return ibsim_violation(qp->adapter, "QP %u: illegal transition %s to %s, mask %#x",
+				       qp->ib.qp_num, state_names[from], state_names[to], mask);
+	}
+	bad = bad_attribute(qp, attr, mask);
+	if (bad)
+		return ibsim_violation(qp->adapter, "QP %u: bad %s", qp->ib.qp_num, bad);
+	if (to == IB_QPS_SQD)
+		return -EOPNOTSUPP;
+	return !qp->mad && ibsim_fault(qp->adapter, IBSIM_FAIL_MODIFY_QP) ? -EIO : 0;
+}
+
+#define ATTRIBUTE(bit, name) \
+	{ bit, offsetof(struct ib_qp_attr, name), sizeof_field(struct ib_qp_attr, name) }
+
+static void store_attributes(struct ibsim_qp *qp, const struct ib_qp_attr *attr, int mask)
+{
+	static const struct {
+		int bit;
+		size_t offset, size;
+	} fields[] = {
+		ATTRIBUTE(IB_QP_ACCESS_FLAGS, qp_access_flags),
+		ATTRIBUTE(IB_QP_PKEY_INDEX, pkey_index),
+		ATTRIBUTE(IB_QP_PORT, port_num),
+		ATTRIBUTE(IB_QP_QKEY, qkey),
+		ATTRIBUTE(IB_QP_AV, ah_attr),
+		ATTRIBUTE(IB_QP_PATH_MTU, path_mtu),
+		ATTRIBUTE(IB_QP_TIMEOUT, timeout),
+		ATTRIBUTE(IB_QP_RETRY_CNT, retry_cnt),
+		ATTRIBUTE(IB_QP_RNR_RETRY, rnr_retry),
+		ATTRIBUTE(IB_QP_RQ_PSN, rq_psn),
+		ATTRIBUTE(IB_QP_SQ_PSN, sq_psn),
+		ATTRIBUTE(IB_QP_MAX_QP_RD_ATOMIC, max_rd_atomic),
+		ATTRIBUTE(IB_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
+		ATTRIBUTE(IB_QP_MIN_RNR_TIMER, min_rnr_timer),
+		ATTRIBUTE(IB_QP_DEST_QPN, dest_qp_num),
+	};
+	size_t i;
+
+	for (i = 0; i < ARRAY_SIZE(fields); i++)
+		if (mask & fields[i].bit)
+			memcpy((void *)&qp->attr + fields[i].offset,
+			       (const void *)attr + fields[i].offset, fields[i].size);
+	qp->attr.ah_attr.grh.sgid_attr = NULL;
+	if (mask & IB_QP_PORT)
+		qp->port = ibsim_port(qp->ib.device, attr->port_num);
+}
+
+static void enter(struct ibsim_qp *qp, enum ib_qp_state state)
+{
+	/* Whatever was posted before the error does not survive the recovery. */
+	if (qp->attr.qp_state == IB_QPS_SQE && state == IB_QPS_RTS)
+		ibsim_flush(qp);
+	qp->failed = false;
+	if (state == IB_QPS_RESET)
+		reset(qp);
+	else if (state == IB_QPS_ERR)
+		enter_error(qp);
+	else
+		qp->attr.qp_state = state;
+	qp->reached_rts |= state == IB_QPS_RTS;
+}
+
+static int ibsim_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			   struct ib_udata *udata)
+{
+	struct ibsim_qp *qp = to_qp(ibqp);
+	enum ib_qp_state to;
+	int err;
+
+	/* On hardware this is a firmware command. */
+	might_sleep();
+	spin_lock_irq(&ibsim_lock);
+	to = mask & IB_QP_STATE ? attr->qp_state : qp->attr.qp_state;
+	err = check_transition(qp, to, attr, mask);
+	if (!err) {
+		store_attributes(qp, attr, mask);
+		enter(qp, to);
+	}
+	spin_unlock_irq(&ibsim_lock);
+	return err;
+}
+
+static int ibsim_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			  struct ib_qp_init_attr *init)
+{
+	struct ibsim_qp *qp = to_qp(ibqp);
+
+	might_sleep();
+	spin_lock_irq(&ibsim_lock);
+	*attr = qp->attr;
+	attr->cur_qp_state = attr->qp_state;
+	attr->port_num = qp->port->number;
+	spin_unlock_irq(&ibsim_lock);
+	*init = (struct ib_qp_init_attr) {
+		.qp_type = ibqp->qp_type, .cap = attr->cap, .srq = ibqp->srq,
+		.send_cq = ibqp->send_cq, .recv_cq = ibqp->recv_cq,
+		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
+	};
+	return 0;
+}
+
+void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter)
+{
+	struct ibsim_qp *qp;
+	unsigned long qpn;
+
+	lockdep_assert_held(&ibsim_lock);
+	xa_for_each(&adapter->qps, qpn, qp) {
+		const struct ib_qp_attr *attr = &qp->attr;
+
+		seq_printf(file, "qpn=%lu type=%s state=%s port=%u pkey=%#x ", qpn,
+			   ibsim_transport_names[qp->transport], state_names[attr->qp_state],
+			   qp->port->number, qp->port->pkeys[attr->pkey_index]);
+		seq_printf(file, "remote_lid=%u remote_qpn=%u passive=%d srq=%d access=%#x ",
+			   attr->ah_attr.ib.dlid, attr->dest_qp_num, qp->passive, !!qp->ib.srq,
+			   attr->qp_access_flags);
+		seq_printf(file, "timeout=%u retry_cnt=%u rnr_retry=%u min_rnr_timer=%u ",
+			   attr->timeout, attr->retry_cnt, attr->rnr_retry, attr->min_rnr_timer);
+		seq_printf(file, "send_vector=%u recv_vector=%u ", to_cq(qp->ib.send_cq)->vector,
+			   to_cq(qp->ib.recv_cq)->vector);
+		seq_printf(file, "pending=%lu sent=%llu received=%llu\n",
+			   qp->sq.posted - qp->sq.done, qp->sent, qp->received);
+		if (seq_has_overflowed(file))
+			break;
+	}
+}
+
+const struct ib_device_ops ibsim_qp_ops = {
+	.create_qp = ibsim_create_qp,
+	.destroy_qp = ibsim_destroy_qp,
+	.modify_qp = ibsim_modify_qp,
+	.query_qp = ibsim_query_qp,
+	INIT_RDMA_OBJ_SIZE(ib_qp, ibsim_qp, ib),
+};

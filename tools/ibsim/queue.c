@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Work queues: their memory, moving data between their buffers, and completing their entries. */
+#include <linux/vmalloc.h>
+
+#include "ibsim.h"
+
+static void account(struct ibsim_adapter *adapter, size_t bytes, int sign)
+{
+	s64 taken = bytes > PAGE_SIZE ? PAGE_ALIGN(bytes) : kmalloc_size_roundup(bytes);
+
+	spin_lock_irq(&ibsim_lock);
+	adapter->count.of[IBSIM_ADAPTER_BYTES] += sign * taken;
+	spin_unlock_irq(&ibsim_lock);
+}
+
+/* Never a high-order allocation, which a test would blame on the driver. */
+void *ibsim_ring_alloc(struct ibsim_adapter *adapter, size_t bytes)
+{
+	gfp_t gfp = GFP_KERNEL | __GFP_NOWARN;
+	void *ring = bytes > PAGE_SIZE ? __vmalloc(bytes, gfp) : kmalloc(bytes, gfp);
+
+	if (ring)
+		account(adapter, bytes, 1);
+	return ring;
+}
+
+void ibsim_ring_free(struct ibsim_adapter *adapter, void *ring, size_t bytes)
+{
+	if (ring)
+		account(adapter, bytes, -1);
+	kvfree(ring);
+}
+
+int ibsim_queue_init(struct ibsim_queue *queue, struct ib_pd *pd, u32 size, u32 max_sge, u32 extra)
+{
+	queue->size = size;
+	queue->max_sge = max_sge;
+	queue->stride = sizeof(struct ibsim_wqe) + max_sge * sizeof(struct kvec) + extra;
+	queue->lkey = to_pd(pd)->lkey;
+	queue->slots = ibsim_ring_alloc(to_adapter(pd->device), size * queue->stride);
+	return queue->slots ? 0 : -ENOMEM;
+}
+
+void ibsim_queue_free(struct ibsim_adapter *adapter, struct ibsim_queue *queue)
+{
+	ibsim_ring_free(adapter, queue->slots, queue->size * queue->stride);
+}
+
+static size_t contiguous(const struct ibsim_cursor *cursor)
+{
+	return cursor->vec->iov_len - cursor->offset;
+}
+
+static void *advance(struct ibsim_cursor *cursor, size_t length)
+{
+	void *start = cursor->vec->iov_base + cursor->offset;
+
+	cursor->offset += length;
+	if (!contiguous(cursor)) {
+		cursor->vec++;
+		cursor->offset = 0;
+	}
+	return start;
+}
+
+static void skip(struct ibsim_cursor *cursor, size_t length)
+{
+	while (length) {
+		size_t step = min(length, contiguous(cursor));
+
+		advance(cursor, step);
+		length -= step;
+	}
+}
+
+/* Both cursors must have @length bytes left. */
+void ibsim_copy(struct ibsim_cursor *to, struct ibsim_cursor *from, size_t length)
+{
+	while (length) {
+		size_t step = min3(length, contiguous(to), contiguous(from));
+		const void *source = advance(from, step);
+		void *target = advance(to, step);
+
+		memcpy(target, source, step);
+		length -= step;
+	}
+}
+
+void ibsim_read(void *buffer, struct ibsim_cursor *from, size_t length)
+{
+	struct kvec vec = { buffer, length };
+	struct ibsim_cursor to = { &vec };
+
+	ibsim_copy(&to, from, length);
+}
+
+void ibsim_gather(void *buffer, const struct ibsim_packet *packet, size_t length)
+{
+	struct ibsim_cursor from = { packet->vec };
+
+	ibsim_read(buffer, &from, length);
+}
+
+static struct ibsim_wqe *retire_send(struct ibsim_qp *qp)
+{
+	struct ibsim_wqe *wqe = ibsim_slot(&qp->sq, qp->sq.done++);
+
+	if (wqe->ah)
+		wqe->ah->pending_sends--;
+	if (!qp->mad)
+		qp->adapter->count.of[IBSIM_PENDING_SENDS]--;
+	return wqe;
+}
+
+static void fail_send_queue(struct ibsim_qp *qp)
+{
+	qp->adapter->count.of[IBSIM_SEND_ERRORS]++;
+	if (qp->transport == IBSIM_RC) {
+		ibsim_qp_set_error(qp);
+	} else if (qp->attr.qp_state == IB_QPS_RTS) {
+		qp->attr.qp_state = IB_QPS_SQE;
+		qp->failed = true;
+	}
+}
+
+/* Completes the oldest send. An error is always reported, signalled or not. */
+void ibsim_complete_send(struct ibsim_qp *qp, enum ib_wc_status status)
+{
+	struct ibsim_wqe *wqe = retire_send(qp);
+
+	qp->unsignalled++;
+	if (status || (wqe->flags & IB_SEND_SIGNALED)) {
+		struct ibsim_cqe cqe = {
+			.wc.wr_id = wqe->wr_id,
+			.wc.status = status,
+			.wc.opcode = wqe->opcode == IB_WR_LSO ? IB_WC_LSO : IB_WC_SEND,
+			.wc.qp = &qp->ib,
+			.queue = &qp->sq,
+			.slots = qp->unsignalled,
+		};
+
+		qp->unsignalled = 0;
+		ibsim_cq_push(qp->ib.send_cq, &cqe, false);
+	}
+	if (status && status != IB_WC_WR_FLUSH_ERR)
+		fail_send_queue(qp);
+}
+
+static struct ibsim_queue *receive_queue(struct ibsim_qp *qp)
+{
+	return qp->ib.srq ? &to_srq(qp->ib.srq)->queue : &qp->rq;
+}
+
+static void complete_receive(struct ibsim_qp *qp, struct ibsim_cqe *cqe, bool solicited)
+{
+	cqe->queue = receive_queue(qp);
+	cqe->slots = 1;
+	cqe->wc.wr_id = ibsim_slot(cqe->queue, cqe->queue->done++)->wr_id;
+	cqe->wc.qp = &qp->ib;
+	qp->adapter->count.of[IBSIM_POSTED_RECEIVES]--;
+	ibsim_cq_push(qp->ib.recv_cq, cqe, solicited);
+	if (qp->ib.srq)
+		ibsim_srq_check_limit(to_srq(qp->ib.srq));
+}
+
+bool ibsim_can_receive(struct ibsim_qp *qp)
+{
+	const struct ibsim_queue *queue = receive_queue(qp);
+
+	if (qp->ib.srq && to_srq(qp->ib.srq)->failed) {
+		ibsim_qp_fatal(qp);
+		return false;
+	}
+	return queue->done != queue->posted;
+}
+
+static void place_grh(struct ibsim_cursor *to, const struct ibsim_packet *packet)
+{
+	struct kvec vec = { (void *)&packet->grh, sizeof(packet->grh) };
+	struct ibsim_cursor from = { &vec };
+
+	if (packet->has_grh)
+		ibsim_copy(to, &from, sizeof(packet->grh));
+	else
+		skip(to, sizeof(packet->grh));
+}
+
+static int receive_flags(struct ibsim_qp *qp, const struct ibsim_packet *packet)
+{
+	int flags = (packet->has_grh ? IB_WC_GRH : 0) |
+		    (packet->has_immediate ? IB_WC_WITH_IMM : 0);
+
+	if (qp->adapter->flavour.csum && qp->ib.qp_type == IB_QPT_UD && ibsim_checksum_ok(packet)) {
+		qp->adapter->count.of[IBSIM_CSUM_RX]++;
+		flags |= IB_WC_IP_CSUM_OK;
+	}
+	return flags;
+}
+
+/* Uses up a receive, which the caller knows to be there. Returns false if it was too small. */
+bool ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 pkey_index)
+{
+	struct ibsim_wqe *wqe = ibsim_next_wqe(receive_queue(qp));
+	struct ibsim_cursor to = { wqe->vec }, from = { packet->vec };
+	bool datagram = qp->transport == IBSIM_UD;
+	struct ibsim_cqe cqe = { .wc = {
+		.opcode = IB_WC_RECV,
+		.byte_len = packet->length + (datagram ? sizeof(struct ib_grh) : 0),
+		.ex.imm_data = packet->immediate,
+		.src_qp = packet->source_qpn,
+		.slid = packet->slid,
+		.sl = packet->sl,
+		.pkey_index = pkey_index,
+		.port_num = qp->port->number,
+	} };
+
+	if (cqe.wc.byte_len > wqe->length) {
+		ibsim_violation(qp->adapter, "QP %u: %u bytes from LID %u exceed the buffer of %u",
+				qp->ib.qp_num, cqe.wc.byte_len, packet->slid, wqe->length);
+		qp->adapter->count.of[IBSIM_DROP_TOO_LONG]++;
+		cqe.wc.status = IB_WC_LOC_LEN_ERR;
+	} else {
+		if (datagram)
+			place_grh(&to, packet);
+		ibsim_copy(&to, &from, packet->length);
+		cqe.wc.wc_flags = receive_flags(qp, packet);
+		qp->received++;
+		if (!qp->mad)
+			ibsim_count_traffic(&qp->adapter->count.rx[qp->transport], packet);
+	}
+	complete_receive(qp, &cqe, packet->solicited);
+	return !cqe.wc.status;
+}
+
+/* For a QP in ERR or SQE. A flushed receive's opcode is undefined, so it is left misleading. */
+void ibsim_flush(struct ibsim_qp *qp)
+{
+	bool flush_sends = qp->reached_rts || !qp->adapter->flavour.marker_needs_rts;
+	u64 *flushed = &qp->adapter->count.of[IBSIM_FLUSHED];
+
+	for (; flush_sends && qp->sq.done != qp->sq.posted; ++*flushed)
+		ibsim_complete_send(qp, IB_WC_WR_FLUSH_ERR);
+	if (qp->attr.qp_state != IB_QPS_ERR)
+		return;
+	for (; qp->rq.done != qp->rq.posted; ++*flushed) {
+		struct ibsim_cqe cqe = { .wc.status = IB_WC_WR_FLUSH_ERR };
+
+		complete_receive(qp, &cqe, false);
+	}
+	if (qp->last_wqe_due && !ibsim_fault(qp->adapter, IBSIM_LOSE_LAST_WQE))
+		ibsim_irq_raise(&qp->events, IB_EVENT_QP_LAST_WQE_REACHED);
+	qp->last_wqe_due = false;
+}
+
+/* For a QP that is being reset or destroyed: nothing more completes. */
+void ibsim_discard_work(struct ibsim_qp *qp)
+{
+	if (qp->unpolled)
+		ibsim_cq_forget(qp->ib.send_cq, qp);
+	if (qp->unpolled)
+		ibsim_cq_forget(qp->ib.recv_cq, qp);
+	while (qp->sq.done != qp->sq.posted)
+		retire_send(qp);
+	qp->sq.freed = qp->sq.posted;
+	qp->unsignalled = 0;
+	qp->adapter->count.of[IBSIM_POSTED_RECEIVES] -= qp->rq.posted - qp->rq.done;
+	qp->rq.done = qp->rq.posted;
+	qp->rq.freed = qp->rq.posted;
+}
