@@ -26,7 +26,7 @@ test: setup
 	@$(PYTHON) -m tools.suite $(if $(T),--test '$(T)') $(if $(KERNEL),--kernel $(KERNEL))
 
 demo: setup
-	@$(PYTHON) -m tools.demo
+	@$(PYTHON) -u -m tools.demo
 
 bench: setup
 	@$(PYTHON) -m tools.bench

@@ -73,13 +73,13 @@ class Harness:
         """A scan is too slow to follow each test; a leak's age tells which test made it."""
         if not self.guest:
             return
-        if self._fabric:
-            self._fabric.close()
         try:
-            self.guest.check_memory_leaks()
+            self.guest.check_memory_leaks(self._fabric.close if self._fabric else lambda: None)
         except KernelReport as report:
             culprits = {self._test_at((int(jiffies) - FIRST_JIFFY) / HZ)
                         for jiffies in re.findall(r"jiffies (\d+)", str(report))}
+            if not culprits:
+                raise
             raise KernelReport(f"leaked during {sorted(culprits)}\n{report}") from None
 
     def _test_at(self, uptime):

@@ -3,13 +3,13 @@
 
 from collections.abc import Iterable
 
-from .adapter import Adapter
+from .adapter import SIMULATOR, Adapter
 from .guest import Guest
 from .host import Host, Namespace
 from .opensm import SubnetManager, default_partition
 
 FLAVOURS: dict[str, dict[str, object]] = {
-    "mlx": {"dma": "real", "completion": "irq", "csum": 1, "vectors": 4},
+    "mlx": {"dma": "real", "completion": "irq", "csum": 1, "vectors": 4, "moderation": 1},
     "hfi": {"dma": "virt", "completion": "workqueue", "csum": 0, "vectors": 1, "mtu": 4096,
             "moderation": 0},
     "nosrq": {"srq": 0},
@@ -172,6 +172,8 @@ class Fabric:
         while self.namespaces:
             self.namespaces.pop().delete()
         self._drivers_chosen = self._subnet_chosen = False
+        # The simulator logs only so many violations until this is cleared.
+        self.guest.write(f"{SIMULATOR}/violations", 0)
         self.guest.check()
 
     def close(self) -> None:

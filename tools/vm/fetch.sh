@@ -72,7 +72,7 @@ debian_kernel() {
 	unpack "$PWD/packages" "$headers" "${parts[@]}"
 	echo "$release" >release
 	ln -sfn "packages/usr/src/$headers" build
-	sed -i "s| /usr/src/| $PWD/packages/usr/src/|" build/Makefile
+	sed -i -E "s|([ =])/usr/src/|\1$PWD/packages/usr/src/|" build/Makefile
 	extract_elf "$(find packages -type f -name 'vmlinuz*' | head -n1)" vmlinux
 	keep_wanted_modules "packages/usr/lib/modules/$release"
 	rm -rf packages/boot "packages/usr/lib/modules/$release/kernel"

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from . import build, qemu
@@ -20,7 +21,7 @@ from .waiting import wait_for
 
 # The configurations that tests run on, slowest first.
 CONFIGS = {
-    "debug": Config("debug", memory_mib=3072),
+    "debug": Config("debug"),
     "6.12": Config("6.12", memory_mib=3072),
     "7.3": Config("7.3"),
     "6.1": Config("6.1"),
@@ -32,6 +33,17 @@ _MARK = "vm-mark"
 
 class KernelReport(Exception):
     """The kernel or the simulator reported a bug."""
+
+
+def _name_addresses(text: str, kallsyms: str) -> str:
+    """Name the backtrace addresses of modules that have been unloaded since kallsyms was read."""
+    rows = [line.split(maxsplit=2) for line in kallsyms.splitlines()]
+
+    def name(match: re.Match[str]) -> str:
+        start, _, symbol = max(row for row in rows if row[0] <= match[1])
+        return f"{symbol} +{int(match[1], 16) - int(start, 16):#x}"
+
+    return re.sub(r"0x(ffffffff[0-9a-f]{8})$", name, text, flags=re.MULTILINE)
 
 
 class Guest(Shell):
@@ -135,10 +147,12 @@ class Guest(Shell):
         if reports:
             raise KernelReport("\n".join(reports[:150]))
 
-    def check_memory_leaks(self) -> None:
-        """Ask kmemleak, if the kernel has it. This takes several seconds."""
+    def check_memory_leaks(self, unload: Callable[[], None] = lambda: None) -> None:
+        """Call unload(), then ask kmemleak if the kernel has it. That takes half a minute."""
         if not self.exists(KMEMLEAK):
-            return
+            return unload()
+        symbols = self.read("/proc/kallsyms")
+        unload()
         # It reports only objects that are five seconds old and unchanged between two scans.
         self.write(KMEMLEAK, "scan")
         self.run("sleep 5")
@@ -146,4 +160,4 @@ class Guest(Shell):
         if leaks := self.read(KMEMLEAK):
             self.write(KMEMLEAK, "clear")
             self.take_reports()
-            raise KernelReport(f"kmemleak:\n{leaks[:8000]}")
+            raise KernelReport(f"kmemleak:\n{_name_addresses(leaks[:4000], symbols)}")
