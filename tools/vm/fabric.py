@@ -2,11 +2,13 @@
 """The simulated subnet in a guest: adapters, subnet managers, drivers and hosts."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from .adapter import SIMULATOR, Adapter
 from .guest import Guest
 from .host import Host, Namespace
 from .opensm import SubnetManager, default_partition
+from .waiting import wait_for
 
 FLAVOURS: dict[str, dict[str, object]] = {
     "mlx": {"dma": "real", "completion": "irq", "csum": 1, "vectors": 4, "moderation": 1},
@@ -154,6 +156,18 @@ class Fabric:
         while self.guest.processes:
             self.guest.processes.pop().kill()
 
+    def _stop_in_tree_hosts(self) -> None:
+        """On removal, the in-tree driver can destroy its CQs before its connections' QPs."""
+        stopped = []
+        for host in self.namespaces:
+            if isinstance(host, Host) and host.driver == "intree":
+                # The test may have removed the interface or its namespace.
+                with suppress(OSError):
+                    host.down()
+                    stopped.append(host)
+        with suppress(TimeoutError):
+            wait_for(lambda: not any(host.counters()["live_qp_rc"] for host in stopped), timeout=15)
+
     def reset(self) -> None:
         """Remove all but adapter 0, and raise if the kernel or the simulator reported anything.
 
@@ -166,9 +180,12 @@ class Fabric:
         self.end_processes()
         while self._extra_managers:
             self._extra_managers.pop().stop()
-        while self.adapters:
-            if (adapter := self.adapters.pop()).plugged:
-                adapter.unplug()
+        self._stop_in_tree_hosts()
+        # A sweep that loses an adapter midway keeps the next test waiting for its timeouts.
+        with self._sm.paused():
+            while self.adapters:
+                if (adapter := self.adapters.pop()).plugged:
+                    adapter.unplug()
         while self.namespaces:
             self.namespaces.pop().delete()
         self._drivers_chosen = self._subnet_chosen = False

@@ -61,7 +61,10 @@ class Namespace(Shell):
         # The in-tree driver insists on the newline.
         self.set("mode", f"{mode}\n", dev)
         if mtu or mode == "connected":
-            self.set_mtu(mtu or CONNECTED_MTU, dev)
+            self.set_mtu(mtu or self.largest_mtu(), dev)
+
+    def largest_mtu(self) -> int:
+        return CONNECTED_MTU
 
     def has_carrier(self, dev: str = "ib0") -> bool:
         # Unlike "carrier", this changes only once the stack has seen the link come up.
@@ -102,6 +105,11 @@ class Host(Namespace):
         self.ipv4 = f"192.0.2.{number}"
         self.ipv6 = f"2001:db8::{number}"
         self.sysctl("net.ipv6.conf.default.keep_addr_on_down", 1)
+
+    def largest_mtu(self) -> int:
+        """One receive buffer is a page for each of the SRQ's SGEs."""
+        pages = int(str(self.adapter.options.get("max_srq_sge", 16)))
+        return min(CONNECTED_MTU, pages * 4096 - 16)
 
     def address(self, version: int) -> str:
         return {4: self.ipv4, 6: self.ipv6}[version]

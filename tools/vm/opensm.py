@@ -2,6 +2,8 @@
 """An OpenSM on one adapter."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .adapter import Adapter
 from .shell import Process
@@ -68,6 +70,15 @@ class SubnetManager:
             raise RuntimeError(f"no subnet manager runs on {self.adapter.name}")
         self.altered = True
         self.process.signal(number)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        process = self.process
+        if process:
+            process.signal(signal.SIGSTOP)
+        yield
+        if process:
+            process.signal(signal.SIGCONT)
 
     def sweep(self) -> None:
         """Have it read its files again and start a heavy sweep."""
