@@ -1,0 +1,160 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The simulator itself: the in-tree driver works on it, and it notices what it should."""
+
+import errno
+
+import pytest
+
+from marks import everywhere, on
+from tools.vm import traffic, wait_for
+from tools.vm.adapter import SIMULATOR
+from tools.vm.fabric import FLAVOURS
+
+also_checked = on("6.12", "debug")
+
+
+@everywhere
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_in_tree_driver_works_in_both_modes(fabric, flavour):
+    a, b = hosts = fabric.hosts("intree", "intree", flavour=flavour)
+    if flavour == "nolso":
+        # The in-tree driver trusts the checksum flag that such an adapter ignores.
+        for host in hosts:
+            host.run("ethtool -K ib0 tx off")
+    for mode, used, unused in ("datagram", "ud", "rc"), ("connected", "rc", "ud"):
+        for host in hosts:
+            host.set_mode(mode, 16000 if (mode, flavour) == ("connected", "smallsge") else None)
+            host.run("ip neigh flush dev ib0")
+        a.ping(b)
+        before = b.counters()
+        traffic.tcp(a, b, b.ipv4)
+        traffic.tcp(a, b, b.ipv6)
+        counted = before.delta()
+        assert counted[f"{used}_rx_bytes"] > 2 << 20
+        assert counted[f"{used}_rx_tcp"] and not counted[f"{unused}_rx_tcp"]
+    assert bool(a.counters()["lso_sends"]) == (flavour == "mlx")
+    assert a.counters()["passive_tx"] == 0
+
+
+def idle_adapter(fabric):
+    fabric.subnet()
+    adapter = fabric.plug("nocsum", dma="virt")
+    adapter.wait_active()
+    return adapter
+
+
+@pytest.fixture
+def adapter(shared):
+    adapter = shared(idle_adapter)
+    yield adapter
+    adapter.fault("clear_faults")
+
+
+def misuse(adapter, kind):
+    adapter.guest.load("misuse", device=adapter.name, kind=kind)
+
+
+def take_violations(guest):
+    count, *texts = wait_for(lambda: (lines := guest.read(f"{SIMULATOR}/violations").splitlines())
+                             [1:] and lines, "a violation")
+    guest.write(f"{SIMULATOR}/violations", 0)
+    assert int(count) == len(texts)
+    reports = guest.take_reports()
+    assert all(any(text in report for report in reports) for text in texts)
+    return texts
+
+
+@also_checked
+@pytest.mark.parametrize("kind, text", {
+    "transition": "illegal transition RTS to RTR",
+    "mask": "illegal transition RESET to INIT",
+    "early_send": "send posted before RTS",
+    "unsignalled": "send queue overflow",
+    "receives": "receive queue overflow",
+    "cq": "CQ overflow",
+    "sges": "too many SGEs",
+    "lkey": "bad lkey",
+    "mtu": "exceeds the MTU",
+    "pd": "PD destroyed while in use",
+    "ah": "AH destroyed while in use",
+    "attached": "destroyed while attached",
+}.items())
+def test_misuse_is_reported(adapter, kind, text):
+    adapter.fault("stall", int(kind == "ah"))
+    misuse(adapter, kind)
+    try:
+        violation, = take_violations(adapter.guest)
+    finally:
+        adapter.guest.rmmod("misuse")
+    assert text in violation
+
+
+@also_checked
+@pytest.mark.parametrize("kind, fault, expected", [
+    ("good_ud", None, {"ud_rx_messages": 1}),
+    ("good_uc", None, {"uc_rx_messages": 1}),
+    ("good_rc", "drop_rc", {"rc_rx_messages": 1, "retransmits": 1}),
+    ("good_rc", "rnr", {"rc_rx_messages": 1, "rnr_naks_received": 1}),
+    ("qkey", None, {"ud_rx_messages": 0, "drop_qkey": 1}),
+    ("pkey", None, {"ud_rx_messages": 0, "drop_pkey": 1}),
+    ("rnr", None, {"rnr_naks_received": 3, "send_errors": 1}),
+    ("retry", "no_ack", {"retransmits": 3, "send_errors": 1}),
+])
+def test_transport_rules_hold(fabric, kind, fault, expected):
+    fabric.use("none")
+    adapter = idle_adapter(fabric)
+    if fault:
+        adapter.fault(fault)
+    misuse(adapter, kind)
+    adapter.guest.rmmod("misuse")
+    counted = adapter.counters()
+    assert {name: counted[name] for name in expected} == expected
+
+
+@also_checked
+def test_leaks_are_reported_at_removal(fabric):
+    adapter = idle_adapter(fabric)
+    misuse(adapter, "good_rc")
+    adapter.unplug()
+    fabric.guest.rmmod("misuse")
+    assert set(take_violations(fabric.guest)) == {
+        f"{adapter.name}: leaked 1 {kind} at removal" for kind in ("qp_rc", "pd", "cq", "ah", "mr")}
+
+
+@pytest.mark.parametrize("text, error", [
+    ("64", errno.EINVAL), ("63 srq=2", errno.EINVAL), ("63 speed=1", errno.EINVAL),
+    ("0", errno.EEXIST)])
+def test_bad_adapter_is_refused(fabric, text, error):
+    with pytest.raises(OSError) as refusal:
+        fabric.guest.write(f"{SIMULATOR}/add", text)
+    assert refusal.value.errno == error
+    assert not fabric.guest.exists(f"{SIMULATOR}/sim63")
+
+
+def reaches(a, b):
+    wait_for(lambda: a.ping(b, wait=1, check=False).stdout.count(" 0% packet loss"),
+             f"{a.name} to reach {b.name}")
+
+
+def test_subnet_follows_a_cable_pull_a_handover_and_a_new_lid(fabric):
+    a, b = fabric.hosts("intree", "intree")
+    b.adapter.fault("link", "down")
+    b.wait_carrier(present=False)
+    b.adapter.fault("link", "up")
+    b.wait_carrier()
+    reaches(a, b)
+
+    # An SM with no record of a port keeps the LID that it finds there.
+    fabric.sm.stop()
+    b.adapter.fault("lid", 900)
+    fabric.guest.run(f"rm -f {fabric.sm.directory}/guid2lid")
+    fabric.sm.start()
+    fabric.sm.wait_master()
+    second = fabric.second_sm(sm_priority=5)
+    second.wait_master()
+    assert int(fabric.guest.read(f"{a.adapter.port}/sm_lid"), 16) == second.adapter.lid
+    assert b.adapter.lid == 900
+    reaches(a, b)
+    # While there is an SA to answer them, leaving the groups takes no timeout.
+    a.adapter.unplug()
+    b.adapter.unplug()
