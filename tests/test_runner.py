@@ -6,7 +6,7 @@ import errno
 import pytest
 
 from marks import everywhere
-from tools.vm import CommandFailed, Guest, GuestLost, KernelReport, traffic
+from tools.vm import CommandFailed, Guest, GuestLost, KernelReport, traffic, wait_for
 
 
 @everywhere
@@ -49,3 +49,35 @@ def test_traffic_notices_wrong_bytes(guest, protocol):
         traffic.Endpoint(guest, f"{protocol}-send", "::1", port=receiver.port, seed=seed,
                          **amount).wait()
         assert bool(receiver.wait(check=not damaged).corrupt) == damaged
+
+
+@everywhere
+def test_fabric_is_reusable_after_a_reset(fabric):
+    for _ in range(2):
+        a, b = fabric.hosts("intree", "intree")
+        before = b.counters()
+        a.ping(b, count=3)
+        assert before.delta()["ud_rx_icmp"] >= 3
+        fabric.reset()
+        assert fabric.guest.glob("/sys/class/infiniband/*") == ["/sys/class/infiniband/sim0"]
+        assert not fabric.guest.glob("/run/netns/*")
+
+
+def two_hosts(fabric, mode):
+    return fabric.hosts("intree", "intree", mode=mode)
+
+
+def test_shared_fabric_is_rebuilt_only_for_other_arguments(shared):
+    first = shared(two_hosts, "datagram")
+    assert shared(two_hosts, "datagram") is first
+    assert shared(two_hosts, "connected")[0].get("mode") == "connected"
+    assert not first[0].adapter.plugged
+
+
+def test_second_subnet_manager_takes_over(fabric):
+    a, b = fabric.hosts("intree", "intree")
+    second = fabric.second_sm()
+    fabric.sm.stop()
+    second.wait_master()
+    wait_for(lambda: a.ping(b, wait=1, check=False).returncode == 0, "a reply")
+    assert int(a.read(f"{a.adapter.port}/sm_lid"), 16) == second.adapter.lid
