@@ -17,7 +17,7 @@ Complaints = Iterator[str]
 
 
 def files(*suffixes: str) -> list[str]:
-    generated = (".mod.c", "ipoib_probes.h")
+    generated = (".mod.c", "ipoib_probes.h", "ipoib_unit.c")
     paths = [*CHECKOUT.iterdir(), *(path for top in ("tools", "tests", ".ci")
                                     for path in (CHECKOUT / top).rglob("*"))]
     return sorted(str(path.relative_to(CHECKOUT)) for path in paths if path.is_file() and
@@ -42,7 +42,7 @@ def compilers() -> Complaints:
     build.agent()
     for name, pattern in build.helper_sources().items():
         build.program(name, pattern)
-    build.Module(Kernel("6.12"), "production").build()
+    build.Module(Kernel("6.12"), "by-file").build()
     for kernel in KERNELS:
         for module in modules(kernel):
             if kernel == "debug" or module.target in ("ibsim", "driver"):

@@ -18,7 +18,7 @@ from .cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, locked, say
 from .kernel import Kernel
 from .sources import Sources
 
-DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib"}
+DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib", "by-file": "ib_ipoib"}
 DRIVER_FILES = ("Kbuild", "*.[ch]", "tools/compat/*")
 MODULE_FLAGS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
 PROGRAM_FLAGS = ("-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread",
@@ -61,7 +61,10 @@ def test_modules() -> list[str]:
 
 @dataclass(frozen=True)
 class Module:
-    """A target for a kernel: "driver", "production", "ibsim" or a directory in tests/kmod."""
+    """A target for a kernel: one of DRIVER_NAMES, "ibsim" or a directory in tests/kmod.
+
+    The driver is compiled as one unit, as DKMS does it. "by-file" is what plain make builds.
+    """
 
     kernel: Kernel
     target: str
@@ -96,6 +99,7 @@ class Module:
     def _make(self, found: Sources, *extra: str) -> str:
         sources.stage(found, self._work)
         name = [f"IPOIB_NAME={DRIVER_NAMES[self.target]}"] if self.target in DRIVER_NAMES else []
+        name += [] if self.target == "by-file" else ["IPOIB_ONE_UNIT=1"]
         return _compile([*self.kernel.make(), "-k", f"-j{os.cpu_count()}", *MODULE_FLAGS, *name,
                          f"M={self._work / self._subdirectory}", *extra, "modules"], self._work)
 

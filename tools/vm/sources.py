@@ -17,7 +17,7 @@ REVISION = os.environ.get("IPOIB_REV", "")
 def _is_source(name: str) -> bool:
     # An in-place build leaves generated C beside the sources.
     return (name.endswith((".c", ".h", ".sh", "Kbuild")) and
-            not name.endswith((".mod.c", "ipoib_probes.h")))
+            not name.endswith((".mod.c", "ipoib_probes.h", "ipoib_unit.c")))
 
 
 def from_tree(*patterns: str) -> Sources:

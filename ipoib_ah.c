@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Address handles, each of which must outlive the last send that names it. */
+#include "ipoib.h"
+
+#define IPOIB_AH_REAP_DELAY (HZ / 10)
+
+/* Releases what @attr holds. */
+struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr)
+{
+	struct ipoib_ah *ah = kzalloc(sizeof(*ah), GFP_KERNEL);
+	struct ib_ah *handle = ERR_PTR(-ENOMEM);
+
+	if (ah)
+		handle = rdma_create_ah(priv->pd, attr, RDMA_CREATE_AH_SLEEPABLE);
+	rdma_destroy_ah_attr(attr);
+	if (IS_ERR(handle)) {
+		kfree(ah);
+		return ERR_CAST(handle);
+	}
+	ah->ah = handle;
+	return ah;
+}
+
+static void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
+{
+	llist_add(&ah->retired, &priv->ahs.retired);
+	queue_delayed_work(ipoib_conn_wq, &priv->ahs.reaper, IPOIB_AH_REAP_DELAY);
+}
+
+/* Publishes @ah, which may be NULL. The caller is the only writer of @slot. */
+void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **slot, struct ipoib_ah *ah)
+{
+	struct ipoib_ah *old = rcu_dereference_protected(*slot, true);
+
+	if (old && ah)
+		ah->sent = old->sent;
+	rcu_assign_pointer(*slot, ah);
+	if (old)
+		ipoib_ah_retire(priv, old);
+}
+
+static bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah)
+{
+	struct ipoib_queue *q = &priv->queues[IPOIB_UD_QUEUE];
+	bool in_use;
+
+	spin_lock_bh(&q->lock);
+	in_use = ah->users;
+	spin_unlock_bh(&q->lock);
+	return in_use;
+}
+
+static void ipoib_ahs_reap(struct work_struct *work)
+{
+	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, ahs.reaper.work);
+	struct llist_node *retired = llist_del_all(&priv->ahs.retired);
+	struct ipoib_ah *ah, *next;
+
+	if (!retired)
+		return;
+
+	/* After this, no sender that found one of them can still become a user. */
+	synchronize_net();
+	llist_for_each_entry_safe(ah, next, retired, retired) {
+		if (ipoib_ah_in_use(priv, ah)) {
+			ipoib_ah_retire(priv, ah);
+			continue;
+		}
+		rdma_destroy_ah(ah->ah, RDMA_DESTROY_AH_SLEEPABLE);
+		kfree(ah);
+	}
+}
+
+/* Destroys every retired handle, once the UD ring has been released. */
+void ipoib_ahs_flush(struct ipoib_dev *priv)
+{
+	cancel_delayed_work_sync(&priv->ahs.reaper);
+	ipoib_ahs_reap(&priv->ahs.reaper.work);
+}
+
+void ipoib_ahs_init(struct ipoib_dev *priv)
+{
+	init_llist_head(&priv->ahs.retired);
+	INIT_DELAYED_WORK(&priv->ahs.reaper, ipoib_ahs_reap);
+}

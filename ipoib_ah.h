@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_AH_H
+#define IPOIB_AH_H
+
+#include <linux/llist.h>
+#include <rdma/ib_verbs.h>
+
+#include "ipoib_stats.h"
+
+struct ipoib_ah {
+	struct ib_ah *ah;
+	/* Both under the UD queue's lock. */
+	unsigned int users;	/* frames in the UD ring or its backlog */
+	struct ipoib_tally sent;
+	struct llist_node retired;
+};
+
+struct ipoib_ahs {
+	struct llist_head retired;
+	struct delayed_work reaper;
+};
+
+void ipoib_ahs_init(struct ipoib_dev *priv);
+void ipoib_ahs_flush(struct ipoib_dev *priv);
+struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr);
+void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **slot, struct ipoib_ah *ah);
+
+#endif

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Every difference between the supported kernels. Each is found by compiling
+ * (tools/compat/probe.sh), because version numbers say nothing of backports.
+ */
+#ifndef IPOIB_COMPAT_H
+#define IPOIB_COMPAT_H
+
+#include <net/rtnetlink.h>
+
+#include "ipoib_probes.h"
+
+#if __has_include(<net/page_pool/helpers.h>)
+#include <net/page_pool/helpers.h>
+#else
+#include <net/page_pool.h>
+#endif
+
+#if __has_include(<net/gso.h>)
+#include <net/gso.h>
+#endif
+
+#if __has_include(<linux/unaligned.h>)
+#include <linux/unaligned.h>
+#else
+#include <asm/unaligned.h>
+#endif
+
+/* The type in which a path query's callback is told how many paths came. */
+#ifdef IPOIB_HAVE_SIGNED_PATH_COUNT
+#define ipoib_path_count_t int
+#else
+#define ipoib_path_count_t unsigned int
+#endif
+
+/* rtnl_link_ops.newlink, which hands its arguments on to ipoib_link_new(). */
+int ipoib_link_new(struct net *link_net, struct net_device *dev, struct nlattr **tb,
+		   struct nlattr **data, struct netlink_ext_ack *extack);
+
+#ifdef IPOIB_HAVE_NEWLINK_PARAMS
+static inline int ipoib_compat_newlink(struct net_device *dev, struct rtnl_newlink_params *params,
+				       struct netlink_ext_ack *extack)
+{
+	return ipoib_link_new(rtnl_newlink_link_net(params), dev, params->tb, params->data, extack);
+}
+#else
+#define ipoib_compat_newlink ipoib_link_new
+#endif
+
+#endif

@@ -1,0 +1,395 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The connection state machine. No step waits: each sets a deadline and returns. */
+#include "ipoib_handshake.h"
+#include "ipoib_qp.h"
+#include "ipoib_trace.h"
+
+#define IPOIB_POLL_TIME		(HZ / 100)
+#define IPOIB_STALL_TIME	(3 * HZ)
+#define IPOIB_DOUBT_TIME	(2 * HZ)
+#define IPOIB_KEEPALIVE_WAIT	(3 * IPOIB_TICK)
+/* A plain UC peer sends no keepalives, so its connection is simply renewed. */
+#define IPOIB_PLAIN_UC_LIFE	(30 * HZ)
+#define IPOIB_MAX_PEER_CONNS	64
+
+static const unsigned long ipoib_conn_time_limit[IPOIB_CONN_CLOSED + 1] = {
+	[IPOIB_CONN_NEW] = 5 * HZ,
+	[IPOIB_CONN_REQ_SENT] = 10 * HZ,
+	[IPOIB_CONN_REP_SENT] = 10 * HZ,
+	[IPOIB_CONN_FINISHING] = HZ,
+	[IPOIB_CONN_DREQ_SENT] = HZ,
+	[IPOIB_CONN_FLUSHING] = 2 * HZ,
+	[IPOIB_CONN_DRAINING] = 2 * HZ,
+};
+
+static void ipoib_conn_set_state(struct ipoib_conn *conn, enum ipoib_conn_state state)
+{
+	enum ipoib_conn_state old = conn->state;
+	struct ipoib_peer *peer = conn->peer;
+
+	lockdep_assert(current_work() == &peer->work.work);
+	WARN_ON_ONCE(!ipoib_conn_step_is_legal(old, state));
+
+	WRITE_ONCE(conn->state, state);
+	conn->deadline = jiffies + ipoib_conn_time_limit[state];
+	trace_ipoib_conn_state(peer->priv->dev, &peer->addr, conn->queue,
+			       ipoib_conn_state_name(old), ipoib_conn_state_name(state));
+	ipoib_debug(peer->priv, debug_level, "connection %u with %pI6c: %s\n", conn->queue,
+		    peer->addr.gid, ipoib_conn_state_name(state));
+	ipoib_cm_state_changed(conn, old);
+}
+
+void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
+{
+	/* The event may be the one that lets the work item free both. */
+	rcu_read_lock();
+	if (!test_and_set_bit(event, &conn->events))
+		ipoib_peer_kick(conn->peer);
+	rcu_read_unlock();
+}
+
+void ipoib_conn_qp_failed(struct ipoib_conn *conn, const char *why)
+{
+	cmpxchg(&conn->qp_failure, NULL, why);
+	ipoib_conn_signal(conn, IPOIB_EVENT_QP_FAILED);
+}
+
+/* Gives up at once. What the connection has not sent is lost. */
+void ipoib_conn_abort(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why)
+{
+	bool was_established = conn->state == IPOIB_CONN_ESTABLISHED;
+	bool was_live = ipoib_conn_is_live(conn);
+
+	if (conn->state >= IPOIB_CONN_FLUSHING)
+		return;
+
+	ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
+	if (was_live)
+		ipoib_cm_conn_ended(conn, end, why, was_established);
+}
+
+/* Closes without losing a packet in either direction, if the peer plays along. */
+void ipoib_conn_close(struct ipoib_conn *conn)
+{
+	if (conn->state < IPOIB_CONN_ESTABLISHED) {
+		ipoib_conn_abort(conn, IPOIB_END_ORDERLY, NULL);
+	} else if (conn->state == IPOIB_CONN_ESTABLISHED) {
+		ipoib_conn_set_state(conn, IPOIB_CONN_FINISHING);
+		conn->grace_period = start_poll_synchronize_rcu();
+		ipoib_cm_conn_ended(conn, IPOIB_END_ORDERLY, NULL, true);
+	}
+}
+
+static const char *ipoib_conn_local_error(int err)
+{
+	switch (err) {
+	case -ENOMEM:
+		return "out of memory or adapter resources";
+	case -EBUSY:
+		return "at the connection limit";
+	case -EOPNOTSUPP:
+		return "the adapter lacks the queues for it";
+	default:
+		return "the adapter or the CM refused";
+	}
+}
+
+void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
+{
+	struct ipoib_dev *priv = conn->peer->priv;
+
+	if (!conn->active) {
+		/* Not every adapter has UC, and this reason makes the peer try RC. */
+		bool no_uc = conn->sq.transport == IPOIB_UC && !conn->qp && err != -EBUSY;
+
+		ipoib_count(priv, IPOIB_CM_REJECT_RESOURCES);
+		ipoib_handshake_reject(priv, conn->cm_id, no_uc ? IB_CM_REJ_INVALID_TRANSPORT_TYPE :
+				       IB_CM_REJ_NO_RESOURCES, false);
+	}
+	ipoib_conn_abort(conn, IPOIB_END_LOCAL, ipoib_conn_local_error(err));
+}
+
+/* The connection is new, and has been given room. */
+void ipoib_conn_open(struct ipoib_conn *conn)
+{
+	int err = ipoib_qp_create(conn);
+
+	if (!err)
+		err = conn->active ? ipoib_handshake_send_req(conn) :
+				     ipoib_handshake_send_rep(conn);
+	if (err)
+		ipoib_conn_fail_locally(conn, err);
+	else
+		ipoib_conn_set_state(conn, conn->active ? IPOIB_CONN_REQ_SENT :
+							  IPOIB_CONN_REP_SENT);
+}
+
+static bool ipoib_conn_is_overdue(struct ipoib_conn *conn)
+{
+	if (time_is_before_eq_jiffies(conn->deadline))
+		return true;
+	ipoib_peer_wake_at(conn->peer, conn->deadline);
+	return false;
+}
+
+static void ipoib_conn_take_rep(struct ipoib_conn *conn)
+{
+	int err;
+
+	if (conn->offer_is_bad) {
+		ipoib_count(conn->peer->priv, IPOIB_CM_REJECT_SIZE);
+		ipoib_handshake_reject(conn->peer->priv, conn->cm_id, IB_CM_REJ_CONSUMER_DEFINED,
+				       false);
+		ipoib_conn_abort(conn, IPOIB_END_REJECTED, "its REP has a bad QPN or receive size");
+		return;
+	}
+
+	ipoib_handshake_agree(conn);
+	err = ipoib_handshake_send_rtu(conn);
+	if (err)
+		ipoib_conn_fail_locally(conn, err);
+	else
+		ipoib_conn_set_state(conn, IPOIB_CONN_ESTABLISHED);
+}
+
+static void ipoib_conn_step_opening(struct ipoib_conn *conn)
+{
+	if (ipoib_conn_has(conn, IPOIB_EVENT_REJ)) {
+		ipoib_conn_abort(conn, IPOIB_END_REJECTED, ibcm_reject_msg(conn->rej_reason));
+	} else if (ipoib_conn_has(conn, IPOIB_EVENT_DREQ)) {
+		ipoib_conn_close(conn);
+	} else if (conn->state == IPOIB_CONN_REQ_SENT && ipoib_conn_has(conn, IPOIB_EVENT_REP)) {
+		ipoib_conn_take_rep(conn);
+	} else if (conn->state == IPOIB_CONN_REP_SENT &&
+		   (ipoib_conn_has(conn, IPOIB_EVENT_RTU) ||
+		    ipoib_conn_has(conn, IPOIB_EVENT_HEARD))) {
+		if (!ipoib_conn_has(conn, IPOIB_EVENT_RTU))
+			ib_cm_notify(conn->cm_id, IB_EVENT_COMM_EST);
+		ipoib_conn_set_state(conn, IPOIB_CONN_ESTABLISHED);
+	} else if (ipoib_conn_has(conn, IPOIB_EVENT_NO_ANSWER) || ipoib_conn_is_overdue(conn)) {
+		if (conn->state == IPOIB_CONN_NEW)
+			ipoib_conn_fail_locally(conn, -EBUSY);
+		else
+			ipoib_conn_abort(conn, IPOIB_END_NO_ANSWER, "no answer");
+	}
+}
+
+static unsigned long ipoib_conn_idle_at(const struct ipoib_conn *conn)
+{
+	unsigned long last_used = ipoib_conn_last_used(conn);
+	unsigned long at = last_used + READ_ONCE(ipoib_params.idle_timeout) * HZ;
+	const struct ipoib_peer *peer = conn->peer;
+
+	/* Pairs with the release in ipoib_peer_doubt_namesakes(). */
+	if (smp_load_acquire(&peer->doubted)) {
+		unsigned long doubted_at = READ_ONCE(peer->doubted_at);
+
+		if (time_before_eq(last_used, doubted_at) &&
+		    time_before(doubted_at + IPOIB_DOUBT_TIME, at))
+			return doubted_at + IPOIB_DOUBT_TIME;
+	}
+	return at;
+}
+
+/* Answers what has arrived, and returns false if what we sent has had no answer for too long. */
+static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
+{
+	bool two_way = conn->caps & IPOIB_CAP_TWO_WAY;
+	unsigned int heard = READ_ONCE(conn->frames_heard);
+	u64 received = data_race(conn->received.packets);
+	u64 sent = READ_ONCE(conn->last_tx);
+
+	if (two_way && received != conn->rx_answered)
+		ipoib_qp_send_keepalive(conn);
+	conn->rx_answered = received;
+
+	if (heard != conn->frames_seen) {
+		conn->frames_seen = heard;
+		conn->tx_answered = sent;
+		conn->answer_due = 0;
+	} else if (!conn->answer_due && sent != conn->tx_answered) {
+		conn->answer_due = (jiffies + (two_way ? IPOIB_KEEPALIVE_WAIT :
+							 IPOIB_PLAIN_UC_LIFE)) | 1;
+	}
+	if (conn->answer_due)
+		ipoib_peer_wake_at(conn->peer, conn->answer_due);
+	return !conn->answer_due || time_is_after_jiffies(conn->answer_due);
+}
+
+/* RNR retries can go on for ever. The adapter's own retries get their time first. */
+static bool ipoib_conn_is_stalled(struct ipoib_conn *conn)
+{
+	unsigned int retries_us = (READ_ONCE(ipoib_params.retry_count) + 1) *
+				  (4 << READ_ONCE(ipoib_params.ack_timeout));
+
+	if (ipoib_sq_is_idle(&conn->sq))
+		return false;
+	ipoib_peer_wake_at(conn->peer, jiffies + IPOIB_TICK);
+	return ipoib_sq_is_stalled(&conn->sq, IPOIB_STALL_TIME + usecs_to_jiffies(retries_us));
+}
+
+static void ipoib_conn_step_established(struct ipoib_conn *conn)
+{
+	unsigned long idle_at = ipoib_conn_idle_at(conn);
+
+	if (conn->own_rq)
+		ipoib_rq_post_idle(conn->own_rq);
+
+	if (ipoib_conn_has(conn, IPOIB_EVENT_DREQ)) {
+		ipoib_conn_close(conn);
+	} else if (ipoib_conn_has(conn, IPOIB_EVENT_REJ)) {
+		ipoib_conn_abort(conn, IPOIB_END_BROKEN, ibcm_reject_msg(conn->rej_reason));
+	} else if (ipoib_conn_is_stalled(conn)) {
+		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "the peer takes no more data");
+	} else if (conn->sq.transport == IPOIB_UC && !ipoib_conn_keep_uc_alive(conn)) {
+		ipoib_conn_close(conn);
+	} else if (time_is_before_eq_jiffies(idle_at)) {
+		ipoib_count(conn->peer->priv, IPOIB_CM_IDLE_CLOSES);
+		ipoib_conn_close(conn);
+	} else {
+		ipoib_peer_wake_at(conn->peer, idle_at);
+	}
+}
+
+static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
+{
+	bool finished = poll_state_synchronize_rcu(conn->grace_period) &&
+			ipoib_sq_is_idle(&conn->sq);
+
+	if (!finished && !ipoib_conn_is_overdue(conn))
+		ipoib_peer_wake_at(conn->peer, jiffies + IPOIB_POLL_TIME);
+	else if (!ipoib_conn_has(conn, IPOIB_EVENT_DREQ) && !ib_send_cm_dreq(conn->cm_id, NULL, 0))
+		ipoib_conn_set_state(conn, IPOIB_CONN_DREQ_SENT);
+	else
+		ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
+}
+
+static void ipoib_conn_step_dreq_sent(struct ipoib_conn *conn)
+{
+	if (ipoib_conn_has(conn, IPOIB_EVENT_DREP) || ipoib_conn_has(conn, IPOIB_EVENT_DREQ) ||
+	    ipoib_conn_is_overdue(conn))
+		ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
+}
+
+static void ipoib_conn_give_up_drain(struct ipoib_conn *conn)
+{
+	ipoib_count(conn->peer->priv, IPOIB_CM_DRAIN_TIMEOUTS);
+	ipoib_warn(conn->peer->priv, "the adapter did not drain QP %#x\n", conn->qpn);
+	/* It may have taken SRQ buffers with it. */
+	if (conn->qp->srq)
+		ipoib_cm_rebuild(conn->peer->priv);
+	ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
+}
+
+static void ipoib_conn_step_flushing(struct ipoib_conn *conn)
+{
+	bool overdue = ipoib_conn_is_overdue(conn);
+
+	/* This sends whichever of REJ, DREQ and DREP is due. */
+	if (conn->cm_id)
+		ib_destroy_cm_id(conn->cm_id);
+	conn->cm_id = NULL;
+	if (conn->qp)
+		ipoib_sq_close(&conn->sq);
+
+	/* A QP that never became ready was never announced to the peer as such. */
+	if (!conn->qp_ready)
+		ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
+	else if ((ipoib_qp_flush(conn) || (overdue && conn->qp_in_error)) &&
+		 !ipoib_sq_post_marker(&conn->sq))
+		ipoib_conn_set_state(conn, IPOIB_CONN_DRAINING);
+	else if (overdue)
+		ipoib_conn_give_up_drain(conn);
+	else
+		ipoib_peer_wake_at(conn->peer, jiffies + IPOIB_POLL_TIME);
+}
+
+static void ipoib_conn_step_draining(struct ipoib_conn *conn)
+{
+	if (ipoib_conn_has(conn, IPOIB_EVENT_MARKER))
+		ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
+	else if (ipoib_conn_is_overdue(conn))
+		ipoib_conn_give_up_drain(conn);
+}
+
+/* Takes at most one step, and returns whether it did. */
+bool ipoib_conn_step(struct ipoib_conn *conn)
+{
+	enum ipoib_conn_state state = conn->state;
+
+	if (state < IPOIB_CONN_FLUSHING && ipoib_conn_has(conn, IPOIB_EVENT_QP_FAILED))
+		ipoib_conn_abort(conn, IPOIB_END_BROKEN, conn->qp_failure);
+	else if (state < IPOIB_CONN_ESTABLISHED)
+		ipoib_conn_step_opening(conn);
+	else if (state == IPOIB_CONN_ESTABLISHED)
+		ipoib_conn_step_established(conn);
+	else if (state == IPOIB_CONN_FINISHING)
+		ipoib_conn_step_finishing(conn);
+	else if (state == IPOIB_CONN_DREQ_SENT)
+		ipoib_conn_step_dreq_sent(conn);
+	else if (state == IPOIB_CONN_FLUSHING)
+		ipoib_conn_step_flushing(conn);
+	else if (state == IPOIB_CONN_DRAINING)
+		ipoib_conn_step_draining(conn);
+	return conn->state != state;
+}
+
+/* An active connection, unless it then adopts a REQ. kfree() it if it is never linked. */
+struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, enum ipoib_transport transport,
+				     unsigned int queue, gfp_t gfp)
+{
+	struct ipoib_conn *conn = kzalloc(sizeof(*conn), gfp | __GFP_NOWARN);
+
+	if (!conn)
+		return NULL;
+
+	conn->peer = peer;
+	conn->active = true;
+	conn->queue = queue;
+	conn->deadline = jiffies + ipoib_conn_time_limit[IPOIB_CONN_NEW];
+	conn->last_tx = jiffies;
+	conn->last_rx = jiffies - 1;
+	conn->tx_answered = conn->last_tx;
+	conn->evict_at = jiffies;
+	INIT_LIST_HEAD(&conn->slot);
+	ipoib_sq_init(&conn->sq, NULL, transport, &ipoib_qp_sq_ops);
+	return conn;
+}
+
+void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id)
+{
+	conn->active = false;
+	conn->cm_id = cm_id;
+	cm_id->context = conn;
+	cm_id->cm_handler = ipoib_handshake_event;
+}
+
+/* Hands the connection to its peer's work item. */
+int ipoib_conn_link(struct ipoib_conn *conn)
+{
+	struct ipoib_peer *peer = conn->peer;
+	int err = -ENOSPC;
+
+	spin_lock_bh(&peer->lock);
+	if (!peer->retired && peer->nr_conns < IPOIB_MAX_PEER_CONNS) {
+		list_add_tail_rcu(&conn->link, &peer->conns);
+		WRITE_ONCE(peer->nr_conns, peer->nr_conns + 1);
+		err = 0;
+	}
+	spin_unlock_bh(&peer->lock);
+	return err;
+}
+
+/* The connection is closed, and its QP is gone. */
+void ipoib_conn_free(struct ipoib_conn *conn)
+{
+	struct ipoib_peer *peer = conn->peer;
+
+	spin_lock_bh(&peer->lock);
+	ipoib_tally_add(&peer->sent, conn->sq.sent.packets, conn->sq.sent.bytes);
+	ipoib_tally_add(&peer->received, conn->received.packets, conn->received.bytes);
+	list_del_rcu(&conn->link);
+	WRITE_ONCE(peer->nr_conns, peer->nr_conns - 1);
+	spin_unlock_bh(&peer->lock);
+	kfree_rcu(conn, rcu);
+}

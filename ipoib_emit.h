@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_EMIT_H
+#define IPOIB_EMIT_H
+
+#include "ipoib_packet.h"
+#include "ipoib_sq.h"
+
+/* Where a packet goes, and what the way there can do for it. */
+struct ipoib_route {
+	struct ipoib_sq *sq;
+	unsigned int mtu;
+	u32 caps;		/* of a connection */
+	struct ipoib_ah *ah;	/* on UD */
+	u32 qpn;		/* on UD */
+	bool offloads;		/* on UD: checksums and LSO */
+};
+
+void ipoib_emit(const struct ipoib_route *route, struct sk_buff *skb,
+		const struct ipoib_packet *pkt, enum ipoib_fit fit, bool flush);
+
+#endif

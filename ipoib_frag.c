@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * IP fragmentation without copying the payload. The stack's own code takes its
+ * MTU from the route, and copies.
+ */
+#include <net/ip.h>
+#include <net/ipv6.h>
+
+#include "ipoib_frag.h"
+#include "ipoib_frame.h"
+#include "ipoib_wire.h"
+
+/* How one packet is cut. Lengths and offsets count from the IP header. */
+struct ipoib_cut {
+	unsigned int kept_len;		/* of the headers that each fragment repeats */
+	unsigned int header_len;	/* the same, with an IPv6 fragment header */
+	unsigned int payload_offset;
+	unsigned int payload_len;
+	unsigned int base;		/* of the payload in its datagram */
+	bool more;			/* the datagram goes on after this packet */
+	__be32 id;
+	unsigned int nexthdr_offset;	/* of the IPv6 field that names the fragment header */
+	u8 nexthdr;
+};
+
+static int ipoib_cut_ipv4(struct net *net, struct sk_buff *skb, const struct ipoib_packet *pkt,
+			  struct ipoib_cut *cut)
+{
+	struct iphdr ip = *ip_hdr(skb);
+
+	/* A packet with DF may have any ID, often 0. */
+	if (ip.frag_off & htons(IP_DF) && !pkt->fragment)
+		__ip_select_ident(net, &ip, 1);
+
+	cut->kept_len = pkt->l4_offset;
+	cut->header_len = pkt->l4_offset;
+	cut->payload_offset = pkt->l4_offset;
+	cut->base = (ntohs(ip.frag_off) & IP_OFFSET) * 8;
+	cut->more = ip.frag_off & htons(IP_MF);
+	cut->id = htonl(ntohs(ip.id));
+	return 0;
+}
+
+static int ipoib_cut_ipv6(struct net *net, struct sk_buff *skb, const struct ipoib_packet *pkt,
+			  struct ipoib_cut *cut)
+{
+	const struct frag_hdr *frag;
+	u8 *nexthdr;
+	int len = ip6_find_1stfragopt(skb, &nexthdr);
+
+	if (len < 0 || len > pkt->l4_offset || pkt->fragment != (*nexthdr == NEXTHDR_FRAGMENT))
+		return -EINVAL;
+
+	cut->kept_len = len;
+	cut->header_len = len + sizeof(*frag);
+	cut->nexthdr_offset = nexthdr - skb_network_header(skb);
+	if (!pkt->fragment) {
+		cut->payload_offset = len;
+		cut->nexthdr = *nexthdr;
+		cut->id = ipv6_select_ident(net, &ipv6_hdr(skb)->daddr, &ipv6_hdr(skb)->saddr);
+		return 0;
+	}
+
+	frag = (void *)skb_network_header(skb) + len;
+	cut->payload_offset = cut->header_len;
+	cut->nexthdr = frag->nexthdr;
+	cut->id = frag->identification;
+	cut->base = ntohs(frag->frag_off) & IP6_OFFSET;
+	cut->more = frag->frag_off & htons(IP6_MF);
+	return 0;
+}
+
+/* Padding in place of an option keeps every fragment's header one length. */
+static void ipoib_blank_uncopied_options(struct iphdr *ip)
+{
+	u8 *option = (u8 *)(ip + 1), *end = (u8 *)ip + ip->ihl * 4;
+
+	while (option < end && *option != IPOPT_END) {
+		unsigned int len = 1;
+
+		if (*option != IPOPT_NOOP) {
+			if (end - option < 2 || option[1] < 2 || option[1] > end - option)
+				return;
+			len = option[1];
+		}
+		if (!IPOPT_COPIED(*option))
+			memset(option, IPOPT_NOOP, len);
+		option += len;
+	}
+}
+
+static void ipoib_finish_ipv4(struct iphdr *ip, const struct ipoib_cut *cut, unsigned int offset,
+			      unsigned int len, bool more)
+{
+	if (offset)
+		ipoib_blank_uncopied_options(ip);
+	ip->tot_len = htons(cut->header_len + len);
+	ip->id = htons(ntohl(cut->id));
+	ip->frag_off = htons(offset / 8 | (more ? IP_MF : 0));
+	ip_send_check(ip);
+}
+
+static void ipoib_finish_ipv6(struct ipv6hdr *ip, const struct ipoib_cut *cut, unsigned int offset,
+			      unsigned int len, bool more)
+{
+	struct frag_hdr *frag = (void *)ip + cut->kept_len;
+
+	((u8 *)ip)[cut->nexthdr_offset] = NEXTHDR_FRAGMENT;
+	ip->payload_len = htons(cut->header_len - sizeof(*ip) + len);
+	*frag = (struct frag_hdr) {
+		.nexthdr = cut->nexthdr,
+		.frag_off = htons(offset | (more ? IP6_MF : 0)),
+		.identification = cut->id,
+	};
+}
+
+static struct sk_buff *ipoib_make_fragment(struct sk_buff *skb, const struct ipoib_cut *cut,
+					   unsigned int offset, unsigned int len)
+{
+	bool more = cut->more || offset + len < cut->payload_len;
+	struct sk_buff *frame;
+	void *ip;
+
+	frame = ipoib_frame_slice(skb, IPOIB_ENCAP_LEN + cut->header_len,
+				  IPOIB_ENCAP_LEN + cut->payload_offset + offset, len);
+	if (!frame)
+		return NULL;
+
+	memcpy(frame->data, skb->data, IPOIB_ENCAP_LEN + cut->kept_len);
+	ip = frame->data + IPOIB_ENCAP_LEN;
+	if (skb->protocol == htons(ETH_P_IP))
+		ipoib_finish_ipv4(ip, cut, cut->base + offset, len, more);
+	else
+		ipoib_finish_ipv6(ip, cut, cut->base + offset, len, more);
+	return frame;
+}
+
+static int ipoib_cut_plan(struct net *net, struct sk_buff *skb, unsigned int mtu,
+			  struct ipoib_cut *cut)
+{
+	struct ipoib_packet pkt;
+	int err;
+
+	if (ipoib_packet_parse(skb, &pkt) || !pkt.len || pkt.len > ipoib_packet_len(skb))
+		return -EINVAL;
+
+	err = skb->protocol == htons(ETH_P_IP) ? ipoib_cut_ipv4(net, skb, &pkt, cut) :
+						 ipoib_cut_ipv6(net, skb, &pkt, cut);
+	if (err || pkt.len <= cut->payload_offset)
+		return -EINVAL;
+
+	cut->payload_len = pkt.len - cut->payload_offset;
+	if (cut->base + cut->payload_len > IP_MAX_MTU)
+		return -EINVAL;
+	return cut->header_len + 8 > mtu ? -EMSGSIZE : 0;
+}
+
+/*
+ * Appends to @frames all the fragments of @skb, or none. @skb starts at the
+ * encapsulation header and has its checksum. The caller keeps its reference.
+ */
+int ipoib_fragment(struct net *net, struct sk_buff *skb, unsigned int mtu,
+		   struct sk_buff_head *frames)
+{
+	struct sk_buff_head fragments;
+	struct ipoib_cut cut = {};
+	unsigned int offset, step;
+	int err;
+
+	err = ipoib_cut_plan(net, skb, mtu, &cut);
+	if (err)
+		return err;
+
+	__skb_queue_head_init(&fragments);
+	step = round_down(mtu - cut.header_len, 8);
+	for (offset = 0; offset < cut.payload_len; offset += step) {
+		struct sk_buff *frame;
+
+		frame = ipoib_make_fragment(skb, &cut, offset, min(step, cut.payload_len - offset));
+		if (!frame) {
+			__skb_queue_purge(&fragments);
+			return -ENOMEM;
+		}
+		__skb_queue_tail(&fragments, frame);
+	}
+	skb_queue_splice_tail(&fragments, frames);
+	return 0;
+}

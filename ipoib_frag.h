@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_FRAG_H
+#define IPOIB_FRAG_H
+
+#include "ipoib_packet.h"
+
+int ipoib_fragment(struct net *net, struct sk_buff *skb, unsigned int mtu,
+		   struct sk_buff_head *frames);
+
+#endif

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Where a frame's bytes lie, and copying them when they cannot be sent from there. */
+#include <linux/netdevice.h>
+
+#include "ipoib_frame.h"
+
+#define IPOIB_FRAME_GFP (GFP_ATOMIC | __GFP_NOWARN)
+
+/* Not in the control block, which is rewritten as a frame goes on its way. */
+static void ipoib_frame_release_parent(struct sk_buff *skb)
+{
+	dev_consume_skb_any(skb_shinfo(skb)->destructor_arg);
+}
+
+static void ipoib_frame_keep_parent(struct sk_buff *skb, struct sk_buff *parent)
+{
+	skb_shinfo(skb)->destructor_arg = skb_get(parent);
+	skb->destructor = ipoib_frame_release_parent;
+}
+
+/* A frame of @header_len bytes for the caller to fill, then @len bytes of @parent. */
+struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_len,
+				  unsigned int offset, unsigned int len)
+{
+	struct sk_buff *skb = alloc_skb(header_len, IPOIB_FRAME_GFP);
+
+	if (!skb)
+		return NULL;
+
+	__skb_put(skb, header_len);
+	*ipoib_frame(skb) = (struct ipoib_frame) {
+		.parent = parent, .slice_offset = offset, .slice_len = len,
+	};
+	ipoib_frame_keep_parent(skb, parent);
+	/* Limits on waiting bytes must see the payload too. */
+	skb->truesize += len;
+	return skb;
+}
+
+static unsigned int ipoib_skb_spans(const struct sk_buff *skb, unsigned int offset,
+				    unsigned int len, struct ipoib_span *spans)
+{
+	const skb_frag_t *frag = skb_shinfo(skb)->frags;
+	unsigned int size = skb_headlen(skb), count = 0;
+	unsigned int start = offset_in_page(skb->data);
+	struct page *page = virt_to_page(skb->data);
+
+	for (;;) {
+		if (offset < size) {
+			unsigned int part = min(len, size - offset);
+
+			spans[count++] = (struct ipoib_span) { page, start + offset, part };
+			len -= part;
+			offset = 0;
+		} else {
+			offset -= size;
+		}
+		if (!len)
+			return count;
+		page = skb_frag_page(frag);
+		start = skb_frag_off(frag);
+		size = skb_frag_size(frag++);
+	}
+}
+
+/* Fills @spans, which has IPOIB_MAX_SPANS entries, with all but an LSO header. None is empty. */
+unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans)
+{
+	const struct ipoib_frame *frame = ipoib_frame(skb);
+	unsigned int count;
+
+	count = ipoib_skb_spans(skb, frame->lso_header_len, skb->len - frame->lso_header_len,
+				spans);
+	if (frame->slice_len)
+		count += ipoib_skb_spans(frame->parent, frame->slice_offset, frame->slice_len,
+					 spans + count);
+	return count;
+}
+
+static int ipoib_frame_read(const struct sk_buff *skb, unsigned int offset, void *to,
+			    unsigned int len)
+{
+	const struct ipoib_frame *frame = ipoib_frame(skb);
+	unsigned int own = offset < skb->len ? min(len, skb->len - offset) : 0;
+
+	if (own && skb_copy_bits(skb, offset, to, own))
+		return -EFAULT;
+	if (own == len)
+		return 0;
+	return skb_copy_bits(frame->parent, frame->slice_offset + offset + own - skb->len,
+			     to + own, len - own);
+}
+
+static int ipoib_frame_copy_pages(const struct sk_buff *skb, struct sk_buff *copy,
+				  unsigned int order)
+{
+	while (copy->len < ipoib_frame_len(skb)) {
+		unsigned int offset = copy->len;
+		unsigned int len = min_t(unsigned int, ipoib_frame_len(skb) - offset,
+					 PAGE_SIZE << order);
+		unsigned int index = skb_shinfo(copy)->nr_frags;
+		struct page *page;
+
+		if (index == MAX_SKB_FRAGS)
+			return -EMSGSIZE;
+		page = alloc_pages(IPOIB_FRAME_GFP | __GFP_COMP, get_order(len));
+		if (!page)
+			return -ENOMEM;
+		skb_add_rx_frag(copy, index, page, 0, len, page_size(page));
+		if (ipoib_frame_read(skb, offset, page_address(page), len))
+			return -EFAULT;
+	}
+	return 0;
+}
+
+/* On success the copy takes over the caller's reference to @skb. */
+static struct sk_buff *ipoib_frame_copy(struct sk_buff *skb, unsigned int headroom,
+					unsigned int head_len, unsigned int order)
+{
+	struct sk_buff *copy = alloc_skb(headroom + head_len, IPOIB_FRAME_GFP);
+
+	if (!copy)
+		return NULL;
+
+	skb_reserve(copy, headroom);
+	if (ipoib_frame_read(skb, 0, __skb_put(copy, head_len), head_len) ||
+	    ipoib_frame_copy_pages(skb, copy, order)) {
+		kfree_skb(copy);
+		return NULL;
+	}
+	skb_copy_header(copy, skb);
+	ipoib_frame(copy)->slice_len = 0;
+	ipoib_frame_keep_parent(copy, skb);
+	consume_skb(skb);
+	return copy;
+}
+
+/* For adapters with few SGEs. The pieces are as small as @max_spans allows. */
+struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans)
+{
+	unsigned int len = ipoib_frame_len(skb);
+
+	if (len <= SKB_MAX_HEAD(0))
+		return ipoib_frame_copy(skb, 0, len, 0);
+
+	max_spans = min_t(unsigned int, max_spans, MAX_SKB_FRAGS);
+	return ipoib_frame_copy(skb, 0, 0, get_order(DIV_ROUND_UP(len, max_spans)));
+}
+
+/*
+ * Moves a payload that its owner may still change into pages of our own.
+ * skb_checksum_help() would do it with one allocation of the whole length.
+ */
+struct sk_buff *ipoib_frame_unshare(struct sk_buff *skb, unsigned int header_len)
+{
+	return ipoib_frame_copy(skb, skb_headroom(skb), header_len, 0);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_FRAME_H
+#define IPOIB_FRAME_H
+
+#include <linux/skbuff.h>
+
+struct ipoib_ah;
+
+/* A frame's own data, and one slice of its parent's. */
+#define IPOIB_MAX_SPANS (MAX_SKB_FRAGS + 2)
+
+/*
+ * A frame is one message to send: an skb that starts at the encapsulation
+ * header. It may go on with a slice of a parent skb, which is how a fragment
+ * shares its payload and how the sending socket stays charged for it.
+ */
+struct ipoib_frame {
+	struct sk_buff *parent;
+	unsigned int slice_offset;
+	unsigned int slice_len;
+	unsigned long expires;	/* while held */
+	struct ipoib_ah *ah;	/* on UD */
+	u32 qpn;		/* on UD */
+	u16 lso_header_len;	/* not 0 if the adapter is to segment it */
+	u8 nr_sge;
+	bool hw_csum;
+};
+
+struct ipoib_span {
+	struct page *page;
+	unsigned int offset;
+	unsigned int len;
+};
+
+static inline struct ipoib_frame *ipoib_frame(const struct sk_buff *skb)
+{
+	BUILD_BUG_ON(sizeof(struct ipoib_frame) > sizeof(skb->cb));
+	return (struct ipoib_frame *)skb->cb;
+}
+
+static inline void ipoib_frame_init(struct sk_buff *skb)
+{
+	memset(ipoib_frame(skb), 0, sizeof(struct ipoib_frame));
+}
+
+static inline unsigned int ipoib_frame_len(const struct sk_buff *skb)
+{
+	return skb->len + ipoib_frame(skb)->slice_len;
+}
+
+struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_len,
+				  unsigned int offset, unsigned int len);
+unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans);
+struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans);
+struct sk_buff *ipoib_frame_unshare(struct sk_buff *skb, unsigned int header_len);
+
+#endif

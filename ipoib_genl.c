@@ -1,0 +1,333 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The generic netlink dumps of ipoib_uapi.h. They run under RCU and may show a passing state. */
+#include <net/genetlink.h>
+
+#include "ipoib_conn.h"
+#include "ipoib_genl.h"
+#include "ipoib_link.h"
+#include "ipoib_netdev.h"
+
+#define IPOIB_ERROR_LEN 96
+
+/* Where a dump stands, kept in the netlink callback between its parts. */
+struct ipoib_cursor {
+	unsigned long id;	/* of the last peer or group sent */
+	int ifindex;
+	int only;
+};
+
+struct ipoib_dump {
+	struct sk_buff *skb;
+	struct netlink_callback *cb;
+	struct ipoib_cursor *cursor;
+	struct ipoib_dev *priv;
+};
+
+static struct genl_family ipoib_genl_family;
+static bool ipoib_owns_family;
+
+static int ipoib_put_tally(struct sk_buff *skb, int packets_type, const struct ipoib_tally *tally)
+{
+	return nla_put_u64_64bit(skb, packets_type, tally->packets, IPOIB_A_PAD) ?:
+	       nla_put_u64_64bit(skb, packets_type + 1, tally->bytes, IPOIB_A_PAD);
+}
+
+static int ipoib_put_idle(struct sk_buff *skb, unsigned long last_used)
+{
+	return nla_put_u32(skb, IPOIB_A_IDLE_MS,
+			   jiffies_to_msecs(max_t(long, jiffies - last_used, 0)));
+}
+
+static int ipoib_put_nonzero(struct sk_buff *skb, int type, u32 value)
+{
+	return value ? nla_put_u32(skb, type, value) : 0;
+}
+
+static int ipoib_put_errno(struct sk_buff *skb, const char *what, int err)
+{
+	char text[IPOIB_ERROR_LEN];
+
+	snprintf(text, sizeof(text), "%s: %pe", what, ERR_PTR(err));
+	return err ? nla_put_string(skb, IPOIB_A_LAST_ERROR, text) : 0;
+}
+
+static int ipoib_fill_status(struct sk_buff *skb, void *object)
+{
+	struct ipoib_dev *priv = object;
+	const struct ipoib_config *config = &priv->config;
+	const struct ipoib_port *port = &priv->port;
+	enum ipoib_link_state state = READ_ONCE(port->state);
+	struct net_device *dev = priv->dev;
+
+	return nla_put(skb, IPOIB_A_ADDRESS, INFINIBAND_ALEN, dev->dev_addr) ?:
+	       nla_put_string(skb, IPOIB_A_DEVICE, dev_name(&priv->ca->dev)) ?:
+	       nla_put_u32(skb, IPOIB_A_PORT, port->num) ?:
+	       ipoib_put_nonzero(skb, IPOIB_A_LID, READ_ONCE(port->lid)) ?:
+	       nla_put_u32(skb, IPOIB_A_PKEY, READ_ONCE(port->pkey)) ?:
+	       nla_put_string(skb, IPOIB_A_MODE, ipoib_mode_name(READ_ONCE(config->connected))) ?:
+	       nla_put_string(skb, IPOIB_A_TRANSPORT,
+			      ipoib_transport_name(config->use_uc ? IPOIB_UC : IPOIB_RC)) ?:
+	       nla_put_u32(skb, IPOIB_A_MTU, READ_ONCE(dev->mtu)) ?:
+	       nla_put_u32(skb, IPOIB_A_UD_MTU, READ_ONCE(port->ud_mtu)) ?:
+	       nla_put_u32(skb, IPOIB_A_MAX_MTU, READ_ONCE(dev->max_mtu)) ?:
+	       nla_put_u32(skb, IPOIB_A_CARRIER, netif_carrier_ok(dev)) ?:
+	       nla_put_string(skb, IPOIB_A_STATE, ipoib_link_state_name(state)) ?:
+	       nla_put_string(skb, IPOIB_A_REASON, ipoib_link_state_reason(state)) ?:
+	       nla_put_u32(skb, IPOIB_A_QUEUES, READ_ONCE(config->queues)) ?:
+	       nla_put_u32(skb, IPOIB_A_PEERS, READ_ONCE(priv->peers.count)) ?:
+	       nla_put_u32(skb, IPOIB_A_CONNECTIONS, READ_ONCE(priv->cm.nr_slots)) ?:
+	       nla_put_u32(skb, IPOIB_A_GROUPS, READ_ONCE(priv->mcast.count)) ?:
+	       ipoib_put_errno(skb, "connected mode is unavailable", READ_ONCE(port->cm_error));
+}
+
+static int ipoib_fill_conn(struct sk_buff *skb, const struct ipoib_conn *conn)
+{
+	enum ipoib_conn_state state = READ_ONCE(conn->state);
+	struct nlattr *nest = nla_nest_start(skb, IPOIB_A_CONNECTION);
+
+	if (!nest ||
+	    nla_put_string(skb, IPOIB_A_STATE, ipoib_conn_state_name(state)) ||
+	    nla_put_string(skb, IPOIB_A_TRANSPORT, ipoib_transport_name(conn->sq.transport)) ||
+	    nla_put_string(skb, IPOIB_A_ROLE, conn->active ? "active" : "passive") ||
+	    nla_put_u32(skb, IPOIB_A_QUEUE, conn->queue) ||
+	    ipoib_put_nonzero(skb, IPOIB_A_QPN, conn->qpn) ||
+	    ipoib_put_nonzero(skb, IPOIB_A_MTU, conn->mtu) ||
+	    nla_put_u32(skb, IPOIB_A_CAPS, conn->mtu ? READ_ONCE(conn->caps) : 0) ||
+	    ipoib_put_idle(skb, ipoib_conn_last_used(conn)) ||
+	    ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &conn->sq.sent) ||
+	    ipoib_put_tally(skb, IPOIB_A_RX_PACKETS, &conn->received))
+		return -EMSGSIZE;
+
+	nla_nest_end(skb, nest);
+	return 0;
+}
+
+static const char *ipoib_peer_state_name(struct ipoib_peer *peer)
+{
+	struct ipoib_conn *conn;
+
+	if (rcu_access_pointer(peer->any_conn))
+		return "connected";
+	ipoib_for_each_conn(conn, peer)
+		if (READ_ONCE(conn->state) < IPOIB_CONN_ESTABLISHED)
+			return "connecting";
+	if (!rcu_access_pointer(peer->path.ah))
+		return "no-path";
+	return READ_ONCE(peer->failures) ? "backing-off" : "datagram";
+}
+
+/* The lock keeps a closing connection from being counted twice, or not at all. */
+static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
+{
+	const struct ipoib_ah *ah = rcu_dereference(peer->path.ah);
+	struct ipoib_tally sent = peer->sent, received = peer->received;
+	char error[IPOIB_ERROR_LEN];
+	struct ipoib_conn *conn;
+
+	lockdep_assert_held(&peer->lock);
+
+	if (ah)
+		ipoib_tally_add(&sent, ah->sent.packets, ah->sent.bytes);
+	ipoib_for_each_conn(conn, peer) {
+		ipoib_tally_add(&sent, conn->sq.sent.packets, conn->sq.sent.bytes);
+		ipoib_tally_add(&received, conn->received.packets, conn->received.bytes);
+	}
+	if (peer->error_what) {
+		snprintf(error, sizeof(error), "%s: %s", peer->error_what, peer->error_why);
+		if (nla_put_string(skb, IPOIB_A_LAST_ERROR, error))
+			return -EMSGSIZE;
+	}
+	return ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &sent) ?:
+	       ipoib_put_tally(skb, IPOIB_A_RX_PACKETS, &received);
+}
+
+static int ipoib_fill_peer(struct sk_buff *skb, void *object)
+{
+	struct ipoib_peer *peer = object;
+	struct ipoib_conn *conn = rcu_dereference(peer->any_conn);
+	bool on_conn = conn && READ_ONCE(peer->priv->config.connected);
+	struct ipoib_addr addr = peer->addr;
+	int err;
+
+	addr.flags = READ_ONCE(peer->flags);
+	spin_lock_bh(&peer->lock);
+	err = nla_put(skb, IPOIB_A_ADDRESS, sizeof(addr), &addr) ?:
+	      ipoib_put_nonzero(skb, IPOIB_A_LID, READ_ONCE(peer->path.dlid)) ?:
+	      nla_put_string(skb, IPOIB_A_STATE, ipoib_peer_state_name(peer)) ?:
+	      nla_put_string(skb, IPOIB_A_TRANSPORT,
+			     ipoib_transport_name(on_conn ? conn->sq.transport : IPOIB_UD)) ?:
+	      nla_put_u32(skb, IPOIB_A_MTU, on_conn ? conn->mtu : peer->priv->port.ud_mtu) ?:
+	      nla_put_u32(skb, IPOIB_A_CAPS, conn ? conn->caps : 0) ?:
+	      nla_put_u32(skb, IPOIB_A_HELD, ipoib_hold_count(&peer->hold)) ?:
+	      ipoib_put_idle(skb, READ_ONCE(peer->last_used)) ?:
+	      ipoib_fill_peer_history(skb, peer);
+	ipoib_for_each_conn(conn, peer)
+		err = err ?: ipoib_fill_conn(skb, conn);
+	spin_unlock_bh(&peer->lock);
+	return err;
+}
+
+static int ipoib_fill_group(struct sk_buff *skb, void *object)
+{
+	struct ipoib_group *group = object;
+	const struct ipoib_ah *ah = rcu_dereference(group->ah);
+	struct ipoib_tally sent = ah ? ah->sent : (struct ipoib_tally) {};
+	int error = READ_ONCE(group->error);
+	struct ipoib_addr addr;
+
+	put_unaligned_be32(IPOIB_QPN_MASK, &addr);
+	memcpy(addr.gid, &group->mgid, sizeof(addr.gid));
+	return nla_put(skb, IPOIB_A_ADDRESS, sizeof(addr), &addr) ?:
+	       ipoib_put_nonzero(skb, IPOIB_A_LID, READ_ONCE(group->mlid)) ?:
+	       nla_put_string(skb, IPOIB_A_STATE, READ_ONCE(group->joined) ? "joined" :
+			      error && error != -ENETRESET ? "failed" : "joining") ?:
+	       nla_put_string(skb, IPOIB_A_ROLE, group->subscribed ? "full" : "send-only") ?:
+	       nla_put_u32(skb, IPOIB_A_HELD, ipoib_hold_count(&group->hold)) ?:
+	       ipoib_put_idle(skb, READ_ONCE(group->last_used)) ?:
+	       ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &sent) ?:
+	       ipoib_put_errno(skb, "join", error);
+}
+
+static int ipoib_dump_object(struct ipoib_dump *dump, int (*fill)(struct sk_buff *, void *),
+			     void *object, unsigned long id)
+{
+	const struct genlmsghdr *request = nlmsg_data(dump->cb->nlh);
+	struct net_device *dev = dump->priv->dev;
+	struct sk_buff *skb = dump->skb;
+	void *header;
+
+	if (id <= dump->cursor->id)
+		return 0;
+
+	header = genlmsg_put(skb, NETLINK_CB(dump->cb->skb).portid, dump->cb->nlh->nlmsg_seq,
+			     &ipoib_genl_family, NLM_F_MULTI, request->cmd);
+	if (!header)
+		return -EMSGSIZE;
+	if (nla_put_u32(skb, IPOIB_A_IFINDEX, dev->ifindex) ||
+	    nla_put_string(skb, IPOIB_A_IFNAME, dev->name) || fill(skb, object)) {
+		genlmsg_cancel(skb, header);
+		return -EMSGSIZE;
+	}
+	genlmsg_end(skb, header);
+	dump->cursor->id = id;
+	return 0;
+}
+
+static int ipoib_dump_interface(struct ipoib_dump *dump)
+{
+	const struct genlmsghdr *request = nlmsg_data(dump->cb->nlh);
+	struct ipoib_group *group;
+	struct ipoib_peer *peer;
+
+	if (request->cmd == IPOIB_CMD_GET_STATUS)
+		return ipoib_dump_object(dump, ipoib_fill_status, dump->priv, 1);
+
+	if (request->cmd == IPOIB_CMD_GET_PEERS) {
+		list_for_each_entry_rcu(peer, &dump->priv->peers.list, link)
+			if (!READ_ONCE(peer->retired) &&
+			    ipoib_dump_object(dump, ipoib_fill_peer, peer, peer->id))
+				return -EMSGSIZE;
+		return 0;
+	}
+	list_for_each_entry_rcu(group, &dump->priv->mcast.list, link)
+		if (ipoib_dump_object(dump, ipoib_fill_group, group, group->id))
+			return -EMSGSIZE;
+	return 0;
+}
+
+/* The interface with the lowest index that the dump has not finished. */
+static struct ipoib_dev *ipoib_dump_next(struct net *net, const struct ipoib_cursor *cursor)
+{
+	struct ipoib_dev *priv, *next = NULL;
+
+	list_for_each_entry_rcu(priv, &ipoib_interfaces, link) {
+		int ifindex = priv->dev->ifindex;
+
+		if (net_eq(dev_net(priv->dev), net) && ifindex >= cursor->ifindex &&
+		    (!cursor->only || ifindex == cursor->only) &&
+		    (!next || ifindex < next->dev->ifindex))
+			next = priv;
+	}
+	return next;
+}
+
+static int ipoib_genl_dump(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct ipoib_dump dump = { .skb = skb, .cb = cb, .cursor = (void *)cb->ctx };
+	int err = 0;
+
+	rcu_read_lock();
+	while (!err && (dump.priv = ipoib_dump_next(sock_net(skb->sk), dump.cursor))) {
+		if (dump.cursor->ifindex != dump.priv->dev->ifindex)
+			dump.cursor->id = 0;
+		dump.cursor->ifindex = dump.priv->dev->ifindex;
+		err = ipoib_dump_interface(&dump);
+		if (!err) {
+			dump.cursor->ifindex++;
+			dump.cursor->id = 0;
+		}
+	}
+	rcu_read_unlock();
+	return skb->len ?: err;
+}
+
+static int ipoib_genl_start(struct netlink_callback *cb)
+{
+	const struct nlattr *only = nlmsg_find_attr(cb->nlh, GENL_HDRLEN, IPOIB_A_IFINDEX);
+	struct ipoib_cursor *cursor = (void *)cb->ctx;
+	bool found;
+
+	BUILD_BUG_ON(sizeof(*cursor) > sizeof(cb->ctx));
+	/* One peer with as many connections as it can have. */
+	cb->min_dump_alloc = SZ_16K;
+	if (!only)
+		return 0;
+
+	cursor->only = nla_get_u32(only);
+	rcu_read_lock();
+	found = cursor->only && ipoib_dump_next(sock_net(cb->skb->sk), cursor);
+	rcu_read_unlock();
+	if (!found)
+		NL_SET_ERR_MSG(cb->extack, "Not an interface of this IPoIB driver");
+	return found ? 0 : -ENODEV;
+}
+
+static const struct nla_policy ipoib_genl_policy[IPOIB_A_IFINDEX + 1] = {
+	[IPOIB_A_IFINDEX] = { .type = NLA_U32 },
+};
+
+static const struct genl_ops ipoib_genl_ops[] = {
+	{ .cmd = IPOIB_CMD_GET_STATUS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
+	{ .cmd = IPOIB_CMD_GET_PEERS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
+	{ .cmd = IPOIB_CMD_GET_GROUPS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
+};
+
+static struct genl_family ipoib_genl_family __ro_after_init = {
+	.name = IPOIB_GENL_NAME,
+	.version = IPOIB_GENL_VERSION,
+	.module = THIS_MODULE,
+	.netnsok = true,
+	.parallel_ops = true,
+	.policy = ipoib_genl_policy,
+	.maxattr = IPOIB_A_IFINDEX,
+	.ops = ipoib_genl_ops,
+	.n_ops = ARRAY_SIZE(ipoib_genl_ops),
+};
+
+int ipoib_genl_register(void)
+{
+	int err = genl_register_family(&ipoib_genl_family);
+
+	ipoib_owns_family = !err;
+	if (err != -EEXIST)
+		return err;
+
+	pr_notice("another build of this driver is loaded; ipoibctl shows only that one\n");
+	return 0;
+}
+
+void ipoib_genl_unregister(void)
+{
+	if (ipoib_owns_family)
+		genl_unregister_family(&ipoib_genl_family);
+}

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The CM messages of one connection: sending ours, and recording the peer's. */
+#include <linux/random.h>
+
+#include "ipoib_handshake.h"
+#include "ipoib_qp.h"
+
+/* 8 tries, half a second apart. UD carries the traffic meanwhile. */
+#define IPOIB_CM_TIMEOUT	17
+#define IPOIB_CM_RETRIES	7
+/* 7 means for ever, and a plain peer has no other way out of a stalled connection. */
+#define IPOIB_PLAIN_RNR_RETRIES	6U
+#define IPOIB_PSN_MASK		0xffffff
+
+static void ipoib_handshake_record_rej(struct ipoib_conn *conn, const struct ib_cm_event *event)
+{
+	struct ipoib_offer offer;
+
+	conn->rej_reason = event->param.rej_rcvd.reason;
+	conn->crossed = conn->rej_reason == IB_CM_REJ_CONSUMER_DEFINED &&
+			!ipoib_offer_read(event->private_data, &offer) && offer.crossed;
+}
+
+/* The event is gone when this returns, and only the work item destroys the ID. */
+int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *event)
+{
+	struct ipoib_conn *conn = cm_id->context;
+
+	switch (event->event) {
+	case IB_CM_REP_RECEIVED:
+		conn->offer_is_bad = ipoib_offer_read(event->private_data, &conn->offer);
+		ipoib_conn_signal(conn, IPOIB_EVENT_REP);
+		break;
+	case IB_CM_RTU_RECEIVED:
+	case IB_CM_USER_ESTABLISHED:
+		ipoib_conn_signal(conn, IPOIB_EVENT_RTU);
+		break;
+	case IB_CM_REJ_RECEIVED:
+		ipoib_handshake_record_rej(conn, event);
+		ipoib_conn_signal(conn, IPOIB_EVENT_REJ);
+		break;
+	case IB_CM_REQ_ERROR:
+	case IB_CM_REP_ERROR:
+		ipoib_conn_signal(conn, IPOIB_EVENT_NO_ANSWER);
+		break;
+	case IB_CM_DREQ_RECEIVED:
+		ipoib_conn_signal(conn, IPOIB_EVENT_DREQ);
+		break;
+	case IB_CM_DREP_RECEIVED:
+	case IB_CM_DREQ_ERROR:
+		ipoib_conn_signal(conn, IPOIB_EVENT_DREP);
+		break;
+	default:
+		break;
+	}
+	return 0;
+}
+
+static u32 ipoib_handshake_own_caps(const struct ipoib_dev *priv)
+{
+	u32 caps = IPOIB_CAP_TWO_WAY;
+
+	if (READ_ONCE(priv->dev->features) & NETIF_F_RXCSUM)
+		caps |= IPOIB_CAP_CSUM | IPOIB_CAP_GSO;
+	/* Without an SRQ, each further connection would cost its own buffers. */
+	if (priv->shared.srq)
+		caps |= IPOIB_CAP_MULTIQUEUE;
+	return caps;
+}
+
+/* Settles what the connection may do, from the peer's offer. */
+void ipoib_handshake_agree(struct ipoib_conn *conn)
+{
+	u32 own = conn->active ? conn->caps : ipoib_handshake_own_caps(conn->peer->priv);
+
+	WRITE_ONCE(conn->caps, own & conn->offer.caps);
+	conn->mtu = conn->offer.mtu;
+}
+
+static void ipoib_handshake_write(const struct ipoib_conn *conn, struct ipoib_cm_data *data)
+{
+	struct ipoib_offer offer = {
+		.qpn = conn->peer->priv->ud.qp->qp_num,
+		.mtu = IPOIB_CM_MTU,
+		.caps = conn->caps,
+		.queue = conn->queue,
+	};
+
+	ipoib_offer_write(&offer, data);
+}
+
+int ipoib_handshake_send_req(struct ipoib_conn *conn)
+{
+	const struct ipoib_peer *peer = conn->peer;
+	struct sa_path_rec path = peer->path.rec;
+	struct ipoib_cm_data data;
+	struct ib_cm_req_param req = {
+		.primary_path = &path,
+		.service_id = cpu_to_be64(ipoib_addr_qpn(&peer->addr) |
+				(peer->rfc_service ? IPOIB_SERVICE_RFC : IPOIB_SERVICE_LINUX)),
+		.qp_num = conn->qpn,
+		.qp_type = ipoib_qp_type(conn),
+		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,
+		.private_data = &data,
+		.private_data_len = sizeof(data),
+		.remote_cm_response_timeout = IPOIB_CM_TIMEOUT,
+		.local_cm_response_timeout = IPOIB_CM_TIMEOUT,
+		.max_cm_retries = IPOIB_CM_RETRIES,
+		.retry_count = READ_ONCE(ipoib_params.retry_count),
+		.rnr_retry_count = min(READ_ONCE(ipoib_params.rnr_retry_count),
+				       IPOIB_PLAIN_RNR_RETRIES),
+		.srq = !!conn->qp->srq,
+	};
+	struct ib_cm_id *cm_id = ib_create_cm_id(peer->priv->ca, ipoib_handshake_event, conn);
+
+	if (IS_ERR(cm_id))
+		return PTR_ERR(cm_id);
+
+	conn->cm_id = cm_id;
+	conn->psn = req.starting_psn;
+	conn->caps = ipoib_handshake_own_caps(peer->priv);
+	/* OpenSM's default lifetime of a second would make every timer that long. */
+	path.packet_life_time = min_t(u8, path.packet_life_time,
+				      READ_ONCE(ipoib_params.ack_timeout) - 1);
+	ipoib_handshake_write(conn, &data);
+	return ib_send_cm_req(cm_id, &req);
+}
+
+/* The QP is ready before the REP goes, since the peer may send before its RTU. */
+int ipoib_handshake_send_rep(struct ipoib_conn *conn)
+{
+	struct ipoib_cm_data data;
+	struct ib_cm_rep_param rep = {
+		.qp_num = conn->qpn,
+		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,
+		.private_data = &data,
+		.private_data_len = sizeof(data),
+		.rnr_retry_count = min(READ_ONCE(ipoib_params.rnr_retry_count),
+				       IPOIB_PLAIN_RNR_RETRIES),
+		.srq = !!conn->qp->srq,
+	};
+
+	conn->psn = rep.starting_psn;
+	ipoib_handshake_write(conn, &data);
+	return ipoib_qp_connect(conn) ?: ib_send_cm_rep(conn->cm_id, &rep);
+}
+
+int ipoib_handshake_send_rtu(struct ipoib_conn *conn)
+{
+	struct ipoib_cm_data data;
+
+	ipoib_handshake_write(conn, &data);
+	return ipoib_qp_connect(conn) ?: ib_send_cm_rtu(conn->cm_id, &data, sizeof(data));
+}
+
+void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,
+			    enum ib_cm_rej_reason reason, bool crossed)
+{
+	struct ipoib_offer offer = {
+		.qpn = priv->ud.qp->qp_num,
+		.mtu = IPOIB_CM_MTU,
+		.caps = crossed ? IPOIB_CAP_TWO_WAY : 0,
+		.crossed = crossed,
+	};
+	struct ipoib_cm_data data;
+
+	ipoib_offer_write(&offer, &data);
+	ib_send_cm_rej(cm_id, reason, NULL, 0, &data, sizeof(data));
+}

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Holding packets until their destination can be reached. */
+#include <linux/sizes.h>
+#include <net/dst.h>
+
+#include "ipoib.h"
+
+#define IPOIB_HOLD_TIME		(5 * HZ)
+#define IPOIB_HOLD_BYTES	SZ_8M
+#define IPOIB_HOLD_TOTAL_BYTES	SZ_64M
+
+static void ipoib_hold_charge(struct ipoib_dev *priv, struct ipoib_hold *hold, int bytes)
+{
+	hold->bytes += bytes;
+	atomic_add(bytes, &priv->held_bytes);
+}
+
+bool ipoib_hold_has_expired(const struct sk_buff *skb)
+{
+	return time_is_before_jiffies(ipoib_frame(skb)->expires);
+}
+
+void ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_buff *skb)
+{
+	if (hold->bytes + skb->truesize > IPOIB_HOLD_BYTES ||
+	    atomic_read(&priv->held_bytes) + skb->truesize > IPOIB_HOLD_TOTAL_BYTES) {
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_HOLD_FULL);
+		return;
+	}
+
+	skb_dst_force(skb);
+	ipoib_frame(skb)->expires = jiffies + IPOIB_HOLD_TIME;
+	ipoib_hold_charge(priv, hold, skb->truesize);
+	__skb_queue_tail(&hold->packets, skb);
+	ipoib_count(priv, IPOIB_TX_HELD);
+}
+
+void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoib_counter reason)
+{
+	ipoib_hold_charge(priv, hold, -hold->bytes);
+	ipoib_drop_all(priv, &hold->packets, reason);
+}
+
+/* Call before publishing what the packets wait for, and ipoib_hold_release() after. */
+void ipoib_hold_gate(struct ipoib_hold *hold, spinlock_t *lock)
+{
+	spin_lock_bh(lock);
+	WRITE_ONCE(hold->gated, !skb_queue_empty(&hold->packets));
+	spin_unlock_bh(lock);
+}
+
+/* Returns the next packet, or puts back @kept and opens the gate. */
+static struct sk_buff *ipoib_hold_next(struct ipoib_dev *priv, struct ipoib_hold *hold,
+				       struct sk_buff_head *kept)
+{
+	struct sk_buff *skb = __skb_dequeue(&hold->packets);
+
+	if (skb) {
+		ipoib_hold_charge(priv, hold, -skb->truesize);
+		return skb;
+	}
+
+	skb_queue_walk(kept, skb)
+		ipoib_hold_charge(priv, hold, skb->truesize);
+	skb_queue_splice(kept, &hold->packets);
+	WRITE_ONCE(hold->gated, false);
+	return NULL;
+}
+
+/* Offers each packet to @retry, under RCU and without @lock, as the transmit path would. */
+void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinlock_t *lock,
+			ipoib_hold_retry_t retry, void *owner)
+{
+	struct sk_buff_head kept;
+	struct sk_buff *skb;
+
+	__skb_queue_head_init(&kept);
+	do {
+		local_bh_disable();
+		rcu_read_lock();
+		spin_lock(lock);
+		skb = ipoib_hold_next(priv, hold, &kept);
+		spin_unlock(lock);
+		if (skb && !retry(owner, skb))
+			__skb_queue_tail(&kept, skb);
+		rcu_read_unlock();
+		local_bh_enable();
+		cond_resched();
+	} while (skb);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_HOLD_H
+#define IPOIB_HOLD_H
+
+#include <linux/skbuff.h>
+
+#include "ipoib_stats.h"
+
+/*
+ * Packets that wait for a path, a connection or a join, bounded in bytes and
+ * time. Guarded by the lock of whoever embeds it.
+ */
+struct ipoib_hold {
+	struct sk_buff_head packets;
+	unsigned int bytes;
+	/* While it is being released, later packets queue here too, to keep their order. */
+	bool gated;
+};
+
+/* Sends @skb and returns true, or returns false to go on holding it. */
+typedef bool (*ipoib_hold_retry_t)(void *owner, struct sk_buff *skb);
+
+static inline void ipoib_hold_init(struct ipoib_hold *hold)
+{
+	__skb_queue_head_init(&hold->packets);
+}
+
+static inline unsigned int ipoib_hold_count(const struct ipoib_hold *hold)
+{
+	return skb_queue_len_lockless(&hold->packets);
+}
+
+bool ipoib_hold_has_expired(const struct sk_buff *skb);
+void ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_buff *skb);
+void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoib_counter reason);
+void ipoib_hold_gate(struct ipoib_hold *hold, spinlock_t *lock);
+void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinlock_t *lock,
+			ipoib_hold_retry_t retry, void *owner);
+
+#endif

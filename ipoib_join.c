@@ -1,0 +1,291 @@
+// SPDX-License-Identifier: GPL-2.0
+/* One group's membership: the SA join, the attachment of the QP, and the address handle. */
+#include "ipoib.h"
+#include "ipoib_join.h"
+#include "ipoib_tx.h"
+
+#define IPOIB_JOIN_FULL			BIT(FULLMEMBER_JOIN)
+#define IPOIB_JOIN_SEND_ONLY		BIT(SENDONLY_FULLMEMBER_JOIN)
+/* For an SM that lacks the one above. It cannot create a group. */
+#define IPOIB_JOIN_SEND_ONLY_OLD	BIT(SENDONLY_NONMEBER_JOIN)
+
+#define IPOIB_JOIN_MIN_RETRY	(HZ / 16)
+#define IPOIB_JOIN_MAX_SHIFT	5
+/* An SM that has just started may refuse for a moment. */
+#define IPOIB_JOIN_GRACE	3
+
+#define IPOIB_BROADCAST_MASK	(IB_SA_MCMEMBER_REC_MGID | IB_SA_MCMEMBER_REC_PORT_GID |	\
+				 IB_SA_MCMEMBER_REC_PKEY | IB_SA_MCMEMBER_REC_JOIN_STATE)
+/* With these, the SA can create the group. */
+#define IPOIB_GROUP_MASK	(IPOIB_BROADCAST_MASK | IB_SA_MCMEMBER_REC_QKEY |		\
+				 IB_SA_MCMEMBER_REC_MTU_SELECTOR | IB_SA_MCMEMBER_REC_MTU |	\
+				 IB_SA_MCMEMBER_REC_RATE_SELECTOR | IB_SA_MCMEMBER_REC_RATE |	\
+				 IB_SA_MCMEMBER_REC_TRAFFIC_CLASS | IB_SA_MCMEMBER_REC_SL |	\
+				 IB_SA_MCMEMBER_REC_FLOW_LABEL | IB_SA_MCMEMBER_REC_HOP_LIMIT)
+
+static bool ipoib_join_is_broadcast(const struct ipoib_group *group)
+{
+	return group == group->priv->mcast.broadcast;
+}
+
+/* Called for the join's result, and again with -ENETRESET when the SM has forgotten it. */
+static int ipoib_join_answered(int status, struct ib_sa_multicast *member)
+{
+	struct ipoib_group *group = member->context;
+	struct ipoib_mcast *mcast = &group->priv->mcast;
+
+	spin_lock_bh(&mcast->lock);
+	group->answered = true;
+	group->answer = status;
+	if (!status)
+		group->rec = member->rec;
+	ipoib_mcast_kick(group);
+	spin_unlock_bh(&mcast->lock);
+	return 0;
+}
+
+/* Never waits for the SA. */
+static void ipoib_join_drop_member(struct ipoib_group *group)
+{
+	if (group->member)
+		ib_sa_free_multicast(group->member);
+	group->member = NULL;
+	WRITE_ONCE(group->joined, false);
+
+	spin_lock_bh(&group->priv->mcast.lock);
+	group->answered = false;
+	spin_unlock_bh(&group->priv->mcast.lock);
+}
+
+/* 0 detaches. */
+static int ipoib_join_attach(struct ipoib_group *group, u16 lid)
+{
+	struct ib_qp *qp = group->priv->ud.qp;
+	int err = 0;
+
+	if (lid == group->attached_lid)
+		return 0;
+
+	if (group->attached_lid && ib_detach_mcast(qp, &group->mgid, group->attached_lid) &&
+	    ib_detach_mcast(qp, &group->mgid, group->attached_lid))
+		ipoib_warn(group->priv, "cannot detach from %pI6c\n", &group->mgid);
+	if (lid)
+		err = ib_attach_mcast(qp, &group->mgid, lid);
+	group->attached_lid = err ? 0 : lid;
+	return err;
+}
+
+void ipoib_join_leave(struct ipoib_group *group)
+{
+	if (group->joined)
+		ipoib_debug(group->priv, mcast_debug_level, "leaving %pI6c\n", &group->mgid);
+	ipoib_join_drop_member(group);
+	ipoib_join_attach(group, 0);
+	ipoib_ah_replace(group->priv, &group->ah, NULL);
+}
+
+static void ipoib_join_set_link(struct ipoib_dev *priv, enum ipoib_link_state state,
+				const struct ib_sa_mcmember_rec *rec)
+{
+	spin_lock_bh(&priv->mcast.lock);
+	priv->mcast.state = state;
+	if (rec)
+		priv->mcast.link = *rec;
+	spin_unlock_bh(&priv->mcast.lock);
+	ipoib_port_notify(priv, IPOIB_PORT_BROADCAST);
+}
+
+static bool ipoib_join_mtu_fits(struct ipoib_dev *priv, u8 mtu)
+{
+	int bytes = rdma_mtu_enum_to_int(priv->ca, priv->port.num, mtu);
+
+	return bytes > 0 && bytes <= priv->port.max_ud_mtu + IPOIB_ENCAP_LEN;
+}
+
+/* The core turns every refusal into -EINVAL, so the cause takes a second question. */
+static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
+{
+	struct ipoib_dev *priv = group->priv;
+	struct sa_path_rec rec;
+	int err = ipoib_path_of_group(priv, &group->mgid, &rec);
+	int speed = ipoib_port_speed(priv);
+
+	if (err)
+		return err == -EINVAL ? IPOIB_LINK_NO_GROUP : priv->mcast.state;
+	if (!ipoib_join_mtu_fits(priv, rec.mtu))
+		return IPOIB_LINK_MTU_MISMATCH;
+	/* The two count the line code differently, by a few percent. */
+	if (speed > 0 && ib_rate_to_mbps(rec.rate) > speed + speed / 10)
+		return IPOIB_LINK_RATE_MISMATCH;
+	return IPOIB_LINK_REFUSED;
+}
+
+/* A silent SM takes nothing away: the switches go on forwarding without it. */
+static void ipoib_join_broadcast_failed(struct ipoib_group *group, int err)
+{
+	struct ipoib_dev *priv = group->priv;
+	bool up = priv->mcast.state == IPOIB_LINK_UP;
+
+	if (err == -ETIMEDOUT && !up)
+		ipoib_join_set_link(priv, IPOIB_LINK_NO_SM, NULL);
+	else if (err == -EMSGSIZE)
+		ipoib_join_set_link(priv, IPOIB_LINK_MTU_MISMATCH, NULL);
+	else if (err == -EINVAL && (!up || group->failures > IPOIB_JOIN_GRACE))
+		ipoib_join_set_link(priv, ipoib_join_diagnose(group), NULL);
+	else if (err == -ENOMEM && !up && group->failures > IPOIB_JOIN_GRACE)
+		ipoib_join_set_link(priv, IPOIB_LINK_NO_RESOURCES, NULL);
+}
+
+static void ipoib_join_send_only_refused(struct ipoib_group *group)
+{
+	struct ipoib_dev *priv = group->priv;
+
+	if (group->join_state == IPOIB_JOIN_SEND_ONLY) {
+		group->retry_at = jiffies;
+		return;
+	}
+
+	ipoib_ah_replace(priv, &group->ah, NULL);
+	spin_lock_bh(&priv->mcast.lock);
+	group->refused = true;
+	ipoib_hold_purge(priv, &group->hold, IPOIB_TX_DROP_NO_GROUP);
+	spin_unlock_bh(&priv->mcast.lock);
+}
+
+static void ipoib_join_failed(struct ipoib_group *group, int err)
+{
+	ipoib_join_drop_member(group);
+	WRITE_ONCE(group->error, err);
+	if (err == -ENETRESET || err == -ETIMEDOUT) {
+		group->retry_at = jiffies;
+	} else {
+		group->retry_at = jiffies + (IPOIB_JOIN_MIN_RETRY << group->failures);
+		group->failures = min(group->failures + 1, IPOIB_JOIN_MAX_SHIFT);
+	}
+	if (err == -ENETRESET)
+		return;
+
+	ipoib_count(group->priv, IPOIB_MCAST_JOIN_FAILURES);
+	if (ipoib_join_is_broadcast(group))
+		ipoib_join_broadcast_failed(group, err);
+	else if (err == -EINVAL && !group->subscribed)
+		ipoib_join_send_only_refused(group);
+	else if (group->subscribed && group->failures == IPOIB_JOIN_MAX_SHIFT - 1)
+		ipoib_warn(group->priv, "cannot join %pI6c: %pe\n", &group->mgid, ERR_PTR(err));
+}
+
+static void ipoib_join_release_held(struct ipoib_group *group)
+{
+	ipoib_hold_release(group->priv, &group->hold, &group->priv->mcast.lock,
+			   ipoib_tx_retry_group, group);
+}
+
+static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_rec *rec)
+{
+	struct ipoib_dev *priv = group->priv;
+	struct rdma_ah_attr attr;
+	struct ipoib_ah *ah;
+
+	if (!ipoib_join_mtu_fits(priv, rec->mtu))
+		return -EMSGSIZE;
+	/* Whatever these return, it must not read as a refusal by the SA. */
+	if (ipoib_join_attach(group, group->subscribed ? be16_to_cpu(rec->mlid) : 0) ||
+	    ib_init_ah_from_mcmember(priv->ca, priv->port.num, rec, NULL, IB_GID_TYPE_IB, &attr))
+		return -ENOMEM;
+	ah = ipoib_ah_create(priv, &attr);
+	if (IS_ERR(ah))
+		return -ENOMEM;
+
+	WRITE_ONCE(group->joined, true);
+	WRITE_ONCE(group->refused, false);
+	WRITE_ONCE(group->error, 0);
+	WRITE_ONCE(group->mlid, be16_to_cpu(rec->mlid));
+	group->failures = 0;
+	ipoib_debug(priv, mcast_debug_level, "joined %pI6c, MLID %#x\n", &group->mgid, group->mlid);
+
+	ipoib_hold_gate(&group->hold, &priv->mcast.lock);
+	ipoib_ah_replace(priv, &group->ah, ah);
+	ipoib_join_release_held(group);
+	if (ipoib_join_is_broadcast(group))
+		ipoib_join_set_link(priv, IPOIB_LINK_UP, rec);
+	return 0;
+}
+
+static void ipoib_join_take_answer(struct ipoib_group *group)
+{
+	struct ipoib_mcast *mcast = &group->priv->mcast;
+	struct ib_sa_mcmember_rec rec;
+	bool answered;
+	int err;
+
+	spin_lock_bh(&mcast->lock);
+	answered = group->answered;
+	group->answered = false;
+	err = group->answer;
+	rec = group->rec;
+	spin_unlock_bh(&mcast->lock);
+	if (!answered)
+		return;
+
+	err = err ?: ipoib_join_complete(group, &rec);
+	if (err)
+		ipoib_join_failed(group, err);
+}
+
+static u8 ipoib_join_next_state(const struct ipoib_group *group)
+{
+	if (group->subscribed)
+		return IPOIB_JOIN_FULL;
+	if (group->join_state == IPOIB_JOIN_SEND_ONLY && group->error == -EINVAL)
+		return IPOIB_JOIN_SEND_ONLY_OLD;
+	return IPOIB_JOIN_SEND_ONLY;
+}
+
+static void ipoib_join_start(struct ipoib_group *group)
+{
+	bool broadcast = ipoib_join_is_broadcast(group);
+	struct ipoib_dev *priv = group->priv;
+	struct ib_sa_mcmember_rec rec = {};
+	struct ib_sa_multicast *member;
+
+	if (!broadcast) {
+		rec = priv->mcast.link;
+		rec.mlid = 0;
+		rec.mtu_selector = IB_SA_EQ;
+		rec.rate_selector = IB_SA_EQ;
+	}
+	group->join_state = ipoib_join_next_state(group);
+	rec.join_state = group->join_state;
+	rec.mgid = group->mgid;
+	rec.port_gid = priv->port.gid;
+	rec.pkey = cpu_to_be16(priv->port.pkey);
+
+	member = ib_sa_join_multicast(&ipoib_sa_client, priv->ca, priv->port.num, &rec,
+				      broadcast ? IPOIB_BROADCAST_MASK : IPOIB_GROUP_MASK,
+				      GFP_KERNEL, ipoib_join_answered, group);
+	if (IS_ERR(member))
+		ipoib_join_failed(group, PTR_ERR(member));
+	else
+		group->member = member;
+}
+
+/* Returns true if the group needs another step without being kicked, by its retry_at. */
+bool ipoib_join_step(struct ipoib_group *group)
+{
+	struct ipoib_mcast *mcast = &group->priv->mcast;
+
+	/* A sender has become a listener. The address handle serves on meanwhile. */
+	if (group->subscribed && group->member && group->join_state != IPOIB_JOIN_FULL)
+		ipoib_join_drop_member(group);
+	ipoib_join_take_answer(group);
+
+	if (!group->member && time_is_before_eq_jiffies(group->retry_at) &&
+	    (ipoib_join_is_broadcast(group) || mcast->broadcast->joined))
+		ipoib_join_start(group);
+
+	if (ipoib_hold_count(&group->hold)) {
+		ipoib_hold_gate(&group->hold, &mcast->lock);
+		ipoib_join_release_held(group);
+	}
+	return !group->member || ipoib_hold_count(&group->hold);
+}

@@ -1,0 +1,365 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The table of multicast groups, kept in step with what the host listens and sends to. */
+#include <linux/rhashtable.h>
+#include <linux/sched/mm.h>
+
+#include "ipoib.h"
+#include "ipoib_join.h"
+
+/* Eviction runs in the work item. The table may overshoot its limit by this much meanwhile. */
+#define IPOIB_GROUP_SLACK	256
+#define IPOIB_GROUP_LIFE	(120 * HZ)
+#define IPOIB_EXPIRE_INTERVAL	(30 * HZ)
+
+static const struct rhashtable_params ipoib_by_mgid = {
+	.head_offset = offsetof(struct ipoib_group, node),
+	.key_offset = offsetof(struct ipoib_group, mgid),
+	.key_len = sizeof(union ib_gid),
+	.automatic_shrinking = true,
+};
+
+/* A bond, or an old neighbour entry, may still carry an earlier P_Key. */
+static void ipoib_mcast_mgid(const struct ipoib_dev *priv, const struct ipoib_addr *addr,
+			     union ib_gid *mgid)
+{
+	memcpy(mgid, addr->gid, sizeof(*mgid));
+	put_unaligned_be16(READ_ONCE(priv->port.pkey), &mgid->raw[IPOIB_MGID_PKEY]);
+}
+
+static void ipoib_mcast_wake(struct ipoib_mcast *mcast)
+{
+	lockdep_assert_held(&mcast->lock);
+
+	if (mcast->open)
+		mod_delayed_work(ipoib_conn_wq, &mcast->work, 0);
+}
+
+static void ipoib_mcast_mark(struct ipoib_group *group)
+{
+	lockdep_assert_held(&group->priv->mcast.lock);
+
+	if (!group->retired && list_empty(&group->pending))
+		list_add_tail(&group->pending, &group->priv->mcast.pending);
+}
+
+void ipoib_mcast_kick(struct ipoib_group *group)
+{
+	ipoib_mcast_mark(group);
+	ipoib_mcast_wake(&group->priv->mcast);
+}
+
+static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union ib_gid *mgid)
+{
+	struct ipoib_mcast *mcast = &priv->mcast;
+	struct ipoib_group *group = rhashtable_lookup_fast(&mcast->table, mgid, ipoib_by_mgid);
+
+	lockdep_assert_held(&mcast->lock);
+
+	if (group)
+		return group;
+	if (!mcast->open)
+		return ERR_PTR(-ENETDOWN);
+	if (mcast->count >= READ_ONCE(ipoib_params.max_groups) + IPOIB_GROUP_SLACK)
+		return ERR_PTR(-ENOSPC);
+
+	group = kzalloc(sizeof(*group), GFP_ATOMIC | __GFP_NOWARN);
+	if (!group)
+		return ERR_PTR(-ENOMEM);
+
+	group->priv = priv;
+	group->mgid = *mgid;
+	group->last_used = jiffies;
+	group->retry_at = jiffies;
+	group->id = ++mcast->next_id;
+	ipoib_hold_init(&group->hold);
+	INIT_LIST_HEAD(&group->pending);
+	if (rhashtable_insert_fast(&mcast->table, &group->node, ipoib_by_mgid)) {
+		kfree(group);
+		return ERR_PTR(-ENOMEM);
+	}
+	list_add_tail_rcu(&group->link, &mcast->list);
+	mcast->count++;
+	ipoib_mcast_kick(group);
+	return group;
+}
+
+/* For senders, under RCU. A group that nobody here listens to is joined send-only. */
+struct ipoib_group *ipoib_mcast_get(struct ipoib_dev *priv, const struct ipoib_addr *addr)
+{
+	struct ipoib_group *group;
+	union ib_gid mgid;
+
+	ipoib_mcast_mgid(priv, addr, &mgid);
+	group = rhashtable_lookup(&priv->mcast.table, &mgid, ipoib_by_mgid);
+	if (likely(group)) {
+		ipoib_stamp(&group->last_used);
+		return group;
+	}
+
+	spin_lock(&priv->mcast.lock);
+	group = ipoib_mcast_add(priv, &mgid);
+	spin_unlock(&priv->mcast.lock);
+	return group;
+}
+
+void ipoib_mcast_hold(struct ipoib_group *group, struct sk_buff *skb)
+{
+	struct ipoib_dev *priv = group->priv;
+
+	spin_lock(&priv->mcast.lock);
+	if (group->retired || group->refused) {
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_NO_GROUP);
+	} else {
+		if (!ipoib_hold_count(&group->hold))
+			ipoib_mcast_kick(group);
+		ipoib_hold_add(priv, &group->hold, skb);
+	}
+	spin_unlock(&priv->mcast.lock);
+}
+
+static void ipoib_mcast_remove(struct ipoib_group *group)
+{
+	struct ipoib_dev *priv = group->priv;
+	struct ipoib_mcast *mcast = &priv->mcast;
+
+	spin_lock_bh(&mcast->lock);
+	group->retired = true;
+	rhashtable_remove_fast(&mcast->table, &group->node, ipoib_by_mgid);
+	list_del_rcu(&group->link);
+	list_del_init(&group->pending);
+	mcast->count--;
+	ipoib_hold_purge(priv, &group->hold, IPOIB_TX_DROP_NO_GROUP);
+	spin_unlock_bh(&mcast->lock);
+
+	ipoib_join_leave(group);
+	kfree_rcu(group, rcu);
+}
+
+/* With umcast, a group that a program has joined through verbs is left to that program. */
+static bool ipoib_mcast_belongs_to_user(struct ipoib_dev *priv, union ib_gid *mgid)
+{
+	struct ib_sa_mcmember_rec rec;
+
+	return READ_ONCE(priv->config.umcast) &&
+	       !rhashtable_lookup_fast(&priv->mcast.table, mgid, ipoib_by_mgid) &&
+	       !ib_sa_get_mcmember_rec(priv->ca, priv->port.num, mgid, &rec);
+}
+
+static int ipoib_mcast_subscribe(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+				 unsigned int *subscriptions)
+{
+	struct ipoib_group *group;
+	union ib_gid mgid;
+
+	ipoib_mcast_mgid(priv, addr, &mgid);
+	if (!ipoib_addr_is_multicast(addr) || ipoib_addr_qpn(addr) != IPOIB_QPN_MASK ||
+	    ipoib_mcast_belongs_to_user(priv, &mgid))
+		return 0;
+	if (++*subscriptions > READ_ONCE(ipoib_params.max_groups))
+		return -E2BIG;
+
+	group = ipoib_mcast_add(priv, &mgid);
+	if (IS_ERR(group))
+		return PTR_ERR(group);
+
+	group->subscribed = true;
+	group->refused = false;
+	if (group->join_state != BIT(FULLMEMBER_JOIN))
+		ipoib_mcast_mark(group);
+	return 0;
+}
+
+static void ipoib_mcast_read_host_list(struct ipoib_dev *priv)
+{
+	struct ipoib_mcast *mcast = &priv->mcast;
+	unsigned int subscriptions = 1;
+	struct ipoib_group *group;
+	struct netdev_hw_addr *ha;
+	int err = 0;
+
+	netif_addr_lock_bh(priv->dev);
+	spin_lock(&mcast->lock);
+	list_for_each_entry(group, &mcast->list, link)
+		group->subscribed = group == mcast->broadcast;
+	netdev_for_each_mc_addr(ha, priv->dev)
+		err = ipoib_mcast_subscribe(priv, (void *)ha->addr, &subscriptions) ?: err;
+	list_for_each_entry(group, &mcast->list, link)
+		if (!group->subscribed && group->join_state == BIT(FULLMEMBER_JOIN))
+			ipoib_mcast_mark(group);
+	mcast->resync = err && err != -E2BIG;
+	spin_unlock(&mcast->lock);
+	netif_addr_unlock_bh(priv->dev);
+
+	if (err == -E2BIG)
+		ipoib_warn(priv, "the host listens to more groups than max_groups allows\n");
+}
+
+static bool ipoib_mcast_is_unused(const struct ipoib_group *group, unsigned long time)
+{
+	return !group->subscribed && time_is_before_jiffies(READ_ONCE(group->last_used) + time);
+}
+
+/* The list only grows at its tail while the work item, its only remover, walks it. */
+static struct ipoib_group *ipoib_mcast_longest_idle(struct ipoib_mcast *mcast)
+{
+	struct ipoib_group *group, *idlest = NULL;
+
+	list_for_each_entry_lockless(group, &mcast->list, link)
+		if (!group->subscribed &&
+		    (!idlest ||
+		     time_before(READ_ONCE(group->last_used), READ_ONCE(idlest->last_used))))
+			idlest = group;
+	return idlest;
+}
+
+static void ipoib_mcast_trim(struct ipoib_dev *priv)
+{
+	struct ipoib_mcast *mcast = &priv->mcast;
+	struct ipoib_group *group;
+
+	while (READ_ONCE(mcast->count) > READ_ONCE(ipoib_params.max_groups) &&
+	       (group = ipoib_mcast_longest_idle(mcast))) {
+		ipoib_count(priv, IPOIB_MCAST_EVICTIONS);
+		ipoib_mcast_remove(group);
+		cond_resched();
+	}
+	if (time_is_after_jiffies(mcast->expire_at))
+		return;
+
+	mcast->expire_at = jiffies + IPOIB_EXPIRE_INTERVAL;
+	spin_lock_bh(&mcast->lock);
+	list_for_each_entry(group, &mcast->list, link)
+		if (ipoib_mcast_is_unused(group, IPOIB_GROUP_LIFE))
+			ipoib_mcast_mark(group);
+	spin_unlock_bh(&mcast->lock);
+}
+
+static bool ipoib_mcast_is_obsolete(const struct ipoib_group *group)
+{
+	if (!group->subscribed && group->join_state == BIT(FULLMEMBER_JOIN))
+		return true;
+	return ipoib_mcast_is_unused(group, group->member ? IPOIB_GROUP_LIFE : IPOIB_ACTIVE_TIME);
+}
+
+/* Returns when the group wants its next step, if that is before @wake_at. */
+static unsigned long ipoib_mcast_step(struct ipoib_group *group, unsigned long wake_at)
+{
+	struct ipoib_mcast *mcast = &group->priv->mcast;
+	unsigned long when = jiffies + IPOIB_TICK;
+	bool was_joined = group->joined;
+
+	if (ipoib_mcast_is_obsolete(group)) {
+		ipoib_mcast_remove(group);
+		return wake_at;
+	}
+	if (!ipoib_join_step(group))
+		/* The other groups have been waiting for this one. */
+		return group == mcast->broadcast && group->joined != was_joined ? jiffies : wake_at;
+
+	spin_lock_bh(&mcast->lock);
+	ipoib_mcast_mark(group);
+	spin_unlock_bh(&mcast->lock);
+	if (!group->member && (group == mcast->broadcast || mcast->broadcast->joined))
+		when = group->retry_at;
+	return time_before(when, wake_at) ? when : wake_at;
+}
+
+static void ipoib_mcast_work(struct work_struct *work)
+{
+	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, mcast.work.work);
+	unsigned long wake_at = jiffies + IPOIB_EXPIRE_INTERVAL;
+	struct ipoib_mcast *mcast = &priv->mcast;
+	unsigned int noio = memalloc_noio_save();
+	struct ipoib_group *group;
+	LIST_HEAD(pending);
+
+	if (READ_ONCE(mcast->resync))
+		ipoib_mcast_read_host_list(priv);
+	ipoib_mcast_trim(priv);
+
+	spin_lock_bh(&mcast->lock);
+	list_splice_init(&mcast->pending, &pending);
+	while ((group = list_first_entry_or_null(&pending, struct ipoib_group, pending))) {
+		list_del_init(&group->pending);
+		spin_unlock_bh(&mcast->lock);
+		wake_at = ipoib_mcast_step(group, wake_at);
+		cond_resched();
+		spin_lock_bh(&mcast->lock);
+	}
+	queue_delayed_work(ipoib_conn_wq, &mcast->work,
+			   clamp_t(long, wake_at - jiffies, 0,
+				   mcast->resync ? IPOIB_TICK : IPOIB_EXPIRE_INTERVAL));
+	spin_unlock_bh(&mcast->lock);
+	memalloc_noio_restore(noio);
+}
+
+void ipoib_mcast_resync(struct ipoib_dev *priv)
+{
+	spin_lock_bh(&priv->mcast.lock);
+	WRITE_ONCE(priv->mcast.resync, true);
+	ipoib_mcast_wake(&priv->mcast);
+	spin_unlock_bh(&priv->mcast.lock);
+}
+
+/* @rec is valid if this returns IPOIB_LINK_UP. */
+enum ipoib_link_state ipoib_mcast_link(struct ipoib_dev *priv, struct ib_sa_mcmember_rec *rec)
+{
+	enum ipoib_link_state state;
+
+	spin_lock_bh(&priv->mcast.lock);
+	state = priv->mcast.state;
+	*rec = priv->mcast.link;
+	spin_unlock_bh(&priv->mcast.lock);
+	return state;
+}
+
+int ipoib_mcast_open(struct ipoib_dev *priv)
+{
+	struct ipoib_mcast *mcast = &priv->mcast;
+	struct ipoib_group *group;
+
+	spin_lock_bh(&mcast->lock);
+	mcast->open = true;
+	mcast->resync = true;
+	mcast->state = IPOIB_LINK_JOINING;
+	mcast->expire_at = jiffies;
+	group = ipoib_mcast_add(priv, &priv->port.broadcast);
+	mcast->open = !IS_ERR(group);
+	if (mcast->open) {
+		group->subscribed = true;
+		mcast->broadcast = group;
+	}
+	spin_unlock_bh(&mcast->lock);
+	return PTR_ERR_OR_ZERO(group);
+}
+
+void ipoib_mcast_close(struct ipoib_dev *priv)
+{
+	struct ipoib_mcast *mcast = &priv->mcast;
+	struct ipoib_group *group, *next;
+
+	spin_lock_bh(&mcast->lock);
+	mcast->open = false;
+	spin_unlock_bh(&mcast->lock);
+	cancel_delayed_work_sync(&mcast->work);
+
+	list_for_each_entry_safe(group, next, &mcast->list, link)
+		ipoib_mcast_remove(group);
+	mcast->broadcast = NULL;
+}
+
+int ipoib_mcast_init(struct ipoib_dev *priv)
+{
+	struct ipoib_mcast *mcast = &priv->mcast;
+
+	spin_lock_init(&mcast->lock);
+	INIT_LIST_HEAD(&mcast->list);
+	INIT_LIST_HEAD(&mcast->pending);
+	INIT_DELAYED_WORK(&mcast->work, ipoib_mcast_work);
+	return rhashtable_init(&mcast->table, &ipoib_by_mgid);
+}
+
+void ipoib_mcast_destroy(struct ipoib_dev *priv)
+{
+	rhashtable_destroy(&priv->mcast.table);
+}

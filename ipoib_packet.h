@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_PACKET_H
+#define IPOIB_PACKET_H
+
+#include <linux/in.h>
+#include <linux/in6.h>
+#include <linux/skbuff.h>
+
+/* What the IP headers say. All zero for a packet that is not IP. */
+struct ipoib_packet {
+	unsigned int len;	/* as the header gives it */
+	unsigned int l4_offset;	/* from the IP header */
+	u32 fragment_id;
+	u8 l4_proto;
+	bool fragment;
+	bool later_fragment;
+};
+
+enum ipoib_fit {
+	IPOIB_FITS,
+	IPOIB_FIT_RESEGMENT,
+	IPOIB_FIT_FRAGMENT,
+	IPOIB_TOO_BIG,
+};
+
+int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt);
+enum ipoib_fit ipoib_packet_fit(struct sk_buff *skb, const struct ipoib_packet *pkt,
+				unsigned int mtu, bool multicast);
+void ipoib_packet_report_mtu(struct sk_buff *skb, unsigned int mtu);
+
+static inline bool ipoib_packet_is_icmp(const struct ipoib_packet *pkt)
+{
+	return pkt->l4_proto == IPPROTO_ICMP || pkt->l4_proto == IPPROTO_ICMPV6;
+}
+
+static inline unsigned int ipoib_packet_len(const struct sk_buff *skb)
+{
+	return skb->len - skb_network_offset(skb);
+}
+
+#endif

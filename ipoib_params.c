@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Module parameters and their ranges. */
+#include <linux/module.h>
+#include <linux/string.h>
+#include <linux/sysfs.h>
+
+#include "ipoib_params.h"
+
+struct ipoib_params ipoib_params __read_mostly = {
+	.send_queue_size = 128,
+	.recv_queue_size = 256,
+	.max_nonsrq_conn_qp = 128,
+	.ack_timeout = 13,
+	.retry_count = 7,
+	.rnr_retry_count = 7,
+	.rnr_timer = 16,
+	.idle_timeout = 300,
+	.max_connections = 49152,
+	.max_half_open = 16384,
+	.max_peers = 32768,
+	.max_groups = 16384,
+};
+
+struct ipoib_range {
+	unsigned int *value;
+	int min;
+	int max;
+	/* The kernel's driver loads with any number here, so existing configs may hold one. */
+	bool clamp;
+};
+
+static int ipoib_range_set(const char *text, const struct kernel_param *kp)
+{
+	const struct ipoib_range *range = kp->arg;
+	int value;
+
+	if (kstrtoint(text, 0, &value)) {
+		pr_err("%s takes a number from %d to %d\n", kp->name, range->min, range->max);
+		return -EINVAL;
+	}
+	if (value < range->min || value > range->max) {
+		pr_warn("%s=%d is outside %d to %d%s\n", kp->name, value, range->min, range->max,
+			range->clamp ? ", using the nearest" : "");
+		if (!range->clamp)
+			return -ERANGE;
+	}
+	WRITE_ONCE(*range->value, clamp(value, range->min, range->max));
+	return 0;
+}
+
+static int ipoib_range_get(char *buf, const struct kernel_param *kp)
+{
+	const struct ipoib_range *range = kp->arg;
+
+	return sysfs_emit(buf, "%u\n", READ_ONCE(*range->value));
+}
+
+static const struct kernel_param_ops ipoib_range_ops = {
+	.set = ipoib_range_set,
+	.get = ipoib_range_get,
+};
+
+#define IPOIB_PARAM(name, low, high, inherited, text)					\
+	static struct ipoib_range ipoib_range_##name = {				\
+		&ipoib_params.name, low, high, inherited				\
+	};										\
+	module_param_cb(name, &ipoib_range_ops, &ipoib_range_##name,			\
+			(inherited) ? 0444 : 0644);					\
+	MODULE_PARM_DESC(name, text)
+
+IPOIB_PARAM(send_queue_size, IPOIB_MIN_RING, IPOIB_MAX_RING, true,
+	    "Send ring entries (2-8192, default 128)");
+IPOIB_PARAM(recv_queue_size, IPOIB_MIN_RING, IPOIB_MAX_RING, true,
+	    "Receive ring entries (2-8192, default 256)");
+IPOIB_PARAM(max_nonsrq_conn_qp, 0, 4096, true,
+	    "Connections per interface on adapters without an SRQ (0-4096, default 128)");
+IPOIB_PARAM(ack_timeout, 8, 20, false,
+	    "RC ACK timeout, 4.096 us * 2^n (8-20, default 13: 34 ms)");
+IPOIB_PARAM(retry_count, 0, 7, false, "RC retries after an ACK timeout (0-7, default 7)");
+IPOIB_PARAM(rnr_retry_count, 0, 7, false,
+	    "RC retries while the receiver has no buffer (0-7, default 7: until it stalls)");
+IPOIB_PARAM(rnr_timer, 0, 31, false,
+	    "Wait between those retries, as an InfiniBand timer code (0-31, default 16: 2.56 ms)");
+IPOIB_PARAM(idle_timeout, 1, 86400, false,
+	    "Seconds after which an idle connection is closed (1-86400, default 300)");
+IPOIB_PARAM(max_connections, 1, 262144, false,
+	    "Connections per interface (1-262144, default 49152)");
+IPOIB_PARAM(max_half_open, 1, 65536, false,
+	    "Incoming connections still being set up, per interface (1-65536, default 16384)");
+IPOIB_PARAM(max_peers, 2, 262144, false, "Peers per interface (2-262144, default 32768)");
+IPOIB_PARAM(max_groups, 8, 65536, false,
+	    "Multicast groups per interface (8-65536, default 16384)");
+
+int ipoib_mode_parse(const char *text, bool *connected)
+{
+	if (sysfs_streq(text, "connected"))
+		*connected = true;
+	else if (sysfs_streq(text, "datagram"))
+		*connected = false;
+	else
+		return -EINVAL;
+	return 0;
+}
+
+const char *ipoib_mode_name(bool connected)
+{
+	return connected ? "connected" : "datagram";
+}
+
+static int ipoib_default_mode_set(const char *text, const struct kernel_param *kp)
+{
+	int err = ipoib_mode_parse(text, &ipoib_params.default_connected);
+
+	if (err)
+		pr_err("default_mode takes datagram or connected\n");
+	return err;
+}
+
+static int ipoib_default_mode_get(char *buf, const struct kernel_param *kp)
+{
+	return sysfs_emit(buf, "%s\n", ipoib_mode_name(ipoib_params.default_connected));
+}
+
+module_param_call(default_mode, ipoib_default_mode_set, ipoib_default_mode_get, NULL, 0644);
+MODULE_PARM_DESC(default_mode, "Mode of new interfaces: datagram (default) or connected");
+
+module_param_named(debug_level, ipoib_params.debug_level, int, 0644);
+MODULE_PARM_DESC(debug_level, "Above 0, log paths and connection states");
+module_param_named(mcast_debug_level, ipoib_params.mcast_debug_level, int, 0644);
+MODULE_PARM_DESC(mcast_debug_level, "Above 0, log multicast joins and leaves");
+
+static int ipoib_ignored_set(const char *text, const struct kernel_param *kp)
+{
+	pr_info("%s is accepted and has no effect in this driver\n", kp->name);
+	return 0;
+}
+
+static int ipoib_ignored_get(char *buf, const struct kernel_param *kp)
+{
+	return sysfs_emit(buf, "0\n");
+}
+
+module_param_call(ipoib_enhanced, ipoib_ignored_set, ipoib_ignored_get, NULL, 0444);
+MODULE_PARM_DESC(ipoib_enhanced, "Ignored: the driver always uses plain verbs");
+module_param_call(data_debug_level, ipoib_ignored_set, ipoib_ignored_get, NULL, 0644);
+MODULE_PARM_DESC(data_debug_level, "Ignored: use the ipoib tracepoints");
+module_param_call(cm_data_debug_level, ipoib_ignored_set, ipoib_ignored_get, NULL, 0644);
+MODULE_PARM_DESC(cm_data_debug_level, "Ignored: use the ipoib tracepoints");

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_PATH_H
+#define IPOIB_PATH_H
+
+#include <rdma/ib_sa.h>
+
+struct ipoib_dev;
+struct ipoib_peer;
+
+struct ipoib_path_query {
+	struct ib_sa_query *query;
+	int id;
+	int status;
+	struct sa_path_rec rec;
+	struct completion done;
+	struct ipoib_peer *peer;	/* to wake when done, if any */
+};
+
+struct ipoib_path {
+	struct ipoib_ah __rcu *ah;
+	u32 dlid;
+	bool stale;			/* set from anywhere */
+	bool used;			/* a datagram has gone out since the last tick */
+
+	/* For the peer's work item. */
+	struct sa_path_rec rec;		/* valid once there is an ah */
+	struct ipoib_path_query *query;
+	unsigned long retry_at;
+	unsigned int epoch;
+	u8 failures;
+
+	/* For the peer table's tick. */
+	u8 silent_ticks;
+	u8 patience_shift;
+};
+
+bool ipoib_path_step(struct ipoib_peer *peer);
+bool ipoib_path_release(struct ipoib_peer *peer);
+void ipoib_path_doubt(struct ipoib_peer *peer);
+void ipoib_path_watch(struct ipoib_peer *peer, bool heard);
+int ipoib_path_of_group(struct ipoib_dev *priv, const union ib_gid *mgid, struct sa_path_rec *rec);
+
+#endif

@@ -1,0 +1,361 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Starting and stopping the data path as the port and the administrator allow.
+ * Events only say where to look: each pass compares what is with what should be.
+ */
+#include <linux/rtnetlink.h>
+
+#include "ipoib.h"
+#include "ipoib_identity.h"
+#include "ipoib_netdev.h"
+#include "ipoib_slot.h"
+
+#define IPOIB_UD_STALL_TIME	(3 * HZ)
+#define IPOIB_CM_RETRY_TIME	(30 * HZ)
+#define IPOIB_ANNOUNCEMENTS	3
+
+static const struct {
+	const char *name;
+	const char *reason;
+} ipoib_link_states[] = {
+	[IPOIB_LINK_ADMIN_DOWN] = { "admin-down", "the interface is down" },
+	[IPOIB_LINK_PORT_DOWN] = { "port-down", "the InfiniBand port has no link" },
+	[IPOIB_LINK_NO_SM] = { "no-sm", "no subnet manager answers" },
+	[IPOIB_LINK_NO_PKEY] = { "no-pkey", "the P_Key is not in the port's table" },
+	[IPOIB_LINK_NO_GID] = { "no-gid", "the GUID is not in the port's table" },
+	[IPOIB_LINK_NO_RESOURCES] = { "no-resources", "out of memory or adapter resources" },
+	[IPOIB_LINK_JOINING] = { "joining", "joining the broadcast group" },
+	[IPOIB_LINK_NO_GROUP] = { "no-broadcast-group", "the broadcast group does not exist" },
+	[IPOIB_LINK_MTU_MISMATCH] = { "mtu-mismatch",
+				      "the broadcast group's MTU is above the port's" },
+	[IPOIB_LINK_RATE_MISMATCH] = { "rate-mismatch",
+				       "the broadcast group's rate is above the port's" },
+	[IPOIB_LINK_REFUSED] = { "join-refused", "the subnet manager refuses the broadcast join" },
+	[IPOIB_LINK_UP] = { "up", "the broadcast group is joined" },
+};
+
+const char *ipoib_link_state_name(enum ipoib_link_state state)
+{
+	return ipoib_link_states[state].name;
+}
+
+const char *ipoib_link_state_reason(enum ipoib_link_state state)
+{
+	return ipoib_link_states[state].reason;
+}
+
+/* In Mbit/s, or a negative error. */
+int ipoib_port_speed(struct ipoib_dev *priv)
+{
+	/* By the bit that is set in active_speed: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR, XDR. */
+	static const int lane[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000 };
+	struct ib_port_attr attr;
+	int err, width, bit;
+
+	err = ib_query_port(priv->ca, priv->port.num, &attr);
+	if (err)
+		return err;
+
+	width = ib_width_enum_to_int(attr.active_width);
+	bit = fls(attr.active_speed);
+	return width > 0 && bit && bit <= ARRAY_SIZE(lane) ? width * lane[bit - 1] : -EINVAL;
+}
+
+/* From any context. */
+void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event)
+{
+	set_bit(event, &priv->port.events);
+	mod_delayed_work(ipoib_link_wq, &priv->port.work, 0);
+}
+
+static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_event *event)
+{
+	struct ipoib_dev *priv = container_of(handler, struct ipoib_dev, port.handler);
+
+	if (event->element.port_num != priv->port.num)
+		return;
+
+	switch (event->event) {
+	case IB_EVENT_PORT_ERR:
+		ipoib_port_notify(priv, IPOIB_PORT_LOST);
+		break;
+	case IB_EVENT_SM_CHANGE:
+	case IB_EVENT_CLIENT_REREGISTER:
+		ipoib_port_notify(priv, IPOIB_PORT_NEW_SM);
+		break;
+	case IB_EVENT_PORT_ACTIVE:
+	case IB_EVENT_LID_CHANGE:
+	case IB_EVENT_PKEY_CHANGE:
+	case IB_EVENT_GID_CHANGE:
+		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
+		break;
+	default:
+		break;
+	}
+}
+
+/* Runs while the data path does. It must not need RTNL. */
+static void ipoib_port_tick(struct work_struct *work)
+{
+	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port.tick.work);
+	long repost_failures = atomic_long_read(&priv->counters[IPOIB_RX_REPOST_FAILURES]);
+	struct ipoib_port *port = &priv->port;
+
+	ipoib_peers_tick(priv);
+	ipoib_slots_trim(priv);
+	ipoib_shared_tick(priv);
+
+	/* Sooner than the netdev watchdog, which only sees a stopped queue. */
+	if (ipoib_sq_is_stalled(&priv->ud.sq, IPOIB_UD_STALL_TIME))
+		ipoib_tx_timed_out(priv);
+	if (repost_failures != port->repost_failures || READ_ONCE(port->announcements) ||
+	    READ_ONCE(port->cm_error))
+		ipoib_port_notify(priv, IPOIB_PORT_CHORES);
+	port->repost_failures = repost_failures;
+	queue_delayed_work(ipoib_conn_wq, &port->tick, IPOIB_TICK);
+}
+
+static void ipoib_port_stop(struct ipoib_dev *priv)
+{
+	if (!priv->port.started)
+		return;
+
+	priv->port.started = false;
+	netif_carrier_off(priv->dev);
+	/* Nothing new comes in, ... */
+	ipoib_listen_stop(priv);
+	cancel_delayed_work_sync(&priv->port.tick);
+	/* ... all that could send goes, with its connections, ... */
+	ipoib_mcast_close(priv);
+	ipoib_peers_close(priv);
+	ipoib_shared_release(priv);
+	/* ... and once the UD QP has drained, no send names an address handle. */
+	ipoib_ud_stop(priv);
+	ipoib_ahs_flush(priv);
+}
+
+static int ipoib_port_start(struct ipoib_dev *priv)
+{
+	int err = ipoib_ud_start(priv);
+
+	if (err)
+		return err;
+
+	priv->port.started = true;
+	priv->port.cm_retry_at = jiffies;
+	ipoib_peers_open(priv);
+	queue_delayed_work(ipoib_conn_wq, &priv->port.tick, IPOIB_TICK);
+	err = ipoib_mcast_open(priv);
+	if (err)
+		ipoib_port_stop(priv);
+	return err;
+}
+
+/* Keeps the carrier, the groups and the connections. If it fails, the next sync starts afresh. */
+int ipoib_port_restart_ud(struct ipoib_dev *priv)
+{
+	int err;
+
+	ASSERT_RTNL();
+
+	if (!priv->port.started)
+		return 0;
+
+	ipoib_count(priv, IPOIB_UD_RESTARTS);
+	netif_device_detach(priv->dev);
+	err = ipoib_ud_start(priv);
+	netif_device_attach(priv->dev);
+	if (err) {
+		ipoib_port_stop(priv);
+		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
+	}
+	return err;
+}
+
+static void ipoib_port_set_cm_error(struct ipoib_dev *priv, int err, const char *why)
+{
+	if (err && !priv->port.cm_error)
+		ipoib_warn(priv, "connected mode is unavailable, using datagrams: %s (%pe)\n", why,
+			   ERR_PTR(err));
+	WRITE_ONCE(priv->port.cm_error, err);
+}
+
+static void ipoib_port_sync_cm(struct ipoib_dev *priv, unsigned long events)
+{
+	if (!priv->port.started || !ipoib_shared_is_possible(priv))
+		return;
+
+	if (events & BIT(IPOIB_PORT_CM_FAILED)) {
+		ipoib_port_set_cm_error(priv, -ENOBUFS, "connections cannot be accepted");
+		priv->port.cm_retry_at = jiffies + IPOIB_CM_RETRY_TIME;
+	} else if (time_is_before_eq_jiffies(priv->port.cm_retry_at)) {
+		ipoib_port_set_cm_error(priv, ipoib_listen_start(priv), "cannot listen");
+		priv->port.cm_retry_at = jiffies;
+	}
+}
+
+static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
+{
+	if (!priv->port.started)
+		return;
+
+	if (events & BIT(IPOIB_PORT_UD_FAILED) ||
+	    (events & BIT(IPOIB_PORT_UD_HALTED) && ipoib_ud_resume(priv)))
+		ipoib_port_restart_ud(priv);
+	else if (events & BIT(IPOIB_PORT_CHORES))
+		ipoib_rq_post_idle(priv->ud.rq);
+}
+
+static int ipoib_port_sync_identity(struct ipoib_dev *priv, unsigned long events)
+{
+	struct ipoib_port *port = &priv->port;
+	struct ipoib_identity id;
+	int err;
+
+	err = ipoib_identity_read(priv, &id);
+	if (err)
+		return err;
+
+	if (events & BIT(IPOIB_PORT_LOST) || id.state != IPOIB_LINK_JOINING ||
+	    ipoib_identity_differs(priv, &id))
+		ipoib_port_stop(priv);
+	if (!port->started)
+		ipoib_identity_adopt(priv, &id);
+
+	/* Connections carry our old LID, and peers learn of the new one from ARP. */
+	if (id.lid != port->lid && id.state == IPOIB_LINK_JOINING) {
+		if (port->lid)
+			WRITE_ONCE(port->announcements, IPOIB_ANNOUNCEMENTS);
+		WRITE_ONCE(port->lid, id.lid);
+		ipoib_peers_retire_all(priv);
+	}
+	WRITE_ONCE(port->lmc, id.lmc);
+	port->port_state = id.state;
+	return 0;
+}
+
+static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
+{
+	struct ib_sa_mcmember_rec rec;
+	enum ipoib_link_state state = ipoib_mcast_link(priv, &rec);
+
+	if (state != IPOIB_LINK_UP)
+		return state;
+	if (ipoib_ud_set_qkey(priv, be32_to_cpu(rec.qkey)))
+		return IPOIB_LINK_NO_RESOURCES;
+
+	WRITE_ONCE(priv->port.traffic_class, rec.traffic_class);
+	WRITE_ONCE(priv->port.ud_mtu,
+		   rdma_mtu_enum_to_int(priv->ca, priv->port.num, rec.mtu) - IPOIB_ENCAP_LEN);
+	ipoib_update_mtu(priv);
+	return IPOIB_LINK_UP;
+}
+
+static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
+{
+	struct ipoib_port *port = &priv->port;
+	enum ipoib_link_state state = port->port_state;
+
+	if (!netif_running(priv->dev))
+		state = IPOIB_LINK_ADMIN_DOWN;
+	else if (port->started)
+		state = ipoib_port_sync_broadcast(priv);
+	else if (state == IPOIB_LINK_JOINING)
+		state = IPOIB_LINK_NO_RESOURCES;
+
+	if (state != port->state && state != IPOIB_LINK_UP && state != IPOIB_LINK_JOINING &&
+	    state != IPOIB_LINK_ADMIN_DOWN)
+		ipoib_warn(priv, "no carrier: %s (P_Key 0x%04x)\n", ipoib_link_state_reason(state),
+			   port->pkey);
+	WRITE_ONCE(port->state, state);
+
+	if (state != IPOIB_LINK_UP) {
+		netif_carrier_off(priv->dev);
+	} else if (!netif_carrier_ok(priv->dev)) {
+		netif_carrier_on(priv->dev);
+	} else if (port->announcements) {
+		WRITE_ONCE(port->announcements, port->announcements - 1);
+		__netdev_notify_peers(priv->dev);
+	}
+}
+
+static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
+{
+	struct ipoib_port *port = &priv->port;
+	int err = 0;
+
+	ASSERT_RTNL();
+
+	if (!netif_running(priv->dev))
+		ipoib_port_stop(priv);
+	if (events & (BIT(IPOIB_PORT_CHANGED) | BIT(IPOIB_PORT_LOST) | BIT(IPOIB_PORT_NEW_SM)))
+		err = ipoib_port_sync_identity(priv, events);
+	if (events & BIT(IPOIB_PORT_NEW_SM))
+		WRITE_ONCE(priv->peers.path_epoch, priv->peers.path_epoch + 1);
+	ipoib_port_sync_ud(priv, events);
+	if (!err && !port->started && netif_running(priv->dev) &&
+	    port->port_state == IPOIB_LINK_JOINING)
+		err = ipoib_port_start(priv);
+
+	ipoib_port_sync_cm(priv, events);
+	if (ipoib_identity_update_address(priv) && netif_running(priv->dev))
+		WRITE_ONCE(port->announcements, IPOIB_ANNOUNCEMENTS);
+	ipoib_port_sync_carrier(priv);
+
+	/* No event marks the step from no link to no subnet manager, nor the end of a shortage. */
+	if (err || (netif_running(priv->dev) &&
+		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES))) {
+		set_bit(IPOIB_PORT_CHANGED, &port->events);
+		queue_delayed_work(ipoib_link_wq, &port->work, IPOIB_TICK);
+	}
+	return err;
+}
+
+/* After any change of the administrator's. */
+int ipoib_port_sync(struct ipoib_dev *priv)
+{
+	return ipoib_port_handle(priv, xchg(&priv->port.events, 0) | BIT(IPOIB_PORT_CHANGED));
+}
+
+static void ipoib_port_work(struct work_struct *work)
+{
+	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port.work.work);
+
+	/* Whoever holds RTNL may be waiting to cancel this. */
+	if (!rtnl_trylock()) {
+		queue_delayed_work(ipoib_link_wq, &priv->port.work, 1);
+		return;
+	}
+	if (priv->dev->reg_state == NETREG_REGISTERED)
+		ipoib_port_handle(priv, xchg(&priv->port.events, 0));
+	rtnl_unlock();
+}
+
+int ipoib_port_init(struct ipoib_dev *priv)
+{
+	struct ipoib_port *port = &priv->port;
+	struct ipoib_identity id;
+	int err;
+
+	INIT_DELAYED_WORK(&port->work, ipoib_port_work);
+	INIT_DELAYED_WORK(&port->tick, ipoib_port_tick);
+	INIT_IB_EVENT_HANDLER(&port->handler, priv->ca, ipoib_port_ib_event);
+	port->cm_error = ipoib_shared_is_possible(priv) ? 0 : -EOPNOTSUPP;
+
+	ib_register_event_handler(&port->handler);
+	err = ipoib_identity_read(priv, &id);
+	if (err) {
+		ipoib_port_destroy(priv);
+		return err;
+	}
+	ipoib_identity_adopt(priv, &id);
+	ipoib_identity_update_address(priv);
+	return 0;
+}
+
+/* The interface is down. */
+void ipoib_port_destroy(struct ipoib_dev *priv)
+{
+	ib_unregister_event_handler(&priv->port.handler);
+	cancel_delayed_work_sync(&priv->port.work);
+}

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A connection's QP: making it, connecting it and taking it down. */
+#include "ipoib_qp.h"
+
+/* The most that one connection has in flight, whatever the ring size. */
+#define IPOIB_CONN_MAX_DEPTH 128U
+
+static void ipoib_qp_send_failed(struct ipoib_sq *sq, const char *why)
+{
+	ipoib_conn_qp_failed(container_of(sq, struct ipoib_conn, sq), why);
+}
+
+static void ipoib_qp_send_flushed(struct ipoib_sq *sq)
+{
+	if (sq->marker.sq)
+		ipoib_conn_signal(container_of(sq, struct ipoib_conn, sq), IPOIB_EVENT_MARKER);
+}
+
+const struct ipoib_sq_ops ipoib_qp_sq_ops = {
+	.failed = ipoib_qp_send_failed,
+	.flushed = ipoib_qp_send_flushed,
+};
+
+static void ipoib_qp_event(struct ib_event *event, void *conn)
+{
+	switch (event->event) {
+	case IB_EVENT_COMM_EST:
+		ipoib_conn_signal(conn, IPOIB_EVENT_HEARD);
+		break;
+	case IB_EVENT_QP_LAST_WQE_REACHED:
+		ipoib_conn_signal(conn, IPOIB_EVENT_LAST_WQE);
+		fallthrough;
+	case IB_EVENT_QP_FATAL:
+	case IB_EVENT_QP_REQ_ERR:
+	case IB_EVENT_QP_ACCESS_ERR:
+		ipoib_conn_qp_failed(conn, "the QP entered the error state");
+		break;
+	default:
+		break;
+	}
+}
+
+int ipoib_qp_create(struct ipoib_conn *conn)
+{
+	struct ipoib_dev *priv = conn->peer->priv;
+	const struct ipoib_shared *shared = &priv->shared;
+	struct ipoib_queue *q = &priv->queues[conn->queue % shared->nr_queues];
+	unsigned int depth = min3(READ_ONCE(priv->config.tx_ring), IPOIB_CONN_MAX_DEPTH,
+				  priv->ca->attrs.max_qp_wr - 1U);
+	struct ib_qp_init_attr attr = {
+		.event_handler = ipoib_qp_event,
+		.qp_context = conn,
+		.send_cq = ipoib_queue_cq(q)->cq,
+		.recv_cq = ipoib_queue_cq(q)->cq,
+		.srq = shared->srq,
+		.cap.max_send_wr = depth + 1,	/* and the drain marker */
+		.cap.max_send_sge = priv->ud.max_sge,
+		.cap.max_recv_wr = shared->srq ? 0 : shared->own_rq_depth,
+		.cap.max_recv_sge = shared->srq ? 0 : shared->layout.nr_pages,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = ipoib_qp_type(conn),
+	};
+	struct ib_qp *qp = ib_create_qp(priv->pd, &attr);
+
+	if (IS_ERR(qp))
+		return PTR_ERR(qp);
+
+	conn->qp = qp;
+	conn->qpn = qp->qp_num;
+	conn->sq.q = q;
+	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud.max_sge);
+}
+
+static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
+{
+	struct ib_qp_attr attr = { .qp_state = state };
+	int mask, err;
+
+	err = ib_cm_init_qp_attr(conn->cm_id, &attr, &mask);
+	if (err)
+		return err;
+
+	/* The CM's choices suit RDMA, not IP. The mask says which of these apply. */
+	attr.qp_access_flags = 0;
+	attr.pkey_index = conn->peer->priv->port.pkey_index;
+	attr.rq_psn = conn->psn;
+	attr.min_rnr_timer = READ_ONCE(ipoib_params.rnr_timer);
+	attr.timeout = READ_ONCE(ipoib_params.ack_timeout);
+	attr.retry_cnt = READ_ONCE(ipoib_params.retry_count);
+	attr.rnr_retry = READ_ONCE(ipoib_params.rnr_retry_count);
+	return ib_modify_qp(conn->qp, &attr, mask);
+}
+
+static int ipoib_qp_fill_own_rq(struct ipoib_conn *conn)
+{
+	struct ipoib_dev *priv = conn->peer->priv;
+
+	if (priv->shared.srq || (conn->active && !(conn->caps & IPOIB_CAP_TWO_WAY)))
+		return 0;
+
+	conn->own_rq = ipoib_shared_create_own_rq(priv);
+	if (!conn->own_rq)
+		return -ENOMEM;
+	conn->own_rq->qp = conn->qp;
+	return ipoib_rq_post_idle(conn->own_rq);
+}
+
+/* Goes all the way to RTS on both sides: some firmware flushes the marker only from there. */
+int ipoib_qp_connect(struct ipoib_conn *conn)
+{
+	int err = ipoib_qp_advance(conn, IB_QPS_INIT);
+
+	if (err)
+		return err;
+
+	conn->qp_connected = true;
+	err = ipoib_qp_fill_own_rq(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR) ?:
+	      ipoib_qp_advance(conn, IB_QPS_RTS);
+	conn->qp_ready = !err;
+	return err;
+}
+
+/* Call until it returns true: the QP has then completed its last receive. */
+bool ipoib_qp_flush(struct ipoib_conn *conn)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+
+	if (conn->own_rq)
+		WRITE_ONCE(conn->own_rq->closing, true);
+	if (!conn->qp_in_error)
+		conn->qp_in_error = !ib_modify_qp(conn->qp, &attr, IB_QP_STATE);
+	if (!conn->qp_in_error)
+		return false;
+
+	if (conn->qp->srq)
+		return ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE);
+	return !conn->own_rq || ipoib_rq_is_drained(conn->own_rq);
+}
+
+void ipoib_qp_destroy(struct ipoib_conn *conn)
+{
+	if (!conn->qp)
+		return;
+
+	if (conn->qp_connected && !ipoib_conn_has(conn, IPOIB_EVENT_MARKER))
+		ipoib_queue_destroy_qp(conn->sq.q, conn->qp);
+	else
+		ib_destroy_qp(conn->qp);
+	conn->qp = NULL;
+	ipoib_sq_release(&conn->sq);
+	ipoib_rq_destroy(conn->own_rq);
+	conn->own_rq = NULL;
+}
+
+void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
+{
+	const struct ipoib_encap encap = { .flags = htons(IPOIB_FRAME_KEEPALIVE) };
+	struct sk_buff *skb = alloc_skb(sizeof(encap), GFP_KERNEL);
+	struct sk_buff_head frames;
+
+	if (!skb)
+		return;
+
+	skb_put_data(skb, &encap, sizeof(encap));
+	__skb_queue_head_init(&frames);
+	__skb_queue_tail(&frames, skb);
+	local_bh_disable();
+	ipoib_sq_send(&conn->sq, &frames, true);
+	local_bh_enable();
+}

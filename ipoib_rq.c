@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Receive buffers: their layout, their pages, and keeping them posted. */
+#include "ipoib.h"
+
+void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len)
+{
+	bool apart = sizeof(struct ib_grh) + len > PAGE_SIZE;
+
+	*layout = (struct ipoib_rx_layout) {
+		.len = len,
+		.nr_pages = 1,
+		.offset = apart ? 0 : sizeof(struct ib_grh),
+		.grh_apart = apart,
+	};
+}
+
+/* Always the full size: some peers ignore a smaller one when they send. */
+void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge)
+{
+	unsigned int order = get_order(DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, max(max_sge, 1U)));
+
+	*layout = (struct ipoib_rx_layout) {
+		.len = IPOIB_CM_BUFFER_LEN,
+		.nr_pages = DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, PAGE_SIZE << order),
+		.order = order,
+	};
+}
+
+struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, unsigned int size)
+{
+	struct page_pool_params params = {
+		.order = order,
+		.pool_size = size,
+		.nid = NUMA_NO_NODE,
+		.dma_dir = DMA_FROM_DEVICE,
+		.max_len = PAGE_SIZE << order,
+	};
+
+	if (!ib_uses_virt_dma(priv->ca)) {
+		params.flags = PP_FLAG_DMA_MAP | PP_FLAG_DMA_SYNC_DEV;
+		params.dev = priv->ca->dma_device;
+	}
+	return page_pool_create(&params);
+}
+
+static struct ib_sge *ipoib_rx_buf_sge(struct ipoib_rx_buf *buf, unsigned int page)
+{
+	return &buf->sges[buf->rq->layout.grh_apart + page];
+}
+
+void ipoib_rx_buf_set_page(struct ipoib_rx_buf *buf, unsigned int index, struct page *page,
+			   struct page_pool *pool)
+{
+	struct ib_device *ca = buf->rq->priv->ca;
+	struct ib_sge *sge = ipoib_rx_buf_sge(buf, index);
+
+	buf->pages[index] = (struct ipoib_rx_page) { page, pool };
+	sge->addr = ib_uses_virt_dma(ca) ?
+		    ib_dma_map_page(ca, page, 0, sge->length, DMA_FROM_DEVICE) :
+		    page_pool_get_dma_addr(page);
+}
+
+/* @len counts as the completion does: with the GRH on UD. */
+void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len)
+{
+	const struct ib_sge *sge;
+
+	for (sge = buf->sges; len; len -= min(len, sge->length), sge++)
+		ib_dma_sync_single_for_cpu(buf->rq->priv->ca, sge->addr, min(len, sge->length),
+					   DMA_FROM_DEVICE);
+}
+
+void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len)
+{
+	const struct ib_sge *sge;
+
+	for (sge = buf->sges; len; len -= min(len, sge->length), sge++)
+		ib_dma_sync_single_for_device(buf->rq->priv->ca, sge->addr, min(len, sge->length),
+					      DMA_FROM_DEVICE);
+}
+
+static void ipoib_rx_buf_park(struct ipoib_rx_buf *buf)
+{
+	struct ipoib_rq *rq = buf->rq;
+
+	llist_add(&buf->idle, &rq->idle);
+	/* Last: once all are idle, the owner may free the ring. */
+	atomic_inc_return_release(&rq->nr_idle);
+}
+
+static int ipoib_rq_post(struct ipoib_rq *rq, const struct ib_recv_wr *chain)
+{
+	const struct ib_recv_wr *bad = chain;
+	int err;
+
+	err = rq->srq ? ib_post_srq_recv(rq->srq, chain, &bad) : ib_post_recv(rq->qp, chain, &bad);
+	if (likely(!err))
+		return 0;
+
+	ipoib_count(rq->priv, IPOIB_RX_REPOST_FAILURES);
+	while (bad) {
+		struct ipoib_rx_buf *buf = (void *)(uintptr_t)(bad->wr_id & ~IPOIB_WR_RECV);
+
+		bad = bad->next;
+		ipoib_rx_buf_park(buf);
+	}
+	return err;
+}
+
+/* Posts a new ring, and later whatever the adapter once refused. */
+int ipoib_rq_post_idle(struct ipoib_rq *rq)
+{
+	struct ib_recv_wr *chain = NULL;
+	struct ipoib_rx_buf *buf;
+
+	llist_for_each_entry(buf, llist_del_all(&rq->idle), idle) {
+		atomic_dec(&rq->nr_idle);
+		buf->wr.next = chain;
+		chain = &buf->wr;
+	}
+	return chain ? ipoib_rq_post(rq, chain) : 0;
+}
+
+void ipoib_rq_flush_reposts(struct ipoib_queue *q)
+{
+	if (q->repost)
+		ipoib_rq_post(q->repost_rq, q->repost);
+	q->repost = NULL;
+}
+
+/* Buffers go back in one chain for each batch of completions. */
+void ipoib_rx_buf_repost(struct ipoib_queue *q, struct ipoib_rx_buf *buf, bool flushed)
+{
+	struct ipoib_rq *rq = buf->rq;
+
+	/* A failed QP would flush it again at once. An SRQ outlives the QP. */
+	if (unlikely((flushed && !rq->srq) || READ_ONCE(rq->closing))) {
+		ipoib_rx_buf_park(buf);
+		return;
+	}
+	if (q->repost_rq != rq) {
+		ipoib_rq_flush_reposts(q);
+		q->repost_rq = rq;
+	}
+	buf->wr.next = q->repost;
+	q->repost = &buf->wr;
+}
+
+bool ipoib_rq_is_drained(struct ipoib_rq *rq)
+{
+	return atomic_read_acquire(&rq->nr_idle) == rq->count;
+}
+
+static void ipoib_rx_buf_free(struct ipoib_rx_buf *buf)
+{
+	const struct ipoib_rq *rq = buf->rq;
+	unsigned int i;
+
+	for (i = 0; i < rq->layout.nr_pages && buf->pages[i].page; i++)
+		page_pool_put_full_page(buf->pages[i].pool, buf->pages[i].page, false);
+	if (buf->grh)
+		ib_dma_unmap_single(rq->priv->ca, buf->sges[0].addr, sizeof(*buf->grh),
+				    DMA_FROM_DEVICE);
+	kfree(buf->grh);
+	kfree(buf);
+}
+
+static int ipoib_rx_buf_add_grh(struct ipoib_rx_buf *buf)
+{
+	struct ipoib_dev *priv = buf->rq->priv;
+	struct ib_grh *grh = kzalloc(L1_CACHE_ALIGN(sizeof(*grh)), GFP_KERNEL);
+	u64 addr;
+
+	if (!grh)
+		return -ENOMEM;
+
+	addr = ib_dma_map_single(priv->ca, grh, sizeof(*grh), DMA_FROM_DEVICE);
+	if (ib_dma_mapping_error(priv->ca, addr)) {
+		kfree(grh);
+		return -ENOMEM;
+	}
+	buf->grh = grh;
+	buf->sges[0] = (struct ib_sge) { addr, sizeof(*grh), priv->pd->local_dma_lkey };
+	return 0;
+}
+
+static int ipoib_rx_buf_fill(struct ipoib_rx_buf *buf, struct page_pool *pool)
+{
+	const struct ipoib_rx_layout *layout = &buf->rq->layout;
+	unsigned int i, left = layout->offset + layout->len;
+
+	if (layout->grh_apart && ipoib_rx_buf_add_grh(buf))
+		return -ENOMEM;
+
+	for (i = 0; i < layout->nr_pages; i++) {
+		struct page *page = page_pool_alloc_pages(pool, GFP_KERNEL | __GFP_NOWARN);
+		struct ib_sge *sge = ipoib_rx_buf_sge(buf, i);
+
+		if (!page)
+			return -ENOMEM;
+		sge->length = min(left, ipoib_rx_page_size(layout));
+		sge->lkey = buf->rq->priv->pd->local_dma_lkey;
+		left -= sge->length;
+		ipoib_rx_buf_set_page(buf, i, page, pool);
+	}
+	return 0;
+}
+
+static struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, struct page_pool *pool)
+{
+	struct ipoib_rx_buf *buf = kzalloc(struct_size(buf, pages, rq->layout.nr_pages),
+					   GFP_KERNEL);
+
+	if (!buf)
+		return NULL;
+
+	buf->rq = rq;
+	buf->wr.wr_id = (uintptr_t)buf | IPOIB_WR_RECV;
+	buf->wr.sg_list = buf->sges;
+	buf->wr.num_sge = rq->layout.grh_apart + rq->layout.nr_pages;
+	if (ipoib_rx_buf_fill(buf, pool)) {
+		ipoib_rx_buf_free(buf);
+		return NULL;
+	}
+	return buf;
+}
+
+/* The caller is @pool's only consumer meanwhile. It then sets qp or srq, and posts. */
+struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_layout *layout,
+				 unsigned int count, struct page_pool *pool)
+{
+	struct ipoib_rq *rq = kvzalloc(struct_size(rq, bufs, count), GFP_KERNEL);
+
+	if (!rq)
+		return NULL;
+
+	rq->priv = priv;
+	rq->layout = *layout;
+	init_llist_head(&rq->idle);
+	while (rq->count < count) {
+		struct ipoib_rx_buf *buf = ipoib_rx_buf_create(rq, pool);
+
+		if (!buf) {
+			ipoib_rq_destroy(rq);
+			return NULL;
+		}
+		rq->bufs[rq->count++] = buf;
+		ipoib_rx_buf_park(buf);
+		cond_resched();
+	}
+	return rq;
+}
+
+/* Neither the adapter nor NAPI has any of its buffers. */
+void ipoib_rq_destroy(struct ipoib_rq *rq)
+{
+	if (!rq)
+		return;
+
+	while (rq->count)
+		ipoib_rx_buf_free(rq->bufs[--rq->count]);
+	kvfree(rq);
+}

@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_RQ_H
+#define IPOIB_RQ_H
+
+#include <linux/llist.h>
+
+#include "ipoib_queue.h"
+#include "ipoib_wire.h"
+
+#define IPOIB_RX_MAX_SGE (DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, PAGE_SIZE) + 1)
+
+/* A buffer is nr_pages pages of one order. On UD the GRH lands in front of the frame. */
+struct ipoib_rx_layout {
+	unsigned int len;	/* of the largest frame */
+	unsigned int nr_pages;
+	unsigned int order;	/* above 0 only where the adapter has too few SGEs */
+	unsigned int offset;	/* of the frame in its first page */
+	bool grh_apart;		/* the frame fills the page, so the GRH has an SGE of its own */
+};
+
+struct ipoib_rx_page {
+	struct page *page;
+	struct page_pool *pool;
+};
+
+struct ipoib_rx_buf {
+	struct ib_recv_wr wr;
+	struct ipoib_rq *rq;
+	struct llist_node idle;
+	struct ib_grh *grh;
+	struct ib_sge sges[IPOIB_RX_MAX_SGE];
+	struct ipoib_rx_page pages[];
+};
+
+/* The buffers of the UD QP, of the SRQ, or of one connection where there is no SRQ. */
+struct ipoib_rq {
+	struct ipoib_dev *priv;
+	struct ib_qp *qp;
+	struct ib_srq *srq;
+	struct ipoib_rx_layout layout;
+	bool closing;
+	struct llist_head idle;		/* flushed, or refused by the adapter */
+	atomic_t nr_idle;
+	unsigned int count;
+	struct ipoib_rx_buf *bufs[];
+};
+
+static inline unsigned int ipoib_rx_page_size(const struct ipoib_rx_layout *layout)
+{
+	return PAGE_SIZE << layout->order;
+}
+
+void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len);
+void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge);
+struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, unsigned int size);
+
+struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_layout *layout,
+				 unsigned int count, struct page_pool *pool);
+int ipoib_rq_post_idle(struct ipoib_rq *rq);
+bool ipoib_rq_is_drained(struct ipoib_rq *rq);
+void ipoib_rq_destroy(struct ipoib_rq *rq);
+
+void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len);
+void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len);
+void ipoib_rx_buf_set_page(struct ipoib_rx_buf *buf, unsigned int index, struct page *page,
+			   struct page_pool *pool);
+void ipoib_rx_buf_repost(struct ipoib_queue *q, struct ipoib_rx_buf *buf, bool flushed);
+void ipoib_rq_flush_reposts(struct ipoib_queue *q);
+
+#endif

@@ -1,0 +1,312 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Checking a received frame and handing it to the stack. */
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/tcp.h>
+#include <linux/udp.h>
+
+#include "ipoib.h"
+#include "ipoib_arp.h"
+#include "ipoib_conn.h"
+#include "ipoib_offload.h"
+#include "ipoib_rx.h"
+
+/* A packet up to this size is copied, and its buffer keeps its page. */
+#define IPOIB_COPYBREAK max_t(unsigned int, 256, PAGE_SIZE / 16)
+/* Enough for the headers of any protocol that is not picked apart here. */
+#define IPOIB_DEFAULT_PULL 64U
+
+struct ipoib_rx {
+	struct ipoib_queue *q;
+	struct ipoib_rx_buf *buf;
+	enum ipoib_transport transport;
+	unsigned int frame_len;
+	unsigned int offset;	/* of the packet in the first page */
+	unsigned int len;	/* of the packet */
+	__be16 proto;
+};
+
+static void *ipoib_rx_data(const struct ipoib_rx *rx)
+{
+	return page_address(rx->buf->pages[0].page) + rx->offset;
+}
+
+static void *ipoib_rx_pull(struct ipoib_rx *rx, unsigned int len)
+{
+	void *data = ipoib_rx_data(rx);
+
+	rx->offset += len;
+	rx->len -= len;
+	return data;
+}
+
+static void ipoib_rx_drop(const struct ipoib_rx *rx, enum ipoib_counter reason)
+{
+	ipoib_count_drop(rx->q->priv, reason, rx->frame_len);
+}
+
+/* GRO merges best when the linear part is the headers exactly. The packet is above copybreak. */
+static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
+{
+	const void *data = ipoib_rx_data(rx);
+	unsigned int len;
+	u8 l4_proto;
+
+	if (rx->proto == htons(ETH_P_IP)) {
+		len = ((const struct iphdr *)data)->ihl * 4;
+		l4_proto = ((const struct iphdr *)data)->protocol;
+	} else if (rx->proto == htons(ETH_P_IPV6)) {
+		len = sizeof(struct ipv6hdr);
+		l4_proto = ((const struct ipv6hdr *)data)->nexthdr;
+	} else {
+		return IPOIB_DEFAULT_PULL;
+	}
+
+	if (l4_proto == IPPROTO_TCP)
+		return len + ((const struct tcphdr *)(data + len))->doff * 4;
+	return l4_proto == IPPROTO_UDP ? len + sizeof(struct udphdr) : IPOIB_DEFAULT_PULL;
+}
+
+/* Hands up the pages that hold data. Each gets its replacement first, so the buffer stays whole. */
+static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
+{
+	unsigned int i, offset = rx->offset;
+	struct page_pool *pool = rx->q->pool;
+
+	for (i = 0; rx->len; i++, offset = 0) {
+		unsigned int len = min_t(unsigned int, rx->len, PAGE_SIZE - offset);
+		struct page *fresh = page_pool_dev_alloc_pages(pool);
+
+		if (unlikely(!fresh))
+			return -ENOMEM;
+		skb_add_rx_frag(skb, i, rx->buf->pages[i].page, offset, len, PAGE_SIZE);
+		ipoib_rx_buf_set_page(rx->buf, i, fresh, pool);
+		rx->len -= len;
+	}
+	return 0;
+}
+
+/* A buffer of large pages keeps them: they could not be replaced from here. */
+static int ipoib_rx_copy_pages(struct ipoib_rx *rx, struct sk_buff *skb)
+{
+	unsigned int size = ipoib_rx_page_size(&rx->buf->rq->layout), i;
+
+	for (i = 0; rx->len; i++) {
+		unsigned int len = min_t(unsigned int, rx->len,
+					 PAGE_SIZE - offset_in_page(rx->offset));
+		struct page *page = page_pool_dev_alloc_pages(rx->q->pool);
+
+		if (!page)
+			return -ENOMEM;
+		memcpy(page_address(page),
+		       page_address(rx->buf->pages[rx->offset / size].page) + rx->offset % size,
+		       len);
+		skb_add_rx_frag(skb, i, page, 0, len, PAGE_SIZE);
+		ipoib_rx_pull(rx, len);
+	}
+	return 0;
+}
+
+/* Returns an skb that starts at the IP header, behind the header that packet sockets see. */
+static struct sk_buff *ipoib_rx_build_skb(struct ipoib_rx *rx)
+{
+	unsigned int linear = rx->len <= IPOIB_COPYBREAK ? rx->len : ipoib_rx_header_len(rx);
+	struct sk_buff *skb = napi_alloc_skb(&rx->q->napi, IPOIB_HARD_HEADER_LEN + linear);
+	struct ipoib_encap *encap;
+
+	if (unlikely(!skb))
+		goto no_memory;
+
+	skb->protocol = rx->proto;
+	skb_reset_mac_header(skb);
+	__skb_put_zero(skb, INFINIBAND_ALEN);
+	encap = __skb_put(skb, sizeof(*encap));
+	*encap = (struct ipoib_encap) { rx->proto };
+	__skb_pull(skb, IPOIB_HARD_HEADER_LEN);
+	__skb_put_data(skb, ipoib_rx_pull(rx, linear), linear);
+	if (!rx->len)
+		return skb;
+
+	skb_mark_for_recycle(skb);
+	if (likely(!(rx->buf->rq->layout.order ? ipoib_rx_copy_pages(rx, skb) :
+						 ipoib_rx_attach_pages(rx, skb))))
+		return skb;
+	kfree_skb(skb);
+no_memory:
+	ipoib_rx_drop(rx, IPOIB_RX_DROP_NO_MEMORY);
+	return NULL;
+}
+
+static void ipoib_rx_deliver(const struct ipoib_rx *rx, struct sk_buff *skb)
+{
+	struct ipoib_queue *q = rx->q;
+
+	ipoib_queue_count(q, rx->transport, IPOIB_RX_PACKETS, 1);
+	ipoib_queue_count(q, rx->transport, IPOIB_RX_BYTES, rx->frame_len);
+	napi_gro_receive(&q->napi, skb);
+}
+
+/* Reads the encapsulation header. Returns false if the frame has been dropped. */
+static bool ipoib_rx_decapsulate(struct ipoib_rx *rx)
+{
+	if (unlikely(rx->len <= IPOIB_ENCAP_LEN)) {
+		ipoib_rx_drop(rx, IPOIB_RX_DROP_SHORT);
+		return false;
+	}
+	rx->proto = ((struct ipoib_encap *)ipoib_rx_pull(rx, IPOIB_ENCAP_LEN))->proto;
+	if (unlikely(!ipoib_proto_is_carried(rx->proto))) {
+		ipoib_rx_drop(rx, IPOIB_RX_DROP_PROTOCOL);
+		return false;
+	}
+	return true;
+}
+
+static bool ipoib_rx_is_own_multicast(const struct ipoib_dev *priv, const struct ib_wc *wc,
+				      const struct ib_grh *grh)
+{
+	return wc->src_qp == priv->ud.qp->qp_num && wc->slid == READ_ONCE(priv->port.lid) &&
+	       grh->sgid.global.interface_id == priv->port.gid.global.interface_id;
+}
+
+static unsigned int ipoib_rx_pkt_type(const struct ipoib_rx *rx, const struct ib_grh *grh)
+{
+	if (!grh || grh->dgid.raw[0] != 0xff)
+		return PACKET_HOST;
+	if (!memcmp(&grh->dgid, &rx->q->priv->port.broadcast, sizeof(grh->dgid)))
+		return PACKET_BROADCAST;
+	return PACKET_MULTICAST;
+}
+
+static void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
+{
+	struct ipoib_dev *priv = rx->q->priv;
+	const struct ib_grh *grh = NULL;
+	unsigned int pkt_type;
+	struct sk_buff *skb;
+
+	if (wc->wc_flags & IB_WC_GRH)
+		grh = rx->buf->grh ?: page_address(rx->buf->pages[0].page);
+	pkt_type = ipoib_rx_pkt_type(rx, grh);
+	if (pkt_type != PACKET_HOST && ipoib_rx_is_own_multicast(priv, wc, grh))
+		return;
+
+	ipoib_peers_heard_lid(&priv->peers, wc->slid);
+	if (!ipoib_rx_decapsulate(rx))
+		return;
+	skb = ipoib_rx_build_skb(rx);
+	if (unlikely(!skb))
+		return;
+
+	skb->pkt_type = pkt_type;
+	if (pkt_type == PACKET_MULTICAST)
+		ipoib_queue_count(rx->q, IPOIB_UD, IPOIB_RX_MULTICAST, 1);
+	if (wc->wc_flags & IB_WC_IP_CSUM_OK && priv->ud.rx_csum &&
+	    priv->dev->features & NETIF_F_RXCSUM)
+		skb->ip_summed = CHECKSUM_UNNECESSARY;
+	if (rx->proto != htons(ETH_P_IP))
+		ipoib_arp_snoop(priv, skb, wc->slid);
+	ipoib_rx_deliver(rx, skb);
+}
+
+static int ipoib_rx_apply_flags(struct ipoib_rx *rx, struct sk_buff *skb, u16 flags,
+				const struct ipoib_meta *meta, u32 caps)
+{
+	if (flags == IPOIB_FRAME_VERIFIED && caps & IPOIB_CAP_CSUM) {
+		if (skb->dev->features & NETIF_F_RXCSUM)
+			skb->ip_summed = CHECKSUM_UNNECESSARY;
+		return 0;
+	}
+	if (flags != IPOIB_FRAME_META || ipoib_meta_apply(skb, meta, caps))
+		return -EINVAL;
+
+	if (skb_is_gso(skb))
+		ipoib_queue_count(rx->q, rx->transport, IPOIB_RX_SUPER, 1);
+	return 0;
+}
+
+static void ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
+{
+	u32 caps = READ_ONCE(conn->caps);
+	struct ipoib_meta meta = {};
+	struct sk_buff *skb;
+	u16 flags = 0;
+
+	rx->transport = conn->sq.transport;
+	ipoib_conn_heard(conn);
+	if (caps && rx->len >= IPOIB_ENCAP_LEN)
+		flags = ntohs(((struct ipoib_encap *)ipoib_rx_data(rx))->flags);
+	if (unlikely(flags == IPOIB_FRAME_KEEPALIVE) || !ipoib_rx_decapsulate(rx))
+		return;
+
+	if (flags == IPOIB_FRAME_META) {
+		if (unlikely(rx->len <= sizeof(meta))) {
+			ipoib_rx_drop(rx, IPOIB_RX_DROP_METADATA);
+			return;
+		}
+		memcpy(&meta, ipoib_rx_pull(rx, sizeof(meta)), sizeof(meta));
+	}
+	skb = ipoib_rx_build_skb(rx);
+	if (unlikely(!skb))
+		return;
+
+	if (flags && unlikely(ipoib_rx_apply_flags(rx, skb, flags, &meta, caps))) {
+		ipoib_drop(rx->q->priv, skb, IPOIB_RX_DROP_METADATA);
+		return;
+	}
+	skb_record_rx_queue(skb, rx->q->index < skb->dev->real_num_rx_queues ? rx->q->index : 0);
+	ipoib_conn_received(conn, rx->frame_len);
+	ipoib_rx_deliver(rx, skb);
+}
+
+static void ipoib_rx_frame(struct ipoib_queue *q, struct ipoib_rx_buf *buf, const struct ib_wc *wc,
+			   struct ipoib_conn *conn)
+{
+	unsigned int grh_len = conn ? 0 : sizeof(struct ib_grh);
+	const struct ipoib_rx_layout *layout = &buf->rq->layout;
+	struct ipoib_rx rx = {
+		.q = q,
+		.buf = buf,
+		.frame_len = wc->byte_len - grh_len,
+		.len = wc->byte_len - grh_len,
+		.offset = layout->offset,
+	};
+
+	if (unlikely(wc->byte_len < grh_len || rx.len > layout->len)) {
+		ipoib_count_drop(q->priv, IPOIB_RX_ERROR_COMPLETION, wc->byte_len);
+		return;
+	}
+
+	ipoib_rx_buf_sync_for_cpu(buf, wc->byte_len);
+	if (conn)
+		ipoib_rx_connected(&rx, conn);
+	else
+		ipoib_rx_datagram(&rx, wc);
+	ipoib_rx_buf_sync_for_device(buf, wc->byte_len);
+}
+
+static void ipoib_rx_error(struct ipoib_queue *q, const struct ib_wc *wc, struct ipoib_conn *conn,
+			   bool closing)
+{
+	if (wc->status != IB_WC_WR_FLUSH_ERR)
+		ipoib_count_drop(q->priv, IPOIB_RX_ERROR_COMPLETION, 0);
+	if (conn)
+		ipoib_conn_qp_failed(conn, ib_wc_status_msg(wc->status));
+	else if (wc->status == IB_WC_WR_FLUSH_ERR && !closing)
+		ipoib_port_notify(q->priv, IPOIB_PORT_UD_FAILED);
+}
+
+void ipoib_rx_complete(struct ipoib_queue *q, const struct ib_wc *wc)
+{
+	struct ipoib_rx_buf *buf = (void *)(uintptr_t)(wc->wr_id & ~IPOIB_WR_RECV);
+	bool closing = READ_ONCE(buf->rq->closing);
+
+	if (likely(wc->qp != READ_ONCE(q->dead_qp))) {
+		struct ipoib_conn *conn = q->index == IPOIB_UD_QUEUE ? NULL : wc->qp->qp_context;
+
+		if (likely(wc->status == IB_WC_SUCCESS))
+			ipoib_rx_frame(q, buf, wc, conn);
+		else
+			ipoib_rx_error(q, wc, conn, closing);
+	}
+	ipoib_rx_buf_repost(q, buf, wc->status == IB_WC_WR_FLUSH_ERR);
+}

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_RX_H
+#define IPOIB_RX_H
+
+#include "ipoib_queue.h"
+
+void ipoib_rx_complete(struct ipoib_queue *q, const struct ib_wc *wc);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_SHARED_H
+#define IPOIB_SHARED_H
+
+#include "ipoib_rq.h"
+
+/* What an interface's connections share. It exists only while there are some. */
+struct ipoib_shared {
+	bool broken;		/* the SRQ or a CQ has failed; set from anywhere */
+
+	/* Guards all below. A user may read them without it. */
+	struct mutex lock;
+	unsigned int users;
+	unsigned long last_used;
+	bool stale;		/* built for an earlier configuration */
+	unsigned int nr_queues;	/* 0 until built */
+	struct ipoib_rx_layout layout;
+	struct page_pool *first_fill;	/* the queues' pools belong to their NAPIs */
+	struct ib_srq *srq;
+	struct ipoib_rq *rq;
+	/* Without an SRQ. */
+	unsigned int own_rq_depth;
+	unsigned int own_rq_limit;
+};
+
+bool ipoib_shared_is_possible(const struct ipoib_dev *priv);
+int ipoib_shared_get(struct ipoib_dev *priv);
+void ipoib_shared_put(struct ipoib_dev *priv);
+struct ipoib_rq *ipoib_shared_create_own_rq(struct ipoib_dev *priv);
+void ipoib_shared_outdate(struct ipoib_dev *priv);
+void ipoib_shared_fail(struct ipoib_dev *priv);
+void ipoib_shared_tick(struct ipoib_dev *priv);
+void ipoib_shared_release(struct ipoib_dev *priv);
+
+#endif

@@ -1,0 +1,455 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Send rings: mapping frames, posting them in chains, and reaping them. */
+#include <linux/sizes.h>
+
+#include "ipoib.h"
+
+#define IPOIB_SIGNAL_EVERY	32
+#define IPOIB_MIN_MAPS		256U
+#define IPOIB_RING_BACKLOG	SZ_4M
+#define IPOIB_QUEUE_BACKLOG	SZ_32M
+/* With less credit than this left, a connection gets a trickle: stalled peers cannot take all. */
+#define IPOIB_CREDIT_RESERVE	1024
+#define IPOIB_TRICKLE		4
+
+static unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
+{
+	return sq->head - sq->tail;
+}
+
+static void ipoib_sq_put_ah(struct sk_buff *skb)
+{
+	struct ipoib_ah *ah = ipoib_frame(skb)->ah;
+
+	if (ah)
+		ah->users--;
+}
+
+static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_counter reason)
+{
+	ipoib_sq_put_ah(skb);
+	ipoib_drop(sq->q->priv, skb, reason);
+}
+
+static struct sk_buff *ipoib_sq_dequeue(struct ipoib_sq *sq)
+{
+	struct sk_buff *skb = __skb_dequeue(&sq->backlog);
+
+	sq->backlog_bytes -= skb->truesize;
+	sq->q->backlog_bytes -= skb->truesize;
+	return skb;
+}
+
+static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int count)
+{
+	struct ib_device *ca = sq->q->priv->ca;
+
+	while (count--) {
+		const struct ipoib_sq_map *map = &sq->maps[first++ & sq->map_mask];
+
+		ib_dma_unmap_page(ca, map->addr, map->len, DMA_TO_DEVICE);
+	}
+}
+
+static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge *sges)
+{
+	struct ipoib_span spans[IPOIB_MAX_SPANS];
+	unsigned int i, count = ipoib_frame_spans(skb, spans);
+	struct ipoib_dev *priv = sq->q->priv;
+
+	for (i = 0; i < count; i++) {
+		u64 addr = ib_dma_map_page(priv->ca, spans[i].page, spans[i].offset, spans[i].len,
+					   DMA_TO_DEVICE);
+
+		if (unlikely(ib_dma_mapping_error(priv->ca, addr))) {
+			ipoib_sq_unmap(sq, sq->map_head, i);
+			return -ENOMEM;
+		}
+		sq->maps[(sq->map_head + i) & sq->map_mask] =
+			(struct ipoib_sq_map) { addr, spans[i].len };
+		sges[i] = (struct ib_sge) { addr, spans[i].len, priv->pd->local_dma_lkey };
+	}
+	sq->map_head += count;
+	ipoib_frame(skb)->nr_sge = count;
+	return 0;
+}
+
+static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_ud_wr *wr,
+			     struct ib_sge *sges)
+{
+	struct ipoib_sq_slot *slot = &sq->slots[sq->head++ & sq->slot_mask];
+	const struct ipoib_frame *frame = ipoib_frame(skb);
+
+	*slot = (struct ipoib_sq_slot) { sq, skb };
+	sq->q->send_credit--;
+
+	wr->wr.next = &wr[1].wr;
+	wr->wr.wr_id = (uintptr_t)slot;
+	wr->wr.sg_list = sges;
+	wr->wr.num_sge = frame->nr_sge;
+	wr->wr.opcode = frame->lso_header_len ? IB_WR_LSO : IB_WR_SEND;
+	wr->wr.send_flags = (frame->hw_csum ? IB_SEND_IP_CSUM : 0) |
+			    (sq->head % IPOIB_SIGNAL_EVERY ? 0 : IB_SEND_SIGNALED);
+	if (!frame->ah)
+		return;
+
+	wr->ah = frame->ah->ah;
+	wr->remote_qpn = frame->qpn;
+	wr->remote_qkey = sq->q->priv->ud.qkey;
+	wr->header = skb->data;
+	wr->hlen = frame->lso_header_len;
+	wr->mss = skb_shinfo(skb)->gso_size;
+}
+
+/* When this is false, the ring's own next completion is what makes room. */
+static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
+{
+	unsigned int depth = sq->depth;
+
+	if (sq->transport != IPOIB_UD && sq->q->send_credit < IPOIB_CREDIT_RESERVE)
+		depth = min_t(unsigned int, depth, IPOIB_TRICKLE);
+	return !sq->halted && ipoib_sq_in_flight(sq) < depth &&
+	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
+}
+
+static bool ipoib_sq_can_post(const struct ipoib_sq *sq)
+{
+	return !skb_queue_empty(&sq->backlog) && ipoib_sq_has_room(sq);
+}
+
+static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, struct ipoib_cq *cq)
+{
+	unsigned int wrs = 0, sges = 0;
+
+	while (ipoib_sq_can_post(sq) && sq->q->send_credit && wrs < IPOIB_CHAIN_WRS &&
+	       sges + sq->max_sge <= IPOIB_CHAIN_SGES) {
+		struct sk_buff *skb = ipoib_sq_dequeue(sq);
+
+		if (unlikely(ipoib_sq_map(sq, skb, &cq->sges[sges]))) {
+			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_DMA);
+			continue;
+		}
+		ipoib_sq_fill_wr(sq, skb, &cq->wrs[wrs++], &cq->sges[sges]);
+		sges += ipoib_frame(skb)->nr_sge;
+	}
+	return wrs;
+}
+
+/* Takes back the newest @count slots, which the adapter refused. */
+static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
+{
+	while (count--) {
+		struct sk_buff *skb = sq->slots[--sq->head & sq->slot_mask].skb;
+
+		sq->map_head -= ipoib_frame(skb)->nr_sge;
+		ipoib_sq_unmap(sq, sq->map_head, ipoib_frame(skb)->nr_sge);
+		sq->q->send_credit++;
+		ipoib_sq_drop(sq, skb, IPOIB_TX_ERROR_POST);
+	}
+}
+
+static void ipoib_sq_post_chain(struct ipoib_sq *sq)
+{
+	struct ipoib_cq *cq = ipoib_queue_cq(sq->q);
+	const struct ib_send_wr *bad = &cq->wrs[0].wr;
+	unsigned int count;
+
+	if (!ipoib_sq_in_flight(sq))
+		sq->progress = jiffies;
+	count = ipoib_sq_build_chain(sq, cq);
+	if (!count)
+		return;
+
+	/* Nothing may follow for a long time, and the sockets wait for their buffers. */
+	cq->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
+	cq->wrs[count - 1].wr.next = NULL;
+	WRITE_ONCE(sq->q->doorbells, sq->q->doorbells + 1);
+	if (likely(!ib_post_send(sq->qp, &cq->wrs[0].wr, &bad)))
+		return;
+
+	ipoib_sq_unwind(sq, count - (ud_wr(bad) - cq->wrs));
+	sq->ops->failed(sq, "the adapter refused a send");
+}
+
+static void ipoib_sq_unthrottle(struct ipoib_sq *sq)
+{
+	if (unlikely(sq->throttling) && skb_queue_empty(&sq->backlog)) {
+		sq->throttling = false;
+		netif_tx_wake_all_queues(sq->q->priv->dev);
+	}
+}
+
+/* A ring stays on the ready list only while it is the CQ that lacks room. */
+static void ipoib_sq_post_ready(struct ipoib_queue *q)
+{
+	lockdep_assert_held(&q->lock);
+
+	while (!list_empty(&q->ready) && q->send_credit) {
+		struct ipoib_sq *sq = list_first_entry(&q->ready, struct ipoib_sq, ready);
+
+		ipoib_sq_post_chain(sq);
+		if (ipoib_sq_can_post(sq))
+			list_move_tail(&sq->ready, &q->ready);
+		else
+			list_del_init(&sq->ready);
+		ipoib_sq_unthrottle(sq);
+	}
+}
+
+static void ipoib_sq_make_ready(struct ipoib_sq *sq)
+{
+	if (list_empty(&sq->ready) && !skb_queue_empty(&sq->backlog))
+		list_add_tail(&sq->ready, &sq->q->ready);
+}
+
+static bool ipoib_sq_backlog_is_full(const struct ipoib_sq *sq)
+{
+	return sq->backlog_bytes > IPOIB_RING_BACKLOG ||
+	       (sq->backlog_bytes && sq->q->backlog_bytes > IPOIB_QUEUE_BACKLOG);
+}
+
+/* Takes all of @frames or drops all. Unless @flush, the caller owes ipoib_sq_flush_queue(). */
+void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool flush)
+{
+	struct ipoib_queue *q = sq->q;
+	struct sk_buff *skb;
+
+	spin_lock(&q->lock);
+	if (unlikely(!sq->open))
+		ipoib_drop_all(q->priv, frames, IPOIB_TX_DROP_CLOSED);
+	else if (unlikely(ipoib_sq_backlog_is_full(sq)))
+		ipoib_drop_all(q->priv, frames, IPOIB_TX_DROP_BACKLOG_FULL);
+
+	while ((skb = __skb_dequeue(frames))) {
+		if (ipoib_frame(skb)->ah)
+			ipoib_frame(skb)->ah->users++;
+		sq->backlog_bytes += skb->truesize;
+		q->backlog_bytes += skb->truesize;
+		__skb_queue_tail(&sq->backlog, skb);
+	}
+	ipoib_sq_make_ready(sq);
+	if (flush)
+		ipoib_sq_post_ready(q);
+	spin_unlock(&q->lock);
+}
+
+void ipoib_sq_flush_queue(struct ipoib_queue *q)
+{
+	spin_lock(&q->lock);
+	ipoib_sq_post_ready(q);
+	spin_unlock(&q->lock);
+}
+
+/* Stops @txq if the ring is full. Only for UD, which no peer can stall. */
+bool ipoib_sq_throttle(struct ipoib_sq *sq, struct netdev_queue *txq)
+{
+	bool full;
+
+	spin_lock(&sq->q->lock);
+	ipoib_sq_post_ready(sq->q);
+	full = !skb_queue_empty(&sq->backlog);
+	if (full) {
+		sq->throttling = true;
+		netif_tx_stop_queue(txq);
+	}
+	spin_unlock(&sq->q->lock);
+	return full;
+}
+
+static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
+{
+	struct sk_buff *skb = sq->slots[sq->tail++ & sq->slot_mask].skb;
+
+	ipoib_sq_unmap(sq, sq->map_tail, ipoib_frame(skb)->nr_sge);
+	sq->map_tail += ipoib_frame(skb)->nr_sge;
+	sq->q->send_credit++;
+	return skb;
+}
+
+static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
+{
+	struct ipoib_ah *ah = ipoib_frame(skb)->ah;
+	unsigned int len = ipoib_frame_len(skb);
+
+	ipoib_tally_add(ah ? &ah->sent : &sq->sent, 1, len);
+	ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_PACKETS, 1);
+	ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_BYTES, len);
+	if (!ah && skb_is_gso(skb))
+		ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_SUPER, 1);
+}
+
+static void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
+{
+	ipoib_sq_drop(sq, ipoib_sq_reap_one(sq), status == IB_WC_WR_FLUSH_ERR ?
+		      IPOIB_TX_ERROR_FLUSHED : IPOIB_TX_ERROR_COMPLETION);
+	if (!sq->halted)
+		sq->ops->failed(sq, ib_wc_status_msg(status));
+	sq->halted = true;
+}
+
+/* A completion also speaks for the unsignalled sends before it, which succeeded. */
+static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
+			  enum ib_wc_status status, struct sk_buff_head *sent)
+{
+	unsigned int count = ((slot - sq->slots - sq->tail) & sq->slot_mask) + 1;
+	bool failed = status != IB_WC_SUCCESS;
+
+	if (unlikely(count > ipoib_sq_in_flight(sq)))
+		return;
+
+	for (count -= failed; count; count--) {
+		struct sk_buff *skb = ipoib_sq_reap_one(sq);
+
+		ipoib_sq_count_sent(sq, skb);
+		ipoib_sq_put_ah(skb);
+		__skb_queue_tail(sent, skb);
+	}
+	if (unlikely(failed))
+		ipoib_sq_reap_error(sq, status);
+	if (unlikely(sq->halted) && sq->open && !ipoib_sq_in_flight(sq))
+		sq->ops->flushed(sq);
+
+	sq->progress = jiffies;
+	ipoib_sq_make_ready(sq);
+}
+
+void ipoib_sq_complete(struct ipoib_queue *q, const struct ib_wc *wc)
+{
+	const struct ipoib_sq_slot *slot = (void *)(uintptr_t)wc->wr_id;
+	struct ipoib_sq *sq = slot->sq;
+	struct sk_buff_head sent;
+	struct sk_buff *skb;
+
+	__skb_queue_head_init(&sent);
+	spin_lock(&q->lock);
+	if (likely(slot != &sq->marker))
+		ipoib_sq_reap(sq, slot, wc->status, &sent);
+	else
+		sq->ops->flushed(sq);
+	ipoib_sq_post_ready(q);
+	spin_unlock(&q->lock);
+
+	while ((skb = __skb_dequeue(&sent)))
+		napi_consume_skb(skb, 1);
+}
+
+/*
+ * Posts an empty send to a QP in the error state: when NAPI reaches it, it has
+ * reached all that the QP completed before. Its CQ credit goes back on release.
+ */
+int ipoib_sq_post_marker(struct ipoib_sq *sq)
+{
+	struct ib_send_wr wr = {
+		.wr_id = (uintptr_t)&sq->marker,
+		.opcode = IB_WR_SEND,
+		.send_flags = IB_SEND_SIGNALED,
+	};
+	int err = -EAGAIN;
+
+	spin_lock_bh(&sq->q->lock);
+	if (sq->q->send_credit)
+		err = ib_post_send(sq->qp, &wr, NULL);
+	if (!err) {
+		sq->marker.sq = sq;
+		sq->q->send_credit--;
+	}
+	spin_unlock_bh(&sq->q->lock);
+	return err;
+}
+
+/* The QP takes sends again. */
+void ipoib_sq_resume(struct ipoib_sq *sq)
+{
+	spin_lock_bh(&sq->q->lock);
+	sq->halted = false;
+	ipoib_sq_make_ready(sq);
+	ipoib_sq_post_ready(sq->q);
+	spin_unlock_bh(&sq->q->lock);
+}
+
+bool ipoib_sq_is_idle(struct ipoib_sq *sq)
+{
+	bool idle;
+
+	spin_lock_bh(&sq->q->lock);
+	idle = !ipoib_sq_in_flight(sq) && skb_queue_empty(&sq->backlog);
+	spin_unlock_bh(&sq->q->lock);
+	return idle;
+}
+
+bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long patience)
+{
+	bool stalled;
+
+	spin_lock_bh(&sq->q->lock);
+	stalled = ipoib_sq_in_flight(sq) && time_is_before_jiffies(sq->progress + patience);
+	spin_unlock_bh(&sq->q->lock);
+	return stalled;
+}
+
+void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_queue *q, enum ipoib_transport transport,
+		   const struct ipoib_sq_ops *ops)
+{
+	sq->q = q;
+	sq->transport = transport;
+	sq->ops = ops;
+	__skb_queue_head_init(&sq->backlog);
+	INIT_LIST_HEAD(&sq->ready);
+}
+
+int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge)
+{
+	unsigned int nr_slots = roundup_pow_of_two(depth);
+	unsigned int nr_maps = max(2 * nr_slots, IPOIB_MIN_MAPS);
+	struct ipoib_sq_slot *slots = kvcalloc(nr_slots, sizeof(*slots), GFP_KERNEL);
+	struct ipoib_sq_map *maps = kvcalloc(nr_maps, sizeof(*maps), GFP_KERNEL);
+
+	if (!slots || !maps) {
+		kvfree(slots);
+		kvfree(maps);
+		return -ENOMEM;
+	}
+
+	spin_lock_bh(&sq->q->lock);
+	sq->qp = qp;
+	sq->depth = depth;
+	sq->max_sge = max_sge;
+	sq->slots = slots;
+	sq->slot_mask = nr_slots - 1;
+	sq->maps = maps;
+	sq->map_mask = nr_maps - 1;
+	sq->halted = false;
+	sq->open = true;
+	spin_unlock_bh(&sq->q->lock);
+	return 0;
+}
+
+/* Drops the backlog and all that comes later. What is in flight still completes. */
+void ipoib_sq_close(struct ipoib_sq *sq)
+{
+	spin_lock_bh(&sq->q->lock);
+	sq->open = false;
+	list_del_init(&sq->ready);
+	while (!skb_queue_empty(&sq->backlog))
+		ipoib_sq_drop(sq, ipoib_sq_dequeue(sq), IPOIB_TX_DROP_CLOSED);
+	ipoib_sq_unthrottle(sq);
+	spin_unlock_bh(&sq->q->lock);
+}
+
+/* The ring is closed, and neither the adapter nor the CQ refers to it any more. */
+void ipoib_sq_release(struct ipoib_sq *sq)
+{
+	spin_lock_bh(&sq->q->lock);
+	while (ipoib_sq_in_flight(sq))
+		ipoib_sq_drop(sq, ipoib_sq_reap_one(sq), IPOIB_TX_ERROR_FLUSHED);
+	if (sq->marker.sq)
+		sq->q->send_credit++;
+	sq->marker.sq = NULL;
+	ipoib_sq_post_ready(sq->q);
+	spin_unlock_bh(&sq->q->lock);
+
+	kvfree(sq->slots);
+	kvfree(sq->maps);
+	sq->slots = NULL;
+	sq->maps = NULL;
+}

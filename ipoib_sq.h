@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_SQ_H
+#define IPOIB_SQ_H
+
+#include "ipoib_frame.h"
+#include "ipoib_queue.h"
+
+struct ipoib_sq;
+
+struct ipoib_sq_slot {
+	struct ipoib_sq *sq;
+	struct sk_buff *skb;
+};
+
+struct ipoib_sq_map {
+	u64 addr;
+	u32 len;
+};
+
+/* Called with the queue's lock held. */
+struct ipoib_sq_ops {
+	void (*failed)(struct ipoib_sq *sq, const char *why);
+	/* After a failure, or after ipoib_sq_post_marker(): nothing is in flight now. */
+	void (*flushed)(struct ipoib_sq *sq);
+};
+
+/*
+ * The send side of one QP: a ring of what the adapter has, and a backlog of
+ * what waits for room. A full ring therefore holds up nobody else's traffic.
+ * All under q->lock.
+ */
+struct ipoib_sq {
+	struct ipoib_queue *q;
+	struct ib_qp *qp;
+	const struct ipoib_sq_ops *ops;
+	enum ipoib_transport transport;
+	unsigned int max_sge;
+
+	bool open;
+	bool halted;		/* a send has failed, so the QP takes no more */
+	bool throttling;	/* netdev queues are stopped until the backlog is gone */
+
+	struct ipoib_sq_slot *slots;
+	unsigned int depth, slot_mask, head, tail;
+	struct ipoib_sq_map *maps;
+	unsigned int map_mask, map_head, map_tail;
+	struct ipoib_sq_slot marker;
+
+	struct sk_buff_head backlog;
+	unsigned int backlog_bytes;
+	struct list_head ready;
+
+	unsigned long progress;	/* when it last completed a send, or became busy */
+	struct ipoib_tally sent;
+};
+
+void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_queue *q, enum ipoib_transport transport,
+		   const struct ipoib_sq_ops *ops);
+int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
+void ipoib_sq_close(struct ipoib_sq *sq);
+void ipoib_sq_release(struct ipoib_sq *sq);
+int ipoib_sq_post_marker(struct ipoib_sq *sq);
+void ipoib_sq_resume(struct ipoib_sq *sq);
+bool ipoib_sq_is_idle(struct ipoib_sq *sq);
+bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long patience);
+
+void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool flush);
+void ipoib_sq_flush_queue(struct ipoib_queue *q);
+bool ipoib_sq_throttle(struct ipoib_sq *sq, struct netdev_queue *txq);
+void ipoib_sq_complete(struct ipoib_queue *q, const struct ib_wc *wc);
+
+#endif

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_STATS_H
+#define IPOIB_STATS_H
+
+#include <linux/netdevice.h>
+#include <linux/u64_stats_sync.h>
+
+struct ipoib_dev;
+
+enum ipoib_transport {
+	IPOIB_UD,
+	IPOIB_RC,
+	IPOIB_UC,
+	IPOIB_TRANSPORTS
+};
+
+/* Off the fast path. The first four runs add up to the netdev's drops and errors. */
+enum ipoib_counter {
+	IPOIB_TX_DROP_MALFORMED,
+	IPOIB_TX_DROP_PROTOCOL,
+	IPOIB_TX_DROP_ADDRESS,
+	IPOIB_TX_DROP_DOWN,
+	IPOIB_TX_DROP_NO_MEMORY,
+	IPOIB_TX_DROP_NO_PATH,
+	IPOIB_TX_DROP_NO_CONNECTION,
+	IPOIB_TX_DROP_NO_GROUP,
+	IPOIB_TX_DROP_HOLD_FULL,
+	IPOIB_TX_DROP_BACKLOG_FULL,
+	IPOIB_TX_DROP_TABLE_FULL,
+	IPOIB_TX_DROP_TOO_BIG,
+	IPOIB_TX_DROP_CHECKSUM,
+	IPOIB_TX_DROP_DMA,
+	IPOIB_TX_DROP_CLOSED,
+
+	IPOIB_TX_ERROR_POST,
+	IPOIB_TX_ERROR_COMPLETION,
+	IPOIB_TX_ERROR_FLUSHED,
+
+	IPOIB_RX_DROP_SHORT,
+	IPOIB_RX_DROP_PROTOCOL,
+	IPOIB_RX_DROP_METADATA,
+	IPOIB_RX_DROP_NO_MEMORY,
+
+	IPOIB_RX_ERROR_COMPLETION,
+
+	IPOIB_RX_REPOST_FAILURES,
+	IPOIB_TX_HELD,
+	IPOIB_TX_FRAGMENTED,
+	IPOIB_TX_RESEGMENTED,
+	IPOIB_TX_COPIED,
+	IPOIB_TX_TIMEOUTS,
+	IPOIB_UD_RESTARTS,
+	IPOIB_PATH_QUERIES,
+	IPOIB_PATH_FAILURES,
+	IPOIB_PEER_EVICTIONS,
+	IPOIB_MCAST_JOIN_FAILURES,
+	IPOIB_MCAST_EVICTIONS,
+	IPOIB_CM_ATTEMPTS,
+	IPOIB_CM_ESTABLISHED,
+	IPOIB_CM_FAILURES,
+	IPOIB_CM_CROSSED,
+	IPOIB_CM_IDLE_CLOSES,
+	IPOIB_CM_EVICTIONS,
+	IPOIB_CM_DRAIN_TIMEOUTS,
+	IPOIB_CM_REJECT_PORT,
+	IPOIB_CM_REJECT_PKEY,
+	IPOIB_CM_REJECT_TRANSPORT,
+	IPOIB_CM_REJECT_SIZE,
+	IPOIB_CM_REJECT_ADDRESS,
+	IPOIB_CM_REJECT_RESOURCES,
+	IPOIB_COUNTERS
+};
+
+/* On the fast path: one set for each queue, written only by its NAPI. */
+enum ipoib_traffic {
+	IPOIB_RX_PACKETS,
+	IPOIB_RX_BYTES,
+	IPOIB_TX_PACKETS,
+	IPOIB_TX_BYTES,
+	IPOIB_RX_MULTICAST,
+	IPOIB_RX_SUPER,
+	IPOIB_TX_SUPER,
+	IPOIB_TRAFFIC_KINDS
+};
+
+struct ipoib_traffic_stats {
+	u64_stats_t value[IPOIB_TRANSPORTS][IPOIB_TRAFFIC_KINDS];
+	struct u64_stats_sync sync;
+};
+
+struct ipoib_tally {
+	u64 packets;
+	u64 bytes;
+};
+
+static inline void ipoib_tally_add(struct ipoib_tally *tally, u64 packets, u64 bytes)
+{
+	tally->packets += packets;
+	tally->bytes += bytes;
+}
+
+const char *ipoib_transport_name(enum ipoib_transport transport);
+void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter);
+void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len);
+void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason);
+void ipoib_drop_all(struct ipoib_dev *priv, struct sk_buff_head *list, enum ipoib_counter reason);
+
+void ipoib_stats_get64(struct net_device *dev, struct rtnl_link_stats64 *stats);
+int ipoib_stats_list(struct ipoib_dev *priv, u8 *names, u64 *values);
+
+#endif

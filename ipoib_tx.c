@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Choosing the transport for each packet. */
+#include "ipoib.h"
+#include "ipoib_arp.h"
+#include "ipoib_conn.h"
+#include "ipoib_emit.h"
+#include "ipoib_tx.h"
+
+struct ipoib_tx {
+	struct ipoib_dev *priv;
+	struct ipoib_packet pkt;
+	bool more;			/* leave the doorbell to a later packet */
+	unsigned long unflushed;	/* the queues where that was done */
+	bool used_ud;
+};
+
+static void ipoib_tx_emit(struct ipoib_tx *tx, const struct ipoib_route *route,
+			  struct sk_buff *skb, enum ipoib_fit fit)
+{
+	if (tx->more)
+		tx->unflushed |= BIT(route->sq->q->index);
+	ipoib_emit(route, skb, &tx->pkt, fit, !tx->more);
+}
+
+static enum ipoib_fit ipoib_tx_fit_ud(struct ipoib_tx *tx, struct sk_buff *skb, bool multicast)
+{
+	return ipoib_packet_fit(skb, &tx->pkt, READ_ONCE(tx->priv->port.ud_mtu), multicast);
+}
+
+static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_ah *ah, u32 qpn,
+			   enum ipoib_fit fit)
+{
+	struct ipoib_dev *priv = tx->priv;
+	struct ipoib_route route = {
+		.sq = &priv->ud.sq,
+		.mtu = READ_ONCE(priv->port.ud_mtu),
+		.ah = ah,
+		.qpn = qpn,
+		.offloads = priv->ud.offloads,
+	};
+
+	tx->used_ud = true;
+	ipoib_tx_emit(tx, &route, skb, fit);
+}
+
+static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_conn *conn)
+{
+	struct ipoib_route route = { .sq = &conn->sq, .mtu = conn->mtu, .caps = conn->caps };
+
+	ipoib_stamp(&conn->last_tx);
+	ipoib_tx_emit(tx, &route, skb, ipoib_packet_fit(skb, &tx->pkt, route.mtu, false));
+}
+
+static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, struct sk_buff *skb)
+{
+	struct ipoib_ah *ah = rcu_dereference(group->ah);
+
+	if (ah)
+		ipoib_tx_on_ud(tx, skb, ah, IPOIB_QPN_MASK, ipoib_tx_fit_ud(tx, skb, true));
+	return ah;
+}
+
+static bool ipoib_tx_may_connect(const struct ipoib_tx *tx, const struct ipoib_peer *peer)
+{
+	return READ_ONCE(tx->priv->config.connected) && READ_ONCE(peer->flags) & IPOIB_ADDR_RC;
+}
+
+static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, struct sk_buff *skb)
+{
+	if (!ipoib_tx_may_connect(tx, peer))
+		return false;
+
+	if (unlikely(skb->protocol == htons(ETH_P_ARP) || skb->protocol == htons(ETH_P_RARP))) {
+		/* Whoever asked for our address is about to send. */
+		if (ipoib_arp_is_reply(skb) && !rcu_access_pointer(peer->any_conn))
+			ipoib_peer_want_conn(peer, 0);
+		return false;
+	}
+	if (unlikely(ipoib_packet_is_icmp(&tx->pkt)))
+		return ipoib_tx_fit_ud(tx, skb, false) == IPOIB_TOO_BIG;
+
+	/* A fragment follows the first of its datagram, even if a connection came up since. */
+	return likely(!tx->pkt.later_fragment) ||
+	       READ_ONCE(peer->ud_fragment_id) != tx->pkt.fragment_id;
+}
+
+/* Until a queue has a connection of its own, it borrows another queue's. */
+static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, unsigned int queue)
+{
+	struct ipoib_conn *conn = rcu_dereference(peer->queue_conn[queue]);
+
+	if (likely(conn))
+		return conn;
+
+	conn = rcu_dereference(peer->any_conn);
+	if (!conn || conn->caps & IPOIB_CAP_MULTIQUEUE)
+		ipoib_peer_want_conn(peer, queue);
+	return conn;
+}
+
+/* Returns false if @skb has to wait, for a path or for a connection. */
+static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struct sk_buff *skb)
+{
+	bool wants_conn = ipoib_tx_wants_conn(tx, peer, skb);
+	struct ipoib_conn *conn = NULL;
+	struct ipoib_ah *ah;
+	enum ipoib_fit fit;
+
+	if (wants_conn)
+		conn = ipoib_tx_pick_conn(peer, skb_get_queue_mapping(skb) % IPOIB_MAX_QUEUES);
+	if (conn) {
+		ipoib_tx_on_conn(tx, skb, conn);
+		return true;
+	}
+
+	ah = rcu_dereference(peer->path.ah);
+	if (unlikely(!ah))
+		return false;
+
+	/* A path MTU sticks for ten minutes, so a passing state must not report one. */
+	fit = ipoib_tx_fit_ud(tx, skb, false);
+	if (unlikely(fit == IPOIB_TOO_BIG) && wants_conn && !ipoib_cm_peer_refuses(peer))
+		return false;
+
+	if (unlikely(tx->pkt.fragment))
+		WRITE_ONCE(peer->ud_fragment_id, tx->pkt.fragment_id);
+	if (!READ_ONCE(peer->path.used))
+		WRITE_ONCE(peer->path.used, true);
+	ipoib_tx_on_ud(tx, skb, ah, ipoib_addr_qpn(&peer->addr), fit);
+	return true;
+}
+
+bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
+{
+	struct ipoib_peer *peer = owner;
+	struct ipoib_tx tx = { .priv = peer->priv };
+
+	ipoib_packet_parse(skb, &tx.pkt);
+	if (ipoib_tx_to_peer(&tx, peer, skb))
+		return true;
+	if (!ipoib_hold_has_expired(skb))
+		return false;
+
+	ipoib_drop(tx.priv, skb, rcu_access_pointer(peer->path.ah) ?
+		   IPOIB_TX_DROP_NO_CONNECTION : IPOIB_TX_DROP_NO_PATH);
+	return true;
+}
+
+bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
+{
+	struct ipoib_group *group = owner;
+	struct ipoib_tx tx = { .priv = group->priv };
+
+	ipoib_packet_parse(skb, &tx.pkt);
+	if (ipoib_tx_to_group(&tx, group, skb))
+		return true;
+	if (!ipoib_hold_has_expired(skb))
+		return false;
+
+	ipoib_drop(tx.priv, skb, IPOIB_TX_DROP_NO_GROUP);
+	return true;
+}
+
+static void ipoib_tx_drop_unlisted(struct ipoib_tx *tx, struct sk_buff *skb, int err)
+{
+	ipoib_drop(tx->priv, skb, err == -ENETDOWN ? IPOIB_TX_DROP_DOWN :
+		   err == -ENOSPC ? IPOIB_TX_DROP_TABLE_FULL : IPOIB_TX_DROP_NO_MEMORY);
+}
+
+static void ipoib_tx_multicast(struct ipoib_tx *tx, struct sk_buff *skb,
+			       const struct ipoib_addr *dest)
+{
+	struct ipoib_group *group = ipoib_mcast_get(tx->priv, dest);
+
+	if (IS_ERR(group))
+		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(group));
+	else if (READ_ONCE(group->hold.gated) || !ipoib_tx_to_group(tx, group, skb))
+		ipoib_mcast_hold(group, skb);
+}
+
+static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_addr *dest)
+{
+	struct ipoib_peer *peer;
+	u8 flags = dest->flags;
+
+	if (unlikely(!ipoib_qpn_is_unicast(ipoib_addr_qpn(dest)))) {
+		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_ADDRESS);
+		return;
+	}
+
+	dest->flags = 0;
+	peer = ipoib_peer_get(tx->priv, dest);
+	if (IS_ERR(peer)) {
+		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(peer));
+		return;
+	}
+
+	if (unlikely(READ_ONCE(peer->flags) != flags))
+		WRITE_ONCE(peer->flags, flags);
+	if (unlikely(READ_ONCE(peer->hold.gated)) || !ipoib_tx_to_peer(tx, peer, skb))
+		ipoib_peer_hold(peer, skb);
+}
+
+/* Takes the destination off the front. A packet socket may have put anything there. */
+static int ipoib_tx_take_header(struct sk_buff *skb, struct ipoib_addr *dest)
+{
+	struct ipoib_encap *encap;
+
+	if (unlikely(skb->len <= IPOIB_HARD_HEADER_LEN || skb_has_frag_list(skb) ||
+		     !pskb_may_pull(skb, IPOIB_HARD_HEADER_LEN)))
+		return -EINVAL;
+
+	memcpy(dest, skb->data, sizeof(*dest));
+	encap = __skb_pull(skb, sizeof(*dest));
+	skb->protocol = encap->proto;
+	skb_set_network_header(skb, IPOIB_ENCAP_LEN);
+	if (unlikely(encap->flags)) {
+		if (skb_cow_head(skb, 0))
+			return -ENOMEM;
+		((struct ipoib_encap *)skb->data)->flags = 0;
+	}
+	if (unlikely(skb->ip_summed == CHECKSUM_PARTIAL &&
+		     skb_checksum_start_offset(skb) < (int)IPOIB_ENCAP_LEN))
+		return -EINVAL;
+	return 0;
+}
+
+static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
+{
+	struct ipoib_addr dest __aligned(sizeof(u32));
+
+	if (unlikely(ipoib_tx_take_header(skb, &dest) || ipoib_packet_parse(skb, &tx->pkt)))
+		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_MALFORMED);
+	else if (unlikely(!ipoib_proto_is_carried(skb->protocol)))
+		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_PROTOCOL);
+	else if (ipoib_addr_is_multicast(&dest))
+		ipoib_tx_multicast(tx, skb, &dest);
+	else
+		ipoib_tx_unicast(tx, skb, &dest);
+}
+
+/* Rings the doorbells that earlier packets left, also when this one was dropped or held. */
+static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
+{
+	struct ipoib_dev *priv = tx->priv;
+	unsigned long unflushed = priv->queues[index].unflushed | tx->unflushed;
+	unsigned int i;
+
+	if (tx->used_ud && skb_queue_len_lockless(&priv->ud.sq.backlog) >
+			   (tx->more ? IPOIB_CHAIN_WRS : 0) &&
+	    ipoib_sq_throttle(&priv->ud.sq, netdev_get_tx_queue(priv->dev, index)))
+		tx->more = false;
+	if (likely(!unflushed))
+		return;
+
+	priv->queues[index].unflushed = tx->more ? unflushed : 0;
+	if (!tx->more)
+		for_each_set_bit(i, &unflushed, ARRAY_SIZE(priv->queues))
+			ipoib_sq_flush_queue(&priv->queues[i]);
+}
+
+netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
+{
+	struct ipoib_tx tx = { .priv = netdev_priv(dev), .more = netdev_xmit_more() };
+	unsigned int index = skb_get_queue_mapping(skb);
+
+	skb_tx_timestamp(skb);
+	rcu_read_lock();
+	ipoib_tx_packet(&tx, skb);
+	ipoib_tx_finish(&tx, index);
+	rcu_read_unlock();
+	return NETDEV_TX_OK;
+}

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_TX_H
+#define IPOIB_TX_H
+
+#include <linux/netdevice.h>
+
+netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);
+
+/* ipoib_hold_retry_t for a peer and for a group. */
+bool ipoib_tx_retry_peer(void *peer, struct sk_buff *skb);
+bool ipoib_tx_retry_group(void *group, struct sk_buff *skb);
+
+#endif

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * The generic netlink family that ipoibctl reads. Numbers are never reused
+ * and new ones go at the end of their list.
+ */
+#ifndef IPOIB_UAPI_H
+#define IPOIB_UAPI_H
+
+#define IPOIB_GENL_NAME		"ipoib"
+#define IPOIB_GENL_VERSION	1
+
+/* Dumps of the caller's network namespace. IPOIB_A_IFINDEX picks one interface. */
+enum ipoib_genl_command {
+	IPOIB_CMD_UNSPEC,
+	IPOIB_CMD_GET_STATUS,
+	IPOIB_CMD_GET_PEERS,
+	IPOIB_CMD_GET_GROUPS,
+};
+
+enum ipoib_genl_attribute {
+	IPOIB_A_UNSPEC,
+	IPOIB_A_PAD,
+	IPOIB_A_IFINDEX,	/* u32, in every message */
+	IPOIB_A_IFNAME,		/* string, in every message */
+	IPOIB_A_ADDRESS,	/* 20 bytes: of the interface, peer or group */
+	IPOIB_A_LID,		/* u32: likewise; absent until known */
+	IPOIB_A_STATE,		/* string: of the interface, peer, connection or group */
+	IPOIB_A_TRANSPORT,	/* string: ud, rc or uc */
+	IPOIB_A_MTU,		/* u32 */
+	IPOIB_A_LAST_ERROR,	/* string; absent if there was none */
+
+	/* Interfaces */
+	IPOIB_A_DEVICE,		/* string */
+	IPOIB_A_PORT,		/* u32 */
+	IPOIB_A_PKEY,		/* u32 */
+	IPOIB_A_MODE,		/* string: datagram or connected */
+	IPOIB_A_UD_MTU,		/* u32 */
+	IPOIB_A_MAX_MTU,	/* u32 */
+	IPOIB_A_CARRIER,	/* u32: 0 or 1 */
+	IPOIB_A_REASON,		/* string: IPOIB_A_STATE as a sentence */
+	IPOIB_A_QUEUES,		/* u32 */
+	IPOIB_A_PEERS,		/* u32 */
+	IPOIB_A_CONNECTIONS,	/* u32 */
+	IPOIB_A_GROUPS,		/* u32 */
+
+	/* Peers, their connections, and groups */
+	IPOIB_A_CAPS,		/* u32: enum ipoib_cap */
+	IPOIB_A_TX_PACKETS,	/* u64 */
+	IPOIB_A_TX_BYTES,	/* u64 */
+	IPOIB_A_RX_PACKETS,	/* u64: on connections only */
+	IPOIB_A_RX_BYTES,	/* u64: likewise */
+	IPOIB_A_IDLE_MS,	/* u32 */
+	IPOIB_A_HELD,		/* u32: packets waiting */
+	IPOIB_A_CONNECTION,	/* nest, one for each connection of a peer */
+	IPOIB_A_QUEUE,		/* u32: the queue index that a connection was opened for */
+	IPOIB_A_ROLE,		/* string: active or passive; for a group full or send-only */
+	IPOIB_A_QPN,		/* u32: a connection's local QP; absent until it has one */
+
+	__IPOIB_A_MAX
+};
+
+#define IPOIB_A_MAX (__IPOIB_A_MAX - 1)
+
+/* What a connection may do beyond RFC 4755. The same bits go on the wire. */
+enum ipoib_cap {
+	IPOIB_CAP_TWO_WAY	= 1 << 0,
+	IPOIB_CAP_CSUM		= 1 << 1,
+	IPOIB_CAP_GSO		= 1 << 2,
+	IPOIB_CAP_MULTIQUEUE	= 1 << 3,
+};
+
+#endif

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The UD QP: making it, starting it and draining it. */
+#include <linux/iopoll.h>
+#include <linux/rtnetlink.h>
+
+#include "ipoib.h"
+
+/* A QP cannot grow, so it is made with room for what ethtool is likely to ask. */
+#define IPOIB_UD_MIN_SEND_WR	256U
+#define IPOIB_UD_MIN_RECV_WR	1024U
+#define IPOIB_UD_POOL_SIZE	128
+#define IPOIB_UD_DRAIN_US	(2 * USEC_PER_SEC)
+#define IPOIB_UD_MODIFY_TRIES	8
+
+static struct ipoib_queue *ipoib_ud_queue(struct ipoib_dev *priv)
+{
+	return &priv->queues[IPOIB_UD_QUEUE];
+}
+
+static void ipoib_ud_send_failed(struct ipoib_sq *sq, const char *why)
+{
+	if (sq->open)
+		ipoib_warn(sq->q->priv, "a datagram could not be sent: %s\n", why);
+}
+
+static void ipoib_ud_send_flushed(struct ipoib_sq *sq)
+{
+	ipoib_port_notify(sq->q->priv, IPOIB_PORT_UD_HALTED);
+}
+
+static const struct ipoib_sq_ops ipoib_ud_sq_ops = {
+	.failed = ipoib_ud_send_failed,
+	.flushed = ipoib_ud_send_flushed,
+};
+
+static void ipoib_ud_qp_event(struct ib_event *event, void *priv)
+{
+	if (event->event == IB_EVENT_QP_FATAL || event->event == IB_EVENT_QP_REQ_ERR ||
+	    event->event == IB_EVENT_QP_ACCESS_ERR)
+		ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
+}
+
+static int ipoib_ud_create_qp(struct ipoib_dev *priv)
+{
+	struct ib_cq *cq = ipoib_queue_cq(ipoib_ud_queue(priv))->cq;
+	struct ipoib_ud *ud = &priv->ud;
+	struct ib_qp_init_attr attr = {
+		.event_handler = ipoib_ud_qp_event,
+		.qp_context = priv,
+		.send_cq = cq,
+		.recv_cq = cq,
+		.cap.max_send_wr = ud->max_send_wr,
+		.cap.max_recv_wr = ud->max_recv_wr,
+		.cap.max_send_sge = ud->max_sge,
+		.cap.max_recv_sge = min(priv->ca->attrs.max_recv_sge, 2),
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_UD,
+		.create_flags = ud->offloads ? IB_QP_CREATE_IPOIB_UD_LSO : 0,
+	};
+
+	if (priv->ca->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
+		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
+	ud->qp = ib_create_qp(priv->pd, &attr);
+	return PTR_ERR_OR_ZERO(ud->qp);
+}
+
+static void ipoib_ud_read_limits(struct ipoib_dev *priv)
+{
+	const struct ib_device_attr *attrs = &priv->ca->attrs;
+	unsigned int max_wr = min(attrs->max_qp_wr, attrs->max_cqe / 2);
+	static atomic_t interfaces;
+	struct ipoib_ud *ud = &priv->ud;
+
+	ud->first_vector = atomic_fetch_inc(&interfaces);
+	ud->max_send_wr = min(max(priv->config.tx_ring, IPOIB_UD_MIN_SEND_WR), max_wr);
+	ud->max_recv_wr = min(max(priv->config.rx_ring, IPOIB_UD_MIN_RECV_WR), max_wr);
+	ud->max_sge = min_t(unsigned int, attrs->max_send_sge, MAX_SKB_FRAGS + 1);
+	ud->rx_csum = attrs->device_cap_flags & IB_DEVICE_UD_IP_CSUM;
+	/* mlx5 silently skips the checksum on a QP that was made without LSO. */
+	ud->offloads = ud->rx_csum && attrs->kernel_cap_flags & IBK_UD_TSO;
+}
+
+int ipoib_ud_create(struct ipoib_dev *priv)
+{
+	struct ipoib_queue *q = ipoib_ud_queue(priv);
+	int err;
+
+	ipoib_ud_read_limits(priv);
+	ipoib_sq_init(&priv->ud.sq, q, IPOIB_UD, &ipoib_ud_sq_ops);
+	err = ipoib_queue_create_cq(q, priv->ud.max_send_wr, priv->ud.max_recv_wr);
+	if (err)
+		return err;
+
+	err = ipoib_ud_create_qp(priv);
+	if (err)
+		ipoib_queue_destroy_cq(q);
+	return err;
+}
+
+static void ipoib_ud_free_rings(struct ipoib_dev *priv)
+{
+	struct ipoib_queue *q = ipoib_ud_queue(priv);
+
+	ipoib_sq_release(&priv->ud.sq);
+	ipoib_rq_destroy(priv->ud.rq);
+	priv->ud.rq = NULL;
+	page_pool_destroy(q->pool);
+	q->pool = NULL;
+}
+
+void ipoib_ud_destroy(struct ipoib_dev *priv)
+{
+	ib_destroy_qp(priv->ud.qp);
+	ipoib_ud_free_rings(priv);
+	ipoib_queue_destroy_cq(ipoib_ud_queue(priv));
+}
+
+static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int mask)
+{
+	struct ib_qp_attr attr = {
+		.qp_state = state,
+		.qkey = priv->ud.qkey,
+		.pkey_index = priv->port.pkey_index,
+		.port_num = priv->port.num,
+	};
+
+	return ib_modify_qp(priv->ud.qp, &attr, IB_QP_STATE | mask);
+}
+
+static int ipoib_ud_insist(struct ipoib_dev *priv, enum ib_qp_state state)
+{
+	int err, tries = IPOIB_UD_MODIFY_TRIES;
+
+	do {
+		err = ipoib_ud_modify(priv, state, 0);
+	} while (err && --tries);
+	return err;
+}
+
+static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
+{
+	struct ipoib_queue *q = ipoib_ud_queue(priv);
+	struct ipoib_ud *ud = &priv->ud;
+	struct ipoib_rx_layout layout;
+	struct page_pool *pool;
+
+	pool = ipoib_pool_create(priv, 0, IPOIB_UD_POOL_SIZE);
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	q->pool = pool;
+
+	ipoib_rx_layout_ud(&layout, priv->port.max_ud_mtu + IPOIB_ENCAP_LEN);
+	ud->rq = ipoib_rq_create(priv, &layout, min(priv->config.rx_ring, ud->max_recv_wr), pool);
+	if (!ud->rq) {
+		ipoib_ud_free_rings(priv);
+		return -ENOMEM;
+	}
+	ud->rq->qp = ud->qp;
+	return 0;
+}
+
+static int ipoib_ud_bring_up(struct ipoib_dev *priv)
+{
+	struct ipoib_ud *ud = &priv->ud;
+
+	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
+	       ipoib_rq_post_idle(ud->rq) ?:
+	       ipoib_ud_modify(priv, IB_QPS_RTR, 0) ?:
+	       ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_SQ_PSN) ?:
+	       ipoib_sq_open(&ud->sq, ud->qp, min(priv->config.tx_ring, ud->max_send_wr),
+			     ud->max_sge);
+}
+
+int ipoib_ud_start(struct ipoib_dev *priv)
+{
+	int err;
+
+	ASSERT_RTNL();
+
+	ipoib_ud_stop(priv);
+	if (priv->ud.rq)
+		return -EBUSY;
+
+	err = ipoib_ud_alloc_rings(priv) ?: ipoib_ud_bring_up(priv);
+	if (err)
+		ipoib_ud_stop(priv);
+	return err;
+}
+
+static bool ipoib_ud_is_drained(struct ipoib_ud *ud)
+{
+	return ipoib_rq_is_drained(ud->rq) && ipoib_sq_is_idle(&ud->sq);
+}
+
+void ipoib_ud_stop(struct ipoib_dev *priv)
+{
+	struct ipoib_ud *ud = &priv->ud;
+	bool drained;
+
+	ASSERT_RTNL();
+
+	if (!ud->rq)
+		return;
+
+	ipoib_sq_close(&ud->sq);
+	WRITE_ONCE(ud->rq->closing, true);
+	/* No poll that is still reposting. */
+	synchronize_net();
+
+	if (!ipoib_ud_is_drained(ud) && !ipoib_ud_insist(priv, IB_QPS_ERR) &&
+	    read_poll_timeout(ipoib_ud_is_drained, drained, drained, 500, IPOIB_UD_DRAIN_US, false,
+			      ud))
+		ipoib_warn(priv, "the adapter did not flush the UD QP\n");
+
+	/* Until it is reset the adapter may write to the buffers, so they stay. */
+	if (ipoib_ud_insist(priv, IB_QPS_RESET)) {
+		ipoib_warn(priv, "the adapter refuses to reset the UD QP\n");
+		return;
+	}
+	ipoib_queue_sweep(ipoib_ud_queue(priv));
+	ipoib_ud_free_rings(priv);
+}
+
+int ipoib_ud_set_qkey(struct ipoib_dev *priv, u32 qkey)
+{
+	u32 old = priv->ud.qkey;
+	int err;
+
+	if (qkey == old)
+		return 0;
+
+	priv->ud.qkey = qkey;
+	err = ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_QKEY);
+	if (err)
+		priv->ud.qkey = old;
+	return err;
+}
+
+/* A failed send leaves the QP in SQE, from where it can go on. */
+int ipoib_ud_resume(struct ipoib_dev *priv)
+{
+	struct ib_qp_init_attr init;
+	struct ib_qp_attr attr;
+	int err;
+
+	err = ib_query_qp(priv->ud.qp, &attr, IB_QP_STATE, &init);
+	if (!err && attr.qp_state != IB_QPS_RTS)
+		err = attr.qp_state == IB_QPS_SQE ? ipoib_ud_modify(priv, IB_QPS_RTS, 0) : -EIO;
+	if (!err)
+		ipoib_sq_resume(&priv->ud.sq);
+	return err;
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_UD_H
+#define IPOIB_UD_H
+
+#include "ipoib_rq.h"
+#include "ipoib_sq.h"
+
+/* The QP lives as long as the interface, because its number is part of the address. */
+struct ipoib_ud {
+	struct ib_qp *qp;
+	unsigned int first_vector;
+	unsigned int max_send_wr;
+	unsigned int max_recv_wr;
+	unsigned int max_sge;
+	bool rx_csum;
+	bool offloads;		/* the adapter makes checksums and segments TCP */
+	u32 qkey;
+	struct ipoib_sq sq;
+	struct ipoib_rq *rq;	/* NULL while the QP is stopped */
+};
+
+int ipoib_ud_create(struct ipoib_dev *priv);
+void ipoib_ud_destroy(struct ipoib_dev *priv);
+int ipoib_ud_start(struct ipoib_dev *priv);
+void ipoib_ud_stop(struct ipoib_dev *priv);
+int ipoib_ud_set_qkey(struct ipoib_dev *priv, u32 qkey);
+int ipoib_ud_resume(struct ipoib_dev *priv);
+
+#endif

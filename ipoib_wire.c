@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Writing and checking the private data of CM messages. */
+#include <linux/sizes.h>
+
+#include "ipoib_wire.h"
+
+#define IPOIB_KNOWN_CAPS (IPOIB_CAP_TWO_WAY | IPOIB_CAP_CSUM | IPOIB_CAP_GSO | IPOIB_CAP_MULTIQUEUE)
+
+void ipoib_offer_write(const struct ipoib_offer *offer, struct ipoib_cm_data *data)
+{
+	*data = (struct ipoib_cm_data) {
+		.qpn = cpu_to_be32(offer->qpn),
+		.rx_size = cpu_to_be32(offer->mtu + IPOIB_ENCAP_LEN),
+	};
+	if (!offer->caps)
+		return;
+
+	data->magic = cpu_to_be32(IPOIB_EXT_MAGIC);
+	data->version = IPOIB_EXT_VERSION;
+	data->queue = offer->queue;
+	data->flags = offer->crossed ? IPOIB_EXT_CROSSED : 0;
+	data->caps = cpu_to_be32(offer->caps);
+}
+
+static void ipoib_offer_read_extension(const struct ipoib_cm_data *data, struct ipoib_offer *offer)
+{
+	if (data->magic != cpu_to_be32(IPOIB_EXT_MAGIC) || data->version != IPOIB_EXT_VERSION)
+		return;
+
+	offer->caps = be32_to_cpu(data->caps) & IPOIB_KNOWN_CAPS;
+	/* A super-packet has no checksums, so it needs the receiver's trust. */
+	if (!(offer->caps & IPOIB_CAP_CSUM))
+		offer->caps &= ~IPOIB_CAP_GSO;
+	offer->queue = data->queue;
+	offer->crossed = data->flags & IPOIB_EXT_CROSSED;
+}
+
+/* Returns -EADDRNOTAVAIL for an impossible QPN, -EMSGSIZE for an impossible size. */
+int ipoib_offer_read(const struct ipoib_cm_data *data, struct ipoib_offer *offer)
+{
+	u32 rx_size = be32_to_cpu(data->rx_size);
+
+	*offer = (struct ipoib_offer) { .qpn = be32_to_cpu(data->qpn) & IPOIB_QPN_MASK };
+	if (!ipoib_qpn_is_unicast(offer->qpn))
+		return -EADDRNOTAVAIL;
+	if (rx_size < ETH_MIN_MTU + IPOIB_ENCAP_LEN || rx_size > SZ_2G)
+		return -EMSGSIZE;
+
+	offer->mtu = min(rx_size - IPOIB_ENCAP_LEN, IPOIB_CM_MTU);
+	ipoib_offer_read_extension(data, offer);
+	return 0;
+}

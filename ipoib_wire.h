@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What goes on the wire: RFC 4391, RFC 4755, and Documentation/wire-extension.md. */
+#ifndef IPOIB_WIRE_H
+#define IPOIB_WIRE_H
+
+#include <linux/if_ether.h>
+#include <linux/if_infiniband.h>
+#include <linux/types.h>
+
+#include "ipoib_compat.h"
+#include "ipoib_uapi.h"
+
+#define IPOIB_ADDR_RC		0x80
+#define IPOIB_ADDR_UC		0x40
+#define IPOIB_QPN_MASK		0xffffff
+#define IPOIB_PKEY_FULL		0x8000
+#define IPOIB_PKEY_MASK		0x7fff
+#define IPOIB_MGID_PKEY		4	/* where an MGID holds the P_Key */
+
+struct ipoib_addr {
+	u8 flags;
+	u8 qpn[3];
+	u8 gid[16];
+};
+
+struct ipoib_encap {
+	__be16 proto;
+	__be16 flags;	/* reserved, unless the connection agreed on the extension */
+};
+
+#define IPOIB_FRAME_META	0x0001	/* struct ipoib_meta follows */
+#define IPOIB_FRAME_VERIFIED	0x0002	/* the sender has verified the checksum */
+#define IPOIB_FRAME_KEEPALIVE	0x0004	/* no packet follows */
+
+enum ipoib_gso_type {
+	IPOIB_GSO_NONE,
+	IPOIB_GSO_TCP,
+	IPOIB_GSO_TCP_ECN,
+	IPOIB_GSO_UDP,
+};
+
+/* Offsets count from the start of the IP header. */
+struct ipoib_meta {
+	u8 gso_type;
+	u8 reserved;
+	__be16 gso_size;
+	__be16 csum_start;
+	__be16 csum_offset;
+};
+
+#define IPOIB_ENCAP_LEN		((unsigned int)sizeof(struct ipoib_encap))
+#define IPOIB_META_LEN		((unsigned int)sizeof(struct ipoib_meta))
+/* The stack sees the destination address in front of the encapsulation. */
+#define IPOIB_HARD_HEADER_LEN	(INFINIBAND_ALEN + IPOIB_ENCAP_LEN)
+
+#define IPOIB_CM_MTU		65520U
+#define IPOIB_CM_BUFFER_LEN	(IPOIB_ENCAP_LEN + IPOIB_META_LEN + IPOIB_CM_MTU)
+
+#define IPOIB_SERVICE_LINUX	0x1000000000000000ULL
+#define IPOIB_SERVICE_RFC	0x0100000000000000ULL
+
+#define IPOIB_EXT_MAGIC		0x49504f58	/* "IPOX" */
+#define IPOIB_EXT_VERSION	1
+#define IPOIB_EXT_CROSSED	0x01		/* in a REJ: use the connection we are opening */
+
+/* CM private data. The standard ends after rx_size. */
+struct ipoib_cm_data {
+	__be32 qpn;
+	__be32 rx_size;
+	__be32 magic;
+	u8 version;
+	u8 queue;
+	u8 flags;
+	u8 reserved;
+	__be32 caps;
+};
+
+/* The same, checked and in host order. A plain peer has no caps. */
+struct ipoib_offer {
+	u32 qpn;
+	u32 mtu;
+	u32 caps;
+	u8 queue;
+	bool crossed;
+};
+
+void ipoib_offer_write(const struct ipoib_offer *offer, struct ipoib_cm_data *data);
+int ipoib_offer_read(const struct ipoib_cm_data *data, struct ipoib_offer *offer);
+
+static inline u32 ipoib_addr_qpn(const struct ipoib_addr *addr)
+{
+	return get_unaligned_be32(addr) & IPOIB_QPN_MASK;
+}
+
+static inline bool ipoib_addr_is_multicast(const struct ipoib_addr *addr)
+{
+	return addr->gid[0] == 0xff;
+}
+
+/* QPs 0 and 1 belong to management, and the last number means multicast. */
+static inline bool ipoib_qpn_is_unicast(u32 qpn)
+{
+	return qpn > 1 && qpn < IPOIB_QPN_MASK;
+}
+
+static inline bool ipoib_proto_is_carried(__be16 proto)
+{
+	return proto == htons(ETH_P_IP) || proto == htons(ETH_P_IPV6) ||
+	       proto == htons(ETH_P_ARP) || proto == htons(ETH_P_RARP) ||
+	       proto == htons(ETH_P_TIPC);
+}
+
+#endif
