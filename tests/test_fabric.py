@@ -61,6 +61,7 @@ def take_violations(guest):
     assert int(count) == len(texts)
     reports = guest.take_reports()
     assert all(any(text in report for report in reports) for text in texts)
+    assert not [report for report in reports if "WARNING:" in report or "BUG:" in report]
     return texts
 
 

@@ -6,9 +6,11 @@
 
 #include "ibsim.h"
 
-/* Guards adapters[], and is held for the whole of a plug or an unplug. */
+/* Guards adapters[] and leaky, and is held for the whole of a plug or an unplug. */
 static DEFINE_MUTEX(plug_mutex);
 static struct ibsim_adapter *adapters[IBSIM_MAX_ADAPTERS];
+/* Unplugged, but kept until the module goes: leaked objects still point to them. */
+static LIST_HEAD(leaky);
 
 static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *attr,
 			      struct ib_udata *udata)
@@ -176,8 +178,9 @@ int ibsim_plug(unsigned int index, const struct ibsim_flavour *flavour)
 	return err;
 }
 
-static void report_leaks(struct ibsim_adapter *adapter)
+static bool report_leaks(struct ibsim_adapter *adapter)
 {
+	bool leaked = memchr_inv(adapter->count.live, 0, sizeof(adapter->count.live));
 	struct ibsim_qp *qp;
 	unsigned long qpn;
 	int kind;
@@ -187,10 +190,25 @@ static void report_leaks(struct ibsim_adapter *adapter)
 		if (adapter->count.live[kind])
 			ibsim_violation(adapter, "leaked %llu %s at removal",
 					adapter->count.live[kind], ibsim_object_names[kind]);
-	/* The engine must not follow a leaked QP to the freed adapter. */
+	/* The engine must not follow a leaked QP to the unplugged adapter. */
 	xa_for_each(&adapter->qps, qpn, qp)
 		ibsim_qp_halt(qp);
 	spin_unlock_irq(&ibsim_lock);
+	return leaked;
+}
+
+static void free_adapter(struct ibsim_adapter *adapter)
+{
+	xa_destroy(&adapter->qps);
+	ib_dealloc_device(&adapter->ib);
+}
+
+void ibsim_free_leaky_adapters(void)
+{
+	struct ibsim_adapter *adapter, *next;
+
+	list_for_each_entry_safe(adapter, next, &leaky, leaky_node)
+		free_adapter(adapter);
 }
 
 static void destroy_adapter(struct ibsim_adapter *adapter)
@@ -204,10 +222,11 @@ static void destroy_adapter(struct ibsim_adapter *adapter)
 		ibsim_irq_disable(&adapter->ports[i].events);
 	ib_unregister_device(&adapter->ib);
 	disconnect_ports(adapter);
-	report_leaks(adapter);
-	xa_destroy(&adapter->qps);
 	platform_device_unregister(adapter->pdev);
-	ib_dealloc_device(&adapter->ib);
+	if (report_leaks(adapter))
+		list_add(&adapter->leaky_node, &leaky);
+	else
+		free_adapter(adapter);
 }
 
 int ibsim_unplug(unsigned int index)

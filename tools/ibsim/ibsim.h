@@ -93,6 +93,7 @@ struct ibsim_adapter {
 	struct ibsim_vf vfs[IBSIM_VFS];
 	/* Changed under its own lock. A QP found under ibsim_lock lives until that is dropped. */
 	struct xarray qps;
+	struct list_head leaky_node;
 	struct list_head srqs;
 	struct list_head stalled_qps;
 	DECLARE_HASHTABLE(attachments, 8);
@@ -258,6 +259,7 @@ static inline void *ibsim_lso_header(struct ibsim_wqe *wqe)
 /* adapter.c */
 int ibsim_plug(unsigned int index, const struct ibsim_flavour *flavour);
 int ibsim_unplug(unsigned int index);
+void ibsim_free_leaky_adapters(void);
 
 /* connected.c */
 void ibsim_send_connected(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);

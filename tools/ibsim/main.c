@@ -33,6 +33,7 @@ static void __exit ibsim_exit(void)
 	ibsim_engine_stop();
 	ibsim_irq_teardown();
 	ibsim_free_delayed_mads();
+	ibsim_free_leaky_adapters();
 	destroy_workqueue(ibsim_completion_wq);
 }
 
