@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """The simulated subnet in a guest: adapters, subnet managers, drivers and hosts."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from .adapter import SIMULATOR, Adapter
@@ -40,7 +39,8 @@ class Fabric:
         self._last_number = 0
         guest.modprobe("ib_umad")
         guest.load("ibsim")
-        self._sm = SubnetManager(Adapter(guest, 0, {"mtu": 4096}))
+        # Without an SRQ, no driver fills one for an interface that stays down.
+        self._sm = SubnetManager(Adapter(guest, 0, {"mtu": 4096, "srq": 0}))
         self._sm.adapter.plug()
 
     @property
@@ -60,7 +60,7 @@ class Fabric:
 
     def second_sm(self, **options: object) -> SubnetManager:
         """Start another OpenSM, on an adapter of its own."""
-        adapter = self.plug(mtu=4096)
+        adapter = self.plug(mtu=4096, srq=0)
         adapter.wait_active()
         self._extra_managers.append(manager := SubnetManager(adapter))
         self._sm.altered = True
@@ -90,16 +90,30 @@ class Fabric:
                 self.guest.rmmod(name)
         self._drivers = ("none", {})
         for target in targets:
-            load = self.guest.modprobe if target == "intree" else self.guest.load
-            load("ib_ipoib" if target == "intree" else target,
-                 **(parameters if target == targets[-1] else {}))
+            own = parameters if target == targets[-1] else {}
+            if target == "intree":
+                self._load_in_tree(own)
+            else:
+                self.guest.load(target, **own)
         self._drivers = (drivers, parameters)
 
-    def _load_for(self, drivers: Iterable[str]) -> None:
+    def _load_in_tree(self, parameters: dict[str, object]) -> None:
+        # Filling its receive ring takes seconds per adapter under the checkers.
+        if self.guest.config.kernel == "debug":
+            parameters = {"recv_queue_size": 128, **parameters}
+        self.guest.modprobe("ib_ipoib", **parameters)
+
+    def _load_for(self, drivers: list[str]) -> None:
         if self._drivers_chosen:
             return
-        both = "ours" in drivers or self._drivers[0] == "both"
-        self._load("both" if both else "intree", {})
+        if self._drivers != ("both", {}) or not self.guest.loaded("ipoib_ng"):
+            self._load("both" if "ours" in drivers else "intree", {})
+        # Ours has left the link kind alone, so the costly in-tree driver can come and go.
+        drivers = drivers + [host.driver for host in self.namespaces if isinstance(host, Host)]
+        if "intree" in drivers:
+            self._load_in_tree({})
+        elif self.guest.loaded("ib_ipoib"):
+            self.guest.rmmod("ib_ipoib")
 
     def plug(self, flavour: str = "mlx", **options: object) -> Adapter:
         """Plug in an adapter. Numbers rotate, so that the SM holds nothing stale about it."""
