@@ -153,7 +153,7 @@ static void ipoib_cm_note_failure(struct ipoib_conn *conn, enum ipoib_conn_end e
 
 static bool ipoib_cm_has_carried_data(const struct ipoib_conn *conn)
 {
-	return data_race(conn->sq.sent.packets) || ipoib_conn_has(conn, IPOIB_EVENT_HEARD);
+	return conn->sq.sent.packets || ipoib_conn_has(conn, IPOIB_EVENT_HEARD);
 }
 
 void ipoib_cm_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why,

@@ -196,7 +196,7 @@ static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
 {
 	bool two_way = conn->caps & IPOIB_CAP_TWO_WAY;
 	unsigned int heard = READ_ONCE(conn->frames_heard);
-	u64 received = data_race(conn->received.packets);
+	u64 received = conn->received.packets;
 	u64 sent = READ_ONCE(conn->last_tx);
 
 	if (two_way && received != conn->rx_answered)

@@ -121,7 +121,7 @@ static inline void ipoib_conn_heard(struct ipoib_conn *conn)
 static inline void ipoib_conn_received(struct ipoib_conn *conn, unsigned int len)
 {
 	ipoib_tally_add(&conn->received, 1, len);
-	if (conn->last_rx != jiffies) {
+	if (time_is_before_jiffies(conn->last_rx)) {
 		WRITE_ONCE(conn->last_rx, jiffies);
 		ipoib_stamp(&conn->peer->last_heard);
 		ipoib_stamp(&conn->peer->last_used);

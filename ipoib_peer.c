@@ -283,7 +283,7 @@ struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_add
 		spin_lock_bh(&priv->peers.lock);
 		peer = ipoib_peer_add(priv, addr);
 		spin_unlock_bh(&priv->peers.lock);
-	} else if (READ_ONCE(peer->last_used) != jiffies) {
+	} else if (time_is_before_jiffies(READ_ONCE(peer->last_used))) {
 		bool woken = !ipoib_peer_is_active(peer);
 
 		WRITE_ONCE(peer->last_used, jiffies);

@@ -33,11 +33,10 @@ struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, 
 		.pool_size = size,
 		.nid = NUMA_NO_NODE,
 		.dma_dir = DMA_FROM_DEVICE,
-		.max_len = PAGE_SIZE << order,
 	};
 
 	if (!ib_uses_virt_dma(priv->ca)) {
-		params.flags = PP_FLAG_DMA_MAP | PP_FLAG_DMA_SYNC_DEV;
+		params.flags = PP_FLAG_DMA_MAP;
 		params.dev = priv->ca->dma_device;
 	}
 	return page_pool_create(&params);
@@ -48,6 +47,7 @@ static struct ib_sge *ipoib_rx_buf_sge(struct ipoib_rx_buf *buf, unsigned int pa
 	return &buf->sges[buf->rq->layout.grh_apart + page];
 }
 
+/* The pools leave syncing to us, since most machines need none and asking costs less. */
 void ipoib_rx_buf_set_page(struct ipoib_rx_buf *buf, unsigned int index, struct page *page,
 			   struct page_pool *pool)
 {
@@ -55,9 +55,16 @@ void ipoib_rx_buf_set_page(struct ipoib_rx_buf *buf, unsigned int index, struct 
 	struct ib_sge *sge = ipoib_rx_buf_sge(buf, index);
 
 	buf->pages[index] = (struct ipoib_rx_page) { page, pool };
-	sge->addr = ib_uses_virt_dma(ca) ?
-		    ib_dma_map_page(ca, page, 0, sge->length, DMA_FROM_DEVICE) :
-		    page_pool_get_dma_addr(page);
+	if (ib_uses_virt_dma(ca)) {
+		sge->addr = ib_dma_map_page(ca, page, 0, sge->length, DMA_FROM_DEVICE);
+		return;
+	}
+
+	sge->addr = page_pool_get_dma_addr(page);
+	if (dma_need_sync(ca->dma_device, sge->addr)) {
+		buf->needs_sync = true;
+		ib_dma_sync_single_for_device(ca, sge->addr, sge->length, DMA_FROM_DEVICE);
+	}
 }
 
 /* @len counts as the completion does: with the GRH on UD. */
@@ -180,6 +187,7 @@ static int ipoib_rx_buf_add_grh(struct ipoib_rx_buf *buf)
 		return -ENOMEM;
 	}
 	buf->grh = grh;
+	buf->needs_sync = !ib_uses_virt_dma(priv->ca) && dma_need_sync(priv->ca->dma_device, addr);
 	buf->sges[0] = (struct ib_sge) { addr, sizeof(*grh), priv->pd->local_dma_lkey };
 	return 0;
 }

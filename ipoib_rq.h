@@ -28,6 +28,7 @@ struct ipoib_rx_buf {
 	struct ipoib_rq *rq;
 	struct llist_node idle;
 	struct ib_grh *grh;
+	bool needs_sync;
 	struct ib_sge sges[IPOIB_RX_MAX_SGE];
 	struct ipoib_rx_page pages[];
 };

@@ -276,12 +276,14 @@ static void ipoib_rx_frame(struct ipoib_queue *q, struct ipoib_rx_buf *buf, cons
 		return;
 	}
 
-	ipoib_rx_buf_sync_for_cpu(buf, wc->byte_len);
+	if (buf->needs_sync)
+		ipoib_rx_buf_sync_for_cpu(buf, wc->byte_len);
 	if (conn)
 		ipoib_rx_connected(&rx, conn);
 	else
 		ipoib_rx_datagram(&rx, wc);
-	ipoib_rx_buf_sync_for_device(buf, wc->byte_len);
+	if (buf->needs_sync)
+		ipoib_rx_buf_sync_for_device(buf, wc->byte_len);
 }
 
 static void ipoib_rx_error(struct ipoib_queue *q, const struct ib_wc *wc, struct ipoib_conn *conn,

@@ -5,6 +5,9 @@
 #include "ipoib.h"
 
 #define IPOIB_SIGNAL_EVERY	32
+/* With this many sends in flight, later ones gather into a chain of up to IPOIB_GATHER. */
+#define IPOIB_BUSY_RING		8
+#define IPOIB_GATHER		16
 #define IPOIB_MIN_MAPS		256U
 #define IPOIB_RING_BACKLOG	SZ_4M
 #define IPOIB_QUEUE_BACKLOG	SZ_32M
@@ -164,7 +167,8 @@ static void ipoib_sq_post_chain(struct ipoib_sq *sq)
 	cq->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
 	cq->wrs[count - 1].wr.next = NULL;
 	WRITE_ONCE(sq->q->doorbells, sq->q->doorbells + 1);
-	if (likely(!ib_post_send(sq->qp, &cq->wrs[0].wr, &bad)))
+	sq->tail_is_signalled = !ib_post_send(sq->qp, &cq->wrs[0].wr, &bad);
+	if (likely(sq->tail_is_signalled))
 		return;
 
 	ipoib_sq_unwind(sq, count - (ud_wr(bad) - cq->wrs));
@@ -202,6 +206,13 @@ static void ipoib_sq_make_ready(struct ipoib_sq *sq)
 		list_add_tail(&sq->ready, &sq->q->ready);
 }
 
+/* A completion is on its way and will post the backlog, so a doorbell now would gain nothing. */
+static bool ipoib_sq_is_gathering(const struct ipoib_sq *sq)
+{
+	return ipoib_sq_in_flight(sq) >= IPOIB_BUSY_RING && sq->tail_is_signalled &&
+	       skb_queue_len(&sq->backlog) < IPOIB_GATHER;
+}
+
 static bool ipoib_sq_backlog_is_full(const struct ipoib_sq *sq)
 {
 	return sq->backlog_bytes > IPOIB_RING_BACKLOG ||
@@ -227,8 +238,9 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool flush)
 		q->backlog_bytes += skb->truesize;
 		__skb_queue_tail(&sq->backlog, skb);
 	}
-	ipoib_sq_make_ready(sq);
-	if (flush)
+	if (!ipoib_sq_is_gathering(sq))
+		ipoib_sq_make_ready(sq);
+	if (flush && !list_empty(&q->ready))
 		ipoib_sq_post_ready(q);
 	spin_unlock(&q->lock);
 }

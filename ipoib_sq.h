@@ -38,6 +38,7 @@ struct ipoib_sq {
 
 	bool open;
 	bool halted;		/* a send has failed, so the QP takes no more */
+	bool tail_is_signalled;
 	bool throttling;	/* netdev queues are stopped until the backlog is gone */
 
 	struct ipoib_sq_slot *slots;

@@ -246,8 +246,7 @@ static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
 	unsigned long unflushed = priv->queues[index].unflushed | tx->unflushed;
 	unsigned int i;
 
-	if (tx->used_ud && skb_queue_len_lockless(&priv->ud.sq.backlog) >
-			   (tx->more ? IPOIB_CHAIN_WRS : 0) &&
+	if (tx->used_ud && skb_queue_len_lockless(&priv->ud.sq.backlog) >= IPOIB_CHAIN_WRS &&
 	    ipoib_sq_throttle(&priv->ud.sq, netdev_get_tx_queue(priv->dev, index)))
 		tx->more = false;
 	if (likely(!unflushed))

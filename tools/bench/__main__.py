@@ -1,0 +1,46 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Measure on simulated adapters, with one vCPU whose clock counts instructions."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ..vm import Config, Fabric, Guest
+from . import memory, speed
+from .figures import chart
+
+# The tests turn these off to save time.
+AS_DEBIAN_SHIPS_IT = "init_on_alloc=1 mitigations=auto"
+PARTS = {"veth": speed.veth, "interface memory": memory.interfaces,
+         "connection memory": memory.connections, "peer entries": memory.peers}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python3 -m tools.bench", description=__doc__)
+    parser.add_argument("words", nargs="*", help="measure only what has one of these in its name")
+    parser.add_argument("--chart", type=Path, help="write the ratios to this SVG file")
+    arguments = parser.parse_args()
+
+    def chosen(name: str) -> bool:
+        return not arguments.words or any(word.lower() in name.lower() for word in arguments.words)
+
+    cases = [case for case in speed.CASES if chosen(case.name)]
+    parts = [part for name, part in PARTS.items() if chosen(name)]
+    if not cases and not parts:
+        parser.error("nothing has such a name; there are: " +
+                     "; ".join([*(case.name for case in speed.CASES), *PARTS]))
+
+    with Guest(Config(icount=True, cmdline=AS_DEBIAN_SHIPS_IT)) as guest:
+        print(f"Simulated adapters, Linux {guest.read('/proc/sys/kernel/osrelease')}, "
+              "one instruction to the nanosecond.")
+        fabric = Fabric(guest)
+        comparisons = list(speed.compare(fabric, cases)) if cases else []
+        if arguments.chart and comparisons:
+            arguments.chart.write_text(chart(comparisons))
+        for part in parts:
+            part(fabric)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A measured figure, its target, and how a list of them is shown."""
+
+from dataclasses import dataclass
+from html import escape
+
+
+@dataclass(frozen=True)
+class Sample:
+    value: float
+    fabric_share: float = 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    unit: str
+    ours: Sample
+    intree: Sample
+    target: float
+    lower_is_better: bool = False
+
+    @property
+    def ratio(self) -> float:
+        ratio = self.ours.value / self.intree.value
+        return 1 / ratio if self.lower_is_better else ratio
+
+    def row(self) -> str:
+        verdict = "met" if self.ratio >= self.target else "MISSED"
+        return row(self.name, self.unit, number(self.ours.value), number(self.intree.value),
+                   f"{self.ratio:.2f}x", f"{self.target:.1f}x, {verdict}",
+                   f"{self.ours.fabric_share:.0%} / {self.intree.fabric_share:.0%}")
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}"
+
+
+def row(*cells: object) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def heading(*cells: str) -> str:
+    return f"\n{row(*cells)}\n{'|---' * len(cells)}|"
+
+
+def chart(comparisons: list[Comparison]) -> str:
+    """An SVG with a bar for each ratio, and a tick at its target."""
+    left, width, step, top = 300, 400, 26, 44
+    scale = width / max(max(each.ratio, each.target) for each in comparisons)
+    height = top + step * len(comparisons) + 10
+    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 60}" '
+             f'height="{height}" font-family="sans-serif" font-size="13">',
+             '<rect width="100%" height="100%" fill="white"/>',
+             '<text x="10" y="22" font-weight="bold">Speed against the in-tree driver, simulated '
+             '(dashed: equal; black tick: target)</text>']
+    for index, each in enumerate(comparisons):
+        y = top + index * step
+        end = left + max(each.ratio, each.target) * scale
+        parts += [
+            f'<text x="{left - 8}" y="{y + 14}" text-anchor="end">{escape(each.name)}</text>',
+            f'<rect x="{left}" y="{y}" width="{each.ratio * scale:.0f}" height="18" '
+            'fill="#5b9bd5"/>',
+            f'<rect x="{left + each.target * scale - 1:.0f}" y="{y}" width="2" height="18"/>',
+            f'<text x="{end + 6:.0f}" y="{y + 14}">{each.ratio:.2f}x</text>']
+    parts += [f'<path d="M{left + scale:.0f} {top - 6}V{height - 8}" stroke="#555" '
+              'stroke-dasharray="3"/>', "</svg>\n"]
+    return "\n".join(parts)

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What interfaces, connections and peers cost, from the guest's count of free pages."""
+
+import re
+from statistics import median
+
+from ..vm import Fabric, build, traffic, wait_for
+from ..vm.host import Host
+from .figures import heading, number, row
+
+INTERFACES = 8
+HOSTS = 16
+PEER_COUNTS = (100, 1000, 10000)
+# Nothing may expire while the idle guest's clock races ahead.
+PATIENT = {"idle_timeout": 86400}
+
+
+def _used_kib(fabric: Fabric) -> float:
+    """Up to a constant, and without the rings inside the adapters."""
+    guest = fabric.guest
+    guest.write("/proc/sys/vm/drop_caches", 3)
+    for _ in range(2):
+        guest.run("sleep 1")
+    guest.write("/proc/sys/vm/stat_refresh", 1)
+    pages = re.findall(r"(?:pages free|count:) +(\d+)", guest.read("/proc/zoneinfo"))
+    rings = sum(adapter.counters()["adapter_bytes"] for adapter in fabric.adapters)
+    return -4 * sum(map(int, pages)) - rings / 1024
+
+
+def _posted(fabric: Fabric) -> int:
+    return sum(adapter.counters()["posted_receives"] for adapter in fabric.adapters)
+
+
+def interfaces(fabric: Fabric) -> None:
+    print(heading("Each interface, with no connection", "Down: receive buffers", "Down: KiB",
+                  "Up: receive buffers", "Up: KiB"))
+    for name, drivers in (("This driver", "production"), ("In-tree", "intree")):
+        # Loaded before the baseline, so that the module's own text is not counted.
+        fabric.use(drivers)
+        fabric.subnet()
+        fabric.use("none")
+        for adapter in [fabric.plug() for _ in range(INTERFACES)]:
+            adapter.wait_active()
+        used, posted = _used_kib(fabric), _posted(fabric)
+        fabric.use(drivers)
+        used += int(fabric.guest.read("/sys/module/ib_ipoib/coresize")) / 1024
+        # The subnet manager's adapter gets an interface too, which stays down.
+        down = (_used_kib(fabric) - used) / (INTERFACES + 1)
+        posted_down = (_posted(fabric) - posted) / INTERFACES
+        used = _used_kib(fabric)
+        for path in sorted(fabric.guest.glob("/sys/class/net/ib*"))[1:]:
+            fabric.guest.write(f"{path}/mode", "connected\n")
+            fabric.guest.run(["ip", "link", "set", path.rpartition("/")[2], "up"])
+            wait_for(lambda: fabric.guest.read(f"{path}/carrier") == "1", "carrier")
+        up = down + (_used_kib(fabric) - used) / INTERFACES
+        print(row(name, f"{posted_down:.0f}", number(down),
+                  f"{(_posted(fabric) - posted) / INTERFACES:.0f}", number(up)))
+        fabric.reset()
+
+
+def _connected_qps(hosts: list[Host]) -> int:
+    return sum(host.counters()["live_qp_rc"] for host in hosts)
+
+
+def _talk(source: Host, sinks: list[Host]) -> None:
+    traffic.Endpoint(source, "udp-send", *(sink.ipv4 for sink in sinks), count=1, size=64).wait()
+
+
+def connections(fabric: Fabric) -> None:
+    fabric.use("both", **PATIENT)
+    hosts = fabric.hosts(*["ours"] * HOSTS, mode="connected")
+    for host, neighbour in zip(hosts[::2], hosts[1::2]):
+        _talk(host, [neighbour])
+    wait_for(lambda: _connected_qps(hosts) == HOSTS, "each host's first connection")
+    used = _used_kib(fabric)
+    for index, host in enumerate(hosts[:-1]):
+        _talk(host, hosts[index + 1:])
+    wait_for(lambda: _connected_qps(hosts) == HOSTS * (HOSTS - 1), "all connections")
+    each = (_used_kib(fabric) - used) / (_connected_qps(hosts) - HOSTS)
+    print(heading("Idle connection, with its peer and neighbour entries", "KiB", "Target"))
+    print(row("This driver", number(each), f"16, {'met' if each <= 16 else 'MISSED'}"))
+    fabric.reset()
+
+
+def peers(fabric: Fabric) -> None:
+    """Peers that differ in their QPN alone: the SA has a path to each, and none answers."""
+    sender = build.program("fanout", "tools/bench/fanout.c")
+    print(heading("Peer entries", "ns for each packet, sent to all in turn", "Bytes for each peer"))
+    for count in PEER_COUNTS:
+        fabric.use("both", **PATIENT)
+        source, sink = fabric.hosts("ours", "ours")
+        source.ping(sink)
+        command = [sender, "ib0", sink.get("address").replace(":", "")[8:]]
+        source.run([*command, 1])
+        used = _used_kib(fabric)
+        rounds = source.run([*command, count], timeout=1800).stdout.split()
+        each = (_used_kib(fabric) - used) * 1024 / count
+        print(row(f"{count:,}", number(median(map(float, rounds))), number(each)))
+        fabric.reset()

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One measurement each, with iperf3 or ping.
+
+An idle guest's clock races ahead, so each warms up and measures within one command.
+"""
+
+import json
+import re
+from statistics import median
+from typing import Any
+
+from ..vm.adapter import SIMULATOR
+from ..vm.shell import Shell
+from .figures import Sample
+
+RUNS = 3
+TIMEOUT = 1800
+_BUSY = f"read -r busy <{SIMULATOR}/busy_ns; echo $busy >&2"
+
+
+def _runs(source: Shell, warm_up: str, command: str) -> list[tuple[str, float]]:
+    """The output of each run, and the seconds that the fabric worked during it."""
+    script = f"{warm_up} >/dev/null; {_BUSY}" + f"; {command}; printf '\\0'; {_BUSY}" * RUNS
+    result = source.run(script, timeout=TIMEOUT)
+    busy = [int(word) / 1e9 for word in result.stderr.split()]
+    return [(text, after - before)
+            for text, before, after in zip(result.stdout.split("\0"), busy, busy[1:])]
+
+
+def _median(samples: list[Sample]) -> Sample:
+    return Sample(median(sample.value for sample in samples),
+                  median(sample.fabric_share for sample in samples))
+
+
+def _iperf(source: Shell, sink: Shell, address: str, warm_up: str,
+           options: str) -> list[tuple[dict[str, Any], float]]:
+    server = sink.start("iperf3 -s -i 0 --forceflush")
+    server.wait_output("listening", TIMEOUT)
+    # The server needs a moment between clients.
+    client = f"sleep 0.05; iperf3 -J -i 0 -c {address}"
+    try:
+        runs = _runs(source, f"{client} {warm_up}", f"{client} {options}")
+    finally:
+        server.kill()
+    return [(json.loads(text)["end"]["sum_received"], busy) for text, busy in runs]
+
+
+def tcp(source: Shell, sink: Shell, address: str, megabytes: int, streams: int = 1) -> Sample:
+    """Mbit/s, as the receiver counted them."""
+    runs = _iperf(source, sink, address, f"-P {streams} -n 4M", f"-P {streams} -n {megabytes}M")
+    return _median([Sample(got["bits_per_second"] / 1e6, busy / got["seconds"])
+                    for got, busy in runs])
+
+
+def udp(source: Shell, sink: Shell, address: str, size: int = 64) -> Sample:
+    """Thousands of datagrams delivered each second, from a sender that never pauses."""
+    options = f"-u -b 0 -l {size}"
+    runs = _iperf(source, sink, address, f"{options} -k 200", f"{options} -k 10000")
+    return _median([Sample(got["bytes"] / size / got["seconds"] / 1e3, busy / got["seconds"])
+                    for got, busy in runs])
+
+
+def ping(source: Shell, address: str, count: int = 2000) -> Sample:
+    """Microseconds for each round of a flood ping, which has one request out at a time."""
+    samples = []
+    for text, busy in _runs(source, f"ping -qc 3 -i 0.01 {address}",
+                            f"ping -nqf -c {count} {address}"):
+        found = re.search(r" 0% packet loss, time (\d+)ms", text)
+        if not found:
+            raise RuntimeError(f"ping lost packets:\n{text}")
+        seconds = int(found[1]) / 1e3
+        samples.append(Sample(seconds / count * 1e6, busy / seconds))
+    return _median(samples)
