@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A short soak. How fast traffic comes back is for `make soak` to judge."""
+
+from marks import on
+from tools.soak.faults import FAULTS
+from tools.soak.rounds import Soak, plan
+
+SEED = 1
+
+
+@on("debug")
+def test_traffic_survives_a_mix_of_faults(fabric):
+    outcome = Soak(fabric).run(SEED, 40)
+    assert outcome.faults == 40
+    assert outcome.checked_bytes > 100_000
+
+
+def test_a_seed_fixes_the_faults():
+    rounds = list(plan(SEED, 1000))
+    assert rounds == list(plan(SEED, 1000)) != list(plan(SEED + 1, 1000))
+    assert rounds[:4] == list(plan(SEED, 40))
+    assert {fault for each in rounds for fault, _ in each.faults} == set(FAULTS)

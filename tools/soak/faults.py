@@ -1,0 +1,306 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The faults. Each draws only on the generator that it is given, and says what it did."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from random import Random
+
+from ..vm import Host
+from . import peer, wire
+from .subnet import CHILD_PKEY
+from .testbed import ALLOCATORS, Testbed
+
+CM_MESSAGES = ("req", "mra", "rej", "rep", "rtu", "dreq", "drep")
+TRANSPORTS = ("ud", "rc", "uc")
+VERBS = ("alloc_pd", "create_cq", "modify_cq", "create_qp", "modify_qp", "create_srq", "create_ah",
+         "attach_mcast", "post_send", "post_recv", "post_srq_recv")
+EVENTS = ("client_reregister", "sm_change", "lid_change", "pkey_change", "gid_change")
+Action = Callable[[Testbed, Host, Random], str]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One that `removes` an interface comes last in its round."""
+
+    action: Action
+    weight: float
+    removes: bool
+
+
+FAULTS: list[Fault] = []
+
+
+def fault(weight: float, removes: bool = False) -> Callable[[Action], Action]:
+    def register(action: Action) -> Action:
+        FAULTS.append(Fault(action, weight, removes))
+        return action
+    return register
+
+
+def _switch(host: Host, switch: str, value: object) -> str:
+    host.adapter.fault(switch, value)
+    return f"{switch}={value}"
+
+
+def _times(random: Random) -> object:
+    return random.choice((1, 1, 2, 5, "all"))
+
+
+def _lose_or_delay(host: Host, random: Random, message: str) -> str:
+    if random.randrange(3):
+        return _switch(host, f"drop_{message}", _times(random))
+    return _switch(host, f"delay_{message}", random.choice((20, 300, 1200)))
+
+
+def _renew_connections(bed: Testbed, host: Host, random: Random) -> str:
+    """Give a fault in the handshake something to act on."""
+    if random.randrange(2):
+        return transport(bed, host, random)
+    return _switch(random.choice(bed.hosts), "qp_error", "connected")
+
+
+@fault(10)
+def cm_message(bed: Testbed, host: Host, random: Random) -> str:
+    done = _lose_or_delay(host, random, f"cm_{random.choice(CM_MESSAGES)}")
+    return f"{done} {_renew_connections(bed, host, random)}"
+
+
+@fault(3)
+def rejection(bed: Testbed, host: Host, random: Random) -> str:
+    reason = _switch(host, "reject_reason", random.choice((1, 3, 8, 9, 10, 28)))
+    done = _switch(host, "reject_req", _times(random))
+    return f"{reason} {done} {_renew_connections(bed, host, random)}"
+
+
+@fault(5)
+def sa_message(bed: Testbed, host: Host, random: Random) -> str:
+    done = _lose_or_delay(host, random, random.choice(("sa_request", "sa_answer")))
+    return f"{done} {_switch(host, 'event', 'client_reregister')}"
+
+
+@fault(12)
+def data_loss(bed: Testbed, host: Host, random: Random) -> str:
+    switches = [f"{kind}_{name}" for kind in ("drop", "send_error") for name in TRANSPORTS]
+    return _switch(host, random.choice([*switches, "drop_ack", "rnr"]), _times(random))
+
+
+@fault(5)
+def silence(bed: Testbed, host: Host, random: Random) -> str:
+    switch = random.choice(("no_ack", "dead", "stall", "rnr_ms"))
+    return _switch(host, switch, random.randrange(50, 2000) if switch == "rnr_ms" else 1)
+
+
+@fault(8)
+def queue_error(bed: Testbed, host: Host, random: Random) -> str:
+    withheld = _switch(host, "drop_last_wqe", random.choice((0, 0, 0, 1)))
+    switch, value = random.choice([("srq_error", "1"), ("qp_error", "connected"),
+                                   *(("qp_error", name) for name in TRANSPORTS)])
+    return f"{withheld} {_switch(host, switch, value)}"
+
+
+def _make_it_allocate(bed: Testbed, host: Host, random: Random) -> str:
+    return random.choice((link, rings, child, queue_error, transport))(bed, host, random)
+
+
+@fault(8)
+def failing_verb(bed: Testbed, host: Host, random: Random) -> str:
+    bed.starved = True
+    done = _switch(host, f"fail_{random.choice(VERBS)}", _times(random))
+    return f"{done} {_make_it_allocate(bed, host, random)}"
+
+
+@fault(5)
+def failing_allocation(bed: Testbed, host: Host, random: Random) -> str:
+    """Only the checking kernel has the means. On another, an adapter's resources run out."""
+    if not bed.can_fail_allocations:
+        return failing_verb(bed, host, random)
+    allocator, percent = random.choice(ALLOCATORS), random.choice((5, 20, 60))
+    bed.fail_allocations(allocator, percent)
+    return f"{allocator.split('/')[-1]}={percent}% {_make_it_allocate(bed, host, random)}"
+
+
+@fault(3)
+def port_event(bed: Testbed, host: Host, random: Random) -> str:
+    return _switch(host, "event", random.choice(EVENTS))
+
+
+@fault(2)
+def cable(bed: Testbed, host: Host, random: Random) -> str:
+    bed.subnet.disturbed = True
+    bed.repairs.append((host, "link", "up"))
+    return _switch(host, "link", "down")
+
+
+@fault(1.5)
+def lid(bed: Testbed, host: Host, random: Random) -> str:
+    bed.subnet.disturbed = True
+    lasting = not random.randrange(3)
+    if lasting:
+        bed.subnet.forget_lids()
+    own_range = 400 + 100 * bed.hosts.index(host)
+    return _switch(host, "lid", own_range + random.randrange(100)) + " for good" * lasting
+
+
+@fault(1)
+def guid(bed: Testbed, host: Host, random: Random) -> str:
+    bed.subnet.disturbed = True
+    return _switch(host, "guid", f"{0x0200520000000000 + random.getrandbits(32):x}")
+
+
+@fault(2)
+def pkey(bed: Testbed, host: Host, random: Random) -> str:
+    bed.repairs.append((host, "pkey", "0 0xffff"))
+    return _switch(host, "pkey", f"0 {random.choice((0, 0x7fff, CHILD_PKEY, 0x8002)):#x}")
+
+
+@fault(1)
+def sm_crash(bed: Testbed, host: Host, random: Random) -> str:
+    bed.subnet.crash()
+    return ""
+
+
+@fault(1)
+def sm_handover(bed: Testbed, host: Host, random: Random) -> str:
+    bed.subnet.hand_over()
+    return ""
+
+
+def _set(bed: Testbed, host: Host, attribute: str, value: object) -> str:
+    with bed.administering():
+        host.set(attribute, value)
+    return f"{attribute}={value}"
+
+
+@fault(4)
+def mode(bed: Testbed, host: Host, random: Random) -> str:
+    wanted = random.choice(("datagram", "connected", "connected", "connected"))
+    # The driver refuses connected mode while it cannot accept connections.
+    if wanted == "connected" and host.get("address").startswith("00"):
+        return "unavailable"
+    return _set(bed, host, "mode", wanted)
+
+
+@fault(4)
+def mtu(bed: Testbed, host: Host, random: Random) -> str:
+    size = random.choice((1280, 1500, 2044, 4092, 9000, 65520))
+    return _set(bed, host, "mtu", size if host.get("mode") == "connected" else min(size, 2044))
+
+
+@fault(3)
+def transport(bed: Testbed, host: Host, random: Random) -> str:
+    """UC needs both ends, so a second host follows."""
+    name = random.choice(("rc", "uc"))
+    _set(bed, random.choice(bed.hosts), "cm_transport", name)
+    return _set(bed, host, "cm_transport", name)
+
+
+def _ethtool(bed: Testbed, host: Host, option: str, settings: str) -> str:
+    with bed.administering():
+        host.run(f"ethtool {option} ib0 {settings}")
+    return f"{option} {settings}"
+
+
+@fault(2)
+def rings(bed: Testbed, host: Host, random: Random) -> str:
+    return _ethtool(bed, host, "-G",
+                    f"rx {random.choice((8, 16, 33, 64))} tx {random.choice((2, 7, 64, 256))}")
+
+
+@fault(3)
+def offloads(bed: Testbed, host: Host, random: Random) -> str:
+    feature = random.choice(("rx", "tx", "sg", "tso", "gro"))
+    return _ethtool(bed, host, *random.choice((
+        ("-K", f"{feature} {random.choice(('on', 'on', 'off'))}"),
+        ("-L", f"combined {random.randint(1, 4)}"),
+        ("-C", f"rx-usecs {random.randrange(200)} rx-frames {random.randrange(32)}"))))
+
+
+@fault(3)
+def link(bed: Testbed, host: Host, random: Random) -> str:
+    host.down()
+    if random.randrange(2):
+        return "down"
+    with bed.administering():
+        host.up()
+    return "down, up"
+
+
+@fault(1)
+def child(bed: Testbed, host: Host, random: Random) -> str:
+    name = f"ib0.{CHILD_PKEY:x}"
+    if host.exists(f"/sys/class/net/{name}"):
+        return _set(bed, host, "delete_child", CHILD_PKEY)
+    # A parent that has been given this P_Key leaves no room for the child.
+    if int(host.get("pkey"), 16) == CHILD_PKEY or any(s == "pkey" for _, s, _ in bed.repairs):
+        return "no child"
+    with bed.administering():
+        host.set("create_child", CHILD_PKEY)
+        host.up(name)
+    return f"create_child={CHILD_PKEY}"
+
+
+def _mutated(random: Random, data: bytes) -> bytes:
+    """Spares the IP addresses, so that no answer is meant for another network."""
+    for _ in range(random.randrange(3)):
+        data = wire.patch(data, random.randrange(16), random.randbytes(1))
+    return data
+
+
+def _malformed_frames(host: Host, random: Random) -> list[bytes]:
+    packets = wire.Packets(peer.IPV4, host.ipv4)
+    known = [*wire.bad_metadata(packets).values(), *sum(wire.bad_frames(packets).values(), [])]
+    return [_mutated(random, frame) for frame in random.sample(known, 8)]
+
+
+@fault(4)
+def bad_datagrams(bed: Testbed, host: Host, random: Random) -> str:
+    target = peer.Target.of(host)
+    for frame in _malformed_frames(host, random):
+        bed.peer.send_datagram(target, frame)
+    return ""
+
+
+@fault(4)
+def bad_requests(bed: Testbed, host: Host, random: Random) -> str:
+    target = peer.Target.of(host)
+    for _ in range(3):
+        offer = random.choice((bed.peer.plain_offer(), bed.peer.extended_offer()))
+        offer = replace(offer, queue=random.randrange(256), caps=random.getrandbits(32))
+        bed.peer.request(target, random.choice((offer, _mutated(random, bytes(offer)))),
+                         service=random.choice((wire.SERVICE_LINUX, wire.SERVICE_RFC)),
+                         pkey=random.choice((0xffff, 0xffff, CHILD_PKEY)),
+                         qp_type=random.choice((peer.RC, peer.UC)),
+                         withhold_rtu=bool(random.randrange(2)))
+    return ""
+
+
+@fault(4)
+def bad_connection(bed: Testbed, host: Host, random: Random) -> str:
+    frames = _malformed_frames(host, random)
+    connection = bed.peer.request(peer.Target.of(host), bed.peer.extended_offer(),
+                                  withhold_rtu=bool(random.randrange(2)))
+    # The round's other faults may keep the connection from opening, or break it.
+    with suppress(OSError):
+        bed.peer.wait("rep", "rej", on=connection, timeout=0.5)
+        for frame in frames:
+            bed.peer.send(connection, frame)
+    return ""
+
+
+@fault(1.5, removes=True)
+def unplug(bed: Testbed, host: Host, random: Random) -> str:
+    if not host.adapter.plugged:
+        return "again"
+    done = cable(bed, host, random) if random.randrange(2) else ""
+    bed.subnet.disturbed = True
+    host.adapter.unplug()
+    return done
+
+
+@fault(0.7, removes=True)
+def unload(bed: Testbed, host: Host, random: Random) -> str:
+    if not bed.guest.loaded(bed.fabric.module):
+        return "again"
+    bed.guest.rmmod(bed.fabric.module)
+    return ""

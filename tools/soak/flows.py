@@ -1,0 +1,111 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Checked traffic that runs through the whole soak."""
+
+from ..vm import Host, traffic, wait_for
+
+GROUP = "239.192.0.1"
+# No fault ends a flow; the soak judges whether it moves.
+ENDLESS = {"timeout": 10**6}
+DATAGRAM_GAP_US = 150_000
+STREAM_GAP_US = 700_000
+# One might have been on its way, or held, from before.
+DATAGRAMS_AS_PROOF = 2
+MAX_STILL_ROUNDS = 3
+# TCP's own timer backs off to two minutes.
+STREAM_TIMEOUT = 150
+
+
+class WrongBytes(Exception):
+    """A receiver got something that was not sent."""
+
+
+def _checked(name: str, tally: traffic.Tally) -> traffic.Tally:
+    if tally.corrupt:
+        raise WrongBytes(f"{name}: {tally}")
+    return tally
+
+
+class Datagrams:
+    """Paced UDP. Unlike TCP it never backs off, so it shows when the driver is back."""
+
+    def __init__(self, source: Host, sink: Host, address: str, size: int) -> None:
+        self.name = f"UDP of {size} bytes from {source.name} to {address} on {sink.name}"
+        self._source, self._sink, self._address, self._size = source, sink, address, size
+        self._start()
+
+    def _interfaces(self) -> list[str]:
+        return [host.get("ifindex") + host.get("address")[2:11]
+                for host in (self._source, self._sink)]
+
+    def _start(self) -> None:
+        self._bound_to = self._interfaces()
+        self._receiver = traffic.Endpoint(self._sink, "udp-recv", self._address, **ENDLESS)
+        self._sender = traffic.Endpoint(self._source, "udp-send", self._address, **ENDLESS,
+                                        port=self._receiver.port, size=self._size,
+                                        gap_us=DATAGRAM_GAP_US)
+
+    def follow_interfaces(self) -> None:
+        """A multicast socket dies with the interface that it names."""
+        if self._address == GROUP and self._bound_to != self._interfaces():
+            self.finish()
+            self._start()
+
+    def received(self) -> int:
+        return _checked(self.name, self._receiver.progress()).packets
+
+    def finish(self) -> int:
+        self._sender.process.kill()
+        return _checked(self.name, self._receiver.stop(check=False)).bytes
+
+
+class Stream:
+    """Paced TCP. Its backoff may outlast a round, but not several."""
+
+    def __init__(self, source: Host, sink: Host, address: str) -> None:
+        self.name = f"TCP from {source.name} to {address} on {sink.name}"
+        self._stream = traffic.Stream(source, sink, address, **ENDLESS, gap_us=STREAM_GAP_US)
+        self._seen = self._still_rounds = 0
+
+    def _has_moved(self) -> bool:
+        before = self._seen
+        self._seen = _checked(self.name, self._stream.receiver.progress()).bytes
+        return self._seen > before
+
+    def check(self) -> None:
+        self._still_rounds = 0 if self._has_moved() else self._still_rounds + 1
+        if self._still_rounds > MAX_STILL_ROUNDS:
+            wait_for(self._has_moved, self.name, STREAM_TIMEOUT)
+            self._still_rounds = 0
+
+    def finish(self) -> int:
+        return _checked(self.name, self._stream.finish()).bytes
+
+
+class Flows:
+    """Between three hosts: UDP round the ring, TCP against it, and a multicast group."""
+
+    def __init__(self, first: Host, second: Host, third: Host) -> None:
+        self.datagrams = [Datagrams(first, second, second.ipv4, 1000),
+                          Datagrams(second, third, third.ipv6, 5000),
+                          Datagrams(third, first, first.ipv4, 9000),
+                          Datagrams(first, third, GROUP, 3000)]
+        self.streams = [Stream(second, first, first.ipv6), Stream(third, second, second.ipv4)]
+
+    def wait_moving(self, timeout: float) -> None:
+        """Wait until new datagrams have arrived in every flow."""
+        goals = {flow: flow.received() + DATAGRAMS_AS_PROOF for flow in self.datagrams}
+
+        def all_reached() -> bool:
+            for flow in [flow for flow, goal in goals.items() if flow.received() >= goal]:
+                del goals[flow]
+            return not goals
+
+        try:
+            wait_for(all_reached, "traffic to come back", timeout)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}: {', '.join(flow.name for flow in goals)}") from None
+
+    def finish(self) -> int:
+        """Stop, and return how many bytes arrived and were checked."""
+        return (sum(stream.finish() for stream in self.streams) +
+                sum(flow.finish() for flow in self.datagrams))

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The fabric that the soak damages, and how it is made whole again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..vm import CommandFailed, Fabric, Host
+from .peer import Peer
+from .subnet import Subnet
+
+ADAPTERS: list[dict[str, object]] = [
+    {},
+    {"dma": "virt", "completion": "workqueue", "csum": 0, "undrained": "dangle"},
+    {"srq": 0, "max_sge": 4, "marker": "rts"},
+]
+# Large rings take seconds to fill under the checkers.
+PARAMETERS = {"recv_queue_size": 32, "default_mode": "connected"}
+ALLOCATORS = ("/sys/kernel/debug/failslab", "/sys/kernel/debug/fail_page_alloc")
+# The stack would keep the remains of damaged datagrams until they crowd out whole ones.
+FRAGMENT_TIMERS = ("net.ipv4.ipfrag_time", "net.ipv6.ip6frag_time")
+
+
+class Testbed:
+    __test__ = False
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric = fabric
+        self.guest = fabric.guest
+        fabric.use("both", **PARAMETERS)
+        # The in-tree driver does not recover unaided. The test peer stands in for plain peers.
+        self.guest.rmmod("ib_ipoib")
+        self.subnet = Subnet(fabric)
+        self.hosts = [fabric.hosts("ours", adapter=options, up=False)[0] for options in ADAPTERS]
+        self.peer = Peer(fabric)
+        fabric.bring_up(*self.hosts)
+        for host in self.hosts:
+            for timer in FRAGMENT_TIMERS:
+                host.sysctl(timer, 3)
+        self.starved = False
+        self.repairs: list[tuple[Host, str, str]] = []
+        self._failing_allocators: set[str] = set()
+
+    @property
+    def can_fail_allocations(self) -> bool:
+        return all(map(self.guest.exists, ALLOCATORS))
+
+    def fail_allocations(self, allocator: str, percent: int) -> None:
+        """Only those with the driver in their call chain."""
+        start, end = (self.guest.read(f"/sys/module/{self.fabric.module}/sections/{name}")
+                      for name in (".text", ".exit.text"))
+        settings = {"require-start": start, "require-end": end, "stacktrace-depth": 12,
+                    "verbose": 0, "ignore-gfp-wait": 0, "min-order": 0, "times": 30}
+        for name, value in settings.items():
+            if self.guest.exists(f"{allocator}/{name}"):
+                self.guest.write(f"{allocator}/{name}", value)
+        self.starved = True
+        self._failing_allocators.add(allocator)
+        self.guest.write(f"{allocator}/probability", percent)
+
+    def stop_failing_allocations(self) -> None:
+        while self._failing_allocators:
+            self.guest.write(f"{self._failing_allocators.pop()}/probability", 0)
+
+    @contextmanager
+    def administering(self) -> Iterator[None]:
+        """A setting may be refused only while allocations or verbs are being made to fail."""
+        try:
+            yield
+        except (OSError, CommandFailed):
+            if not self.starved:
+                raise
+
+    def _clear_faults(self) -> None:
+        self.stop_failing_allocations()
+        self.starved = False
+        for host in self.hosts:
+            if host.adapter.plugged:
+                host.adapter.fault("clear_faults")
+        while self.repairs:
+            host, switch, value = self.repairs.pop()
+            if host.adapter.plugged:
+                host.adapter.fault(switch, value)
+
+    def _restore_interfaces(self) -> None:
+        lost = [host for host in self.hosts if not host.exists("/sys/class/net/ib0")]
+        if not self.guest.loaded(self.fabric.module):
+            self.guest.load("driver", **PARAMETERS)
+        for host in lost:
+            if not host.adapter.plugged:
+                host.adapter.plug()
+            host.attach()
+        for host in self.hosts:
+            host.up()
+            # A new interface has a new QPN, which the stack takes half a minute to ask for.
+            if lost and host not in lost:
+                host.run("ip neigh flush dev ib0")
+
+    def heal(self) -> None:
+        """End every fault. Nothing here touches an interface that stayed in place and up."""
+        self._clear_faults()
+        self._restore_interfaces()
+        self.subnet.settle(self.hosts)
