@@ -29,9 +29,10 @@ demo: setup
 	@$(PYTHON) -u -m tools.demo
 
 bench: setup
-	@$(PYTHON) -m tools.bench
+	@$(PYTHON) -u -m tools.bench $(BENCH)
 
 soak: setup
-	@$(PYTHON) -m tools.soak $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS))
+	@$(PYTHON) -m tools.soak $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS)) \
+		$(if $(KERNEL),--kernel $(KERNEL))
 
 -include tools/packaging/install.mk

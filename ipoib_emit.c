@@ -29,11 +29,10 @@ static void ipoib_emit_drop(struct ipoib_emit *emit, struct sk_buff *skb, int er
 static bool ipoib_emit_has_sges(const struct ipoib_emit *emit, const struct sk_buff *skb)
 {
 	unsigned int max_sge = emit->route->sq->max_sge;
-	struct ipoib_span spans[IPOIB_MAX_SPANS];
 
 	if (likely(!ipoib_frame(skb)->slice_len && skb_shinfo(skb)->nr_frags < max_sge))
 		return true;
-	return ipoib_frame_spans(skb, spans) <= max_sge;
+	return ipoib_frame_spans(skb, NULL) <= max_sge;
 }
 
 static void ipoib_emit_frame(struct ipoib_emit *emit, struct sk_buff *skb)

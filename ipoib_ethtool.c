@@ -133,8 +133,13 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 
 	mutex_lock(&priv->shared.lock);
 	err = ipoib_queues_moderate(priv, frames, usecs);
+	if (err == -EOPNOTSUPP) {
+		/* Only a warning: boot scripts set this whatever the adapter. */
+		NL_SET_ERR_MSG(extack, "The adapter has no CQ moderation, so this has no effect");
+		err = 0;
+	}
 	if (err) {
-		NL_SET_ERR_MSG(extack, "The adapter cannot moderate its completion queues so");
+		NL_SET_ERR_MSG(extack, "The adapter refuses these values");
 		ipoib_queues_moderate(priv, priv->config.cq_frames, priv->config.cq_usecs);
 	} else {
 		priv->config.cq_frames = frames;

@@ -49,7 +49,9 @@ static unsigned int ipoib_skb_spans(const struct sk_buff *skb, unsigned int offs
 		if (offset < size) {
 			unsigned int part = min(len, size - offset);
 
-			spans[count++] = (struct ipoib_span) { page, start + offset, part };
+			if (spans)
+				spans[count] = (struct ipoib_span) { page, start + offset, part };
+			count++;
 			len -= part;
 			offset = 0;
 		} else {
@@ -63,7 +65,7 @@ static unsigned int ipoib_skb_spans(const struct sk_buff *skb, unsigned int offs
 	}
 }
 
-/* Fills @spans, which has IPOIB_MAX_SPANS entries, with all but an LSO header. None is empty. */
+/* Counts the pieces, none empty, of all but an LSO header. Fills @spans unless it is NULL. */
 unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans)
 {
 	const struct ipoib_frame *frame = ipoib_frame(skb);
@@ -73,7 +75,7 @@ unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spa
 				spans);
 	if (frame->slice_len)
 		count += ipoib_skb_spans(frame->parent, frame->slice_offset, frame->slice_len,
-					 spans + count);
+					 spans ? spans + count : NULL);
 	return count;
 }
 

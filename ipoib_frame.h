@@ -19,8 +19,9 @@ struct ipoib_frame {
 	unsigned int slice_offset;
 	unsigned int slice_len;
 	unsigned long expires;	/* while held */
-	struct ipoib_ah *ah;	/* on UD */
+	unsigned int held_bytes;
 	u32 qpn;		/* on UD */
+	struct ipoib_ah *ah;	/* on UD */
 	u16 lso_header_len;	/* not 0 if the adapter is to segment it */
 	u8 nr_sge;
 	bool hw_csum;

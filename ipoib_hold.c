@@ -30,6 +30,7 @@ void ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_b
 
 	skb_dst_force(skb);
 	ipoib_frame(skb)->expires = jiffies + IPOIB_HOLD_TIME;
+	ipoib_frame(skb)->held_bytes = skb->truesize;
 	ipoib_hold_charge(priv, hold, skb->truesize);
 	__skb_queue_tail(&hold->packets, skb);
 	ipoib_count(priv, IPOIB_TX_HELD);
@@ -50,21 +51,15 @@ void ipoib_hold_gate(struct ipoib_hold *hold, spinlock_t *lock)
 }
 
 /* Returns the next packet, or puts back @kept and opens the gate. */
-static struct sk_buff *ipoib_hold_next(struct ipoib_dev *priv, struct ipoib_hold *hold,
-				       struct sk_buff_head *kept)
+static struct sk_buff *ipoib_hold_next(struct ipoib_hold *hold, struct sk_buff_head *kept)
 {
 	struct sk_buff *skb = __skb_dequeue(&hold->packets);
 
-	if (skb) {
-		ipoib_hold_charge(priv, hold, -skb->truesize);
-		return skb;
+	if (!skb) {
+		skb_queue_splice(kept, &hold->packets);
+		WRITE_ONCE(hold->gated, false);
 	}
-
-	skb_queue_walk(kept, skb)
-		ipoib_hold_charge(priv, hold, skb->truesize);
-	skb_queue_splice(kept, &hold->packets);
-	WRITE_ONCE(hold->gated, false);
-	return NULL;
+	return skb;
 }
 
 /* Offers each packet to @retry, under RCU and without @lock, as the transmit path would. */
@@ -73,16 +68,21 @@ void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinloc
 {
 	struct sk_buff_head kept;
 	struct sk_buff *skb;
+	int gone = 0;
 
 	__skb_queue_head_init(&kept);
 	do {
 		local_bh_disable();
 		rcu_read_lock();
 		spin_lock(lock);
-		skb = ipoib_hold_next(priv, hold, &kept);
+		ipoib_hold_charge(priv, hold, -gone);
+		skb = ipoib_hold_next(hold, &kept);
+		gone = skb ? ipoib_frame(skb)->held_bytes : 0;
 		spin_unlock(lock);
-		if (skb && !retry(owner, skb))
+		if (skb && !retry(owner, skb)) {
 			__skb_queue_tail(&kept, skb);
+			gone = 0;
+		}
 		rcu_read_unlock();
 		local_bh_enable();
 		cond_resched();

@@ -134,7 +134,8 @@ int ipoib_link_add_child(struct ipoib_dev *parent, u16 pkey)
 	if ((priv && priv->made_by_sysfs) || (pkey | IPOIB_PKEY_FULL) == parent->port.pkey)
 		return -ENOTUNIQ;
 
-	snprintf(name, sizeof(name), "%.10s.%04x", parent->dev->name, pkey | IPOIB_PKEY_FULL);
+	/* NetworkManager expects the P_Key in the name as it wrote it. */
+	snprintf(name, sizeof(name), "%.10s.%04x", parent->dev->name, pkey);
 	priv = ipoib_link_alloc(name);
 	if (!priv)
 		return -ENOMEM;

@@ -9,6 +9,7 @@
 
 #define IPOIB_WATCHDOG_TIME	(10 * HZ)
 #define IPOIB_TX_QUEUE_LEN	256
+#define IPOIB_NO_RECEIVE_QUEUES	"the adapter has no SRQ and max_nonsrq_conn_qp is 0"
 
 /* Whatever the adapter lacks, the peer or ipoib_emit() makes up for. */
 #define IPOIB_FEATURES (NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_RXCSUM | NETIF_F_TSO | \
@@ -66,13 +67,12 @@ void ipoib_update_mtu(struct ipoib_dev *priv)
 
 int ipoib_check_mode(struct ipoib_dev *priv, bool connected, struct netlink_ext_ack *extack)
 {
-	static const char why[] = "the adapter has no SRQ and max_nonsrq_conn_qp is 0";
-
 	if (!connected || ipoib_shared_is_possible(priv))
 		return 0;
 
-	NL_SET_ERR_MSG(extack, "The adapter has no SRQ and max_nonsrq_conn_qp is 0");
-	ipoib_warn(priv, "connected mode is unavailable, using datagrams: %s\n", why);
+	NL_SET_ERR_MSG(extack, "Connected mode is unavailable: " IPOIB_NO_RECEIVE_QUEUES);
+	netdev_warn(priv->dev, "connected mode is unavailable, using datagrams: %s\n",
+		    IPOIB_NO_RECEIVE_QUEUES);
 	return -EOPNOTSUPP;
 }
 
@@ -257,7 +257,7 @@ static int ipoib_set_address(struct net_device *dev, void *sockaddr)
 	__be64 guid = get_unaligned((const __be64 *)(bytes + guid_at));
 
 	if (memcmp(bytes + 1, dev->dev_addr + 1, guid_at - 1) || !guid) {
-		ipoib_warn(priv, "only the GUID, the last 8 bytes of the address, can be set\n");
+		netdev_warn(dev, "only the GUID, the last 8 bytes of the address, can be set\n");
 		return -EINVAL;
 	}
 

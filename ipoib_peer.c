@@ -3,6 +3,7 @@
  * The peer table. Each peer has a work item of its own that does all its slow
  * business, so one peer never waits for another.
  */
+#include <linux/jhash.h>
 #include <linux/rhashtable.h>
 #include <linux/sched/mm.h>
 
@@ -13,7 +14,24 @@
 #define IPOIB_PEER_SLACK	256
 #define IPOIB_PEER_MIN_LIFE	(60 * HZ)
 
+/* The subnet prefix is nearly always the same, so it is compared but not hashed. */
+static u32 ipoib_addr_hash(const void *key, u32 len, u32 seed)
+{
+	const u32 *word = key;
+
+	return jhash_3words(word[0], word[3], word[4], seed);
+}
+
+static int ipoib_addr_differs(struct rhashtable_compare_arg *arg, const void *peer)
+{
+	const u32 *a = arg->key, *b = (const u32 *)&((const struct ipoib_peer *)peer)->addr;
+
+	return !!((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) | (a[4] ^ b[4]));
+}
+
 static const struct rhashtable_params ipoib_by_addr = {
+	.hashfn = ipoib_addr_hash,
+	.obj_cmpfn = ipoib_addr_differs,
 	.head_offset = offsetof(struct ipoib_peer, node),
 	.key_offset = offsetof(struct ipoib_peer, addr),
 	.key_len = sizeof(struct ipoib_addr),

@@ -5,6 +5,7 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
 
+#include "ipoib_frame.h"
 #include "ipoib_stats.h"
 
 /* Connections use the first IPOIB_MAX_QUEUES queues. The UD QP has one of its own. */
@@ -26,6 +27,7 @@ struct ipoib_cq {
 	struct ib_cq *cq;
 	struct ib_ud_wr *wrs;	/* the chain being built, under ipoib_queue.lock */
 	struct ib_sge *sges;
+	struct ipoib_span spans[IPOIB_MAX_SPANS];
 	struct ib_wc wcs[IPOIB_POLL_BATCH];
 };
 

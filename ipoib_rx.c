@@ -70,20 +70,25 @@ static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
 /* Hands up the pages that hold data. Each gets its replacement first, so the buffer stays whole. */
 static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 {
-	unsigned int i, offset = rx->offset;
+	unsigned int i, offset = rx->offset, left = rx->len;
 	struct page_pool *pool = rx->q->pool;
+	struct ipoib_rx_buf *buf = rx->buf;
 
-	for (i = 0; rx->len; i++, offset = 0) {
-		unsigned int len = min_t(unsigned int, rx->len, PAGE_SIZE - offset);
+	for (i = 0; left; i++, offset = 0) {
+		unsigned int len = min_t(unsigned int, left, PAGE_SIZE - offset);
 		struct page *fresh = page_pool_dev_alloc_pages(pool);
 
 		if (unlikely(!fresh))
-			return -ENOMEM;
-		skb_add_rx_frag(skb, i, rx->buf->pages[i].page, offset, len, PAGE_SIZE);
-		ipoib_rx_buf_set_page(rx->buf, i, fresh, pool);
-		rx->len -= len;
+			break;
+		__skb_fill_page_desc(skb, i, buf->pages[i].page, offset, len);
+		ipoib_rx_buf_set_page(buf, i, fresh, pool);
+		left -= len;
 	}
-	return 0;
+	skb_shinfo(skb)->nr_frags = i;
+	skb->data_len = rx->len - left;
+	skb->len += skb->data_len;
+	skb->truesize += i * PAGE_SIZE;
+	return left ? -ENOMEM : 0;
 }
 
 /* A buffer of large pages keeps them: they could not be replaced from here. */

@@ -4,7 +4,8 @@
 
 #define IPOIB_CQ_SENDS		4096
 #define IPOIB_OWN_RQ_DEPTH	64U
-#define IPOIB_CM_POOL_SIZE	1024
+/* A socket that is read gives back its whole receive queue at once. */
+#define IPOIB_CM_POOL_SIZE	4096
 #define IPOIB_FIRST_FILL_SIZE	16
 /* A connection that is being replaced should not cost a new SRQ. */
 #define IPOIB_SHARED_LINGER	(2 * HZ)

@@ -4,7 +4,8 @@
 
 /* A connection in use is not given up for one that can make do with UD. */
 #define IPOIB_EVICT_MIN_IDLE	HZ
-#define IPOIB_EVICT_INTERVAL	(HZ / 2)
+/* Longer than an orderly close takes if the peer does not answer. */
+#define IPOIB_EVICT_INTERVAL	(3 * HZ / 2)
 
 static bool ipoib_slot_is_evictable(const struct ipoib_conn *conn)
 {
@@ -119,8 +120,16 @@ void ipoib_half_open_leave(struct ipoib_conn *conn)
 /* Follows a limit that has been lowered. */
 void ipoib_slots_trim(struct ipoib_dev *priv)
 {
-	int excess = READ_ONCE(priv->cm.nr_slots) - READ_ONCE(ipoib_params.max_connections);
+	int excess = -READ_ONCE(ipoib_params.max_connections);
+	struct ipoib_conn *conn;
 
+	if (READ_ONCE(priv->cm.nr_slots) <= -excess)
+		return;
+
+	spin_lock_bh(&priv->cm.lock);
+	list_for_each_entry(conn, &priv->cm.slots, slot)
+		excess += ipoib_slot_is_evictable(conn);
+	spin_unlock_bh(&priv->cm.lock);
 	while (excess-- > 0) {
 		spin_lock_bh(&priv->cm.lock);
 		ipoib_slot_evict(priv, 0, false);

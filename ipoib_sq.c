@@ -56,7 +56,7 @@ static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int
 
 static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge *sges)
 {
-	struct ipoib_span spans[IPOIB_MAX_SPANS];
+	struct ipoib_span *spans = ipoib_queue_cq(sq->q)->spans;
 	unsigned int i, count = ipoib_frame_spans(skb, spans);
 	struct ipoib_dev *priv = sq->q->priv;
 

@@ -2,7 +2,6 @@
 #ifndef IPOIB_SQ_H
 #define IPOIB_SQ_H
 
-#include "ipoib_frame.h"
 #include "ipoib_queue.h"
 
 struct ipoib_sq;

@@ -37,7 +37,7 @@ static ssize_t ipoib_store(struct device *device, const char *buf, size_t len,
 
 static int ipoib_refuse(struct ipoib_dev *priv, const char *why)
 {
-	ipoib_warn(priv, "%s\n", why);
+	netdev_warn(priv->dev, "%s\n", why);
 	return -EINVAL;
 }
 
@@ -138,9 +138,10 @@ static int ipoib_apply_create_child(struct ipoib_dev *priv, const char *word)
 
 	err = ipoib_link_add_child(priv, pkey);
 	if (err == -ENOTUNIQ)
-		ipoib_warn(priv, "P_Key 0x%04x has an interface already\n", pkey);
+		netdev_warn(priv->dev, "P_Key 0x%04x has an interface already\n", pkey);
 	else if (err)
-		ipoib_warn(priv, "cannot make a child for P_Key 0x%04x: %pe\n", pkey, ERR_PTR(err));
+		netdev_warn(priv->dev, "cannot make a child for P_Key 0x%04x: %pe\n", pkey,
+			    ERR_PTR(err));
 	return err;
 }
 
@@ -154,8 +155,11 @@ static DEVICE_ATTR_WO(create_child);
 static int ipoib_apply_delete_child(struct ipoib_dev *priv, const char *word)
 {
 	u16 pkey;
+	int err = ipoib_parse_pkey(priv, word, &pkey) ?: ipoib_link_doom_child(priv, pkey);
 
-	return ipoib_parse_pkey(priv, word, &pkey) ?: ipoib_link_doom_child(priv, pkey);
+	if (err == -ENODEV)
+		netdev_warn(priv->dev, "no child has P_Key 0x%04x\n", pkey);
+	return err;
 }
 
 static ssize_t delete_child_store(struct device *device, struct device_attribute *attr,

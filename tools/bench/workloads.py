@@ -60,7 +60,7 @@ def udp(source: Shell, sink: Shell, address: str, size: int = 64) -> Sample:
                     for got, busy in runs])
 
 
-def ping(source: Shell, address: str, count: int = 2000) -> Sample:
+def ping(source: Shell, address: str, count: int = 5000) -> Sample:
     """Microseconds for each round of a flood ping, which has one request out at a time."""
     samples = []
     for text, busy in _runs(source, f"ping -qc 3 -i 0.01 {address}",
