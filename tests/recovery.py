@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the fault tests share: small fabrics, a flow to watch, and views of the adapter."""
+
+from tools.vm import traffic, wait_for
+
+# Filling a default SRQ takes the checking kernel longer than most of these tests.
+RING = 32
+
+
+def build(fabric, *drivers, flavour="mlx", **adapter):
+    """Hosts in connected mode, with one queue and so one connection to a peer unless told."""
+    fabric.use("both", recv_queue_size=RING)
+    return fabric.hosts(*drivers, mode="connected", flavour=flavour,
+                        adapter={"vectors": 1} | adapter)
+
+
+def qps(host, kind="rc"):
+    lines = host.guest.read(f"{host.adapter.debugfs}/qps").splitlines()
+    rows = [dict(word.split("=") for word in line.split()) for line in lines]
+    return [row for row in rows if row["type"] == kind]
+
+
+def qpns(host, kind="rc"):
+    return {qp["qpn"] for qp in qps(host, kind)}
+
+
+def wait_qps(host, count, kind="rc"):
+    wait_for(lambda: [qp["state"] for qp in qps(host, kind)] == ["RTS"] * count,
+             f"{host.name} to have {count} {kind} QPs")
+
+
+def wait_gone(host, old, kind="rc"):
+    assert old
+    wait_for(lambda: not old & qpns(host, kind), f"{host.name} to destroy the QPs {old}")
+
+
+def wait_count(snapshot, name, count=1):
+    wait_for(lambda: snapshot.delta()[name] >= count, f"{name} to grow by {count}")
+
+
+def wait_fired(host, switch):
+    wait_for(lambda: host.guest.read(f"{host.adapter.debugfs}/{switch}") == "0",
+             f"{switch} to be used up on {host.name}")
+
+
+def logged(host, since, text):
+    return [line for line in host.guest.log(since) if text in line]
+
+
+def set_neighbours(host, neighbours):
+    host.run("ip -batch -", stdin="".join(f"neigh replace {address} lladdr {lladdr} dev ib0\n"
+                                          for address, lladdr in neighbours.items()))
+
+
+def introduce(host, *peers):
+    """Spare the host ARP, which would warm the driver's caches."""
+    set_neighbours(host, {peer.ipv4: peer.get("address") for peer in peers})
+
+
+def restart(host):
+    """The driver forgets its peers, paths and groups."""
+    host.down()
+    host.up()
+    host.wait_carrier()
+
+
+def disconnect(opener, acceptor):
+    """Close the opener's connections in an orderly way, and let it open new ones."""
+    opener.set_mode("datagram")
+    wait_qps(opener, 0)
+    if acceptor.driver == "ours":
+        wait_qps(acceptor, 0)
+    opener.set_mode("connected")
+
+
+class Flow:
+    """Checked datagrams at a gentle rate. Nothing above the driver repairs a loss."""
+
+    def __init__(self, source, sink, address=None, **options):
+        address = address or sink.ipv4
+        options = {"size": 200, "gap_us": 40000, "timeout": 600} | options
+        self.source, self.sink = source, sink
+        self.receiver = traffic.Endpoint(sink, "udp-recv", address, **options)
+        self.sender = traffic.Endpoint(source, "udp-send", address, port=self.receiver.port,
+                                       **options)
+
+    def wait(self, transport=None, count=3):
+        """Wait for more datagrams, and for that many to come by the transport if one is named."""
+        if transport:
+            wait_count(self.sink.counters(), f"{transport}_rx_udp", count)
+        goal = self.receiver.progress().packets + (1 if transport else count)
+        wait_for(lambda: self.receiver.progress().packets >= goal,
+                 f"datagrams from {self.source.name} to reach {self.sink.name}")
+        return self
+
+    def finish(self, lossless=False):
+        sent = self.sender.stop(check=lossless).packets
+        if lossless:
+            wait_for(lambda: self.receiver.progress().packets == sent,
+                     f"all {sent} datagrams to arrive", 20)
+        received = self.receiver.stop()
+        assert received.packets and not received.corrupt and not received.duplicates

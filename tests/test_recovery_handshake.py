@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0
+"""CM messages that are lost, late or unwelcome. UD carries the traffic meanwhile."""
+
+import time
+
+import pytest
+
+from marks import checked
+from recovery import (Flow, build, disconnect, introduce, logged, qpns, wait_count, wait_fired,
+                      wait_gone, wait_qps)
+
+pytestmark = checked
+
+# Longer than the CM waits for an answer, so that the message also arrives twice.
+LATE_MS = 800
+FIRST_BACKOFF = 0.25
+
+
+def opener_and_acceptors(fabric):
+    """In datagram mode a host accepts connections but opens none."""
+    a, ours, intree = build(fabric, "ours", "ours:datagram", "intree:datagram")
+    introduce(a, ours, intree)
+    return a, {"ours": ours, "intree": intree}
+
+
+@pytest.fixture
+def pair(shared, request):
+    a, acceptors = shared(opener_and_acceptors)
+    b = acceptors[getattr(request, "param", "ours")]
+    yield a, b
+    for host in a, b:
+        host.adapter.fault("clear_faults")
+    disconnect(a, b)
+
+
+@pytest.mark.parametrize("pair", ["ours", "intree"], indirect=True)
+@pytest.mark.parametrize("message", ["req", "rep", "rtu"])
+@pytest.mark.parametrize("fault, value", [("drop", 1), ("delay", LATE_MS)])
+def test_connection_opens_despite(pair, fault, value, message):
+    a, b = pair
+    victim = b if message == "rep" else a
+    before = victim.counters()
+    victim.adapter.fault(f"{fault}_cm_{message}", value)
+    flow = Flow(a, b).wait("rc")
+    wait_qps(a, 1)
+    flow.finish(lossless=True)
+    if fault == "drop":
+        assert before.delta()["faults_fired"] == 1
+    if message != "rtu":
+        assert before.delta()[f"cm_{message}"] > 1
+
+
+@pytest.mark.parametrize("message", ["dreq", "drep"])
+@pytest.mark.parametrize("fault, value", [("drop", "all"), ("delay", LATE_MS)])
+def test_connection_closes_and_reopens_despite(pair, fault, value, message):
+    a, b = pair
+    victim = b if message == "drep" else a
+    flow = Flow(a, b).wait("rc")
+    before, old = victim.counters(), qpns(b)
+    victim.adapter.fault(f"{fault}_cm_{message}", value)
+    a.set_mode("datagram")
+    wait_qps(a, 0)
+    flow.wait("ud")
+    a.set_mode("connected")
+    flow.wait("rc")
+    wait_gone(b, old)
+    flow.finish(lossless=True)
+    assert before.delta()[f"cm_{message}"]
+
+
+@pytest.mark.parametrize("fault, value", [("drop_cm_rej", 1), ("delay_cm_rej", LATE_MS)])
+def test_connection_opens_after_a_rej_that_goes_astray(pair, fault, value):
+    a, b = pair
+    before = b.counters()
+    b.adapter.fault("fail_create_qp")
+    b.adapter.fault(fault, value)
+    Flow(a, b).wait("rc").finish(lossless=True)
+    assert before.delta()["cm_rej"]
+
+
+def test_dreq_from_the_acceptor_loses_nothing(pair):
+    a, b = pair
+    flow = Flow(a, b).wait("rc")
+    before, old = b.counters(), qpns(a)
+    # Checksum trust is agreed for a connection's life, so a change closes it.
+    b.run("ethtool -K ib0 rx off")
+    wait_gone(a, old)
+    flow.wait("rc").finish(lossless=True)
+    assert before.delta()["cm_dreq"]
+    b.run("ethtool -K ib0 rx on")
+
+
+def test_rejected_requests_back_off_and_are_logged_once(pair):
+    a, b = pair
+    mark, sent, received = a.guest.mark(), a.counters(), b.counters()
+    a.adapter.fault("reject_req", "all")
+    flow = Flow(a, b)
+    # Only a lower bound, which a slow machine cannot break.
+    started, requests = time.monotonic(), sent.delta()["cm_req"]
+    wait_count(sent, "cm_req", requests + 4)
+    assert time.monotonic() - started > FIRST_BACKOFF * (1 + 2 + 4) * 0.9
+    assert received.delta()["ud_rx_udp"] and not received.delta()["rc_rx_udp"]
+    a.adapter.fault("reject_req", 0)
+    flow.wait("rc").finish(lossless=True)
+    line, = logged(a, mark, "using datagrams")
+    assert "connection rejected" in line
+
+
+def test_unanswered_requests_leave_the_traffic_on_ud(pair):
+    a, b = pair
+    mark, stats = a.guest.mark(), a.stats()
+    a.adapter.fault("drop_cm_req", "all")
+    flow = Flow(a, b).wait("ud")
+    wait_count(stats, "cm_failures")
+    flow.wait("ud")
+    a.adapter.fault("drop_cm_req", 0)
+    flow.wait("rc").finish(lossless=True)
+    line, = logged(a, mark, "using datagrams")
+    assert "no answer" in line
+    assert stats.delta()["cm_attempts"] == stats.delta()["cm_failures"] + 1
+
+
+def test_plain_opener_gets_through_a_lost_rtu_and_a_late_rep(fabric):
+    a, plain = build(fabric, "ours:datagram", "intree")
+    plain.adapter.fault("drop_cm_rtu")
+    a.adapter.fault("delay_cm_rep", LATE_MS)
+    Flow(plain, a).wait("rc").finish()
+    wait_fired(plain, "drop_cm_rtu")
+    assert a.stats()["cm_established"] == 1
+
+
+def test_plain_peer_that_cannot_be_accepted_is_moved_to_ud(fabric):
+    a, plain = build(fabric, "ours", "intree")
+    mark = a.guest.mark()
+    assert a.get("address").startswith("80:")
+    a.adapter.fault("fail_create_qp", "all")
+    Flow(plain, a).wait("ud").finish()
+    assert a.get("address").startswith("00:")
+    assert len(logged(a, mark, "connected mode is unavailable")) == 1
