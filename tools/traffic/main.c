@@ -12,9 +12,6 @@
 
 #include "traffic.h"
 
-/* A prime, so that data displaced by whole pages or segments does not match. */
-#define PERIOD 131071
-
 static const char usage[] =
 	"usage: traffic tcp-send|udp-send [OPTION=VALUE...] DESTINATION...\n"
 	"       traffic tcp-recv|udp-recv [OPTION=VALUE...] [ADDRESS or GROUP]\n"
@@ -22,10 +19,12 @@ static const char usage[] =
 	"  timeout=60   give up after this many seconds without progress\n"
 	"  bytes=0      TCP: the stream's length; 0 sends until SIGTERM, or receives any length\n"
 	"  md5=KEY      TCP: sign segments; the receiver then needs its ADDRESS\n"
+	"  sendfile=0   TCP: 1 sends from a file's pages, without a copy\n"
 	"  count=0      UDP: datagrams for each destination, or expected; 0 is until SIGTERM\n"
 	"  size=1000    bytes in a datagram (12 or more); step=0 adds to it each time\n"
 	"  burst=1 gap_us=0   pause after each burst of datagrams, or each 64 KiB of TCP\n"
 	"  df=want|do|dont|probe   UDP: path MTU discovery\n"
+	"  gso=0        UDP: 1 hands each burst to the kernel as one packet to segment\n"
 	"  id=0         UDP: tells the senders to one receiver apart (0 to 255)\n"
 	"SIGUSR1 prints the figures so far.\n";
 
@@ -137,7 +136,8 @@ static long *number_option(const char *name)
 		{ "port", &options.port }, { "seed", &options.seed }, { "size", &options.size },
 		{ "step", &options.step }, { "count", &options.count }, { "id", &options.id },
 		{ "bytes", &options.bytes }, { "burst", &options.burst },
-		{ "gap_us", &options.gap_us }, { "timeout", &options.timeout }, { NULL },
+		{ "gap_us", &options.gap_us }, { "timeout", &options.timeout },
+		{ "sendfile", &options.sendfile }, { "gso", &options.gso }, { NULL },
 	};
 
 	for (int i = 0; numbers[i].name; i++)

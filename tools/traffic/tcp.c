@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "traffic.h"
@@ -30,18 +32,36 @@ static bool more_to_send(void)
 	return !options.bytes || tally.bytes < options.bytes;
 }
 
+static int open_pattern_file(void)
+{
+	int file = memfd_create("pattern", 0);
+
+	if (file < 0 || write(file, pattern(0), PERIOD + MAX_CHUNK) != PERIOD + MAX_CHUNK)
+		err(2, "the file to send");
+	return file;
+}
+
+static ssize_t send_chunk(int fd, int file)
+{
+	long left = options.bytes ? options.bytes - tally.bytes : MAX_CHUNK;
+	size_t size = left < MAX_CHUNK ? left : MAX_CHUNK;
+	off_t offset = tally.bytes % PERIOD;
+
+	if (file >= 0)
+		return sendfile(fd, file, &offset, size);
+	return send(fd, pattern(offset), size, MSG_NOSIGNAL);
+}
+
 bool tcp_send(void)
 {
-	int fd = open_stream();
+	int fd = open_stream(), file = options.sendfile ? open_pattern_file() : -1;
 
 	while (connect(fd, &options.addresses->any, sizeof(union address)) && errno != EISCONN)
 		if (count_error() || !keep_going())
 			return false;
 
 	while (more_to_send() && keep_going()) {
-		long left = options.bytes ? options.bytes - tally.bytes : MAX_CHUNK;
-		ssize_t sent = send(fd, pattern(tally.bytes), left < MAX_CHUNK ? left : MAX_CHUNK,
-				    MSG_NOSIGNAL);
+		ssize_t sent = send_chunk(fd, file);
 
 		if (sent >= 0)
 			tally.bytes += sent;

@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 #define MAX_CHUNK 65536
+/* A prime, so that data displaced by whole pages or segments does not match. */
+#define PERIOD 131071
 
 union address {
 	struct sockaddr any;
@@ -15,7 +17,7 @@ union address {
 };
 
 struct options {
-	long port, seed, size, step, count, bytes, burst, gap_us, id, timeout;
+	long port, seed, size, step, count, bytes, burst, gap_us, id, timeout, sendfile, gso;
 	const char *dev, *df, *md5;
 	union address *addresses;
 	int address_count;

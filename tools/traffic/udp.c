@@ -2,6 +2,7 @@
 /* Checked UDP datagrams: unicast, multicast and broadcast. */
 #include <err.h>
 #include <net/if.h>
+#include <netinet/udp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -56,6 +57,10 @@ static int open_sender(void)
 
 	set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER);
 	set_option(fd, SOL_SOCKET, SO_BROADCAST, 1);
+	if (options.gso && (options.step || options.address_count > 1))
+		errx(2, "gso=1 takes one size and one destination");
+	if (options.gso)
+		set_option(fd, SOL_UDP, UDP_SEGMENT, options.size);
 	if (options.addresses->any.sa_family == AF_INET6) {
 		set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, discovery_mode());
 		set_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, interface.imr_ifindex);
@@ -69,7 +74,10 @@ static int open_sender(void)
 
 static void send_one(int fd, const struct datagram *datagram, const union address *to)
 {
-	while (sendto(fd, datagram, datagram->header.size, 0, &to->any, sizeof(*to)) < 0)
+	long number = datagram->header.sequence + 1L;
+	int flags = options.gso && number % options.burst && number != options.count ? MSG_MORE : 0;
+
+	while (sendto(fd, datagram, datagram->header.size, flags, &to->any, sizeof(*to)) < 0)
 		if (count_error() || !keep_going())
 			return;
 	tally.packets++;
