@@ -31,10 +31,19 @@ static bool ipoib_identity_read_pkey(struct ipoib_dev *priv, struct ipoib_identi
 	return true;
 }
 
-static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_identity *id)
+static bool ipoib_identity_port_has_gid(struct ipoib_dev *priv, const union ib_gid *gid)
 {
 	const struct ib_gid_attr *attr;
 
+	attr = rdma_find_gid_by_port(priv->ca, gid, IB_GID_TYPE_IB, priv->port.num, NULL);
+	if (IS_ERR(attr))
+		return false;
+	rdma_put_gid_attr(attr);
+	return true;
+}
+
+static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_identity *id)
+{
 	if (rdma_query_gid(priv->ca, priv->port.num, 0, &id->gid)) {
 		id->gid = priv->port.gid;
 		return false;
@@ -43,11 +52,7 @@ static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_identit
 		return true;
 
 	id->gid.global.interface_id = priv->config.guid;
-	attr = rdma_find_gid_by_port(priv->ca, &id->gid, IB_GID_TYPE_IB, priv->port.num, NULL);
-	if (IS_ERR(attr))
-		return false;
-	rdma_put_gid_attr(attr);
-	return true;
+	return ipoib_identity_port_has_gid(priv, &id->gid);
 }
 
 int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_identity *id)
@@ -84,6 +89,12 @@ bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_ide
 
 	return id->pkey != port->pkey || id->pkey_index != port->pkey_index ||
 	       id->max_ud_mtu != port->max_ud_mtu || memcmp(&id->gid, &port->gid, sizeof(id->gid));
+}
+
+/* On InfiniBand ports the RDMA core keeps GID change events to itself, so this is polled. */
+bool ipoib_identity_has_lost_gid(struct ipoib_dev *priv)
+{
+	return !ipoib_identity_port_has_gid(priv, &priv->port.gid);
 }
 
 /* The data path is stopped. */

@@ -108,6 +108,8 @@ static void ipoib_port_tick(struct work_struct *work)
 	/* Sooner than the netdev watchdog, which only sees a stopped queue. */
 	if (ipoib_sq_is_stalled(&priv->ud.sq, IPOIB_UD_STALL_TIME))
 		ipoib_tx_timed_out(priv);
+	if (ipoib_identity_has_lost_gid(priv))
+		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
 	if (repost_failures != port->repost_failures || READ_ONCE(port->announcements) ||
 	    READ_ONCE(port->cm_error))
 		ipoib_port_notify(priv, IPOIB_PORT_CHORES);

@@ -120,17 +120,18 @@ void ipoib_half_open_leave(struct ipoib_conn *conn)
 /* Follows a limit that has been lowered. */
 void ipoib_slots_trim(struct ipoib_dev *priv)
 {
-	int excess = -READ_ONCE(ipoib_params.max_connections);
+	unsigned int limit = READ_ONCE(ipoib_params.max_connections), live = 0;
 	struct ipoib_conn *conn;
 
-	if (READ_ONCE(priv->cm.nr_slots) <= -excess)
+	if (READ_ONCE(priv->cm.nr_slots) <= limit)
 		return;
 
 	spin_lock_bh(&priv->cm.lock);
 	list_for_each_entry(conn, &priv->cm.slots, slot)
-		excess += ipoib_slot_is_evictable(conn);
+		live += ipoib_slot_is_evictable(conn);
 	spin_unlock_bh(&priv->cm.lock);
-	while (excess-- > 0) {
+
+	while (live-- > limit) {
 		spin_lock_bh(&priv->cm.lock);
 		ipoib_slot_evict(priv, 0, false);
 		spin_unlock_bh(&priv->cm.lock);
