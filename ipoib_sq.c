@@ -328,12 +328,14 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 void ipoib_sq_complete(struct ipoib_queue *q, const struct ib_wc *wc)
 {
 	const struct ipoib_sq_slot *slot = (void *)(uintptr_t)wc->wr_id;
-	struct ipoib_sq *sq = slot->sq;
 	struct sk_buff_head sent;
+	struct ipoib_sq *sq;
 	struct sk_buff *skb;
 
 	__skb_queue_head_init(&sent);
 	spin_lock(&q->lock);
+	/* Not before the lock: the poster may still be filling in the marker. */
+	sq = slot->sq;
 	if (likely(slot != &sq->marker))
 		ipoib_sq_reap(sq, slot, wc->status, &sent);
 	else
