@@ -197,6 +197,10 @@ class Fabric:
         self._stop_in_tree_hosts()
         # A sweep that loses an adapter midway keeps the next test waiting for its timeouts.
         with self._sm.paused():
+            # Else the RDMA core waits for the paused SM to answer each multicast leave.
+            for adapter in self.adapters:
+                if adapter.plugged:
+                    adapter.fault("link", "down")
             while self.adapters:
                 if (adapter := self.adapters.pop()).plugged:
                     adapter.unplug()
