@@ -2,7 +2,6 @@
 /* Plugging and unplugging adapters, and what they say of themselves. */
 #include <linux/debugfs.h>
 #include <linux/module.h>
-#include <linux/platform_device.h>
 
 #include "ibsim.h"
 
@@ -99,7 +98,7 @@ static void init_adapter(struct ibsim_adapter *adapter)
 	device->node_guid = adapter->ports[0].guid;
 	device->phys_port_cnt = adapter->flavour.ports;
 	device->num_comp_vectors = adapter->flavour.vectors;
-	device->dev.parent = &adapter->pdev->dev;
+	device->dev.parent = adapter->slot;
 	strscpy(device->node_desc, adapter->name, sizeof(device->node_desc));
 	set_ops(adapter);
 }
@@ -114,7 +113,7 @@ static void disconnect_ports(struct ibsim_adapter *adapter)
 
 static int register_adapter(struct ibsim_adapter *adapter)
 {
-	struct device *dma = adapter->flavour.virtual_dma ? NULL : &adapter->pdev->dev;
+	struct device *dma = adapter->flavour.virtual_dma ? NULL : adapter->slot;
 	int err = 0;
 	u32 i;
 
@@ -138,9 +137,6 @@ static int register_adapter(struct ibsim_adapter *adapter)
 
 static int create_adapter(unsigned int index, const struct ibsim_flavour *flavour)
 {
-	const struct platform_device_info slot = {
-		.name = "ibsim", .id = index, .dma_mask = DMA_BIT_MASK(64),
-	};
 	struct ibsim_adapter *adapter;
 	int err;
 
@@ -150,8 +146,8 @@ static int create_adapter(unsigned int index, const struct ibsim_flavour *flavou
 		return -ENOMEM;
 	adapter->index = index;
 	adapter->flavour = *flavour;
-	adapter->pdev = platform_device_register_full(&slot);
-	err = PTR_ERR_OR_ZERO(adapter->pdev);
+	adapter->slot = ibsim_slot_add(index, flavour->vf ? IBSIM_VFS : 0);
+	err = PTR_ERR_OR_ZERO(adapter->slot);
 	if (err)
 		goto free;
 	init_adapter(adapter);
@@ -162,7 +158,7 @@ static int create_adapter(unsigned int index, const struct ibsim_flavour *flavou
 	return 0;
 
 unregister:
-	platform_device_unregister(adapter->pdev);
+	device_unregister(adapter->slot);
 free:
 	ib_dealloc_device(&adapter->ib);
 	return err;
@@ -222,7 +218,7 @@ static void destroy_adapter(struct ibsim_adapter *adapter)
 		ibsim_irq_disable(&adapter->ports[i].events);
 	ib_unregister_device(&adapter->ib);
 	disconnect_ports(adapter);
-	platform_device_unregister(adapter->pdev);
+	device_unregister(adapter->slot);
 	if (report_leaks(adapter))
 		list_add(&adapter->leaky_node, &leaky);
 	else

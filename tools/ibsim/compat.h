@@ -11,6 +11,12 @@
 #include <asm/unaligned.h>
 #endif
 
+#ifdef HAVE_CONST_BUS
+#define ibsim_bus_type const struct bus_type
+#else
+#define ibsim_bus_type struct bus_type
+#endif
+
 /* What the last argument of create_cq points to. */
 #ifdef HAVE_CQ_ATTR_BUNDLE
 #define ibsim_cq_udata uverbs_attr_bundle

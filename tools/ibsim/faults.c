@@ -247,7 +247,7 @@ static const struct file_operations control_fops = {
 
 static void add_control(struct dentry *dir, const char *name, const struct control *control)
 {
-	/* Freed with the platform device, which outlives the directory. */
+	/* Freed with the slot, which outlives the directory. */
 	void *copy = devm_kmemdup(control->port->adapter->ib.dev.parent, control, sizeof(*control),
 				  GFP_KERNEL);
 

@@ -84,7 +84,7 @@ struct ibsim_vf {
 
 struct ibsim_adapter {
 	struct ib_device ib;
-	struct platform_device *pdev;
+	struct device *slot;
 	struct dentry *dir;
 	char name[8];
 	unsigned int index;
@@ -397,6 +397,11 @@ struct ibsim_port *ibsim_route(struct ibsim_port *from, u16 dlid);
 bool ibsim_group_routed(const struct ibsim_port *port, u16 mlid);
 void ibsim_switch_multicast(struct ibsim_port *from, const struct ibsim_packet *packet);
 void ibsim_switch_smp(struct ibsim_port *from, struct ibsim_packet *packet, struct ib_smp *smp);
+
+/* slot.c */
+int ibsim_slots_init(void);
+void ibsim_slots_exit(void);
+struct device *ibsim_slot_add(unsigned int index, int vfs);
 
 /* verbs.c, vf.c */
 extern const struct ib_device_ops ibsim_verbs_ops, ibsim_vf_ops;

@@ -13,13 +13,20 @@ static int __init ibsim_init(void)
 		return -ENOMEM;
 	ibsim_irq_setup();
 	ibsim_switch_init();
+	err = ibsim_slots_init();
+	if (err)
+		goto destroy_workqueue;
 	err = ibsim_engine_start();
-	if (err) {
-		destroy_workqueue(ibsim_completion_wq);
-		return err;
-	}
+	if (err)
+		goto remove_slots;
 	ibsim_debugfs_init();
 	return 0;
+
+remove_slots:
+	ibsim_slots_exit();
+destroy_workqueue:
+	destroy_workqueue(ibsim_completion_wq);
+	return err;
 }
 
 static void __exit ibsim_exit(void)
@@ -34,6 +41,7 @@ static void __exit ibsim_exit(void)
 	ibsim_irq_teardown();
 	ibsim_free_delayed_mads();
 	ibsim_free_leaky_adapters();
+	ibsim_slots_exit();
 	destroy_workqueue(ibsim_completion_wq);
 }
 

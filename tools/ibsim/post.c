@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Posting work requests: they are checked and queued here, and no payload is touched. */
 #include <linux/dma-direct.h>
-#include <linux/platform_device.h>
 
 #include "ibsim.h"
 
@@ -11,7 +10,7 @@ static void *bus_to_memory(const struct ibsim_adapter *adapter, const struct ib_
 	unsigned long start = sge->addr;
 
 	if (!adapter->flavour.virtual_dma)
-		start = (unsigned long)__va(dma_to_phys(&adapter->pdev->dev, sge->addr));
+		start = (unsigned long)__va(dma_to_phys(adapter->slot, sge->addr));
 	if (start < PAGE_OFFSET + PAGE_SIZE || start >= (unsigned long)high_memory ||
 	    sge->length > (unsigned long)high_memory - start)
 		return NULL;
