@@ -9,7 +9,8 @@ RING = 32
 
 def build(fabric, *drivers, flavour="mlx", **adapter):
     """Hosts in connected mode, with one queue and so one connection to a peer unless told."""
-    fabric.use("both", recv_queue_size=RING)
+    beside_in_tree = any(driver.startswith("intree") for driver in drivers)
+    fabric.use("both" if beside_in_tree else "production", recv_queue_size=RING)
     return fabric.hosts(*drivers, mode="connected", flavour=flavour,
                         adapter={"vectors": 1} | adapter)
 

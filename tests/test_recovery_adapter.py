@@ -1,0 +1,242 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Queues that fail or stall, verbs that are refused, and an adapter that goes away."""
+
+import errno
+
+import pytest
+
+from marks import checked
+from recovery import (Flow, RING, build, disconnect, logged, qpns, restart, wait_count, wait_fired,
+                      wait_gone, wait_qps)
+from tools.vm import traffic, wait_for
+
+pytestmark = checked
+
+GROUP = "239.1.2.3"
+
+
+@pytest.fixture
+def pair(shared):
+    """Only the first opens connections, so there is exactly one."""
+    a, b = hosts = shared(build, "ours", "ours:datagram")
+    yield a, b
+    for host in hosts:
+        host.adapter.fault("clear_faults")
+
+
+@pytest.mark.parametrize("end", [0, 1], ids=["opener", "acceptor"])
+def test_qp_that_fails_while_idle_is_replaced(pair, end):
+    a, b = pair
+    Flow(a, b).wait("rc").finish()
+    pair[end].adapter.fault("qp_error", "rc")
+    for host in pair:
+        wait_qps(host, 0)
+    Flow(a, b).wait("rc").finish(lossless=True)
+
+
+def test_ud_qp_that_fails_while_idle_is_restarted_under_its_address(pair):
+    a, b = pair
+    # Its receiver keeps the group joined throughout.
+    Flow(a, b, GROUP).wait().sender.stop()
+    address, stats = b.get("address"), b.stats()
+    b.adapter.fault("qp_error", "ud")
+    wait_count(stats, "ud_restarts")
+    Flow(a, b, GROUP).wait().finish()
+    Flow(b, a).wait("ud").finish(lossless=True)
+    assert b.get("address") == address
+
+
+@pytest.mark.parametrize("switch, value", [("drop_rc", 1), ("drop_ack", 1), ("rnr", 20)])
+def test_connection_survives_and_loses_nothing(pair, switch, value):
+    a, b = pair
+    flow = Flow(a, b).wait("rc")
+    connection, before = qpns(a), a.counters()
+    (a if switch == "drop_rc" else b).adapter.fault(switch, value)
+    wait_count(before, "rnr_naks_received" if switch == "rnr" else "retransmits")
+    flow.wait("rc").finish(lossless=True)
+    assert qpns(a) == connection
+
+
+def test_endless_rnr_ends_the_connection(pair):
+    a, b = pair
+    flow = Flow(a, b).wait("rc")
+    old = qpns(a)
+    b.adapter.fault("rnr", "all")
+    wait_gone(a, old)
+    b.adapter.fault("rnr", 0)
+    flow.wait("rc").finish()
+
+
+def uncounted_messages(host, transport):
+    """How many more the adapter has sent than the driver has counted, at a quiet moment."""
+    def sample():
+        adapter, driver = host.counters(), host.stats()
+        name = f"{transport}_tx_messages"
+        return not adapter.delta()[name] and [adapter[name] - driver[f"{transport}_tx_packets"]]
+
+    return wait_for(sample, "a pause in the traffic")[0]
+
+
+@pytest.mark.parametrize("transport", ["ud", "rc"])
+def test_failed_sends_count_as_errors_and_not_as_packets(pair, transport):
+    failures = 3
+    source, sink = pair if transport == "rc" else reversed(pair)
+    stats, uncounted = source.stats(), uncounted_messages(source, transport)
+    flow = Flow(source, sink)
+    for _ in range(failures):
+        flow.wait(transport)
+        source.adapter.fault(f"send_error_{transport}")
+        wait_fired(source, f"send_error_{transport}")
+    flow.wait(transport).finish()
+    counted = stats.delta()
+    assert counted["tx_error_completion"] == failures
+    assert counted["tx_errors"] == failures + counted["tx_error_flushed"]
+    assert uncounted_messages(source, transport) == uncounted
+
+
+def test_stalled_adapter_causes_a_transmit_timeout_and_a_restart(pair):
+    a, b = pair
+    connected, datagrams = Flow(a, b).wait("rc"), Flow(a, b, GROUP).wait()
+    mark, stats, old = a.guest.mark(), a.stats(), qpns(a)
+    a.adapter.fault("stall")
+    wait_gone(a, old)
+    wait_count(stats, "ud_restarts")
+    a.adapter.fault("stall", 0)
+    datagrams.wait().finish()
+    connected.wait("rc").finish()
+    assert stats.delta()["tx_timeouts"]
+    assert logged(a, mark, "the adapter has stopped sending")
+
+
+@pytest.mark.parametrize("end", [0, 1], ids=["opener", "acceptor"])
+def test_connection_comes_after_each_refused_verb(pair, end):
+    a, b = pair
+    victim = pair[end]
+    flow = Flow(a, b).wait("rc")
+    for verb in "create_qp", "modify_qp", "create_srq", "create_cq", "post_srq_recv":
+        a.set_mode("datagram")
+        for host in pair:
+            wait_qps(host, 0)
+        if not verb.endswith("_qp"):
+            # That frees the SRQ and the CQs at once.
+            restart(victim)
+        victim.adapter.fault(f"fail_{verb}")
+        a.set_mode("connected")
+        wait_fired(victim, f"fail_{verb}")
+        flow.wait("rc")
+    flow.finish()
+    restart(victim)
+
+
+def test_carrier_comes_after_each_refused_verb(pair):
+    a, b = pair
+    flow = Flow(a, b, GROUP)
+    for verb in "modify_qp", "post_recv", "attach_mcast", "create_ah":
+        b.down()
+        b.adapter.fault(f"fail_{verb}")
+        b.up()
+        wait_fired(b, f"fail_{verb}")
+        b.wait_carrier()
+        flow.wait()
+    flow.finish()
+
+
+def test_refused_posts_cost_no_buffer_and_no_connection_for_good(pair):
+    a, b = pair
+    flows = Flow(a, b).wait("rc"), Flow(b, a).wait("ud")
+    posted = [host.counters()["posted_receives"] for host in pair]
+    for host, verb in (a, "post_send"), (b, "post_send"), (a, "post_recv"), (b, "post_srq_recv"):
+        stats = host.stats()
+        host.adapter.fault(f"fail_{verb}", 3)
+        wait_fired(host, f"fail_{verb}")
+        assert stats.delta()["tx_error_post" if verb == "post_send" else "rx_repost_failures"]
+    for flow, transport in zip(flows, ("rc", "ud")):
+        flow.wait(transport).finish()
+    wait_for(lambda: all(host.counters()["posted_receives"] >= count
+                         for host, count in zip(pair, posted)), "the rings to refill")
+
+
+def test_refused_address_handle_delays_a_cold_peer_but_loses_nothing(pair):
+    a, b = pair
+    restart(a)
+    a.adapter.fault("fail_create_ah", 3)
+    Flow(a, b).wait("rc").finish(lossless=True)
+    wait_fired(a, "fail_create_ah")
+
+
+def test_refused_verb_fails_a_new_child_or_setting_and_leaves_nothing(pair):
+    a, _ = pair
+    disconnect(*pair)
+    before = a.counters()
+    for verb in "alloc_pd", "create_cq", "create_qp":
+        a.adapter.fault(f"fail_{verb}")
+        with pytest.raises(OSError) as refusal:
+            a.set("create_child", "0x8042")
+        assert refusal.value.errno == errno.ENOMEM
+        assert not a.exists("/sys/class/net/ib0.8042")
+    assert all(before.delta()[f"live_{kind}"] <= 0 for kind in ("pd", "cq", "qp_ud"))
+
+    settings = a.run("ethtool -c ib0").stdout
+    a.adapter.fault("fail_modify_cq")
+    assert a.run("ethtool -C ib0 rx-usecs 10 rx-frames 4", check=False).returncode
+    assert a.run("ethtool -c ib0").stdout == settings
+
+
+@pytest.mark.parametrize("flavour, adapter", [
+    ("mlx", {"vectors": 4, "marker": "rts"}), ("hfi", {"undrained": "dangle", "mtu": 2048}),
+    ("nosrq", {})], ids=["mlx", "hfi", "nosrq"])
+def test_stream_survives_queue_errors(fabric, flavour, adapter):
+    a, b = build(fabric, "ours", "ours", flavour=flavour, **adapter)
+    stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
+    faults = [(a, "qp_error", "rc"), (b, "qp_error", "rc"), (a, "send_error_rc", 1)]
+    if flavour != "nosrq":
+        faults.append((b, "srq_error", 1))
+    for host, switch, value in faults:
+        wait_count(b.counters(), "rc_rx_bytes", 1 << 17)
+        old = qpns(host)
+        host.adapter.fault(switch, value)
+        wait_for(lambda: old - qpns(host), f"a QP to go after {switch}")
+    wait_count(b.counters(), "rc_rx_bytes", 1 << 17)
+    stream.finish()
+    for host in a, b:
+        assert host.stats()["cm_drain_timeouts"] == 0
+        assert host.counters()["leaked_srq_buffers"] == 0
+
+
+@pytest.mark.parametrize("undrained", ["discard", "dangle"])
+def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
+    a, b = build(fabric, "ours", "ours:datagram", undrained=undrained, marker="rts")
+    flow = Flow(a, b, gap_us=10000).wait("rc")
+    posted = b.counters()["posted_receives"]
+    # No last-WQE event, no marker either, and a QP that never reaches RTS.
+    for switches in ["drop_last_wqe"], ["drop_last_wqe", "fail_post_send"], ["fail_modify_qp"]:
+        old, before = qpns(b), b.counters()
+        for switch in switches:
+            b.adapter.fault(switch, "all")
+        a.adapter.fault("qp_error", "rc")
+        wait_gone(b, old)
+        assert before.delta()["faults_fired"]
+        b.adapter.fault("clear_faults")
+        flow.wait("rc")
+    flow.finish()
+    assert b.stats()["cm_drain_timeouts"]
+    wait_for(lambda: b.counters()["posted_receives"] == posted, f"all {RING} SRQ buffers")
+
+
+@pytest.mark.parametrize("surprise", [False, True], ids=["orderly", "surprise"])
+def test_adapter_is_removed_with_sends_outstanding(fabric, surprise):
+    a, b = build(fabric, "ours", "ours", vectors=4, undrained="dangle")
+    flows = [Flow(a, b).wait("rc"), Flow(a, b, GROUP).wait(), Flow(b, a).wait("rc")]
+    a.adapter.fault("stall")
+    wait_for(lambda: a.counters()["pending_sends"] >= 8, "sends to pile up")
+    if surprise:
+        a.adapter.fault("link", "down")
+    a.adapter.unplug()
+    assert not a.exists("/sys/class/net/ib0")
+    for flow in flows:
+        flow.sender.process.kill()
+
+    a.adapter.plug()
+    a.attach("connected")
+    fabric.bring_up(a)
+    Flow(a, b).wait("rc").finish()
