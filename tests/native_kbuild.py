@@ -2,11 +2,10 @@
 """Runs the kernel builds that DKMS starts in the guest on the host's processor, as distcc would.
 
 Emulated, each would take minutes. The sources and the command line are the guest's, and the
-compiler and the headers are the very files that the guest sees. IPOIB_EMULATED_BUILD=1 stops it.
+compiler and the headers are the very files that the guest sees.
 """
 
 import io
-import os
 import subprocess
 import tarfile
 
@@ -33,8 +32,7 @@ class NativeKbuild:
     def __init__(self, guest, work):
         self.guest, self.work = guest, work
         guest.run(f"rm -rf {RELAY}; mkdir -p {RELAY}/bin; mkfifo {RELAY}/status")
-        if not os.environ.get("IPOIB_EMULATED_BUILD"):
-            guest.write(f"{RELAY}/bin/make", MAKE)
+        guest.write(f"{RELAY}/bin/make", MAKE)
 
     def run(self, command, check=True):
         """Run a shell command in the guest, and serve its builds."""

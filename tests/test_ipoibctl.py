@@ -48,6 +48,9 @@ def block(shell, dev="ib0"):
 
 def trio(fabric):
     a, b, c = fabric.hosts("ours:connected", "ours:connected", "intree:datagram")
+    # Without the RC flag in its address, and with no ARP to correct that, a peer takes datagrams.
+    for host, other in ((a, c), (c, a)):
+        host.run(f"ip neigh add {other.ipv4} lladdr 00{other.get('address')[2:]} dev ib0")
     traffic.tcp(a, b, b.ipv4, size=1000)
     wait_peer(a, b, state="connected")
     traffic.tcp(a, b, b.ipv4, size=200_000)

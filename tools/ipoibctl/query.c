@@ -39,24 +39,24 @@ static void keep(struct records *records, const struct nlmsghdr *message)
 	records->items[records->count++] = (struct record) { copy, size };
 }
 
-/* Returns 0 or an errno. mnl_cb_run() would miss the error that ends a dump early. */
+/* Returns 0 or -errno. mnl_cb_run() would miss the error that ends a dump early. */
 static int exchange(struct mnl_socket *socket, const struct nlmsghdr *request,
 		    struct records *records)
 {
 	if (mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
-		return errno;
+		return -errno;
 
 	for (;;) {
 		int left = mnl_socket_recvfrom(socket, buffer, sizeof(buffer));
 		const struct nlmsghdr *message = (const void *)buffer;
 
 		if (left < 0)
-			return errno;
+			return -errno;
 		for (; mnl_nlmsg_ok(message, left); message = mnl_nlmsg_next(message, &left)) {
 			if (mnl_nlmsg_get_payload_len(message) < GENL_HDRLEN)
-				return EBADMSG;
+				return -EBADMSG;
 			if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
-				return -*(const int *)mnl_nlmsg_get_payload(message);
+				return *(const int *)mnl_nlmsg_get_payload(message);
 			keep(records, message);
 		}
 	}
@@ -70,7 +70,7 @@ static int find_family(struct mnl_socket *socket)
 	int error;
 
 	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, IPOIB_GENL_NAME);
-	error = exchange(socket, request, &answer);
+	error = -exchange(socket, request, &answer);
 	if (error == ENOENT)
 		errx(EXIT_NO_DRIVER, "the driver is not loaded%s",
 		     access("/sys/module/ib_ipoib", F_OK) ? "" :
@@ -106,7 +106,7 @@ struct records query(enum ipoib_genl_command command, const char *interface)
 	request = new_request(find_family(socket), command, NLM_F_DUMP);
 	if (interface)
 		mnl_attr_put_u32(request, IPOIB_A_IFINDEX, find_interface(interface));
-	error = exchange(socket, request, &records);
+	error = -exchange(socket, request, &records);
 	if (error == ENODEV && interface)
 		errx(EXIT_NOT_OURS, "%s: not an interface of this IPoIB driver", interface);
 	if (error)
