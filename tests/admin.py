@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What an administrator sets up around the driver: partitions, children, second ports, bonds."""
+
+import errno
+
+import pytest
+
+from tools.vm import wait_for
+from tools.vm.opensm import default_partition
+
+PKEY = 0x8012
+CHILD = f"ib0.{PKEY:04x}"
+PARTITIONS = default_partition() + f"Storage={PKEY & 0x7fff:#06x}, ipoib, mtu=4 : ALL=full;\n"
+
+
+def installed(fabric, count=2, parameters=None, **options):
+    """Hosts whose only IPoIB driver is this one, on a subnet that has the partition PKEY."""
+    fabric.use("production", **parameters or {})
+    fabric.subnet(PARTITIONS)
+    return fabric.hosts(*["ours"] * count, **options)
+
+
+def idle_host(fabric, **options):
+    return installed(fabric, 1, up=False, addresses=False, **options)[0]
+
+
+def interfaces(shell):
+    """The names of the IPoIB interfaces in a namespace."""
+    return {path.split("/")[4] for path in shell.glob("/sys/class/net/*/type")
+            if shell.read(path) == "32"}
+
+
+def interfaces_of(shell, guid):
+    return {name for name in interfaces(shell) if shell.read(f"/sys/class/net/{name}/address")
+            .replace(":", "").endswith(f"{guid:016x}")}
+
+
+def link(shell, dev="ib0"):
+    return shell.run(f"ip -d -j link show {dev}").json()[0]
+
+
+def octets(number):
+    return number.to_bytes(8, "big").hex(":")
+
+
+def start(namespace, dev, *addresses):
+    for address in addresses:
+        namespace.add_address(address, dev)
+    namespace.up(dev)
+    namespace.wait_carrier(dev)
+
+
+def gather_children(host):
+    """The in-tree driver makes a sysfs child in the first namespace, wherever its parent is."""
+    if host.driver == "intree":
+        for name in interfaces_of(host.guest, host.adapter.guid):
+            if "." in name:
+                host.take(host.guest, name, name)
+
+
+def add_child(host, *addresses):
+    host.set("create_child", f"{PKEY:#x}")
+    gather_children(host)
+    start(host, CHILD, *addresses)
+
+
+def take_second_port(host):
+    name, = interfaces_of(host.guest, host.adapter.guid + 1)
+    host.take(host.guest, name, "ib1")
+
+
+def bonded_pair(fabric, mode):
+    """Two hosts, each with its addresses on bond0, over ib0 (active) and ib1."""
+    fabric.guest.modprobe("bonding", max_bonds=0)
+    hosts = installed(fabric, mode=mode, up=False, addresses=False, adapter={"ports": 2})
+    for host in hosts:
+        take_second_port(host)
+        host.set_mode(mode, dev="ib1")
+        host.run("ip -batch -", stdin=f"""
+            link add bond0 type bond mode active-backup fail_over_mac active miimon 50
+            link set ib0 master bond0
+            link set ib1 master bond0
+            link set bond0 mtu {65520 if mode == "connected" else 2044}
+            """)
+    for host in hosts:
+        start(host, "bond0", f"{host.ipv4}/24", f"{host.ipv6}/64")
+        wait_slaves(host, "ib0", "ib1")
+        host.set("bonding/active_slave", "ib0", "bond0")
+    return hosts
+
+
+def wait_slaves(host, *slaves):
+    wait_for(lambda: all(host.get("bonding_slave/mii_status", dev) == "up" for dev in slaves),
+             f"{host.name}'s bond to see carrier on {slaves}", 120)
+
+
+def logged(guest, since, text):
+    return any(text in line for line in guest.log(since))
+
+
+def assert_write_refused(host, attribute, value, cause, error=errno.EINVAL):
+    """The log is rate-limited, so this repeats the write until the cause appears."""
+    def explained():
+        since = host.guest.mark()
+        with pytest.raises(OSError) as refusal:
+            host.set(attribute, value)
+        assert refusal.value.errno == error, (attribute, value)
+        return logged(host.guest, since, cause)
+
+    wait_for(explained, f"{cause!r} after writing {value!r} to {attribute}", 20)
+
+
+def assert_refused(shell, command, cause):
+    result = shell.run(command, check=False)
+    assert result.returncode and cause in result.stderr, result

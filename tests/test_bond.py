@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Active-backup bonds over the two ports of an adapter."""
+
+import pytest
+
+from admin import bonded_pair, wait_slaves
+from marks import on
+from tools.vm import traffic, wait_for
+
+
+def pull(hosts, cable, state="down"):
+    for host in hosts:
+        host.adapter.fault(cable, state)
+
+
+def wait_active(hosts, slave):
+    for host in hosts:
+        wait_for(lambda: host.get("bonding/active_slave", "bond0") == slave, f"a move to {slave}")
+        wait_for(lambda: host.get("address", "bond0") == host.get("address", slave),
+                 "the bond to take its slave's address")
+
+
+@pytest.mark.parametrize("mode, transport", [
+    pytest.param("connected", "rc", marks=on("6.12", "6.1", "7.3", "debug")), ("datagram", "ud")])
+def test_streams_survive_both_ends_failing_over_at_once(fabric, mode, transport):
+    a, b = hosts = bonded_pair(fabric, mode)
+    streams = [traffic.Stream(a, b, b.ipv4, gap_us=50000),
+               traffic.Stream(b, a, a.ipv6, gap_us=50000)]
+    for cable, backup in ("link", "ib1"), ("port2/link", "ib0"):
+        for host in hosts:
+            wait_slaves(host, backup)
+        before = b.stats(backup)
+        pull(hosts, cable)
+        wait_active(hosts, backup)
+        wait_for(lambda: before.delta()[f"{transport}_rx_bytes"] > 1 << 17, f"traffic on {backup}")
+        for stream in streams:
+            stream.wait_progress(1 << 17)
+        pull(hosts, cable, "up")
+    for stream in streams:
+        stream.finish()
+
+
+def test_multicast_follows_the_active_slave_and_slaves_can_leave(fabric):
+    a, b = bonded_pair(fabric, "connected")
+    member = traffic.join(a, b, "239.1.2.3", dev="bond0")
+    b.set("bonding/active_slave", "ib1", "bond0")
+    seen = member.progress().bytes
+    traffic.Endpoint(a, "udp-send", "239.1.2.3", dev="bond0", port=member.port, size=8000,
+                     gap_us=20000, id=1)
+    wait_for(lambda: member.progress().bytes > seen + 16000, "the group to follow the active slave")
+
+    b.set("bonding/slaves", "-ib1", "bond0")
+    wait_active([b], "ib0")
+    traffic.tcp(b, a, a.ipv4, size=1 << 17)
+    # The bond builds headers with its slaves' code, so it has to go with the last of them.
+    b.adapter.unplug()
+    assert not b.exists("/sys/class/net/bond0")
