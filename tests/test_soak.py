@@ -5,7 +5,8 @@ from marks import on
 from tools.soak.faults import FAULTS
 from tools.soak.rounds import Soak, plan
 
-SEED = 1
+# Its first 40 faults are of nearly every kind.
+SEED = 601
 
 
 @on("debug")

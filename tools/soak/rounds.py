@@ -48,6 +48,7 @@ class Soak:
         self.flows = Flows(*self.bed.hosts)
         self.flows.wait_moving(GIVE_UP_SECONDS)
         self.outcome = Outcome()
+        self._started = time.monotonic()
 
     def _inject(self, fault: Fault, seed: int) -> None:
         random = Random(seed)
@@ -66,7 +67,8 @@ class Soak:
         return time.monotonic() - start
 
     def _run_round(self, this: Round) -> None:
-        print(f"Round {len(self.outcome.recoveries) + 1}")
+        print(f"Round {len(self.outcome.recoveries) + 1}, "
+              f"at {time.monotonic() - self._started:.0f} s")
         for fault, seed in this.faults:
             self._inject(fault, seed)
         time.sleep(this.dwell)

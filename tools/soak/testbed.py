@@ -21,8 +21,6 @@ FRAGMENT_TIMERS = ("net.ipv4.ipfrag_time", "net.ipv6.ip6frag_time")
 
 
 class Testbed:
-    __test__ = False
-
     def __init__(self, fabric: Fabric) -> None:
         self.fabric = fabric
         self.guest = fabric.guest
