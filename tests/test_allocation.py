@@ -1,0 +1,197 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Allocations that fail: each in turn on the control paths, and at random under traffic."""
+
+import errno
+import itertools
+import signal
+
+import pytest
+
+from marks import checked
+from recovery import Flow, build, introduce, restart, wait_count
+from tools.vm import traffic, wait_for
+
+pytestmark = checked
+
+# How many frames below the injector the driver may be. The first reaches the driver's own
+# allocations and those of the helpers it calls, the second whatever it causes.
+NEAR, FAR = 8, 32
+PLENTY = 1 << 30
+CHILD = "ib0.8042"
+
+
+def text_range(guest, module):
+    start = int(guest.read(f"/sys/module/{module}/sections/.text"), 16)
+    symbols = guest.run(["grep", "-i", rf" t .*\[{module}\]$", "/proc/kallsyms"]).stdout
+    return start, max(int(line.split()[0], 16) for line in symbols.splitlines()) + 4096
+
+
+class Injector:
+    """failslab or fail_page_alloc, for the driver's allocations and not the adapter's."""
+
+    def __init__(self, fabric, name, depth, **settings):
+        self.guest, self.directory = fabric.guest, f"/sys/kernel/debug/{name}"
+        for kind, module in ("require", fabric.module), ("reject", "ibsim"):
+            start, end = text_range(self.guest, module)
+            settings |= {f"{kind}-start": hex(start), f"{kind}-end": hex(end)}
+        if name == "fail_page_alloc":
+            settings.setdefault("min-order", 0)
+        settings |= {"stacktrace-depth": depth, "ignore-gfp-wait": "N", "verbose": 0,
+                     "interval": 1, "probability": 0}
+        for setting, value in settings.items():
+            fabric.override(f"{self.directory}/{setting}", value)
+
+    def start(self, percent=100, times=PLENTY, interval=1):
+        self._times = times
+        for setting, value in ("times", times), ("interval", interval), ("probability", percent):
+            self.guest.write(f"{self.directory}/{setting}", value)
+
+    def failures(self):
+        return self._times - int(self.guest.read(f"{self.directory}/times"))
+
+    def stop(self):
+        """Returns how many allocations failed."""
+        self.guest.write(f"{self.directory}/probability", 0)
+        return self.failures()
+
+
+def fail_each(host, *action):
+    """Do the action with its first allocation failing, then its second, until none is left."""
+    for nth in itertools.count(1):
+        outcome = host.run(["fail-nth", nth, *action]).json()
+        if not outcome["reached"]:
+            assert not outcome["errno"]
+            return
+        yield outcome["errno"]
+
+
+def shrink_rings(*hosts):
+    """Every buffer of a ring comes from the same site."""
+    for host in hosts:
+        host.run("ethtool -G ib0 rx 2")
+
+
+def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric):
+    a, = build(fabric, "ours")
+    Injector(fabric, "failslab", NEAR)
+    Injector(fabric, "fail_page_alloc", NEAR)
+    before, refusals = a.counters(), 0
+    for error in fail_each(a, "write", "/sys/class/net/ib0/create_child", "0x8042"):
+        assert error in (0, errno.ENOMEM)
+        assert a.exists(f"/sys/class/net/{CHILD}") == (not error)
+        if not error:
+            a.set("delete_child", "0x8042")
+        refusals += bool(error)
+        assert not any(before.delta()[f"live_{kind}"] for kind in ("pd", "cq", "qp_ud"))
+    assert refusals >= 10
+    assert a.exists(f"/sys/class/net/{CHILD}")
+
+
+def test_opening_recovers_from_each_allocation(fabric):
+    a, b = build(fabric, "ours", "ours:datagram")
+    shrink_rings(a)
+    Injector(fabric, "failslab", NEAR)
+    Injector(fabric, "fail_page_alloc", NEAR)
+    flow, rounds = Flow(b, a).wait(), 0
+    a.down()
+    for error in fail_each(a, "up", "ib0"):
+        assert not error
+        a.wait_carrier()
+        flow.wait(count=1)
+        a.down()
+        rounds += 1
+    assert rounds >= 8
+    flow.wait().finish()
+
+
+def test_connecting_recovers_from_each_allocation(fabric):
+    """The driver's work items are out of fail-nth's reach, so the injector itself counts."""
+    a, b = build(fabric, "ours", "ours:datagram")
+    shrink_rings(a, b)
+    slab = Injector(fabric, "failslab", NEAR - 3)
+    flow = Flow(a, b, gap_us=20000).wait("rc")
+    # The kernel fails when its count of candidates since boot is a multiple of the interval.
+    # It counts only with an interval above 1, which no other test sets.
+    counted = 0
+    for nth in itertools.count(1):
+        a.down()
+        counted += nth
+        slab.start(times=1, interval=counted)
+        counted -= counted == 1
+        a.up()
+        flow.wait("rc", count=1)
+        if not slab.stop():
+            break
+    assert nth > 15
+    flow.finish()
+
+
+@pytest.mark.parametrize("name", ["failslab", "fail_page_alloc"])
+def test_traffic_is_intact_under_random_failures(fabric, name):
+    a, b, plain = build(fabric, "ours", "ours", "intree:datagram", vectors=4)
+    introduce(a, b, plain)
+    injector = Injector(fabric, name, FAR)
+    injector.start(percent=10 if name == "failslab" else 30)
+    # Fragments for a group and for UD, whole messages, and TCP as super-packets and in segments.
+    flows = [Flow(a, sink, address, size=9000, gap_us=100000)
+             for sink, address in ((b, "239.1.2.3"), (b, b.ipv6), (plain, plain.ipv4))]
+    streams = [traffic.Stream(a, sink, sink.ipv4, gap_us=100000) for sink in (b, plain)]
+    wait_for(lambda: injector.failures() >= (60 if name == "failslab" else 10), "failures", 120)
+    injector.stop()
+    flows[1].wait("rc")
+    for flow in flows:
+        flow.wait().finish()
+    for stream in streams:
+        stream.finish()
+
+
+@pytest.mark.parametrize("transport", ["rc", "ud"])
+def test_page_shortage_drops_and_counts_but_keeps_the_ring_full(shared, fabric, transport):
+    a, b = shared(build, "ours", "ours:datagram")
+    source, sink = (a, b) if transport == "rc" else (b, a)
+    flow = Flow(source, sink, size=1900, burst=8, gap_us=20000).wait(transport)
+    posted, stats = sink.counters()["posted_receives"], sink.stats()
+    pages = Injector(fabric, "fail_page_alloc", FAR)
+    pages.start()
+    # While the socket keeps the pages, none comes back to the pool.
+    flow.receiver.process.signal(signal.SIGSTOP)
+    wait_count(stats, "rx_drop_no_memory", 64)
+    flow.sender.stop()
+    wait_for(lambda: sink.counters()["posted_receives"] >= posted, "a full ring")
+    pages.stop()
+    flow.receiver.process.signal(signal.SIGCONT)
+    flow.finish()
+    Flow(source, sink, size=1900).wait(transport).finish(lossless=True)
+    assert stats.delta()["cm_failures"] == 0
+
+
+def large_kmallocs(fabric):
+    """Trace the driver's own requests for more than a page of contiguous memory."""
+    event = "/sys/kernel/debug/tracing/events/kmem/kmalloc"
+    start, end = text_range(fabric.guest, fabric.module)
+    fabric.guest.write("/sys/kernel/debug/tracing/trace", "")
+    fabric.guest.write(f"{event}/filter",
+                       f"bytes_req > 4096 && call_site >= {start:#x} && call_site < {end:#x}")
+    fabric.override(f"{event}/enable", 1)
+    return lambda: [line for line in fabric.guest.read("/sys/kernel/debug/tracing/trace")
+                    .splitlines() if "kmalloc:" in line]
+
+
+def test_no_high_order_allocation_is_needed(fabric):
+    a, b, plain = build(fabric, "ours", "ours", "intree:datagram", vectors=4)
+    traced = large_kmallocs(fabric)
+    # The slab allocator's own pages are further down, and are its business.
+    pages = Injector(fabric, "fail_page_alloc", NEAR, **{"min-order": 1})
+    pages.start()
+    stats = [host.stats() for host in (a, b)]
+    a.set("create_child", "0x8042")
+    restart(a)
+    Flow(a, b).wait("rc").finish()
+    for sink in b, plain:
+        traffic.tcp(a, sink, sink.ipv4, size=1 << 18)
+        traffic.udp(a, sink, sink.ipv6, size=40000 if sink is plain else 65000)
+    pages.stop()
+    assert traced() == []
+    for counted in (snapshot.delta() for snapshot in stats):
+        assert not any(counted[name] for name in
+                       ("tx_drop_no_memory", "rx_drop_no_memory", "cm_failures"))
