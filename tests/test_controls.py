@@ -98,7 +98,7 @@ def test_virtual_functions_are_set_and_shown(fabric):
 
 @every_kernel
 def test_site_options_are_accepted_and_applied(fabric):
-    options = {"send_queue_size": 64, "recv_queue_size": 32, "max_nonsrq_conn_qp": 16,
+    options = {"send_queue_size": 32, "recv_queue_size": 64, "max_nonsrq_conn_qp": 16,
                "debug_level": 1, "mcast_debug_level": 1, "default_mode": "connected",
                "ipoib_enhanced": 0}
     since = fabric.guest.mark()
@@ -107,7 +107,7 @@ def test_site_options_are_accepted_and_applied(fabric):
         name: str(value) for name, value in options.items()}
     assert logged(fabric.guest, since, "ipoib_enhanced is accepted and has no effect")
     assert not logged(fabric.guest, since, "unknown parameter")
-    assert a.run("ethtool -g ib0").stdout.partition("Current")[2].split()[2:4] == ["RX:", "32"]
+    assert a.run("ethtool -g ib0").stdout.partition("Current")[2].split()[2:4] == ["RX:", "64"]
     a.ping(b, "-M", "do", size=65492)
 
     a.set("create_child", "0x8001")

@@ -78,7 +78,7 @@ def test_bad_settings_name_their_cause_and_change_nothing(shared):
 
 
 CHANGES = [
-    ("-G", "rx 16 tx 8", {"RX": "16", "TX": "8"}),
+    ("-G", "rx 64 tx 8", {"RX": "64", "TX": "8"}),
     ("-L", "combined 4", {"Combined": "4"}),
     ("-C", "rx-usecs 50 rx-frames 8", {"rx-usecs": "50", "rx-frames": "8"}),
     ("-K", "rx off tx off sg off gro off", {
@@ -88,7 +88,7 @@ CHANGES = [
     ("-K", "rx on tx on sg on gro on", {
         "rx-checksumming": "on", "tx-checksumming": "on", "scatter-gather": "on",
         "tcp-segmentation-offload": "on", "generic-receive-offload": "on"}),
-    ("-G", "rx 100 tx 300", {"RX": "100", "TX": "300"}),
+    ("-G", "rx 16 tx 300", {"RX": "16", "TX": "300"}),
 ]
 
 
@@ -142,6 +142,6 @@ def test_settings_made_while_down_hold_once_up(fabric):
         host.run(f"ethtool {option} ib0 {settings}")
     posted = host.counters()
     fabric.bring_up(host)
-    wait_for(lambda: posted.delta()["posted_receives"] == 16, "a ring of 16 receives")
+    wait_for(lambda: posted.delta()["posted_receives"] == 64, "a ring of 64 receives")
     for option, _, shown in CHANGES[:3]:
         assert shown.items() <= show(host, option.lower()).items()

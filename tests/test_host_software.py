@@ -168,7 +168,8 @@ def test_slaac_makes_addresses_from_the_port_guid(fabric, configure):
     host.sysctl("net.ipv6.conf.ib0.accept_dad", 1)
     fabric.bring_up(router, host)
     settings = configure(f"{WORK}/radvd.conf", """
-        interface ib0 { AdvSendAdvert on; MaxRtrAdvInterval 4; prefix 2001:db8::/64 {}; };
+        interface ib0 { AdvSendAdvert on; MinRtrAdvInterval 3; MaxRtrAdvInterval 4;
+                        prefix 2001:db8::/64 {}; };
         """)
     daemon = router.start(f"radvd --nodaemon --logmethod stderr -C {settings} -p {WORK}/radvd.pid")
     # RFC 4391, section 8: the GUID with its universal/local bit set.
