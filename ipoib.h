@@ -30,6 +30,7 @@
 #include "ipoib_cm.h"
 #include "ipoib_listen.h"
 #include "ipoib_mcast.h"
+#include "ipoib_moderate.h"
 #include "ipoib_params.h"
 #include "ipoib_peer.h"
 #include "ipoib_port.h"
@@ -48,8 +49,7 @@ struct ipoib_config {
 	unsigned int queues;
 	unsigned int tx_ring;
 	unsigned int rx_ring;
-	u16 cq_frames;
-	u16 cq_usecs;
+	struct ipoib_moderation moderation;
 	__be64 guid;		/* 0: the port's own */
 };
 

@@ -33,6 +33,12 @@
 #define ipoib_path_count_t unsigned int
 #endif
 
+#ifdef IPOIB_HAVE_DIM_SAMPLE_POINTER
+#define ipoib_compat_net_dim(dim, sample) net_dim(dim, sample)
+#else
+#define ipoib_compat_net_dim(dim, sample) net_dim(dim, *(sample))
+#endif
+
 /* rtnl_link_ops.newlink, which hands its arguments on to ipoib_link_new(). */
 int ipoib_link_new(struct net *link_net, struct net_device *dev, struct nlattr **tb,
 		   struct nlattr **data, struct netlink_ext_ack *extack);

@@ -119,7 +119,8 @@ static bool ipoib_emit_try_lso(struct ipoib_emit *emit, struct sk_buff *skb)
 	struct ipoib_frame *frame = ipoib_frame(skb);
 
 	frame->lso_header_len = ipoib_adapter_lso_header_len(skb, emit->pkt);
-	if (!frame->lso_header_len || !ipoib_emit_has_sges(emit, skb))
+	if (!frame->lso_header_len || !ipoib_emit_has_sges(emit, skb) ||
+	    !skb_gso_validate_network_len(skb, emit->route->mtu))
 		return false;
 
 	frame->hw_csum = true;

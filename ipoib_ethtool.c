@@ -114,43 +114,46 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 
-	coalesce->rx_max_coalesced_frames = priv->config.cq_frames;
-	coalesce->rx_coalesce_usecs = priv->config.cq_usecs;
+	coalesce->use_adaptive_rx_coalesce = priv->config.moderation.adaptive;
+	coalesce->rx_max_coalesced_frames = priv->config.moderation.frames;
+	coalesce->rx_coalesce_usecs = priv->config.moderation.usecs;
 	return 0;
 }
 
 static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *coalesce,
 			      struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
 {
-	u32 frames = coalesce->rx_max_coalesced_frames, usecs = coalesce->rx_coalesce_usecs;
 	struct ipoib_dev *priv = netdev_priv(dev);
+	const struct ipoib_moderation *now = &priv->config.moderation;
+	struct ipoib_moderation wanted = {
+		.adaptive = coalesce->use_adaptive_rx_coalesce,
+		.frames = coalesce->rx_max_coalesced_frames,
+		.usecs = coalesce->rx_coalesce_usecs,
+	};
 	int err;
 
-	if (frames > U16_MAX || usecs > U16_MAX) {
+	if (coalesce->rx_max_coalesced_frames > U16_MAX || coalesce->rx_coalesce_usecs > U16_MAX) {
 		NL_SET_ERR_MSG(extack, "rx-frames and rx-usecs go up to 65535");
 		return -EINVAL;
 	}
+	/* A script that sets values and has never heard of adaptive-rx means them to hold. */
+	if (now->adaptive && (wanted.frames != now->frames || wanted.usecs != now->usecs))
+		wanted.adaptive = false;
 
-	mutex_lock(&priv->shared.lock);
-	err = ipoib_queues_moderate(priv, frames, usecs);
+	err = ipoib_moderate_set(priv, &wanted);
 	if (err == -EOPNOTSUPP) {
 		/* Only a warning: boot scripts set this whatever the adapter. */
 		NL_SET_ERR_MSG(extack, "The adapter has no CQ moderation, so this has no effect");
-		err = 0;
+		return 0;
 	}
-	if (err) {
+	if (err)
 		NL_SET_ERR_MSG(extack, "The adapter refuses these values");
-		ipoib_queues_moderate(priv, priv->config.cq_frames, priv->config.cq_usecs);
-	} else {
-		priv->config.cq_frames = frames;
-		priv->config.cq_usecs = usecs;
-	}
-	mutex_unlock(&priv->shared.lock);
 	return err;
 }
 
 const struct ethtool_ops ipoib_ethtool_ops = {
-	.supported_coalesce_params = ETHTOOL_COALESCE_RX_USECS | ETHTOOL_COALESCE_RX_MAX_FRAMES,
+	.supported_coalesce_params = ETHTOOL_COALESCE_RX_USECS | ETHTOOL_COALESCE_RX_MAX_FRAMES |
+				     ETHTOOL_COALESCE_USE_ADAPTIVE_RX,
 	.get_drvinfo = ipoib_get_drvinfo,
 	.get_link = ethtool_op_get_link,
 	.get_link_ksettings = ipoib_get_link_ksettings,

@@ -29,6 +29,7 @@ static void ipoib_link_configure(struct ipoib_dev *priv, struct ib_device *ca, u
 	priv->config.queues = min3(min(IPOIB_DEFAULT_QUEUES, num_online_cpus()),
 				   min(dev->num_tx_queues, dev->num_rx_queues),
 				   max_t(unsigned int, ca->num_comp_vectors, 1));
+	priv->config.moderation.adaptive = ca->ops.modify_cq;
 	priv->config.connected = READ_ONCE(ipoib_params.default_connected) &&
 				 !ipoib_check_mode(priv, true, NULL);
 

@@ -79,6 +79,7 @@ static int ipoib_queue_poll(struct napi_struct *napi, int budget)
 	if (!empty || !budget)
 		return budget;
 
+	ipoib_moderate_sample(q);
 	if (napi_complete_done(napi, received) && cq &&
 	    ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
 		napi_schedule(napi);
@@ -144,7 +145,6 @@ int ipoib_queue_create_cq(struct ipoib_queue *q, unsigned int sends, unsigned in
 		.cqe = sends + receives,
 		.comp_vector = ipoib_queue_vector(q),
 	};
-	const struct ipoib_config *config = &q->priv->config;
 	struct ipoib_cq *cq = kzalloc(sizeof(*cq), GFP_KERNEL);
 	int err = -ENOMEM;
 
@@ -162,10 +162,10 @@ int ipoib_queue_create_cq(struct ipoib_queue *q, unsigned int sends, unsigned in
 		return err;
 	}
 
-	if (config->cq_frames || config->cq_usecs)
-		rdma_set_cq_moderation(cq->cq, config->cq_frames, config->cq_usecs);
 	q->send_credit = sends;
 	rcu_assign_pointer(q->cq, cq);
+	if (q->index != IPOIB_UD_QUEUE)
+		ipoib_moderate_cq(q);
 	return 0;
 }
 
@@ -179,22 +179,6 @@ void ipoib_queue_destroy_cq(struct ipoib_queue *q)
 
 	synchronize_net();
 	ipoib_cq_free(cq);
-}
-
-int ipoib_queues_moderate(struct ipoib_dev *priv, u16 frames, u16 usecs)
-{
-	unsigned int i;
-	int err = 0;
-
-	lockdep_assert_held(&priv->shared.lock);
-
-	for (i = 0; i < ARRAY_SIZE(priv->queues) && !err; i++) {
-		struct ipoib_cq *cq = ipoib_queue_cq(&priv->queues[i]);
-
-		if (cq)
-			err = rdma_set_cq_moderation(cq->cq, frames, usecs);
-	}
-	return err;
 }
 
 void ipoib_queues_enable(struct ipoib_dev *priv)
@@ -211,8 +195,10 @@ void ipoib_queues_disable(struct ipoib_dev *priv)
 {
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(priv->queues); i++)
+	for (i = 0; i < ARRAY_SIZE(priv->queues); i++) {
 		napi_disable(&priv->queues[i].napi);
+		flush_work(&priv->queues[i].dim.work);
+	}
 }
 
 /* free_netdev() deletes the NAPIs. */
@@ -230,6 +216,7 @@ void ipoib_queues_init(struct ipoib_dev *priv)
 		u64_stats_init(&q->stats.sync);
 		mutex_init(&q->sweep_lock);
 		init_completion(&q->swept);
+		ipoib_moderate_init(q);
 		netif_napi_add(priv->dev, &q->napi, ipoib_queue_poll);
 	}
 }

@@ -2,6 +2,7 @@
 #ifndef IPOIB_QUEUE_H
 #define IPOIB_QUEUE_H
 
+#include <linux/dim.h>
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
 
@@ -53,6 +54,8 @@ struct ipoib_queue {
 	struct ipoib_rq *repost_rq;
 	struct ib_recv_wr *repost;
 	struct ipoib_traffic_stats stats;
+	struct dim dim;
+	u16 interrupts;
 
 	struct mutex sweep_lock;	/* guards the sweep: see ipoib_queue_destroy_qp() */
 	struct ib_qp *dead_qp;
@@ -63,7 +66,6 @@ struct ipoib_queue {
 void ipoib_queues_init(struct ipoib_dev *priv);
 void ipoib_queues_enable(struct ipoib_dev *priv);
 void ipoib_queues_disable(struct ipoib_dev *priv);
-int ipoib_queues_moderate(struct ipoib_dev *priv, u16 frames, u16 usecs);
 
 int ipoib_queue_create_cq(struct ipoib_queue *q, unsigned int sends, unsigned int receives);
 void ipoib_queue_destroy_cq(struct ipoib_queue *q);

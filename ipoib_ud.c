@@ -8,6 +8,8 @@
 /* A QP cannot grow, so it is made with room for what ethtool is likely to ask. */
 #define IPOIB_UD_MIN_SEND_WR	256U
 #define IPOIB_UD_MIN_RECV_WR	1024U
+/* The fragments of one packet arrive together, and UD drops what finds no buffer. */
+#define IPOIB_UD_MIN_BUFFERS	64U
 #define IPOIB_UD_POOL_SIZE	128
 #define IPOIB_UD_DRAIN_US	(2 * USEC_PER_SEC)
 #define IPOIB_UD_MODIFY_TRIES	8
@@ -139,6 +141,7 @@ static int ipoib_ud_insist(struct ipoib_dev *priv, enum ib_qp_state state)
 
 static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 {
+	unsigned int buffers = max(priv->config.rx_ring, IPOIB_UD_MIN_BUFFERS);
 	struct ipoib_queue *q = ipoib_ud_queue(priv);
 	struct ipoib_ud *ud = &priv->ud;
 	struct ipoib_rx_layout layout;
@@ -150,7 +153,7 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 	q->pool = pool;
 
 	ipoib_rx_layout_ud(&layout, priv->port.max_ud_mtu + IPOIB_ENCAP_LEN);
-	ud->rq = ipoib_rq_create(priv, &layout, min(priv->config.rx_ring, ud->max_recv_wr), pool);
+	ud->rq = ipoib_rq_create(priv, &layout, min(buffers, ud->max_recv_wr), pool);
 	if (!ud->rq) {
 		ipoib_ud_free_rings(priv);
 		return -ENOMEM;

@@ -29,3 +29,8 @@ int ib_sa_path_rec_get(struct ib_sa_client *, struct ib_device *, u32, struct sa
 		       void (*)(int, struct sa_path_rec *, int, void *), void *,
 		       struct ib_sa_query **);
 END
+
+probe IPOIB_HAVE_DIM_SAMPLE_POINTER "$@" <<'END'
+#include <linux/dim.h>
+void net_dim(struct dim *, const struct dim_sample *);
+END
