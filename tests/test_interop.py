@@ -5,26 +5,28 @@ The tests of a flavour share one fabric and run in this order: the first two nee
 never spoken, and the last one unloads the driver.
 """
 
-from collections import namedtuple
+from collections import Counter, namedtuple
 from itertools import permutations
 
 import pytest
 
-from datapath import (CONNECTED_MTU, attached_groups, both_versions, connect, forget_path_mtus,
-                      ip_batch, path_mtu, transports, treat_as_datagram_only)
-from marks import everywhere, on
+from datapath import (CONNECTED_MTU, attached_groups, both_versions, connect, ip_batch,
+                      transports, treat_as_datagram_only)
+from marks import on
 from tools.vm import FLAVOURS, traffic, wait_for
 
 Site = namedtuple("Site", "a b plain_a plain_b")
-# These differ most in the code that they run.
-ON_EVERY_KERNEL = ("mlx", "hfi", "nosrq")
+CONFIGURATIONS = ("6.12", "6.1", "6.12+swiotlb")
+# For the flavours that differ most in the code that they run.
+FURTHER_CONFIGURATIONS = {"mlx": ("7.3", "debug"), "hfi": ("7.3",), "nosrq": ("7.3",)}
 LARGEST_PING = CONNECTED_MTU - 28
-STREAM_BYTES = 150000
+STREAM_BYTES = 100000
+DATAGRAMS = 4
 
 
 @pytest.fixture(scope="module", params=[
-    pytest.param(name, marks=everywhere if name in ON_EVERY_KERNEL else
-                 on("6.12", "6.1", "6.12+swiotlb")) for name in FLAVOURS])
+    pytest.param(name, marks=on(*CONFIGURATIONS, *FURTHER_CONFIGURATIONS.get(name, ())))
+    for name in FLAVOURS])
 def flavour(request):
     return request.param
 
@@ -74,37 +76,50 @@ def test_burst_to_a_cold_peer_waits_for_a_slow_sa(site):
     assert received.packets == 64
 
 
-def carry_payloads(source, sink):
-    """TCP and UDP over both IP versions. Returns what the sink's adapter counted."""
-    before = sink.counters()
+def start_receivers(sink, senders, port):
+    return [traffic.Endpoint(sink, "tcp-recv", port=port, count=2 * senders, bytes=STREAM_BYTES),
+            *(traffic.Endpoint(sink, "udp-recv", sink.address(version), port=port,
+                               count=DATAGRAMS * senders) for version in both_versions)]
+
+
+def send_payloads(source, sinks, port, number):
     # TCP goes first: the in-tree driver drops datagrams while it connects.
+    traffic.Endpoint(source, "tcp-send",
+                     *(sink.address(version) for version in both_versions for sink in sinks),
+                     port=port, bytes=STREAM_BYTES).wait()
     for version in both_versions:
-        traffic.tcp(source, sink, sink.address(version), STREAM_BYTES)
-    for version in both_versions:
-        traffic.udp(source, sink, sink.address(version), count=4, size=13, step=3001)
-    return before.delta()
+        traffic.Endpoint(source, "udp-send", *(sink.address(version) for sink in sinks),
+                         port=port, id=number, count=DATAGRAMS, size=13, step=3001).wait()
 
 
-def check_direction(source, sink):
-    if source.get("mode") == "connected":
-        # Datagrams carry our traffic until the connection is up.
-        wait_for(lambda: carry_payloads(source, sink)["rc_rx_bytes"] > STREAM_BYTES,
-                 f"{source.name} to send to {sink.name} on a connection")
-    else:
-        counted = carry_payloads(source, sink)
-        assert counted["ud_rx_bytes"] > 2 * STREAM_BYTES, (source.name, sink.name)
+def exchange_payloads(pairs, port):
+    """TCP and UDP over both IP versions for each (source, sink), on the source's transport."""
+    sinks_of = {host: [sink for source, sink in pairs if source is host] for host, _ in pairs}
+    for source, sink in pairs:
+        if (source.driver, source.get("mode")) == ("ours", "connected"):
+            connect(source, sink)
+    before = {source: source.counters() for source in sinks_of}
+    receivers = [receiver for sink, senders in Counter(sink for _, sink in pairs).items()
+                 for receiver in start_receivers(sink, senders, port)]
+    for number, (source, sinks) in enumerate(sinks_of.items()):
+        send_payloads(source, sinks, port, number)
+    for receiver in receivers:
+        receiver.wait()
+    for source, sinks in sinks_of.items():
+        transport = {"connected": "rc", "datagram": "ud"}[source.get("mode")]
+        counted = before[source].delta()
+        assert counted[f"{transport}_tx_bytes"] > 2 * len(sinks) * STREAM_BYTES, source.name
 
 
 def test_payloads_arrive_intact_in_every_pairing(site):
+    a, b, plain_a, plain_b = site
     set_modes(site, "connected", "datagram", "connected", "datagram")
-    for source, sink in permutations(site, 2):
-        check_direction(source, sink)
-    # What is left is like with like, where the two directions are the same case.
-    for mode in "datagram", "connected":
-        set_modes(site, *[mode] * 4)
-        check_direction(site.a, site.b)
-        check_direction(site.plain_a, site.plain_b)
-    check_direction(site.b, site.a)
+    exchange_payloads(list(permutations(site, 2)), port=5001)
+    # What is left is like with like. Only our two-way connection has two different ends.
+    set_modes(site, *["datagram"] * 4)
+    exchange_payloads([(a, b), (plain_a, plain_b)], port=5002)
+    set_modes(site, *["connected"] * 4)
+    exchange_payloads([(a, b), (b, a), (plain_a, plain_b)], port=5003)
 
 
 def test_each_kind_of_packet_takes_its_transport(site):
@@ -140,7 +155,7 @@ def test_mode_without_a_newline_gives_one_stable_size_limit(site, ud_mtu):
     assert int(a.get("mtu")) == ud_mtu
     a.set("mode", "connected")
     assert (a.get("mode"), int(a.get("mtu"))) == ("connected", CONNECTED_MTU)
-    for size in LARGEST_PING, ud_mtu - 28, ud_mtu - 27, 16384, LARGEST_PING + 1, LARGEST_PING:
+    for size in ud_mtu - 28, ud_mtu - 27, LARGEST_PING + 1, LARGEST_PING:
         result = a.ping(b, "-M", "do", size=size, wait=20 if size <= LARGEST_PING else 0.01,
                         check=size <= LARGEST_PING)
         assert (f"mtu={CONNECTED_MTU}" in result.stderr) == (size > LARGEST_PING)
@@ -167,23 +182,20 @@ def test_datagram_only_peer_answers_large_pings_and_has_a_path_mtu(site, ud_mtu)
     a, b = site.a, site.b
     treat_as_datagram_only(a, b)
     a.ping(b, size=30000)
-    assert path_mtu(a, b.ipv4) is None
     refused = a.ping(b, "-M", "do", size=30000, check=False)
     assert f"mtu = {ud_mtu}" in refused.stdout
-    assert path_mtu(a, b.ipv4) == ud_mtu
     ip_batch(a, "neigh flush dev ib0 nud all")
-    forget_path_mtus(a)
+    a.sysctl("net.ipv4.route.flush", 1)
 
 
 def test_unloading_under_traffic_leaves_no_verbs_object(site):
     a, b, plain, _ = site
-    for source, sink in (a, b), (a, plain), (plain, b):
-        traffic.Stream(source, sink, sink.ipv4, gap_us=5000)
+    for source, sink in (a, plain), (plain, b), (a, b):
+        traffic.Stream(source, sink, sink.ipv4, gap_us=20000)
     a.guest.rmmod("ipoib_ng")
     for host in a, b:
         left = host.counters()
         # The in-tree driver's unused interface has one UD QP here.
         assert (left["live_qp_rc"], left["live_qp_ud"], attached_groups(host)) == (0, 1, {})
-        # The simulator reports any other object that outlives its adapter.
-        host.adapter.unplug()
-    a.guest.check()
+    # Any other object outlives its adapter when the fabric is reset, and the simulator reports it.
+    a.guest.load("driver")

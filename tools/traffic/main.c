@@ -21,6 +21,7 @@ static const char usage[] =
 	"  md5=KEY      TCP: sign segments; the receiver then needs its ADDRESS\n"
 	"  sendfile=0   TCP: 1 sends from a file's pages, without a copy\n"
 	"  count=0      UDP: datagrams for each destination, or expected; 0 is until SIGTERM\n"
+	"               TCP: streams to receive, if several; each destination gets one\n"
 	"  size=1000    bytes in a datagram (12 or more); step=0 adds to it each time\n"
 	"  burst=1 gap_us=0   pause after each burst of datagrams, or each 64 KiB of TCP\n"
 	"  df=want|do|dont|probe   UDP: path MTU discovery\n"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One checked TCP stream. */
+/* Checked TCP streams, one after another. */
 #include <err.h>
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -10,11 +10,11 @@
 
 #include "traffic.h"
 
-static int open_stream(void)
+static int open_stream(const union address *address)
 {
-	int fd = open_socket(options.addresses, SOCK_STREAM);
+	int fd = open_socket(address, SOCK_STREAM);
 	struct tcp_md5sig key = {
-		.tcpm_addr.ss_family = options.addresses->any.sa_family,
+		.tcpm_addr.ss_family = address->any.sa_family,
 		.tcpm_flags = TCP_MD5SIG_FLAG_PREFIX,
 	};
 
@@ -27,11 +27,6 @@ static int open_stream(void)
 	return fd;
 }
 
-static bool more_to_send(void)
-{
-	return !options.bytes || tally.bytes < options.bytes;
-}
-
 static int open_pattern_file(void)
 {
 	int file = memfd_create("pattern", 0);
@@ -41,66 +36,97 @@ static int open_pattern_file(void)
 	return file;
 }
 
-static ssize_t send_chunk(int fd, int file)
+static ssize_t send_chunk(int fd, int file, long done)
 {
-	long left = options.bytes ? options.bytes - tally.bytes : MAX_CHUNK;
+	long left = options.bytes ? options.bytes - done : MAX_CHUNK;
 	size_t size = left < MAX_CHUNK ? left : MAX_CHUNK;
-	off_t offset = tally.bytes % PERIOD;
+	off_t offset = done % PERIOD;
 
 	if (file >= 0)
 		return sendfile(fd, file, &offset, size);
 	return send(fd, pattern(offset), size, MSG_NOSIGNAL);
 }
 
-bool tcp_send(void)
+static bool send_stream(const union address *to, int file)
 {
-	int fd = open_stream(), file = options.sendfile ? open_pattern_file() : -1;
+	int fd = open_stream(to);
+	long done = 0;
 
-	while (connect(fd, &options.addresses->any, sizeof(union address)) && errno != EISCONN)
+	while (connect(fd, &to->any, sizeof(*to)) && errno != EISCONN)
 		if (count_error() || !keep_going())
 			return false;
 
-	while (more_to_send() && keep_going()) {
-		ssize_t sent = send_chunk(fd, file);
+	while ((!options.bytes || done < options.bytes) && keep_going()) {
+		ssize_t sent = send_chunk(fd, file, done);
 
-		if (sent >= 0)
-			tally.bytes += sent;
-		else if (count_error())
+		if (sent < 0 && count_error())
 			return false;
+		if (sent > 0) {
+			done += sent;
+			tally.bytes += sent;
+		}
 		if (options.gap_us)
 			usleep(options.gap_us);
 	}
-	return !options.bytes || !more_to_send();
+	close(fd);
+	return !options.bytes || done == options.bytes;
 }
 
-static int accept_stream(void)
+bool tcp_send(void)
 {
-	int fd, listener = open_stream();
+	int file = options.sendfile ? open_pattern_file() : -1;
 
-	if (bind(listener, &options.addresses->any, sizeof(union address)) || listen(listener, 1))
+	for (int i = 0; i < options.address_count; i++)
+		if (!send_stream(&options.addresses[i], file))
+			return false;
+	return true;
+}
+
+static int open_listener(void)
+{
+	struct linger reset = { .l_onoff = 1 };
+	int fd = open_stream(options.addresses);
+
+	/* An orphaned socket would keep its out-of-order data, a driver's pages, for minutes. */
+	if (setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) ||
+	    bind(fd, &options.addresses->any, sizeof(union address)) || listen(fd, SOMAXCONN))
 		err(2, "listen on port %ld", options.port);
 	announce_ready();
-	do {
-		fd = accept(listener, NULL, NULL);
-	} while (fd < 0 && !count_error() && keep_going());
-	close(listener);
 	return fd;
 }
 
-bool tcp_receive(void)
+static bool receive_stream(int listener)
 {
 	static uint8_t buffer[MAX_CHUNK];
-	int fd = accept_stream();
+	long done = 0;
+	int fd;
 
-	while (fd >= 0 && keep_going()) {
+	while ((fd = accept(listener, NULL, NULL)) < 0)
+		if (count_error() || !keep_going())
+			return false;
+
+	while (keep_going()) {
 		ssize_t size = recv(fd, buffer, sizeof(buffer), 0);
 
 		if (!size || (size < 0 && count_error()))
 			break;
 		if (size < 0)
 			continue;
-		tally.corrupt += !!memcmp(buffer, pattern(tally.bytes), size);
+		tally.corrupt += !!memcmp(buffer, pattern(done), size);
 		tally.bytes += size;
+		done += size;
 	}
-	return fd >= 0 && (!options.bytes || tally.bytes == options.bytes);
+	close(fd);
+	return !options.bytes || done == options.bytes;
+}
+
+bool tcp_receive(void)
+{
+	int listener = open_listener();
+	long streams = 0;
+
+	while (receive_stream(listener))
+		if (++streams >= options.count)
+			return true;
+	return false;
 }
