@@ -170,17 +170,23 @@ class Fabric:
         while self.guest.processes:
             self.guest.processes.pop().kill()
 
-    def _stop_in_tree_hosts(self) -> None:
-        """On removal, the in-tree driver can destroy its CQs before its connections' QPs."""
+    def _stop_hosts(self) -> None:
+        """Removal waits for SA requests that are under way. And the in-tree driver can destroy
+        its CQs before its connections' QPs."""
         stopped = []
         for host in self.namespaces:
-            if isinstance(host, Host) and host.driver == "intree":
-                # The test may have removed the interface or its namespace.
-                with suppress(OSError):
+            # The test may have removed the interface, its namespace or its adapter.
+            with suppress(OSError):
+                if isinstance(host, Host):
+                    host.adapter.fault("clear_faults")
+                    before = host.counters()
                     host.down()
-                    stopped.append(host)
+                    stopped.append((host, before))
         with suppress(TimeoutError):
-            wait_for(lambda: not any(host.counters()["live_qp_rc"] for host in stopped), timeout=15)
+            wait_for(lambda: not any(host.counters()["live_qp_rc"] for host, _ in stopped
+                                     if host.driver == "intree"), timeout=15)
+            wait_for(lambda: all((asked := before.delta())["sa_answer"] >= asked["sa_request"]
+                                 for _, before in stopped), timeout=2)
 
     def reset(self) -> None:
         """Remove all but adapter 0, and raise if the kernel or the simulator reported anything.
@@ -194,7 +200,7 @@ class Fabric:
         self.end_processes()
         while self._extra_managers:
             self._extra_managers.pop().stop()
-        self._stop_in_tree_hosts()
+        self._stop_hosts()
         # A sweep that loses an adapter midway keeps the next test waiting for its timeouts.
         with self._sm.paused():
             # Else the RDMA core waits for the paused SM to answer each multicast leave.
