@@ -44,7 +44,8 @@ static void submit(const char *name, uint32_t command, const void *in, size_t si
 		err(1, "%s", name);
 }
 
-#define SUBMIT(command, in, out) submit(#command, RDMA_USER_CM_CMD_##command, &(in), sizeof(in), out)
+#define SUBMIT(command, in, out) \
+	submit(#command, RDMA_USER_CM_CMD_##command, &(in), sizeof(in), out)
 
 static struct sockaddr_in6 parse(const char *text)
 {
@@ -109,7 +110,9 @@ static void report_and_stay(uint32_t id)
 
 static void serve(const char *address)
 {
-	struct rdma_ucm_listen listener = { .id = create_id(RDMA_PS_TCP, QP_TYPE_RC), .backlog = 1 };
+	struct rdma_ucm_listen listener = {
+		.id = create_id(RDMA_PS_TCP, QP_TYPE_RC), .backlog = 1,
+	};
 	struct rdma_ucm_accept reply = { .uid = 1, .conn_param = bare_qp };
 
 	bind_id(listener.id, address);
