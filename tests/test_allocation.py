@@ -109,7 +109,7 @@ def test_connecting_recovers_from_each_allocation(fabric):
     a, b = build(fabric, "ours", "ours:datagram")
     shrink_rings(a, b)
     slab = Injector(fabric, "failslab", NEAR - 3)
-    flow = Flow(a, b, gap_us=20000).wait("rc")
+    flow = Flow(a, b).wait("rc")
     # The kernel fails when its count of candidates since boot is a multiple of the interval.
     # It counts only with an interval above 1, which no other test sets.
     counted = 0
@@ -146,8 +146,8 @@ def test_traffic_is_intact_under_random_failures(fabric, name):
 
 
 @pytest.mark.parametrize("transport", ["rc", "ud"])
-def test_page_shortage_drops_and_counts_but_keeps_the_ring_full(shared, fabric, transport):
-    a, b = shared(build, "ours", "ours:datagram")
+def test_page_shortage_drops_and_counts_but_keeps_the_ring_full(fabric, transport):
+    a, b = build(fabric, "ours", "ours:datagram")
     source, sink = (a, b) if transport == "rc" else (b, a)
     flow = Flow(source, sink, size=1900, burst=8, gap_us=20000).wait(transport)
     posted, stats = sink.counters()["posted_receives"], sink.stats()
@@ -178,18 +178,18 @@ def large_kmallocs(fabric):
 
 
 def test_no_high_order_allocation_is_needed(fabric):
-    a, b, plain = build(fabric, "ours", "ours", "intree:datagram", vectors=4)
+    a, b, datagram = build(fabric, "ours", "ours", "ours:datagram", vectors=4)
     traced = large_kmallocs(fabric)
     # The slab allocator's own pages are further down, and are its business.
     pages = Injector(fabric, "fail_page_alloc", NEAR, **{"min-order": 1})
     pages.start()
-    stats = [host.stats() for host in (a, b)]
+    stats = [host.stats() for host in (a, b, datagram)]
     a.set("create_child", "0x8042")
     restart(a)
     Flow(a, b).wait("rc").finish()
-    for sink in b, plain:
-        traffic.tcp(a, sink, sink.ipv4, size=1 << 18)
-        traffic.udp(a, sink, sink.ipv6, size=40000 if sink is plain else 65000)
+    for source in a, datagram:
+        traffic.tcp(source, b, b.ipv4, size=1 << 18)
+        traffic.udp(source, b, b.ipv6, size=65000 if source is a else 40000)
     pages.stop()
     assert traced() == []
     for counted in (snapshot.delta() for snapshot in stats):

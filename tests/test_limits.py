@@ -51,7 +51,6 @@ def test_longest_idle_peer_gives_up_its_connection(fabric, limit):
     busy.finish(lossless=True)
 
 
-@checked
 def test_plain_peers_are_never_cut_off_at_the_connection_limit(fabric):
     a, ours, *plain = build(fabric, "ours:datagram", "ours", "intree", "intree")
     fabric.set_parameter("max_connections", 1)
@@ -66,7 +65,6 @@ def test_plain_peers_are_never_cut_off_at_the_connection_limit(fabric):
     assert a.get("address").startswith("80:")
 
 
-@checked
 def test_lowering_the_connection_limit_closes_the_excess(fabric):
     a, *others = build(fabric, "ours", "ours:datagram", "ours:datagram")
     flows = [Flow(a, other).wait("rc") for other in others]
@@ -77,7 +75,6 @@ def test_lowering_the_connection_limit_closes_the_excess(fabric):
     assert len(qps(a)) == 1
 
 
-@checked
 def test_peer_table_is_bounded(fabric):
     limit, count = 4, 24
     a, b = build(fabric, "ours:datagram", "ours:datagram")
@@ -142,7 +139,6 @@ def test_held_bytes_are_bounded(fabric, peers, limit):
     Flow(a, b).wait().finish(lossless=True)
 
 
-@checked
 def test_log_lines_are_rate_limited(fabric):
     errors = 60
     a, b = build(fabric, "ours:datagram", "ours:datagram")

@@ -11,6 +11,9 @@ def test_every_datagram_of_an_all_to_all_from_cold_caches_arrives(fabric):
     for threshold in 1, 2, 3:
         fabric.override(f"/proc/sys/net/ipv4/neigh/default/gc_thresh{threshold}", 4 * HOSTS**2)
     hosts = fabric.hosts(*["ours"] * HOSTS, mode="connected")
+    for host in hosts:
+        # Two emulated CPUs serve them all, and the stack drops its queue when ARP gives up.
+        host.sysctl("net.ipv4.neigh.ib0.mcast_solicit", 60)
     assert not any(host.counters()["sa_path"] for host in hosts)
 
     expected = (HOSTS - 1) * DATAGRAMS

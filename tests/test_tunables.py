@@ -5,11 +5,8 @@ import errno
 
 import pytest
 
-from marks import checked
-from recovery import (Flow, build, disconnect, logged, qpns, qps, wait_count, wait_gone, wait_qps)
+from recovery import Flow, build, disconnect, logged, qpns, qps, wait_count, wait_gone, wait_qps
 from tools.vm import traffic
-
-pytestmark = checked
 
 RANGES = {
     "ack_timeout": (8, 20), "retry_count": (0, 7), "rnr_retry_count": (0, 7), "rnr_timer": (0, 31),
