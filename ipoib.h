@@ -12,6 +12,7 @@
  *   ipoib_peer.lock			a peer's held packets and connection list
  *   ipoib_cm.lock			the connections that own a QP
  *   ipoib_queue.lock			a queue's send rings
+ *   ipoib_path_line.lock		whose turn it is to ask the SA
  *   ipoib_peer.work_lock		queueing a peer's work, from any context
  *
  * A peer's path and connections change only in that peer's work item, and a

@@ -5,7 +5,7 @@
 #include "ipoib_trace.h"
 
 #define IPOIB_POLL_TIME		(HZ / 100)
-#define IPOIB_STALL_TIME	(3 * HZ)
+#define IPOIB_STALL_TIME	(5 * HZ)
 #define IPOIB_DOUBT_TIME	(2 * HZ)
 #define IPOIB_KEEPALIVE_WAIT	(3 * IPOIB_TICK)
 /* A plain UC peer sends no keepalives, so its connection is simply renewed. */

@@ -2,7 +2,12 @@
 /* Asking the SA for paths. An old path stays in use until a new one has come. */
 #include "ipoib.h"
 
-#define IPOIB_PATH_TIMEOUT_MS	1000
+#define IPOIB_PATH_TURNS	4
+#define IPOIB_PATH_TIMEOUT_MS	2000U
+#define IPOIB_PATH_LONGEST_MS	8000U
+#define IPOIB_GROUP_TIMEOUT_MS	500
+/* Recent kernels repeat a query after a tenth of its timeout. Most answers should beat that. */
+#define IPOIB_TIMEOUT_PER_LATENCY 20
 #define IPOIB_PATH_MIN_RETRY	(HZ / 20)
 #define IPOIB_PATH_MAX_SHIFT	5
 #define IPOIB_PATH_MIN_AGE	HZ
@@ -42,6 +47,7 @@ static int ipoib_path_ask(struct ipoib_dev *priv, struct ipoib_path_query *query
 	rec->numb_path = 1;
 	rec->traffic_class = READ_ONCE(priv->port.traffic_class);
 
+	query->sent_at = jiffies;
 	init_completion(&query->done);
 	ipoib_count(priv, IPOIB_PATH_QUERIES);
 	query->id = ib_sa_path_rec_get(&ipoib_sa_client, priv->ca, priv->port.num, rec, mask,
@@ -58,13 +64,91 @@ int ipoib_path_of_group(struct ipoib_dev *priv, const union ib_gid *mgid, struct
 
 	/* With an SGID, OpenSM answers only members. */
 	err = ipoib_path_ask(priv, &query, mgid, IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_NUMB_PATH,
-			     IPOIB_PATH_TIMEOUT_MS / 2);
+			     IPOIB_GROUP_TIMEOUT_MS);
 	if (err)
 		return err;
 
 	wait_for_completion(&query.done);
 	*rec = query.rec;
 	return query.status;
+}
+
+void ipoib_path_line_init(struct ipoib_path_line *line)
+{
+	spin_lock_init(&line->lock);
+	INIT_LIST_HEAD(&line->waiting);
+	line->last_answer = jiffies;
+}
+
+/* If this returns false, the peer is kicked when its turn has come. */
+static bool ipoib_path_take_turn(struct ipoib_peer *peer)
+{
+	struct ipoib_path_line *line = &peer->priv->peers.paths;
+	struct ipoib_path *path = &peer->path;
+	bool has_turn;
+
+	spin_lock(&line->lock);
+	if (!path->in_line) {
+		path->in_line = true;
+		path->has_turn = line->turns < IPOIB_PATH_TURNS;
+		if (path->has_turn)
+			line->turns++;
+		else
+			list_add_tail(&path->waiting, &line->waiting);
+	}
+	has_turn = path->has_turn;
+	spin_unlock(&line->lock);
+	return has_turn;
+}
+
+static void ipoib_path_leave_line(struct ipoib_peer *peer)
+{
+	struct ipoib_path_line *line = &peer->priv->peers.paths;
+	struct ipoib_path *path = &peer->path;
+	struct ipoib_peer *next;
+
+	if (!path->in_line)
+		return;
+
+	spin_lock(&line->lock);
+	list_del_init(&path->waiting);
+	next = list_first_entry_or_null(&line->waiting, struct ipoib_peer, path.waiting);
+	if (path->has_turn && next) {
+		list_del_init(&next->path.waiting);
+		next->path.has_turn = true;
+		ipoib_peer_kick(next);
+	} else if (path->has_turn) {
+		line->turns--;
+	}
+	path->has_turn = false;
+	path->in_line = false;
+	spin_unlock(&line->lock);
+}
+
+/* The peer's first path is only waiting for an SA that is at work on others. */
+bool ipoib_path_is_coming(const struct ipoib_peer *peer)
+{
+	unsigned long last_answer = READ_ONCE(peer->priv->peers.paths.last_answer);
+
+	return !rcu_access_pointer(peer->path.ah) && peer->path.failures < IPOIB_PATH_MAX_SHIFT &&
+	       time_is_after_jiffies(last_answer + msecs_to_jiffies(IPOIB_PATH_TIMEOUT_MS));
+}
+
+static void ipoib_path_note_latency(struct ipoib_peer *peer)
+{
+	unsigned int latency_ms = jiffies_to_msecs(jiffies - peer->path.query->sent_at);
+	struct ipoib_path_line *line = &peer->priv->peers.paths;
+
+	WRITE_ONCE(line->latency_ms, (READ_ONCE(line->latency_ms) + latency_ms) / 2);
+	WRITE_ONCE(line->last_answer, jiffies);
+}
+
+static unsigned int ipoib_path_timeout_ms(const struct ipoib_peer *peer)
+{
+	unsigned int latency_ms = READ_ONCE(peer->priv->peers.paths.latency_ms);
+
+	return clamp(latency_ms * IPOIB_TIMEOUT_PER_LATENCY,
+		     IPOIB_PATH_TIMEOUT_MS << (peer->path.failures > 1), IPOIB_PATH_LONGEST_MS);
 }
 
 static void ipoib_path_failed(struct ipoib_peer *peer, int err)
@@ -95,12 +179,11 @@ static void ipoib_path_start_query(struct ipoib_peer *peer)
 	int err = -ENOMEM;
 
 	WRITE_ONCE(path->stale, false);
-	path->epoch = READ_ONCE(peer->priv->peers.path_epoch);
+	path->epoch = READ_ONCE(peer->priv->peers.paths.epoch);
 	if (query) {
 		query->peer = peer;
-		/* 1, 2, then 4 s: the answer of a slow SA must not always come too late. */
 		err = ipoib_path_ask(peer->priv, query, peer->addr.gid, IPOIB_PATH_MASK,
-				     IPOIB_PATH_TIMEOUT_MS << path->failures / 2);
+				     ipoib_path_timeout_ms(peer));
 	}
 	if (err) {
 		kfree(query);
@@ -152,7 +235,41 @@ static bool ipoib_path_is_wanted(struct ipoib_peer *peer)
 	if (!rcu_access_pointer(path->ah))
 		return ipoib_hold_count(&peer->hold) || READ_ONCE(peer->wanted);
 	return ipoib_peer_is_active(peer) &&
-	       (READ_ONCE(path->stale) || path->epoch != READ_ONCE(peer->priv->peers.path_epoch));
+	       (READ_ONCE(path->stale) || path->epoch != READ_ONCE(peer->priv->peers.paths.epoch));
+}
+
+static void ipoib_path_take_answer(struct ipoib_peer *peer)
+{
+	struct ipoib_path *path = &peer->path;
+	int err = path->query->status;
+
+	ipoib_path_leave_line(peer);
+	if (!err) {
+		ipoib_path_note_latency(peer);
+		err = ipoib_path_install(peer, &path->query->rec);
+	}
+	kfree(path->query);
+	path->query = NULL;
+	if (err)
+		ipoib_path_failed(peer, err);
+}
+
+static void ipoib_path_ask_if_wanted(struct ipoib_peer *peer)
+{
+	struct ipoib_path *path = &peer->path;
+	bool wanted = ipoib_path_is_wanted(peer);
+
+	if (wanted && time_is_before_eq_jiffies(path->retry_at)) {
+		if (!ipoib_path_take_turn(peer))
+			return;
+		ipoib_path_start_query(peer);
+	}
+	if (path->query)
+		return;
+
+	ipoib_path_leave_line(peer);
+	if (wanted)
+		ipoib_peer_wake_at(peer, path->retry_at);
 }
 
 /* Returns true if the peer has moved to another LID. */
@@ -161,20 +278,10 @@ bool ipoib_path_step(struct ipoib_peer *peer)
 	struct ipoib_path *path = &peer->path;
 	u32 old_dlid = path->dlid;
 
-	if (ipoib_path_is_answered(path)) {
-		int err = path->query->status ?: ipoib_path_install(peer, &path->query->rec);
-
-		kfree(path->query);
-		path->query = NULL;
-		if (err)
-			ipoib_path_failed(peer, err);
-	}
-	if (!path->query && ipoib_path_is_wanted(peer)) {
-		if (time_is_before_eq_jiffies(path->retry_at))
-			ipoib_path_start_query(peer);
-		if (!path->query)
-			ipoib_peer_wake_at(peer, path->retry_at);
-	}
+	if (ipoib_path_is_answered(path))
+		ipoib_path_take_answer(peer);
+	if (!path->query)
+		ipoib_path_ask_if_wanted(peer);
 	return old_dlid && old_dlid != path->dlid;
 }
 
@@ -189,6 +296,7 @@ bool ipoib_path_release(struct ipoib_peer *peer)
 	}
 	kfree(path->query);
 	path->query = NULL;
+	ipoib_path_leave_line(peer);
 	ipoib_ah_replace(peer->priv, &path->ah, NULL);
 	return true;
 }

@@ -11,9 +11,21 @@ struct ipoib_path_query {
 	struct ib_sa_query *query;
 	int id;
 	int status;
+	unsigned long sent_at;
 	struct sa_path_rec rec;
 	struct completion done;
 	struct ipoib_peer *peer;	/* to wake when done, if any */
+};
+
+/* An interface's queries take turns. A busy SA that is asked ever more answers nobody in time. */
+struct ipoib_path_line {
+	unsigned int epoch;		/* paths from an earlier one are asked for again */
+	unsigned int latency_ms;	/* of recent answers */
+	unsigned long last_answer;
+
+	spinlock_t lock;		/* guards the rest, and each path's place in the line */
+	struct list_head waiting;
+	unsigned int turns;
 };
 
 struct ipoib_path {
@@ -28,12 +40,18 @@ struct ipoib_path {
 	unsigned long retry_at;
 	unsigned int epoch;
 	u8 failures;
+	bool in_line;			/* it has a turn, or waits for one */
+
+	struct list_head waiting;
+	bool has_turn;
 
 	/* For the peer table's tick. */
 	u8 silent_ticks;
 	u8 patience_shift;
 };
 
+void ipoib_path_line_init(struct ipoib_path_line *line);
+bool ipoib_path_is_coming(const struct ipoib_peer *peer);
 bool ipoib_path_step(struct ipoib_peer *peer);
 bool ipoib_path_release(struct ipoib_peer *peer);
 void ipoib_path_doubt(struct ipoib_peer *peer);

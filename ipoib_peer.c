@@ -218,6 +218,7 @@ static struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct 
 	spin_lock_init(&peer->work_lock);
 	ipoib_hold_init(&peer->hold);
 	INIT_LIST_HEAD(&peer->conns);
+	INIT_LIST_HEAD(&peer->path.waiting);
 	INIT_DELAYED_WORK(&peer->work, ipoib_peer_work);
 	return peer;
 }
@@ -426,6 +427,7 @@ int ipoib_peers_init(struct ipoib_dev *priv)
 
 	spin_lock_init(&peers->lock);
 	INIT_LIST_HEAD(&peers->list);
+	ipoib_path_line_init(&peers->paths);
 	init_waitqueue_head(&peers->gone);
 	INIT_WORK(&peers->trim, ipoib_peers_trim);
 

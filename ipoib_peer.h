@@ -65,7 +65,7 @@ struct ipoib_peer {
 struct ipoib_peers {
 	struct rhashtable by_addr;
 	unsigned long *heard_lids;	/* since the last tick */
-	unsigned int path_epoch;	/* paths from an earlier one are asked for again */
+	struct ipoib_path_line paths;
 
 	/* Guards changes to the tables and to all that follows. */
 	spinlock_t lock;

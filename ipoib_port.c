@@ -10,7 +10,7 @@
 #include "ipoib_netdev.h"
 #include "ipoib_slot.h"
 
-#define IPOIB_UD_STALL_TIME	(3 * HZ)
+#define IPOIB_UD_STALL_TIME	(7 * HZ)
 #define IPOIB_CM_RETRY_TIME	(30 * HZ)
 #define IPOIB_ANNOUNCEMENTS	3
 
@@ -293,7 +293,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	if (events & (BIT(IPOIB_PORT_CHANGED) | BIT(IPOIB_PORT_LOST) | BIT(IPOIB_PORT_NEW_SM)))
 		err = ipoib_port_sync_identity(priv, events);
 	if (events & BIT(IPOIB_PORT_NEW_SM))
-		WRITE_ONCE(priv->peers.path_epoch, priv->peers.path_epoch + 1);
+		WRITE_ONCE(priv->peers.paths.epoch, priv->peers.paths.epoch + 1);
 	ipoib_port_sync_ud(priv, events);
 	if (!err && !port->started && netif_running(priv->dev) &&
 	    port->port_state == IPOIB_LINK_JOINING)

@@ -138,7 +138,7 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 	ipoib_packet_parse(skb, &tx.pkt);
 	if (ipoib_tx_to_peer(&tx, peer, skb))
 		return true;
-	if (!ipoib_hold_has_expired(skb))
+	if (!ipoib_hold_has_expired(skb) || ipoib_path_is_coming(peer))
 		return false;
 
 	ipoib_drop(tx.priv, skb, rcu_access_pointer(peer->path.ah) ?
