@@ -26,13 +26,18 @@ def text_range(guest, module):
     return start, max(int(line.split()[0], 16) for line in symbols.splitlines()) + 4096
 
 
+def function_range(guest, name):
+    lines = guest.run(["grep", "-m1", "-A1", f" {name}$", "/proc/kallsyms"]).stdout.splitlines()
+    return [int(line.split()[0], 16) for line in lines]
+
+
 class Injector:
     """failslab or fail_page_alloc, for the driver's allocations and not the adapter's."""
 
-    def __init__(self, fabric, name, depth, **settings):
+    def __init__(self, fabric, name, depth, spared=None, **settings):
         self.guest, self.directory = fabric.guest, f"/sys/kernel/debug/{name}"
-        for kind, module in ("require", fabric.module), ("reject", "ibsim"):
-            start, end = text_range(self.guest, module)
+        for kind, (start, end) in (("require", text_range(self.guest, fabric.module)),
+                                   ("reject", spared or text_range(self.guest, "ibsim"))):
             settings |= {f"{kind}-start": hex(start), f"{kind}-end": hex(end)}
         if name == "fail_page_alloc":
             settings.setdefault("min-order", 0)
@@ -180,8 +185,9 @@ def large_kmallocs(fabric):
 def test_no_high_order_allocation_is_needed(fabric):
     a, b, datagram = build(fabric, "ours", "ours", "ours:datagram", vectors=4)
     traced = large_kmallocs(fabric)
-    # The slab allocator's own pages are further down, and are its business.
-    pages = Injector(fabric, "fail_page_alloc", NEAR, **{"min-order": 1})
+    # KASAN's red zones make even a slab of one-page objects high-order. The trace covers slabs.
+    pages = Injector(fabric, "fail_page_alloc", NEAR, **{"min-order": 1},
+                     spared=function_range(fabric.guest, "___slab_alloc"))
     pages.start()
     stats = [host.stats() for host in (a, b, datagram)]
     a.set("create_child", "0x8042")
