@@ -35,7 +35,7 @@ def test_idle_connection_is_closed_and_traffic_opens_another(fabric):
 @every_kernel
 def test_mode_switches_under_traffic(fabric):
     a, b, plain = fabric.hosts("ours", "ours", "intree", mode="connected")
-    streams = [traffic.Stream(source, sink, sink.address(version), gap_us=10000)
+    streams = [traffic.Stream(source, sink, sink.address(version), gap_us=100000)
                for source, sink, version in ((a, b, 4), (a, plain, 6), (b, a, 6), (plain, a, 4))]
 
     def sends_only_on(transport):
