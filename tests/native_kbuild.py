@@ -10,7 +10,7 @@ import subprocess
 import tarfile
 
 from tools.vm import sources, wait_for
-from tools.vm.cache import ENVIRONMENT
+from tools.vm.cache import ENVIRONMENT, digest
 
 RELAY = "/run/native-kbuild"
 MAKE = f"""#!/bin/sh
@@ -48,16 +48,20 @@ class NativeKbuild:
         self.guest.run(f"rm {RELAY}/asked")
         archive = io.BytesIO(self.guest.call("read", f"{RELAY}/sources.tar")[1])
         with tarfile.open(fileobj=archive) as tar:
-            sources.stage({member.name: tar.extractfile(member).read()
-                           for member in tar if member.isfile()}, self.work)
+            files = {member.name: tar.extractfile(member).read()
+                     for member in tar if member.isfile()}
+        # Where the same C has been built before, make has little to do.
+        work = self.work / digest(sorted(item for item in files.items()
+                                         if item[0].endswith((".c", ".h"))))
+        sources.stage(files, work)
         words = self.guest.read(f"{RELAY}/arguments").splitlines()
         (directory,) = (word[2:] for word in words if word.startswith("M="))
-        places = {f"M={directory}": f"M={self.work}",
+        places = {f"M={directory}": f"M={work}",
                   f"/lib/modules/{self.guest.kernel.release}/build":
                   self.guest.kernel.directory / "build"}
-        done = subprocess.run(["make", *(places.get(word, word) for word in words)], cwd=self.work,
+        done = subprocess.run(["make", *(places.get(word, word) for word in words)], cwd=work,
                               env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        for module in self.work.glob("*.ko") if done.returncode == 0 else []:
+        for module in work.glob("*.ko") if done.returncode == 0 else []:
             self.guest.write(f"{directory}/{module.name}", module.read_bytes())
         self.guest.write(f"{RELAY}/log", done.stdout)
         self.guest.write(f"{RELAY}/status", f"{done.returncode}\n")

@@ -50,6 +50,7 @@ def origin(tmp_path_factory):
                 "-c", "commit.gpgsign=false", "commit", "-qm", tag)
         on_host(top, "git", "update-ref", f"refs/tags/{tag}", "HEAD")
         on_host(top, "make", "deb", f"DEB_DIR={top / tag}")
+    on_host(top, "git", "repack", "-adq")
     return top
 
 
@@ -157,7 +158,7 @@ def test_a_clone_installs_rolls_back_and_uninstalls(machine, origin):
     machine.runs_ours(NEXT, "/usr/local")
 
     before = machine.files()
-    machine.run(f"{make} install")
+    machine.run(f"{CLONE}/tools/packaging/module.sh install")
     assert (machine.files(), machine.version_on_disk()) == (before, NEXT)
 
     machine.run(f"git -C {CLONE} checkout -q current; touch /run/boot-is-full")

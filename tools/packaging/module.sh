@@ -15,8 +15,9 @@ replaced=()
 refreshed=()
 
 read_dkms_status() {
-	local status version kernel state
+	local trees=("/usr/src/$PACKAGE_NAME"-*) status version kernel state
 
+	[ ${#trees[@]} -gt 0 ] || return 0
 	status=$(dkms status -m "$PACKAGE_NAME")
 	while IFS='/,: ' read -r _ version kernel _ state _; do
 		[ -z "$version" ] || known[$version]=1
