@@ -10,17 +10,17 @@
 
 #include "ipoib_probes.h"
 
-#if __has_include("net/page_pool/helpers.h")
+#ifdef IPOIB_HAVE_NET_PAGE_POOL_HELPERS_H
 #include <net/page_pool/helpers.h>
 #else
 #include <net/page_pool.h>
 #endif
 
-#if __has_include("net/gso.h")
+#ifdef IPOIB_HAVE_NET_GSO_H
 #include <net/gso.h>
 #endif
 
-#if __has_include("linux/unaligned.h")
+#ifdef IPOIB_HAVE_LINUX_UNALIGNED_H
 #include <linux/unaligned.h>
 #else
 #include <asm/unaligned.h>

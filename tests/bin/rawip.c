@@ -96,7 +96,7 @@ static void watch(const char *dev)
 	    setsockopt(fd, SOL_PACKET, PACKET_AUXDATA, &on, sizeof(on)) ||
 	    setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof(room)) ||
 	    bind(fd, (struct sockaddr *)&link, sizeof(link)))
-		err(2, "watch %s", dev);
+		err(2, "cannot listen on %s", dev);
 	fputs("ready\n", stderr);
 	for (;;)
 		show_next(fd);

@@ -11,11 +11,8 @@
 #include <asm/unaligned.h>
 #endif
 
-#ifdef HAVE_CONST_BUS
-#define ibsim_bus_type const struct bus_type
-#else
-#define ibsim_bus_type struct bus_type
-#endif
+/* Constant where the driver core allows it. */
+#define ibsim_bus_type typeof(*((struct device *)NULL)->bus)
 
 /* What the last argument of create_cq points to. */
 #ifdef HAVE_CQ_ATTR_BUNDLE
