@@ -120,6 +120,8 @@ def test_leaks_are_reported_at_removal(fabric):
     fabric.guest.rmmod("misuse")
     assert set(take_violations(fabric.guest)) == {
         f"{adapter.name}: leaked 1 {kind} at removal" for kind in ("qp_rc", "pd", "cq", "ah", "mr")}
+    adapter.plug()
+    assert fabric.guest.exists(f"/sys/class/infiniband/{adapter.name}")
 
 
 @pytest.mark.parametrize("text, error", [

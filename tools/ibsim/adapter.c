@@ -219,10 +219,13 @@ static void destroy_adapter(struct ibsim_adapter *adapter)
 	ib_unregister_device(&adapter->ib);
 	disconnect_ports(adapter);
 	device_unregister(adapter->slot);
-	if (report_leaks(adapter))
-		list_add(&adapter->leaky_node, &leaky);
-	else
+	if (!report_leaks(adapter)) {
 		free_adapter(adapter);
+		return;
+	}
+	/* The core keeps a name taken until its device is freed. */
+	dev_set_name(&adapter->ib.dev, "leaky-%s", adapter->name);
+	list_add(&adapter->leaky_node, &leaky);
 }
 
 int ibsim_unplug(unsigned int index)
