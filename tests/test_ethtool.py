@@ -72,7 +72,7 @@ def test_bad_settings_name_their_cause_and_change_nothing(shared):
     }.items():
         assert_refused(a, f"ethtool {settings}", cause)
     a.adapter.fault("fail_modify_cq")
-    assert_refused(a, "ethtool -C ib0 rx-usecs 5", "cannot moderate")
+    assert_refused(a, "ethtool -C ib0 rx-usecs 5", "The adapter refuses")
     assert [show(a, option) for option in ("-g", "-l", "-c")] == before
     traffic.tcp(a, b, b.ipv4, size=1 << 17)
 
@@ -133,6 +133,33 @@ def test_settings_reach_the_adapter(fabric):
     wait_for(lambda: interrupts_for_20_datagrams() < 5, "interrupts to be moderated")
     a.run("ethtool -C ib0 rx-frames 0 rx-usecs 0")
     wait_for(lambda: interrupts_for_20_datagrams() > 10, "an interrupt for most datagrams")
+
+
+def test_moderation_follows_the_load_until_values_are_set(fabric):
+    a, b = connected_pair(fabric)
+
+    def retunes_under_load():
+        # The simulator counts the calls that it refuses.
+        a.adapter.fault("fail_modify_cq", "all")
+        before = a.counters()
+        traffic.udp(b, a, a.ipv4, count=300, gap_us=1000, size=64)
+        a.adapter.fault("fail_modify_cq", 0)
+        return before.delta()["faults_fired"]
+
+    a.ping(b, "-M", "do", size=60000)
+    assert show(a, "-c")["Adaptive RX"] == "on"
+    wait_for(retunes_under_load, "the moderation to change")
+    a.run("ethtool -C ib0 rx-usecs 1")
+    assert show(a, "-c")["Adaptive RX"] == "off"
+    assert not retunes_under_load()
+    a.run("ethtool -C ib0 adaptive-rx on")
+    assert show(a, "-c")["Adaptive RX"] == "on"
+
+
+def test_adapter_without_moderation_says_so(fabric):
+    (host,) = installed(fabric, 1, flavour="hfi")
+    assert show(host, "-c")["Adaptive RX"] == "off"
+    assert "has no CQ moderation" in host.run("ethtool -C ib0 rx-usecs 5").stderr
 
 
 def test_settings_made_while_down_hold_once_up(fabric):

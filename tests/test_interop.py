@@ -43,8 +43,7 @@ def four_hosts(fabric, flavour):
 def set_modes(hosts, *modes):
     for host, mode in zip(hosts, modes):
         if host.get("mode") != mode:
-            ours = (host.driver, mode) == ("ours", "connected")
-            host.set_mode(mode, CONNECTED_MTU if ours else None)
+            host.set_mode(mode)
 
 
 @pytest.fixture

@@ -107,7 +107,9 @@ class Host(Namespace):
         self.sysctl("net.ipv6.conf.default.keep_addr_on_down", 1)
 
     def largest_mtu(self) -> int:
-        """One receive buffer is a page for each of the SRQ's SGEs."""
+        """In-tree's receive buffer is a page for each of the SRQ's SGEs."""
+        if self.driver == "ours":
+            return CONNECTED_MTU
         pages = int(str(self.adapter.options.get("max_srq_sge", 16)))
         return min(CONNECTED_MTU, pages * 4096 - 16)
 
