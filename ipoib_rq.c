@@ -47,24 +47,24 @@ static struct ib_sge *ipoib_rx_buf_sge(struct ipoib_rx_buf *buf, unsigned int pa
 	return &buf->sges[buf->rq->layout.grh_apart + page];
 }
 
-/* The pools leave syncing to us, since most machines need none and asking costs less. */
-void ipoib_rx_buf_set_page(struct ipoib_rx_buf *buf, unsigned int index, struct page *page,
-			   struct page_pool *pool)
+/* Points the SGEs at the first @count pages, which are new. The pools leave syncing to us. */
+void ipoib_rx_buf_adopt_pages(struct ipoib_rx_buf *buf, unsigned int count)
 {
 	struct ib_device *ca = buf->rq->priv->ca;
-	struct ib_sge *sge = ipoib_rx_buf_sge(buf, index);
+	struct ib_sge *sges = ipoib_rx_buf_sge(buf, 0);
+	unsigned int i;
 
-	buf->pages[index] = (struct ipoib_rx_page) { page, pool };
 	if (ib_uses_virt_dma(ca)) {
-		sge->addr = ib_dma_map_page(ca, page, 0, sge->length, DMA_FROM_DEVICE);
+		for (i = 0; i < count; i++)
+			sges[i].addr = ib_dma_map_page(ca, buf->pages[i].page, 0, sges[i].length,
+						       DMA_FROM_DEVICE);
 		return;
 	}
 
-	sge->addr = page_pool_get_dma_addr(page);
-	if (dma_need_sync(ca->dma_device, sge->addr)) {
-		buf->needs_sync = true;
-		ib_dma_sync_single_for_device(ca, sge->addr, sge->length, DMA_FROM_DEVICE);
-	}
+	for (i = 0; i < count; i++)
+		sges[i].addr = page_pool_get_dma_addr(buf->pages[i].page);
+	for (i = 0; buf->needs_sync && i < count; i++)
+		ib_dma_sync_single_for_device(ca, sges[i].addr, sges[i].length, DMA_FROM_DEVICE);
 }
 
 /* @len counts as the completion does: with the GRH on UD. */
@@ -187,9 +187,20 @@ static int ipoib_rx_buf_add_grh(struct ipoib_rx_buf *buf)
 		return -ENOMEM;
 	}
 	buf->grh = grh;
-	buf->needs_sync = !ib_uses_virt_dma(priv->ca) && dma_need_sync(priv->ca->dma_device, addr);
 	buf->sges[0] = (struct ib_sge) { addr, sizeof(*grh), priv->pd->local_dma_lkey };
 	return 0;
+}
+
+/* Asked once: unless some memory is out of the adapter's reach, every page is like the first. */
+static bool ipoib_rx_buf_needs_sync(struct ipoib_rx_buf *buf)
+{
+	struct ib_device *ca = buf->rq->priv->ca;
+
+	if (ib_uses_virt_dma(ca))
+		return false;
+	return dma_addressing_limited(ca->dma_device) ||
+	       dma_need_sync(ca->dma_device, page_pool_get_dma_addr(buf->pages[0].page)) ||
+	       (buf->grh && dma_need_sync(ca->dma_device, buf->sges[0].addr));
 }
 
 static int ipoib_rx_buf_fill(struct ipoib_rx_buf *buf, struct page_pool *pool)
@@ -209,8 +220,10 @@ static int ipoib_rx_buf_fill(struct ipoib_rx_buf *buf, struct page_pool *pool)
 		sge->length = min(left, ipoib_rx_page_size(layout));
 		sge->lkey = buf->rq->priv->pd->local_dma_lkey;
 		left -= sge->length;
-		ipoib_rx_buf_set_page(buf, i, page, pool);
+		buf->pages[i] = (struct ipoib_rx_page) { page, pool };
 	}
+	buf->needs_sync = ipoib_rx_buf_needs_sync(buf);
+	ipoib_rx_buf_adopt_pages(buf, layout->nr_pages);
 	return 0;
 }
 

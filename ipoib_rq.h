@@ -63,8 +63,7 @@ void ipoib_rq_destroy(struct ipoib_rq *rq);
 
 void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len);
 void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len);
-void ipoib_rx_buf_set_page(struct ipoib_rx_buf *buf, unsigned int index, struct page *page,
-			   struct page_pool *pool);
+void ipoib_rx_buf_adopt_pages(struct ipoib_rx_buf *buf, unsigned int count);
 void ipoib_rx_buf_repost(struct ipoib_queue *q, struct ipoib_rx_buf *buf, bool flushed);
 void ipoib_rq_flush_reposts(struct ipoib_queue *q);
 

@@ -81,9 +81,10 @@ static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 		if (unlikely(!fresh))
 			break;
 		__skb_fill_page_desc(skb, i, buf->pages[i].page, offset, len);
-		ipoib_rx_buf_set_page(buf, i, fresh, pool);
+		buf->pages[i] = (struct ipoib_rx_page) { fresh, pool };
 		left -= len;
 	}
+	ipoib_rx_buf_adopt_pages(buf, i);
 	skb_shinfo(skb)->nr_frags = i;
 	skb->data_len = rx->len - left;
 	skb->len += skb->data_len;
