@@ -191,6 +191,24 @@ static int ipoib_rx_buf_add_grh(struct ipoib_rx_buf *buf)
 	return 0;
 }
 
+/*
+ * A pool that is allowed to block may do so with bottom halves off, while it
+ * records a DMA mapping. So any reclaim is done here, and the pool never waits.
+ */
+static struct page *ipoib_pool_alloc_patiently(struct page_pool *pool, unsigned int order)
+{
+	struct page *page = page_pool_alloc_pages(pool, GFP_NOWAIT | __GFP_NOWARN);
+
+	if (page)
+		return page;
+
+	page = alloc_pages(GFP_KERNEL | __GFP_NOWARN, order);
+	if (!page)
+		return NULL;
+	__free_pages(page, order);
+	return page_pool_dev_alloc_pages(pool);
+}
+
 /* Asked once: unless some memory is out of the adapter's reach, every page is like the first. */
 static bool ipoib_rx_buf_needs_sync(struct ipoib_rx_buf *buf)
 {
@@ -212,7 +230,7 @@ static int ipoib_rx_buf_fill(struct ipoib_rx_buf *buf, struct page_pool *pool)
 		return -ENOMEM;
 
 	for (i = 0; i < layout->nr_pages; i++) {
-		struct page *page = page_pool_alloc_pages(pool, GFP_KERNEL | __GFP_NOWARN);
+		struct page *page = ipoib_pool_alloc_patiently(pool, layout->order);
 		struct ib_sge *sge = ipoib_rx_buf_sge(buf, i);
 
 		if (!page)
