@@ -8,7 +8,7 @@ ipoib_parts := $(addprefix ipoib_, \
 	stats main params link sysfs netdev ethtool genl port identity \
 	tx emit hold peer arp path mcast join \
 	cm slot listen conn handshake qp shared \
-	ud ah queue moderate sq rq rx packet frame frag offload wire)
+	ud ah queue moderate sq rq rx packet frame bundle frag offload wire)
 
 # IPOIB_ONE_UNIT=1 compiles all parts together, in a fifth of the time.
 ipoib_objects := $(addsuffix .o,$(if $(IPOIB_ONE_UNIT),ipoib_unit,$(ipoib_parts)))

@@ -109,7 +109,7 @@ static inline unsigned long ipoib_conn_last_used(const struct ipoib_conn *conn)
 	return time_after(tx, rx) ? tx : rx;
 }
 
-/* NAPI calls this for every frame. */
+/* NAPI calls this for every message. */
 static inline void ipoib_conn_heard(struct ipoib_conn *conn)
 {
 	WRITE_ONCE(conn->frames_heard, conn->frames_heard + 1);

@@ -25,6 +25,8 @@ struct ipoib_frame {
 	u16 lso_header_len;	/* not 0 if the adapter is to segment it */
 	u8 nr_sge;
 	bool hw_csum;
+	u8 nr_bundled;		/* not 0 if it is a bundle of that many frames */
+	u8 padding;		/* between them */
 };
 
 struct ipoib_span {

@@ -58,7 +58,7 @@ int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *even
 
 static u32 ipoib_handshake_own_caps(const struct ipoib_dev *priv)
 {
-	u32 caps = IPOIB_CAP_TWO_WAY;
+	u32 caps = IPOIB_CAP_TWO_WAY | IPOIB_CAP_BUNDLE;
 
 	if (READ_ONCE(priv->dev->features) & NETIF_F_RXCSUM)
 		caps |= IPOIB_CAP_CSUM | IPOIB_CAP_GSO;
@@ -75,6 +75,7 @@ void ipoib_handshake_agree(struct ipoib_conn *conn)
 
 	WRITE_ONCE(conn->caps, own & conn->offer.caps);
 	conn->mtu = conn->offer.mtu;
+	conn->sq.may_bundle = conn->caps & IPOIB_CAP_BUNDLE;
 }
 
 static void ipoib_handshake_write(const struct ipoib_conn *conn, struct ipoib_cm_data *data)

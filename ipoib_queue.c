@@ -46,12 +46,10 @@ static int ipoib_queue_dispatch(struct ipoib_queue *q, const struct ib_wc *wcs, 
 	int i, received = 0;
 
 	for (i = 0; i < count; i++) {
-		if (wcs[i].wr_id & IPOIB_WR_RECV) {
-			ipoib_rx_complete(q, &wcs[i]);
-			received++;
-		} else {
+		if (wcs[i].wr_id & IPOIB_WR_RECV)
+			received += ipoib_rx_complete(q, &wcs[i]);
+		else
 			ipoib_sq_complete(q, &wcs[i]);
-		}
 	}
 	ipoib_rq_flush_reposts(q);
 	return received;
@@ -76,7 +74,8 @@ static int ipoib_queue_poll(struct napi_struct *napi, int budget)
 	}
 	if (unlikely(sweep))
 		ipoib_queue_advance_sweep(q, empty ? 0 : sweep - polled);
-	if (!empty || !budget)
+	/* Bundles can overshoot the budget. */
+	if (!empty || received >= budget)
 		return budget;
 
 	ipoib_moderate_sample(q);

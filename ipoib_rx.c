@@ -7,6 +7,7 @@
 
 #include "ipoib.h"
 #include "ipoib_arp.h"
+#include "ipoib_bundle.h"
 #include "ipoib_conn.h"
 #include "ipoib_offload.h"
 #include "ipoib_rx.h"
@@ -230,17 +231,16 @@ static int ipoib_rx_apply_flags(struct ipoib_rx *rx, struct sk_buff *skb, u16 fl
 	return 0;
 }
 
-static void ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
+static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u32 caps)
 {
-	u32 caps = READ_ONCE(conn->caps);
 	struct ipoib_meta meta = {};
 	struct sk_buff *skb;
 	u16 flags = 0;
 
-	rx->transport = conn->sq.transport;
-	ipoib_conn_heard(conn);
 	if (caps && rx->len >= IPOIB_ENCAP_LEN)
 		flags = ntohs(((struct ipoib_encap *)ipoib_rx_data(rx))->flags);
+	if (caps & IPOIB_CAP_BUNDLE)
+		flags &= IPOIB_FRAME_KIND;
 	if (unlikely(flags == IPOIB_FRAME_KEEPALIVE) || !ipoib_rx_decapsulate(rx))
 		return;
 
@@ -264,10 +264,41 @@ static void ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
 	ipoib_rx_deliver(rx, skb);
 }
 
-static void ipoib_rx_frame(struct ipoib_queue *q, struct ipoib_rx_buf *buf, const struct ib_wc *wc,
-			   struct ipoib_conn *conn)
+/* Returns how many frames the message had. Only the last can take pages from the buffer. */
+static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
 {
-	unsigned int grh_len = conn ? 0 : sizeof(struct ib_grh);
+	u32 caps = READ_ONCE(conn->caps);
+	unsigned int count = 0;
+	int len = 0;
+
+	BUILD_BUG_ON(IPOIB_BUNDLE_LEN > PAGE_SIZE || IPOIB_BUNDLE_FRAME_LEN > IPOIB_COPYBREAK);
+	rx->transport = conn->sq.transport;
+	ipoib_conn_heard(conn);
+	while (caps & IPOIB_CAP_BUNDLE &&
+	       (len = ipoib_bundle_frame_len(ipoib_rx_data(rx), rx->len, count)) > 0) {
+		struct ipoib_rx frame = *rx;
+
+		frame.len = len;
+		frame.frame_len = len;
+		ipoib_rx_conn_frame(&frame, conn, caps);
+		ipoib_rx_pull(rx, ALIGN(len, IPOIB_BUNDLE_ALIGN));
+		rx->frame_len = rx->len;
+		count++;
+	}
+
+	if (unlikely(len < 0))
+		ipoib_rx_drop(rx, IPOIB_RX_DROP_METADATA);
+	else
+		ipoib_rx_conn_frame(rx, conn, caps);
+	if (count)
+		ipoib_queue_count(rx->q, rx->transport, IPOIB_RX_BUNDLED, count + !len);
+	return count + 1;
+}
+
+static unsigned int ipoib_rx_message(struct ipoib_queue *q, struct ipoib_rx_buf *buf,
+				     const struct ib_wc *wc, struct ipoib_conn *conn)
+{
+	unsigned int grh_len = conn ? 0 : sizeof(struct ib_grh), frames = 1;
 	const struct ipoib_rx_layout *layout = &buf->rq->layout;
 	struct ipoib_rx rx = {
 		.q = q,
@@ -279,17 +310,18 @@ static void ipoib_rx_frame(struct ipoib_queue *q, struct ipoib_rx_buf *buf, cons
 
 	if (unlikely(wc->byte_len < grh_len || rx.len > layout->len)) {
 		ipoib_count_drop(q->priv, IPOIB_RX_ERROR_COMPLETION, wc->byte_len);
-		return;
+		return frames;
 	}
 
 	if (buf->needs_sync)
 		ipoib_rx_buf_sync_for_cpu(buf, wc->byte_len);
 	if (conn)
-		ipoib_rx_connected(&rx, conn);
+		frames = ipoib_rx_connected(&rx, conn);
 	else
 		ipoib_rx_datagram(&rx, wc);
 	if (buf->needs_sync)
 		ipoib_rx_buf_sync_for_device(buf, wc->byte_len);
+	return frames;
 }
 
 static void ipoib_rx_error(struct ipoib_queue *q, const struct ib_wc *wc, struct ipoib_conn *conn,
@@ -303,18 +335,21 @@ static void ipoib_rx_error(struct ipoib_queue *q, const struct ib_wc *wc, struct
 		ipoib_port_notify(q->priv, IPOIB_PORT_UD_FAILED);
 }
 
-void ipoib_rx_complete(struct ipoib_queue *q, const struct ib_wc *wc)
+/* Returns what it cost of NAPI's budget. */
+unsigned int ipoib_rx_complete(struct ipoib_queue *q, const struct ib_wc *wc)
 {
 	struct ipoib_rx_buf *buf = (void *)(uintptr_t)(wc->wr_id & ~IPOIB_WR_RECV);
 	bool closing = READ_ONCE(buf->rq->closing);
+	unsigned int frames = 1;
 
 	if (likely(wc->qp != READ_ONCE(q->dead_qp))) {
 		struct ipoib_conn *conn = q->index == IPOIB_UD_QUEUE ? NULL : wc->qp->qp_context;
 
 		if (likely(wc->status == IB_WC_SUCCESS))
-			ipoib_rx_frame(q, buf, wc, conn);
+			frames = ipoib_rx_message(q, buf, wc, conn);
 		else
 			ipoib_rx_error(q, wc, conn, closing);
 	}
 	ipoib_rx_buf_repost(q, buf, wc->status == IB_WC_WR_FLUSH_ERR);
+	return frames;
 }

@@ -3,6 +3,7 @@
 #include <linux/sizes.h>
 
 #include "ipoib.h"
+#include "ipoib_bundle.h"
 
 #define IPOIB_SIGNAL_EVERY	32
 /* With this many sends in flight, later ones gather into a chain of up to IPOIB_GATHER. */
@@ -30,6 +31,11 @@ static void ipoib_sq_put_ah(struct sk_buff *skb)
 
 static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_counter reason)
 {
+	unsigned int i;
+
+	/* Each frame of a bundle is a lost packet. */
+	for (i = 1; i < ipoib_frame(skb)->nr_bundled; i++)
+		ipoib_count(sq->q->priv, reason);
 	ipoib_sq_put_ah(skb);
 	ipoib_drop(sq->q->priv, skb, reason);
 }
@@ -41,6 +47,22 @@ static struct sk_buff *ipoib_sq_dequeue(struct ipoib_sq *sq)
 	sq->backlog_bytes -= skb->truesize;
 	sq->q->backlog_bytes -= skb->truesize;
 	return skb;
+}
+
+/* Bundles only what is waiting anyway, so that no frame is delayed for it. */
+static struct sk_buff *ipoib_sq_next_message(struct ipoib_sq *sq)
+{
+	struct sk_buff *bundle = NULL;
+	unsigned int left;
+
+	if (sq->may_bundle && skb_queue_len(&sq->backlog) > 1)
+		bundle = ipoib_bundle_alloc(&sq->backlog);
+	if (!bundle)
+		return ipoib_sq_dequeue(sq);
+
+	for (left = ipoib_frame(bundle)->nr_bundled; left; left--)
+		ipoib_bundle_add(bundle, ipoib_sq_dequeue(sq), left == 1);
+	return bundle;
 }
 
 static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int count)
@@ -126,7 +148,7 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, struct ipoib_cq *c
 
 	while (ipoib_sq_can_post(sq) && sq->q->send_credit && wrs < IPOIB_CHAIN_WRS &&
 	       sges + sq->max_sge <= IPOIB_CHAIN_SGES) {
-		struct sk_buff *skb = ipoib_sq_dequeue(sq);
+		struct sk_buff *skb = ipoib_sq_next_message(sq);
 
 		if (unlikely(ipoib_sq_map(sq, skb, &cq->sges[sges]))) {
 			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_DMA);
@@ -280,13 +302,16 @@ static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
 
 static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
 {
-	struct ipoib_ah *ah = ipoib_frame(skb)->ah;
-	unsigned int len = ipoib_frame_len(skb);
+	const struct ipoib_frame *frame = ipoib_frame(skb);
+	unsigned int len = ipoib_frame_len(skb) - frame->padding;
+	unsigned int packets = frame->nr_bundled ?: 1;
 
-	ipoib_tally_add(ah ? &ah->sent : &sq->sent, 1, len);
-	ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_PACKETS, 1);
+	ipoib_tally_add(frame->ah ? &frame->ah->sent : &sq->sent, packets, len);
+	ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_PACKETS, packets);
 	ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_BYTES, len);
-	if (!ah && skb_is_gso(skb))
+	if (frame->nr_bundled)
+		ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_BUNDLED, packets);
+	else if (!frame->ah && skb_is_gso(skb))
 		ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_SUPER, 1);
 }
 

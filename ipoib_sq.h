@@ -34,6 +34,7 @@ struct ipoib_sq {
 	const struct ipoib_sq_ops *ops;
 	enum ipoib_transport transport;
 	unsigned int max_sge;
+	bool may_bundle;	/* settled before the first send */
 
 	bool open;
 	bool halted;		/* a send has failed, so the QP takes no more */

@@ -191,6 +191,8 @@ static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 	ipoib_list(out, "", "multicast", stats.multicast);
 	ipoib_list(out, "", "rx_super_packets", ipoib_total(priv, IPOIB_RX_SUPER));
 	ipoib_list(out, "", "tx_super_packets", ipoib_total(priv, IPOIB_TX_SUPER));
+	ipoib_list(out, "", "rx_bundled_packets", ipoib_total(priv, IPOIB_RX_BUNDLED));
+	ipoib_list(out, "", "tx_bundled_packets", ipoib_total(priv, IPOIB_TX_BUNDLED));
 	ipoib_list(out, "", "tx_doorbells", doorbells);
 }
 

@@ -67,6 +67,7 @@ enum ipoib_cap {
 	IPOIB_CAP_CSUM		= 1 << 1,
 	IPOIB_CAP_GSO		= 1 << 2,
 	IPOIB_CAP_MULTIQUEUE	= 1 << 3,
+	IPOIB_CAP_BUNDLE	= 1 << 4,
 };
 
 #endif

@@ -4,7 +4,8 @@
 
 #include "ipoib_wire.h"
 
-#define IPOIB_KNOWN_CAPS (IPOIB_CAP_TWO_WAY | IPOIB_CAP_CSUM | IPOIB_CAP_GSO | IPOIB_CAP_MULTIQUEUE)
+#define IPOIB_KNOWN_CAPS (IPOIB_CAP_TWO_WAY | IPOIB_CAP_CSUM | IPOIB_CAP_GSO | \
+			  IPOIB_CAP_MULTIQUEUE | IPOIB_CAP_BUNDLE)
 
 void ipoib_offer_write(const struct ipoib_offer *offer, struct ipoib_cm_data *data)
 {
@@ -31,6 +32,8 @@ static void ipoib_offer_read_extension(const struct ipoib_cm_data *data, struct 
 	/* A super-packet has no checksums, so it needs the receiver's trust. */
 	if (!(offer->caps & IPOIB_CAP_CSUM))
 		offer->caps &= ~IPOIB_CAP_GSO;
+	if (offer->mtu + IPOIB_ENCAP_LEN < IPOIB_BUNDLE_LEN)
+		offer->caps &= ~IPOIB_CAP_BUNDLE;
 	offer->queue = data->queue;
 	offer->crossed = data->flags & IPOIB_EXT_CROSSED;
 }

@@ -31,6 +31,14 @@ struct ipoib_encap {
 #define IPOIB_FRAME_META	0x0001	/* struct ipoib_meta follows */
 #define IPOIB_FRAME_VERIFIED	0x0002	/* the sender has verified the checksum */
 #define IPOIB_FRAME_KEEPALIVE	0x0004	/* no packet follows */
+#define IPOIB_FRAME_KIND	0x00ff
+/* In a bundle, each frame but the last has its length above those bits. */
+#define IPOIB_FRAME_LEN_SHIFT	8
+
+#define IPOIB_BUNDLE_FRAME_LEN	255
+#define IPOIB_BUNDLE_FRAMES	16
+#define IPOIB_BUNDLE_ALIGN	4U
+#define IPOIB_BUNDLE_LEN	4096
 
 enum ipoib_gso_type {
 	IPOIB_GSO_NONE,

@@ -228,11 +228,25 @@ def test_metadata_beyond_the_agreed_capabilities_is_dropped(scene):
     udp = scene.packets.udp(400)
     super_packet = wire.described(udp, gso=wire.GSO_UDP, size=100)
     unchecked = [super_packet, wire.described(udp), wire.frame(udp, flags=wire.VERIFIED)]
-    cases = {wire.CSUM: [super_packet], wire.GSO | wire.MULTIQUEUE: unchecked}
+    bundle = wire.bundle(*[wire.frame(scene.packets.udp())] * 2)
+    cases = {wire.CSUM: [super_packet, bundle], wire.GSO | wire.MULTIQUEUE: unchecked}
     for caps, frames in cases.items():
         connection, _ = scene.connect(replace(scene.peer.extended_offer(), caps=caps))
         scene.deliver(connection, after=frames)
-    assert scene.failures() == {"rx_drop_metadata": 4}
+    assert scene.failures() == {"rx_drop_metadata": 5}
+
+
+def test_bundles_are_taken_apart_up_to_their_limits(scene):
+    connection, _ = scene.connect(scene.peer.extended_offer())
+    small = [wire.frame(scene.packets.udp(size)) for size in (*range(14), 223)]
+    for frames, good, bad in [
+            ([*small, wire.described(scene.packets.udp(3000))], 16, 0),
+            ([small[0], wire.described(scene.packets.udp(), start=4), small[1]], 2, 1),
+            ([*small, *small[:2]], 15, 1)]:
+        goal, dropped = scene.udp_counter() + good, scene.dropped()
+        scene.send(connection, wire.bundle(*frames))
+        wait_for(lambda: (scene.udp_counter(), scene.dropped()) == (goal, dropped + bad),
+                 f"{good} of {len(frames)} frames")
 
 
 def test_data_before_the_rtu_is_received(scene):

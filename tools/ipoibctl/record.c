@@ -32,6 +32,8 @@ static const char *capability_name(uint64_t bit)
 		return "gso";
 	case IPOIB_CAP_MULTIQUEUE:
 		return "multiqueue";
+	case IPOIB_CAP_BUNDLE:
+		return "bundle";
 	default:
 		return NULL;
 	}

@@ -10,8 +10,8 @@ TCP, UDP = 6, 17
 SERVICE_LINUX, SERVICE_RFC = 0x10 << 56, 0x01 << 56
 META, VERIFIED, KEEPALIVE = 1, 2, 4
 GSO_TCP, GSO_TCP_ECN, GSO_UDP = 1, 2, 3
-TWO_WAY, CSUM, GSO, MULTIQUEUE = 1, 2, 4, 8
-ALL_CAPS = TWO_WAY | CSUM | GSO | MULTIQUEUE
+TWO_WAY, CSUM, GSO, MULTIQUEUE, BUNDLE = 1, 2, 4, 8, 16
+ALL_CAPS = TWO_WAY | CSUM | GSO | MULTIQUEUE | BUNDLE
 MAGIC = b"IPOX"
 # Nothing listens there, so the stack counts what reaches it as NoPorts.
 CLOSED_PORT = 9
@@ -55,6 +55,11 @@ def described(packet: bytes, start: int = 20, offset: int = 6, gso: int = 0, siz
     return frame(struct.pack("!BxHHH", gso, size, start, offset) + packet, ethertype, META)
 
 
+def bundle(*frames: bytes) -> bytes:
+    leading = (patch(each, 2, bytes([len(each)])) + bytes(-len(each) % 4) for each in frames[:-1])
+    return b"".join(leading) + frames[-1]
+
+
 class Packets:
     """IPv4 packets from one address to another."""
 
@@ -89,9 +94,13 @@ def bad_metadata(packets: Packets) -> dict[str, bytes]:
     udp, tcp = packets.udp(400), packets.tcp()
     endless_ipv6 = struct.pack("!IHBB32xBB6x", 6 << 28, 8, 60, 64, UDP, 255)
     return {
-        "an unknown flag": frame(udp, flags=0x8000),
+        "an unknown flag": frame(udp, flags=0x80),
         "two flags": frame(udp, flags=META | VERIFIED),
         "a keepalive with another flag": frame(udp, flags=KEEPALIVE | META),
+        "a bundled frame with no packet": bundle(frame(b""), frame(udp)),
+        "a bundled frame past the end": frame(udp[:100], flags=200 << 8),
+        "a bundle without its last frame": bundle(frame(packets.udp(101)), b""),
+        "a bundle above 4096 bytes": bundle(frame(packets.udp()), frame(packets.udp(3933))),
         "metadata cut short": described(b"")[:-1],
         "metadata and no packet": described(b""),
         "not IP": described(udp, ethertype=ARP),

@@ -6,6 +6,7 @@
 #define IPOIB_TRACE_H
 #define trace_ipoib_conn_state(...) do { } while (0)
 
+#include "ipoib_bundle.c"
 #include "ipoib_conn.c"
 #include "ipoib_frag.c"
 #include "ipoib_frame.c"

@@ -4,7 +4,7 @@
 #include "random.h"
 
 #define OFFER_RUNS	5000
-#define OFFER_CAPS	0xf
+#define OFFER_CAPS	0x1f
 
 static void offer_is_read_as_written(struct kunit *test)
 {
@@ -18,6 +18,8 @@ static void offer_is_read_as_written(struct kunit *test)
 
 		if (written.caps & IPOIB_CAP_GSO)
 			written.caps |= IPOIB_CAP_CSUM;
+		if (written.mtu + 4 < 4096)
+			written.caps &= ~IPOIB_CAP_BUNDLE;
 		if (written.caps) {
 			written.queue = unit_size(0, U8_MAX);
 			written.crossed = unit_one_in(2);

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Several small frames in one message. Copying one costs less than its own
+ * work request, mapping, completion and receive buffer would.
+ */
+#include <linux/netdevice.h>
+
+#include "ipoib_bundle.h"
+#include "ipoib_frame.h"
+#include "ipoib_wire.h"
+
+static bool ipoib_bundle_takes(const struct sk_buff *skb)
+{
+	return skb->len <= IPOIB_BUNDLE_FRAME_LEN && skb->len > IPOIB_ENCAP_LEN &&
+	       !ipoib_frame(skb)->slice_len && !skb_is_gso(skb);
+}
+
+/* The frames stay until now, so that their sockets stay charged. */
+static void ipoib_bundle_release(struct sk_buff *bundle)
+{
+	struct sk_buff *skb, *next;
+
+	skb_list_walk_safe(skb_shinfo(bundle)->destructor_arg, skb, next) {
+		skb_mark_not_on_list(skb);
+		dev_consume_skb_any(skb);
+	}
+}
+
+/* An empty bundle for the first nr_bundled of @frames, or NULL if they are to go one by one. */
+struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
+{
+	unsigned int count = 0, size = 0;
+	struct sk_buff *skb, *bundle;
+
+	skb_queue_walk(frames, skb) {
+		if (!ipoib_bundle_takes(skb) || count == IPOIB_BUNDLE_FRAMES ||
+		    size + ALIGN(skb->len, IPOIB_BUNDLE_ALIGN) > SKB_MAX_HEAD(0))
+			break;
+		size += ALIGN(skb->len, IPOIB_BUNDLE_ALIGN);
+		count++;
+	}
+	bundle = count > 1 ? alloc_skb(size, GFP_ATOMIC | __GFP_NOWARN) : NULL;
+	if (!bundle)
+		return NULL;
+
+	ipoib_frame(bundle)->nr_bundled = count;
+	bundle->destructor = ipoib_bundle_release;
+	return bundle;
+}
+
+/* Takes over @skb, which is on no list. */
+void ipoib_bundle_add(struct sk_buff *bundle, struct sk_buff *skb, bool last)
+{
+	unsigned int padding = -bundle->len % IPOIB_BUNDLE_ALIGN;
+	struct ipoib_encap *encap;
+
+	__skb_put_zero(bundle, padding);
+	ipoib_frame(bundle)->padding += padding;
+
+	encap = __skb_put(bundle, skb->len);
+	WARN_ON_ONCE(skb_copy_bits(skb, 0, encap, skb->len));
+	if (!last)
+		encap->flags |= htons(skb->len << IPOIB_FRAME_LEN_SHIFT);
+
+	skb->next = skb_shinfo(bundle)->destructor_arg;
+	skb_shinfo(bundle)->destructor_arg = skb;
+}
+
+/*
+ * Frame number @index of a message starts at @data, with @len bytes left.
+ * Returns its length if another follows, 0 if it is the last, or -EINVAL.
+ */
+int ipoib_bundle_frame_len(const void *data, unsigned int len, unsigned int index)
+{
+	const struct ipoib_encap *encap = data;
+	unsigned int frame_len;
+
+	if (len < IPOIB_ENCAP_LEN)
+		return 0;
+
+	frame_len = ntohs(encap->flags) >> IPOIB_FRAME_LEN_SHIFT;
+	if (frame_len && (frame_len <= IPOIB_ENCAP_LEN || len > IPOIB_BUNDLE_LEN ||
+			  ALIGN(frame_len, IPOIB_BUNDLE_ALIGN) >= len ||
+			  index + 1 >= IPOIB_BUNDLE_FRAMES))
+		return -EINVAL;
+	return frame_len;
+}

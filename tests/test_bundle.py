@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Small packets that wait for one connection share a message."""
+
+from datapath import connect, set_queues
+from marks import everywhere
+from tools.vm import traffic, wait_for
+
+COUNT = 200
+
+
+def connected_hosts(fabric, *drivers):
+    hosts = fabric.hosts(*drivers, mode="connected")
+    set_queues(1, hosts[0])
+    connect(*hosts)
+    return hosts
+
+
+def send_behind_a_full_ring(source, sink, *faults):
+    """Datagrams of each size from 12 bytes up, which the adapter sees only once all wait."""
+    receiver = traffic.Endpoint(sink, "udp-recv", sink.ipv4, count=COUNT)
+    source.adapter.fault("stall")
+    traffic.Endpoint(source, "udp-send", sink.ipv4, port=receiver.port, count=COUNT, size=12,
+                     step=1).wait()
+    for switch in faults:
+        source.adapter.fault(switch, "all")
+    source.adapter.fault("stall", 0)
+    return receiver
+
+
+@everywhere
+def test_waiting_datagrams_share_messages_and_arrive_in_order(fabric):
+    a, b = connected_hosts(fabric, "ours", "ours")
+    wait_for(lambda: a.stats()["rc_tx_packets"] == b.stats()["rc_rx_packets"], "quiet")
+    before, sent, received = a.counters(), a.stats(), b.stats()
+    assert send_behind_a_full_ring(a, b).wait().reordered == 0
+    assert before.delta()["rc_tx_messages"] < COUNT / 4
+
+    wait_for(lambda: sent.delta()["rc_tx_packets"] == COUNT, "the completions")
+    sent, received = sent.delta(), received.delta()
+    assert received["rc_rx_packets"] == COUNT
+    assert sent["rc_tx_bytes"] == received["rc_rx_bytes"]
+    assert sent["tx_bundled_packets"] == received["rx_bundled_packets"] > COUNT * 3 / 4
+
+
+def test_each_packet_of_a_failed_bundle_counts_as_lost(fabric):
+    a, b = connected_hosts(fabric, "ours", "ours")
+    wait_for(lambda: a.stats()["rc_tx_packets"] == b.stats()["rc_rx_packets"], "quiet")
+    sent = a.stats()
+    send_behind_a_full_ring(a, b, "send_error_rc")
+    wait_for(lambda: sum(sent.delta()[name] for name in ("tx_errors", "tx_dropped")) == COUNT,
+             "each datagram to be counted")
+    assert sent.delta()["tx_errors"] > COUNT * 3 / 4
+    assert sent.delta()["rc_tx_packets"] == 0
+
+
+def test_an_in_tree_peer_gets_a_message_for_each_packet(fabric):
+    a, plain = connected_hosts(fabric, "ours", "intree")
+    before = a.counters()
+    send_behind_a_full_ring(a, plain).wait()
+    assert before.delta()["rc_tx_udp"] >= COUNT
+    assert before.delta()["rc_tx_reserved"] == 0
