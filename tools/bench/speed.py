@@ -37,8 +37,8 @@ def _ping(source: Host, sink: Host) -> Sample:
 
 
 CASES = [
-    Case("TCP, connected, MTU 65520", 1.6, _tcp(256)),
-    Case("TCP, 4 streams, connected, MTU 65520", 1.6, _tcp(256, streams=4)),
+    Case("TCP, connected, MTU 65520", 1.6, _tcp(768)),
+    Case("TCP, 4 streams, connected, MTU 65520", 1.6, _tcp(768, streams=4)),
     Case("TCP, connected, MTU 9000", 2.4, _tcp(96), mtu=9000),
     Case("TCP, connected, MTU 1500", 6, _tcp(64), mtu=1500),
     Case("TCP from an in-tree host, MTU 65520", 1.1, _tcp(128), drivers=("intree", "ours")),
