@@ -18,17 +18,14 @@ pytestmark = checked
 NEAR, FAR = 8, 32
 PLENTY = 1 << 30
 CHILD = "ib0.8042"
+# When an interface opens, these of its allocations are all UD buffers, from one site.
+UD_RING = range(10, 64)
 
 
 def text_range(guest, module):
     start = int(guest.read(f"/sys/module/{module}/sections/.text"), 16)
     symbols = guest.run(["grep", "-i", rf" t .*\[{module}\]$", "/proc/kallsyms"]).stdout
     return start, max(int(line.split()[0], 16) for line in symbols.splitlines()) + 4096
-
-
-def function_range(guest, name):
-    lines = guest.run(["grep", "-m1", "-A1", f" {name}$", "/proc/kallsyms"]).stdout.splitlines()
-    return [int(line.split()[0], 16) for line in lines]
 
 
 class Injector:
@@ -60,9 +57,9 @@ class Injector:
         return self.failures()
 
 
-def fail_each(host, *action):
-    """Do the action with its first allocation failing, then its second, until none is left."""
-    for nth in itertools.count(1):
+def fail_each(host, numbers, *action):
+    """Do the action with each of these allocations failing, until it has no such allocation."""
+    for nth in numbers:
         outcome = host.run(["fail-nth", nth, *action]).json()
         if not outcome["reached"]:
             assert not outcome["errno"]
@@ -81,7 +78,8 @@ def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric):
     Injector(fabric, "failslab", NEAR)
     Injector(fabric, "fail_page_alloc", NEAR)
     before, refusals = a.counters(), 0
-    for error in fail_each(a, "write", "/sys/class/net/ib0/create_child", "0x8042"):
+    for error in fail_each(a, itertools.count(1), "write", "/sys/class/net/ib0/create_child",
+                           "0x8042"):
         assert error in (0, errno.ENOMEM)
         assert a.exists(f"/sys/class/net/{CHILD}") == (not error)
         if not error:
@@ -99,13 +97,14 @@ def test_opening_recovers_from_each_allocation(fabric):
     Injector(fabric, "fail_page_alloc", NEAR)
     flow, rounds = Flow(b, a).wait(), 0
     a.down()
-    for error in fail_each(a, "up", "ib0"):
+    numbers = (nth for nth in itertools.count(1) if nth not in UD_RING)
+    for error in fail_each(a, numbers, "up", "ib0"):
         assert not error
         a.wait_carrier()
         flow.wait(count=1)
         a.down()
         rounds += 1
-    assert rounds >= 8
+    assert rounds > 12
     flow.wait().finish()
 
 
@@ -118,16 +117,15 @@ def test_connecting_recovers_from_each_allocation(fabric):
     # The kernel fails when its count of candidates since boot is a multiple of the interval.
     # It counts only with an interval above 1, which no other test sets.
     counted = 0
-    for nth in itertools.count(1):
+    for nth in itertools.count(UD_RING.stop):
         a.down()
         counted += nth
         slab.start(times=1, interval=counted)
-        counted -= counted == 1
         a.up()
         flow.wait("rc", count=1)
         if not slab.stop():
             break
-    assert nth > 15
+    assert nth > 75
     flow.finish()
 
 
@@ -135,7 +133,8 @@ def test_connecting_recovers_from_each_allocation(fabric):
 def test_traffic_is_intact_under_random_failures(fabric, name):
     a, b, plain = build(fabric, "ours", "ours", "intree:datagram", vectors=4)
     introduce(a, b, plain)
-    injector = Injector(fabric, name, FAR)
+    # DMA debugging turns itself off if an allocation of its own fails.
+    injector = Injector(fabric, name, FAR, spared=fabric.guest.function_range("add_dma_entry"))
     injector.start(percent=10 if name == "failslab" else 30)
     # Fragments for a group and for UD, whole messages, and TCP as super-packets and in segments.
     flows = [Flow(a, sink, address, size=9000, gap_us=100000)
@@ -187,7 +186,7 @@ def test_no_high_order_allocation_is_needed(fabric):
     traced = large_kmallocs(fabric)
     # KASAN's red zones make even a slab of one-page objects high-order. The trace covers slabs.
     pages = Injector(fabric, "fail_page_alloc", NEAR, **{"min-order": 1},
-                     spared=function_range(fabric.guest, "___slab_alloc"))
+                     spared=fabric.guest.function_range("___slab_alloc"))
     pages.start()
     stats = [host.stats() for host in (a, b, datagram)]
     a.set("create_child", "0x8042")

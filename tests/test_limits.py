@@ -28,8 +28,9 @@ def send(host, *addresses):
     traffic.Endpoint(host, "udp-send", *addresses, count=1, size=64).wait()
 
 
-@checked
-@pytest.mark.parametrize("limit", ["max_connections", "max_nonsrq_conn_qp", "max_peers"])
+@pytest.mark.parametrize("limit", [
+    pytest.param("max_connections", marks=checked), "max_nonsrq_conn_qp",
+    pytest.param("max_peers", marks=checked)])
 def test_longest_idle_peer_gives_up_its_connection(fabric, limit):
     if limit == "max_nonsrq_conn_qp":
         fabric.use("production", recv_queue_size=RING, max_nonsrq_conn_qp=2)

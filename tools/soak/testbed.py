@@ -3,6 +3,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from ..vm import CommandFailed, Fabric, Host
 from .peer import Peer
@@ -42,11 +43,17 @@ class Testbed:
     def can_fail_allocations(self) -> bool:
         return all(map(self.guest.exists, ALLOCATORS))
 
+    @cached_property
+    def _spared(self) -> tuple[int, int]:
+        """DMA debugging turns itself off if an allocation of its own fails."""
+        return self.guest.function_range("add_dma_entry")
+
     def fail_allocations(self, allocator: str, percent: int) -> None:
         """Only those with the driver in their call chain."""
         start, end = (self.guest.read(f"/sys/module/{self.fabric.module}/sections/{name}")
                       for name in (".text", ".exit.text"))
         settings = {"require-start": start, "require-end": end, "stacktrace-depth": 12,
+                    "reject-start": hex(self._spared[0]), "reject-end": hex(self._spared[1]),
                     "verbose": 0, "ignore-gfp-wait": 0, "min-order": 0, "times": 30}
         for name, value in settings.items():
             if self.guest.exists(f"{allocator}/{name}"):

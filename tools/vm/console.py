@@ -9,7 +9,7 @@ REPORT = re.compile("|".join((
     r"\bOops\b", r"\bWARNING:", r"\bBUG\b", r"Kernel panic", r"general protection fault",
     r"KASAN:", r"UBSAN:", r"DMA-API: (?!preallocated|debugging enabled|dma_debug_entry pool)",
     r"ODEBUG:", r"blocked for more than", r"rcu: INFO:", r"INFO: trying to register non-static",
-    r"kmemleak: (\d+ new suspected|Kernel memory leak detector disabled|Cannot)",
+    r"kmemleak: (\d+ new suspected|Kernel memory leak detector disabled|Cannot (?!alloc.*scan))",
     r"unregister_netdevice: waiting", r"page_pool_release_retry", r"hw csum failure",
     r"Out of memory:", r"ibsim: violation:")))
 

@@ -22,6 +22,8 @@ FLAVOURS: dict[str, dict[str, object]] = {
 DRIVER_SETS: dict[str, list[str]] = {
     "none": [], "intree": ["intree"], "both": ["intree", "driver"], "production": ["production"]}
 ADAPTERS = 64
+# Under the checkers, filling a ring of the default size takes seconds for each adapter.
+CHECKED_RINGS = {"ib_core": 64, "intree": 128, "driver": 80, "production": 80}
 
 
 class Fabric:
@@ -37,6 +39,7 @@ class Fabric:
         self._drivers_chosen = False
         self._subnet_chosen = False
         self._last_number = 0
+        guest.modprobe("ib_core", **self._ring_for("ib_core"))
         guest.modprobe("ib_umad")
         guest.load("ibsim")
         # Without an SRQ, no driver fills one for an interface that stays down.
@@ -90,18 +93,16 @@ class Fabric:
                 self.guest.rmmod(name)
         self._drivers = ("none", {})
         for target in targets:
-            own = parameters if target == targets[-1] else {}
+            own = self._ring_for(target) | (parameters if target == targets[-1] else {})
             if target == "intree":
-                self._load_in_tree(own)
+                self.guest.modprobe("ib_ipoib", **own)
             else:
                 self.guest.load(target, **own)
         self._drivers = (drivers, parameters)
 
-    def _load_in_tree(self, parameters: dict[str, object]) -> None:
-        # Filling its receive ring takes seconds per adapter under the checkers.
-        if self.guest.config.kernel == "debug":
-            parameters = {"recv_queue_size": 128, **parameters}
-        self.guest.modprobe("ib_ipoib", **parameters)
+    def _ring_for(self, target: str) -> dict[str, object]:
+        checked = self.guest.config.kernel == "debug"
+        return {"recv_queue_size": CHECKED_RINGS[target]} if checked else {}
 
     def _load_for(self, drivers: list[str]) -> None:
         if self._drivers_chosen:
@@ -111,7 +112,7 @@ class Fabric:
         # Ours has left the link kind alone, so the costly in-tree driver can come and go.
         drivers = drivers + [host.driver for host in self.namespaces if isinstance(host, Host)]
         if "intree" in drivers:
-            self._load_in_tree({})
+            self.guest.modprobe("ib_ipoib", **self._ring_for("intree"))
         elif self.guest.loaded("ib_ipoib"):
             self.guest.rmmod("ib_ipoib")
 

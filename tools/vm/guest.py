@@ -22,10 +22,10 @@ from .waiting import wait_for
 # The configurations that tests run on, slowest first.
 CONFIGS = {
     "debug": Config("debug"),
-    "6.12": Config("6.12", memory_mib=3072),
-    "7.3": Config("7.3"),
-    "6.1": Config("6.1"),
-    "6.12+swiotlb": Config("6.12", swiotlb=True),
+    "6.12": Config("6.12", parallel=False, memory_mib=3072),
+    "7.3": Config("7.3", parallel=False),
+    "6.1": Config("6.1", parallel=False),
+    "6.12+swiotlb": Config("6.12", parallel=False, swiotlb=True),
 }
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 _MARK = "vm-mark"
@@ -117,6 +117,11 @@ class Guest(Shell):
 
     def rmmod(self, name: str) -> None:
         self.call("rmmod", name)
+
+    def function_range(self, name: str) -> tuple[int, int]:
+        """Where a function of the kernel starts, and where the next one does."""
+        lines = self.run(["grep", "-m1", "-A1", f" {name}$", "/proc/kallsyms"]).stdout.splitlines()
+        return int(lines[0].split()[0], 16), int(lines[1].split()[0], 16)
 
     def mark(self, label: str = "") -> int:
         """Wait until the console has caught up, and return a position for log()."""

@@ -21,6 +21,8 @@ CMDLINE = ("console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic mitig
 class Config:
     kernel: str = "6.12"
     cpus: int = 2
+    # Else emulated CPUs take turns on one thread, which leaves a core for another guest.
+    parallel: bool = True
     memory_mib: int = 2048
     icount: bool = False
     swiotlb: bool = False
@@ -51,7 +53,8 @@ def _processor(config: Config) -> list[str]:
     if (os.access("/dev/kvm", os.R_OK | os.W_OK) and
             re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())):
         return ["-accel", "kvm", "-cpu", "host", "-smp", str(config.cpus)]
-    return ["-accel", "tcg", "-cpu", "qemu64", "-smp", str(config.cpus)]
+    return ["-accel", "tcg" if config.parallel else "tcg,thread=single", "-cpu", "qemu64",
+            "-smp", str(config.cpus)]
 
 
 def _share(tag: str, path: Path) -> list[str]:
