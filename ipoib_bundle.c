@@ -44,6 +44,7 @@ struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
 		return NULL;
 
 	ipoib_frame(bundle)->nr_bundled = count;
+	skb_shinfo(bundle)->destructor_arg = NULL;
 	bundle->destructor = ipoib_bundle_release;
 	return bundle;
 }
