@@ -23,7 +23,8 @@ lint: setup
 	@$(PYTHON) -m tools.lint $(LINTERS)
 
 test: setup
-	@$(PYTHON) -m tools.suite $(if $(T),--test '$(T)') $(if $(KERNEL),--kernel $(KERNEL))
+	@$(PYTHON) -m tools.suite $(if $(T),--test '$(T)') $(if $(KERNEL),--kernel $(KERNEL)) \
+		$(if $(FULL),--full)
 
 demo: setup
 	@$(PYTHON) -u -m tools.demo

@@ -10,16 +10,17 @@ from tools.vm import CONFIGS
 def pytest_addoption(parser):
     parser.addoption("--guest", choices=CONFIGS, default="6.12",
                      help="run the tests that are marked for this configuration")
+    parser.addoption("--full", action="store_true", help="add the runs that are too slow for CI")
     parser.addoption("--unmarked-too", action="store_true",
                      help="run the selected tests on it whatever their marks say")
 
 
 def guests_of(item):
     mark = item.get_closest_marker("on")
-    names = mark.args if mark else ["6.12"]
-    if unknown := set(names) - set(CONFIGS):
+    always, in_full = (mark.args, mark.kwargs.get("full", ())) if mark else (["6.12"], ())
+    if unknown := {*always, *in_full} - set(CONFIGS):
         raise pytest.UsageError(f"{item.nodeid}: no such guest configuration: {unknown}")
-    return names
+    return {*always, *in_full} if item.config.getoption("full") else always
 
 
 def pytest_collection_modifyitems(config, items):

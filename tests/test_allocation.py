@@ -18,8 +18,8 @@ pytestmark = checked
 NEAR, FAR = 8, 32
 PLENTY = 1 << 30
 CHILD = "ib0.8042"
-# When an interface opens, these of its allocations are all UD buffers, from one site.
-UD_RING = range(10, 64)
+# An interface that opens fills a ring of this many, starting among its first ten allocations.
+UD_BUFFERS = 64
 
 
 def text_range(guest, module):
@@ -97,7 +97,8 @@ def test_opening_recovers_from_each_allocation(fabric):
     Injector(fabric, "fail_page_alloc", NEAR)
     flow, rounds = Flow(b, a).wait(), 0
     a.down()
-    numbers = (nth for nth in itertools.count(1) if nth not in UD_RING)
+    # Each buffer takes a structure and a page, always from the same two sites.
+    numbers = itertools.chain(range(1, 11), itertools.count(2 * UD_BUFFERS))
     for error in fail_each(a, numbers, "up", "ib0"):
         assert not error
         a.wait_carrier()
@@ -117,7 +118,7 @@ def test_connecting_recovers_from_each_allocation(fabric):
     # The kernel fails when its count of candidates since boot is a multiple of the interval.
     # It counts only with an interval above 1, which no other test sets.
     counted = 0
-    for nth in itertools.count(UD_RING.stop):
+    for nth in itertools.count(UD_BUFFERS):
         a.down()
         counted += nth
         slab.start(times=1, interval=counted)

@@ -5,7 +5,7 @@ import errno
 
 from admin import (CHILD, PKEY, assert_refused, assert_write_refused, idle_host, installed,
                    interfaces, interfaces_of, link, start)
-from marks import every_kernel
+from marks import every_kernel, stock_kernels
 from tools.vm import traffic, wait_for
 
 ADD = "ip link add link ib0 name"
@@ -22,7 +22,7 @@ def describe(host, dev):
     return {"files": files, **values, **details}
 
 
-@every_kernel
+@stock_kernels
 def test_children_from_sysfs_and_from_rtnetlink_are_alike(fabric):
     a, b = installed(fabric)
     a.set("create_child", f"{PKEY:#x}")
@@ -57,7 +57,7 @@ def test_children_from_sysfs_and_from_rtnetlink_are_alike(fabric):
     a.ping(b)
 
 
-@every_kernel
+@stock_kernels
 def test_pkey_is_taken_as_typed(shared):
     host = shared(idle_host)
     for text, name in [("0x8012", CHILD), ("0x8012\n", CHILD), ("32786", CHILD),
@@ -69,7 +69,7 @@ def test_pkey_is_taken_as_typed(shared):
         assert interfaces(host) == {"ib0"}, text
 
 
-@every_kernel
+@stock_kernels
 def test_bad_child_is_refused_with_its_cause(shared):
     host = shared(idle_host)
     host.set("create_child", f"{PKEY:#x}")

@@ -7,13 +7,13 @@ import pytest
 
 from admin import (CHILD, PARTITIONS, add_child, assert_refused, assert_write_refused, idle_host,
                    installed, interfaces, interfaces_of, link, logged, octets, take_second_port)
-from marks import every_kernel
+from marks import stock_kernels
 from tools.vm import build, wait_for
 
 PARAMETERS = "/sys/module/ib_ipoib/parameters"
 
 
-@every_kernel
+@stock_kernels
 def test_values_are_taken_with_or_without_a_newline(shared):
     host = shared(idle_host)
     for ending in "", "\n":
@@ -24,7 +24,7 @@ def test_values_are_taken_with_or_without_a_newline(shared):
             assert (host.get(attribute), int(host.get("mtu"))) == (value, mtu)
 
 
-@every_kernel
+@stock_kernels
 def test_bad_values_name_their_cause_and_change_nothing(shared):
     host = shared(idle_host)
     before = link(host)
@@ -43,7 +43,7 @@ def test_bad_values_name_their_cause_and_change_nothing(shared):
     assert link(host) == before
 
 
-@every_kernel
+@stock_kernels
 def test_ports_are_named_and_numbered_as_udev_expects(fabric):
     host = idle_host(fabric, adapter={"ports": 2})
     name, = interfaces_of(fabric.guest, host.adapter.guid + 1)
@@ -58,7 +58,7 @@ def test_ports_are_named_and_numbered_as_udev_expects(fabric):
         assert not host.exists(f"/sys/class/net/{dev}/parent")
 
 
-@every_kernel
+@stock_kernels
 def test_guid_can_be_set(fabric):
     a, b = installed(fabric)
     add_child(a)
@@ -77,7 +77,7 @@ def test_guid_can_be_set(fabric):
     assert octets(guid) in b.run(f"ip neigh show {a.ipv4}").stdout
 
 
-@every_kernel
+@stock_kernels
 def test_virtual_functions_are_set_and_shown(fabric):
     host = idle_host(fabric, adapter={"vf": 1})
     node, port = octets(0x0200510000aa0001), octets(0x0200510000aa0002)
@@ -96,7 +96,7 @@ def test_virtual_functions_are_set_and_shown(fabric):
     assert_refused(plain, "ip link set ib0 vf 0 state enable", "not supported")
 
 
-@every_kernel
+@stock_kernels
 def test_site_options_are_accepted_and_applied(fabric):
     options = {"send_queue_size": 32, "recv_queue_size": 64, "max_nonsrq_conn_qp": 16,
                "debug_level": 1, "mcast_debug_level": 1, "default_mode": "connected",

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from admin import assert_refused, idle_host, installed
-from marks import every_kernel, on
+from marks import every_kernel, stock_kernels
 from tools.vm import traffic, wait_for
 
 
@@ -20,7 +20,7 @@ def connected_pair(fabric):
     return installed(fabric, mode="connected")
 
 
-@every_kernel
+@stock_kernels
 def test_driver_and_speed_are_reported(shared):
     a, _ = shared(connected_pair)
     info = show(a, "-i")
@@ -33,7 +33,7 @@ def test_driver_and_speed_are_reported(shared):
     assert a.get("speed") == str(speed)
 
 
-@every_kernel
+@stock_kernels
 def test_statistics_count_by_transport_by_queue_and_by_reason(shared):
     a, b = shared(connected_pair)
     a.ping(b, "-M", "do", size=60000)
@@ -93,7 +93,7 @@ CHANGES = [
 
 
 @pytest.mark.parametrize("mode, transport", [
-    pytest.param("connected", "rc", marks=on("6.12", "6.1", "7.3", "debug")), ("datagram", "ud")])
+    pytest.param("connected", "rc", marks=every_kernel), ("datagram", "ud")])
 def test_settings_change_under_traffic(fabric, mode, transport):
     a, b = installed(fabric, mode=mode)
     unchanged = [a.get("address"), a.get("carrier_changes"), a.get("mtu")]

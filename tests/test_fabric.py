@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from marks import everywhere, on
+from marks import on, stock_kernels
 from tools.vm import traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
@@ -13,7 +13,7 @@ from tools.vm.fabric import FLAVOURS
 
 # With few SGEs, DMA debugging finds a bug in the in-tree driver.
 @pytest.mark.parametrize("flavour", [
-    pytest.param(name, marks=everywhere if name == "mlx" else ()) for name in FLAVOURS])
+    pytest.param(name, marks=stock_kernels if name == "mlx" else ()) for name in FLAVOURS])
 def test_in_tree_driver_works_in_both_modes(fabric, flavour):
     a, b = hosts = fabric.hosts("intree", "intree", flavour=flavour)
     if flavour == "nolso":

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from marks import only_in_full
 from native_kbuild import RELAY, NativeKbuild
 from tools.vm import build, sources, traffic
 from tools.vm.cache import CHECKOUT, ENVIRONMENT
@@ -15,6 +16,8 @@ VERSION = re.search(r'IPOIB_VERSION "(.*)"',
                     sources.pinned("ipoib_netdev.h")["ipoib_netdev.h"].decode())[1]
 NEXT = f"{VERSION}.1"
 CLONE, DPKG_DB = "/run/clone", "/run/dpkg"
+# Optimising ipoibctl is slow under emulation.
+MAKE = f"make -C {CLONE} CFLAGS=-O0"
 DPKG = f"dpkg --admindir={DPKG_DB} --log=/dev/null --path-include='*' --force-unsafe-io"
 INSTALLED = ("/usr/src/ipoib-ng*", "/var/lib/dkms/ipoib-ng", "/lib/modules/*/updates/*/*",
              "/usr/share/ipoib-ng", "/usr/sbin/ipoibctl", "/usr/local/sbin/ipoibctl",
@@ -125,18 +128,40 @@ def machine(fabric, tmp_path_factory):
     machine.clean()
 
 
-def test_the_packages_install_upgrade_and_remove(machine, origin):
+def install_packages(machine, origin):
     # The guest's programs are only unpacked, so dpkg gets a database that lists them.
     machine.guest.run(f"mkdir -p {DPKG_DB}/updates {DPKG_DB}/info")
     machine.guest.write(f"{DPKG_DB}/status", "".join(
         f"Package: {name}\nStatus: install ok installed\nVersion: 99\nArchitecture: all\n"
         "Maintainer: none\nDescription: unpacked\n\n" for name in ("dkms", "libc6", "libmnl0")))
-
     machine.run(f"{DPKG} -i {origin}/current/*.deb")
+
+
+def install_clone(machine, origin, tag):
+    machine.guest.write("/run/gitconfig", "[safe]\ndirectory = *\n")
+    machine.run(f"GIT_CONFIG_GLOBAL=/run/gitconfig git clone -q -b {tag} file://{origin} {CLONE}")
+    machine.run(f"{MAKE} install")
+
+
+def test_the_packages_install_and_remove(machine, origin):
+    install_packages(machine, origin)
     machine.runs_ours(VERSION, "/usr")
     assert machine.guest.run("modinfo -F signer ib_ipoib").stdout.startswith("DKMS")
     machine.fails(f"make -C {origin} uninstall", "use apt")
+    machine.run(f"{DPKG} --purge ipoib-ng-dkms ipoibctl")
+    machine.runs_the_kernels_own()
 
+
+def test_a_clone_installs_and_uninstalls(machine, origin):
+    install_clone(machine, origin, "current")
+    machine.runs_ours(VERSION, "/usr/local")
+    machine.run(f"{MAKE} uninstall")
+    machine.runs_the_kernels_own()
+
+
+@only_in_full
+def test_the_packages_upgrade_unless_the_build_fails(machine, origin):
+    install_packages(machine, origin)
     before = machine.files()
     machine.fails(f"{DPKG} -i {origin}/broken/*dkms*.deb", "no-such-directory", "driver stays")
     assert (machine.files(), machine.version_on_disk()) == (before, VERSION)
@@ -145,31 +170,21 @@ def test_the_packages_install_upgrade_and_remove(machine, origin):
     assert machine.version_on_disk() == NEXT
     assert len(machine.guest.glob("/usr/src/ipoib-ng*")) == 1
 
-    machine.run(f"{DPKG} --purge ipoib-ng-dkms ipoibctl")
-    machine.runs_the_kernels_own()
 
-
-def test_a_clone_installs_rolls_back_and_uninstalls(machine, origin):
-    machine.guest.write("/run/gitconfig", "[safe]\ndirectory = *\n")
-    machine.run(f"GIT_CONFIG_GLOBAL=/run/gitconfig git clone -q -b next file://{origin} {CLONE}")
-    # Optimising ipoibctl is slow under emulation.
-    make = f"make -C {CLONE} CFLAGS=-O0"
-    machine.run(f"{make} install")
-    machine.runs_ours(NEXT, "/usr/local")
-
+@only_in_full
+def test_a_clone_keeps_its_driver_when_installed_again_or_when_a_change_fails(machine, origin):
+    install_clone(machine, origin, "next")
     before = machine.files()
     machine.run(f"{CLONE}/tools/packaging/module.sh install")
     assert (machine.files(), machine.version_on_disk()) == (before, NEXT)
 
     machine.run(f"git -C {CLONE} checkout -q current; touch /run/boot-is-full")
-    machine.fails(f"{make} install", "No space left", "cannot rebuild the initramfs")
+    machine.fails(f"{MAKE} install", "No space left", "cannot rebuild the initramfs")
     assert (machine.files(), machine.version_on_disk()) == (before, NEXT)
     assert NEXT in machine.guest.run("/usr/local/sbin/ipoibctl --version").stdout
 
-    machine.run(f"rm /run/boot-is-full; {make} uninstall")
-    machine.runs_the_kernels_own()
 
-
+@only_in_full
 def test_a_refused_installation_says_why_and_leaves_nothing(machine, origin):
     script = f"{origin}/tools/packaging/module.sh install"
     machine.fails(f"make -C {origin} install DESTDIR=/run/root", "use make deb")

@@ -16,16 +16,17 @@ from marks import on
 from tools.vm import FLAVOURS, traffic, wait_for
 
 Site = namedtuple("Site", "a b plain_a plain_b")
-CONFIGURATIONS = ("6.12", "6.1", "6.12+swiotlb")
-# For the flavours that differ most in the code that they run.
-FURTHER_CONFIGURATIONS = {"mlx": ("7.3", "debug"), "hfi": ("7.3",), "nosrq": ("7.3",)}
+USUAL = ("6.12", "6.1", "6.12+swiotlb")
+# A full run has each flavour on each stock kernel. hfi, like nocsum, has no checksum offload.
+CONFIGURATIONS = {"mlx": (*USUAL, "7.3", "debug"), "hfi": (*USUAL, "7.3"), "nosrq": USUAL,
+                  "smallsge": USUAL, "nolso": ("6.12",), "nocsum": ("6.12+swiotlb",)}
 LARGEST_PING = CONNECTED_MTU - 28
 STREAM_BYTES = 100000
 DATAGRAMS = 4
 
 
 @pytest.fixture(scope="module", params=[
-    pytest.param(name, marks=on(*CONFIGURATIONS, *FURTHER_CONFIGURATIONS.get(name, ())))
+    pytest.param(name, marks=on(*CONFIGURATIONS[name], full=(*USUAL, "7.3")))
     for name in FLAVOURS])
 def flavour(request):
     return request.param

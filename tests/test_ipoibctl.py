@@ -4,7 +4,7 @@
 import ipaddress
 import re
 
-from marks import on
+from marks import checked_in_full, on
 from tools.vm import traffic, wait_for
 from tools.vm.cache import CHECKOUT
 from tools.vm.opensm import default_partition
@@ -203,7 +203,7 @@ def test_peers_shows_the_last_error(fabric):
     assert table(a, "peers")[0]["LAST-ERROR"] == refused["last_error"]
 
 
-@on("6.12", "debug")
+@checked_in_full
 def test_a_long_dump_has_each_peer_once(fabric):
     """A part of a dump holds at most 32 KiB, which is fewer than 200 peers."""
     a, b = fabric.hosts("ours", "ours")

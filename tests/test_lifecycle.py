@@ -8,17 +8,15 @@ import pytest
 from admin import interfaces_of, logged
 from datapath import (CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, connections,
                       path_mtu, transports)
-from marks import every_kernel, on
+from marks import checked, checked_in_full, every_kernel, stock_kernels
 from tools.vm import Host, traffic, wait_for
-
-also_checked = on("6.12", "debug")
 
 
 def verbs_objects(host):
     return {name: count for name, count in host.counters().items() if name.startswith("live_")}
 
 
-@also_checked
+@checked_in_full
 def test_idle_connection_is_closed_and_traffic_opens_another(fabric):
     a, b = hosts = fabric.hosts("ours", "ours", mode="connected")
     connect(a, b)
@@ -55,7 +53,7 @@ def test_mode_switches_under_traffic(fabric):
         stream.finish()
 
 
-@every_kernel
+@stock_kernels
 def test_interface_follows_its_adapter(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     connect(a, b)
@@ -72,7 +70,7 @@ def test_interface_follows_its_adapter(fabric):
     traffic.tcp(a, b, b.ipv4, 1 << 18)
 
 
-@also_checked
+@checked_in_full
 def test_each_port_of_an_adapter_has_an_interface(fabric):
     a, = fabric.hosts("ours", mode="connected", adapter={"ports": 2})
     other, = interfaces_of(fabric.guest, a.adapter.guid + 1)
@@ -93,7 +91,7 @@ def test_each_port_of_an_adapter_has_an_interface(fabric):
     assert not a.exists("/sys/class/net/ib0") and not b.exists("/sys/class/net/ib0")
 
 
-@also_checked
+@checked_in_full
 def test_connections_do_without_an_srq_that_cannot_be_made(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     start = fabric.guest.mark()
@@ -106,7 +104,7 @@ def test_connections_do_without_an_srq_that_cannot_be_made(fabric):
     assert logged(fabric.guest, start, "cannot create a shared receive queue")
 
 
-@also_checked
+@checked_in_full
 def test_without_qps_datagrams_carry_all_and_the_log_says_why(fabric):
     a, b, plain = fabric.hosts("ours", "ours", "intree", mode="connected")
     start = fabric.guest.mark()
@@ -143,8 +141,7 @@ def test_adapter_that_cannot_connect_stays_in_datagram_mode_and_says_why(fabric)
     assert a.counters()["cm_req"] == 0
 
 
-@also_checked
-@pytest.mark.parametrize("undrained", ["discard", "dangle"])
+@pytest.mark.parametrize("undrained", ["discard", pytest.param("dangle", marks=checked)])
 def test_unloading_under_traffic_gives_back_every_verbs_object(fabric, undrained):
     fabric.use("none")
     fabric.subnet()

@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import checked
+from marks import checked, checked_in_full
 from recovery import (Flow, RING, build, introduce, logged, qpns, qps, restart, set_neighbours,
                       wait_count, wait_qps)
 from tools.vm import traffic, wait_for
@@ -30,7 +30,7 @@ def send(host, *addresses):
 
 @pytest.mark.parametrize("limit", [
     pytest.param("max_connections", marks=checked), "max_nonsrq_conn_qp",
-    pytest.param("max_peers", marks=checked)])
+    pytest.param("max_peers", marks=checked_in_full)])
 def test_longest_idle_peer_gives_up_its_connection(fabric, limit):
     if limit == "max_nonsrq_conn_qp":
         fabric.use("production", recv_queue_size=RING, max_nonsrq_conn_qp=2)

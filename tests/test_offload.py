@@ -127,7 +127,7 @@ def test_adapter_checksums_and_segments_datagrams_if_it_can(fabric, flavour, off
     assert not any(count for name, count in stack_counters(b).items() if "CsumErrors" in name)
 
 
-@on("6.12", "6.1", "debug")
+@on("6.12", "6.1", full=["debug"])
 def test_sendfile_reaches_a_plain_peer_and_our_own(fabric):
     a, b, plain = fabric.hosts("ours", "ours", "intree", mode="connected")
     for sink in plain, b:

@@ -2,7 +2,7 @@
 """Flows spread over queues, and each queue has a connection and a completion vector."""
 
 from datapath import connect, connections, set_queues
-from marks import every_kernel
+from marks import stock_kernels
 from tools.vm import traffic, wait_for
 
 QUEUES = 4
@@ -19,7 +19,7 @@ def start_flows(source, sink):
     return traffic.Endpoint(source, "udp-send", *addresses, size=64, gap_us=100000)
 
 
-@every_kernel
+@stock_kernels
 def test_flows_spread_over_queues_connections_and_vectors(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     set_queues(QUEUES, a, b)

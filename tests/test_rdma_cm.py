@@ -8,7 +8,7 @@ the driver names for a request.
 import ipaddress
 
 from admin import CHILD, PKEY, add_child, bonded_pair, installed, start, wait_slaves
-from marks import every_kernel
+from marks import stock_kernels
 from tools.vm import traffic, wait_for
 
 
@@ -32,7 +32,7 @@ def assert_connects(client, server, address, dev, pkey=0xffff, port=1, bind=None
     assert f"port={port} pkey={pkey:#06x} local={far} remote={near}\n" in listener.kill().stdout
 
 
-@every_kernel
+@stock_kernels
 def test_connects_over_a_parent_and_over_children(fabric):
     a, b = installed(fabric)
     assert_connects(a, b, b.ipv4, "ib0")

@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from marks import checked
+from marks import checked, checked_in_full
 from recovery import (Flow, RING, build, disconnect, logged, qpns, restart, wait_count, wait_fired,
                       wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
@@ -183,8 +183,8 @@ def test_refused_verb_fails_a_new_child_or_setting_and_leaves_nothing(pair):
 
 
 @pytest.mark.parametrize("flavour, adapter", [
-    ("mlx", {"vectors": 4, "marker": "rts"}), ("hfi", {"undrained": "dangle", "mtu": 2048}),
-    ("nosrq", {})], ids=["mlx", "hfi", "nosrq"])
+    pytest.param("mlx", {"vectors": 4, "marker": "rts"}, marks=checked_in_full),
+    ("hfi", {"undrained": "dangle", "mtu": 2048}), ("nosrq", {})], ids=["mlx", "hfi", "nosrq"])
 def test_stream_survives_queue_errors(fabric, flavour, adapter):
     a, b = build(fabric, "ours", "ours", flavour=flavour, **adapter)
     stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
@@ -203,7 +203,7 @@ def test_stream_survives_queue_errors(fabric, flavour, adapter):
         assert host.counters()["leaked_srq_buffers"] == 0
 
 
-@pytest.mark.parametrize("undrained", ["discard", "dangle"])
+@pytest.mark.parametrize("undrained", [pytest.param("discard", marks=checked_in_full), "dangle"])
 def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
     a, b = build(fabric, "ours", "ours:datagram", undrained=undrained, marker="rts")
     flow = Flow(a, b, gap_us=10000).wait("rc")
@@ -223,7 +223,8 @@ def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
     wait_for(lambda: b.counters()["posted_receives"] == posted, f"all {RING} SRQ buffers")
 
 
-@pytest.mark.parametrize("surprise", [False, True], ids=["orderly", "surprise"])
+@pytest.mark.parametrize("surprise", [pytest.param(False, marks=checked_in_full), True],
+                         ids=["orderly", "surprise"])
 def test_adapter_is_removed_with_sends_outstanding(fabric, surprise):
     a, b = build(fabric, "ours", "ours", vectors=4, undrained="dangle")
     flows = [Flow(a, b).wait("rc"), Flow(a, b, GROUP).wait(), Flow(b, a).wait("rc")]

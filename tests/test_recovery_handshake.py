@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from marks import checked
+from marks import checked, checked_in_full
 from recovery import (Flow, build, disconnect, introduce, logged, qpns, wait_count, wait_fired,
                       wait_gone, wait_qps)
 
@@ -120,6 +120,7 @@ def test_unanswered_requests_leave_the_traffic_on_ud(pair):
     assert stats.delta()["cm_attempts"] == stats.delta()["cm_failures"] + 1
 
 
+@checked_in_full
 def test_plain_opener_gets_through_a_lost_rtu_and_a_late_rep(fabric):
     a, plain = build(fabric, "ours:datagram", "intree")
     plain.adapter.fault("drop_cm_rtu")

@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import checked
+from marks import checked, checked_in_full
 from recovery import (Flow, RING, build, introduce, logged, qpns, qps, restart, wait_count,
                       wait_gone)
 from tools.vm import traffic, wait_for
@@ -172,6 +172,7 @@ def test_peers_are_followed_to_new_lids(fabric):
     Flow(ours, a).wait("rc").finish()
 
 
+@checked_in_full
 def test_new_gid_is_adopted_and_announced(fabric):
     a, b = build(fabric, "ours", "ours")
     flow = Flow(a, b).wait("rc")
@@ -195,6 +196,7 @@ def test_parent_follows_the_pkey_at_index_0(fabric):
     assert {qp["pkey"] for qp in qps(a)} == {"0x8042"}
 
 
+@checked_in_full
 def test_child_waits_for_its_pkey_and_lets_go_of_it(fabric):
     child = "ib0.8042"
     a, b = hosts = build(fabric, "ours", "ours")
@@ -215,6 +217,7 @@ def test_child_waits_for_its_pkey_and_lets_go_of_it(fabric):
     assert a.has_carrier()
 
 
+@checked_in_full
 def test_missing_broadcast_group_is_named_once_and_joined_when_it_appears(fabric):
     fabric.use("production", recv_queue_size=RING)
     fabric.subnet("Default=0x7fff : ALL=full;\n")

@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from marks import everywhere
+from marks import everywhere, stock_kernels
 from tools.vm import CommandFailed, Guest, GuestLost, KernelReport, traffic, wait_for
 
 
@@ -51,7 +51,7 @@ def test_traffic_notices_wrong_bytes(guest, protocol):
         assert bool(receiver.wait(check=not damaged).corrupt) == damaged
 
 
-@everywhere
+@stock_kernels
 def test_fabric_is_reusable_after_a_reset(fabric):
     for _ in range(2):
         a, b = fabric.hosts("intree", "intree")

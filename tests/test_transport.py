@@ -4,10 +4,8 @@
 import pytest
 
 from datapath import (attached_groups, both_versions, connect, connections, set_queues, transports)
-from marks import on
+from marks import checked_in_full, on
 from tools.vm import traffic, wait_for
-
-also_checked = on("6.12", "debug")
 
 
 def test_req_goes_out_with_the_arp_reply(fabric):
@@ -56,7 +54,7 @@ def test_one_qp_serves_both_directions_between_our_hosts(fabric):
     assert all(int(qp["sent"]) > 16 and int(qp["received"]) > 16 for qp in ends)
 
 
-@also_checked
+@on("6.12", "debug")
 def test_crossing_reqs_leave_one_connection_that_the_smaller_address_accepted(fabric):
     a, b = hosts = fabric.hosts("ours", "ours")
     set_queues(1, a, b)
@@ -86,7 +84,7 @@ def mixed_hosts(fabric):
     return a, b, plain
 
 
-@also_checked
+@checked_in_full
 def test_in_tree_peer_gets_only_standard_frames_on_a_connection_that_we_opened(shared):
     a, _, plain = shared(mixed_hosts)
     for version in both_versions:
@@ -102,7 +100,7 @@ def test_in_tree_peer_gets_only_standard_frames_on_a_connection_that_we_opened(s
         ("0", True), ("1", False)]
 
 
-@also_checked
+@checked_in_full
 def test_connections_grant_no_remote_access(shared):
     a, b, _ = shared(mixed_hosts)
     qps = [qp for qp in connections(a) + connections(b) if qp["state"] == "RTS"]
@@ -129,7 +127,7 @@ def test_broadcast_reaches_every_host_once(shared, address):
     assert transports(before.delta(), "udp") == {"ud"}
 
 
-@also_checked
+@checked_in_full
 def test_sender_joins_send_only_and_a_listener_in_full(shared):
     a, b, plain = shared(mixed_hosts)
     group, mgid = "239.0.0.77", "ff12:401b:ffff::f00:4d"

@@ -7,7 +7,7 @@ import pytest
 
 from datapath import (CONNECTED_MTU, RC_FLAG, UC_FLAG, address_flags, both_versions, connect,
                       connections, set_queues, transports)
-from marks import every_kernel
+from marks import every_kernel, stock_kernels
 from tools.vm import traffic, wait_for
 
 
@@ -26,7 +26,7 @@ def hosts(shared):
     return shared(two_uc_hosts_and_two_others)
 
 
-@every_kernel
+@stock_kernels
 def test_uc_carries_traffic_between_hosts_that_advertise_it(hosts):
     a, b, *_ = hosts
     assert address_flags(a) == address_flags(b) == RC_FLAG | UC_FLAG

@@ -27,8 +27,10 @@ class Outcome:
 
 def run_labelled(label: str, *arguments: str) -> int:
     started = time.monotonic()
-    with subprocess.Popen([sys.executable, "-u", "-m", *arguments], cwd=CHECKOUT, text=True,
-                          errors="replace", stdout=subprocess.PIPE,
+    # The checking kernel takes longest, and its CPUs spin while one of them is kept waiting.
+    priority = [] if label == "debug" else ["nice", "-n", "10"]
+    with subprocess.Popen([*priority, sys.executable, "-u", "-m", *arguments], cwd=CHECKOUT,
+                          text=True, errors="replace", stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT) as job:
         for line in job.stdout or []:
             print(f"[{label}] {line}", end="", flush=True)
@@ -84,6 +86,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m tools.suite", description=__doc__)
     parser.add_argument("--test", default="", help="a path or node under tests/, or a -k pattern")
     parser.add_argument("--kernel", choices=CONFIGS, help="only this guest configuration")
+    parser.add_argument("--full", action="store_true", help="add the runs that are too slow for CI")
     parser.add_argument("--jobs", type=int, default=max(2, (os.cpu_count() or 1) // 2))
     arguments = parser.parse_args()
     selection = []
@@ -91,6 +94,7 @@ def main() -> int:
         selection = [arguments.test] if arguments.test.startswith("tests/") else [
             "-k", arguments.test]
         selection += ["--unmarked-too"] if arguments.kernel else []
+    selection += ["--full"] if arguments.full else []
     build.drop_unused_results()
     with ThreadPoolExecutor(arguments.jobs) as pool:
         jobs = [pool.submit(test_on, guest, selection)

@@ -13,12 +13,13 @@ def wait_for(condition: Callable[[], T], what: str = "a condition", timeout: flo
     deadline = time.monotonic() + timeout
     pause = 0.005
     while True:
-        late = time.monotonic() > deadline
+        asked = time.monotonic()
         if value := condition():
             return value
-        if late:
+        if asked > deadline:
             raise TimeoutError(f"waited {timeout:.0f} s for {what}")
-        time.sleep(pause)
+        # A costly question must leave the guest time for what is being waited for.
+        time.sleep(max(pause, min(time.monotonic() - asked, 0.3)))
         pause = min(pause * 1.4, 0.2)
 
 
