@@ -1,9 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
 """Many hosts that all start talking at once."""
 
-from tools.vm import traffic
+import pytest
+
+from tools.vm import Config, Fabric, Guest, traffic
 
 HOSTS, DATAGRAMS = 32, 8
+
+
+@pytest.fixture
+def fabric():
+    """On a clock that counts instructions, a busy machine cannot make held packets expire."""
+    with Guest(Config(icount=True, skip_idle=False, memory_mib=3072)) as guest:
+        yield (fabric := Fabric(guest))
+        fabric.reset()
 
 
 def test_every_datagram_of_an_all_to_all_from_cold_caches_arrives(fabric):
@@ -11,14 +21,11 @@ def test_every_datagram_of_an_all_to_all_from_cold_caches_arrives(fabric):
     for threshold in 1, 2, 3:
         fabric.override(f"/proc/sys/net/ipv4/neigh/default/gc_thresh{threshold}", 4 * HOSTS**2)
     hosts = fabric.hosts(*["ours"] * HOSTS, mode="connected")
-    for host in hosts:
-        # Two emulated CPUs serve them all, and the stack drops its queue when ARP gives up.
-        host.sysctl("net.ipv4.neigh.ib0.mcast_solicit", 60)
     assert not any(host.counters()["sa_path"] for host in hosts)
 
     expected = (HOSTS - 1) * DATAGRAMS
     receivers = [traffic.Endpoint(host, "udp-recv", host.ipv4, port=5001, count=expected,
-                                  timeout=60) for host in hosts]
+                                  timeout=120) for host in hosts]
     senders = [traffic.Endpoint(host, "udp-send", *(peer.ipv4 for peer in hosts if peer != host),
                                 port=5001, count=DATAGRAMS, id=number)
                for number, host in enumerate(hosts)]

@@ -25,6 +25,8 @@ class Config:
     parallel: bool = True
     memory_mib: int = 2048
     icount: bool = False
+    # With icount, whether an idle guest's clock jumps to its next timer.
+    skip_idle: bool = True
     swiotlb: bool = False
     cmdline: str = ""
 
@@ -48,7 +50,8 @@ def _initramfs(kernel: Kernel, path: Path) -> Path:
 
 def _processor(config: Config) -> list[str]:
     if config.icount:
-        return ["-cpu", "qemu64", "-smp", "1", "-icount", "shift=0,sleep=off"]
+        return ["-cpu", "qemu64", "-smp", "1",
+                "-icount", f"shift=0,sleep={'off' if config.skip_idle else 'on'}"]
     # /dev/kvm can exist on a machine that cannot run a guest with it.
     if (os.access("/dev/kvm", os.R_OK | os.W_OK) and
             re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())):
