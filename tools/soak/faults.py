@@ -16,6 +16,7 @@ TRANSPORTS = ("ud", "rc", "uc")
 VERBS = ("alloc_pd", "create_cq", "modify_cq", "create_qp", "modify_qp", "create_srq", "create_ah",
          "attach_mcast", "post_send", "post_recv", "post_srq_recv")
 EVENTS = ("client_reregister", "sm_change", "lid_change", "pkey_change", "gid_change")
+UD_MTU = 2048
 Action = Callable[[Testbed, Host, Random], str]
 
 
@@ -257,7 +258,7 @@ def _malformed_frames(host: Host, random: Random) -> list[bytes]:
 def bad_datagrams(bed: Testbed, host: Host, random: Random) -> str:
     target = peer.Target.of(host)
     for frame in _malformed_frames(host, random):
-        bed.peer.send_datagram(target, frame)
+        bed.peer.send_datagram(target, frame[:UD_MTU])
     return ""
 
 

@@ -28,9 +28,10 @@ def _checked(name: str, tally: traffic.Tally) -> traffic.Tally:
 class Datagrams:
     """Paced UDP. Unlike TCP it never backs off, so it shows when the driver is back."""
 
-    def __init__(self, source: Host, sink: Host, address: str, size: int) -> None:
+    def __init__(self, source: Host, sink: Host, address: str, size: int, burst: int = 1) -> None:
         self.name = f"UDP of {size} bytes from {source.name} to {address} on {sink.name}"
         self._source, self._sink, self._address, self._size = source, sink, address, size
+        self._burst = burst
         self._start()
 
     def _interfaces(self) -> list[str]:
@@ -42,7 +43,7 @@ class Datagrams:
         self._receiver = traffic.Endpoint(self._sink, "udp-recv", self._address, **ENDLESS)
         self._sender = traffic.Endpoint(self._source, "udp-send", self._address, **ENDLESS,
                                         port=self._receiver.port, size=self._size,
-                                        gap_us=DATAGRAM_GAP_US)
+                                        burst=self._burst, gap_us=DATAGRAM_GAP_US)
 
     def follow_interfaces(self) -> None:
         """A multicast socket dies with the interface that it names."""
@@ -88,7 +89,9 @@ class Flows:
         self.datagrams = [Datagrams(first, second, second.ipv4, 1000),
                           Datagrams(second, third, third.ipv6, 5000),
                           Datagrams(third, first, first.ipv4, 9000),
-                          Datagrams(first, third, GROUP, 3000)]
+                          Datagrams(first, third, GROUP, 3000),
+                          # Small and in bursts, so that they are bundled.
+                          Datagrams(second, first, first.ipv4, 50, burst=12)]
         self.streams = [Stream(second, first, first.ipv6), Stream(third, second, second.ipv4)]
 
     def wait_moving(self, timeout: float) -> None:
