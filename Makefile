@@ -4,13 +4,15 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 IPOIB_NAME ?= ib_ipoib
 # Debian's own, which sees the packaged pytest and linters.
 PYTHON ?= /usr/bin/python3
+# BTF is optional, but kbuild fails if the kernel has it and pahole is missing.
+WITHOUT_BTF := $(if $(shell command -v pahole),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
 .PHONY: modules clean kernel-headers setup lint test demo bench soak
 
 .DEFAULT_GOAL := modules
 
 modules clean: kernel-headers
-	$(MAKE) -C $(KDIR) M=$(CURDIR) IPOIB_NAME=$(IPOIB_NAME) $@
+	$(MAKE) -C $(KDIR) M=$(CURDIR) IPOIB_NAME=$(IPOIB_NAME) $(WITHOUT_BTF) $@
 
 kernel-headers:
 	@test -e $(KDIR)/Makefile || { \
