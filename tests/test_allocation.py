@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from marks import checked
+from marks import checked, on
 from recovery import Flow, build, introduce, restart, wait_count
 from tools.vm import traffic, wait_for
 
@@ -109,6 +109,7 @@ def test_opening_recovers_from_each_allocation(fabric):
     flow.wait().finish()
 
 
+@on(full=["debug"])
 def test_connecting_recovers_from_each_allocation(fabric):
     """The driver's work items are out of fail-nth's reach, so the injector itself counts."""
     a, b = build(fabric, "ours", "ours:datagram")

@@ -3,6 +3,7 @@
 
 import re
 
+from marks import only_in_full
 from tools.vm import wait_for
 
 SCRIPT = ["python3", "-IS", "tools/check_hosts.py"]
@@ -42,6 +43,7 @@ def test_two_good_hosts_pass_and_keep_their_settings(fabric):
     assert min(counters.delta()[f"{transport}_rx_bytes"] for transport in ("ud", "rc")) > 1 << 20
 
 
+@only_in_full
 def test_connections_that_never_come_up_are_reported(fabric):
     """Datagrams hide the fault from all but our ping that must not be fragmented."""
     a, b = fabric.hosts("ours", "intree")
@@ -71,6 +73,7 @@ def test_an_interrupted_check_restores_both_hosts(fabric):
     assert settings(a, b) == [("connected", "9000")] * 2
 
 
+@only_in_full
 def test_it_needs_a_peer_on_an_ipoib_link(fabric):
     a, b = fabric.hosts("ours", "ours")
     cases = [(a.start([*SCRIPT, *words]), status, message) for words, status, message in (

@@ -104,7 +104,7 @@ def test_long_parent_name_is_cut_and_a_rename_is_followed(fabric):
     assert host.get("parent", "ibp129s0f1.8012") == "fabric"
 
 
-@every_kernel
+@stock_kernels
 def test_children_with_one_pkey_reach_each_other_from_two_namespaces(fabric):
     """The steps are those of ipoib-cni."""
     host, = installed(fabric, 1)

@@ -7,10 +7,13 @@ import subprocess
 
 import pytest
 
-from marks import only_in_full
+from marks import on, only_in_full
 from native_kbuild import RELAY, NativeKbuild
 from tools.vm import build, sources, traffic
 from tools.vm.cache import CHECKOUT, ENVIRONMENT
+
+# Any 6.12 would do. This one has the fewest other tests.
+pytestmark = on("6.12+swiotlb")
 
 VERSION = re.search(r'IPOIB_VERSION "(.*)"',
                     sources.pinned("ipoib_netdev.h")["ipoib_netdev.h"].decode())[1]

@@ -89,7 +89,7 @@ def test_peer_table_is_bounded(fabric):
     Flow(a, b).wait().finish(lossless=True)
 
 
-@checked
+@checked_in_full
 def test_longest_idle_group_makes_room_but_never_one_that_is_listened_to(fabric):
     limit, groups = 8, [f"239.3.0.{n}" for n in range(1, 13)]
     a, b = build(fabric, "ours", "ours")

@@ -140,7 +140,7 @@ def test_sendfile_reaches_a_plain_peer_and_our_own(fabric):
         assert stack.delta()["TcpInCsumErrors"] == 0
 
 
-@on("6.12", "6.12+swiotlb", "debug")
+@on("6.12+swiotlb", full=["debug"])
 def test_full_mtu_works_with_only_two_sges(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected", mtu=CONNECTED_MTU,
                         adapter={"max_sge": 2, "max_srq_sge": 2})

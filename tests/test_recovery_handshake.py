@@ -130,6 +130,7 @@ def test_plain_opener_gets_through_a_lost_rtu_and_a_late_rep(fabric):
     assert a.stats()["cm_established"] == 1
 
 
+@checked_in_full
 def test_plain_peer_that_cannot_be_accepted_is_moved_to_ud(fabric):
     a, plain = build(fabric, "ours", "intree")
     mark = a.guest.mark()

@@ -150,6 +150,7 @@ def test_sm_restart_and_handover_lose_no_unicast(fabric):
         host.adapter.unplug()
 
 
+@checked_in_full
 def test_peers_are_followed_to_new_lids(fabric):
     a, datagram, ours, plain = build(fabric, "ours", "ours:datagram", "ours", "intree")
     # Without ARP, only the driver can notice.
@@ -184,6 +185,7 @@ def test_new_gid_is_adopted_and_announced(fabric):
     carries_everything(b, a)
 
 
+@checked_in_full
 def test_parent_follows_the_pkey_at_index_0(fabric):
     a, b = hosts = build(fabric, "ours", "ours")
     carries_everything(a, b)

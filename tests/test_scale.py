@@ -3,7 +3,11 @@
 
 import pytest
 
+from marks import on
 from tools.vm import Config, Fabric, Guest, traffic
+
+# It boots a guest of its own, so it runs beside the configuration with the fewest tests.
+pytestmark = on("6.12+swiotlb")
 
 HOSTS, DATAGRAMS = 32, 8
 

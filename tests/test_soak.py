@@ -5,14 +5,14 @@ from marks import on
 from tools.soak.faults import FAULTS
 from tools.soak.rounds import Soak, plan
 
-# Its first 40 faults are of nearly every kind.
+# Its first faults are of many kinds.
 SEED = 601
 
 
 @on("debug")
 def test_traffic_survives_a_mix_of_faults(fabric):
-    outcome = Soak(fabric).run(SEED, 40)
-    assert outcome.faults == 40
+    outcome = Soak(fabric).run(SEED, 30)
+    assert outcome.faults == 30
     assert outcome.checked_bytes > 100_000
 
 

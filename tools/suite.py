@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Run the linters and each guest configuration's tests, two at a time, and add up the results."""
+"""Run the linters and each guest configuration's tests side by side, and add up the results."""
 
 import argparse
 import os
@@ -87,7 +87,7 @@ def main() -> int:
     parser.add_argument("--test", default="", help="a path or node under tests/, or a -k pattern")
     parser.add_argument("--kernel", choices=CONFIGS, help="only this guest configuration")
     parser.add_argument("--full", action="store_true", help="add the runs that are too slow for CI")
-    parser.add_argument("--jobs", type=int, default=max(2, (os.cpu_count() or 1) // 2))
+    parser.add_argument("--jobs", type=int, default=max(3, (os.cpu_count() or 1) // 2))
     arguments = parser.parse_args()
     selection = []
     if arguments.test:

@@ -23,9 +23,9 @@ from .waiting import wait_for
 CONFIGS = {
     "debug": Config("debug"),
     "6.12": Config("6.12", parallel=False, memory_mib=3072),
-    "7.3": Config("7.3", parallel=False),
-    "6.1": Config("6.1", parallel=False),
     "6.12+swiotlb": Config("6.12", parallel=False, swiotlb=True),
+    "6.1": Config("6.1", parallel=False),
+    "7.3": Config("7.3", parallel=False),
 }
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 _MARK = "vm-mark"
