@@ -10,8 +10,8 @@ from itertools import permutations
 
 import pytest
 
-from datapath import (CONNECTED_MTU, attached_groups, both_versions, connect, ip_batch,
-                      transports, treat_as_datagram_only)
+from datapath import (CONNECTED_MTU, attached_groups, both_versions, connect, forget_path_mtus,
+                      ip_batch, path_mtu, transports, treat_as_datagram_only)
 from marks import on
 from tools.vm import FLAVOURS, traffic, wait_for
 
@@ -155,7 +155,7 @@ def test_mode_without_a_newline_gives_one_stable_size_limit(site, ud_mtu):
     assert int(a.get("mtu")) == ud_mtu
     a.set("mode", "connected")
     assert (a.get("mode"), int(a.get("mtu"))) == ("connected", CONNECTED_MTU)
-    for size in ud_mtu - 28, ud_mtu - 27, LARGEST_PING + 1, LARGEST_PING:
+    for size in LARGEST_PING, ud_mtu - 28, ud_mtu - 27, 16384, LARGEST_PING + 1, LARGEST_PING:
         result = a.ping(b, "-M", "do", size=size, wait=20 if size <= LARGEST_PING else 0.01,
                         check=size <= LARGEST_PING)
         assert (f"mtu={CONNECTED_MTU}" in result.stderr) == (size > LARGEST_PING)
@@ -182,10 +182,12 @@ def test_datagram_only_peer_answers_large_pings_and_has_a_path_mtu(site, ud_mtu)
     a, b = site.a, site.b
     treat_as_datagram_only(a, b)
     a.ping(b, size=30000)
+    assert path_mtu(a, b.ipv4) is None
     refused = a.ping(b, "-M", "do", size=30000, check=False)
     assert f"mtu = {ud_mtu}" in refused.stdout
+    assert path_mtu(a, b.ipv4) == ud_mtu
     ip_batch(a, "neigh flush dev ib0 nud all")
-    a.sysctl("net.ipv4.route.flush", 1)
+    forget_path_mtus(a)
 
 
 def test_unloading_under_traffic_leaves_no_verbs_object(site):
