@@ -27,7 +27,7 @@ class Outcome:
 
 def run_labelled(label: str, *arguments: str) -> int:
     started = time.monotonic()
-    # The checking kernel takes longest, and its CPUs spin while one of them is kept waiting.
+    # The checking kernel's CPUs run in parallel, and spin while one of them is kept waiting.
     priority = [] if label == "debug" else ["nice", "-n", "10"]
     with subprocess.Popen([*priority, sys.executable, "-u", "-m", *arguments], cwd=CHECKOUT,
                           text=True, errors="replace", stdout=subprocess.PIPE,
