@@ -6,7 +6,7 @@ IPOIB_NAME ?= ib_ipoib
 # stats is first because it defines the tracepoints.
 ipoib_parts := $(addprefix ipoib_, \
 	stats main params link sysfs netdev ethtool genl port identity \
-	tx emit hold peer arp path mcast join \
+	tx emit hold icmp peer arp path mcast join \
 	cm slot listen conn handshake qp shared \
 	ud ah queue moderate sq rq rx packet frame bundle frag offload wire)
 

@@ -29,6 +29,7 @@
 
 #include "ipoib_ah.h"
 #include "ipoib_cm.h"
+#include "ipoib_icmp.h"
 #include "ipoib_listen.h"
 #include "ipoib_mcast.h"
 #include "ipoib_moderate.h"
@@ -64,6 +65,7 @@ struct ipoib_dev {
 	struct ipoib_ud ud;
 	struct ipoib_ahs ahs;
 	struct ipoib_mcast mcast;
+	struct ipoib_icmp icmp;
 	struct ipoib_cm cm;
 	struct ipoib_listener listener;
 	struct ipoib_shared shared;

@@ -143,17 +143,11 @@ static void ipoib_emit_gso(struct ipoib_emit *emit, struct sk_buff *skb)
 	}
 }
 
-static void ipoib_emit_oversize(struct ipoib_emit *emit, struct sk_buff *skb, enum ipoib_fit fit)
+static void ipoib_emit_smaller_segments(struct ipoib_emit *emit, struct sk_buff *skb)
 {
-	int err = -EMSGSIZE;
+	int err = ipoib_tcp_shrink_segments(skb, emit->pkt, emit->route->mtu);
 
-	if (fit == IPOIB_TOO_BIG) {
-		ipoib_packet_report_mtu(skb, emit->route->mtu);
-	} else {
-		err = ipoib_tcp_shrink_segments(skb, emit->pkt, emit->route->mtu);
-		ipoib_count(emit->priv, IPOIB_TX_RESEGMENTED);
-	}
-
+	ipoib_count(emit->priv, IPOIB_TX_RESEGMENTED);
 	if (err)
 		ipoib_emit_drop(emit, skb, err);
 	else
@@ -168,8 +162,10 @@ void ipoib_emit(const struct ipoib_route *route, struct sk_buff *skb,
 
 	__skb_queue_head_init(&emit.frames);
 	ipoib_frame_init(skb);
-	if (unlikely(fit == IPOIB_FIT_RESEGMENT || fit == IPOIB_TOO_BIG))
-		ipoib_emit_oversize(&emit, skb, fit);
+	if (unlikely(fit == IPOIB_TOO_BIG))
+		ipoib_icmp_too_big(emit.priv, skb, route->mtu);
+	else if (unlikely(fit == IPOIB_FIT_RESEGMENT))
+		ipoib_emit_smaller_segments(&emit, skb);
 	else if (skb_is_gso(skb))
 		ipoib_emit_gso(&emit, skb);
 	else

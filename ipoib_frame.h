@@ -19,7 +19,10 @@ struct ipoib_frame {
 	unsigned int slice_offset;
 	unsigned int slice_len;
 	unsigned long expires;	/* while held */
-	unsigned int held_bytes;
+	union {
+		unsigned int held_bytes;
+		unsigned int path_mtu;	/* of one that is too big */
+	};
 	u32 qpn;		/* on UD */
 	struct ipoib_ah *ah;	/* on UD */
 	u16 lso_header_len;	/* not 0 if the adapter is to segment it */

@@ -115,6 +115,7 @@ static int ipoib_stop(struct net_device *dev)
 
 	netif_tx_disable(dev);
 	ipoib_port_sync(priv);
+	ipoib_icmp_flush(&priv->icmp);
 	ipoib_queues_disable(priv);
 	return 0;
 }
@@ -176,6 +177,7 @@ static int ipoib_init(struct net_device *dev)
 
 	ipoib_queues_init(priv);
 	ipoib_ahs_init(priv);
+	ipoib_icmp_init(&priv->icmp);
 	ipoib_cm_init(priv);
 	err = ipoib_create_tables(priv);
 	if (err)

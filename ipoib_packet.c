@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reading an IP packet's headers, and deciding what to do if it is too large. */
-#include <linux/icmpv6.h>
-#include <net/icmp.h>
 #include <net/ip.h>
 #include <net/ipv6.h>
 #include <net/tcp.h>
@@ -151,21 +149,4 @@ enum ipoib_fit ipoib_packet_fit(struct sk_buff *skb, const struct ipoib_packet *
 	if (ipoib_packet_may_resegment(skb, pkt, mtu))
 		return IPOIB_FIT_RESEGMENT;
 	return ipoib_packet_may_fragment(skb, pkt, multicast) ? IPOIB_FIT_FRAGMENT : IPOIB_TOO_BIG;
-}
-
-/* This transmits, so the caller holds none of the driver's locks. */
-void ipoib_packet_report_mtu(struct sk_buff *skb, unsigned int mtu)
-{
-	__skb_pull(skb, skb_network_offset(skb));
-	memset(skb->cb, 0, sizeof(skb->cb));
-	if (!skb_dst(skb))
-		return;
-
-	if (skb->protocol == htons(ETH_P_IP) && skb_dst(skb)->ops->family == AF_INET) {
-		skb_dst_update_pmtu_no_confirm(skb, mtu);
-		icmp_ndo_send(skb, ICMP_DEST_UNREACH, ICMP_FRAG_NEEDED, htonl(mtu));
-	} else if (skb->protocol == htons(ETH_P_IPV6) && skb_dst(skb)->ops->family == AF_INET6) {
-		skb_dst_update_pmtu_no_confirm(skb, mtu);
-		icmpv6_ndo_send(skb, ICMPV6_PKT_TOOBIG, 0, mtu);
-	}
 }

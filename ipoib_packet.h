@@ -26,7 +26,6 @@ enum ipoib_fit {
 int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt);
 enum ipoib_fit ipoib_packet_fit(struct sk_buff *skb, const struct ipoib_packet *pkt,
 				unsigned int mtu, bool multicast);
-void ipoib_packet_report_mtu(struct sk_buff *skb, unsigned int mtu);
 
 static inline bool ipoib_packet_is_icmp(const struct ipoib_packet *pkt)
 {

@@ -6,9 +6,9 @@ from socket import IPPROTO_TCP
 import pytest
 
 import packets
-from datapath import (CONNECTED_MTU, Lan, both_versions, forget_path_mtus, path_mtu,
-                      stack_counters, transports, treat_as_datagram_only, udp_counter)
-from marks import every_kernel
+from datapath import (CONNECTED_MTU, Lan, both_versions, forget_path_mtus, ip_batch, path_mtu,
+                      set_queues, stack_counters, transports, treat_as_datagram_only, udp_counter)
+from marks import checked, every_kernel
 from tools.vm import traffic, wait_for
 
 UD_MTU = 2044
@@ -156,6 +156,22 @@ def test_what_must_not_be_fragmented_is_answered_with_the_path_mtu(
     assert before.delta()["ud_tx_bytes"] < UD_MTU + 400
     assert path_mtu(source, address) == UD_MTU
     source.ping(address, size=size)
+
+
+@checked
+def test_path_mtu_is_reported_through_the_queue_that_the_packet_came_to(fabric):
+    """Without a qdisc, the stack drops what a driver sends from within its own transmit."""
+    source, router, sink = fabric.hosts("ours", "ours", "ours", mode="connected")
+    set_queues(1, router)
+    router.run("tc qdisc replace dev ib0 root noqueue")
+    router.sysctl("net.ipv4.ip_forward", 1)
+    router.sysctl("net.ipv6.conf.all.forwarding", 1)
+    treat_as_datagram_only(router, sink)
+    for version, far in (4, "203.0.113.1"), (6, "2001:db8:2::1"):
+        ip_batch(source, f"route add {far} via {router.address(version)}")
+        ip_batch(router, f"route add {far} via {sink.address(version)}")
+        source.ping(far, "-M", "do", size=8000, check=False)
+        assert path_mtu(source, far) == UD_MTU
 
 
 def connecting_slowly(fabric, lost_reqs):

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Telling a sender that its packet is too big. The error goes from a work item:
+ * from the transmit path it could come back in under the stack's own locks.
+ */
+#include <linux/icmpv6.h>
+#include <net/icmp.h>
+
+#include "ipoib.h"
+
+#define IPOIB_MAX_UNANSWERED 64
+
+static bool ipoib_icmp_has_route(const struct sk_buff *skb)
+{
+	const struct dst_entry *dst = skb_dst(skb);
+
+	return dst && ((skb->protocol == htons(ETH_P_IP) && dst->ops->family == AF_INET) ||
+		       (skb->protocol == htons(ETH_P_IPV6) && dst->ops->family == AF_INET6));
+}
+
+/* Consumes @skb. */
+void ipoib_icmp_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu)
+{
+	struct ipoib_icmp *icmp = &priv->icmp;
+	bool routed = ipoib_icmp_has_route(skb);
+
+	if (routed)
+		skb_dst_update_pmtu_no_confirm(skb, mtu);
+	if (!routed || skb_queue_len_lockless(&icmp->unanswered) >= IPOIB_MAX_UNANSWERED ||
+	    !skb_dst_force(skb)) {
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_TOO_BIG);
+		return;
+	}
+
+	ipoib_count_drop(priv, IPOIB_TX_DROP_TOO_BIG, skb->len);
+	ipoib_frame(skb)->path_mtu = mtu;
+	skb_queue_tail(&icmp->unanswered, skb);
+	queue_work(ipoib_conn_wq, &icmp->work);
+}
+
+static void ipoib_icmp_answer(struct sk_buff *skb)
+{
+	unsigned int mtu = ipoib_frame(skb)->path_mtu;
+
+	__skb_pull(skb, skb_network_offset(skb));
+	memset(skb->cb, 0, sizeof(skb->cb));
+	if (skb->protocol == htons(ETH_P_IP))
+		icmp_ndo_send(skb, ICMP_DEST_UNREACH, ICMP_FRAG_NEEDED, htonl(mtu));
+	else
+		icmpv6_ndo_send(skb, ICMPV6_PKT_TOOBIG, 0, mtu);
+	kfree_skb(skb);
+}
+
+static void ipoib_icmp_work(struct work_struct *work)
+{
+	struct ipoib_icmp *icmp = container_of(work, struct ipoib_icmp, work);
+	struct sk_buff *skb;
+
+	while ((skb = skb_dequeue(&icmp->unanswered))) {
+		local_bh_disable();
+		rcu_read_lock();
+		ipoib_icmp_answer(skb);
+		rcu_read_unlock();
+		local_bh_enable();
+		cond_resched();
+	}
+}
+
+/* Nothing is being sent any more. */
+void ipoib_icmp_flush(struct ipoib_icmp *icmp)
+{
+	flush_work(&icmp->work);
+}
+
+void ipoib_icmp_init(struct ipoib_icmp *icmp)
+{
+	skb_queue_head_init(&icmp->unanswered);
+	INIT_WORK(&icmp->work, ipoib_icmp_work);
+}
