@@ -152,7 +152,7 @@ static int ibsim_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 
 	if (attr->flags)
 		return -EOPNOTSUPP;
-	if (!attr->cqe || attr->cqe > IBSIM_MAX_CQE ||
+	if (!attr->cqe || attr->cqe > adapter->flavour.max_cqe ||
 	    attr->comp_vector >= adapter->flavour.vectors)
 		return ibsim_violation(adapter, "CQ beyond the limits: %u entries, vector %u",
 				       attr->cqe, attr->comp_vector);

@@ -81,6 +81,7 @@ static int set_pkey(struct ibsim_port *port, char *text)
 static int raise_event(struct ibsim_port *port, char *text)
 {
 	static const char *const names[] = {
+		[IB_EVENT_DEVICE_FATAL] = "device_fatal",
 		[IB_EVENT_LID_CHANGE] = "lid_change",
 		[IB_EVENT_PKEY_CHANGE] = "pkey_change",
 		[IB_EVENT_SM_CHANGE] = "sm_change",
@@ -182,6 +183,7 @@ static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_FAIL_POST_SEND] = "fail_post_send",
 	[IBSIM_FAIL_POST_RECV] = "fail_post_recv",
 	[IBSIM_FAIL_POST_SRQ_RECV] = "fail_post_srq_recv",
+	[IBSIM_FAIL_QUERY_PORT] = "fail_query_port",
 };
 
 /* What one file stands for: a command, or else a switch. */

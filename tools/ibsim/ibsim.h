@@ -44,7 +44,7 @@ enum ibsim_csum { IBSIM_CSUM_OFF, IBSIM_CSUM_ON, IBSIM_CSUM_NO_LSO };
 
 /* Fixed once the adapter is plugged. */
 struct ibsim_flavour {
-	u32 srq, max_sge, max_srq_sge, max_qp_wr, max_srq_wr;
+	u32 srq, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
 	u32 virtual_dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
 };

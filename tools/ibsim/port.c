@@ -76,6 +76,8 @@ static int ibsim_query_port(struct ib_device *device, u32 number, struct ib_port
 	const struct ib_port_info *info = &port->info;
 	unsigned long flags;
 
+	if (ibsim_verb_fails(port->adapter, IBSIM_FAIL_QUERY_PORT))
+		return -EIO;
 	spin_lock_irqsave(&ibsim_lock, flags);
 	attr->state = ibsim_link_state(info);
 	attr->phys_state = info->portphysstate_linkdown >> 4;

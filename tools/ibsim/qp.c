@@ -52,6 +52,7 @@ static int check_limits(struct ibsim_adapter *adapter, const struct ib_qp_init_a
 	const struct ib_qp_cap *cap = &init->cap;
 	u32 requests = max(cap->max_send_wr, init->srq ? 0 : cap->max_recv_wr);
 	u32 sges = max(cap->max_send_sge, init->srq ? 0 : cap->max_recv_sge);
+	const u64 *live = adapter->count.live;
 
 	if (!init->send_cq || !init->recv_cq)
 		return ibsim_violation(adapter, "QP without a CQ");
@@ -60,6 +61,10 @@ static int check_limits(struct ibsim_adapter *adapter, const struct ib_qp_init_a
 				       requests, sges);
 	if (cap->max_inline_data)
 		return -EINVAL;
+	/* A consumer cannot know that it is about to reach these, so they are no violation. */
+	if (cap->max_send_wr * cap->max_send_sge > adapter->flavour.send_ring_sges ||
+	    live[IBSIM_QP_UD] + live[IBSIM_QP_RC] + live[IBSIM_QP_UC] >= adapter->flavour.max_qp)
+		return -ENOMEM;
 	return ibsim_verb_fails(adapter, IBSIM_FAIL_CREATE_QP) ? -ENOMEM : 0;
 }
 
