@@ -26,8 +26,7 @@ def idle_host(fabric, **options):
 
 def interfaces(shell):
     """The names of the IPoIB interfaces in a namespace."""
-    return {path.split("/")[4] for path in shell.glob("/sys/class/net/*/type")
-            if shell.read(path) == "32"}
+    return {path.split("/")[4] for path in shell.glob("/sys/class/net/*/pkey")}
 
 
 def interfaces_of(shell, guid):

@@ -42,6 +42,10 @@ class Adapter:
     def wait_active(self) -> None:
         wait_for(lambda: self.active, f"the subnet manager to activate {self.name}", 120)
 
+    def pull_cables(self) -> None:
+        for cable in ("link", "port2/link")[:int(str(self.options.get("ports", 1)))]:
+            self.fault(cable, "down")
+
     def counters(self) -> Counters:
         return Counters(lambda: self.guest.read(f"{self.debugfs}/counters"))
 

@@ -207,7 +207,7 @@ class Fabric:
             # Else the RDMA core waits for the paused SM to answer each multicast leave.
             for adapter in self.adapters:
                 if adapter.plugged:
-                    adapter.fault("link", "down")
+                    adapter.pull_cables()
             while self.adapters:
                 if (adapter := self.adapters.pop()).plugged:
                     adapter.unplug()
