@@ -8,6 +8,8 @@
 #define IPOIB_HOLD_TIME		(5 * HZ)
 #define IPOIB_HOLD_BYTES	SZ_8M
 #define IPOIB_HOLD_TOTAL_BYTES	SZ_64M
+/* How many later packets a release keeps in order. */
+#define IPOIB_HOLD_LATECOMERS	256
 
 static void ipoib_hold_charge(struct ipoib_dev *priv, struct ipoib_hold *hold, int bytes)
 {
@@ -66,6 +68,7 @@ static struct sk_buff *ipoib_hold_next(struct ipoib_hold *hold, struct sk_buff_h
 void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinlock_t *lock,
 			ipoib_hold_retry_t retry, void *owner)
 {
+	unsigned int in_order = ipoib_hold_count(hold) + IPOIB_HOLD_LATECOMERS;
 	struct sk_buff_head kept;
 	struct sk_buff *skb;
 	int gone = 0;
@@ -76,6 +79,9 @@ void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinloc
 		rcu_read_lock();
 		spin_lock(lock);
 		ipoib_hold_charge(priv, hold, -gone);
+		/* Senders on other CPUs could keep this going for ever. Let them overtake. */
+		if (!in_order--)
+			WRITE_ONCE(hold->gated, false);
 		skb = ipoib_hold_next(hold, &kept);
 		gone = skb ? ipoib_frame(skb)->held_bytes : 0;
 		spin_unlock(lock);

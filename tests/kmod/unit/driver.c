@@ -10,6 +10,7 @@
 #include "ipoib_conn.c"
 #include "ipoib_frag.c"
 #include "ipoib_frame.c"
+#include "ipoib_hold.c"
 #include "ipoib_offload.c"
 #include "ipoib_packet.c"
 #include "ipoib_wire.c"
