@@ -162,6 +162,7 @@ int ipoib_queue_create_cq(struct ipoib_queue *q, unsigned int sends, unsigned in
 	}
 
 	q->send_credit = sends;
+	q->credit_reserve = sends / 4;
 	rcu_assign_pointer(q->cq, cq);
 	if (q->index != IPOIB_UD_QUEUE)
 		ipoib_moderate_cq(q);

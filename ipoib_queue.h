@@ -42,6 +42,7 @@ struct ipoib_queue {
 	spinlock_t lock;
 	struct list_head ready;		/* rings with a backlog to post */
 	unsigned int send_credit;	/* sends that the CQ still has room for */
+	unsigned int credit_reserve;
 	unsigned int backlog_bytes;
 	unsigned long doorbells;
 

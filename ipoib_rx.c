@@ -118,12 +118,15 @@ static int ipoib_rx_copy_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 static struct sk_buff *ipoib_rx_build_skb(struct ipoib_rx *rx)
 {
 	unsigned int linear = rx->len <= IPOIB_COPYBREAK ? rx->len : ipoib_rx_header_len(rx);
-	struct sk_buff *skb = napi_alloc_skb(&rx->q->napi, IPOIB_HARD_HEADER_LEN + linear);
 	struct ipoib_encap *encap;
+	struct sk_buff *skb;
 
+	skb = napi_alloc_skb(&rx->q->napi, NET_IP_ALIGN + IPOIB_HARD_HEADER_LEN + linear);
 	if (unlikely(!skb))
 		goto no_memory;
 
+	/* It comes offset for Ethernet's header. Ours needs none, so make that a whole word. */
+	skb_reserve(skb, NET_IP_ALIGN);
 	skb->protocol = rx->proto;
 	skb_reset_mac_header(skb);
 	__skb_put_zero(skb, INFINIBAND_ALEN);

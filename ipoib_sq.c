@@ -12,8 +12,7 @@
 #define IPOIB_MIN_MAPS		256U
 #define IPOIB_RING_BACKLOG	SZ_4M
 #define IPOIB_QUEUE_BACKLOG	SZ_32M
-/* With less credit than this left, a connection gets a trickle: stalled peers cannot take all. */
-#define IPOIB_CREDIT_RESERVE	1024
+/* What a connection gets once the CQ is down to its reserve: stalled peers cannot take all. */
 #define IPOIB_TRICKLE		4
 
 static unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
@@ -40,12 +39,17 @@ static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_c
 	ipoib_drop(sq->q->priv, skb, reason);
 }
 
+static void ipoib_sq_charge(struct ipoib_sq *sq, int bytes)
+{
+	sq->backlog_bytes += bytes;
+	sq->q->backlog_bytes += bytes;
+}
+
 static struct sk_buff *ipoib_sq_dequeue(struct ipoib_sq *sq)
 {
 	struct sk_buff *skb = __skb_dequeue(&sq->backlog);
 
-	sq->backlog_bytes -= skb->truesize;
-	sq->q->backlog_bytes -= skb->truesize;
+	ipoib_sq_charge(sq, -skb->truesize);
 	return skb;
 }
 
@@ -131,7 +135,7 @@ static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
 	unsigned int depth = sq->depth;
 
-	if (sq->transport != IPOIB_UD && sq->q->send_credit < IPOIB_CREDIT_RESERVE)
+	if (sq->transport != IPOIB_UD && sq->q->send_credit < sq->q->credit_reserve)
 		depth = min_t(unsigned int, depth, IPOIB_TRICKLE);
 	return !sq->halted && ipoib_sq_in_flight(sq) < depth &&
 	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
@@ -160,7 +164,10 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, struct ipoib_cq *c
 	return wrs;
 }
 
-/* Takes back the newest @count slots, which the adapter refused. */
+/*
+ * Takes back the newest @count slots, the first of which the adapter refused.
+ * On UD the cause may lie with that one's destination, so the others wait again.
+ */
 static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 {
 	while (count--) {
@@ -169,7 +176,12 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 		sq->map_head -= ipoib_frame(skb)->nr_sge;
 		ipoib_sq_unmap(sq, sq->map_head, ipoib_frame(skb)->nr_sge);
 		sq->q->send_credit++;
-		ipoib_sq_drop(sq, skb, IPOIB_TX_ERROR_POST);
+		if (count && sq->transport == IPOIB_UD) {
+			ipoib_sq_charge(sq, skb->truesize);
+			__skb_queue_head(&sq->backlog, skb);
+		} else {
+			ipoib_sq_drop(sq, skb, IPOIB_TX_ERROR_POST);
+		}
 	}
 }
 
@@ -256,8 +268,7 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool flush)
 	while ((skb = __skb_dequeue(frames))) {
 		if (ipoib_frame(skb)->ah)
 			ipoib_frame(skb)->ah->users++;
-		sq->backlog_bytes += skb->truesize;
-		q->backlog_bytes += skb->truesize;
+		ipoib_sq_charge(sq, skb->truesize);
 		__skb_queue_tail(&sq->backlog, skb);
 	}
 	if (!ipoib_sq_is_gathering(sq))

@@ -13,6 +13,8 @@
 #define IPOIB_UD_POOL_SIZE	128
 #define IPOIB_UD_DRAIN_US	(2 * USEC_PER_SEC)
 #define IPOIB_UD_MODIFY_TRIES	8
+/* A packet's head and its pages, unless the kernel was built for more. */
+#define IPOIB_UD_USUAL_SGES	18U
 
 static struct ipoib_queue *ipoib_ud_queue(struct ipoib_dev *priv)
 {
@@ -82,6 +84,18 @@ static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 	ud->offloads = ud->rx_csum && attrs->kernel_cap_flags & IBK_UD_TSO;
 }
 
+/* An adapter that allows so many requests, and so many SGEs, need not allow both at once. */
+static bool ipoib_ud_ask_less(struct ipoib_ud *ud)
+{
+	if (ud->max_sge > IPOIB_UD_USUAL_SGES)
+		ud->max_sge = IPOIB_UD_USUAL_SGES;
+	else if (ud->max_send_wr > IPOIB_UD_MIN_SEND_WR)
+		ud->max_send_wr = max(ud->max_send_wr / 2, IPOIB_UD_MIN_SEND_WR);
+	else
+		return false;
+	return true;
+}
+
 int ipoib_ud_create(struct ipoib_dev *priv)
 {
 	struct ipoib_queue *q = ipoib_ud_queue(priv);
@@ -93,7 +107,9 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 	if (err)
 		return err;
 
-	err = ipoib_ud_create_qp(priv);
+	do {
+		err = ipoib_ud_create_qp(priv);
+	} while (err && ipoib_ud_ask_less(&priv->ud));
 	if (err)
 		ipoib_queue_destroy_cq(q);
 	return err;

@@ -119,7 +119,9 @@ def test_site_options_are_accepted_and_applied(fabric):
 
 def test_largest_rings_work_and_larger_ones_are_cut_to_them(fabric):
     since = fabric.guest.mark()
-    a, b = installed(fabric, parameters={"send_queue_size": 16384, "recv_queue_size": 8192})
+    # This adapter allows that many requests, but not with an SGE for each page of a packet.
+    a, b = installed(fabric, parameters={"send_queue_size": 16384, "recv_queue_size": 8192},
+                     adapter={"send_ring_sges": 4 * 8192})
     assert logged(fabric.guest, since, "send_queue_size=16384 is outside 2 to 8192")
     assert [a.read(f"{PARAMETERS}/{ring}_queue_size") for ring in ("send", "recv")] == ["8192"] * 2
     a.ping(b, size=2000)

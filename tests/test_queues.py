@@ -59,3 +59,11 @@ def test_plain_peer_gets_one_connection_for_all_queues(fabric):
     wait_for(lambda: before.delta()["rc_rx_udp"] > 300, "several rounds of every flow")
     assert len(connections(a)) == 1
     assert before.delta()["ud_rx_udp"] == 0
+
+
+def test_adapter_with_small_cqs_still_has_many_sends_in_flight(fabric):
+    a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"max_cqe": 2048})
+    connect(a, b)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=64)
+    wait_for(lambda: sum(int(qp["pending"]) for qp in connections(a)) > 32, "32 sends", 20)
