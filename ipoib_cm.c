@@ -123,7 +123,7 @@ static void ipoib_cm_accept_failed(struct ipoib_conn *conn, const char *why)
 
 	ipoib_warn(priv, "cannot accept a connection from %pI6c: %s\n", conn->peer->addr.gid, why);
 	if (!conn->offer.caps &&
-	    atomic_inc_return(&priv->cm.failed_accepts) >= IPOIB_MAX_FAILED_ACCEPTS)
+	    atomic_inc_return(&priv->cm.failed_accepts) % IPOIB_MAX_FAILED_ACCEPTS == 0)
 		ipoib_port_notify(priv, IPOIB_PORT_CM_FAILED);
 }
 
@@ -232,9 +232,17 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 	return ipoib_slot_take(conn);
 }
 
+/* The adapter's supply of QPs is a limit too, and its other users draw on it. */
+static int ipoib_cm_find_qp(struct ipoib_conn *conn)
+{
+	int err = ipoib_qp_create(conn);
+
+	return err == -ENOMEM && !conn->qp && ipoib_slot_claim_idle_qp(conn) ? -EAGAIN : err;
+}
+
 static void ipoib_cm_admit(struct ipoib_conn *conn)
 {
-	int err = ipoib_cm_find_room(conn);
+	int err = ipoib_cm_find_room(conn) ?: ipoib_cm_find_qp(conn);
 
 	if (!err) {
 		ipoib_conn_open(conn);

@@ -11,6 +11,8 @@
 /* A plain UC peer sends no keepalives, so its connection is simply renewed. */
 #define IPOIB_PLAIN_UC_LIFE	(30 * HZ)
 #define IPOIB_MAX_PEER_CONNS	64
+/* On top of the wait for a DREP. Timewait is 2 s with OpenSM's defaults. */
+#define IPOIB_TIMEWAIT_LIMIT	(3 * HZ)
 
 static const unsigned long ipoib_conn_time_limit[IPOIB_CONN_CLOSED + 1] = {
 	[IPOIB_CONN_NEW] = 5 * HZ,
@@ -109,14 +111,11 @@ void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
 	ipoib_conn_abort(conn, IPOIB_END_LOCAL, ipoib_conn_local_error(err));
 }
 
-/* The connection is new, and has been given room. */
+/* The connection is new, and has been given a QP. */
 void ipoib_conn_open(struct ipoib_conn *conn)
 {
-	int err = ipoib_qp_create(conn);
+	int err = conn->active ? ipoib_handshake_send_req(conn) : ipoib_handshake_send_rep(conn);
 
-	if (!err)
-		err = conn->active ? ipoib_handshake_send_req(conn) :
-				     ipoib_handshake_send_rep(conn);
 	if (err)
 		ipoib_conn_fail_locally(conn, err);
 	else
@@ -264,10 +263,25 @@ static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 		ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
 }
 
+/* The kernel's driver answers a DREQ, and sends on until its timewait is over. */
+static bool ipoib_conn_lingers(struct ipoib_conn *conn)
+{
+	unsigned long until = conn->deadline + IPOIB_TIMEWAIT_LIMIT;
+
+	/* After an eviction, another peer is waiting for the QP. */
+	if (conn->active || conn->caps || ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
+	    ipoib_conn_has(conn, IPOIB_EVENT_TIMEWAIT_OVER) || time_is_before_eq_jiffies(until))
+		return false;
+
+	ipoib_peer_wake_at(conn->peer, until);
+	return true;
+}
+
 static void ipoib_conn_step_dreq_sent(struct ipoib_conn *conn)
 {
-	if (ipoib_conn_has(conn, IPOIB_EVENT_DREP) || ipoib_conn_has(conn, IPOIB_EVENT_DREQ) ||
-	    ipoib_conn_is_overdue(conn))
+	if (ipoib_conn_has(conn, IPOIB_EVENT_DREQ) ||
+	    (ipoib_conn_has(conn, IPOIB_EVENT_DREP) ? !ipoib_conn_lingers(conn) :
+						      ipoib_conn_is_overdue(conn)))
 		ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
 }
 

@@ -14,6 +14,7 @@ enum ipoib_conn_event {
 	IPOIB_EVENT_NO_ANSWER,
 	IPOIB_EVENT_DREQ,
 	IPOIB_EVENT_DREP,
+	IPOIB_EVENT_TIMEWAIT_OVER,
 	IPOIB_EVENT_HEARD,	/* data has arrived, which is as good as an RTU */
 	IPOIB_EVENT_QP_FAILED,
 	IPOIB_EVENT_LAST_WQE,

@@ -50,6 +50,9 @@ int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *even
 	case IB_CM_DREQ_ERROR:
 		ipoib_conn_signal(conn, IPOIB_EVENT_DREP);
 		break;
+	case IB_CM_TIMEWAIT_EXIT:
+		ipoib_conn_signal(conn, IPOIB_EVENT_TIMEWAIT_OVER);
+		break;
 	default:
 		break;
 	}

@@ -7,12 +7,11 @@
 #include "ipoib_identity.h"
 
 /* A receive buffer for UD is one page, and an SGE for the GRH if the frame fills it. */
-static unsigned int ipoib_identity_max_ud_mtu(struct ipoib_dev *priv, struct ib_port_attr *attr)
+static unsigned int ipoib_identity_max_ud_mtu(struct ipoib_dev *priv, int max_path_mtu)
 {
 	int limit = priv->ca->attrs.max_recv_sge > 1 ? 4096 : 2048;
 
-	return clamp(rdma_mtu_from_attr(priv->ca, priv->port.num, attr), 256, limit) -
-	       IPOIB_ENCAP_LEN;
+	return clamp(max_path_mtu, 256, limit) - IPOIB_ENCAP_LEN;
 }
 
 /* A parent follows index 0. A child keeps its P_Key and looks for it. */
@@ -23,7 +22,7 @@ static bool ipoib_identity_read_pkey(struct ipoib_dev *priv, struct ipoib_identi
 	id->pkey = priv->port.pkey;
 	id->pkey_index = priv->port.pkey_index;
 	if (priv->parent)
-		return !ib_find_pkey(priv->ca, priv->port.num, id->pkey, &id->pkey_index);
+		return !ib_find_cached_pkey(priv->ca, priv->port.num, id->pkey, &id->pkey_index);
 
 	if (ib_query_pkey(priv->ca, priv->port.num, 0, &pkey) || !(pkey & IPOIB_PKEY_MASK))
 		return false;
@@ -69,7 +68,8 @@ int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_identity *id)
 	has_gid = ipoib_identity_read_gid(priv, id);
 	id->lid = attr.lid;
 	id->lmc = attr.lmc;
-	id->max_ud_mtu = ipoib_identity_max_ud_mtu(priv, &attr);
+	id->max_path_mtu = rdma_mtu_from_attr(priv->ca, priv->port.num, &attr);
+	id->max_ud_mtu = ipoib_identity_max_ud_mtu(priv, id->max_path_mtu);
 
 	if (attr.state == IB_PORT_INIT || attr.state == IB_PORT_ARMED)
 		id->state = IPOIB_LINK_NO_SM;

@@ -12,6 +12,7 @@ struct ipoib_identity {
 	u16 pkey_index;
 	u32 lid;
 	u8 lmc;
+	int max_path_mtu;
 	unsigned int max_ud_mtu;
 };
 

@@ -25,6 +25,10 @@ static const struct ipoib_refusal ipoib_wrong_size = {
 	IPOIB_CM_REJECT_SIZE, IB_CM_REJ_CONSUMER_DEFINED, "its receive size is impossible",
 };
 
+static const struct ipoib_refusal ipoib_wrong_mtu = {
+	IPOIB_CM_REJECT_SIZE, IB_CM_REJ_INVALID_MTU, "its path MTU does not fit the port",
+};
+
 static const struct ipoib_refusal ipoib_wrong_qpn = {
 	IPOIB_CM_REJECT_ADDRESS, IB_CM_REJ_CONSUMER_DEFINED, "its UD QPN is impossible",
 };
@@ -35,6 +39,7 @@ static const struct ipoib_refusal *ipoib_listen_check(struct ipoib_dev *priv,
 						      struct ipoib_offer *offer)
 {
 	const struct ib_cm_req_event_param *req = &event->param.req_rcvd;
+	int mtu = rdma_mtu_enum_to_int(priv->ca, priv->port.num, req->primary_path->mtu);
 	int err = ipoib_offer_read(event->private_data, offer);
 
 	if (req->port != priv->port.num)
@@ -44,6 +49,8 @@ static const struct ipoib_refusal *ipoib_listen_check(struct ipoib_dev *priv,
 	if (req->qp_type != IB_QPT_RC &&
 	    (req->qp_type != IB_QPT_UC || !READ_ONCE(priv->config.use_uc)))
 		return &ipoib_wrong_transport;
+	if (mtu <= 0 || mtu > READ_ONCE(priv->port.max_path_mtu))
+		return &ipoib_wrong_mtu;
 	if (err)
 		return err == -EMSGSIZE ? &ipoib_wrong_size : &ipoib_wrong_qpn;
 	return NULL;

@@ -204,6 +204,8 @@ static void ipoib_uninit(struct net_device *dev)
 	/* First, since the QP's events queue the port's work. */
 	ipoib_ud_destroy(priv);
 	ipoib_port_destroy(priv);
+	/* A QP that could not be reset has kept its sends' address handles until now. */
+	ipoib_ahs_flush(priv);
 	ib_dealloc_pd(priv->pd);
 }
 

@@ -4,6 +4,7 @@
  * Events only say where to look: each pass compares what is with what should be.
  */
 #include <linux/rtnetlink.h>
+#include <linux/sched/mm.h>
 
 #include "ipoib.h"
 #include "ipoib_identity.h"
@@ -72,10 +73,11 @@ static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_even
 {
 	struct ipoib_dev *priv = container_of(handler, struct ipoib_dev, port.handler);
 
-	if (event->element.port_num != priv->port.num)
+	if (event->event != IB_EVENT_DEVICE_FATAL && event->element.port_num != priv->port.num)
 		return;
 
 	switch (event->event) {
+	case IB_EVENT_DEVICE_FATAL:
 	case IB_EVENT_PORT_ERR:
 		ipoib_port_notify(priv, IPOIB_PORT_LOST);
 		break;
@@ -99,11 +101,13 @@ static void ipoib_port_tick(struct work_struct *work)
 {
 	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port.tick.work);
 	long repost_failures = atomic_long_read(&priv->counters[IPOIB_RX_REPOST_FAILURES]);
+	unsigned int noio = memalloc_noio_save();
 	struct ipoib_port *port = &priv->port;
 
 	ipoib_peers_tick(priv);
 	ipoib_slots_trim(priv);
-	ipoib_shared_tick(priv);
+	if (ipoib_shared_tick(priv))
+		ipoib_cm_rebuild(priv);
 
 	/* Sooner than the netdev watchdog, which only sees a stopped queue. */
 	if (ipoib_sq_is_stalled(&priv->ud.sq, IPOIB_UD_STALL_TIME))
@@ -115,6 +119,7 @@ static void ipoib_port_tick(struct work_struct *work)
 		ipoib_port_notify(priv, IPOIB_PORT_CHORES);
 	port->repost_failures = repost_failures;
 	queue_delayed_work(ipoib_conn_wq, &port->tick, IPOIB_TICK);
+	memalloc_noio_restore(noio);
 }
 
 static void ipoib_port_stop(struct ipoib_dev *priv)
@@ -167,6 +172,8 @@ int ipoib_port_restart_ud(struct ipoib_dev *priv)
 	netif_device_detach(priv->dev);
 	err = ipoib_ud_start(priv);
 	netif_device_attach(priv->dev);
+	/* A detached device is not told of new subscriptions. */
+	ipoib_mcast_resync(priv);
 	if (err) {
 		ipoib_port_stop(priv);
 		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
@@ -208,7 +215,7 @@ static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
 		ipoib_rq_post_idle(priv->ud.rq);
 }
 
-static int ipoib_port_sync_identity(struct ipoib_dev *priv, unsigned long events)
+static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 {
 	struct ipoib_port *port = &priv->port;
 	struct ipoib_identity id;
@@ -218,8 +225,7 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv, unsigned long events
 	if (err)
 		return err;
 
-	if (events & BIT(IPOIB_PORT_LOST) || id.state != IPOIB_LINK_JOINING ||
-	    ipoib_identity_differs(priv, &id))
+	if (id.state != IPOIB_LINK_JOINING || ipoib_identity_differs(priv, &id))
 		ipoib_port_stop(priv);
 	if (!port->started)
 		ipoib_identity_adopt(priv, &id);
@@ -232,6 +238,7 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv, unsigned long events
 		ipoib_peers_retire_all(priv);
 	}
 	WRITE_ONCE(port->lmc, id.lmc);
+	WRITE_ONCE(port->max_path_mtu, id.max_path_mtu);
 	port->port_state = id.state;
 	return 0;
 }
@@ -277,7 +284,8 @@ static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
 		netif_carrier_on(priv->dev);
 	} else if (port->announcements) {
 		WRITE_ONCE(port->announcements, port->announcements - 1);
-		__netdev_notify_peers(priv->dev);
+		/* A bond has the IP addresses, and does not pass its slaves' announcements on. */
+		__netdev_notify_peers(netdev_master_upper_dev_get(priv->dev) ?: priv->dev);
 	}
 }
 
@@ -288,10 +296,10 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 
 	ASSERT_RTNL();
 
-	if (!netif_running(priv->dev))
+	if (!netif_running(priv->dev) || events & BIT(IPOIB_PORT_LOST))
 		ipoib_port_stop(priv);
 	if (events & (BIT(IPOIB_PORT_CHANGED) | BIT(IPOIB_PORT_LOST) | BIT(IPOIB_PORT_NEW_SM)))
-		err = ipoib_port_sync_identity(priv, events);
+		err = ipoib_port_sync_identity(priv);
 	if (events & BIT(IPOIB_PORT_NEW_SM))
 		WRITE_ONCE(priv->peers.paths.epoch, priv->peers.paths.epoch + 1);
 	ipoib_port_sync_ud(priv, events);

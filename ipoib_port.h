@@ -44,6 +44,7 @@ struct ipoib_port {
 	u32 lid;
 	u8 lmc;
 	u8 traffic_class;
+	int max_path_mtu;
 	unsigned int max_ud_mtu;	/* of the port */
 	unsigned int ud_mtu;		/* of the broadcast group */
 

@@ -82,6 +82,8 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 
 	/* The CM's choices suit RDMA, not IP. The mask says which of these apply. */
 	attr.qp_access_flags = 0;
+	attr.max_rd_atomic = 0;
+	attr.max_dest_rd_atomic = 0;
 	attr.pkey_index = conn->peer->priv->port.pkey_index;
 	attr.rq_psn = conn->psn;
 	attr.min_rnr_timer = READ_ONCE(ipoib_params.rnr_timer);

@@ -9,6 +9,7 @@
 #define IPOIB_FIRST_FILL_SIZE	16
 /* A connection that is being replaced should not cost a new SRQ. */
 #define IPOIB_SHARED_LINGER	(2 * HZ)
+#define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
 
 static bool ipoib_adapter_has_srq(const struct ib_device *ca)
 {
@@ -73,32 +74,45 @@ static unsigned int ipoib_shared_cq_room(const struct ipoib_dev *priv)
 	return priv->ca->attrs.max_cqe - ipoib_shared_cq_sends(priv);
 }
 
-/* These two return how many receives can complete on one CQ. */
-static int ipoib_shared_create_srq(struct ipoib_dev *priv)
+static unsigned int ipoib_shared_srq_depth(const struct ipoib_dev *priv)
 {
-	const struct ib_device_attr *attrs = &priv->ca->attrs;
-	struct ipoib_shared *shared = &priv->shared;
-	unsigned int depth = min3(READ_ONCE(priv->config.rx_ring), (unsigned int)attrs->max_srq_wr,
-				  ipoib_shared_cq_room(priv));
+	return min3(READ_ONCE(priv->config.rx_ring), (unsigned int)priv->ca->attrs.max_srq_wr,
+		    ipoib_shared_cq_room(priv));
+}
+
+static struct ib_srq *ipoib_shared_ask_for_srq(struct ipoib_dev *priv, unsigned int depth,
+					       struct ipoib_rx_layout *layout)
+{
 	struct ib_srq_init_attr attr = {
 		.event_handler = ipoib_srq_event,
 		.srq_context = priv,
 		.srq_type = IB_SRQT_BASIC,
 		.attr.max_wr = depth,
 	};
+
+	lockdep_assert_held(&priv->shared.lock);
+
+	priv->shared.srq_retry_at = jiffies + IPOIB_SRQ_RETRY_TIME;
+	ipoib_rx_layout_cm(layout, priv->ca->attrs.max_srq_sge);
+	attr.attr.max_sge = layout->nr_pages;
+	return ib_create_srq(priv->pd, &attr);
+}
+
+/* These two return how many receives can complete on one CQ. */
+static int ipoib_shared_create_srq(struct ipoib_dev *priv)
+{
+	unsigned int depth = ipoib_shared_srq_depth(priv);
 	struct ib_srq *srq;
 
 	if (!ipoib_adapter_has_srq(priv->ca))
 		return -EOPNOTSUPP;
 
-	ipoib_rx_layout_cm(&shared->layout, attrs->max_srq_sge);
-	attr.attr.max_sge = shared->layout.nr_pages;
-	srq = ib_create_srq(priv->pd, &attr);
+	srq = ipoib_shared_ask_for_srq(priv, depth, &priv->shared.layout);
 	if (IS_ERR(srq)) {
 		ipoib_warn(priv, "cannot create a shared receive queue: %pe\n", srq);
 		return PTR_ERR(srq);
 	}
-	shared->srq = srq;
+	priv->shared.srq = srq;
 	return depth;
 }
 
@@ -213,17 +227,37 @@ void ipoib_shared_outdate(struct ipoib_dev *priv)
 	mutex_unlock(&priv->shared.lock);
 }
 
-void ipoib_shared_tick(struct ipoib_dev *priv)
+/* Doing without allows few connections, so it must not outlast its cause. */
+static bool ipoib_shared_could_have_srq(struct ipoib_dev *priv)
+{
+	struct ipoib_rx_layout layout;
+	struct ib_srq *srq;
+
+	if (!ipoib_adapter_has_srq(priv->ca) || time_is_after_jiffies(priv->shared.srq_retry_at))
+		return false;
+
+	srq = ipoib_shared_ask_for_srq(priv, ipoib_shared_srq_depth(priv), &layout);
+	if (!IS_ERR(srq))
+		ib_destroy_srq(srq);
+	return !IS_ERR(srq);
+}
+
+/* Returns true if it would be better to build all of this anew. */
+bool ipoib_shared_tick(struct ipoib_dev *priv)
 {
 	struct ipoib_shared *shared = &priv->shared;
+	bool rebuild = false;
 
 	mutex_lock(&shared->lock);
 	if (shared->users && shared->rq)
 		ipoib_rq_post_idle(shared->rq);
-	else if (!shared->users && shared->nr_queues &&
+	else if (shared->users)
+		rebuild = ipoib_shared_could_have_srq(priv);
+	else if (shared->nr_queues &&
 		 time_is_before_jiffies(shared->last_used + IPOIB_SHARED_LINGER))
 		ipoib_shared_tear_down(priv);
 	mutex_unlock(&shared->lock);
+	return rebuild;
 }
 
 /* No connection is left. */

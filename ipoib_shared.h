@@ -21,6 +21,7 @@ struct ipoib_shared {
 	/* Without an SRQ. */
 	unsigned int own_rq_depth;
 	unsigned int own_rq_limit;
+	unsigned long srq_retry_at;
 };
 
 bool ipoib_shared_is_possible(const struct ipoib_dev *priv);
@@ -29,7 +30,7 @@ void ipoib_shared_put(struct ipoib_dev *priv);
 struct ipoib_rq *ipoib_shared_create_own_rq(struct ipoib_dev *priv);
 void ipoib_shared_outdate(struct ipoib_dev *priv);
 void ipoib_shared_fail(struct ipoib_dev *priv);
-void ipoib_shared_tick(struct ipoib_dev *priv);
+bool ipoib_shared_tick(struct ipoib_dev *priv);
 void ipoib_shared_release(struct ipoib_dev *priv);
 
 #endif

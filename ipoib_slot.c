@@ -9,7 +9,8 @@
 
 static bool ipoib_slot_is_evictable(const struct ipoib_conn *conn)
 {
-	return ipoib_conn_is_live(conn) && !ipoib_conn_has(conn, IPOIB_EVENT_EVICT);
+	return READ_ONCE(conn->state) != IPOIB_CONN_NEW && ipoib_conn_is_live(conn) &&
+	       !ipoib_conn_has(conn, IPOIB_EVENT_EVICT);
 }
 
 static bool ipoib_slot_evict(struct ipoib_dev *priv, unsigned long min_idle, bool half_open_only)
@@ -38,21 +39,19 @@ static bool ipoib_slot_is_urgent(const struct ipoib_conn *conn)
 	return conn->active ? ipoib_hold_count(&conn->peer->hold) : !conn->offer.caps;
 }
 
-static int ipoib_slot_make_room(struct ipoib_conn *conn)
+/* Returns true if a connection is on its way out for the sake of @conn. */
+static bool ipoib_slot_make_room(struct ipoib_conn *conn, unsigned long min_idle)
 {
-	bool urgent = ipoib_slot_is_urgent(conn);
-
 	if (time_is_after_jiffies(conn->evict_at))
-		return -EAGAIN;
+		return true;
 	/* A further connection to the same peer is only a matter of speed. */
-	if (!urgent && rcu_access_pointer(conn->peer->any_conn))
-		return -EBUSY;
-	if (!ipoib_slot_evict(conn->peer->priv, urgent ? 0 : IPOIB_EVICT_MIN_IDLE, false) &&
-	    !urgent)
-		return -EBUSY;
+	if (!ipoib_slot_is_urgent(conn) && rcu_access_pointer(conn->peer->any_conn))
+		return false;
+	if (!ipoib_slot_evict(conn->peer->priv, min_idle, false))
+		return false;
 
 	conn->evict_at = jiffies + IPOIB_EVICT_INTERVAL;
-	return -EAGAIN;
+	return true;
 }
 
 /* Returns -EAGAIN while room is being made, -EBUSY if none will be. */
@@ -61,8 +60,11 @@ int ipoib_slot_take(struct ipoib_conn *conn)
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections);
 	struct ipoib_dev *priv = conn->peer->priv;
 	struct ipoib_cm *cm = &priv->cm;
+	bool urgent = ipoib_slot_is_urgent(conn);
 	int err = 0;
 
+	if (!list_empty(&conn->slot))
+		return 0;
 	if (!priv->shared.srq)
 		limit = min(limit, priv->shared.own_rq_limit);
 
@@ -71,10 +73,23 @@ int ipoib_slot_take(struct ipoib_conn *conn)
 		list_add_tail(&conn->slot, &cm->slots);
 		WRITE_ONCE(cm->nr_slots, cm->nr_slots + 1);
 	} else {
-		err = ipoib_slot_make_room(conn);
+		err = ipoib_slot_make_room(conn, urgent ? 0 : IPOIB_EVICT_MIN_IDLE) || urgent ?
+		      -EAGAIN : -EBUSY;
 	}
 	spin_unlock_bh(&cm->lock);
 	return err;
+}
+
+/* Never one that is in use: what the adapter lacked may have been memory. */
+bool ipoib_slot_claim_idle_qp(struct ipoib_conn *conn)
+{
+	struct ipoib_cm *cm = &conn->peer->priv->cm;
+	bool claimed;
+
+	spin_lock_bh(&cm->lock);
+	claimed = ipoib_slot_make_room(conn, IPOIB_EVICT_MIN_IDLE);
+	spin_unlock_bh(&cm->lock);
+	return claimed;
 }
 
 void ipoib_slot_give_back(struct ipoib_conn *conn)

@@ -5,6 +5,7 @@
 #include "ipoib_conn.h"
 
 int ipoib_slot_take(struct ipoib_conn *conn);
+bool ipoib_slot_claim_idle_qp(struct ipoib_conn *conn);
 void ipoib_slot_give_back(struct ipoib_conn *conn);
 int ipoib_half_open_enter(struct ipoib_conn *conn);
 void ipoib_half_open_leave(struct ipoib_conn *conn);

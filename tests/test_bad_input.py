@@ -16,7 +16,7 @@ from tools.vm import traffic, wait_for
 
 pytestmark = on("6.12", "debug", full=["6.1"])
 
-INVALID_SERVICE_ID, INVALID_TRANSPORT, INVALID_GID, CONSUMER = 8, 9, 12, 28
+INVALID_SERVICE_ID, INVALID_TRANSPORT, INVALID_GID, INVALID_MTU, CONSUMER = 8, 9, 12, 26, 28
 OUR_RECEIVE_SIZE = 65524
 SNMP = "/proc/thread-self/net/snmp"
 LOG_BURST, LOG_INTERVAL = 10, 5
@@ -123,6 +123,7 @@ def test_wrong_requests_are_counted_and_rejected_with_a_reason(scene):
              ("pkey", CONSUMER, good, {"pkey": CHILD_PKEY}),
              ("transport", INVALID_TRANSPORT, good, {"qp_type": UC}),
              *(("address", CONSUMER, replace(good, qpn=qpn), {}) for qpn in (0, 1, 0xffffff)),
+             *(("size", INVALID_MTU, good, {"path_mtu": code}) for code in (0, 5, 15)),
              *(("size", CONSUMER, replace(good, size=size), {}) for size in (0, 71, 0xffffffff))]
     expected = {}
     for cause, reason, offer, options in cases:

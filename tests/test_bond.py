@@ -55,3 +55,10 @@ def test_multicast_follows_the_active_slave_and_slaves_can_leave(fabric):
     # The bond builds headers with its slaves' code, so it has to go with the last of them.
     b.adapter.unplug()
     assert not b.exists("/sys/class/net/bond0")
+
+
+def test_a_slave_announces_the_addresses_of_its_bond(fabric):
+    a, b = bonded_pair(fabric, "datagram")
+    before = a.counters()
+    a.set("cm_transport", "uc")
+    wait_for(lambda: before.delta()["ud_tx_arp"] >= 3, "three announcements", 20)

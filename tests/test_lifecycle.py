@@ -9,6 +9,7 @@ from admin import interfaces_of, logged
 from datapath import (CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, connections,
                       path_mtu, transports)
 from marks import checked, checked_in_full, every_kernel, stock_kernels
+from recovery import Flow, build, qpns, wait_gone
 from tools.vm import Host, traffic, wait_for
 
 
@@ -92,7 +93,7 @@ def test_each_port_of_an_adapter_has_an_interface(fabric):
 
 
 @checked_in_full
-def test_connections_do_without_an_srq_that_cannot_be_made(fabric):
+def test_connections_do_without_an_srq_until_one_can_be_made(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     start = fabric.guest.mark()
     a.adapter.fault("fail_create_srq", "all")
@@ -102,6 +103,11 @@ def test_connections_do_without_an_srq_that_cannot_be_made(fabric):
     assert before.delta()["rc_rx_bytes"] > 1 << 17
     assert {qp["srq"] for qp in connections(a)} == {"0"}
     assert logged(fabric.guest, start, "cannot create a shared receive queue")
+
+    flow = Flow(b, a).wait("rc")
+    a.adapter.fault("fail_create_srq", 0)
+    wait_for(lambda: {qp["srq"] for qp in connections(a)} == {"1"}, "connections on an SRQ")
+    flow.wait("rc").finish(lossless=True)
 
 
 @checked_in_full
@@ -166,3 +172,13 @@ def test_unloading_under_traffic_gives_back_every_verbs_object(fabric, undrained
     fabric.end_processes()
     wait_for(lambda: [verbs_objects(host) for host in hosts] == bare, "every object to go")
     assert not any(host.counters()["leaked_srq_buffers"] for host in hosts)
+
+
+def test_in_tree_sender_loses_nothing_in_a_connection_that_we_close(fabric):
+    a, plain = build(fabric, "ours:datagram", "intree")
+    flow = Flow(plain, a).wait("rc")
+    old = qpns(a)
+    a.run("ethtool -K ib0 rx off")
+    wait_gone(a, old)
+    flow.wait("rc").finish()
+    assert a.counters()["drop_no_qp"] == plain.counters()["send_errors"] == 0

@@ -29,13 +29,15 @@ def send(host, *addresses):
 
 
 @pytest.mark.parametrize("limit", [
-    pytest.param("max_connections", marks=checked), "max_nonsrq_conn_qp",
+    pytest.param("max_connections", marks=checked), "max_nonsrq_conn_qp", "adapter",
     pytest.param("max_peers", marks=checked_in_full)])
 def test_longest_idle_peer_gives_up_its_connection(fabric, limit):
     if limit == "max_nonsrq_conn_qp":
         fabric.use("production", recv_queue_size=RING, max_nonsrq_conn_qp=2)
         a, = fabric.hosts("ours:connected", flavour="nosrq")
         first, second, third = fabric.hosts(*["ours"] * 3)
+    elif limit == "adapter":
+        a, first, second, third = build(fabric, "ours", *["ours:datagram"] * 3, max_qp=3)
     else:
         a, first, second, third = build(fabric, "ours", *["ours:datagram"] * 3)
         fabric.set_parameter(limit, 2)

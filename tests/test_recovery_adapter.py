@@ -141,6 +141,17 @@ def test_carrier_comes_after_each_refused_verb(pair):
     flow.finish()
 
 
+def test_carrier_goes_while_the_adapter_is_dead(pair):
+    a, b = pair
+    flow = Flow(a, b).wait("rc")
+    a.adapter.fault("fail_query_port", "all")
+    a.adapter.fault("event", "device_fatal")
+    a.wait_carrier(present=False, timeout=30)
+    a.adapter.fault("fail_query_port", 0)
+    a.wait_carrier()
+    flow.wait("rc").finish()
+
+
 def test_refused_posts_cost_no_buffer_and_no_connection_for_good(pair):
     a, b = pair
     flows = Flow(a, b).wait("rc"), Flow(b, a).wait("ud")
@@ -154,6 +165,16 @@ def test_refused_posts_cost_no_buffer_and_no_connection_for_good(pair):
         flow.wait(transport).finish()
     wait_for(lambda: all(host.counters()["posted_receives"] >= count
                          for host, count in zip(pair, posted)), "the rings to refill")
+
+
+def test_refused_datagram_does_not_take_those_behind_it(pair):
+    a, b = pair
+    Flow(a, b, GROUP).wait().sender.stop()
+    stats, before = a.stats(), b.counters()
+    a.adapter.fault("fail_post_send")
+    traffic.Endpoint(a, "udp-send", GROUP, count=1, size=40000).wait()
+    wait_count(before, "ud_rx_fragment", 19)
+    assert stats.delta()["tx_error_post"] == 1
 
 
 def test_refused_address_handle_delays_a_cold_peer_but_loses_nothing(pair):
@@ -241,3 +262,14 @@ def test_adapter_is_removed_with_sends_outstanding(fabric, surprise):
     a.attach("connected")
     fabric.bring_up(a)
     Flow(a, b).wait("rc").finish()
+
+
+def test_adapter_is_removed_with_a_ud_qp_that_cannot_be_stopped(fabric):
+    a, b = build(fabric, "ours:datagram", "ours:datagram")
+    Flow(a, b).wait("ud")
+    mark = a.guest.mark()
+    a.adapter.fault("stall")
+    wait_for(lambda: a.counters()["pending_sends"], "a send that names an address handle")
+    a.adapter.fault("fail_modify_qp", "all")
+    a.adapter.unplug()
+    assert logged(a, mark, "refuses to reset the UD QP")

@@ -5,6 +5,7 @@ import itertools
 from dataclasses import dataclass, replace
 
 from ..vm import Fabric, Host, wait_for
+from ..vm.opensm import MTU_CODES
 from . import wire
 
 RC, UC = 2, 3
@@ -77,11 +78,12 @@ class Peer:
         self._command("send", connection, data=frame)
 
     def request(self, target: Target, offer: wire.Offer | bytes, service: int = wire.SERVICE_LINUX,
-                pkey: int = 0xffff, qp_type: int = RC, withhold_rtu: bool = False) -> int:
+                pkey: int = 0xffff, qp_type: int = RC, withhold_rtu: bool = False,
+                path_mtu: int = MTU_CODES[2048]) -> int:
         """Send a REQ, and return the connection's number."""
         connection = next(self._ids)
         self._command("connect", connection, target.lid, target.guid, service | target.qpn, pkey,
-                      qp_type, withhold_rtu, data=bytes(offer))
+                      qp_type, withhold_rtu, path_mtu, data=bytes(offer))
         return connection
 
     def listen(self, offer: wire.Offer, service: int = wire.SERVICE_LINUX) -> None:

@@ -93,7 +93,7 @@ static int peer_make_path(struct ib_device *device, const struct peer_request *r
 		.rec_type = SA_PATH_REC_TYPE_IB,
 		.pkey = cpu_to_be16(request->pkey),
 		.reversible = 1,
-		.mtu = IB_MTU_2048,
+		.mtu = request->path_mtu,
 		.rate = IB_RATE_10_GBPS,
 	};
 	err = ib_query_port(device, PEER_PORT, &port) ?:

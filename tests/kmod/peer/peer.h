@@ -46,6 +46,7 @@ struct peer_request {
 	u16 pkey;
 	u32 qp_type;
 	u32 withholds_rtu;
+	u32 path_mtu;
 };
 
 void peer_report(struct peer_endpoint *end, const char *what, u64 value, const void *data,

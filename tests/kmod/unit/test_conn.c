@@ -96,10 +96,13 @@ void ib_destroy_cm_id(struct ib_cm_id *cm_id)
 	did.has_cm_id = false;
 }
 
-int ipoib_qp_create(struct ipoib_conn *conn)
+static void conn_admit(struct ipoib_conn *conn)
 {
 	conn->qp = conn_maybe_fail() ? NULL : &conn_qp;
-	return conn->qp ? conn_maybe_fail() : -ENOMEM;
+	if (!conn->qp || conn_maybe_fail())
+		ipoib_conn_fail_locally(conn, -ENOMEM);
+	else
+		ipoib_conn_open(conn);
 }
 
 bool ipoib_qp_flush(struct ipoib_conn *conn)
@@ -228,7 +231,7 @@ void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_state old)
 
 static void conn_pass_time(struct ipoib_conn *conn)
 {
-	conn->deadline = jiffies;
+	conn->deadline = jiffies - 10 * HZ;
 	conn->last_tx = jiffies - ipoib_params.idle_timeout * HZ;
 	conn->last_rx = conn->last_tx;
 }
@@ -260,7 +263,7 @@ static void conn_act(struct ipoib_conn *conn)
 	did.deadline = conn->deadline;
 	did.sq_idle = unit_one_in(2);
 	if (conn->state == IPOIB_CONN_NEW && choice >= 6)
-		ipoib_conn_open(conn);
+		conn_admit(conn);
 	else if (choice == 0)
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "at random");
 	else if (choice == 1)
