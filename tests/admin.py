@@ -93,10 +93,6 @@ def wait_slaves(host, *slaves):
              f"{host.name}'s bond to see carrier on {slaves}", 120)
 
 
-def logged(guest, since, text):
-    return any(text in line for line in guest.log(since))
-
-
 def assert_write_refused(host, attribute, value, cause, error=errno.EINVAL):
     """The log is rate-limited, so this repeats the write until the cause appears."""
     def explained():
@@ -104,7 +100,7 @@ def assert_write_refused(host, attribute, value, cause, error=errno.EINVAL):
         with pytest.raises(OSError) as refusal:
             host.set(attribute, value)
         assert refusal.value.errno == error, (attribute, value)
-        return logged(host.guest, since, cause)
+        return host.guest.log(since, cause)
 
     wait_for(explained, f"{cause!r} after writing {value!r} to {attribute}", 20)
 

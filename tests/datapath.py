@@ -11,19 +11,14 @@ TRANSPORTS = ("ud", "rc", "uc")
 both_versions = (4, 6)
 
 
-def _table(host, name):
-    return [dict(field.split("=") for field in line.split())
-            for line in host.guest.read(f"{host.adapter.debugfs}/{name}").splitlines()]
-
-
 def connections(host):
     """The adapter's RC and UC QPs."""
-    return [qp for qp in _table(host, "qps") if qp["type"] in ("rc", "uc")]
+    return [qp for qp in host.adapter.table("qps") if qp["type"] in ("rc", "uc")]
 
 
 def attached_groups(host):
     """Whether the switch routes it here, for each MGID that a QP is attached to."""
-    return {group["mgid"]: group["routed"] == "1" for group in _table(host, "groups")}
+    return {group["mgid"]: group["routed"] == "1" for group in host.adapter.table("groups")}
 
 
 def address_flags(host):

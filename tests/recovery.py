@@ -16,9 +16,7 @@ def build(fabric, *drivers, flavour="mlx", **adapter):
 
 
 def qps(host, kind="rc"):
-    lines = host.guest.read(f"{host.adapter.debugfs}/qps").splitlines()
-    rows = [dict(word.split("=") for word in line.split()) for line in lines]
-    return [row for row in rows if row["type"] == kind]
+    return [qp for qp in host.adapter.table("qps") if qp["type"] == kind]
 
 
 def qpns(host, kind="rc"):
@@ -42,10 +40,6 @@ def wait_count(snapshot, name, count=1):
 def wait_fired(host, switch):
     wait_for(lambda: host.guest.read(f"{host.adapter.debugfs}/{switch}") == "0",
              f"{switch} to be used up on {host.name}")
-
-
-def logged(host, since, text):
-    return [line for line in host.guest.log(since) if text in line]
 
 
 def set_neighbours(host, neighbours):

@@ -6,7 +6,7 @@ import errno
 import pytest
 
 from admin import (CHILD, PARTITIONS, add_child, assert_refused, assert_write_refused, idle_host,
-                   installed, interfaces, interfaces_of, link, logged, octets, take_second_port)
+                   installed, interfaces, interfaces_of, link, octets, take_second_port)
 from marks import stock_kernels
 from tools.vm import build, wait_for
 
@@ -39,7 +39,7 @@ def test_bad_values_name_their_cause_and_change_nothing(shared):
             address[:36] + octets(0)):
         since = host.guest.mark()
         assert_refused(host, f"ip link set ib0 address {bad}", "Invalid argument")
-        assert logged(host.guest, since, "only the GUID")
+        assert host.guest.log(since, "only the GUID")
     assert link(host) == before
 
 
@@ -68,7 +68,7 @@ def test_guid_can_be_set(fabric):
     for dev, old in addresses.items():
         assert a.get("address", dev) == old[:36] + octets(guid)
         a.wait_carrier(dev, present=False)
-    assert logged(fabric.guest, since, "the GUID is not in the port's table")
+    assert fabric.guest.log(since, "the GUID is not in the port's table")
 
     a.adapter.fault("guid", f"{guid:x}")
     for dev in addresses:
@@ -105,8 +105,8 @@ def test_site_options_are_accepted_and_applied(fabric):
     a, b = installed(fabric, parameters=options)
     assert {name: a.read(f"{PARAMETERS}/{name}") for name in options} == {
         name: str(value) for name, value in options.items()}
-    assert logged(fabric.guest, since, "ipoib_enhanced is accepted and has no effect")
-    assert not logged(fabric.guest, since, "unknown parameter")
+    assert fabric.guest.log(since, "ipoib_enhanced is accepted and has no effect")
+    assert not fabric.guest.log(since, "unknown parameter")
     assert a.run("ethtool -g ib0").stdout.partition("Current")[2].split()[2:4] == ["RX:", "64"]
     a.ping(b, "-M", "do", size=65492)
 
@@ -122,7 +122,7 @@ def test_largest_rings_work_and_larger_ones_are_cut_to_them(fabric):
     # This adapter allows that many requests, but not with an SGE for each page of a packet.
     a, b = installed(fabric, parameters={"send_queue_size": 16384, "recv_queue_size": 8192},
                      adapter={"send_ring_sges": 4 * 8192})
-    assert logged(fabric.guest, since, "send_queue_size=16384 is outside 2 to 8192")
+    assert fabric.guest.log(since, "send_queue_size=16384 is outside 2 to 8192")
     assert [a.read(f"{PARAMETERS}/{ring}_queue_size") for ring in ("send", "recv")] == ["8192"] * 2
     a.ping(b, size=2000)
 
@@ -135,7 +135,7 @@ def test_bad_parameters_name_their_cause(fabric):
         since = guest.mark()
         with pytest.raises(OSError):
             fabric.use("production", **{name: value})
-        assert logged(guest, since, cause) and not guest.loaded("ib_ipoib")
+        assert guest.log(since, cause) and not guest.loaded("ib_ipoib")
 
     fabric.use("production")
     with pytest.raises(OSError) as refusal:
@@ -170,7 +170,7 @@ def test_other_named_build_says_that_the_link_kind_is_taken_and_goes_on(fabric):
     fabric.use("none")
     since = fabric.guest.mark()
     fabric.use("both")
-    assert logged(fabric.guest, since, 'another driver has the link kind "ipoib"')
+    assert fabric.guest.log(since, 'another driver has the link kind "ipoib"')
     fabric.subnet(PARTITIONS)
     ours, theirs = fabric.hosts("ours", "intree")
     add_child(ours, "198.51.100.1/24")

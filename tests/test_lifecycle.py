@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from admin import interfaces_of, logged
+from admin import interfaces_of
 from datapath import (CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, connections,
                       path_mtu, transports)
 from marks import checked, checked_in_full, every_kernel, stock_kernels
@@ -102,7 +102,7 @@ def test_connections_do_without_an_srq_until_one_can_be_made(fabric):
     traffic.tcp(b, a, a.ipv4, 1 << 18)
     assert before.delta()["rc_rx_bytes"] > 1 << 17
     assert {qp["srq"] for qp in connections(a)} == {"0"}
-    assert logged(fabric.guest, start, "cannot create a shared receive queue")
+    assert fabric.guest.log(start, "cannot create a shared receive queue")
 
     flow = Flow(b, a).wait("rc")
     a.adapter.fault("fail_create_srq", 0)
@@ -116,13 +116,13 @@ def test_without_qps_datagrams_carry_all_and_the_log_says_why(fabric):
     start = fabric.guest.mark()
     a.adapter.fault("fail_create_qp", "all")
     traffic.tcp(a, b, b.ipv4, 1 << 18)
-    wait_for(lambda: logged(fabric.guest, start, "out of memory or adapter resources"), "a reason")
+    wait_for(lambda: fabric.guest.log(start, "out of memory or adapter resources"), "a reason")
 
     # The in-tree driver never falls back, unless the address stops offering connections.
     probe = traffic.Endpoint(plain, "udp-send", a.ipv4, size=64, gap_us=50000)
     wait_for(lambda: not address_flags(a), "the offer to be withdrawn")
     probe.process.kill()
-    assert logged(fabric.guest, start, "connected mode is unavailable, using datagrams")
+    assert fabric.guest.log(start, "connected mode is unavailable, using datagrams")
     traffic.tcp(plain, a, a.ipv4, 1 << 18)
     assert transports(a.counters(), "messages") == {"ud"}
 
@@ -135,7 +135,7 @@ def test_adapter_that_cannot_connect_stays_in_datagram_mode_and_says_why(fabric)
     with pytest.raises(OSError) as refusal:
         b.set("mode", "connected")
     assert refusal.value.errno == errno.EOPNOTSUPP
-    assert logged(fabric.guest, start, "the adapter has no SRQ and max_nonsrq_conn_qp is 0")
+    assert fabric.guest.log(start, "the adapter has no SRQ and max_nonsrq_conn_qp is 0")
     assert (a.get("mode"), address_flags(a)) == ("connected", RC_FLAG)
     assert (b.get("mode"), address_flags(b), b.get("mtu")) == ("datagram", 0, "2044")
 

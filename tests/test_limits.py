@@ -4,7 +4,7 @@
 import pytest
 
 from marks import checked, checked_in_full
-from recovery import (Flow, RING, build, introduce, logged, qpns, qps, restart, set_neighbours,
+from recovery import (Flow, RING, build, introduce, qpns, qps, restart, set_neighbours,
                       wait_count, wait_qps)
 from tools.vm import traffic, wait_for
 
@@ -117,7 +117,7 @@ def test_longest_idle_group_makes_room_but_never_one_that_is_listened_to(fabric)
     mark = a.guest.mark()
     a.run("ip -batch -", stdin="".join(f"address add {group}/32 dev ib0 autojoin\n"
                                        for group in groups))
-    wait_for(lambda: logged(a, mark, "more groups than max_groups"), "the warning")
+    wait_for(lambda: a.guest.log(mark, "more groups than max_groups"), "the warning")
     wait_for(lambda: a.counters()["live_mcast"] == limit, "as many attachments as allowed")
 
 
@@ -150,4 +150,4 @@ def test_log_lines_are_rate_limited(fabric):
     a.adapter.fault("send_error_ud", errors)
     wait_count(before, "faults_fired", errors)
     flow.wait().finish()
-    assert 0 < len(logged(a, mark, "could not be sent")) < errors
+    assert 0 < len(a.guest.log(mark, "could not be sent")) < errors

@@ -6,7 +6,7 @@ import errno
 import pytest
 
 from marks import checked, checked_in_full
-from recovery import (Flow, RING, build, disconnect, logged, qpns, restart, wait_count, wait_fired,
+from recovery import (Flow, RING, build, disconnect, qpns, restart, wait_count, wait_fired,
                       wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
 
@@ -105,7 +105,7 @@ def test_stalled_adapter_causes_a_transmit_timeout_and_a_restart(pair):
     datagrams.wait().finish()
     connected.wait("rc").finish()
     assert stats.delta()["tx_timeouts"]
-    assert logged(a, mark, "the adapter has stopped sending")
+    assert a.guest.log(mark, "the adapter has stopped sending")
 
 
 @pytest.mark.parametrize("end", [0, 1], ids=["opener", "acceptor"])
@@ -272,4 +272,4 @@ def test_adapter_is_removed_with_a_ud_qp_that_cannot_be_stopped(fabric):
     wait_for(lambda: a.counters()["pending_sends"], "a send that names an address handle")
     a.adapter.fault("fail_modify_qp", "all")
     a.adapter.unplug()
-    assert logged(a, mark, "refuses to reset the UD QP")
+    assert a.guest.log(mark, "refuses to reset the UD QP")

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from marks import checked, checked_in_full
-from recovery import (Flow, build, disconnect, introduce, logged, qpns, wait_count, wait_fired,
+from recovery import (Flow, build, disconnect, introduce, qpns, wait_count, wait_fired,
                       wait_gone, wait_qps)
 
 pytestmark = checked
@@ -102,7 +102,7 @@ def test_rejected_requests_back_off_and_are_logged_once(pair):
     assert received.delta()["ud_rx_udp"] and not received.delta()["rc_rx_udp"]
     a.adapter.fault("reject_req", 0)
     flow.wait("rc").finish(lossless=True)
-    line, = logged(a, mark, "using datagrams")
+    line, = a.guest.log(mark, "using datagrams")
     assert "connection rejected" in line
 
 
@@ -115,7 +115,7 @@ def test_unanswered_requests_leave_the_traffic_on_ud(pair):
     flow.wait("ud")
     a.adapter.fault("drop_cm_req", 0)
     flow.wait("rc").finish(lossless=True)
-    line, = logged(a, mark, "using datagrams")
+    line, = a.guest.log(mark, "using datagrams")
     assert "no answer" in line
     assert stats.delta()["cm_attempts"] == stats.delta()["cm_failures"] + 1
 
@@ -138,4 +138,4 @@ def test_plain_peer_that_cannot_be_accepted_is_moved_to_ud(fabric):
     a.adapter.fault("fail_create_qp", "all")
     Flow(plain, a).wait("ud").finish()
     assert a.get("address").startswith("00:")
-    assert len(logged(a, mark, "connected mode is unavailable")) == 1
+    assert len(a.guest.log(mark, "connected mode is unavailable")) == 1

@@ -4,7 +4,7 @@
 import pytest
 
 from marks import checked, checked_in_full
-from recovery import (Flow, RING, build, introduce, logged, qpns, qps, restart, wait_count,
+from recovery import (Flow, RING, build, introduce, qpns, qps, restart, wait_count,
                       wait_gone)
 from tools.vm import traffic, wait_for
 from tools.vm.opensm import default_partition
@@ -174,12 +174,23 @@ def test_peers_are_followed_to_new_lids(fabric):
 
 
 @checked_in_full
+def test_path_to_a_peer_that_falls_silent_is_asked_for_again(fabric):
+    a, b = build(fabric, "ours:datagram", "ours:datagram")
+    introduce(a, b)
+    Flow(a, b).wait()
+    b.adapter.fault("dead")
+    wait_count(a.counters(), "sa_path")
+
+
+@checked_in_full
 def test_new_gid_is_adopted_and_announced(fabric):
     a, b = build(fabric, "ours", "ours")
     flow = Flow(a, b).wait("rc")
     old = qpns(a)
-    b.adapter.fault("guid", "0x02005100abcdef01")
-    wait_for(lambda: b.get("address").endswith("ab:cd:ef:01"), "the new address")
+    # Until the SM has found the new port, no event reaches the driver.
+    with fabric.sm.paused():
+        b.adapter.fault("guid", "0x02005100abcdef01")
+        wait_for(lambda: b.get("address").endswith("ab:cd:ef:01"), "the new address")
     wait_gone(a, old)
     flow.wait("rc").finish()
     carries_everything(b, a)
@@ -208,7 +219,7 @@ def test_child_waits_for_its_pkey_and_lets_go_of_it(fabric):
         host.add_address(f"198.51.100.{number}/24", child)
         host.up(child)
         assert not host.has_carrier(child)
-    assert len(logged(a, mark, "the P_Key is not in the port's table")) == len(hosts)
+    assert len(a.guest.log(mark, "the P_Key is not in the port's table")) == len(hosts)
 
     fabric.sm.set_partitions(default_partition() + "Other=0x0042, ipoib : ALL=full;\n")
     for host in hosts:
@@ -229,7 +240,7 @@ def test_missing_broadcast_group_is_named_once_and_joined_when_it_appears(fabric
     a.up()
     wait_count(before, "sa_join", 4)
     assert not a.has_carrier()
-    line, = logged(a, mark, "no carrier")
+    line, = a.guest.log(mark, "no carrier")
     assert "the broadcast group does not exist" in line
 
     fabric.sm.set_partitions(default_partition())

@@ -115,6 +115,7 @@ def test_broadcast_reaches_every_host_once(shared, address):
     wait_for(lambda: all(attached_groups(host).get(mgid) for host in hosts for mgid in everyone),
              "the groups to be routed")
     # The sender hears its own from the stack, and must drop the copy that its adapter loops back.
+    hosts[0].sysctl("net.ipv4.conf.ib0.accept_local", 1)
     first = traffic.Endpoint(hosts[0], "udp-recv", address)
     receivers = [first, *(traffic.Endpoint(host, "udp-recv", address, port=first.port)
                           for host in hosts[1:])]

@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from recovery import Flow, build, disconnect, logged, qpns, qps, wait_count, wait_gone, wait_qps
+from recovery import Flow, build, disconnect, qpns, qps, wait_count, wait_gone, wait_qps
 from tools.vm import traffic
 
 RANGES = {
@@ -55,7 +55,7 @@ def test_values_outside_the_range_are_refused_and_change_nothing(pair, fabric, t
                 tune(**{name: value})
             assert refusal.value.errno == error
         assert fabric.guest.read(parameter(fabric, name)) == str(high)
-        lines = logged(pair[0], mark, name)
+        lines = pair[0].guest.log(mark, name)
         assert len(lines) == 4 and all(f"{low} to {high}" in line for line in lines)
 
 

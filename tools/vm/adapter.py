@@ -49,5 +49,10 @@ class Adapter:
     def counters(self) -> Counters:
         return Counters(lambda: self.guest.read(f"{self.debugfs}/counters"))
 
+    def table(self, name: str) -> list[dict[str, str]]:
+        """The rows of "qps" or "groups"."""
+        return [dict(field.split("=") for field in line.split())
+                for line in self.guest.read(f"{self.debugfs}/{name}").splitlines()]
+
     def fault(self, switch: str, value: object = 1) -> None:
         self.guest.write(f"{self.debugfs}/{switch}", value)

@@ -132,9 +132,10 @@ class Guest(Shell):
                  any(line.endswith(mark) for line in self.console.lines[start:]), "the console")
         return len(self.console.lines)
 
-    def log(self, since: int = 0) -> list[str]:
-        """The kernel's messages since a mark()."""
-        return [line for line in self.console.lines[since:self.mark()] if _MARK not in line]
+    def log(self, since: int = 0, text: str = "") -> list[str]:
+        """The kernel's messages since a mark(), or those of them that contain the text."""
+        return [line for line in self.console.lines[since:self.mark()]
+                if text in line and _MARK not in line]
 
     def take_reports(self) -> list[str]:
         """New kernel reports. A test that provokes one on purpose takes it, and so passes."""
