@@ -107,9 +107,8 @@ static bool ipoib_cm_learn(struct ipoib_conn *conn, enum ipoib_conn_end end)
 		peer->rfc_service = !peer->rfc_service;
 		return peer->rfc_service;
 	}
-	if (conn->sq.transport == IPOIB_UC &&
-	    (rejected ? conn->rej_reason == IB_CM_REJ_INVALID_TRANSPORT_TYPE :
-			end == IPOIB_END_LOCAL && !list_empty(&conn->slot) && !conn->qp)) {
+	if (conn->uc_refused || (conn->sq.transport == IPOIB_UC && rejected &&
+				 conn->rej_reason == IB_CM_REJ_INVALID_TRANSPORT_TYPE)) {
 		peer->no_uc = true;
 		return true;
 	}

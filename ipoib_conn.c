@@ -101,12 +101,12 @@ void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
 	struct ipoib_dev *priv = conn->peer->priv;
 
 	if (!conn->active) {
-		/* Not every adapter has UC, and this reason makes the peer try RC. */
-		bool no_uc = conn->sq.transport == IPOIB_UC && !conn->qp && err != -EBUSY;
+		/* Not every adapter has UC, and the first reason makes the peer try RC. */
+		enum ib_cm_rej_reason reason = conn->uc_refused ? IB_CM_REJ_INVALID_TRANSPORT_TYPE :
+								  IB_CM_REJ_NO_RESOURCES;
 
 		ipoib_count(priv, IPOIB_CM_REJECT_RESOURCES);
-		ipoib_handshake_reject(priv, conn->cm_id, no_uc ? IB_CM_REJ_INVALID_TRANSPORT_TYPE :
-				       IB_CM_REJ_NO_RESOURCES, false);
+		ipoib_handshake_reject(priv, conn->cm_id, reason, false);
 	}
 	ipoib_conn_abort(conn, IPOIB_END_LOCAL, ipoib_conn_local_error(err));
 }

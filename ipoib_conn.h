@@ -54,6 +54,7 @@ struct ipoib_conn {
 	struct ib_qp *qp;
 	u32 qpn;
 	struct ipoib_rq *own_rq;
+	bool uc_refused;		/* by our adapter, and not for a shortage */
 	bool qp_connected;		/* reached RTR, so it may have completions */
 	bool qp_ready;			/* reached RTS */
 	bool qp_in_error;

@@ -137,8 +137,11 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 		return -EINVAL;
 	}
 	/* A script that sets values and has never heard of adaptive-rx means them to hold. */
-	if (now->adaptive && (wanted.frames != now->frames || wanted.usecs != now->usecs))
+	if (now->adaptive && wanted.adaptive &&
+	    (wanted.frames != now->frames || wanted.usecs != now->usecs)) {
+		NL_SET_ERR_MSG(extack, "New values turn adaptive-rx off");
 		wanted.adaptive = false;
+	}
 
 	err = ipoib_moderate_set(priv, &wanted);
 	if (err == -EOPNOTSUPP) {

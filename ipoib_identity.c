@@ -47,6 +47,9 @@ static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_identit
 		id->gid = priv->port.gid;
 		return false;
 	}
+	/* Whoever sets the port's own GUID again wants to follow the port. */
+	if (priv->config.guid == id->gid.global.interface_id)
+		priv->config.guid = 0;
 	if (!priv->config.guid)
 		return true;
 
@@ -118,13 +121,28 @@ void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_identity *i
 	memcpy(broadcast->gid, &port->broadcast, sizeof(broadcast->gid));
 }
 
+/* A bond has the IP addresses, and ignores what a slave says of its own address. */
+struct net_device *ipoib_identity_bond(struct ipoib_dev *priv)
+{
+	return netif_is_bond_slave(priv->dev) ? netdev_master_upper_dev_get(priv->dev) : NULL;
+}
+
+static void ipoib_identity_set_address(struct net_device *dev, const struct ipoib_addr *addr)
+{
+	netif_addr_lock_bh(dev);
+	dev_addr_set(dev, (const u8 *)addr);
+	netif_addr_unlock_bh(dev);
+	if (dev->reg_state == NETREG_REGISTERED)
+		call_netdevice_notifiers(NETDEV_CHANGEADDR, dev);
+}
+
 /*
  * Connections are on offer in both modes, as with the kernel's driver, so that
  * the mode does not change the address. Returns true if the address changed.
  */
 bool ipoib_identity_update_address(struct ipoib_dev *priv)
 {
-	struct net_device *dev = priv->dev;
+	struct net_device *dev = priv->dev, *bond = ipoib_identity_bond(priv);
 	struct ipoib_addr addr;
 
 	ASSERT_RTNL();
@@ -136,10 +154,8 @@ bool ipoib_identity_update_address(struct ipoib_dev *priv)
 	if (!memcmp(dev->dev_addr, &addr, sizeof(addr)))
 		return false;
 
-	netif_addr_lock_bh(dev);
-	dev_addr_set(dev, (u8 *)&addr);
-	netif_addr_unlock_bh(dev);
-	if (dev->reg_state == NETREG_REGISTERED)
-		call_netdevice_notifiers(NETDEV_CHANGEADDR, dev);
+	if (bond && !memcmp(bond->dev_addr, dev->dev_addr, sizeof(addr)))
+		ipoib_identity_set_address(bond, &addr);
+	ipoib_identity_set_address(dev, &addr);
 	return true;
 }

@@ -20,6 +20,7 @@ int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_identity *id);
 bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_identity *id);
 bool ipoib_identity_has_lost_gid(struct ipoib_dev *priv);
 void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_identity *id);
+struct net_device *ipoib_identity_bond(struct ipoib_dev *priv);
 bool ipoib_identity_update_address(struct ipoib_dev *priv);
 
 #endif

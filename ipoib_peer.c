@@ -346,6 +346,19 @@ static void ipoib_peers_trim(struct work_struct *work)
 	}
 }
 
+/* The parameters can be lowered at any time, and an idle peer would sleep through that. */
+static void ipoib_peers_follow_limits(struct ipoib_dev *priv)
+{
+	unsigned int idle_timeout = READ_ONCE(ipoib_params.idle_timeout);
+	struct ipoib_peers *peers = &priv->peers;
+
+	if (idle_timeout < peers->idle_timeout)
+		ipoib_peers_kick_all(priv);
+	peers->idle_timeout = idle_timeout;
+	if (READ_ONCE(peers->count) > READ_ONCE(ipoib_params.max_peers))
+		queue_work(ipoib_conn_wq, &peers->trim);
+}
+
 /* Peers in use get their work item run once a tick, which spares the fast path all timers. */
 void ipoib_peers_tick(struct ipoib_dev *priv)
 {
@@ -365,6 +378,7 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 	rcu_read_unlock();
 
 	bitmap_zero(peers->heard_lids, IPOIB_LIDS);
+	ipoib_peers_follow_limits(priv);
 }
 
 void ipoib_peers_kick_all(struct ipoib_dev *priv)

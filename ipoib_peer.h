@@ -65,6 +65,7 @@ struct ipoib_peer {
 struct ipoib_peers {
 	struct rhashtable by_addr;
 	unsigned long *heard_lids;	/* since the last tick */
+	unsigned int idle_timeout;	/* as the last tick saw it */
 	struct ipoib_path_line paths;
 
 	/* Guards changes to the tables and to all that follows. */

@@ -20,6 +20,7 @@ static const struct {
 	const char *reason;
 } ipoib_link_states[] = {
 	[IPOIB_LINK_ADMIN_DOWN] = { "admin-down", "the interface is down" },
+	[IPOIB_LINK_ADAPTER_FAILED] = { "adapter-failed", "the adapter does not answer" },
 	[IPOIB_LINK_PORT_DOWN] = { "port-down", "the InfiniBand port has no link" },
 	[IPOIB_LINK_NO_SM] = { "no-sm", "no subnet manager answers" },
 	[IPOIB_LINK_NO_PKEY] = { "no-pkey", "the P_Key is not in the port's table" },
@@ -222,8 +223,10 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 	int err;
 
 	err = ipoib_identity_read(priv, &id);
-	if (err)
+	if (err) {
+		port->port_state = IPOIB_LINK_ADAPTER_FAILED;
 		return err;
+	}
 
 	if (id.state != IPOIB_LINK_JOINING || ipoib_identity_differs(priv, &id))
 		ipoib_port_stop(priv);
@@ -284,8 +287,7 @@ static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
 		netif_carrier_on(priv->dev);
 	} else if (port->announcements) {
 		WRITE_ONCE(port->announcements, port->announcements - 1);
-		/* A bond has the IP addresses, and does not pass its slaves' announcements on. */
-		__netdev_notify_peers(netdev_master_upper_dev_get(priv->dev) ?: priv->dev);
+		__netdev_notify_peers(ipoib_identity_bond(priv) ?: priv->dev);
 	}
 }
 

@@ -9,6 +9,7 @@ struct ipoib_dev;
 /* Why there is, or is no, carrier. */
 enum ipoib_link_state {
 	IPOIB_LINK_ADMIN_DOWN,
+	IPOIB_LINK_ADAPTER_FAILED,
 	IPOIB_LINK_PORT_DOWN,
 	IPOIB_LINK_NO_SM,
 	IPOIB_LINK_NO_PKEY,

@@ -62,8 +62,13 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 	};
 	struct ib_qp *qp = ib_create_qp(priv->pd, &attr);
 
-	if (IS_ERR(qp))
+	/* mlx5 says -EAGAIN when it is out of resources. */
+	if (qp == ERR_PTR(-ENOMEM) || qp == ERR_PTR(-EAGAIN))
+		return -ENOMEM;
+	if (IS_ERR(qp)) {
+		conn->uc_refused = attr.qp_type == IB_QPT_UC;
 		return PTR_ERR(qp);
+	}
 
 	conn->qp = qp;
 	conn->qpn = qp->qp_num;

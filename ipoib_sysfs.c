@@ -124,7 +124,8 @@ static DEVICE_ATTR_RO(parent);
 static int ipoib_parse_pkey(struct ipoib_dev *priv, const char *word, u16 *pkey)
 {
 	if (kstrtou16(word, 0, pkey) || !(*pkey & IPOIB_PKEY_MASK))
-		return ipoib_refuse(priv, "a P_Key is a number from 1 to 0xffff, but not 0x8000");
+		return ipoib_refuse(priv,
+			"a P_Key is a number from 1 to 0xffff, but not 0x8000; hex needs its 0x");
 	return 0;
 }
 

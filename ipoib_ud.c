@@ -85,14 +85,19 @@ static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 }
 
 /* An adapter that allows so many requests, and so many SGEs, need not allow both at once. */
-static bool ipoib_ud_ask_less(struct ipoib_ud *ud)
+static bool ipoib_ud_ask_less(struct ipoib_dev *priv)
 {
+	struct ipoib_ud *ud = &priv->ud;
+
 	if (ud->max_sge > IPOIB_UD_USUAL_SGES)
 		ud->max_sge = IPOIB_UD_USUAL_SGES;
 	else if (ud->max_send_wr > IPOIB_UD_MIN_SEND_WR)
 		ud->max_send_wr = max(ud->max_send_wr / 2, IPOIB_UD_MIN_SEND_WR);
 	else
 		return false;
+
+	netdev_info(priv->dev, "the adapter refuses the UD QP; asking for %u sends of %u SGEs\n",
+		    ud->max_send_wr, ud->max_sge);
 	return true;
 }
 
@@ -109,7 +114,7 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 
 	do {
 		err = ipoib_ud_create_qp(priv);
-	} while (err && ipoib_ud_ask_less(&priv->ud));
+	} while (err && ipoib_ud_ask_less(priv));
 	if (err)
 		ipoib_queue_destroy_cq(q);
 	return err;

@@ -68,6 +68,16 @@ def disconnect(opener, acceptor):
     opener.set_mode("connected")
 
 
+def move_to_lids(fabric, lids):
+    """An SM with no record of a port keeps the LID that it finds there."""
+    fabric.sm.stop()
+    for host, lid in lids.items():
+        host.adapter.fault("lid", lid)
+    fabric.guest.run(f"rm -f {fabric.sm.directory}/guid2lid")
+    fabric.sm.start()
+    fabric.sm.wait_master()
+
+
 class Flow:
     """Checked datagrams at a gentle rate. Nothing above the driver repairs a loss."""
 

@@ -57,8 +57,13 @@ def test_multicast_follows_the_active_slave_and_slaves_can_leave(fabric):
     assert not b.exists("/sys/class/net/bond0")
 
 
-def test_a_slave_announces_the_addresses_of_its_bond(fabric):
+@stock_kernels
+def test_bond_takes_and_announces_a_new_address_of_its_active_slave(fabric):
     a, b = bonded_pair(fabric, "datagram")
-    before = a.counters()
-    a.set("cm_transport", "uc")
-    wait_for(lambda: before.delta()["ud_tx_arp"] >= 3, "three announcements", 20)
+    b.ping(a)
+    # Only an announcement can change the entry now.
+    b.sysctl("net.ipv4.neigh.bond0.delay_first_probe_time", 3600)
+    for slave in "ib1", "ib0":
+        a.set("cm_transport", "uc", slave)
+        assert a.get("address", "bond0") == a.get("address", "ib0")
+    wait_for(lambda: " c0:" in b.run(f"ip neigh show {a.ipv4}").stdout, "the UC flag", 20)

@@ -139,7 +139,8 @@ def test_namespaces_come_and_go_under_an_announcing_child(fabric):
     guest, before = fabric.guest, host.counters()
     for turn, mode in enumerate(["datagram", "connected"] * 2):
         pod = fabric.namespace(f"pod{turn}")
-        host.run(f"{ADD} pod{turn} netns {pod.name} type ipoib pkey {PKEY:#x} mode {mode}")
+        host.run(f"{ADD} {pod.name} type ipoib pkey {PKEY:#x} mode {mode}")
+        pod.take(host, pod.name, pod.name)
         start(pod, pod.name, "198.51.100.1/24")
         announcer = pod.start(f"arping -A -I {pod.name} 198.51.100.1")
         sent = host.counters()

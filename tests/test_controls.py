@@ -76,6 +76,9 @@ def test_guid_can_be_set(fabric):
     a.ping(b)
     assert octets(guid) in b.run(f"ip neigh show {a.ipv4}").stdout
 
+    a.adapter.fault("guid", f"{guid + 1:x}")
+    wait_for(lambda: a.get("address").endswith(octets(guid + 1)), "it to follow the port again")
+
 
 @stock_kernels
 def test_virtual_functions_are_set_and_shown(fabric):
@@ -123,6 +126,7 @@ def test_largest_rings_work_and_larger_ones_are_cut_to_them(fabric):
     a, b = installed(fabric, parameters={"send_queue_size": 16384, "recv_queue_size": 8192},
                      adapter={"send_ring_sges": 4 * 8192})
     assert fabric.guest.log(since, "send_queue_size=16384 is outside 2 to 8192")
+    assert fabric.guest.log(since, "asking for 1024 sends")
     assert [a.read(f"{PARAMETERS}/{ring}_queue_size") for ring in ("send", "recv")] == ["8192"] * 2
     a.ping(b, size=2000)
 

@@ -149,7 +149,7 @@ def test_moderation_follows_the_load_until_values_are_set(fabric):
     a.ping(b, "-M", "do", size=60000)
     assert show(a, "-c")["Adaptive RX"] == "on"
     wait_for(retunes_under_load, "the moderation to change")
-    a.run("ethtool -C ib0 rx-usecs 1")
+    assert "turn adaptive-rx off" in a.run("ethtool -C ib0 rx-usecs 1").stderr
     assert show(a, "-c")["Adaptive RX"] == "off"
     assert not retunes_under_load()
     a.run("ethtool -C ib0 adaptive-rx on")

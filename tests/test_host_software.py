@@ -10,7 +10,10 @@ from contextlib import contextmanager
 import pytest
 
 from admin import CHILD, PARTITIONS, PKEY, add_child, gather_children, installed, interfaces, link
+from marks import on
 from tools.vm import traffic, wait_for
+
+pytestmark = on("6.12", full=["6.1", "7.3"])
 
 WORK = "/run/host-software"
 RULES = "/run/udev/rules.d"

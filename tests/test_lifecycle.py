@@ -9,7 +9,7 @@ from admin import interfaces_of
 from datapath import (CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, connections,
                       path_mtu, transports)
 from marks import checked, checked_in_full, every_kernel, stock_kernels
-from recovery import Flow, build, qpns, wait_gone
+from recovery import Flow, build, introduce, qpns, wait_gone
 from tools.vm import Host, traffic, wait_for
 
 
@@ -20,9 +20,14 @@ def verbs_objects(host):
 @checked_in_full
 def test_idle_connection_is_closed_and_traffic_opens_another(fabric):
     a, b = hosts = fabric.hosts("ours", "ours", mode="connected")
+    # ARP would wake the peers.
+    introduce(a, b)
+    introduce(b, a)
     connect(a, b)
+    for host in hosts:
+        wait_for(lambda: host.run("ipoibctl peers --json").json()[0]["idle_ms"] > 6000,
+                 "the peer to fall asleep")
     fabric.set_parameter("idle_timeout", 1)
-    traffic.udp(a, b, b.ipv4)
     wait_for(lambda: not connections(a) and not connections(b), "the connection to close")
     assert sum(host.stats()["cm_idle_closes"] for host in hosts)
     assert sum(host.counters()["cm_dreq"] for host in hosts)

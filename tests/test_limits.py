@@ -88,6 +88,8 @@ def test_peer_table_is_bounded(fabric):
     send(a, *phantoms(a, b, count))
     wait_for(lambda: stats.delta()["peer_evictions"] == count - limit, "the excess to go")
     wait_for(lambda: before.delta()["live_ah"] <= limit, "their address handles to go")
+    fabric.set_parameter("max_peers", limit - 1)
+    wait_for(lambda: stats.delta()["peer_evictions"] == count - limit + 1, "one more to go")
     Flow(a, b).wait().finish(lossless=True)
 
 

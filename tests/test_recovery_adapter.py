@@ -147,6 +147,7 @@ def test_carrier_goes_while_the_adapter_is_dead(pair):
     a.adapter.fault("fail_query_port", "all")
     a.adapter.fault("event", "device_fatal")
     a.wait_carrier(present=False, timeout=30)
+    assert a.run("ipoibctl status ib0 --json").json()[0]["state"] == "adapter-failed"
     a.adapter.fault("fail_query_port", 0)
     a.wait_carrier()
     flow.wait("rc").finish()
@@ -222,6 +223,17 @@ def test_stream_survives_queue_errors(fabric, flavour, adapter):
     for host in a, b:
         assert host.stats()["cm_drain_timeouts"] == 0
         assert host.counters()["leaked_srq_buffers"] == 0
+
+
+def test_stream_survives_a_failed_cq(fabric):
+    a, b = build(fabric, "ours", "ours")
+    stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
+    wait_count(b.counters(), "rc_rx_tcp")
+    old = qpns(b)
+    b.adapter.fault("cq_error", "rc")
+    wait_gone(b, old)
+    wait_count(b.counters(), "rc_rx_bytes", 1 << 17)
+    stream.finish()
 
 
 @pytest.mark.parametrize("undrained", [pytest.param("discard", marks=checked_in_full), "dangle"])

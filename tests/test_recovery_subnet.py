@@ -4,7 +4,7 @@
 import pytest
 
 from marks import checked, checked_in_full
-from recovery import (Flow, RING, build, introduce, qpns, qps, restart, wait_count,
+from recovery import (Flow, RING, build, introduce, move_to_lids, qpns, qps, restart, wait_count,
                       wait_gone)
 from tools.vm import traffic, wait_for
 from tools.vm.opensm import default_partition
@@ -158,15 +158,7 @@ def test_peers_are_followed_to_new_lids(fabric):
     introduce(datagram, ours, plain)
     flows = {Flow(source, sink).wait(transport): transport
              for source, transport in ((a, "rc"), (datagram, "ud")) for sink in (ours, plain)}
-    moved = {ours: 900, plain: 901}
-
-    # An SM with no record of a port keeps the LID that it finds there.
-    fabric.sm.stop()
-    for host, lid in moved.items():
-        host.adapter.fault("lid", lid)
-    fabric.guest.run(f"rm -f {fabric.sm.directory}/guid2lid")
-    fabric.sm.start()
-    fabric.sm.wait_master()
+    move_to_lids(fabric, {ours: 900, plain: 901})
     for flow, transport in flows.items():
         flow.wait(transport).finish()
     assert {int(qp["remote_lid"]) for qp in qps(a) if qp["state"] == "RTS"} >= {900, 901}
@@ -179,7 +171,9 @@ def test_path_to_a_peer_that_falls_silent_is_asked_for_again(fabric):
     introduce(a, b)
     Flow(a, b).wait()
     b.adapter.fault("dead")
+    stats = a.stats()
     wait_count(a.counters(), "sa_path")
+    assert stats.delta()["path_queries"]
 
 
 @checked_in_full
@@ -242,6 +236,7 @@ def test_missing_broadcast_group_is_named_once_and_joined_when_it_appears(fabric
     assert not a.has_carrier()
     line, = a.guest.log(mark, "no carrier")
     assert "the broadcast group does not exist" in line
+    assert a.stats()["mcast_join_failures"] >= 3
 
     fabric.sm.set_partitions(default_partition())
     fabric.bring_up(*hosts)

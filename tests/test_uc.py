@@ -83,3 +83,16 @@ def test_transport_changes_under_traffic_and_a_bad_one_changes_nothing(fabric):
                  {qp["type"] for qp in connections(a)} == {transport}, f"a move to {transport}")
         stream.wait_progress()
     stream.finish()
+
+
+@pytest.mark.parametrize("end", [0, 1], ids=["opener", "acceptor"])
+def test_rc_is_used_for_want_of_uc_but_not_for_a_passing_shortage(fabric, end):
+    a, b = hosts = fabric.hosts("ours:connected", "ours:datagram", up=False)
+    lacking, = fabric.hosts("ours:datagram" if end else "ours:connected", up=False,
+                            adapter={"uc": 0})
+    for host in a, b, lacking:
+        host.set("cm_transport", "uc")
+    fabric.bring_up(a, b, lacking)
+    hosts[end].adapter.fault("fail_create_qp")
+    connect(a, b, "uc")
+    connect(*((a, lacking) if end else (lacking, b)), "rc")

@@ -45,14 +45,22 @@ static void ibsim_cq_notify(struct ibsim_timer *moderation)
 	ibsim_irq_raise(&cq->completion, 0);
 }
 
+/* It takes no completion from now on. */
+void ibsim_cq_fail(struct ib_cq *ibcq)
+{
+	struct ibsim_cq *cq = to_cq(ibcq);
+
+	if (!cq->overrun)
+		ibsim_irq_raise(&cq->events, IB_EVENT_CQ_ERR);
+	cq->overrun = true;
+}
+
 static void overrun(struct ibsim_cq *cq, struct ibsim_qp *qp)
 {
-	if (!cq->overrun) {
+	if (!cq->overrun)
 		ibsim_violation(qp->adapter, "CQ overflow: %u entries, completion of QP %u",
 				cq->size, qp->ib.qp_num);
-		ibsim_irq_raise(&cq->events, IB_EVENT_CQ_ERR);
-	}
-	cq->overrun = true;
+	ibsim_cq_fail(&cq->ib);
 	ibsim_qp_fatal(qp);
 }
 

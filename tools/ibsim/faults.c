@@ -124,6 +124,20 @@ static int fail_srqs(struct ibsim_port *port, char *text)
 	return 0;
 }
 
+static int fail_cqs(struct ibsim_port *port, char *text)
+{
+	int transport = match_string(ibsim_transport_names, IBSIM_TRANSPORTS, text);
+	struct ibsim_qp *qp;
+	unsigned long qpn;
+
+	if (transport < 0)
+		return -EINVAL;
+	xa_for_each(&port->adapter->qps, qpn, qp)
+		if ((int)qp->transport == transport)
+			ibsim_cq_fail(qp->ib.recv_cq);
+	return 0;
+}
+
 static int rnr_for(struct ibsim_port *port, char *text)
 {
 	u32 ms;
@@ -159,6 +173,7 @@ static const struct command {
 	{ "event", raise_event, "the name of a port event", true },
 	{ "qp_error", fail_qps, "ud, rc, uc, connected or the number of a QP" },
 	{ "srq_error", fail_srqs, "1" },
+	{ "cq_error", fail_cqs, "ud, rc or uc" },
 	{ "rnr_ms", rnr_for, "milliseconds" },
 	{ "clear_faults", clear_faults, "1" },
 };

@@ -14,6 +14,7 @@ struct option {
 
 static const struct option options[] = {
 	{ "srq", FIELD(srq), 1, 0, 1 },
+	{ "uc", FIELD(uc), 1, 0, 1 },
 	{ "max_sge", FIELD(max_sge), 30, 1, 64 },
 	{ "max_srq_sge", FIELD(max_srq_sge), 31, 1, 64 },
 	{ "max_qp_wr", FIELD(max_qp_wr), 16384, 1, 65536 },

@@ -44,7 +44,7 @@ enum ibsim_csum { IBSIM_CSUM_OFF, IBSIM_CSUM_ON, IBSIM_CSUM_NO_LSO };
 
 /* Fixed once the adapter is plugged. */
 struct ibsim_flavour {
-	u32 srq, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
+	u32 srq, uc, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
 	u32 virtual_dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
 };
@@ -275,6 +275,7 @@ void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter);
 extern const struct ib_device_ops ibsim_cq_ops, ibsim_moderation_ops;
 extern struct workqueue_struct *ibsim_completion_wq;
 void ibsim_cq_push(struct ib_cq *ibcq, const struct ibsim_cqe *cqe, bool solicited);
+void ibsim_cq_fail(struct ib_cq *ibcq);
 void ibsim_cq_forget(struct ib_cq *ibcq, struct ibsim_qp *qp);
 
 /* datagram.c */

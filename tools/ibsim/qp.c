@@ -35,7 +35,7 @@ static int set_type(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
 		qp->transport = IBSIM_UD;
 	else if (init->qp_type == IB_QPT_RC)
 		qp->transport = IBSIM_RC;
-	else if (init->qp_type == IB_QPT_UC)
+	else if (init->qp_type == IB_QPT_UC && qp->adapter->flavour.uc)
 		qp->transport = IBSIM_UC;
 	else
 		return -EOPNOTSUPP;

@@ -27,7 +27,7 @@ stage_driver() {
 	copy_driver "$1$packaged"
 	install -D -t "$1$packaged/tools/packaging" "$top"/tools/packaging/{common,module}.sh
 	install -D -t "$1/DEBIAN" "$debian"/{postinst,prerm}
-	install -D -m 644 -t "$1/usr/share/doc/${1##*/}" "$top"/Documentation/*.md
+	install -D -m 644 -t "$1/usr/share/doc/${1##*/}" "$top"/Documentation/*
 }
 
 need dpkg-deb dpkg

@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: GPL-2.0
+"""`make demo` and `make bench`, each of which boots a guest of its own."""
+
+import re
+import subprocess
+
+from marks import only_in_full
+from tools.vm.cache import CHECKOUT
+
+pytestmark = only_in_full
+
+
+def make(*words):
+    return subprocess.run(["make", *words], cwd=CHECKOUT, check=True, text=True,
+                          stdout=subprocess.PIPE).stdout
+
+
+def test_demo_runs_to_its_end():
+    output = make("demo")
+    assert output.count("bytes arrived") == 3
+    assert output.count("got 65,000 bytes") == 2
+    assert "All unloaded" in output
+
+
+def test_benchmark_prints_a_ratio_for_each_chosen_case():
+    rows = re.findall(r"^\| ping, (\w+) \|.*\| [\d.]+x \|", make("bench", "BENCH=ping"), re.M)
+    assert rows == ["connected", "datagram"]

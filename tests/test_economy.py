@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Work and memory that the data path saves, counted by the adapter and by the stack."""
+
+import pytest
+
+from datapath import connect, stack_counters, treat_as_datagram_only
+from tools.vm import traffic, wait_for
+
+RING = 256
+
+
+def datagram_only_pair(fabric):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    treat_as_datagram_only(a, b)
+    a.ping(b)
+    return a, b
+
+
+@pytest.fixture
+def pair(shared):
+    return shared(datagram_only_pair)
+
+
+def test_fragments_share_doorbells_and_completions(pair):
+    a, b = pair
+    before, stats = a.counters(), a.stats()
+    traffic.udp(a, b, b.ipv4, count=4, size=65000)
+    counted = before.delta()
+    assert counted["ud_tx_fragment"] == 4 * 33
+    assert counted["doorbells"] <= counted["signalled_sends"] < 33
+    assert 0 < stats.delta()["tx_doorbells"] < 33
+
+
+def test_tcp_segments_are_merged_before_the_stack_sees_them(pair):
+    a, b = pair
+    before, stack = b.counters(), stack_counters(b)
+    traffic.tcp(a, b, b.ipv4, 1 << 20)
+    assert 0 < 4 * stack.delta()["IpInDelivers"] < before.delta()["ud_rx_tcp"]
+
+
+def test_receive_buffers_exist_only_while_they_can_be_used(fabric):
+    fabric.use("production")
+    a, b = fabric.hosts("ours", "ours", mode="connected", up=False)
+    a.adapter.wait_active()
+    # What is posted now belongs to the MAD layer.
+    down = max(a.counters()["posted_receives"] for _ in range(5))
+
+    def wait_posted(count):
+        wait_for(lambda: a.counters()["posted_receives"] - down == count, f"{count} buffers", 20)
+
+    assert a.counters()["live_srq"] == 0
+    fabric.bring_up(a, b)
+    wait_posted(RING)
+    connect(a, b)
+    wait_posted(2 * RING)
+    a.down()
+    wait_posted(0)
