@@ -2,6 +2,7 @@
 """What an administrator sets up around the driver: partitions, children, second ports, bonds."""
 
 import errno
+from contextlib import suppress
 
 import pytest
 
@@ -26,7 +27,13 @@ def idle_host(fabric, **options):
 
 def interfaces(shell):
     """The names of the IPoIB interfaces in a namespace."""
-    return {path.split("/")[4] for path in shell.glob("/sys/class/net/*/pkey")}
+    names = set()
+    for path in shell.glob("/sys/class/net/*/type"):
+        # It may be on its way out.
+        with suppress(OSError):
+            if shell.read(path) == "32":
+                names.add(path.split("/")[4])
+    return names
 
 
 def interfaces_of(shell, guid):
