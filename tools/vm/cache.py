@@ -51,7 +51,7 @@ def _prepare_host() -> None:
     subprocess.run([CHECKOUT / "tools/setup", "--refresh"], check=True)
 
 
-def fetched(item: str, directory: Path, *arguments: Path, recipe: str = "") -> Path:
+def fetched(item: str, directory: Path, *arguments: Path | str, recipe: str = "") -> Path:
     """Have fetch.sh fill the directory, unless it has done so from the same recipe."""
     stamp = directory / "ready"
 

@@ -115,7 +115,7 @@ backports_kernel() {
 	rm -rf apt
 }
 
-# debug_kernel SOURCE
+# debug_kernel SOURCE MAKE_VARIABLE...
 debug_kernel() {
 	local lost
 
@@ -125,7 +125,7 @@ debug_kernel() {
 		exit 1
 	fi
 	say "building the checking kernel: about 15 minutes on two cores, once"
-	nice -n 19 make -C build -j"$(nproc)" vmlinux modules |
+	nice -n 19 make -C build -j"$(nproc)" "${@:2}" vmlinux modules |
 		show_progress
 	make -s -C build kernelrelease >release
 	cp build/vmlinux vmlinux
@@ -161,7 +161,7 @@ case $1 in
 6.1) debian_kernel linux-headers-amd64 linux-image ;;
 6.12) debian_kernel linux-headers-6.12-amd64 linux-image ;;
 7.3) backports_kernel ;;
-debug) debug_kernel "$3" ;;
+debug) debug_kernel "${@:3}" ;;
 source) kernel_source ;;
 programs) guest_programs "$3" ;;
 *)

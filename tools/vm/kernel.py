@@ -9,6 +9,11 @@ from pathlib import Path
 from .cache import CACHE, HERE, fetched, kernel_source
 
 KERNELS = ("6.12", "6.1", "7.3", "debug")
+# The checkers' own code: lockdep, and the stack traces that KASAN and kmemleak take. Checking
+# that too would make every test much slower.
+UNCHECKED = [f"{checker}_SANITIZE_{name}.o=n" for checker in ("KASAN", "UBSAN") for name in
+             ("lockdep", "trace_preemptirq", "unwind_frame", "stacktrace", "extable",
+              "tree_lookup")]
 
 
 def module_name(path: Path | str) -> str:
@@ -27,8 +32,8 @@ class Kernel:
         if self.name != "debug":
             return fetched(self.name, directory)
         lines = (HERE / "debug.config").read_text().splitlines()
-        options = " ".join(sorted(line for line in lines if "CONFIG_" in line))
-        return fetched(self.name, directory, kernel_source(), recipe=options)
+        options = " ".join(sorted(line for line in lines if "CONFIG_" in line) + UNCHECKED)
+        return fetched(self.name, directory, kernel_source(), *UNCHECKED, recipe=options)
 
     @cached_property
     def release(self) -> str:
