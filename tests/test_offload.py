@@ -20,6 +20,8 @@ def routed_pair(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected", mtu=1500)
     # So that any packet above the MTU was sent as such.
     b.run("ethtool -K ib0 gro off")
+    # Else TCP sizes its packets by its rate, and so by the speed of the machine.
+    a.sysctl("net.ipv4.tcp_min_tso_segs", 16)
     lan = Lan(fabric, b, a, mtu=1500)
     connect(a, b)
     connect(b, a)
