@@ -41,14 +41,11 @@ def test_tcp_segments_are_merged_before_the_stack_sees_them(pair):
 def test_receive_buffers_exist_only_while_they_can_be_used(fabric):
     fabric.use("production")
     a, b = fabric.hosts("ours", "ours", mode="connected", up=False)
-    a.adapter.wait_active()
-    # What is posted now belongs to the MAD layer.
-    down = max(a.counters()["posted_receives"] for _ in range(5))
 
     def wait_posted(count):
-        wait_for(lambda: a.counters()["posted_receives"] - down == count, f"{count} buffers", 20)
+        wait_for(lambda: a.counters()["posted_receives"] == count, f"{count} buffers")
 
-    assert a.counters()["live_srq"] == 0
+    assert a.counters()["posted_receives"] == a.counters()["live_srq"] == 0
     fabric.bring_up(a, b)
     wait_posted(RING)
     connect(a, b)

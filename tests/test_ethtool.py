@@ -114,9 +114,8 @@ def test_settings_change_under_traffic(fabric, mode, transport):
 
 def test_settings_reach_the_adapter(fabric):
     a, b = installed(fabric)
-    posted = a.counters()
-    a.run(f"ethtool -G ib0 rx {int(show(a, '-g')['RX']) - 100}")
-    wait_for(lambda: posted.delta()["posted_receives"] == -100, "100 fewer receives")
+    a.run("ethtool -G ib0 rx 100")
+    wait_for(lambda: a.counters()["posted_receives"] == 100, "a ring of 100 receives")
 
     for state in "on", "off":
         a.run(f"ethtool -K ib0 tx {state}")

@@ -70,25 +70,28 @@ static int post_receive(struct ibsim_adapter *adapter, struct ibsim_queue *queue
 	if (err)
 		return err;
 	queue->posted++;
-	adapter->count.of[IBSIM_POSTED_RECEIVES]++;
 	return 0;
 }
 
-/* @fault is IBSIM_FAULTS if none applies. */
+/* @fault is IBSIM_FAULTS for the MAD layer, whose receives are neither refused nor counted. */
 int ibsim_post_receives(struct ibsim_adapter *adapter, struct ibsim_queue *queue,
 			unsigned int fault, const struct ib_recv_wr *wr,
 			const struct ib_recv_wr **bad)
 {
+	unsigned long before = queue->posted;
+	bool mad = fault == IBSIM_FAULTS;
 	int err = 0;
 
 	lockdep_assert_held(&ibsim_lock);
-	if (fault != IBSIM_FAULTS && ibsim_fault(adapter, fault))
+	if (!mad && ibsim_fault(adapter, fault))
 		err = -ENOMEM;
 	while (wr && !err) {
 		err = post_receive(adapter, queue, wr);
 		if (!err)
 			wr = wr->next;
 	}
+	if (!mad)
+		adapter->count.of[IBSIM_POSTED_RECEIVES] += queue->posted - before;
 	if (err)
 		*bad = wr;
 	return err;

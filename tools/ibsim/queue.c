@@ -157,7 +157,7 @@ static void complete_receive(struct ibsim_qp *qp, struct ibsim_cqe *cqe, bool so
 	cqe->slots = 1;
 	cqe->wc.wr_id = ibsim_slot(cqe->queue, cqe->queue->done++)->wr_id;
 	cqe->wc.qp = &qp->ib;
-	qp->adapter->count.of[IBSIM_POSTED_RECEIVES]--;
+	qp->adapter->count.of[IBSIM_POSTED_RECEIVES] -= !qp->mad;
 	ibsim_cq_push(qp->ib.recv_cq, cqe, solicited);
 	if (qp->ib.srq)
 		ibsim_srq_check_limit(to_srq(qp->ib.srq));
@@ -263,7 +263,8 @@ void ibsim_discard_work(struct ibsim_qp *qp)
 		retire_send(qp);
 	qp->sq.freed = qp->sq.posted;
 	qp->unsignalled = 0;
-	qp->adapter->count.of[IBSIM_POSTED_RECEIVES] -= qp->rq.posted - qp->rq.done;
+	if (!qp->mad)
+		qp->adapter->count.of[IBSIM_POSTED_RECEIVES] -= qp->rq.posted - qp->rq.done;
 	qp->rq.done = qp->rq.posted;
 	qp->rq.freed = qp->rq.posted;
 }
