@@ -25,10 +25,15 @@ class Comparison:
         ratio = self.ours.value / self.intree.value
         return 1 / ratio if self.lower_is_better else ratio
 
+    @property
+    def shown_ratio(self) -> float:
+        """Rounded down, so that a miss never looks like its target."""
+        return int(self.ratio * 100) / 100
+
     def row(self) -> str:
         verdict = "met" if self.ratio >= self.target else "MISSED"
         return row(self.name, self.unit, number(self.ours.value), number(self.intree.value),
-                   f"{self.ratio:.2f}x", f"{self.target:.1f}x, {verdict}",
+                   f"{self.shown_ratio:.2f}x", f"{self.target:.1f}x, {verdict}",
                    f"{self.ours.fabric_share:.0%} / {self.intree.fabric_share:.0%}")
 
 
@@ -62,7 +67,7 @@ def chart(comparisons: list[Comparison]) -> str:
             f'<rect x="{left}" y="{y}" width="{each.ratio * scale:.0f}" height="18" '
             'fill="#5b9bd5"/>',
             f'<rect x="{left + each.target * scale - 1:.0f}" y="{y}" width="2" height="18"/>',
-            f'<text x="{end + 6:.0f}" y="{y + 14}">{each.ratio:.2f}x</text>']
+            f'<text x="{end + 6:.0f}" y="{y + 14}">{each.shown_ratio:.2f}x</text>']
     parts += [f'<path d="M{left + scale:.0f} {top - 6}V{height - 8}" stroke="#555" '
               'stroke-dasharray="3"/>', "</svg>\n"]
     return "\n".join(parts)
