@@ -5,6 +5,8 @@ from tools.vm import traffic, wait_for
 
 # Filling a default SRQ takes the checking kernel longer than most of these tests.
 RING = 32
+# The UD ring is never smaller.
+UD_BUFFERS = 64
 
 
 def build(fabric, *drivers, flavour="mlx", **adapter):

@@ -8,18 +8,17 @@ import signal
 import pytest
 
 from marks import checked, on
-from recovery import Flow, build, introduce, restart, wait_count
+from recovery import Flow, UD_BUFFERS, build, introduce, restart, wait_count
 from tools.vm import traffic, wait_for
 
 pytestmark = checked
+in_full = on(full=["debug"])
 
 # How many frames below the injector the driver may be. The first reaches the driver's own
 # allocations and those of the helpers it calls, the second whatever it causes.
 NEAR, FAR = 8, 32
 PLENTY = 1 << 30
 CHILD = "ib0.8042"
-# An interface that opens fills a ring of this many, starting among its first ten allocations.
-UD_BUFFERS = 64
 
 
 def text_range(guest, module):
@@ -97,7 +96,8 @@ def test_opening_recovers_from_each_allocation(fabric):
     Injector(fabric, "fail_page_alloc", NEAR)
     flow, rounds = Flow(b, a).wait(), 0
     a.down()
-    # Each buffer takes a structure and a page, always from the same two sites.
+    # The ring starts among the first ten allocations. Each buffer takes a structure and a page,
+    # always from the same two sites.
     numbers = itertools.chain(range(1, 11), itertools.count(2 * UD_BUFFERS))
     for error in fail_each(a, numbers, "up", "ib0"):
         assert not error
@@ -109,7 +109,7 @@ def test_opening_recovers_from_each_allocation(fabric):
     flow.wait().finish()
 
 
-@on(full=["debug"])
+@in_full
 def test_connecting_recovers_from_each_allocation(fabric):
     """The driver's work items are out of fail-nth's reach, so the injector itself counts."""
     a, b = build(fabric, "ours", "ours:datagram")
@@ -131,7 +131,7 @@ def test_connecting_recovers_from_each_allocation(fabric):
     flow.finish()
 
 
-@pytest.mark.parametrize("name", ["failslab", "fail_page_alloc"])
+@pytest.mark.parametrize("name", ["failslab", pytest.param("fail_page_alloc", marks=in_full)])
 def test_traffic_is_intact_under_random_failures(fabric, name):
     a, b, plain = build(fabric, "ours", "ours", "intree:datagram", vectors=4)
     introduce(a, b, plain)
@@ -151,7 +151,7 @@ def test_traffic_is_intact_under_random_failures(fabric, name):
         stream.finish()
 
 
-@pytest.mark.parametrize("transport", ["rc", "ud"])
+@pytest.mark.parametrize("transport", ["rc", pytest.param("ud", marks=in_full)])
 def test_page_shortage_drops_and_counts_but_keeps_the_ring_full(fabric, transport):
     a, b = build(fabric, "ours", "ours:datagram")
     source, sink = (a, b) if transport == "rc" else (b, a)

@@ -8,7 +8,7 @@ import pytest
 import packets
 from datapath import (CONNECTED_MTU, Lan, both_versions, forget_path_mtus, ip_batch, path_mtu,
                       set_queues, stack_counters, transports, treat_as_datagram_only, udp_counter)
-from marks import checked, every_kernel
+from marks import checked_in_full, every_kernel
 from tools.vm import traffic, wait_for
 
 UD_MTU = 2044
@@ -158,7 +158,7 @@ def test_what_must_not_be_fragmented_is_answered_with_the_path_mtu(
     source.ping(address, size=size)
 
 
-@checked
+@checked_in_full
 def test_path_mtu_is_reported_through_the_queue_that_the_packet_came_to(fabric):
     """Without a qdisc, the stack drops what a driver sends from within its own transmit."""
     source, router, sink = fabric.hosts("ours", "ours", "ours", mode="connected")

@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import checked, checked_in_full
+from marks import checked_in_full
 from recovery import (Flow, RING, build, introduce, qpns, qps, restart, set_neighbours,
                       wait_count, wait_qps)
 from tools.vm import traffic, wait_for
@@ -28,9 +28,8 @@ def send(host, *addresses):
     traffic.Endpoint(host, "udp-send", *addresses, count=1, size=64).wait()
 
 
-@pytest.mark.parametrize("limit", [
-    pytest.param("max_connections", marks=checked), "max_nonsrq_conn_qp", "adapter",
-    pytest.param("max_peers", marks=checked_in_full)])
+@checked_in_full
+@pytest.mark.parametrize("limit", ["max_connections", "max_nonsrq_conn_qp", "adapter", "max_peers"])
 def test_longest_idle_peer_gives_up_its_connection(fabric, limit):
     if limit == "max_nonsrq_conn_qp":
         fabric.use("production", recv_queue_size=RING, max_nonsrq_conn_qp=2)

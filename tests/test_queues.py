@@ -32,7 +32,9 @@ def test_flows_spread_over_queues_connections_and_vectors(fabric):
     flows.stop()
     assert busy_queues(a.stats(), "tx") == busy_queues(b.stats(), "rx") == set(range(QUEUES))
     for host in a, b:
-        assert sorted(int(qp["recv_vector"]) for qp in connections(host)) == list(range(QUEUES))
+        # The loser of two crossing REQs may still be on its way out.
+        wait_for(lambda: sorted(int(qp["recv_vector"]) for qp in connections(host)) ==
+                 list(range(QUEUES)), "one connection on each vector")
 
 
 def test_queue_count_changes_under_traffic(fabric):

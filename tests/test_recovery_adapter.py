@@ -6,8 +6,8 @@ import errno
 import pytest
 
 from marks import checked, checked_in_full
-from recovery import (Flow, RING, build, disconnect, qpns, restart, wait_count, wait_fired,
-                      wait_gone, wait_qps)
+from recovery import (Flow, RING, UD_BUFFERS, build, disconnect, qpns, restart, wait_count,
+                      wait_fired, wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
 
 pytestmark = checked
@@ -108,7 +108,8 @@ def test_stalled_adapter_causes_a_transmit_timeout_and_a_restart(pair):
     assert a.guest.log(mark, "the adapter has stopped sending")
 
 
-@pytest.mark.parametrize("end", [0, 1], ids=["opener", "acceptor"])
+@pytest.mark.parametrize("end", [pytest.param(0, marks=checked_in_full), 1],
+                         ids=["opener", "acceptor"])
 def test_connection_comes_after_each_refused_verb(pair, end):
     a, b = pair
     victim = pair[end]
@@ -225,6 +226,7 @@ def test_stream_survives_queue_errors(fabric, flavour, adapter):
         assert host.counters()["leaked_srq_buffers"] == 0
 
 
+@checked_in_full
 def test_stream_survives_a_failed_cq(fabric):
     a, b = build(fabric, "ours", "ours")
     stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
@@ -240,7 +242,6 @@ def test_stream_survives_a_failed_cq(fabric):
 def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
     a, b = build(fabric, "ours", "ours:datagram", undrained=undrained, marker="rts")
     flow = Flow(a, b, gap_us=10000).wait("rc")
-    posted = b.counters()["posted_receives"]
     # No last-WQE event, no marker either, and a QP that never reaches RTS.
     for switches in ["drop_last_wqe"], ["drop_last_wqe", "fail_post_send"], ["fail_modify_qp"]:
         old, before = qpns(b), b.counters()
@@ -253,7 +254,7 @@ def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
         flow.wait("rc")
     flow.finish()
     assert b.stats()["cm_drain_timeouts"]
-    wait_for(lambda: b.counters()["posted_receives"] == posted, f"all {RING} SRQ buffers")
+    wait_for(lambda: b.counters()["posted_receives"] == UD_BUFFERS + RING, "all SRQ buffers")
 
 
 @pytest.mark.parametrize("surprise", [pytest.param(False, marks=checked_in_full), True],

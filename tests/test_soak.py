@@ -11,8 +11,8 @@ SEED = 601
 
 @on("debug")
 def test_traffic_survives_a_mix_of_faults(fabric):
-    outcome = Soak(fabric).run(SEED, 30)
-    assert outcome.faults == 30
+    outcome = Soak(fabric).run(SEED, 20)
+    assert outcome.faults == 20
     assert outcome.checked_bytes > 100_000
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from datapath import (CONNECTED_MTU, RC_FLAG, UC_FLAG, address_flags, both_versions, connect,
                       connections, set_queues, transports)
-from marks import every_kernel, stock_kernels
+from marks import stock_kernels
 from tools.vm import traffic, wait_for
 
 
@@ -41,7 +41,7 @@ def test_uc_carries_traffic_between_hosts_that_advertise_it(hosts):
     assert {qp["access"] for qp in connections(a)} == {"0x0"}
 
 
-@every_kernel
+@stock_kernels
 def test_uc_connection_survives_a_lost_message(hosts):
     a, b, *_ = hosts
     stream = traffic.Stream(a, b, b.ipv4, gap_us=2000)

@@ -11,7 +11,9 @@ from .cache import guest_programs
 from .kernel import Kernel
 
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
-CMDLINE = ("console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic mitigations=off "
+# norandmaps saves a fifth of an emulated guest's time.
+CMDLINE = ("norandmaps "
+           "console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic mitigations=off "
            "no_timer_check tsc=reliable cryptomgr.notests rcupdate.rcu_expedited=1 "
            "init_on_alloc=0 pci=lastbus=0 i8042.nokbd i8042.noaux HOME=/root "
            "PYTHONDONTWRITEBYTECODE=1")
