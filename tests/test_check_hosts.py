@@ -3,8 +3,11 @@
 
 import re
 
-from marks import only_in_full
+from marks import on, only_in_full
 from tools.vm import wait_for
+
+# Any kernel would do. This one has the fewest other tests.
+pytestmark = on("7.3")
 
 SCRIPT = ["python3", "-IS", "tools/check_hosts.py"]
 CHECKS = ("mode", "ping", "large ping", "DF ping", "multicast", "large multicast", "TCP payload",
