@@ -271,6 +271,8 @@ def observe(fabric, drivers, driver):
     return seen, files, counters
 
 
+# Later kernels have changed their own txqueuelen.
+@on("6.12", full=["6.1"])
 def test_scripts_get_what_the_in_tree_driver_gave_them(fabric):
     expected, files, counters = observe(fabric, "intree", "intree")
     seen, our_files, our_counters = observe(fabric, "production", "ours")

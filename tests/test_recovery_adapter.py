@@ -231,9 +231,10 @@ def test_stream_survives_a_failed_cq(fabric):
     a, b = build(fabric, "ours", "ours")
     stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
     wait_count(b.counters(), "rc_rx_tcp")
-    old = qpns(b)
+    old, mark = qpns(b), b.guest.mark()
     b.adapter.fault("cq_error", "rc")
     wait_gone(b, old)
+    assert b.guest.log(mark, "a shared queue failed")
     wait_count(b.counters(), "rc_rx_bytes", 1 << 17)
     stream.finish()
 
