@@ -3,12 +3,20 @@
 # Another name lets the driver load beside the kernel's own.
 IPOIB_NAME ?= ib_ipoib
 
-# stats is first because it defines the tracepoints.
-ipoib_parts := $(addprefix ipoib_, \
-	stats main params link sysfs netdev ethtool genl port identity \
-	tx emit hold icmp peer arp path mcast join \
-	cm slot listen conn handshake qp shared \
-	ud ah queue moderate sq rq rx packet frame bundle frag offload wire)
+# The layers, from the top down. This is the only list of the driver's files: the packages, the
+# tests and `make lint` read it. Headers are ipoib.h and those in the folders.
+ipoib_parts := ipoib_main
+ipoib_parts += admin/iface admin/sysfs admin/ethtool admin/genl admin/settings
+ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_build netdev/rx netdev/pmtu
+ipoib_parts += ipoib_cm
+ipoib_parts += cm/listen cm/limit cm/conn cm/handshake cm/qp cm/srq
+ipoib_parts += ipoib_arp
+ipoib_parts += neigh/mcast neigh/join neigh/path neigh/peer neigh/hold
+ipoib_parts += ipoib_ib
+ipoib_parts += ib/ah ib/sq ib/rq ib/channel ib/coalesce
+ipoib_parts += ipoib_frag
+ipoib_parts += packet/offload packet/bundle packet/frame packet/parse packet/wire
+ipoib_parts += common/params common/stats
 
 # IPOIB_ONE_UNIT=1 compiles all parts together, in a fifth of the time.
 ipoib_objects := $(addsuffix .o,$(if $(IPOIB_ONE_UNIT),ipoib_unit,$(ipoib_parts)))

@@ -27,20 +27,22 @@
 #include <rdma/ib_sa.h>
 #include <rdma/ib_verbs.h>
 
-#include "ipoib_ah.h"
-#include "ipoib_cm.h"
-#include "ipoib_icmp.h"
-#include "ipoib_listen.h"
-#include "ipoib_mcast.h"
-#include "ipoib_moderate.h"
-#include "ipoib_params.h"
-#include "ipoib_peer.h"
-#include "ipoib_port.h"
-#include "ipoib_queue.h"
-#include "ipoib_shared.h"
-#include "ipoib_stats.h"
-#include "ipoib_ud.h"
-#include "ipoib_wire.h"
+#include "ib/ah.h"
+#include "cm/cm.h"
+#include "netdev/pmtu.h"
+#include "cm/listen.h"
+#include "neigh/mcast.h"
+#include "ib/coalesce.h"
+#include "common/params.h"
+#include "neigh/peer.h"
+#include "netdev/port.h"
+#include "ib/channel.h"
+#include "cm/srq.h"
+#include "common/stats.h"
+#include "ib/ib.h"
+#include "packet/wire.h"
+
+#define IPOIB_VERSION "1.0.0"
 
 /* What the administrator chose. Written under RTNL, read anywhere with READ_ONCE(). */
 struct ipoib_config {

@@ -4,7 +4,7 @@
 #include <net/ndisc.h>
 
 #include "ipoib.h"
-#include "ipoib_arp.h"
+#include "neigh/arp.h"
 
 struct ipoib_arp_head {
 	struct arphdr header;

@@ -3,9 +3,9 @@
  * Which connections a peer should have: when to open one, which to accept,
  * which to send on, and how long to wait after a failure.
  */
-#include "ipoib_handshake.h"
-#include "ipoib_qp.h"
-#include "ipoib_slot.h"
+#include "cm/handshake.h"
+#include "cm/qp.h"
+#include "cm/limit.h"
 
 #define IPOIB_BACKOFF_MIN	(HZ / 4)
 #define IPOIB_BACKOFF_MAX_SHIFT	7

@@ -6,9 +6,9 @@
 #include <net/ip.h>
 #include <net/ipv6.h>
 
-#include "ipoib_frag.h"
-#include "ipoib_frame.h"
-#include "ipoib_wire.h"
+#include "packet/frag.h"
+#include "packet/frame.h"
+#include "packet/wire.h"
 
 /* How one packet is cut. Lengths and offsets count from the IP header. */
 struct ipoib_cut {

@@ -4,9 +4,9 @@
 #include <linux/module.h>
 #include <net/addrconf.h>
 
-#include "ipoib_genl.h"
-#include "ipoib_link.h"
-#include "ipoib_netdev.h"
+#include "admin/genl.h"
+#include "admin/iface.h"
+#include "admin/settings.h"
 
 struct workqueue_struct *ipoib_conn_wq;
 struct workqueue_struct *ipoib_link_wq;

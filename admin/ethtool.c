@@ -2,7 +2,7 @@
 /* ethtool. Every setting can change while the interface carries traffic. */
 #include <linux/ethtool.h>
 
-#include "ipoib_netdev.h"
+#include "admin/settings.h"
 
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {

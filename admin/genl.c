@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The generic netlink dumps of ipoib_uapi.h. They run under RCU and may show a passing state. */
+/* The generic netlink dumps of common/uapi.h. They run under RCU and may show a passing state. */
 #include <net/genetlink.h>
 
-#include "ipoib_conn.h"
-#include "ipoib_genl.h"
-#include "ipoib_link.h"
-#include "ipoib_netdev.h"
+#include "cm/conn.h"
+#include "admin/genl.h"
+#include "admin/iface.h"
+#include "admin/settings.h"
 
 #define IPOIB_ERROR_LEN 96
 

@@ -2,8 +2,8 @@
 /* Creating and deleting interfaces: for a port, through sysfs, and through rtnetlink. */
 #include <linux/rtnetlink.h>
 
-#include "ipoib_link.h"
-#include "ipoib_netdev.h"
+#include "admin/iface.h"
+#include "admin/settings.h"
 
 #define IPOIB_DEFAULT_QUEUES	4U
 #define IPOIB_DEFAULT_PKEY	0xffff

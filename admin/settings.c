@@ -3,9 +3,9 @@
 #include <linux/if_arp.h>
 #include <linux/rtnetlink.h>
 
-#include "ipoib_link.h"
-#include "ipoib_netdev.h"
-#include "ipoib_tx.h"
+#include "admin/iface.h"
+#include "admin/settings.h"
+#include "netdev/tx.h"
 
 #define IPOIB_WATCHDOG_TIME	(10 * HZ)
 #define IPOIB_TX_QUEUE_LEN	256

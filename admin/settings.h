@@ -4,8 +4,6 @@
 
 #include "ipoib.h"
 
-#define IPOIB_VERSION "1.0.0"
-
 extern const struct ethtool_ops ipoib_ethtool_ops;
 
 void ipoib_netdev_setup(struct net_device *dev);

@@ -3,8 +3,8 @@
 #include <linux/rtnetlink.h>
 #include <linux/sched/signal.h>
 
-#include "ipoib_link.h"
-#include "ipoib_netdev.h"
+#include "admin/iface.h"
+#include "admin/settings.h"
 
 #define IPOIB_MAX_WORD 32
 

@@ -2,8 +2,8 @@
 #ifndef IPOIB_CM_H
 #define IPOIB_CM_H
 
-#include "ipoib_conn_state.h"
-#include "ipoib_peer.h"
+#include "cm/state.h"
+#include "neigh/peer.h"
 
 /* After this many failures in a row, a peer counts as having no connection to give. */
 #define IPOIB_REFUSAL_FAILURES 3

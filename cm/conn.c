@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The connection state machine. No step waits: each sets a deadline and returns. */
-#include "ipoib_handshake.h"
-#include "ipoib_qp.h"
-#include "ipoib_trace.h"
+#include "cm/handshake.h"
+#include "cm/qp.h"
+#include "common/trace.h"
 
 #define IPOIB_POLL_TIME		(HZ / 100)
 #define IPOIB_STALL_TIME	(5 * HZ)

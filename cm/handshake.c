@@ -2,8 +2,8 @@
 /* The CM messages of one connection: sending ours, and recording the peer's. */
 #include <linux/random.h>
 
-#include "ipoib_handshake.h"
-#include "ipoib_qp.h"
+#include "cm/handshake.h"
+#include "cm/qp.h"
 
 /* 8 tries, half a second apart. UD carries the traffic meanwhile. */
 #define IPOIB_CM_TIMEOUT	17

@@ -2,7 +2,7 @@
 #ifndef IPOIB_HANDSHAKE_H
 #define IPOIB_HANDSHAKE_H
 
-#include "ipoib_conn.h"
+#include "cm/conn.h"
 
 int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *event);
 void ipoib_handshake_agree(struct ipoib_conn *conn);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The limits on connections, and who makes room at them. */
-#include "ipoib_slot.h"
+#include "cm/limit.h"
 
 /* A connection in use is not given up for one that can make do with UD. */
 #define IPOIB_EVICT_MIN_IDLE	HZ

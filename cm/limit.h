@@ -2,7 +2,7 @@
 #ifndef IPOIB_SLOT_H
 #define IPOIB_SLOT_H
 
-#include "ipoib_conn.h"
+#include "cm/conn.h"
 
 int ipoib_slot_take(struct ipoib_conn *conn);
 bool ipoib_slot_claim_idle_qp(struct ipoib_conn *conn);

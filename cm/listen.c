@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The CM listener: checking a REQ and handing it to its peer. */
-#include "ipoib_handshake.h"
-#include "ipoib_slot.h"
+#include "cm/handshake.h"
+#include "cm/limit.h"
 
 struct ipoib_refusal {
 	enum ipoib_counter counter;

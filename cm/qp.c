@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A connection's QP: making it, connecting it and taking it down. */
-#include "ipoib_qp.h"
+#include "cm/qp.h"
 
 /* The most that one connection has in flight, whatever the ring size. */
 #define IPOIB_CONN_MAX_DEPTH 128U

@@ -2,7 +2,7 @@
 #ifndef IPOIB_QP_H
 #define IPOIB_QP_H
 
-#include "ipoib_conn.h"
+#include "cm/conn.h"
 
 extern const struct ipoib_sq_ops ipoib_qp_sq_ops;
 

@@ -2,7 +2,7 @@
 #ifndef IPOIB_SHARED_H
 #define IPOIB_SHARED_H
 
-#include "ipoib_rq.h"
+#include "ib/rq.h"
 
 /* What an interface's connections share. It exists only while there are some. */
 struct ipoib_shared {

@@ -4,7 +4,7 @@
 #include <linux/string.h>
 #include <linux/sysfs.h>
 
-#include "ipoib_params.h"
+#include "common/params.h"
 
 struct ipoib_params ipoib_params __read_mostly = {
 	.send_queue_size = 128,

@@ -5,7 +5,7 @@
 #include "ipoib.h"
 
 #define CREATE_TRACE_POINTS
-#include "ipoib_trace.h"
+#include "common/trace.h"
 #undef CREATE_TRACE_POINTS
 
 static const char * const ipoib_counter_names[IPOIB_COUNTERS] = {

@@ -45,6 +45,6 @@ TRACE_EVENT(ipoib_conn_state,
 #endif
 
 #undef TRACE_INCLUDE_PATH
-#define TRACE_INCLUDE_PATH .
-#define TRACE_INCLUDE_FILE ipoib_trace
+#define TRACE_INCLUDE_PATH common
+#define TRACE_INCLUDE_FILE trace
 #include <trace/define_trace.h>

@@ -5,7 +5,7 @@
 #include <linux/llist.h>
 #include <rdma/ib_verbs.h>
 
-#include "ipoib_stats.h"
+#include "common/stats.h"
 
 struct ipoib_ah {
 	struct ib_ah *ah;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Completion queues, and the NAPI that polls them. */
 #include "ipoib.h"
-#include "ipoib_rx.h"
+#include "netdev/rx.h"
 
 /* Send completions cost no NAPI budget, but one poll must still end. */
 #define IPOIB_POLL_LIMIT 512

@@ -6,8 +6,8 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
 
-#include "ipoib_frame.h"
-#include "ipoib_stats.h"
+#include "packet/frame.h"
+#include "common/stats.h"
 
 /* Connections use the first IPOIB_MAX_QUEUES queues. The UD QP has one of its own. */
 #define IPOIB_MAX_QUEUES	8

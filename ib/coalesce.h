@@ -2,7 +2,7 @@
 #ifndef IPOIB_MODERATE_H
 #define IPOIB_MODERATE_H
 
-#include "ipoib_queue.h"
+#include "ib/channel.h"
 
 /* What ethtool -C sets. Under ipoib_shared.lock. */
 struct ipoib_moderation {

@@ -2,8 +2,8 @@
 #ifndef IPOIB_UD_H
 #define IPOIB_UD_H
 
-#include "ipoib_rq.h"
-#include "ipoib_sq.h"
+#include "ib/rq.h"
+#include "ib/sq.h"
 
 /* The QP lives as long as the interface, because its number is part of the address. */
 struct ipoib_ud {

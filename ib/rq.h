@@ -4,8 +4,8 @@
 
 #include <linux/llist.h>
 
-#include "ipoib_queue.h"
-#include "ipoib_wire.h"
+#include "ib/channel.h"
+#include "packet/wire.h"
 
 #define IPOIB_RX_MAX_SGE (DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, PAGE_SIZE) + 1)
 

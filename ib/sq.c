@@ -3,7 +3,7 @@
 #include <linux/sizes.h>
 
 #include "ipoib.h"
-#include "ipoib_bundle.h"
+#include "packet/bundle.h"
 
 #define IPOIB_SIGNAL_EVERY	32
 /* With this many sends in flight, later ones gather into a chain of up to IPOIB_GATHER. */

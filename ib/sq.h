@@ -2,7 +2,7 @@
 #ifndef IPOIB_SQ_H
 #define IPOIB_SQ_H
 
-#include "ipoib_queue.h"
+#include "ib/channel.h"
 
 struct ipoib_sq;
 

@@ -4,7 +4,7 @@
 
 #include <linux/skbuff.h>
 
-#include "ipoib_stats.h"
+#include "common/stats.h"
 
 /*
  * Packets that wait for a path, a connection or a join, bounded in bytes and

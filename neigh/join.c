@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One group's membership: the SA join, the attachment of the QP, and the address handle. */
 #include "ipoib.h"
-#include "ipoib_join.h"
-#include "ipoib_tx.h"
+#include "neigh/join.h"
+#include "netdev/tx.h"
 
 #define IPOIB_JOIN_FULL			BIT(FULLMEMBER_JOIN)
 #define IPOIB_JOIN_SEND_ONLY		BIT(SENDONLY_FULLMEMBER_JOIN)

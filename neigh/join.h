@@ -2,7 +2,7 @@
 #ifndef IPOIB_JOIN_H
 #define IPOIB_JOIN_H
 
-#include "ipoib_mcast.h"
+#include "neigh/mcast.h"
 
 bool ipoib_join_step(struct ipoib_group *group);
 void ipoib_join_leave(struct ipoib_group *group);

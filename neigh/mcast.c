@@ -4,7 +4,7 @@
 #include <linux/sched/mm.h>
 
 #include "ipoib.h"
-#include "ipoib_join.h"
+#include "neigh/join.h"
 
 /* Eviction runs in the work item. The table may overshoot its limit by this much meanwhile. */
 #define IPOIB_GROUP_SLACK	256

@@ -5,9 +5,9 @@
 #include <linux/rhashtable-types.h>
 #include <rdma/ib_sa.h>
 
-#include "ipoib_hold.h"
-#include "ipoib_port.h"
-#include "ipoib_wire.h"
+#include "neigh/hold.h"
+#include "netdev/port.h"
+#include "packet/wire.h"
 
 /* Found under RCU. Changed by the multicast work item alone, unless noted. */
 struct ipoib_group {

@@ -8,7 +8,7 @@
 #include <linux/sched/mm.h>
 
 #include "ipoib.h"
-#include "ipoib_tx.h"
+#include "netdev/tx.h"
 
 /* Eviction runs in a work item. The table may overshoot its limit by this much meanwhile. */
 #define IPOIB_PEER_SLACK	256

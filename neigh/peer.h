@@ -4,10 +4,10 @@
 
 #include <linux/rhashtable-types.h>
 
-#include "ipoib_hold.h"
-#include "ipoib_path.h"
-#include "ipoib_queue.h"
-#include "ipoib_wire.h"
+#include "neigh/hold.h"
+#include "neigh/path.h"
+#include "ib/channel.h"
+#include "packet/wire.h"
 
 #define IPOIB_TICK		HZ
 #define IPOIB_ACTIVE_TIME	(5 * HZ)

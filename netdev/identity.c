@@ -4,7 +4,7 @@
 #include <rdma/ib_cache.h>
 
 #include "ipoib.h"
-#include "ipoib_identity.h"
+#include "netdev/identity.h"
 
 /* A receive buffer for UD is one page, and an SGE for the GRH if the frame fills it. */
 static unsigned int ipoib_identity_max_ud_mtu(struct ipoib_dev *priv, int max_path_mtu)

@@ -2,7 +2,7 @@
 #ifndef IPOIB_IDENTITY_H
 #define IPOIB_IDENTITY_H
 
-#include "ipoib_port.h"
+#include "netdev/port.h"
 
 /* Who the interface is on the fabric, as the port's tables have it now. */
 struct ipoib_identity {

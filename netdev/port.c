@@ -7,9 +7,9 @@
 #include <linux/sched/mm.h>
 
 #include "ipoib.h"
-#include "ipoib_identity.h"
-#include "ipoib_netdev.h"
-#include "ipoib_slot.h"
+#include "netdev/identity.h"
+#include "admin/settings.h"
+#include "cm/limit.h"
 
 #define IPOIB_UD_STALL_TIME	(7 * HZ)
 #define IPOIB_CM_RETRY_TIME	(30 * HZ)

@@ -6,11 +6,11 @@
 #include <linux/udp.h>
 
 #include "ipoib.h"
-#include "ipoib_arp.h"
-#include "ipoib_bundle.h"
-#include "ipoib_conn.h"
-#include "ipoib_offload.h"
-#include "ipoib_rx.h"
+#include "neigh/arp.h"
+#include "packet/bundle.h"
+#include "cm/conn.h"
+#include "packet/offload.h"
+#include "netdev/rx.h"
 
 /* A packet up to this size is copied, and its buffer keeps its page. */
 #define IPOIB_COPYBREAK max_t(unsigned int, 256, PAGE_SIZE / 16)

@@ -2,7 +2,7 @@
 #ifndef IPOIB_RX_H
 #define IPOIB_RX_H
 
-#include "ipoib_queue.h"
+#include "ib/channel.h"
 
 unsigned int ipoib_rx_complete(struct ipoib_queue *q, const struct ib_wc *wc);
 

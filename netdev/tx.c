@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Choosing the transport for each packet. */
 #include "ipoib.h"
-#include "ipoib_arp.h"
-#include "ipoib_conn.h"
-#include "ipoib_emit.h"
-#include "ipoib_tx.h"
+#include "neigh/arp.h"
+#include "cm/conn.h"
+#include "netdev/tx_build.h"
+#include "netdev/tx.h"
 
 struct ipoib_tx {
 	struct ipoib_dev *priv;

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Turning a packet into frames that its route can carry. */
 #include "ipoib.h"
-#include "ipoib_emit.h"
-#include "ipoib_frag.h"
-#include "ipoib_offload.h"
+#include "netdev/tx_build.h"
+#include "packet/frag.h"
+#include "packet/offload.h"
 
 /* Every function here that takes an skb consumes it, whether or not it fails. */
 struct ipoib_emit {

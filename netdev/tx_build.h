@@ -2,8 +2,8 @@
 #ifndef IPOIB_EMIT_H
 #define IPOIB_EMIT_H
 
-#include "ipoib_packet.h"
-#include "ipoib_sq.h"
+#include "packet/parse.h"
+#include "ib/sq.h"
 
 /* Where a packet goes, and what the way there can do for it. */
 struct ipoib_route {

@@ -5,9 +5,9 @@
  */
 #include <linux/netdevice.h>
 
-#include "ipoib_bundle.h"
-#include "ipoib_frame.h"
-#include "ipoib_wire.h"
+#include "packet/bundle.h"
+#include "packet/frame.h"
+#include "packet/wire.h"
 
 static bool ipoib_bundle_takes(const struct sk_buff *skb)
 {

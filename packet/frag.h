@@ -2,7 +2,7 @@
 #ifndef IPOIB_FRAG_H
 #define IPOIB_FRAG_H
 
-#include "ipoib_packet.h"
+#include "packet/parse.h"
 
 int ipoib_fragment(struct net *net, struct sk_buff *skb, unsigned int mtu,
 		   struct sk_buff_head *frames);

@@ -2,7 +2,7 @@
 /* Where a frame's bytes lie, and copying them when they cannot be sent from there. */
 #include <linux/netdevice.h>
 
-#include "ipoib_frame.h"
+#include "packet/frame.h"
 
 #define IPOIB_FRAME_GFP (GFP_ATOMIC | __GFP_NOWARN)
 

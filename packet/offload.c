@@ -4,8 +4,8 @@
 #include <net/ip6_checksum.h>
 #include <net/tcp.h>
 
-#include "ipoib_frame.h"
-#include "ipoib_offload.h"
+#include "packet/frame.h"
+#include "packet/offload.h"
 
 /* The lowest UDP_MAX_SEGMENTS of any kernel that a peer may run. */
 #define IPOIB_MAX_UDP_SEGMENTS 64

@@ -2,8 +2,8 @@
 #ifndef IPOIB_OFFLOAD_H
 #define IPOIB_OFFLOAD_H
 
-#include "ipoib_packet.h"
-#include "ipoib_wire.h"
+#include "packet/parse.h"
+#include "packet/wire.h"
 
 bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packet *pkt, u32 caps);
 int ipoib_meta_write(struct sk_buff *skb);

@@ -4,8 +4,8 @@
 #include <net/ipv6.h>
 #include <net/tcp.h>
 
-#include "ipoib_compat.h"
-#include "ipoib_packet.h"
+#include "common/compat.h"
+#include "packet/parse.h"
 
 #define IPOIB_TCPOPT_AO 29
 

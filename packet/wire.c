@@ -2,7 +2,7 @@
 /* Writing and checking the private data of CM messages. */
 #include <linux/sizes.h>
 
-#include "ipoib_wire.h"
+#include "packet/wire.h"
 
 #define IPOIB_KNOWN_CAPS (IPOIB_CAP_TWO_WAY | IPOIB_CAP_CSUM | IPOIB_CAP_GSO | \
 			  IPOIB_CAP_MULTIQUEUE | IPOIB_CAP_BUNDLE)

@@ -16,7 +16,7 @@ from tools.vm.cache import CHECKOUT, ENVIRONMENT
 pytestmark = on("6.12+swiotlb")
 
 VERSION = re.search(r'IPOIB_VERSION "(.*)"',
-                    sources.pinned("ipoib_netdev.h")["ipoib_netdev.h"].decode())[1]
+                    sources.pinned("ipoib.h")["ipoib.h"].decode())[1]
 NEXT = f"{VERSION}.1"
 CLONE, DPKG_DB = "/run/clone", "/run/dpkg"
 # Optimising ipoibctl is slow under emulation.
@@ -48,8 +48,8 @@ def origin(tmp_path_factory):
         shutil.copy(CHECKOUT / name, top)
     on_host(top, "git", "init", "-q", "-b", "main")
     for tag, name, old, new in (("current", "Kbuild", "", ""),
-                                ("next", "ipoib_netdev.h", f'"{VERSION}"', f'"{NEXT}"'),
-                                ("broken", "ipoib_stats.c", "<linux/", "<no-such-directory/")):
+                                ("next", "ipoib.h", f'"{VERSION}"', f'"{NEXT}"'),
+                                ("broken", "common/stats.c", "<linux/", "<no-such-directory/")):
         (top / name).write_text((top / name).read_text().replace(old, new))
         on_host(top, "git", "add", ".")
         on_host(top, "git", "-c", "user.name=test", "-c", "user.email=test@example.org",

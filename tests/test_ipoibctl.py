@@ -118,7 +118,7 @@ def test_the_manual_has_every_key_and_state(shared):
     tags = set(re.findall(r"[\w-]+", " ".join(re.findall(r"^\.TP\n(.*)", manual, re.MULTILINE))))
     connected = peer(a, b)
     keys = {*ask(a, "status")[0], *ask(a, "groups")[0], *connected, *connected["connections"][0]}
-    states = re.findall(r'\[IPOIB_LINK_\w+\] = { "(.*?)"', (CHECKOUT / "ipoib_port.c").read_text())
+    states = re.findall(r'\[IPOIB_LINK_\w+\] = { "(.*?)"', (CHECKOUT / "netdev/port.c").read_text())
     assert "no-sm" in states
     assert keys | set(states) <= tags
 

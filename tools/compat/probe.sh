@@ -3,7 +3,7 @@
 #
 # Usage: probe.sh COMPILER [FLAGS...]
 # Prints a header with one macro for each snippet that the kernel's headers
-# accept. Only ipoib_compat.h reads the macros.
+# accept. Only common/compat.h reads the macros.
 set -eu
 
 probe() {

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "ipoib_uapi.h"
+#include "common/uapi.h"
 
 #define VALUE_SIZE 256
 #define MAX_FIELDS 24

@@ -32,7 +32,7 @@ copy_driver() (
 	cd "$top"
 	GLOBIGNORE='*.mod.c:ipoib_unit.c:ipoib_probes.h'
 	mkdir -p "$1"
-	cp --parents --no-preserve=mode -t "$1" Kbuild dkms.conf ipoib*.[ch] tools/compat/probe.sh
+	cp --parents --no-preserve=mode -t "$1" Kbuild dkms.conf ipoib*.[ch] */*.[ch] tools/compat/probe.sh
 )
 
 # build_tool DIR: ipoibctl and its manual, laid out as under a prefix.

@@ -19,7 +19,7 @@ from .kernel import Kernel
 from .sources import Sources
 
 DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib", "by-file": "ib_ipoib"}
-DRIVER_FILES = ("Kbuild", "*.[ch]", "tools/compat/*")
+DRIVER_FILES = ("Kbuild", "*.[ch]", "*/*.[ch]", "tools/compat/*")
 MODULE_FLAGS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
 PROGRAM_FLAGS = ("-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread",
                  "-Wno-missing-field-initializers", "-I.")
@@ -126,8 +126,8 @@ def program(name: str, pattern: str) -> Path:
     """Link the C files that match. Static, unless it needs libmnl: that starts much faster."""
     own = sources.from_tree(pattern)
     found = own | sources.from_tree(str(Path(pattern).with_name("*.h")))
-    if any(b"ipoib_uapi.h" in text for text in found.values()):
-        found |= sources.pinned("ipoib_uapi.h")
+    if any(b"common/uapi.h" in text for text in found.values()):
+        found |= sources.pinned("common/uapi.h")
     link = "-lmnl" if any(b"<libmnl/" in text for text in found.values()) else "-static"
     work = CACHE / "build" / "programs" / name
 

@@ -1,19 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The driver's files that are under test. test_conn.c fakes what ipoib_conn.c calls. */
+/* The driver's files that are under test. test_conn.c fakes what cm/conn.c calls. */
 #include <linux/module.h>
 
 /* The tracepoints stay with the driver. */
 #define IPOIB_TRACE_H
 #define trace_ipoib_conn_state(...) do { } while (0)
 
-#include "ipoib_bundle.c"
-#include "ipoib_conn.c"
+#include "packet/bundle.c"
+#include "cm/conn.c"
 #include "ipoib_frag.c"
-#include "ipoib_frame.c"
-#include "ipoib_hold.c"
-#include "ipoib_offload.c"
-#include "ipoib_packet.c"
-#include "ipoib_wire.c"
+#include "packet/frame.c"
+#include "neigh/hold.c"
+#include "packet/offload.c"
+#include "packet/parse.c"
+#include "packet/wire.c"
 
 MODULE_DESCRIPTION("Property tests of the IPoIB driver");
 MODULE_LICENSE("GPL");

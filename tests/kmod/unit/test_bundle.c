@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Small frames that share a message. */
-#include "ipoib_bundle.h"
-#include "ipoib_frame.h"
-#include "ipoib_wire.h"
+#include "packet/bundle.h"
+#include "packet/frame.h"
+#include "packet/wire.h"
 #include "random.h"
 
 #define BUNDLE_RUNS	300

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The connection state machine, under random events, failures and expired deadlines. */
-#include "ipoib_handshake.h"
-#include "ipoib_qp.h"
+#include "cm/handshake.h"
+#include "cm/qp.h"
 #include "random.h"
 
 #define CONN_RUNS		3000

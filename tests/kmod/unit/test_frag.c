@@ -3,9 +3,9 @@
 #include <net/ip.h>
 #include <net/ipv6.h>
 
-#include "ipoib_frag.h"
-#include "ipoib_frame.h"
-#include "ipoib_wire.h"
+#include "packet/frag.h"
+#include "packet/frame.h"
+#include "packet/wire.h"
 #include "random.h"
 
 #define FRAG_RUNS		150

@@ -5,7 +5,7 @@
 #include <net/ipv6.h>
 #include <net/tcp.h>
 
-#include "ipoib_offload.h"
+#include "packet/offload.h"
 #include "random.h"
 
 #define META_RUNS		300

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The private data of CM messages. */
-#include "ipoib_wire.h"
+#include "packet/wire.h"
 #include "random.h"
 
 #define OFFER_RUNS	5000
