@@ -18,8 +18,10 @@ ipoib_parts += ipoib_frag
 ipoib_parts += packet/offload packet/bundle packet/frame packet/parse packet/wire
 ipoib_parts += common/params common/stats
 
-# IPOIB_ONE_UNIT=1 compiles all parts together, in a fifth of the time.
-ipoib_objects := $(addsuffix .o,$(if $(IPOIB_ONE_UNIT),ipoib_unit,$(ipoib_parts)))
+# All parts are compiled as one unit, which takes a fifth of the time and lets the compiler inline
+# across files. IPOIB_ONE_UNIT=0 compiles each by itself, for linters and editors.
+IPOIB_ONE_UNIT ?= 1
+ipoib_objects := $(addsuffix .o,$(if $(filter-out 0,$(IPOIB_ONE_UNIT)),ipoib_unit,$(ipoib_parts)))
 
 obj-m += $(IPOIB_NAME).o
 $(IPOIB_NAME)-y := $(ipoib_objects)

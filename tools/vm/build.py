@@ -23,6 +23,8 @@ DRIVER_FILES = ("Kbuild", "*.[ch]", "*/*.[ch]", "tools/compat/*")
 MODULE_FLAGS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
 PROGRAM_FLAGS = ("-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread",
                  "-Wno-missing-field-initializers", "-I.")
+# If set, the checking kernel's driver is built with gcov in this directory, which keeps the notes.
+COVERAGE = os.environ.get("IPOIB_COVERAGE", "")
 KEEP_SECONDS = 7 * 24 * 3600
 
 
@@ -41,7 +43,7 @@ def _filed(name: str, key: str, work: Path, make: Callable[[], Path]) -> Path:
     if not result.exists():
         with locked(work):
             if not result.exists():
-                say(f"building {work.relative_to(CACHE / 'build')}")
+                say(f"building {work.parent.name}/{work.name}")
                 built = make()
                 result.parent.mkdir(parents=True, exist_ok=True)
                 Path(shutil.copy(built, f"{result}.{os.getpid()}")).rename(result)
@@ -63,7 +65,7 @@ def test_modules() -> list[str]:
 class Module:
     """A target for a kernel: one of DRIVER_NAMES, "ibsim" or a directory in tests/kmod.
 
-    The driver is compiled as one unit, as DKMS does it. "by-file" is what plain make builds.
+    The driver is compiled as one unit, as make and DKMS do it. "by-file" is for the linters.
     """
 
     kernel: Kernel
@@ -76,7 +78,13 @@ class Module:
         return "tools/ibsim" if self.target == "ibsim" else f"tests/kmod/{self.target}"
 
     @property
+    def _instrumented(self) -> bool:
+        return bool(COVERAGE) and self.kernel.name == "debug" and self.target in DRIVER_NAMES
+
+    @property
     def _work(self) -> Path:
+        if self._instrumented:
+            return Path(COVERAGE, self.target)
         suffix = "-pinned" if sources.REVISION else ""
         return CACHE / "build" / self.kernel.name / (self.target + suffix)
 
@@ -99,7 +107,8 @@ class Module:
     def _make(self, found: Sources, *extra: str) -> str:
         sources.stage(found, self._work)
         name = [f"IPOIB_NAME={DRIVER_NAMES[self.target]}"] if self.target in DRIVER_NAMES else []
-        name += [] if self.target == "by-file" else ["IPOIB_ONE_UNIT=1"]
+        name += ["IPOIB_ONE_UNIT=0"] if self.target == "by-file" else []
+        name += ["GCOV_PROFILE=y"] if self._instrumented else []
         return _compile([*self.kernel.make(), "-k", f"-j{os.cpu_count()}", *MODULE_FLAGS, *name,
                          f"M={self._work / self._subdirectory}", *extra, "modules"], self._work)
 
@@ -113,7 +122,8 @@ class Module:
             first = (directory / "modules.order").read_text().split()[0]
             return (directory / first).with_suffix(".ko")
 
-        key = digest(self.kernel.identity, self.target, MODULE_FLAGS, found)
+        key = digest(self.kernel.identity, self.target, MODULE_FLAGS, found,
+                     COVERAGE if self._instrumented else "")
         return _filed(f"{DRIVER_NAMES.get(self.target, self.target)}.ko", key, self._work, make)
 
     def sparse(self) -> str:
