@@ -7,12 +7,75 @@ PYTHON ?= /usr/bin/python3
 # BTF is optional, but kbuild fails if the kernel has it and pahole is missing.
 WITHOUT_BTF := $(if $(shell command -v pahole),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 
-.PHONY: modules clean kernel-headers setup lint test demo bench soak
+KBUILD_ARGS = -C $(KDIR) M=$(CURDIR) IPOIB_NAME=$(IPOIB_NAME) $(WITHOUT_BTF)
+PICK_TESTS = $(if $(T),--test '$(T)')
+PICK_KERNEL = $(if $(KERNEL),--kernel $(KERNEL))
+SUITE = $(PYTHON) -m tools.suite $(PICK_TESTS) $(PICK_KERNEL) $(if $(FULL),--full)
+
+define HELP
+Build
+  modules                ib_ipoib.ko; the default
+      KDIR=dir             the kernel's build directory (default: the running kernel's)
+      IPOIB_NAME=name      another name, to load it beside the kernel's own driver
+      IPOIB_ONE_UNIT=0     compile each file by itself
+  ipoibctl               tools/ipoibctl/ipoibctl; takes CC=, CFLAGS=, CPPFLAGS= and LDFLAGS=
+  compile_commands.json  for clangd; takes KDIR=
+  compile_commands       the same
+  kernel-headers         check that KDIR has the kernel's headers
+  clean                  remove what these have built; takes KDIR=
+
+Install (Documentation/install.md)
+  install                the module through DKMS, and ipoibctl
+      KERNELS='a b'        for these kernel releases (default: the running one and newer ones)
+      PREFIX=dir           where ipoibctl goes (default: /usr/local)
+  uninstall              bring the kernel's own driver back; takes PREFIX=
+  deb                    the Debian packages
+      DEB_DIR=dir          where they go (default: here)
+
+Test, in QEMU (Documentation/testing.md)
+  test                   the linters and the first tier of tests, on Linux 6.12
+      T=pattern            only the tests that match a pytest -k pattern, or a path under tests/
+      KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug or 6.12+swiotlb
+      FULL=1               everything, with the slowest variants
+  test-all               both tiers; builds the checking kernel once; takes T=, KERNEL= and FULL=
+      TIER=2               only what `make test` leaves out
+  coverage               the driver's line and branch coverage, by file; takes T=
+  lint                   the linters
+      LINTERS='a b'        only these
+      ALL=1                also compile for the other kernels and the checking kernel
+  soak                   traffic under random faults
+      SEED=n               replay a run
+      FAULTS=n             how many (default: 1000)
+      KERNEL=name          the configuration (default: debug)
+  bench                  speed and memory, against the kernel's own driver
+      BENCH='a b'          only the parts with one of these words in their name
+  demo                   three simulated hosts run ping, iperf3 and a large multicast
+  setup                  install the Debian packages that these need
+
+  help                   this list
+      PYTHON=path          the interpreter for every target (default: /usr/bin/python3)
+endef
+
+.PHONY: modules ipoibctl compile_commands compile_commands.json clean kernel-headers
+.PHONY: setup lint test test-all coverage demo bench soak help
 
 .DEFAULT_GOAL := modules
 
-modules clean: kernel-headers
-	$(MAKE) -C $(KDIR) M=$(CURDIR) IPOIB_NAME=$(IPOIB_NAME) $(WITHOUT_BTF) $@
+modules: kernel-headers
+	$(MAKE) $(KBUILD_ARGS) modules
+
+ipoibctl:
+	$(MAKE) -C tools/ipoibctl
+
+compile_commands: compile_commands.json
+
+compile_commands.json: kernel-headers
+	$(MAKE) $(KBUILD_ARGS) IPOIB_ONE_UNIT=0 modules
+	$(PYTHON) -B -m tools.compile_commands $(KDIR) $@
+
+clean: kernel-headers
+	$(MAKE) $(KBUILD_ARGS) clean
+	$(MAKE) -C tools/ipoibctl clean
 
 kernel-headers:
 	@test -e $(KDIR)/Makefile || { \
@@ -22,11 +85,16 @@ setup:
 	@tools/setup
 
 lint: setup
-	@$(PYTHON) -m tools.lint $(LINTERS)
+	@$(PYTHON) -m tools.lint $(if $(ALL),--all) $(LINTERS)
 
 test: setup
-	@$(PYTHON) -m tools.suite $(if $(T),--test '$(T)') $(if $(KERNEL),--kernel $(KERNEL)) \
-		$(if $(FULL),--full)
+	@$(SUITE)
+
+test-all: setup
+	@$(SUITE) --all $(if $(filter 2,$(TIER)),--second-tier)
+
+coverage: setup
+	@$(PYTHON) -m tools.coverage $(PICK_TESTS)
 
 demo: setup
 	@$(PYTHON) -u -m tools.demo
@@ -36,6 +104,9 @@ bench: setup
 
 soak: setup
 	@$(PYTHON) -m tools.soak $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS)) \
-		$(if $(KERNEL),--kernel $(KERNEL))
+		$(PICK_KERNEL)
+
+help:
+	@:$(info $(HELP))
 
 -include tools/packaging/install.mk

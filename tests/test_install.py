@@ -9,7 +9,7 @@ import pytest
 
 from marks import on, only_in_full
 from native_kbuild import RELAY, NativeKbuild
-from tools.vm import build, sources, traffic
+from tools.vm import sources, traffic
 from tools.vm.cache import CHECKOUT, ENVIRONMENT
 
 # Any 6.12 would do. This one has the fewest other tests.
@@ -41,11 +41,11 @@ def on_host(directory, *command):
 def origin(tmp_path_factory):
     """A repository with the tags "current", "next" and "broken", and the packages of each."""
     top = tmp_path_factory.mktemp("origin")
-    sources.stage(sources.pinned(*build.DRIVER_FILES), top)
+    sources.stage(sources.driver(), top)
     for name in ("tools/packaging", "tools/ipoibctl", "Documentation"):
         shutil.copytree(CHECKOUT / name, top / name)
-    for name in ("Makefile", "dkms.conf", ".gitignore"):
-        shutil.copy(CHECKOUT / name, top)
+    for name in ("Makefile", "dkms.conf", ".gitignore", "tools/driver-files.mk"):
+        shutil.copy(CHECKOUT / name, top / name)
     on_host(top, "git", "init", "-q", "-b", "main")
     for tag, name, old, new in (("current", "Kbuild", "", ""),
                                 ("next", "ipoib.h", f'"{VERSION}"', f'"{NEXT}"'),

@@ -8,11 +8,6 @@
 
 #include "ipoibctl.h"
 
-/* tools/packaging passes the driver's. */
-#ifndef IPOIB_VERSION
-#define IPOIB_VERSION "(development build)"
-#endif
-
 #define HINT "Try 'ipoibctl --help'."
 
 static const char help[] =

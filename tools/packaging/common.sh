@@ -27,23 +27,25 @@ need() {
 	command -v "$1" >/dev/null || die "$1 is missing: install the package $2"
 }
 
-# copy_driver DIR: without what a build in the checkout has generated.
-copy_driver() (
-	cd "$top"
-	GLOBIGNORE='*.mod.c:ipoib_unit.c:ipoib_probes.h'
+# own_make ARGUMENT...: without the options and the job server of a make that runs this script.
+# The variables that were given to that one arrive in the environment.
+own_make() {
+	MAKEFLAGS='' make -s "$@"
+}
+
+# copy_driver DIR: what DKMS needs. Leaves the names in driver_files.
+copy_driver() {
+	local names
+
+	names=$(own_make -C "$top" -f tools/driver-files.mk)
+	read -ra driver_files <<<"dkms.conf $names"
 	mkdir -p "$1"
-	cp --parents --no-preserve=mode -t "$1" Kbuild dkms.conf ipoib*.[ch] */*.[ch] tools/compat/probe.sh
-)
+	env -C "$top" cp --parents --no-preserve=mode -t "$1" "${driver_files[@]}"
+}
 
 # build_tool DIR: ipoibctl and its manual, laid out as under a prefix.
 build_tool() {
-	mkdir -p "$1/sbin"
-	# One compilation, as for the driver. The flags are lists of words.
-	# shellcheck disable=SC2086
-	printf '#include "%s"\n' "$top"/tools/ipoibctl/*.c |
-		${CC:-cc} ${CFLAGS:--O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong} -D_GNU_SOURCE \
-			-DIPOIB_VERSION="\"$PACKAGE_VERSION\"" -I"$top" -o "$1/sbin/ipoibctl" \
-			-x c - ${LDFLAGS:--s} -lmnl ||
-		die "cannot build ipoibctl, which needs a C compiler and libmnl-dev"
-	install -D -m 644 -t "$1/share/man/man8" "$top/tools/ipoibctl/ipoibctl.8"
+	own_make -C "$top/tools/ipoibctl" O="$1" DESTDIR= PREFIX="$1" LDFLAGS="${LDFLAGS:--s}" \
+		install || die "cannot build ipoibctl, which needs a C compiler and libmnl-dev"
+	rm "$1/ipoibctl"
 }

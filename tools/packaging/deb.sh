@@ -26,6 +26,7 @@ pack() {
 stage_driver() {
 	copy_driver "$1$packaged"
 	install -D -t "$1$packaged/tools/packaging" "$top"/tools/packaging/{common,module}.sh
+	install -m 644 -t "$1$packaged/tools" "$top/tools/driver-files.mk"
 	install -D -t "$1/DEBIAN" "$debian"/{postinst,prerm}
 	install -D -m 644 -t "$1/usr/share/doc/${1##*/}" "$top"/Documentation/*
 }

@@ -135,7 +135,7 @@ add_sources() {
 	local digest
 
 	copy_driver "$stage"
-	digest=$(cd "$stage" && cat ./*.* Kbuild tools/compat/* | sha256sum)
+	digest=$(cd "$stage" && sha256sum "${driver_files[@]}" | sha256sum)
 	new=$PACKAGE_VERSION+${digest:0:8}
 	echo "PACKAGE_VERSION=$new" >>"$stage/dkms.conf"
 	chmod 755 "$stage"

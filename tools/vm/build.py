@@ -11,6 +11,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from . import sources
@@ -19,10 +20,9 @@ from .kernel import Kernel
 from .sources import Sources
 
 DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib", "by-file": "ib_ipoib"}
-DRIVER_FILES = ("Kbuild", "*.[ch]", "*/*.[ch]", "tools/compat/*")
 MODULE_FLAGS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
 PROGRAM_FLAGS = ("-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread",
-                 "-Wno-missing-field-initializers", "-I.")
+                 "-Wno-missing-field-initializers")
 # If set, the checking kernel's driver is built with gcov in this directory, which keeps the notes.
 COVERAGE = os.environ.get("IPOIB_COVERAGE", "")
 KEEP_SECONDS = 7 * 24 * 3600
@@ -96,10 +96,13 @@ class Module:
     def _sources(self) -> Sources:
         if self.target == "ibsim":
             found = sources.pinned("tools/ibsim/*")
+        elif self.target in DRIVER_NAMES:
+            found = sources.driver()
+        elif self.needs_kunit:
+            # It includes the driver's C files, so it must be of the same revision.
+            found = sources.driver() | sources.pinned(f"{self._subdirectory}/*")
         else:
-            # A test module may include the driver's files.
-            found = sources.pinned(*DRIVER_FILES)
-            found |= sources.from_tree(f"tests/kmod/{self.target}/*")
+            found = sources.from_tree(f"{self._subdirectory}/*")
         if str(Path(self._subdirectory, "Kbuild")) not in found:
             raise BuildError(f"{self.target}: no Kbuild in {CHECKOUT / self._subdirectory}")
         return found
@@ -107,7 +110,7 @@ class Module:
     def _make(self, found: Sources, *extra: str) -> str:
         sources.stage(found, self._work)
         name = [f"IPOIB_NAME={DRIVER_NAMES[self.target]}"] if self.target in DRIVER_NAMES else []
-        name += ["IPOIB_ONE_UNIT=0"] if self.target == "by-file" else []
+        name += [f"IPOIB_ONE_UNIT={int(self.target != 'by-file')}"]
         name += ["GCOV_PROFILE=y"] if self._instrumented else []
         return _compile([*self.kernel.make(), "-k", f"-j{os.cpu_count()}", *MODULE_FLAGS, *name,
                          f"M={self._work / self._subdirectory}", *extra, "modules"], self._work)
@@ -132,40 +135,50 @@ class Module:
             return self._make(self._sources(), "C=2")
 
 
-def program(name: str, pattern: str) -> Path:
-    """Link the C files that match. Static, unless it needs libmnl: that starts much faster."""
-    own = sources.from_tree(pattern)
-    found = own | sources.from_tree(str(Path(pattern).with_name("*.h")))
-    if any(b"common/uapi.h" in text for text in found.values()):
-        found |= sources.pinned("common/uapi.h")
-    link = "-lmnl" if any(b"<libmnl/" in text for text in found.values()) else "-static"
+def _program(name: str, found: Sources, command: list[str]) -> Path:
     work = CACHE / "build" / "programs" / name
 
     def make() -> Path:
         sources.stage(found, work)
-        _compile(["gcc", *PROGRAM_FLAGS, "-o", name, *own, link], work)
+        _compile(command, work)
         return work / name
 
-    return _filed(name, digest(PROGRAM_FLAGS, found), work, make)
+    return _filed(name, digest(command, found), work, make)
+
+
+def program(name: str, pattern: str) -> Path:
+    """Link the C files that match. A static program starts much faster in the guest."""
+    own = sources.from_tree(pattern)
+    found = own | sources.from_tree(str(Path(pattern).with_name("*.h")))
+    return _program(name, found, ["gcc", *PROGRAM_FLAGS, "-o", name, *own, "-static"])
+
+
+def ipoibctl() -> Path:
+    """Of the same revision as the driver, whose headers it includes."""
+    makefile = "tools/ipoibctl/Makefile"
+    found = {name: text for name, text in sources.driver().items() if name.endswith(".h")}
+    found |= sources.pinned("tools/ipoibctl/*.[ch]") | sources.from_tree(makefile)
+    return _program("ipoibctl", found,
+                    ["make", "-sB", "-f", makefile, f"CFLAGS={' '.join(PROGRAM_FLAGS)}"])
 
 
 def agent() -> Path:
     return program("init", "tools/vm/agent/*.c")
 
 
-def helper_sources() -> dict[str, str]:
-    """The programs on the guest's PATH, and the pattern of each one's C files."""
+def helper_builders() -> list[Callable[[], Path]]:
+    """For each program on the guest's PATH, the call that builds it."""
     patterns = {path.stem: f"tests/bin/{path.name}" for path in CHECKOUT.glob("tests/bin/*.c")}
-    return patterns | {name: f"tools/{name}/*.c" for name in ("traffic", "ipoibctl")
-                       if (CHECKOUT / "tools" / name).is_dir()}
+    patterns["traffic"] = "tools/traffic/*.c"
+    return [ipoibctl, *(partial(program, name, pattern) for name, pattern in patterns.items())]
 
 
 def helpers() -> list[Path]:
     """Those that build. A broken one fails lint and the tests that use it, and nothing else."""
     built = []
-    for name, pattern in helper_sources().items():
+    for builder in helper_builders():
         try:
-            built.append(program(name, pattern))
+            built.append(builder())
         except BuildError as error:
             say(str(error))
     return built

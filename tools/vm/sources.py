@@ -1,45 +1,57 @@
 # SPDX-License-Identifier: GPL-2.0
 """Source files, from the work tree or from the git revision named by IPOIB_REV."""
 
-import io
 import os
 import subprocess
-import tarfile
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from .cache import CHECKOUT
+from .cache import CHECKOUT, ENVIRONMENT
 
 Sources = dict[str, bytes]
 REVISION = os.environ.get("IPOIB_REV", "")
+# An in-place build leaves these beside the sources.
+GENERATED = (".mod.c", "ipoib_probes.h", "ipoib_unit.c")
 
 
-def _is_source(name: str) -> bool:
-    # An in-place build leaves generated C beside the sources.
-    return (name.endswith((".c", ".h", ".sh", "Kbuild")) and
-            not name.endswith((".mod.c", "ipoib_probes.h", "ipoib_unit.c")))
+def driver_files(top: Path) -> list[str]:
+    """What the module in this tree is built from. The C files are in the order of the layers."""
+    return subprocess.check_output(["make", "-s", "-f", CHECKOUT / "tools/driver-files.mk"],
+                                   cwd=top, env=ENVIRONMENT, text=True).split()
 
 
-def from_tree(*patterns: str) -> Sources:
-    paths = sorted(path for pattern in patterns for path in CHECKOUT.glob(pattern))
-    return {str(path.relative_to(CHECKOUT)): path.read_bytes()
-            for path in paths if _is_source(path.name)}
+def _read(top: Path, *patterns: str) -> Sources:
+    paths = sorted(path for pattern in patterns for path in top.glob(pattern))
+    return {str(path.relative_to(top)): path.read_bytes() for path in paths
+            if path.name.endswith((".c", ".h", ".sh", "Kbuild", "Makefile")) and
+            not path.name.endswith(GENERATED)}
 
 
 @cache
-def _revision() -> Sources:
-    archive = subprocess.check_output(["git", "-C", str(CHECKOUT), "archive", REVISION])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        return {member.name: file.read() for member in tar
-                if _is_source(member.name) and (file := tar.extractfile(member))}
+def _revision() -> TemporaryDirectory[str]:
+    top = TemporaryDirectory(prefix="ipoib-rev-")
+    archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", REVISION])
+    subprocess.run(["tar", "-x", "-C", top.name], input=archive, check=True)
+    return top
+
+
+def _pinned_top() -> Path:
+    return Path(_revision().name) if REVISION else CHECKOUT
+
+
+def from_tree(*patterns: str) -> Sources:
+    return _read(CHECKOUT, *patterns)
 
 
 def pinned(*patterns: str) -> Sources:
     """Like from_tree(), but IPOIB_REV applies."""
-    if not REVISION:
-        return from_tree(*patterns)
-    return {name: text for name, text in sorted(_revision().items())
-            if any(PurePosixPath("/", name).match("/" + pattern) for pattern in patterns)}
+    return _read(_pinned_top(), *patterns)
+
+
+def driver() -> Sources:
+    """The driver's files. IPOIB_REV applies."""
+    return pinned(*driver_files(_pinned_top()))
 
 
 def stage(sources: Sources, directory: Path) -> None:

@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0
+# make [all|install|clean] [O=directory to build in] [PREFIX=/usr/local] [DESTDIR=]
+# It needs libmnl-dev, and honours CC, CFLAGS, CPPFLAGS, LDFLAGS and LDLIBS.
+
+here := $(dir $(lastword $(MAKEFILE_LIST)))
+top := $(here)../..
+
+O ?= .
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+
+sources := $(sort $(wildcard $(here)*.c))
+headers := $(wildcard $(here)*.h $(top)/*.h $(top)/common/*.h)
+version = $(shell sed -n 's/^.define IPOIB_VERSION "\(.*\)"/\1/p' $(top)/ipoib.h)
+
+.PHONY: all install clean
+
+all: $(O)/ipoibctl
+
+# As one unit, like the driver: the compiler starts, and reads the system's headers, only once.
+$(O)/ipoibctl: $(sources) $(headers)
+	@mkdir -p $(O)
+	printf '#include "%s"\n' $(sources) | $(CC) -D_GNU_SOURCE -DIPOIB_VERSION='"$(version)"' \
+		-I$(top) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ -x c - -x none -lmnl $(LDLIBS)
+
+install: all
+	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/sbin" $(O)/ipoibctl
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man8" $(here)ipoibctl.8
+
+clean:
+	rm -f $(O)/ipoibctl
