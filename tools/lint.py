@@ -1,27 +1,35 @@
 # SPDX-License-Identifier: GPL-2.0
 """Run every linter, or those named. One that cannot run counts as failed."""
 
+import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from .vm import build
+from .vm import build, sources
 from .vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_source
 from .vm.kernel import KERNELS, Kernel
 
+MAIN_KERNEL = "6.12"
 # Advice that holds only inside the kernel.
 NOT_FOR_PROGRAMS = "VOLATILE,PREFER_KERNEL_TYPES,NEW_TYPEDEFS,CAMELCASE,PREFER_PACKED," \
     "PREFER_DEFINED_ATTRIBUTE_MACRO,STRCPY,STRNCPY,SSCANF_TO_KSTRTO"
 Complaints = Iterator[str]
 
 
+def driver_code() -> list[str]:
+    return [name for name in sources.driver_files(CHECKOUT) if name.endswith((".c", ".h"))]
+
+
 def files(*suffixes: str) -> list[str]:
-    generated = (".mod.c", "ipoib_probes.h", "ipoib_unit.c")
-    paths = [*CHECKOUT.iterdir(), *(path for top in ("tools", "tests", ".ci")
-                                    for path in (CHECKOUT / top).rglob("*"))]
-    return sorted(str(path.relative_to(CHECKOUT)) for path in paths if path.is_file() and
-                  path.name.endswith(suffixes) and not path.name.endswith(generated))
+    others = (str(path.relative_to(CHECKOUT)) for top in ("tools", "tests", ".ci")
+              for path in (CHECKOUT / top).rglob("*") if path.is_file())
+    return sorted(name for name in (*driver_code(), *others)
+                  if name.endswith(suffixes) and not name.endswith(sources.GENERATED))
 
 
 def tool(*command: object) -> Complaints:
@@ -32,47 +40,68 @@ def tool(*command: object) -> Complaints:
 
 
 def modules(kernel: str) -> list[build.Module]:
-    targets = ["ibsim", "driver", *build.test_modules()]
+    """Only the checking kernel has KUnit, and the tests' modules do not run on the others."""
+    targets = ["ibsim", "driver"]
+    targets += build.test_modules() if kernel in (MAIN_KERNEL, "debug") else []
     found = [build.Module(Kernel(kernel), target) for target in targets]
     return [module for module in found if kernel == "debug" or not module.needs_kunit]
 
 
-def compilers() -> Complaints:
+def compilers(kernels: tuple[str, ...]) -> Complaints:
     """Every build has W=1 and -Werror, or -Wall -Wextra -Werror."""
-    build.agent()
-    for name, pattern in build.helper_sources().items():
-        build.program(name, pattern)
-    build.Module(Kernel("6.12"), "by-file").build()
-    for kernel in KERNELS:
+    for builder in (build.agent, *build.helper_builders()):
+        builder()
+    build.Module(Kernel(MAIN_KERNEL), "by-file").build()
+    for kernel in kernels:
         for module in modules(kernel):
-            if kernel == "debug" or module.target in ("ibsim", "driver"):
-                module.build()
+            module.build()
     yield from ()
 
 
-def sparse() -> Complaints:
+def sparse(kernels: tuple[str, ...]) -> Complaints:
     yield from tool("sparse", "--version")
-    # The checking kernel is the one that can build every module.
-    for module in modules("debug"):
+    kunit = [module for module in modules("debug") if module.needs_kunit]
+    for module in modules(MAIN_KERNEL) + (kunit if "debug" in kernels else []):
         if output := module.sparse():
             yield output
 
 
-def checkpatch() -> Complaints:
+def checkpatch_on(names: list[str], *options: str) -> Complaints:
+    """It is slow, above all to start: so it gets many files at once, and none that has passed."""
     script = kernel_source() / "scripts/checkpatch.pl"
+    command = [script, "--strict", "--no-tree", "--terse", "--no-summary", "--show-types", "--file",
+               *options]
     passed = CACHE / "checkpatch"
     passed.mkdir(exist_ok=True)
-    for name in files(".c", ".h"):
-        in_kernel = (CHECKOUT / name).with_name("Kbuild").exists()
-        options = ["--no-tree", "--terse", "--no-summary", "--show-types", "--file", name]
-        options += [] if in_kernel else ["--ignore", NOT_FOR_PROGRAMS]
-        # It is slow, so a file that has passed is not read again until it changes.
-        stamp = passed / digest(script.stat().st_mtime, options, (CHECKOUT / name).read_bytes())
-        if not stamp.exists():
-            complaints = list(tool(script, *options))
-            yield from complaints
-            if not complaints:
-                stamp.touch()
+    stamps = {name: passed / digest(script.stat().st_mtime, command, name,
+                                    (CHECKOUT / name).read_bytes()) for name in names}
+
+    def check(batch: list[str]) -> str:
+        output = "".join(tool(*command, *batch))
+        blamed = {line.partition(":")[0] for line in output.splitlines()}
+        # Any other line is from checkpatch itself, which may not have finished.
+        if blamed <= set(batch):
+            for name in set(batch) - blamed:
+                stamps[name].touch()
+        return output
+
+    due = [name for name in names if not stamps[name].exists()]
+    jobs = os.cpu_count() or 1
+    with ThreadPoolExecutor(jobs) as pool:
+        yield from filter(None, pool.map(check, [due[i::jobs] for i in range(min(jobs, len(due)))]))
+
+
+def checkpatch() -> Complaints:
+    code, driver = files(".c", ".h"), driver_code()
+    programs = [name for name in code
+                if name not in driver and not (CHECKOUT / name).with_name("Kbuild").exists()]
+    yield from checkpatch_on([name for name in code if name not in programs])
+    yield from checkpatch_on(programs, "--ignore", NOT_FOR_PROGRAMS)
+
+
+def kernel_doc() -> Complaints:
+    script = Kernel(MAIN_KERNEL).directory / "build/scripts/kernel-doc"
+    return tool(script, "-none", "-Werror", *driver_code())
 
 
 def is_shell(name: str) -> bool:
@@ -93,13 +122,15 @@ def mypy() -> Complaints:
                 *(name for name in files(".py") if not name.startswith("tests/")))
 
 
-LINTERS: dict[str, Callable[[], Complaints]] = {
-    linter.__name__: linter for linter in (flake8, mypy, shellcheck, checkpatch, compilers, sparse)}
+def linters(kernels: tuple[str, ...]) -> dict[str, Callable[[], Complaints]]:
+    return {"flake8": flake8, "mypy": mypy, "shellcheck": shellcheck,
+            "kernel-doc": kernel_doc, "checkpatch": checkpatch,
+            "compilers": partial(compilers, kernels), "sparse": partial(sparse, kernels)}
 
 
-def passes(name: str) -> bool:
+def passes(name: str, linter: Callable[[], Complaints]) -> bool:
     try:
-        complaints = list(LINTERS[name]())
+        complaints = list(linter())
     except (BuildError, OSError) as error:
         complaints = [str(error)]
     print(*(text.rstrip() for text in complaints), f"{name}: {'FAILED' if complaints else 'ok'}",
@@ -108,10 +139,15 @@ def passes(name: str) -> bool:
 
 
 def main() -> int:
-    names = sys.argv[1:] or list(LINTERS)
-    if unknown := set(names) - set(LINTERS):
-        sys.exit(f"no such linter: {', '.join(unknown)}; there are {', '.join(LINTERS)}")
-    return not all([passes(name) for name in names])
+    parser = argparse.ArgumentParser(prog="python3 -m tools.lint", description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(linters(())))
+    parser.add_argument("--all", action="store_true",
+                        help=f"compile for every kernel, not only {MAIN_KERNEL}")
+    arguments = parser.parse_args()
+    known = linters(KERNELS if arguments.all else (MAIN_KERNEL,))
+    if unknown := set(arguments.names) - set(known):
+        sys.exit(f"no such linter: {', '.join(unknown)}; there are {', '.join(known)}")
+    return not all([passes(name, known[name]) for name in arguments.names or known])
 
 
 if __name__ == "__main__":
