@@ -6,11 +6,11 @@ import sys
 import time
 
 from . import build
-from .cache import BuildError, guest_programs
+from .cache import BuildError
 from .channel import GuestLost
 from .fabric import Fabric
 from .guest import CONFIGS, Config, Guest, KernelReport
-from .kernel import KERNELS, Kernel
+from .kernel import KERNELS, Kernel, prepare
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -59,8 +59,8 @@ def populate(guest: Guest, arguments: argparse.Namespace) -> None:
 
 def boot(arguments: argparse.Namespace) -> int:
     named = CONFIGS[arguments.kernel]
-    config = Config(named.kernel, arguments.cpus, arguments.memory, arguments.icount,
-                    named.swiotlb, arguments.cmdline)
+    config = Config(named.kernel, cpus=arguments.cpus, memory_mib=arguments.memory,
+                    icount=arguments.icount, swiotlb=named.swiotlb, cmdline=arguments.cmdline)
     if arguments.command == "shell":
         guest = Guest(config, interactive=True)
         try:
@@ -81,8 +81,8 @@ def boot(arguments: argparse.Namespace) -> int:
 def main() -> int:
     arguments = parse_arguments()
     if arguments.command == "fetch":
-        guest_programs()
         for name in arguments.kernels:
+            prepare(name)
             print(name, Kernel(name).release)
     elif arguments.command == "build":
         for target in arguments.targets:

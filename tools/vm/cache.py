@@ -34,21 +34,29 @@ def digest(*parts: object) -> str:
 
 
 @contextmanager
-def locked(directory: Path) -> Iterator[None]:
+def locked(directory: Path, quietly: bool = False) -> Iterator[None]:
     """Hold the lock that guards everything in a cache directory."""
     directory.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{directory}.lock", "w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            say(f"waiting for another run that is filling {directory}")
+            if not quietly:
+                say(f"waiting for another job that is filling {directory}")
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
 @cache
+def _refresh_package_lists() -> None:
+    if subprocess.run([CHECKOUT / "tools/setup", "--refresh"]).returncode:
+        raise BuildError("could not install the host's tools")
+
+
 def _prepare_host() -> None:
-    subprocess.run([CHECKOUT / "tools/setup", "--refresh"], check=True)
+    """Fetches run side by side, but apt allows one update at a time."""
+    with locked(CACHE / "apt", quietly=True):
+        _refresh_package_lists()
 
 
 def fetched(item: str, directory: Path, *arguments: Path | str, recipe: str = "") -> Path:

@@ -2,11 +2,12 @@
 """The kernels that a guest can boot."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .cache import CACHE, HERE, fetched, kernel_source
+from .cache import CACHE, HERE, fetched, guest_programs, kernel_source
 
 KERNELS = ("6.12", "6.1", "7.3", "debug")
 # The checkers' own code: lockdep, and the stack traces that KASAN and kmemleak take. Checking
@@ -20,6 +21,23 @@ def module_name(path: Path | str) -> str:
     return Path(path).stem.replace("-", "_")
 
 
+def _fetch(name: str) -> Path:
+    directory = CACHE / "kernels" / name
+    if name != "debug":
+        return fetched(name, directory)
+    lines = (HERE / "debug.config").read_text().splitlines()
+    options = " ".join(sorted(line for line in lines if "CONFIG_" in line) + UNCHECKED)
+    return fetched(name, directory, kernel_source(), *UNCHECKED, recipe=options)
+
+
+def prepare(name: str) -> None:
+    """Fetch a kernel and the guest's programs, side by side."""
+    with ThreadPoolExecutor() as pool:
+        programs = pool.submit(guest_programs)
+        _fetch(name)
+        programs.result()
+
+
 @dataclass(frozen=True)
 class Kernel:
     """One of KERNELS. It is fetched or built when first used."""
@@ -28,12 +46,7 @@ class Kernel:
 
     @cached_property
     def directory(self) -> Path:
-        directory = CACHE / "kernels" / self.name
-        if self.name != "debug":
-            return fetched(self.name, directory)
-        lines = (HERE / "debug.config").read_text().splitlines()
-        options = " ".join(sorted(line for line in lines if "CONFIG_" in line) + UNCHECKED)
-        return fetched(self.name, directory, kernel_source(), *UNCHECKED, recipe=options)
+        return _fetch(self.name)
 
     @cached_property
     def release(self) -> str:
