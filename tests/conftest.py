@@ -4,6 +4,8 @@
 import pytest
 
 from harness import Harness
+from tools.suite.plan import Selection
+from tools.suite.plugin import describe
 from tools.vm import CONFIGS
 
 
@@ -16,11 +18,7 @@ def pytest_addoption(parser):
 
 
 def guests_of(item):
-    mark = item.get_closest_marker("on")
-    always, in_full = (mark.args, mark.kwargs.get("full", ())) if mark else (["6.12"], ())
-    if unknown := {*always, *in_full} - set(CONFIGS):
-        raise pytest.UsageError(f"{item.nodeid}: no such guest configuration: {unknown}")
-    return {*always, *in_full} if item.config.getoption("full") else always
+    return Selection(all=True, full=item.config.getoption("full")).guests(describe(item))
 
 
 def pytest_collection_modifyitems(config, items):

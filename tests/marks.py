@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which guest configurations a test runs on. Without a mark, that is 6.12 alone.
 
-Those named in `full` are added by `make test FULL=1`.
+`make test` runs those on 6.12 that are not marked second_tier, and `make test-all` the rest too.
+The configurations named in `full` are added by FULL=1.
 """
 
 import pytest
@@ -13,5 +14,8 @@ everywhere = on(*CONFIGS)
 every_kernel = on("6.12", "6.1", "7.3", "debug")
 stock_kernels = on("6.12", "6.1", "7.3", full=["debug"])
 checked = on("debug")
+also_checked = on("6.12", "debug")
 checked_in_full = on("6.12", full=["debug"])
 only_in_full = on(full=["6.12"])
+# For a variant or a slow repetition of what the first tier already covers.
+second_tier = pytest.mark.second_tier
