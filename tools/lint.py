@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from . import layers
 from .vm import build, sources
 from .vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_source
 from .vm.kernel import KERNELS, Kernel
@@ -124,7 +125,8 @@ def mypy() -> Complaints:
 
 def linters(kernels: tuple[str, ...]) -> dict[str, Callable[[], Complaints]]:
     return {"flake8": flake8, "mypy": mypy, "shellcheck": shellcheck,
-            "kernel-doc": kernel_doc, "checkpatch": checkpatch,
+            "layers": partial(layers.complaints, CHECKOUT), "kernel-doc": kernel_doc,
+            "checkpatch": checkpatch,
             "compilers": partial(compilers, kernels), "sparse": partial(sparse, kernels)}
 
 

@@ -119,7 +119,8 @@ static ssize_t peer_write(struct file *file, const char __user *from, size_t len
 	if (bytes) {
 		*bytes++ = '\0';
 		mutex_lock(&peer->lock);
-		err = peer_obey(peer, command, (struct peer_bytes) { bytes, command + len - bytes });
+		err = peer_obey(peer, command,
+				(struct peer_bytes) { bytes, command + len - bytes });
 		mutex_unlock(&peer->lock);
 	}
 	kfree(command);
