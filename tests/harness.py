@@ -2,8 +2,12 @@
 """Keeps one guest going from test to test, and replaces it when it can no longer be trusted."""
 
 import re
+from dataclasses import replace
+from pathlib import Path
 
+from tools import gcov
 from tools.vm import Fabric, Guest, KernelReport
+from tools.vm.build import COVERAGE
 
 # The checking kernel's clock, for dating a leak.
 HZ = 250
@@ -12,7 +16,8 @@ FIRST_JIFFY = 2**32 - 300 * HZ
 
 class Harness:
     def __init__(self, config):
-        self.config = config
+        # gcov's counters are not atomic: CPUs that run in parallel would lose counts.
+        self.config = replace(config, parallel=False) if COVERAGE else config
         self.guest = None
         self._fabric = None
         self._shared = None
@@ -87,7 +92,13 @@ class Harness:
                    default=(0, "the boot"))[1]
 
     def power_off(self):
-        if self.guest:
-            self.guest.close()
+        guest = self.guest
         self.guest = self._fabric = self._shared = None
         self._test_starts = []
+        if not guest:
+            return
+        try:
+            if COVERAGE and not guest.channel.lost:
+                gcov.save(guest, Path(COVERAGE))
+        finally:
+            guest.close()
