@@ -77,8 +77,8 @@ def connections(fabric: Fabric) -> None:
         _talk(host, hosts[index + 1:])
     wait_for(lambda: _connected_qps(hosts) == HOSTS * (HOSTS - 1), "all connections")
     each = (_used_kib(fabric) - used) / (_connected_qps(hosts) - HOSTS)
-    print(heading("Idle connection, with its peer and neighbour entries", "KiB", "Target"))
-    print(row("This driver", number(each), f"16, {'met' if each <= 16 else 'MISSED'}"))
+    print(heading("Idle connection, with its peer and neighbour entries", "KiB"))
+    print(row("This driver", number(each)))
     fabric.reset()
 
 

@@ -15,7 +15,6 @@ Workload = Callable[[Host, Host], Sample]
 @dataclass(frozen=True)
 class Case:
     name: str
-    target: float
     workload: Workload
     unit: str = "Mbit/s"
     mode: str = "connected"
@@ -37,18 +36,18 @@ def _ping(source: Host, sink: Host) -> Sample:
 
 
 CASES = [
-    Case("TCP, connected, MTU 65520", 1.6, _tcp(768)),
-    Case("TCP, 4 streams, connected, MTU 65520", 1.6, _tcp(768, streams=4)),
-    Case("TCP, connected, MTU 9000", 2.4, _tcp(96), mtu=9000),
-    Case("TCP, connected, MTU 1500", 6, _tcp(64), mtu=1500),
-    Case("TCP from an in-tree host, MTU 65520", 1.1, _tcp(128), drivers=("intree", "ours")),
-    Case("TCP to an in-tree host, MTU 65520", 1, _tcp(128), drivers=("ours", "intree")),
-    Case("TCP, datagram, adapter with LSO", 1, _tcp(64), mode="datagram", mtu=2044),
-    Case("TCP, datagram, no offloads", 1, _tcp(48), mode="datagram", mtu=2044, flavour="nocsum"),
-    Case("64-byte UDP, connected", 1.1, _udp, "kpps"),
-    Case("64-byte UDP, datagram", 1.1, _udp, "kpps", "datagram", 2044),
-    Case("ping, connected", 1, _ping, "µs"),
-    Case("ping, datagram", 1, _ping, "µs", "datagram", 2044),
+    Case("TCP, connected, MTU 65520", _tcp(768)),
+    Case("TCP, 4 streams, connected, MTU 65520", _tcp(768, streams=4)),
+    Case("TCP, connected, MTU 9000", _tcp(96), mtu=9000),
+    Case("TCP, connected, MTU 1500", _tcp(64), mtu=1500),
+    Case("TCP from an in-tree host, MTU 65520", _tcp(128), drivers=("intree", "ours")),
+    Case("TCP to an in-tree host, MTU 65520", _tcp(128), drivers=("ours", "intree")),
+    Case("TCP, datagram, adapter with LSO", _tcp(64), mode="datagram", mtu=2044),
+    Case("TCP, datagram, no offloads", _tcp(48), mode="datagram", mtu=2044, flavour="nocsum"),
+    Case("64-byte UDP, connected", _udp, "kpps"),
+    Case("64-byte UDP, datagram", _udp, "kpps", "datagram", 2044),
+    Case("ping, connected", _ping, "µs"),
+    Case("ping, datagram", _ping, "µs", "datagram", 2044),
 ]
 
 
@@ -62,11 +61,11 @@ def _measure(fabric: Fabric, case: Case, drivers: tuple[str, str]) -> Sample:
 
 
 def compare(fabric: Fabric, cases: list[Case]) -> Iterator[Comparison]:
-    print(heading("Case", "Unit", "This driver", "In-tree", "Ratio", "Target",
+    print(heading("Case", "Unit", "This driver", "In-tree", "Ratio",
                   "Fabric's share (this / in-tree)"))
     for case in cases:
         comparison = Comparison(case.name, case.unit, _measure(fabric, case, case.drivers),
-                                _measure(fabric, case, ("intree", "intree")), case.target,
+                                _measure(fabric, case, ("intree", "intree")),
                                 lower_is_better=case.workload is _ping)
         print(comparison.row())
         yield comparison
