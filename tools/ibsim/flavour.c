@@ -32,10 +32,8 @@ static const struct option options[] = {
 	{ "vf", FIELD(vf), 0, 0, 1 },
 	{ "undrained", FIELD(dangling_completions), .words = { "discard", "dangle" } },
 	{ "marker", FIELD(marker_needs_rts), .words = { "always", "rts" } },
+	{}
 };
-
-#define for_each_option(option) \
-	for (option = options; option < options + ARRAY_SIZE(options); option++)
 
 static u32 *field_of(struct ibsim_flavour *flavour, const struct option *option)
 {
@@ -58,7 +56,7 @@ static int parse_word(struct ibsim_flavour *flavour, char *word)
 	const char *key = strsep(&word, "=");
 	const struct option *option;
 
-	for_each_option(option) {
+	for (option = options; option->key; option++) {
 		if (strcmp(key, option->key))
 			continue;
 		if (word && parse_value(option, word, field_of(flavour, option)))
@@ -75,7 +73,7 @@ int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
 	const struct option *option;
 	char *word;
 
-	for_each_option(option)
+	for (option = options; option->key; option++)
 		*field_of(flavour, option) = option->initial;
 	while ((word = strsep(&text, " \t")))
 		if (*word && parse_word(flavour, word))
@@ -87,7 +85,7 @@ void ibsim_show_flavour(struct seq_file *file, struct ibsim_adapter *adapter)
 {
 	const struct option *option;
 
-	for_each_option(option) {
+	for (option = options; option->key; option++) {
 		u32 value = *field_of(&adapter->flavour, option);
 
 		if (option->words[0])

@@ -239,38 +239,41 @@ static int check_transition(struct ibsim_qp *qp, enum ib_qp_state to,
 	return !qp->mad && ibsim_fault(qp->adapter, IBSIM_FAIL_MODIFY_QP) ? -EIO : 0;
 }
 
-#define ATTRIBUTE(bit, name) \
-	{ bit, offsetof(struct ib_qp_attr, name), sizeof_field(struct ib_qp_attr, name) }
-
 static void store_attributes(struct ibsim_qp *qp, const struct ib_qp_attr *attr, int mask)
 {
-	static const struct {
-		int bit;
-		size_t offset, size;
-	} fields[] = {
-		ATTRIBUTE(IB_QP_ACCESS_FLAGS, qp_access_flags),
-		ATTRIBUTE(IB_QP_PKEY_INDEX, pkey_index),
-		ATTRIBUTE(IB_QP_PORT, port_num),
-		ATTRIBUTE(IB_QP_QKEY, qkey),
-		ATTRIBUTE(IB_QP_AV, ah_attr),
-		ATTRIBUTE(IB_QP_PATH_MTU, path_mtu),
-		ATTRIBUTE(IB_QP_TIMEOUT, timeout),
-		ATTRIBUTE(IB_QP_RETRY_CNT, retry_cnt),
-		ATTRIBUTE(IB_QP_RNR_RETRY, rnr_retry),
-		ATTRIBUTE(IB_QP_RQ_PSN, rq_psn),
-		ATTRIBUTE(IB_QP_SQ_PSN, sq_psn),
-		ATTRIBUTE(IB_QP_MAX_QP_RD_ATOMIC, max_rd_atomic),
-		ATTRIBUTE(IB_QP_MAX_DEST_RD_ATOMIC, max_dest_rd_atomic),
-		ATTRIBUTE(IB_QP_MIN_RNR_TIMER, min_rnr_timer),
-		ATTRIBUTE(IB_QP_DEST_QPN, dest_qp_num),
-	};
-	size_t i;
+	struct ib_qp_attr *kept = &qp->attr;
 
-	for (i = 0; i < ARRAY_SIZE(fields); i++)
-		if (mask & fields[i].bit)
-			memcpy((void *)&qp->attr + fields[i].offset,
-			       (const void *)attr + fields[i].offset, fields[i].size);
-	qp->attr.ah_attr.grh.sgid_attr = NULL;
+	if (mask & IB_QP_ACCESS_FLAGS)
+		kept->qp_access_flags = attr->qp_access_flags;
+	if (mask & IB_QP_PKEY_INDEX)
+		kept->pkey_index = attr->pkey_index;
+	if (mask & IB_QP_PORT)
+		kept->port_num = attr->port_num;
+	if (mask & IB_QP_QKEY)
+		kept->qkey = attr->qkey;
+	if (mask & IB_QP_AV)
+		kept->ah_attr = attr->ah_attr;
+	if (mask & IB_QP_PATH_MTU)
+		kept->path_mtu = attr->path_mtu;
+	if (mask & IB_QP_TIMEOUT)
+		kept->timeout = attr->timeout;
+	if (mask & IB_QP_RETRY_CNT)
+		kept->retry_cnt = attr->retry_cnt;
+	if (mask & IB_QP_RNR_RETRY)
+		kept->rnr_retry = attr->rnr_retry;
+	if (mask & IB_QP_RQ_PSN)
+		kept->rq_psn = attr->rq_psn;
+	if (mask & IB_QP_SQ_PSN)
+		kept->sq_psn = attr->sq_psn;
+	if (mask & IB_QP_MAX_QP_RD_ATOMIC)
+		kept->max_rd_atomic = attr->max_rd_atomic;
+	if (mask & IB_QP_MAX_DEST_RD_ATOMIC)
+		kept->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+	if (mask & IB_QP_MIN_RNR_TIMER)
+		kept->min_rnr_timer = attr->min_rnr_timer;
+	if (mask & IB_QP_DEST_QPN)
+		kept->dest_qp_num = attr->dest_qp_num;
+	kept->ah_attr.grh.sgid_attr = NULL;
 	if (mask & IB_QP_PORT)
 		qp->port = ibsim_port(qp->ib.device, attr->port_num);
 }
