@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from marks import on, stock_kernels
+from marks import every_kernel, on, stock_kernels
 from tools.vm import traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
@@ -69,6 +69,7 @@ def take_violations(guest):
     "transition": "illegal transition RTS to RTR",
     "mask": "illegal transition RESET to INIT",
     "early_send": "send posted before RTS",
+    "early_receive": "receive posted in RESET",
     "unsignalled": "send queue overflow",
     "receives": "receive queue overflow",
     "cq": "CQ overflow",
@@ -119,6 +120,22 @@ def test_leaks_are_reported_at_removal(fabric):
         f"{adapter.name}: leaked 1 {kind} at removal" for kind in ("qp_rc", "pd", "cq", "ah", "mr")}
     adapter.plug()
     assert fabric.guest.exists(f"/sys/class/infiniband/{adapter.name}")
+
+
+@every_kernel
+def test_removal_waits_for_the_cores_mad_handler(fabric):
+    """One request is being handled when the removal starts, and the next when the QPs go."""
+    fabric.use("none")
+    adapter = idle_adapter(fabric)
+    since = fabric.guest.mark()
+    with fabric.sm.paused():
+        adapter.fault("delay_sma", 1000)
+        before = adapter.counters()
+        fabric.guest.start(f"smpquery -C sim0 -t 200 -D nodeinfo 0,1,{adapter.number + 1}")
+        wait_for(lambda: before.delta()["sma_request"], "a request to reach the agent")
+        adapter.unplug()
+    fabric.guest.check()
+    assert not fabric.guest.log(since, "Unable to find port agent")
 
 
 @pytest.mark.parametrize("text, error", [

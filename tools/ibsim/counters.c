@@ -43,6 +43,7 @@ static const char *const counter_names[IBSIM_COUNTERS] = {
 	[IBSIM_SA_JOIN] = "sa_join",
 	[IBSIM_SA_LEAVE] = "sa_leave",
 	[IBSIM_SA_OTHER] = "sa_other",
+	[IBSIM_SMA_REQUESTS] = "sma_request",
 	[IBSIM_DROP_FAULT] = "drop_fault",
 	[IBSIM_DROP_NO_ROUTE] = "drop_no_route",
 	[IBSIM_DROP_NO_QP] = "drop_no_qp",

@@ -180,6 +180,13 @@ static int ibsim_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 	return 0;
 }
 
+/* On return its completion handler is not running, and is never called again. */
+void ibsim_cq_silence(struct ib_cq *ibcq)
+{
+	ibsim_irq_disable(&to_cq(ibcq)->completion);
+	cancel_work_sync(&to_cq(ibcq)->work);
+}
+
 static int ibsim_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct ibsim_adapter *adapter = to_adapter(ibcq->device);
@@ -189,9 +196,8 @@ static int ibsim_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	ibsim_timer_stop(&cq->moderation);
 	adapter->count.live[IBSIM_CQ]--;
 	spin_unlock_irq(&ibsim_lock);
-	ibsim_irq_disable(&cq->completion);
+	ibsim_cq_silence(ibcq);
 	ibsim_irq_disable(&cq->events);
-	cancel_work_sync(&cq->work);
 	ibsim_ring_free(adapter, cq->ring, cq->size * sizeof(*cq->ring));
 	return 0;
 }

@@ -100,6 +100,8 @@ struct ibsim_adapter {
 	struct ibsim_counters count;
 	u32 faults[IBSIM_FAULTS];
 	ktime_t rnr_until;
+	/* Its MAD layer is about to go. Set once, without the lock. */
+	bool closing;
 };
 
 struct ibsim_pd {
@@ -261,6 +263,12 @@ int ibsim_plug(unsigned int index, const struct ibsim_flavour *flavour);
 int ibsim_unplug(unsigned int index);
 void ibsim_free_leaky_adapters(void);
 
+/* closing.c */
+extern struct ib_client ibsim_closing_client;
+bool ibsim_too_late_to_answer(struct ibsim_adapter *adapter, const struct ib_mad_hdr *header);
+bool ibsim_too_late_to_send(const struct ibsim_qp *qp);
+void ibsim_stop_mad_handler(struct ibsim_qp *qp);
+
 /* connected.c */
 void ibsim_send_connected(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
 void ibsim_retry(struct ibsim_timer *timer);
@@ -276,6 +284,7 @@ extern const struct ib_device_ops ibsim_cq_ops, ibsim_moderation_ops;
 extern struct workqueue_struct *ibsim_completion_wq;
 void ibsim_cq_push(struct ib_cq *ibcq, const struct ibsim_cqe *cqe, bool solicited);
 void ibsim_cq_fail(struct ib_cq *ibcq);
+void ibsim_cq_silence(struct ib_cq *ibcq);
 void ibsim_cq_forget(struct ib_cq *ibcq, struct ibsim_qp *qp);
 
 /* datagram.c */

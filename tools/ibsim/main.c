@@ -19,9 +19,14 @@ static int __init ibsim_init(void)
 	err = ibsim_engine_start();
 	if (err)
 		goto remove_slots;
+	err = ib_register_client(&ibsim_closing_client);
+	if (err)
+		goto stop_engine;
 	ibsim_debugfs_init();
 	return 0;
 
+stop_engine:
+	ibsim_engine_stop();
 remove_slots:
 	ibsim_slots_exit();
 destroy_workqueue:
@@ -37,6 +42,7 @@ static void __exit ibsim_exit(void)
 	for (index = IBSIM_MAX_ADAPTERS; index--;)
 		ibsim_unplug(index);
 	ibsim_debugfs_exit();
+	ib_unregister_client(&ibsim_closing_client);
 	ibsim_engine_stop();
 	ibsim_irq_teardown();
 	ibsim_free_delayed_mads();

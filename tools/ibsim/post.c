@@ -205,6 +205,8 @@ static int ibsim_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		qp->adapter->count.of[IBSIM_DOORBELLS]++;
 		if (ibsim_fault(qp->adapter, IBSIM_FAIL_POST_SEND))
 			err = -ENOMEM;
+	} else if (ibsim_too_late_to_send(qp)) {
+		err = -EIO;
 	}
 	while (wr && !err) {
 		err = post_send(qp, wr);

@@ -148,6 +148,8 @@ static int ibsim_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	struct ibsim_qp *qp = to_qp(ibqp);
 
 	might_sleep();
+	if (qp->mad)
+		ibsim_stop_mad_handler(qp);
 	spin_lock_irq(&ibsim_lock);
 	if (qp->attachments) {
 		ibsim_violation(qp->adapter, "QP %u destroyed while attached to %u groups",

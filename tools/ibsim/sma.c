@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The subnet management agent of an adapter, and the parts that the switch's shares. */
+#include <linux/delay.h>
+
 #include "ibsim.h"
 
 #define CLIENT_REREGISTER	0x80
@@ -7,6 +9,7 @@
 #define NOTICE_GENERIC		0x80
 #define NOTICE_URGENT		1
 #define NOTICE_INFO		4
+#define MAX_DELAY_MS		10000U
 
 struct notice {
 	u8 type;
@@ -189,18 +192,42 @@ static u16 answer(struct ibsim_port *port, struct ib_smp *smp)
 	}
 }
 
+static bool is_for_agent(const struct ib_mad *mad)
+{
+	u8 class = mad->mad_hdr.mgmt_class;
+
+	if (class != IB_MGMT_CLASS_SUBN_LID_ROUTED && class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
+		return false;
+	return ibsim_smp_is_request((const struct ib_smp *)mad);
+}
+
+/* On hardware the agent is firmware, and the MAD layer's handler sleeps while it works. */
+static void take_time(struct ibsim_adapter *adapter)
+{
+	u32 ms;
+
+	spin_lock_irq(&ibsim_lock);
+	adapter->count.of[IBSIM_SMA_REQUESTS]++;
+	ms = adapter->faults[IBSIM_DELAY_SMA];
+	spin_unlock_irq(&ibsim_lock);
+	if (ms)
+		msleep(min(ms, MAX_DELAY_MS));
+}
+
 static int ibsim_process_mad(struct ib_device *device, int mad_flags, u32 number,
 			     const struct ib_wc *wc, const struct ib_grh *grh,
 			     const struct ib_mad *in, struct ib_mad *out, size_t *out_size,
 			     u16 *out_pkey_index)
 {
 	struct ib_smp *smp = (struct ib_smp *)out;
-	u8 class = in->mad_hdr.mgmt_class;
+	bool ours = is_for_agent(in);
 	unsigned long flags;
 
-	if (class != IB_MGMT_CLASS_SUBN_LID_ROUTED && class != IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
-		return IB_MAD_RESULT_SUCCESS;
-	if (!ibsim_smp_is_request((const struct ib_smp *)in))
+	if (ours)
+		take_time(to_adapter(device));
+	if (ibsim_too_late_to_answer(to_adapter(device), &in->mad_hdr))
+		return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_CONSUMED;
+	if (!ours)
 		return IB_MAD_RESULT_SUCCESS;
 	*out = *in;
 	spin_lock_irqsave(&ibsim_lock, flags);

@@ -204,7 +204,7 @@ class Fabric:
         self._stop_hosts()
         # A sweep that loses an adapter midway keeps the next test waiting for its timeouts.
         with self._sm.paused():
-            # Else the RDMA core waits for the paused SM to answer each multicast leave.
+            # With a link, the RDMA core would wait for the paused SM to answer its leaves.
             for adapter in self.adapters:
                 if adapter.plugged:
                     adapter.pull_cables()

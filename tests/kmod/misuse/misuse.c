@@ -102,6 +102,11 @@ static int send_early(void)
 	return move_to(IB_QPS_RESET, 0) ?: refused(post_send());
 }
 
+static int receive_early(void)
+{
+	return move_to(IB_QPS_RESET, 0) ?: refused(post_receives(1));
+}
+
 /* Each send is seen to arrive, but none is signalled. */
 static int never_signal(void)
 {
@@ -203,6 +208,7 @@ static const struct deed {
 	{ "transition", IB_QPT_UD, go_back },
 	{ "mask", IB_QPT_UD, omit_attributes },
 	{ "early_send", IB_QPT_UD, send_early },
+	{ "early_receive", IB_QPT_UD, receive_early },
 	{ "unsignalled", IB_QPT_RC, never_signal },
 	{ "receives", IB_QPT_UD, overfill_receives },
 	{ "cq", IB_QPT_UD, overfill_cq },
