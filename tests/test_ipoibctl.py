@@ -9,6 +9,7 @@ from tools.vm import traffic, wait_for
 from tools.vm.cache import CHECKOUT
 from tools.vm.opensm import default_partition
 
+MANUAL = CHECKOUT / "tools/ipoibctl/ipoibctl.8"
 TRACING = "/sys/kernel/tracing"
 GROUP, GROUP_MGID = "233.252.0.1", "ff12:401b:ffff::9fc:1"
 BROADCAST_MGID = "ff12:401b:ffff::ffff:ffff"
@@ -44,6 +45,12 @@ def block(shell, dev="ib0"):
     title, *lines = shell.run(["ipoibctl", "status", dev]).stdout.splitlines()
     assert title == dev
     return {line[:16].strip(): line[16:] for line in lines}
+
+
+def tags(manual):
+    """The words that a piece of the manual page defines."""
+    lines = re.findall(r"^\.TP\n\.\w+ (.*)", manual.replace("\\-", "-"), re.MULTILINE)
+    return set(re.findall(r"[\w-]+", " ".join(lines)))
 
 
 def trio(fabric):
@@ -112,15 +119,11 @@ def test_groups_shows_full_and_send_only_members(shared):
                                         "MLID": str(member[GROUP_MGID]["mlid"])}.items()
 
 
-def test_the_manual_has_every_key_and_state(shared):
+def test_the_manual_has_every_key(shared):
     a, b, _ = shared(trio)
-    manual = (CHECKOUT / "tools/ipoibctl/ipoibctl.8").read_text().replace("\\-", "-")
-    tags = set(re.findall(r"[\w-]+", " ".join(re.findall(r"^\.TP\n(.*)", manual, re.MULTILINE))))
     connected = peer(a, b)
     keys = {*ask(a, "status")[0], *ask(a, "groups")[0], *connected, *connected["connections"][0]}
-    states = re.findall(r'\[IPOIB_LINK_\w+\] = { "(.*?)"', (CHECKOUT / "netdev/port.c").read_text())
-    assert "no-sm" in states
-    assert keys | set(states) <= tags
+    assert keys <= tags(MANUAL.read_text())
 
 
 def test_errors_name_their_cause(shared):
@@ -164,25 +167,53 @@ def test_each_namespace_sees_its_own_interfaces_whatever_their_names(fabric):
     assert other.run("ipoibctl status").stdout.startswith('a"\\???????\n')
 
 
-def test_status_says_why_there_is_no_carrier(fabric):
+def test_status_shows_each_state_in_the_manual_and_says_why(fabric):
     fabric.subnet(default_partition() + "NoGroup=0x0002 : ALL=full;\n"
                   "Wide=0x0003, ipoib, mtu=5 : ALL=full;\n"
-                  "Fast=0x0004, ipoib, rate=16 : ALL=full;\n")
+                  "Fast=0x0004, ipoib, rate=16 : ALL=full;\n"
+                  "Closed=0x0005, ipoib, mtu=4 : SELF=full;\n")
     (a,) = fabric.hosts("ours")
+    seen = {ask(a, "status")[0]["state"]}
 
-    def expect(state, words, dev="ib0"):
-        wait_for(lambda: ask(a, "status", dev)[0]["state"] == state, f"{dev} to be {state}")
-        shown = block(a, dev)
-        assert (shown["carrier"], shown["state"]) == ("no", state) and words in shown["reason"]
+    def reopened(dev):
+        """An interface is "joining" for a few seconds only, so each look needs a fresh start."""
+        a.down(dev)
+        a.up(dev)
+        return block(a, dev)
+
+    def expect(state, words, dev="ib0", look=lambda dev: block(a, dev)):
+        shown = wait_for(lambda: (shown := look(dev))["state"] == state and shown,
+                         f"{dev} to be {state}")
+        assert shown["carrier"] == "no" and words in shown["reason"]
+        seen.add(state)
 
     children = {"8001": ("no-pkey", "P_Key"), "8002": ("no-broadcast-group", "does not exist"),
-                "8003": ("mtu-mismatch", "MTU"), "8004": ("rate-mismatch", "rate")}
+                "8003": ("mtu-mismatch", "MTU"), "8004": ("rate-mismatch", "rate"),
+                "8005": ("join-refused", "refuses")}
     for pkey in children:
         a.set("create_child", f"0x{pkey}")
         a.up(f"ib0.{pkey}")
     for pkey, why in children.items():
+        if pkey == "8005":
+            # Behind the subnet manager's back.
+            a.adapter.fault("pkey", "31 0x8005")
         expect(*why, f"ib0.{pkey}")
     assert ask(a, "groups", "ib0.8002")[0]["last_error"].startswith("join: ")
+    for pkey in children:
+        a.set("delete_child", f"0x{pkey}")
+
+    for fault, *why in (("fail_modify_qp", "no-resources", "resources"),
+                        ("drop_sa_request", "joining", "joining"),
+                        ("fail_query_port", "adapter-failed", "adapter")):
+        a.down()
+        a.adapter.fault(fault, "all")
+        expect(*why, look=reopened)
+        a.adapter.fault(fault, 0)
+
+    address = a.get("address")
+    a.run(f"ip link set ib0 address {address[:-2]}99")
+    expect("no-gid", "GUID")
+    a.run(f"ip link set ib0 address {address}")
 
     fabric.sm.stop()
     a.adapter.fault("link", "down")
@@ -191,6 +222,7 @@ def test_status_says_why_there_is_no_carrier(fabric):
     expect("no-sm", "no subnet manager")
     a.down()
     expect("admin-down", "is down")
+    assert seen == tags(MANUAL.read_text().partition(".SH INTERFACE STATES")[2].partition(".SH")[0])
 
 
 def test_peers_shows_the_last_error(fabric):
