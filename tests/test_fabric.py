@@ -128,6 +128,8 @@ def test_removal_waits_for_the_cores_mad_handler(fabric):
     fabric.use("none")
     adapter = idle_adapter(fabric)
     since = fabric.guest.mark()
+    # Else the removal would wait for this instead.
+    wait_for(lambda: adapter.counters()["sa_answer"], "the core's first SA query to be answered")
     with fabric.sm.paused():
         adapter.fault("delay_sma", 1000)
         before = adapter.counters()
