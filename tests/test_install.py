@@ -1,23 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """Installing, upgrading and removing, with the real DKMS, dpkg and modprobe in the guest."""
 
-import re
 import shutil
 import subprocess
 
 import pytest
 
-from marks import on, only_in_full
+from marks import only_in_full, second_tier
 from native_kbuild import RELAY, NativeKbuild
-from tools.vm import sources, traffic
+from tools.vm import build, sources, traffic
 from tools.vm.cache import CHECKOUT, ENVIRONMENT
 
-# Any 6.12 would do. This one has the fewest other tests.
-pytestmark = on("6.12+swiotlb")
-
-VERSION = re.search(r'IPOIB_VERSION "(.*)"',
-                    sources.pinned("ipoib.h")["ipoib.h"].decode())[1]
-NEXT = f"{VERSION}.1"
 CLONE, DPKG_DB = "/run/clone", "/run/dpkg"
 # Optimising ipoibctl is slow under emulation.
 MAKE = f"make -C {CLONE} CFLAGS=-O0"
@@ -38,24 +31,37 @@ def on_host(directory, *command):
 
 
 @pytest.fixture(scope="module")
-def origin(tmp_path_factory):
+def versions():
+    """The version under each of the origin's tags."""
+    current = subprocess.check_output([build.ipoibctl(), "--version"], text=True).split()[1]
+    return {"current": current, "next": f"{current}.1"}
+
+
+def release(top, tag):
+    on_host(top, "git", "add", ".")
+    on_host(top, "git", "-c", "user.name=test", "-c", "user.email=test@example.org",
+            "-c", "commit.gpgsign=false", "commit", "-qm", tag)
+    on_host(top, "git", "update-ref", f"refs/tags/{tag}", "HEAD")
+    on_host(top, "make", "deb", "CFLAGS=-O0", f"DEB_DIR={top / tag}")
+
+
+@pytest.fixture(scope="module")
+def origin(tmp_path_factory, versions):
     """A repository with the tags "current", "next" and "broken", and the packages of each."""
     top = tmp_path_factory.mktemp("origin")
-    sources.stage(sources.driver(), top)
     for name in ("tools/packaging", "tools/ipoibctl", "Documentation"):
         shutil.copytree(CHECKOUT / name, top / name)
     for name in ("Makefile", "dkms.conf", ".gitignore", "tools/driver-files.mk"):
         shutil.copy(CHECKOUT / name, top / name)
     on_host(top, "git", "init", "-q", "-b", "main")
-    for tag, name, old, new in (("current", "Kbuild", "", ""),
-                                ("next", "ipoib.h", f'"{VERSION}"', f'"{NEXT}"'),
-                                ("broken", "common/stats.c", "<linux/", "<no-such-directory/")):
-        (top / name).write_text((top / name).read_text().replace(old, new))
-        on_host(top, "git", "add", ".")
-        on_host(top, "git", "-c", "user.name=test", "-c", "user.email=test@example.org",
-                "-c", "commit.gpgsign=false", "commit", "-qm", tag)
-        on_host(top, "git", "update-ref", f"refs/tags/{tag}", "HEAD")
-        on_host(top, "make", "deb", f"DEB_DIR={top / tag}")
+    found = sources.driver() | sources.pinned("tools/ipoibctl/*.[ch]")
+    for tag, version in versions.items():
+        old, new = f'"{versions["current"]}"'.encode(), f'"{version}"'.encode()
+        sources.stage({name: text.replace(old, new) for name, text in found.items()}, top)
+        release(top, tag)
+    with open(top / "Kbuild", "a") as kbuild:
+        kbuild.write("ccflags-y += -include no-such-directory/header.h\n")
+    release(top, "broken")
     on_host(top, "git", "repack", "-adq")
     return top
 
@@ -146,45 +152,47 @@ def install_clone(machine, origin, tag):
     machine.run(f"{MAKE} install")
 
 
-def test_the_packages_install_and_remove(machine, origin):
+@second_tier
+def test_the_packages_install_and_remove(machine, origin, versions):
     install_packages(machine, origin)
-    machine.runs_ours(VERSION, "/usr")
+    machine.runs_ours(versions["current"], "/usr")
     assert machine.guest.run("modinfo -F signer ib_ipoib").stdout.startswith("DKMS")
     machine.fails(f"make -C {origin} uninstall", "use apt")
     machine.run(f"{DPKG} --purge ipoib-ng-dkms ipoibctl")
     machine.runs_the_kernels_own()
 
 
-def test_a_clone_installs_and_uninstalls(machine, origin):
+def test_a_clone_installs_and_uninstalls(machine, origin, versions):
     install_clone(machine, origin, "current")
-    machine.runs_ours(VERSION, "/usr/local")
+    machine.runs_ours(versions["current"], "/usr/local")
     machine.run(f"{MAKE} uninstall")
     machine.runs_the_kernels_own()
 
 
 @only_in_full
-def test_the_packages_upgrade_unless_the_build_fails(machine, origin):
+def test_the_packages_upgrade_unless_the_build_fails(machine, origin, versions):
     install_packages(machine, origin)
     before = machine.files()
     machine.fails(f"{DPKG} -i {origin}/broken/*dkms*.deb", "no-such-directory", "driver stays")
-    assert (machine.files(), machine.version_on_disk()) == (before, VERSION)
+    assert (machine.files(), machine.version_on_disk()) == (before, versions["current"])
 
     machine.run(f"{DPKG} -i {origin}/next/*.deb")
-    assert machine.version_on_disk() == NEXT
+    assert machine.version_on_disk() == versions["next"]
     assert len(machine.guest.glob("/usr/src/ipoib-ng*")) == 1
 
 
 @only_in_full
-def test_a_clone_keeps_its_driver_when_installed_again_or_when_a_change_fails(machine, origin):
+def test_a_clone_keeps_its_driver_when_installed_again_or_when_a_change_fails(
+        machine, origin, versions):
     install_clone(machine, origin, "next")
     before = machine.files()
     machine.run(f"{CLONE}/tools/packaging/module.sh install")
-    assert (machine.files(), machine.version_on_disk()) == (before, NEXT)
+    assert (machine.files(), machine.version_on_disk()) == (before, versions["next"])
 
     machine.run(f"git -C {CLONE} checkout -q current; touch /run/boot-is-full")
     machine.fails(f"{MAKE} install", "No space left", "cannot rebuild the initramfs")
-    assert (machine.files(), machine.version_on_disk()) == (before, NEXT)
-    assert NEXT in machine.guest.run("/usr/local/sbin/ipoibctl --version").stdout
+    assert (machine.files(), machine.version_on_disk()) == (before, versions["next"])
+    assert versions["next"] in machine.guest.run("/usr/local/sbin/ipoibctl --version").stdout
 
 
 @only_in_full

@@ -44,8 +44,10 @@ copy_driver() {
 }
 
 # build_tool DIR: ipoibctl and its manual, laid out as under a prefix.
-build_tool() {
-	own_make -C "$top/tools/ipoibctl" O="$1" DESTDIR= PREFIX="$1" LDFLAGS="${LDFLAGS:--s}" \
-		install || die "cannot build ipoibctl, which needs a C compiler and libmnl-dev"
-	rm "$1/ipoibctl"
-}
+build_tool() (
+	work=$(mktemp -d)
+	trap 'rm -rf "$work"' EXIT
+	own_make -C "$top/tools/ipoibctl" O="$work" DESTDIR= PREFIX="$(realpath -m "$1")" \
+		LDFLAGS="${LDFLAGS:--s}" install ||
+		die "cannot build ipoibctl, which needs a C compiler and libmnl-dev"
+)
