@@ -14,7 +14,7 @@ from tools.soak.peer import IPV4 as PEER_IPV4, UC, UD_ID, Peer, Target
 from tools.soak.subnet import CHILD_PKEY, PARTITIONS
 from tools.vm import traffic, wait_for
 
-pytestmark = on("debug", full=["6.12", "6.1"])
+pytestmark = on("6.12", "debug", full=["6.1"])
 
 INVALID_SERVICE_ID, INVALID_TRANSPORT, INVALID_GID, INVALID_MTU, CONSUMER = 8, 9, 12, 26, 28
 OUR_RECEIVE_SIZE = 65524

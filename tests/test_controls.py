@@ -7,7 +7,7 @@ import pytest
 
 from admin import (CHILD, PARTITIONS, add_child, assert_refused, assert_write_refused, idle_host,
                    installed, interfaces, interfaces_of, link, octets, take_second_port)
-from marks import stock_kernels
+from marks import second_tier, stock_kernels
 from tools.vm import build, wait_for
 
 PARAMETERS = "/sys/module/ib_ipoib/parameters"
@@ -120,6 +120,7 @@ def test_site_options_are_accepted_and_applied(fabric):
         ("connected", "65520"), ("connected", "65520"), ("datagram", "2044")]
 
 
+@second_tier
 def test_largest_rings_work_and_larger_ones_are_cut_to_them(fabric):
     since = fabric.guest.mark()
     # This adapter allows that many requests, but not with an SGE for each page of a packet.

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from admin import assert_refused, idle_host, installed
-from marks import stock_kernels
+from marks import second_tier, stock_kernels
 from tools.vm import traffic, wait_for
 
 
@@ -93,7 +93,8 @@ CHANGES = [
 
 
 @pytest.mark.parametrize("mode, transport", [
-    pytest.param("connected", "rc", marks=stock_kernels), ("datagram", "ud")])
+    pytest.param("connected", "rc", marks=stock_kernels),
+    pytest.param("datagram", "ud", marks=second_tier)])
 def test_settings_change_under_traffic(fabric, mode, transport):
     a, b = installed(fabric, mode=mode)
     unchanged = [a.get("address"), a.get("carrier_changes"), a.get("mtu")]

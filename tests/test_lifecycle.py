@@ -8,7 +8,7 @@ import pytest
 from admin import interfaces_of
 from datapath import (CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, connections,
                       path_mtu, transports)
-from marks import checked, checked_in_full, every_kernel, stock_kernels
+from marks import checked, checked_in_full, every_kernel, second_tier, stock_kernels
 from recovery import Flow, build, introduce, qpns, wait_gone
 from tools.vm import Host, traffic, wait_for
 
@@ -17,6 +17,7 @@ def verbs_objects(host):
     return {name: count for name, count in host.counters().items() if name.startswith("live_")}
 
 
+@second_tier
 @checked_in_full
 def test_idle_connection_is_closed_and_traffic_opens_another(fabric):
     a, b = hosts = fabric.hosts("ours", "ours", mode="connected")
@@ -97,6 +98,7 @@ def test_each_port_of_an_adapter_has_an_interface(fabric):
     assert not a.exists("/sys/class/net/ib0") and not b.exists("/sys/class/net/ib0")
 
 
+@second_tier
 @checked_in_full
 def test_connections_do_without_an_srq_until_one_can_be_made(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")

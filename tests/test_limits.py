@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import checked_in_full
+from marks import checked_in_full, second_tier
 from recovery import (Flow, RING, build, introduce, qpns, qps, restart, set_neighbours,
                       wait_count, wait_qps)
 from tools.vm import traffic, wait_for
@@ -29,7 +29,9 @@ def send(host, *addresses):
 
 
 @checked_in_full
-@pytest.mark.parametrize("limit", ["max_connections", "max_nonsrq_conn_qp", "adapter", "max_peers"])
+@pytest.mark.parametrize("limit", [
+    "max_connections", pytest.param("max_nonsrq_conn_qp", marks=second_tier),
+    pytest.param("adapter", marks=second_tier), "max_peers"])
 def test_longest_idle_peer_gives_up_its_connection(fabric, limit):
     if limit == "max_nonsrq_conn_qp":
         fabric.use("production", recv_queue_size=RING, max_nonsrq_conn_qp=2)
@@ -122,7 +124,8 @@ def test_longest_idle_group_makes_room_but_never_one_that_is_listened_to(fabric)
     wait_for(lambda: a.counters()["live_mcast"] == limit, "as many attachments as allowed")
 
 
-@pytest.mark.parametrize("peers, limit", [(1, 8 * MIB), (12, 64 * MIB)])
+@pytest.mark.parametrize("peers, limit", [
+    (1, 8 * MIB), pytest.param(12, 64 * MIB, marks=second_tier)])
 def test_held_bytes_are_bounded(fabric, peers, limit):
     """Not on the checking kernel, where packets would expire before they filled the room."""
     size = 60000

@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from marks import checked, checked_in_full
+from marks import also_checked, checked, checked_in_full, second_tier
 from recovery import (Flow, RING, UD_BUFFERS, build, disconnect, qpns, restart, wait_count,
                       wait_fired, wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
@@ -24,6 +24,7 @@ def pair(shared):
         host.adapter.fault("clear_faults")
 
 
+@also_checked
 @pytest.mark.parametrize("end", [0, 1], ids=["opener", "acceptor"])
 def test_qp_that_fails_while_idle_is_replaced(pair, end):
     a, b = pair
@@ -34,6 +35,7 @@ def test_qp_that_fails_while_idle_is_replaced(pair, end):
     Flow(a, b).wait("rc").finish(lossless=True)
 
 
+@also_checked
 def test_ud_qp_that_fails_while_idle_is_restarted_under_its_address(pair):
     a, b = pair
     # Its receiver keeps the group joined throughout.
@@ -46,6 +48,7 @@ def test_ud_qp_that_fails_while_idle_is_restarted_under_its_address(pair):
     assert b.get("address") == address
 
 
+@also_checked
 @pytest.mark.parametrize("switch, value", [("drop_rc", 1), ("drop_ack", 1), ("rnr", 20)])
 def test_connection_survives_and_loses_nothing(pair, switch, value):
     a, b = pair
@@ -77,6 +80,7 @@ def uncounted_messages(host, transport):
     return wait_for(sample, "a pause in the traffic")[0]
 
 
+@also_checked
 @pytest.mark.parametrize("transport", ["ud", "rc"])
 def test_failed_sends_count_as_errors_and_not_as_packets(pair, transport):
     failures = 3
@@ -94,6 +98,7 @@ def test_failed_sends_count_as_errors_and_not_as_packets(pair, transport):
     assert uncounted_messages(source, transport) == uncounted
 
 
+@also_checked
 def test_stalled_adapter_causes_a_transmit_timeout_and_a_restart(pair):
     a, b = pair
     connected, datagrams = Flow(a, b).wait("rc"), Flow(a, b, GROUP).wait()
@@ -142,6 +147,7 @@ def test_carrier_comes_after_each_refused_verb(pair):
     flow.finish()
 
 
+@also_checked
 def test_carrier_goes_while_the_adapter_is_dead(pair):
     a, b = pair
     flow = Flow(a, b).wait("rc")
@@ -239,7 +245,8 @@ def test_stream_survives_a_failed_cq(fabric):
     stream.finish()
 
 
-@pytest.mark.parametrize("undrained", [pytest.param("discard", marks=checked_in_full), "dangle"])
+@pytest.mark.parametrize("undrained", [
+    pytest.param("discard", marks=[checked_in_full, second_tier]), "dangle"])
 def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
     a, b = build(fabric, "ours", "ours:datagram", undrained=undrained, marker="rts")
     flow = Flow(a, b, gap_us=10000).wait("rc")

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from marks import checked, checked_in_full
+from marks import also_checked, checked, checked_in_full
 from recovery import (Flow, build, disconnect, introduce, qpns, wait_count, wait_fired,
                       wait_gone, wait_qps)
 
@@ -33,6 +33,7 @@ def pair(shared, request):
     disconnect(a, b)
 
 
+@also_checked
 @pytest.mark.parametrize("pair", ["ours", "intree"], indirect=True)
 @pytest.mark.parametrize("message", ["req", "rep", "rtu"])
 @pytest.mark.parametrize("fault, value", [("drop", 1), ("delay", LATE_MS)])
@@ -78,6 +79,7 @@ def test_connection_opens_after_a_rej_that_goes_astray(pair, fault, value):
     assert before.delta()["cm_rej"]
 
 
+@also_checked
 def test_dreq_from_the_acceptor_loses_nothing(pair):
     a, b = pair
     flow = Flow(a, b).wait("rc")
@@ -90,6 +92,7 @@ def test_dreq_from_the_acceptor_loses_nothing(pair):
     b.run("ethtool -K ib0 rx on")
 
 
+@also_checked
 def test_rejected_requests_back_off_and_are_logged_once(pair):
     a, b = pair
     mark, sent, received = a.guest.mark(), a.counters(), b.counters()

@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import checked, checked_in_full
+from marks import also_checked, checked, checked_in_full, second_tier
 from recovery import Flow, build, qpns, wait_count, wait_gone
 from tools.vm import wait_for
 
@@ -16,7 +16,8 @@ def use_transport(transport, *hosts):
             host.set("cm_transport", transport)
 
 
-@pytest.mark.parametrize("switch", ["no_ack", pytest.param("rnr", marks=checked_in_full)])
+@pytest.mark.parametrize("switch", [pytest.param("no_ack", marks=also_checked),
+                                    pytest.param("rnr", marks=[checked_in_full, second_tier])])
 def test_stalled_peer_does_not_hold_up_another(shared, switch):
     a, b, c = shared(build, "ours", "ours:datagram", "ours:datagram")
     bystander = Flow(a, c, gap_us=10000).wait("rc")
@@ -35,7 +36,8 @@ def test_stalled_peer_does_not_hold_up_another(shared, switch):
     assert stats.delta()["tx_timeouts"] == 0
 
 
-@pytest.mark.parametrize("transport", ["rc", pytest.param("uc", marks=checked_in_full)])
+@pytest.mark.parametrize("transport", [pytest.param("rc", marks=also_checked),
+                                       pytest.param("uc", marks=[checked_in_full, second_tier])])
 def test_connection_to_a_dead_peer_is_closed_and_opened_when_it_revives(fabric, transport):
     a, b = build(fabric, "ours", "ours:datagram")
     use_transport(transport, a, b)
@@ -50,7 +52,7 @@ def test_connection_to_a_dead_peer_is_closed_and_opened_when_it_revives(fabric, 
 
 
 @pytest.mark.parametrize("driver, transport", [
-    ("ours", "rc"), pytest.param("ours", "uc", marks=checked_in_full),
+    ("ours", "rc"), pytest.param("ours", "uc", marks=[checked_in_full, second_tier]),
     pytest.param("intree", "rc", marks=checked_in_full)])
 def test_rebooted_peer_is_reached_at_its_new_qpn(fabric, driver, transport):
     a, b = build(fabric, "ours", f"{driver}:datagram")

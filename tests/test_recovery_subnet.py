@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import checked, checked_in_full
+from marks import also_checked, checked, checked_in_full, second_tier
 from recovery import (Flow, RING, build, introduce, move_to_lids, qpns, qps, restart, wait_count,
                       wait_gone)
 from tools.vm import traffic, wait_for
@@ -49,6 +49,7 @@ def test_burst_to_a_cold_peer_waits_for_a_slow_sa(pair, switch, milliseconds):
     assert stats.delta()["tx_held"]
 
 
+@also_checked
 @pytest.mark.parametrize("switch", ["drop_sa_request", "drop_sa_answer"])
 def test_burst_to_a_cold_peer_survives_a_lost_path_query(pair, switch):
     a, b = pair
@@ -63,6 +64,7 @@ def test_burst_to_a_cold_peer_survives_a_lost_path_query(pair, switch):
     assert receiver.wait().packets == BURST
 
 
+@also_checked
 @pytest.mark.parametrize("switch", ["drop_sa_request", "drop_sa_answer"])
 def test_lost_joins_are_repeated(pair, switch):
     a, b = pair
@@ -106,6 +108,7 @@ def test_link_goes_down_while_the_sa_is_silent(pair):
     flow.wait("rc").finish()
 
 
+@also_checked
 @pytest.mark.parametrize("end", ["sender", "receiver"])
 def test_traffic_returns_after_a_cable_pull(pair, end):
     a, b = pair
@@ -121,6 +124,7 @@ def test_traffic_returns_after_a_cable_pull(pair, end):
     carries_everything(a, b)
 
 
+@also_checked
 def test_sm_restart_and_handover_lose_no_unicast(fabric):
     a, b, c = build(fabric, "ours", "ours", "ours:datagram")
     flows = [Flow(a, b).wait("rc"), Flow(c, a).wait("ud")]
@@ -165,6 +169,7 @@ def test_peers_are_followed_to_new_lids(fabric):
     Flow(ours, a).wait("rc").finish()
 
 
+@second_tier
 @checked_in_full
 def test_path_to_a_peer_that_falls_silent_is_asked_for_again(fabric):
     a, b = build(fabric, "ours:datagram", "ours:datagram")

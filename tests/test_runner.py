@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from marks import everywhere, stock_kernels
+from marks import everywhere, second_tier, stock_kernels
 from tools.vm import CommandFailed, Guest, GuestLost, KernelReport, traffic, wait_for
 
 
@@ -74,6 +74,7 @@ def test_shared_fabric_is_rebuilt_only_for_other_arguments(shared):
     assert not first[0].adapter.plugged
 
 
+@second_tier
 def test_second_subnet_manager_takes_over(fabric):
     a, b = fabric.hosts("intree", "intree")
     second = fabric.second_sm()

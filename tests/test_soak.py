@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A short soak. How fast traffic comes back is for `make soak` to judge."""
 
-from marks import on
+from marks import also_checked
 from tools.soak.faults import FAULTS
 from tools.soak.rounds import Soak, plan
 
@@ -9,7 +9,7 @@ from tools.soak.rounds import Soak, plan
 SEED = 601
 
 
-@on("debug")
+@also_checked
 def test_traffic_survives_a_mix_of_faults(fabric):
     outcome = Soak(fabric).run(SEED, 20)
     assert outcome.faults == 20
