@@ -60,7 +60,6 @@ def compilers(kernels: tuple[str, ...]) -> Complaints:
 
 
 def sparse(kernels: tuple[str, ...]) -> Complaints:
-    yield from tool("sparse", "--version")
     kunit = [module for module in modules("debug") if module.needs_kunit]
     for module in modules(MAIN_KERNEL) + (kunit if "debug" in kernels else []):
         if output := module.sparse():

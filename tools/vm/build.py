@@ -131,8 +131,16 @@ class Module:
 
     def sparse(self) -> str:
         """What sparse has to say."""
-        with locked(self._work):
-            return self._make(self._sources(), "C=2")
+        found = self._sources()
+
+        def make() -> Path:
+            output = self._make(found, "C=2")
+            (report := self._work / "sparse.txt").write_text(output)
+            return report
+
+        checker = subprocess.check_output(["sparse", "--version"], env=ENVIRONMENT)
+        key = digest(checker, self.kernel.identity, self.target, MODULE_FLAGS, found)
+        return _filed("sparse.txt", key, self._work, make).read_text()
 
 
 def _program(name: str, found: Sources, command: list[str]) -> Path:
