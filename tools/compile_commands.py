@@ -12,13 +12,19 @@ from pathlib import Path
 from .vm import sources
 from .vm.cache import CHECKOUT
 
+# Options for generating code, each of which clangd would show as an error in every file.
+ONLY_FOR_GCC = ("-mpreferred-stack-boundary", "-mindirect-branch", "-mfunction-return",
+                "-mrecord-mcount", "-fno-allow-store-data-races", "-fconserve-stack",
+                "-ftrivial-auto-var-init", "-fmin-function-alignment", "-fzero-init-padding-bits",
+                "-fsanitize=bounds-strict", "-fstrict-flex-arrays")
+
 
 def entry(source: Path, kdir: Path) -> dict[str, object]:
     record = source.with_name(f".{source.stem}.o.cmd").read_text()
     line = record.partition("\n")[0].partition(" := ")[2]
     # The line is escaped for make, and objtool may follow the compiler.
     command = line.replace("$(pound)", "#").replace("$$", "$").partition(" ; ")[0]
-    arguments = shlex.split(command)
+    arguments = [word for word in shlex.split(command) if not word.startswith(ONLY_FOR_GCC)]
     # Kbuild compiles in the kernel's directory up to 6.12, and in the module's after that.
     directory = kdir if Path(arguments[-1]).is_absolute() else CHECKOUT
     return {"directory": str(directory), "file": str(source), "arguments": arguments}
