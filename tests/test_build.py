@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -78,7 +79,9 @@ def test_compile_commands_has_a_working_command_for_each_file(copy, kdir):
     assert [entry["file"] for entry in entries] == [
         str(copy / name) for name in sources.driver_files(copy) if name.endswith(".c")]
     for entry in entries:
-        assert entry["file"] in run(entry["directory"], *entry["arguments"], "-E", "-o-")
+        # Preprocessing finds every header, and is much faster than compiling again.
+        run(entry["directory"], *entry["arguments"], "-E")
+        assert entry["file"] in Path(entry["file"]).with_suffix(".o").read_text()
     run(copy, "make", "clean", kdir)
     assert files(copy) == before
 
