@@ -33,6 +33,10 @@ class Namespace(Shell):
         index = int(source.read(f"/sys/class/net/{interface}/ifindex"))
         netlink.move(source, index, self._fd, name)
 
+    def interfaces(self) -> list[str]:
+        """The IPoIB ones."""
+        return [path.split("/")[4] for path in self.glob("/sys/class/net/*/pkey")]
+
     def get(self, attribute: str, dev: str = "ib0") -> str:
         """Read one of the interface's sysfs files."""
         return self.read(f"/sys/class/net/{dev}/{attribute}")
@@ -86,8 +90,9 @@ class Namespace(Shell):
              wait: int = 20, check: bool = True) -> Result:
         """Send `count` requests. With `check`, every one must be answered."""
         address = target if isinstance(target, str) else target.ipv4
-        result = self.run(["ping", "-n", "-c", count, "-i", 0.01, "-W", wait, "-s", size,
-                           *options, address], timeout=wait + 120, check=check)
+        # All at once: after the first answer, ping waits only two round trips for the others.
+        result = self.run(["ping", "-n", "-c", count, "-l", count, "-i", 0.01, "-W", wait,
+                           "-s", size, *options, address], timeout=wait + 120, check=check)
         if check and not re.search(r" 0% packet loss", result.stdout):
             raise CommandFailed(str(result))
         return result
