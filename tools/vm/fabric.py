@@ -22,6 +22,7 @@ FLAVOURS: dict[str, dict[str, object]] = {
 DRIVER_SETS: dict[str, list[str]] = {
     "none": [], "intree": ["intree"], "both": ["intree", "driver"], "production": ["production"]}
 ADAPTERS = 64
+SA_RETRY_SECONDS = 0.3
 # Under the checkers, filling a ring of the default size takes seconds for each adapter.
 CHECKED_RINGS = {"ib_core": 64, "intree": 128, "driver": 80, "production": 80}
 
@@ -172,8 +173,6 @@ class Fabric:
             self.guest.processes.pop().kill()
 
     def _stop_hosts(self) -> None:
-        """Removal waits for SA requests that are under way. And the in-tree driver can destroy
-        its CQs before its connections' QPs."""
         stopped = []
         for host in self.namespaces:
             # The test may have removed the interface, its namespace or its adapter.
@@ -181,13 +180,17 @@ class Fabric:
                 if isinstance(host, Host):
                     host.adapter.fault("clear_faults")
                     before = host.counters()
-                    host.down()
+                    for dev in host.interfaces() if host.driver == "intree" else ["ib0"]:
+                        host.down(dev)
                     stopped.append((host, before))
+        # On removal, the in-tree driver can destroy its CQs before its connections' QPs.
         with suppress(TimeoutError):
             wait_for(lambda: not any(host.counters()["live_qp_rc"] for host, _ in stopped
                                      if host.driver == "intree"), timeout=15)
+        # This only saves time: a request that is under way holds a removal up until its next retry.
+        with suppress(TimeoutError):
             wait_for(lambda: all((asked := before.delta())["sa_answer"] >= asked["sa_request"]
-                                 for _, before in stopped), timeout=2)
+                                 for _, before in stopped), timeout=SA_RETRY_SECONDS)
 
     def reset(self) -> None:
         """Remove all but adapter 0, and raise if the kernel or the simulator reported anything.
