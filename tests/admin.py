@@ -25,20 +25,25 @@ def idle_host(fabric, **options):
     return installed(fabric, 1, up=False, addresses=False, **options)[0]
 
 
-def interfaces(shell):
-    """The names of the IPoIB interfaces in a namespace."""
-    names = set()
+def link_addresses(shell):
+    """The link address of each IPoIB interface in a namespace."""
+    found = {}
     for path in shell.glob("/sys/class/net/*/type"):
+        name = path.split("/")[4]
         # It may be on its way out.
         with suppress(OSError):
             if shell.read(path) == "32":
-                names.add(path.split("/")[4])
-    return names
+                found[name] = shell.read(f"/sys/class/net/{name}/address")
+    return found
+
+
+def interfaces(shell):
+    return set(link_addresses(shell))
 
 
 def interfaces_of(shell, guid):
-    return {name for name in interfaces(shell) if shell.read(f"/sys/class/net/{name}/address")
-            .replace(":", "").endswith(f"{guid:016x}")}
+    return {name for name, address in link_addresses(shell).items()
+            if address.endswith(octets(guid))}
 
 
 def link(shell, dev="ib0"):
