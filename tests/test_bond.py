@@ -4,7 +4,7 @@
 import pytest
 
 from admin import bonded_pair, wait_slaves
-from marks import stock_kernels
+from marks import second_tier, stock_kernels
 from tools.vm import traffic, wait_for
 
 
@@ -21,7 +21,8 @@ def wait_active(hosts, slave):
 
 
 @pytest.mark.parametrize("mode, transport", [
-    pytest.param("connected", "rc", marks=stock_kernels), ("datagram", "ud")])
+    pytest.param("connected", "rc", marks=stock_kernels),
+    pytest.param("datagram", "ud", marks=second_tier)])
 def test_streams_survive_both_ends_failing_over_at_once(fabric, mode, transport):
     a, b = hosts = bonded_pair(fabric, mode)
     streams = [traffic.Stream(a, b, b.ipv4, gap_us=50000),

@@ -5,7 +5,7 @@ import errno
 
 import pytest
 
-from marks import every_kernel, on, stock_kernels
+from marks import every_kernel, on, second_tier, stock_kernels
 from tools.vm import traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
@@ -13,7 +13,7 @@ from tools.vm.fabric import FLAVOURS
 
 # With few SGEs, DMA debugging finds a bug in the in-tree driver.
 @pytest.mark.parametrize("flavour", [
-    pytest.param(name, marks=stock_kernels if name == "mlx" else ()) for name in FLAVOURS])
+    pytest.param(name, marks=stock_kernels if name == "mlx" else second_tier) for name in FLAVOURS])
 def test_in_tree_driver_works_in_both_modes(fabric, flavour):
     a, b = hosts = fabric.hosts("intree", "intree", flavour=flavour)
     if flavour == "nolso":
@@ -155,6 +155,7 @@ def reaches(a, b):
              f"{a.name} to reach {b.name}")
 
 
+@second_tier
 def test_subnet_follows_a_cable_pull_a_handover_and_a_new_lid(fabric):
     a, b = fabric.hosts("intree", "intree")
     b.adapter.fault("link", "down")
