@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -46,17 +45,14 @@ def collect(pattern: str, scratch: Path) -> list[Test]:
 
 
 def run_labelled(report: Report, label: str, *arguments: str) -> tuple[int, str]:
-    """Run a Python module. Returns its status and the end of its output."""
+    """Run a Python module. Returns its status, and its output without the results."""
     # The checking kernel's CPUs run in parallel, and spin while one of them is kept waiting.
     priority = [] if label == "debug" else ["nice", "-n", "10"]
-    tail: deque[str] = deque(maxlen=60)
     with subprocess.Popen([*priority, sys.executable, "-u", "-m", *arguments], cwd=CHECKOUT,
                           text=True, errors="replace", stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT) as job:
-        for line in job.stdout or []:
-            if not report.read(label, line):
-                tail.append(line)
-    return job.returncode, f"{''.join(tail)}It ended with status {job.returncode}."
+        output = "".join(line for line in job.stdout or [] if not report.read(label, line))
+    return job.returncode, f"{output}It ended with status {job.returncode}."
 
 
 def run_linters(report: Report, everything: bool) -> None:
