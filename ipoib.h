@@ -5,14 +5,14 @@
  * Lock order, outermost first:
  *
  *   RTNL				ipoib_dev, ipoib_port, ipoib_ud, listeners
- *   ipoib_shared.lock			the SRQ and the connections' CQs
- *   ipoib_queue.sweep_lock		one sweep of a CQ at a time
+ *   ipoib_srq.lock			the SRQ and the connections' CQs
+ *   ipoib_channel.sweep_lock		one sweep of a CQ at a time
  *   the netdev's transmit and address locks
  *   ipoib_peers.lock, ipoib_mcast.lock	the tables
  *   ipoib_peer.lock			a peer's held packets and connection list
  *   ipoib_cm.lock			the connections that own a QP
- *   ipoib_queue.lock			a queue's send rings
- *   ipoib_path_line.lock		whose turn it is to ask the SA
+ *   ipoib_channel.lock			a queue's send rings
+ *   ipoib_paths.lock		whose turn it is to ask the SA
  *   ipoib_peer.work_lock		queueing a peer's work, from any context
  *
  * A peer's path and connections change only in that peer's work item, and a
@@ -50,7 +50,7 @@ struct ipoib_config {
 	bool use_uc;
 	bool umcast;
 	unsigned int mtu;	/* 0: as large as the mode allows */
-	unsigned int queues;
+	unsigned int channels;
 	unsigned int tx_ring;
 	unsigned int rx_ring;
 	struct ipoib_moderation moderation;
@@ -67,26 +67,26 @@ struct ipoib_dev {
 	struct ipoib_ud ud;
 	struct ipoib_ahs ahs;
 	struct ipoib_mcast mcast;
-	struct ipoib_icmp icmp;
+	struct ipoib_pmtu pmtu;
 	struct ipoib_cm cm;
 	struct ipoib_listener listener;
-	struct ipoib_shared shared;
-	struct ipoib_queue queues[IPOIB_MAX_QUEUES + 1];
+	struct ipoib_srq srq;
+	struct ipoib_channel channels[IPOIB_MAX_QUEUES + 1];
 
 	atomic_t held_bytes;
 	atomic_long_t counters[IPOIB_COUNTERS];
 	struct ratelimit_state log_limit;
 
-	struct list_head link;		/* in ipoib_interfaces */
+	struct list_head node;		/* in ipoib_interfaces */
 	struct ipoib_dev *parent;
 	bool made_by_sysfs;
-	bool doomed;			/* delete_child has named it */
+	bool deleting;			/* delete_child has named it */
 };
 
 /* The connection workqueue: all that sending may depend on. Never takes RTNL. */
 extern struct workqueue_struct *ipoib_conn_wq;
 /* For work that needs RTNL. */
-extern struct workqueue_struct *ipoib_link_wq;
+extern struct workqueue_struct *ipoib_rtnl_wq;
 extern struct ib_sa_client ipoib_sa_client;
 
 #define ipoib_warn(priv, fmt, ...)						\

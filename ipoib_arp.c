@@ -72,6 +72,6 @@ void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid
 	peer = ipoib_peer_find(priv, &key);
 	if (peer && rcu_access_pointer(peer->path.ah) &&
 	    (READ_ONCE(peer->path.dlid) ^ slid) >> READ_ONCE(priv->port.lmc))
-		ipoib_path_doubt(peer);
+		ipoib_path_mark_stale(peer);
 	rcu_read_unlock();
 }

@@ -77,7 +77,7 @@ void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_state old)
 	struct ipoib_dev *priv = conn->peer->priv;
 
 	if (conn->state >= IPOIB_CONN_ESTABLISHED)
-		ipoib_half_open_leave(conn);
+		ipoib_limit_leave_half_open(conn);
 	if (conn->state == IPOIB_CONN_ESTABLISHED || old == IPOIB_CONN_ESTABLISHED)
 		ipoib_cm_publish(conn->peer);
 	if (conn->state != IPOIB_CONN_ESTABLISHED)
@@ -98,7 +98,7 @@ static void ipoib_cm_back_off(struct ipoib_peer *peer, unsigned int weight)
 }
 
 /* Returns true if the failure says how the next attempt can do better. */
-static bool ipoib_cm_learn(struct ipoib_conn *conn, enum ipoib_conn_end end)
+static bool ipoib_retry_adapt(struct ipoib_conn *conn, enum ipoib_conn_end end)
 {
 	struct ipoib_peer *peer = conn->peer;
 	bool rejected = end == IPOIB_END_REJECTED;
@@ -139,7 +139,7 @@ static void ipoib_cm_note_failure(struct ipoib_conn *conn, enum ipoib_conn_end e
 	ipoib_count(peer->priv, IPOIB_CM_FAILURES);
 	ipoib_peer_set_error(peer, what[end], why);
 	if (end == IPOIB_END_NO_ANSWER || end == IPOIB_END_BROKEN)
-		ipoib_path_doubt(peer);
+		ipoib_path_mark_stale(peer);
 
 	if (end == IPOIB_END_LOCAL && !conn->active) {
 		ipoib_cm_accept_failed(conn, why);
@@ -167,7 +167,7 @@ void ipoib_cm_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, const
 			ipoib_cm_note_failure(conn, end, why);
 		return;
 	}
-	if (conn->active && !was_established && ipoib_cm_learn(conn, end))
+	if (conn->active && !was_established && ipoib_retry_adapt(conn, end))
 		return;
 
 	/* Only traffic that still flows asks again. */
@@ -215,20 +215,20 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 	struct ipoib_dev *priv = conn->peer->priv;
 	int err;
 
-	if (!conn->has_shared) {
+	if (!conn->uses_srq) {
 		/* Before the settings are read, so that a change is never missed. */
 		conn->epoch = smp_load_acquire(&priv->cm.epoch);
-		err = ipoib_shared_get(priv);
+		err = ipoib_srq_get(priv);
 		if (err)
 			return err;
-		conn->has_shared = true;
+		conn->uses_srq = true;
 	}
 	if (!conn->active) {
 		ipoib_handshake_agree(conn);
 		if (!ipoib_cm_wins_crossing(conn))
 			return -EALREADY;
 	}
-	return ipoib_slot_take(conn);
+	return ipoib_limit_admit(conn);
 }
 
 /* The adapter's supply of QPs is a limit too, and its other users draw on it. */
@@ -236,7 +236,7 @@ static int ipoib_cm_find_qp(struct ipoib_conn *conn)
 {
 	int err = ipoib_qp_create(conn);
 
-	return err == -ENOMEM && !conn->qp && ipoib_slot_claim_idle_qp(conn) ? -EAGAIN : err;
+	return err == -ENOMEM && !conn->qp && ipoib_limit_claim_idle_qp(conn) ? -EAGAIN : err;
 }
 
 static void ipoib_cm_admit(struct ipoib_conn *conn)
@@ -261,13 +261,13 @@ static bool ipoib_cm_is_unwanted(const struct ipoib_conn *conn)
 	const struct ipoib_peer *peer = conn->peer;
 
 	if (ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
-	    (conn->has_shared && conn->epoch != READ_ONCE(peer->priv->cm.epoch)))
+	    (conn->uses_srq && conn->epoch != READ_ONCE(peer->priv->cm.epoch)))
 		return true;
 	return conn->active && (!READ_ONCE(peer->priv->config.connected) ||
 				conn->sq.transport != ipoib_cm_transport(peer));
 }
 
-static void ipoib_cm_judge(struct ipoib_conn *conn, bool moved)
+static void ipoib_cm_apply_policy(struct ipoib_conn *conn, bool moved)
 {
 	struct ipoib_peer *peer = conn->peer;
 
@@ -275,7 +275,7 @@ static void ipoib_cm_judge(struct ipoib_conn *conn, bool moved)
 	if (READ_ONCE(peer->retired) ||
 	    (moved && (conn->active || conn->state >= IPOIB_CONN_ESTABLISHED)))
 		ipoib_conn_abort(conn, IPOIB_END_ORDERLY, NULL);
-	else if (conn->has_shared && READ_ONCE(peer->priv->shared.broken))
+	else if (conn->uses_srq && READ_ONCE(peer->priv->srq.broken))
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "a shared queue failed");
 	else if (ipoib_conn_is_live(conn) && ipoib_cm_is_unwanted(conn))
 		ipoib_conn_close(conn);
@@ -286,9 +286,9 @@ static void ipoib_cm_judge(struct ipoib_conn *conn, bool moved)
 static void ipoib_cm_dispose(struct ipoib_conn *conn)
 {
 	ipoib_qp_destroy(conn);
-	ipoib_slot_give_back(conn);
-	if (conn->has_shared)
-		ipoib_shared_put(conn->peer->priv);
+	ipoib_limit_release(conn);
+	if (conn->uses_srq)
+		ipoib_srq_put(conn->peer->priv);
 	ipoib_conn_free(conn);
 }
 
@@ -310,7 +310,7 @@ static bool ipoib_cm_start(struct ipoib_peer *peer, unsigned int queue)
 	struct ipoib_conn *conn;
 
 	conn = ipoib_conn_create(peer, ipoib_cm_transport(peer), queue, GFP_KERNEL);
-	if (!conn || ipoib_conn_link(conn)) {
+	if (!conn || ipoib_cm_add_conn(conn)) {
 		kfree(conn);
 		peer->retry_at = jiffies + IPOIB_BACKOFF_MIN;
 		ipoib_peer_wake_at(peer, peer->retry_at);
@@ -350,7 +350,7 @@ static bool ipoib_cm_pass(struct ipoib_peer *peer, bool moved)
 	ipoib_for_each_conn(conn, peer) {
 		enum ipoib_conn_state state = conn->state;
 
-		ipoib_cm_judge(conn, moved);
+		ipoib_cm_apply_policy(conn, moved);
 		ipoib_conn_step(conn);
 		changed |= conn->state != state;
 		if (conn->state == IPOIB_CONN_CLOSED)
@@ -387,7 +387,7 @@ void ipoib_cm_renew(struct ipoib_dev *priv)
 /* The same, and what they share is made anew too. */
 void ipoib_cm_rebuild(struct ipoib_dev *priv)
 {
-	ipoib_shared_outdate(priv);
+	ipoib_srq_outdate(priv);
 	ipoib_cm_renew(priv);
 }
 
@@ -395,5 +395,5 @@ void ipoib_cm_init(struct ipoib_dev *priv)
 {
 	spin_lock_init(&priv->cm.lock);
 	INIT_LIST_HEAD(&priv->cm.slots);
-	mutex_init(&priv->shared.lock);
+	mutex_init(&priv->srq.lock);
 }

@@ -16,20 +16,20 @@
 /* A packet's head and its pages, unless the kernel was built for more. */
 #define IPOIB_UD_USUAL_SGES	18U
 
-static struct ipoib_queue *ipoib_ud_queue(struct ipoib_dev *priv)
+static struct ipoib_channel *ipoib_ud_channel(struct ipoib_dev *priv)
 {
-	return &priv->queues[IPOIB_UD_QUEUE];
+	return &priv->channels[IPOIB_UD_CHANNEL];
 }
 
 static void ipoib_ud_send_failed(struct ipoib_sq *sq, const char *why)
 {
 	if (sq->open)
-		ipoib_warn(sq->q->priv, "a datagram could not be sent: %s\n", why);
+		ipoib_warn(sq->ch->priv, "a datagram could not be sent: %s\n", why);
 }
 
 static void ipoib_ud_send_flushed(struct ipoib_sq *sq)
 {
-	ipoib_port_notify(sq->q->priv, IPOIB_PORT_UD_HALTED);
+	ipoib_port_notify(sq->ch->priv, IPOIB_PORT_UD_HALTED);
 }
 
 static const struct ipoib_sq_ops ipoib_ud_sq_ops = {
@@ -46,7 +46,7 @@ static void ipoib_ud_qp_event(struct ib_event *event, void *priv)
 
 static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 {
-	struct ib_cq *cq = ipoib_queue_cq(ipoib_ud_queue(priv))->cq;
+	struct ib_cq *cq = ipoib_channel_cq(ipoib_ud_channel(priv))->cq;
 	struct ipoib_ud *ud = &priv->ud;
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_ud_qp_event,
@@ -85,7 +85,7 @@ static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 }
 
 /* An adapter that allows so many requests, and so many SGEs, need not allow both at once. */
-static bool ipoib_ud_ask_less(struct ipoib_dev *priv)
+static bool ipoib_ud_shrink_request(struct ipoib_dev *priv)
 {
 	struct ipoib_ud *ud = &priv->ud;
 
@@ -103,39 +103,39 @@ static bool ipoib_ud_ask_less(struct ipoib_dev *priv)
 
 int ipoib_ud_create(struct ipoib_dev *priv)
 {
-	struct ipoib_queue *q = ipoib_ud_queue(priv);
+	struct ipoib_channel *ch = ipoib_ud_channel(priv);
 	int err;
 
 	ipoib_ud_read_limits(priv);
-	ipoib_sq_init(&priv->ud.sq, q, IPOIB_UD, &ipoib_ud_sq_ops);
-	err = ipoib_queue_create_cq(q, priv->ud.max_send_wr, priv->ud.max_recv_wr);
+	ipoib_sq_init(&priv->ud.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops);
+	err = ipoib_channel_create_cq(ch, priv->ud.max_send_wr, priv->ud.max_recv_wr);
 	if (err)
 		return err;
 
 	do {
 		err = ipoib_ud_create_qp(priv);
-	} while (err && ipoib_ud_ask_less(priv));
+	} while (err && ipoib_ud_shrink_request(priv));
 	if (err)
-		ipoib_queue_destroy_cq(q);
+		ipoib_channel_destroy_cq(ch);
 	return err;
 }
 
 static void ipoib_ud_free_rings(struct ipoib_dev *priv)
 {
-	struct ipoib_queue *q = ipoib_ud_queue(priv);
+	struct ipoib_channel *ch = ipoib_ud_channel(priv);
 
 	ipoib_sq_release(&priv->ud.sq);
 	ipoib_rq_destroy(priv->ud.rq);
 	priv->ud.rq = NULL;
-	page_pool_destroy(q->pool);
-	q->pool = NULL;
+	page_pool_destroy(ch->pool);
+	ch->pool = NULL;
 }
 
 void ipoib_ud_destroy(struct ipoib_dev *priv)
 {
 	ib_destroy_qp(priv->ud.qp);
 	ipoib_ud_free_rings(priv);
-	ipoib_queue_destroy_cq(ipoib_ud_queue(priv));
+	ipoib_channel_destroy_cq(ipoib_ud_channel(priv));
 }
 
 static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int mask)
@@ -150,7 +150,7 @@ static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int m
 	return ib_modify_qp(priv->ud.qp, &attr, IB_QP_STATE | mask);
 }
 
-static int ipoib_ud_insist(struct ipoib_dev *priv, enum ib_qp_state state)
+static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state state)
 {
 	int err, tries = IPOIB_UD_MODIFY_TRIES;
 
@@ -163,7 +163,7 @@ static int ipoib_ud_insist(struct ipoib_dev *priv, enum ib_qp_state state)
 static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 {
 	unsigned int buffers = max(priv->config.rx_ring, IPOIB_UD_MIN_BUFFERS);
-	struct ipoib_queue *q = ipoib_ud_queue(priv);
+	struct ipoib_channel *ch = ipoib_ud_channel(priv);
 	struct ipoib_ud *ud = &priv->ud;
 	struct ipoib_rx_layout layout;
 	struct page_pool *pool;
@@ -171,7 +171,7 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 	pool = ipoib_pool_create(priv, 0, IPOIB_UD_POOL_SIZE);
 	if (IS_ERR(pool))
 		return PTR_ERR(pool);
-	q->pool = pool;
+	ch->pool = pool;
 
 	ipoib_rx_layout_ud(&layout, priv->port.max_ud_mtu + IPOIB_ENCAP_LEN);
 	ud->rq = ipoib_rq_create(priv, &layout, min(buffers, ud->max_recv_wr), pool);
@@ -231,17 +231,17 @@ void ipoib_ud_stop(struct ipoib_dev *priv)
 	/* No poll that is still reposting. */
 	synchronize_net();
 
-	if (!ipoib_ud_is_drained(ud) && !ipoib_ud_insist(priv, IB_QPS_ERR) &&
+	if (!ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) &&
 	    read_poll_timeout(ipoib_ud_is_drained, drained, drained, 500, IPOIB_UD_DRAIN_US, false,
 			      ud))
 		ipoib_warn(priv, "the adapter did not flush the UD QP\n");
 
 	/* Until it is reset the adapter may write to the buffers, so they stay. */
-	if (ipoib_ud_insist(priv, IB_QPS_RESET)) {
+	if (ipoib_ud_modify_with_retries(priv, IB_QPS_RESET)) {
 		ipoib_warn(priv, "the adapter refuses to reset the UD QP\n");
 		return;
 	}
-	ipoib_queue_sweep(ipoib_ud_queue(priv));
+	ipoib_channel_sweep(ipoib_ud_channel(priv));
 	ipoib_ud_free_rings(priv);
 }
 

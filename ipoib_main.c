@@ -9,7 +9,7 @@
 #include "admin/settings.h"
 
 struct workqueue_struct *ipoib_conn_wq;
-struct workqueue_struct *ipoib_link_wq;
+struct workqueue_struct *ipoib_rtnl_wq;
 struct ib_sa_client ipoib_sa_client;
 
 struct ipoib_address_search {
@@ -51,7 +51,7 @@ static struct net_device *ipoib_find_netdev(struct ib_device *ca, u32 port, u16 
 	struct ipoib_dev *priv;
 
 	rcu_read_lock();
-	list_for_each_entry_rcu(priv, &ipoib_interfaces, link) {
+	list_for_each_entry_rcu(priv, &ipoib_interfaces, node) {
 		if (priv->ca != ca || priv->port.num != port ||
 		    (READ_ONCE(priv->port.pkey) ^ pkey) & IPOIB_PKEY_MASK ||
 		    (gid && memcmp(gid, &priv->port.gid, sizeof(*gid))))
@@ -79,7 +79,7 @@ static int ipoib_add_adapter(struct ib_device *ca)
 
 		if (!rdma_protocol_ib(ca, port))
 			continue;
-		err = ipoib_link_add_port(ca, port);
+		err = ipoib_iface_add_port(ca, port);
 		if (err)
 			ibdev_warn(ca, "no IPoIB interface for port %u: %pe\n", port, ERR_PTR(err));
 		added |= !err;
@@ -89,7 +89,7 @@ static int ipoib_add_adapter(struct ib_device *ca)
 
 static void ipoib_remove_adapter(struct ib_device *ca, void *client_data)
 {
-	ipoib_link_remove_adapter(ca);
+	ipoib_iface_remove_adapter(ca);
 }
 
 static struct ib_client ipoib_client = {
@@ -101,13 +101,13 @@ static struct ib_client ipoib_client = {
 
 static int __init ipoib_register(void)
 {
-	int err = ipoib_link_register();
+	int err = ipoib_rtnl_register();
 
 	if (err)
 		return err;
 	err = ipoib_genl_register();
 	if (err)
-		goto unregister_link;
+		goto unregister_rtnl;
 	ib_sa_register_client(&ipoib_sa_client);
 	err = ib_register_client(&ipoib_client);
 	if (!err)
@@ -115,15 +115,15 @@ static int __init ipoib_register(void)
 
 	ib_sa_unregister_client(&ipoib_sa_client);
 	ipoib_genl_unregister();
-unregister_link:
-	ipoib_link_unregister();
+unregister_rtnl:
+	ipoib_rtnl_unregister();
 	return err;
 }
 
 static void ipoib_destroy_workqueues(void)
 {
-	if (ipoib_link_wq)
-		destroy_workqueue(ipoib_link_wq);
+	if (ipoib_rtnl_wq)
+		destroy_workqueue(ipoib_rtnl_wq);
 	if (ipoib_conn_wq)
 		destroy_workqueue(ipoib_conn_wq);
 }
@@ -133,8 +133,8 @@ static int __init ipoib_module_init(void)
 	int err;
 
 	ipoib_conn_wq = alloc_workqueue("ipoib_conn", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	ipoib_link_wq = alloc_workqueue("ipoib_link", WQ_UNBOUND, 0);
-	err = ipoib_conn_wq && ipoib_link_wq ? ipoib_register() : -ENOMEM;
+	ipoib_rtnl_wq = alloc_workqueue("ipoib_rtnl", WQ_UNBOUND, 0);
+	err = ipoib_conn_wq && ipoib_rtnl_wq ? ipoib_register() : -ENOMEM;
 	if (err)
 		ipoib_destroy_workqueues();
 	return err;
@@ -145,7 +145,7 @@ static void __exit ipoib_module_exit(void)
 	ib_unregister_client(&ipoib_client);
 	ib_sa_unregister_client(&ipoib_sa_client);
 	ipoib_genl_unregister();
-	ipoib_link_unregister();
+	ipoib_rtnl_unregister();
 	ipoib_destroy_workqueues();
 }
 

@@ -91,7 +91,7 @@ static void ipoib_get_channels(struct net_device *dev, struct ethtool_channels *
 
 	channels->max_combined = min3(dev->num_tx_queues, dev->num_rx_queues,
 				      (unsigned int)IPOIB_MAX_QUEUES);
-	channels->combined_count = priv->config.queues;
+	channels->combined_count = priv->config.channels;
 }
 
 /* The core has checked the count against the maximum, and against 0. */
@@ -104,7 +104,7 @@ static int ipoib_set_channels(struct net_device *dev, struct ethtool_channels *c
 	if (err)
 		return err;
 
-	WRITE_ONCE(priv->config.queues, channels->combined_count);
+	WRITE_ONCE(priv->config.channels, channels->combined_count);
 	ipoib_cm_rebuild(priv);
 	return 0;
 }
@@ -143,7 +143,7 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 		wanted.adaptive = false;
 	}
 
-	err = ipoib_moderate_set(priv, &wanted);
+	err = ipoib_coalesce_set(priv, &wanted);
 	if (err == -EOPNOTSUPP) {
 		/* Only a warning: boot scripts set this whatever the adapter. */
 		NL_SET_ERR_MSG(extack, "The adapter has no CQ moderation, so this has no effect");

@@ -73,7 +73,7 @@ static int ipoib_fill_status(struct sk_buff *skb, void *object)
 	       nla_put_u32(skb, IPOIB_A_CARRIER, netif_carrier_ok(dev)) ?:
 	       nla_put_string(skb, IPOIB_A_STATE, ipoib_link_state_name(state)) ?:
 	       nla_put_string(skb, IPOIB_A_REASON, ipoib_link_state_reason(state)) ?:
-	       nla_put_u32(skb, IPOIB_A_QUEUES, READ_ONCE(config->queues)) ?:
+	       nla_put_u32(skb, IPOIB_A_QUEUES, READ_ONCE(config->channels)) ?:
 	       nla_put_u32(skb, IPOIB_A_PEERS, READ_ONCE(priv->peers.count)) ?:
 	       nla_put_u32(skb, IPOIB_A_CONNECTIONS, READ_ONCE(priv->cm.nr_slots)) ?:
 	       nla_put_u32(skb, IPOIB_A_GROUPS, READ_ONCE(priv->mcast.count)) ?:
@@ -223,13 +223,13 @@ static int ipoib_dump_interface(struct ipoib_dump *dump)
 		return ipoib_dump_object(dump, ipoib_fill_status, dump->priv, 1);
 
 	if (request->cmd == IPOIB_CMD_GET_PEERS) {
-		list_for_each_entry_rcu(peer, &dump->priv->peers.list, link)
+		list_for_each_entry_rcu(peer, &dump->priv->peers.list, node)
 			if (!READ_ONCE(peer->retired) &&
 			    ipoib_dump_object(dump, ipoib_fill_peer, peer, peer->id))
 				return -EMSGSIZE;
 		return 0;
 	}
-	list_for_each_entry_rcu(group, &dump->priv->mcast.list, link)
+	list_for_each_entry_rcu(group, &dump->priv->mcast.list, node)
 		if (ipoib_dump_object(dump, ipoib_fill_group, group, group->id))
 			return -EMSGSIZE;
 	return 0;
@@ -240,7 +240,7 @@ static struct ipoib_dev *ipoib_dump_next(struct net *net, const struct ipoib_cur
 {
 	struct ipoib_dev *priv, *next = NULL;
 
-	list_for_each_entry_rcu(priv, &ipoib_interfaces, link) {
+	list_for_each_entry_rcu(priv, &ipoib_interfaces, node) {
 		int ifindex = priv->dev->ifindex;
 
 		if (net_eq(dev_net(priv->dev), net) && ifindex >= cursor->ifindex &&

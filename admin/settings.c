@@ -11,7 +11,7 @@
 #define IPOIB_TX_QUEUE_LEN	256
 #define IPOIB_NO_RECEIVE_QUEUES	"the adapter has no SRQ and max_nonsrq_conn_qp is 0"
 
-/* Whatever the adapter lacks, the peer or ipoib_emit() makes up for. */
+/* Whatever the adapter lacks, the peer or ipoib_tx_build() makes up for. */
 #define IPOIB_FEATURES (NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_RXCSUM | NETIF_F_TSO | \
 			NETIF_F_TSO6 | NETIF_F_TSO_ECN | NETIF_F_GSO_UDP_L4)
 
@@ -67,7 +67,7 @@ void ipoib_update_mtu(struct ipoib_dev *priv)
 
 int ipoib_check_mode(struct ipoib_dev *priv, bool connected, struct netlink_ext_ack *extack)
 {
-	if (!connected || ipoib_shared_is_possible(priv))
+	if (!connected || ipoib_srq_is_possible(priv))
 		return 0;
 
 	NL_SET_ERR_MSG(extack, "Connected mode is unavailable: " IPOIB_NO_RECEIVE_QUEUES);
@@ -115,8 +115,8 @@ static int ipoib_stop(struct net_device *dev)
 
 	netif_tx_disable(dev);
 	ipoib_port_sync(priv);
-	ipoib_icmp_flush(&priv->icmp);
-	ipoib_queues_disable(priv);
+	ipoib_pmtu_wait(&priv->pmtu);
+	ipoib_channels_disable(priv);
 	return 0;
 }
 
@@ -125,7 +125,7 @@ static int ipoib_open(struct net_device *dev)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 
-	ipoib_queues_enable(priv);
+	ipoib_channels_enable(priv);
 	netif_tx_start_all_queues(dev);
 	ipoib_port_sync(priv);
 	return 0;
@@ -175,9 +175,9 @@ static int ipoib_init(struct net_device *dev)
 	struct ipoib_dev *priv = netdev_priv(dev);
 	int err;
 
-	ipoib_queues_init(priv);
+	ipoib_channels_init(priv);
 	ipoib_ahs_init(priv);
-	ipoib_icmp_init(&priv->icmp);
+	ipoib_pmtu_init(&priv->pmtu);
 	ipoib_cm_init(priv);
 	err = ipoib_create_tables(priv);
 	if (err)
@@ -200,12 +200,12 @@ static void ipoib_uninit(struct net_device *dev)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 
-	ipoib_link_forget(priv);
+	ipoib_iface_forget(priv);
 	/* First, since the QP's events queue the port's work. */
 	ipoib_ud_destroy(priv);
 	ipoib_port_destroy(priv);
 	/* A QP that could not be reset has kept its sends' address handles until now. */
-	ipoib_ahs_flush(priv);
+	ipoib_ahs_reap_all(priv);
 	ib_dealloc_pd(priv->pd);
 }
 
@@ -266,7 +266,7 @@ static int ipoib_set_address(struct net_device *dev, void *sockaddr)
 	}
 
 	ipoib_set_guid(priv, guid);
-	list_for_each_entry(child, &ipoib_interfaces, link)
+	list_for_each_entry(child, &ipoib_interfaces, node)
 		if (child->parent == priv)
 			ipoib_set_guid(child, guid);
 	return 0;
@@ -352,7 +352,7 @@ void ipoib_netdev_setup(struct net_device *dev)
 	struct ipoib_dev *priv = netdev_priv(dev);
 
 	priv->dev = dev;
-	INIT_LIST_HEAD(&priv->link);
+	INIT_LIST_HEAD(&priv->node);
 	ratelimit_state_init(&priv->log_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
 
 	dev->netdev_ops = &ipoib_netdev_ops;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef IPOIB_NETDEV_H
-#define IPOIB_NETDEV_H
+#ifndef IPOIB_SETTINGS_H
+#define IPOIB_SETTINGS_H
 
 #include "ipoib.h"
 

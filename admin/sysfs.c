@@ -6,7 +6,8 @@
 #include "admin/iface.h"
 #include "admin/settings.h"
 
-#define IPOIB_MAX_WORD 32
+#define IPOIB_MAX_WORD	32
+#define IPOIB_PKEY_HELP	"a P_Key is a number from 1 to 0xffff, but not 0x8000; hex needs its 0x"
 
 static struct ipoib_dev *ipoib_of(struct device *device)
 {
@@ -124,8 +125,7 @@ static DEVICE_ATTR_RO(parent);
 static int ipoib_parse_pkey(struct ipoib_dev *priv, const char *word, u16 *pkey)
 {
 	if (kstrtou16(word, 0, pkey) || !(*pkey & IPOIB_PKEY_MASK))
-		return ipoib_refuse(priv,
-			"a P_Key is a number from 1 to 0xffff, but not 0x8000; hex needs its 0x");
+		return ipoib_refuse(priv, IPOIB_PKEY_HELP);
 	return 0;
 }
 
@@ -137,7 +137,7 @@ static int ipoib_apply_create_child(struct ipoib_dev *priv, const char *word)
 	if (err)
 		return err;
 
-	err = ipoib_link_add_child(priv, pkey);
+	err = ipoib_iface_add_child(priv, pkey);
 	if (err == -ENOTUNIQ)
 		netdev_warn(priv->dev, "P_Key 0x%04x has an interface already\n", pkey);
 	else if (err)
@@ -156,7 +156,7 @@ static DEVICE_ATTR_WO(create_child);
 static int ipoib_apply_delete_child(struct ipoib_dev *priv, const char *word)
 {
 	u16 pkey;
-	int err = ipoib_parse_pkey(priv, word, &pkey) ?: ipoib_link_doom_child(priv, pkey);
+	int err = ipoib_parse_pkey(priv, word, &pkey) ?: ipoib_iface_delete_child(priv, pkey);
 
 	if (err == -ENODEV)
 		netdev_warn(priv->dev, "no child has P_Key 0x%04x\n", pkey);
@@ -169,7 +169,7 @@ static ssize_t delete_child_store(struct device *device, struct device_attribute
 	ssize_t ret = ipoib_store(device, buf, len, ipoib_apply_delete_child);
 
 	if (ret > 0)
-		ipoib_link_await_doomed();
+		ipoib_iface_wait_deleted();
 	return ret;
 }
 static DEVICE_ATTR_WO(delete_child);

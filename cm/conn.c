@@ -6,7 +6,7 @@
 
 #define IPOIB_POLL_TIME		(HZ / 100)
 #define IPOIB_STALL_TIME	(5 * HZ)
-#define IPOIB_DOUBT_TIME	(2 * HZ)
+#define IPOIB_REPLACED_IDLE_TIME	(2 * HZ)
 #define IPOIB_KEEPALIVE_WAIT	(3 * IPOIB_TICK)
 /* A plain UC peer sends no keepalives, so its connection is simply renewed. */
 #define IPOIB_PLAIN_UC_LIFE	(30 * HZ)
@@ -179,13 +179,13 @@ static unsigned long ipoib_conn_idle_at(const struct ipoib_conn *conn)
 	unsigned long at = last_used + READ_ONCE(ipoib_params.idle_timeout) * HZ;
 	const struct ipoib_peer *peer = conn->peer;
 
-	/* Pairs with the release in ipoib_peer_doubt_namesakes(). */
-	if (smp_load_acquire(&peer->doubted)) {
-		unsigned long doubted_at = READ_ONCE(peer->doubted_at);
+	/* Pairs with the release in ipoib_peers_mark_replaced(). */
+	if (smp_load_acquire(&peer->maybe_replaced)) {
+		unsigned long replaced_at = READ_ONCE(peer->replaced_at);
 
-		if (time_before_eq(last_used, doubted_at) &&
-		    time_before(doubted_at + IPOIB_DOUBT_TIME, at))
-			return doubted_at + IPOIB_DOUBT_TIME;
+		if (time_before_eq(last_used, replaced_at) &&
+		    time_before(replaced_at + IPOIB_REPLACED_IDLE_TIME, at))
+			return replaced_at + IPOIB_REPLACED_IDLE_TIME;
 	}
 	return at;
 }
@@ -379,14 +379,14 @@ void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id)
 }
 
 /* Hands the connection to its peer's work item. */
-int ipoib_conn_link(struct ipoib_conn *conn)
+int ipoib_cm_add_conn(struct ipoib_conn *conn)
 {
 	struct ipoib_peer *peer = conn->peer;
 	int err = -ENOSPC;
 
 	spin_lock_bh(&peer->lock);
 	if (!peer->retired && peer->nr_conns < IPOIB_MAX_PEER_CONNS) {
-		list_add_tail_rcu(&conn->link, &peer->conns);
+		list_add_tail_rcu(&conn->node, &peer->conns);
 		WRITE_ONCE(peer->nr_conns, peer->nr_conns + 1);
 		err = 0;
 	}
@@ -402,7 +402,7 @@ void ipoib_conn_free(struct ipoib_conn *conn)
 	spin_lock_bh(&peer->lock);
 	ipoib_tally_add(&peer->sent, conn->sq.sent.packets, conn->sq.sent.bytes);
 	ipoib_tally_add(&peer->received, conn->received.packets, conn->received.bytes);
-	list_del_rcu(&conn->link);
+	list_del_rcu(&conn->node);
 	WRITE_ONCE(peer->nr_conns, peer->nr_conns - 1);
 	spin_unlock_bh(&peer->lock);
 	kfree_rcu(conn, rcu);

@@ -33,7 +33,7 @@ struct ipoib_conn {
 	struct ipoib_tally received;
 
 	struct ipoib_peer *peer;
-	struct list_head link;
+	struct list_head node;
 	enum ipoib_conn_state state;
 	unsigned long deadline;		/* of this state */
 	unsigned long events;
@@ -59,7 +59,7 @@ struct ipoib_conn {
 	bool qp_ready;			/* reached RTS */
 	bool qp_in_error;
 
-	bool has_shared;
+	bool uses_srq;
 	bool half_open;
 	struct list_head slot;		/* under ipoib_cm.lock */
 	unsigned long evict_at;		/* when it may next ask for room */
@@ -75,7 +75,7 @@ struct ipoib_conn {
 
 struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, enum ipoib_transport transport,
 				     unsigned int queue, gfp_t gfp);
-int ipoib_conn_link(struct ipoib_conn *conn);
+int ipoib_cm_add_conn(struct ipoib_conn *conn);
 void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id);
 void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event);
 void ipoib_conn_qp_failed(struct ipoib_conn *conn, const char *why);
@@ -130,6 +130,6 @@ static inline void ipoib_conn_received(struct ipoib_conn *conn, unsigned int len
 	}
 }
 
-#define ipoib_for_each_conn(conn, peer) list_for_each_entry_lockless(conn, &(peer)->conns, link)
+#define ipoib_for_each_conn(conn, peer) list_for_each_entry_lockless(conn, &(peer)->conns, node)
 
 #endif

@@ -66,7 +66,7 @@ static u32 ipoib_handshake_own_caps(const struct ipoib_dev *priv)
 	if (READ_ONCE(priv->dev->features) & NETIF_F_RXCSUM)
 		caps |= IPOIB_CAP_CSUM | IPOIB_CAP_GSO;
 	/* Without an SRQ, each further connection would cost its own buffers. */
-	if (priv->shared.srq)
+	if (priv->srq.ib_srq)
 		caps |= IPOIB_CAP_MULTIQUEUE;
 	return caps;
 }
@@ -96,12 +96,12 @@ static void ipoib_handshake_write(const struct ipoib_conn *conn, struct ipoib_cm
 int ipoib_handshake_send_req(struct ipoib_conn *conn)
 {
 	const struct ipoib_peer *peer = conn->peer;
+	u64 service = peer->rfc_service ? IPOIB_SERVICE_RFC : IPOIB_SERVICE_LINUX;
 	struct sa_path_rec path = peer->path.rec;
 	struct ipoib_cm_data data;
 	struct ib_cm_req_param req = {
 		.primary_path = &path,
-		.service_id = cpu_to_be64(ipoib_addr_qpn(&peer->addr) |
-				(peer->rfc_service ? IPOIB_SERVICE_RFC : IPOIB_SERVICE_LINUX)),
+		.service_id = cpu_to_be64(service | ipoib_addr_qpn(&peer->addr)),
 		.qp_num = conn->qpn,
 		.qp_type = ipoib_qp_type(conn),
 		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,

@@ -7,20 +7,20 @@
 /* Longer than an orderly close takes if the peer does not answer. */
 #define IPOIB_EVICT_INTERVAL	(3 * HZ / 2)
 
-static bool ipoib_slot_is_evictable(const struct ipoib_conn *conn)
+static bool ipoib_limit_is_evictable(const struct ipoib_conn *conn)
 {
 	return READ_ONCE(conn->state) != IPOIB_CONN_NEW && ipoib_conn_is_live(conn) &&
 	       !ipoib_conn_has(conn, IPOIB_EVENT_EVICT);
 }
 
-static bool ipoib_slot_evict(struct ipoib_dev *priv, unsigned long min_idle, bool half_open_only)
+static bool ipoib_limit_evict(struct ipoib_dev *priv, unsigned long min_idle, bool half_open_only)
 {
 	struct ipoib_conn *conn, *idlest = NULL;
 
 	lockdep_assert_held(&priv->cm.lock);
 
 	list_for_each_entry(conn, &priv->cm.slots, slot)
-		if (ipoib_slot_is_evictable(conn) &&
+		if (ipoib_limit_is_evictable(conn) &&
 		    (!half_open_only || READ_ONCE(conn->half_open)) &&
 		    (!idlest ||
 		     time_before(ipoib_conn_last_used(conn), ipoib_conn_last_used(idlest))))
@@ -34,20 +34,20 @@ static bool ipoib_slot_evict(struct ipoib_dev *priv, unsigned long min_idle, boo
 }
 
 /* A plain peer has no fallback to UD, and neither has a held packet. */
-static bool ipoib_slot_is_urgent(const struct ipoib_conn *conn)
+static bool ipoib_limit_is_urgent(const struct ipoib_conn *conn)
 {
 	return conn->active ? ipoib_hold_count(&conn->peer->hold) : !conn->offer.caps;
 }
 
 /* Returns true if a connection is on its way out for the sake of @conn. */
-static bool ipoib_slot_make_room(struct ipoib_conn *conn, unsigned long min_idle)
+static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idle)
 {
 	if (time_is_after_jiffies(conn->evict_at))
 		return true;
 	/* A further connection to the same peer is only a matter of speed. */
-	if (!ipoib_slot_is_urgent(conn) && rcu_access_pointer(conn->peer->any_conn))
+	if (!ipoib_limit_is_urgent(conn) && rcu_access_pointer(conn->peer->any_conn))
 		return false;
-	if (!ipoib_slot_evict(conn->peer->priv, min_idle, false))
+	if (!ipoib_limit_evict(conn->peer->priv, min_idle, false))
 		return false;
 
 	conn->evict_at = jiffies + IPOIB_EVICT_INTERVAL;
@@ -55,25 +55,25 @@ static bool ipoib_slot_make_room(struct ipoib_conn *conn, unsigned long min_idle
 }
 
 /* Returns -EAGAIN while room is being made, -EBUSY if none will be. */
-int ipoib_slot_take(struct ipoib_conn *conn)
+int ipoib_limit_admit(struct ipoib_conn *conn)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections);
 	struct ipoib_dev *priv = conn->peer->priv;
 	struct ipoib_cm *cm = &priv->cm;
-	bool urgent = ipoib_slot_is_urgent(conn);
+	bool urgent = ipoib_limit_is_urgent(conn);
 	int err = 0;
 
 	if (!list_empty(&conn->slot))
 		return 0;
-	if (!priv->shared.srq)
-		limit = min(limit, priv->shared.own_rq_limit);
+	if (!priv->srq.ib_srq)
+		limit = min(limit, priv->srq.own_rq_limit);
 
 	spin_lock_bh(&cm->lock);
 	if (cm->nr_slots < limit) {
 		list_add_tail(&conn->slot, &cm->slots);
 		WRITE_ONCE(cm->nr_slots, cm->nr_slots + 1);
 	} else {
-		err = ipoib_slot_make_room(conn, urgent ? 0 : IPOIB_EVICT_MIN_IDLE) || urgent ?
+		err = ipoib_limit_make_room(conn, urgent ? 0 : IPOIB_EVICT_MIN_IDLE) || urgent ?
 		      -EAGAIN : -EBUSY;
 	}
 	spin_unlock_bh(&cm->lock);
@@ -81,18 +81,18 @@ int ipoib_slot_take(struct ipoib_conn *conn)
 }
 
 /* Never one that is in use: what the adapter lacked may have been memory. */
-bool ipoib_slot_claim_idle_qp(struct ipoib_conn *conn)
+bool ipoib_limit_claim_idle_qp(struct ipoib_conn *conn)
 {
 	struct ipoib_cm *cm = &conn->peer->priv->cm;
 	bool claimed;
 
 	spin_lock_bh(&cm->lock);
-	claimed = ipoib_slot_make_room(conn, IPOIB_EVICT_MIN_IDLE);
+	claimed = ipoib_limit_make_room(conn, IPOIB_EVICT_MIN_IDLE);
 	spin_unlock_bh(&cm->lock);
 	return claimed;
 }
 
-void ipoib_slot_give_back(struct ipoib_conn *conn)
+void ipoib_limit_release(struct ipoib_conn *conn)
 {
 	struct ipoib_cm *cm = &conn->peer->priv->cm;
 
@@ -105,7 +105,7 @@ void ipoib_slot_give_back(struct ipoib_conn *conn)
 }
 
 /* Over the limit the oldest goes. A REQ is turned away only if they come faster than that. */
-int ipoib_half_open_enter(struct ipoib_conn *conn)
+int ipoib_limit_enter_half_open(struct ipoib_conn *conn)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_half_open);
 	struct ipoib_dev *priv = conn->peer->priv;
@@ -119,13 +119,13 @@ int ipoib_half_open_enter(struct ipoib_conn *conn)
 	conn->half_open = true;
 	if (count > limit) {
 		spin_lock_bh(&priv->cm.lock);
-		ipoib_slot_evict(priv, 0, true);
+		ipoib_limit_evict(priv, 0, true);
 		spin_unlock_bh(&priv->cm.lock);
 	}
 	return 0;
 }
 
-void ipoib_half_open_leave(struct ipoib_conn *conn)
+void ipoib_limit_leave_half_open(struct ipoib_conn *conn)
 {
 	if (conn->half_open)
 		atomic_dec(&conn->peer->priv->cm.half_open);
@@ -133,7 +133,7 @@ void ipoib_half_open_leave(struct ipoib_conn *conn)
 }
 
 /* Follows a limit that has been lowered. */
-void ipoib_slots_trim(struct ipoib_dev *priv)
+void ipoib_limit_trim(struct ipoib_dev *priv)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections), live = 0;
 	struct ipoib_conn *conn;
@@ -143,12 +143,12 @@ void ipoib_slots_trim(struct ipoib_dev *priv)
 
 	spin_lock_bh(&priv->cm.lock);
 	list_for_each_entry(conn, &priv->cm.slots, slot)
-		live += ipoib_slot_is_evictable(conn);
+		live += ipoib_limit_is_evictable(conn);
 	spin_unlock_bh(&priv->cm.lock);
 
 	while (live-- > limit) {
 		spin_lock_bh(&priv->cm.lock);
-		ipoib_slot_evict(priv, 0, false);
+		ipoib_limit_evict(priv, 0, false);
 		spin_unlock_bh(&priv->cm.lock);
 		cond_resched();
 	}

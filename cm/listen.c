@@ -71,14 +71,14 @@ static int ipoib_listen_hand_over(struct ipoib_peer *peer, struct ib_cm_id *cm_i
 
 	conn->offer = *offer;
 	ipoib_conn_adopt(conn, cm_id);
-	if (ipoib_half_open_enter(conn) || ipoib_conn_link(conn)) {
-		ipoib_half_open_leave(conn);
+	if (ipoib_limit_enter_half_open(conn) || ipoib_cm_add_conn(conn)) {
+		ipoib_limit_leave_half_open(conn);
 		kfree(conn);
 		return -ENOMEM;
 	}
 	if (rcu_access_pointer(peer->path.ah) &&
 	    READ_ONCE(peer->path.dlid) != be32_to_cpu(sa_path_get_dlid(req->primary_path)))
-		ipoib_path_doubt(peer);
+		ipoib_path_mark_stale(peer);
 	ipoib_peer_kick(peer);
 	return 0;
 }

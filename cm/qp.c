@@ -43,20 +43,20 @@ static void ipoib_qp_event(struct ib_event *event, void *conn)
 int ipoib_qp_create(struct ipoib_conn *conn)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
-	const struct ipoib_shared *shared = &priv->shared;
-	struct ipoib_queue *q = &priv->queues[conn->queue % shared->nr_queues];
+	const struct ipoib_srq *srq = &priv->srq;
+	struct ipoib_channel *ch = &priv->channels[conn->queue % srq->nr_channels];
 	unsigned int depth = min3(READ_ONCE(priv->config.tx_ring), IPOIB_CONN_MAX_DEPTH,
 				  priv->ca->attrs.max_qp_wr - 1U);
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_qp_event,
 		.qp_context = conn,
-		.send_cq = ipoib_queue_cq(q)->cq,
-		.recv_cq = ipoib_queue_cq(q)->cq,
-		.srq = shared->srq,
+		.send_cq = ipoib_channel_cq(ch)->cq,
+		.recv_cq = ipoib_channel_cq(ch)->cq,
+		.srq = srq->ib_srq,
 		.cap.max_send_wr = depth + 1,	/* and the drain marker */
 		.cap.max_send_sge = priv->ud.max_sge,
-		.cap.max_recv_wr = shared->srq ? 0 : shared->own_rq_depth,
-		.cap.max_recv_sge = shared->srq ? 0 : shared->layout.nr_pages,
+		.cap.max_recv_wr = srq->ib_srq ? 0 : srq->own_rq_depth,
+		.cap.max_recv_sge = srq->ib_srq ? 0 : srq->layout.nr_pages,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = ipoib_qp_type(conn),
 	};
@@ -72,7 +72,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 
 	conn->qp = qp;
 	conn->qpn = qp->qp_num;
-	conn->sq.q = q;
+	conn->sq.ch = ch;
 	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud.max_sge);
 }
 
@@ -102,10 +102,10 @@ static int ipoib_qp_fill_own_rq(struct ipoib_conn *conn)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
 
-	if (priv->shared.srq || (conn->active && !(conn->caps & IPOIB_CAP_TWO_WAY)))
+	if (priv->srq.ib_srq || (conn->active && !(conn->caps & IPOIB_CAP_TWO_WAY)))
 		return 0;
 
-	conn->own_rq = ipoib_shared_create_own_rq(priv);
+	conn->own_rq = ipoib_srq_create_own_rq(priv);
 	if (!conn->own_rq)
 		return -ENOMEM;
 	conn->own_rq->qp = conn->qp;
@@ -150,7 +150,7 @@ void ipoib_qp_destroy(struct ipoib_conn *conn)
 		return;
 
 	if (conn->qp_connected && !ipoib_conn_has(conn, IPOIB_EVENT_MARKER))
-		ipoib_queue_destroy_qp(conn->sq.q, conn->qp);
+		ipoib_channel_destroy_qp(conn->sq.ch, conn->qp);
 	else
 		ib_destroy_qp(conn->qp);
 	conn->qp = NULL;

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef IPOIB_SHARED_H
-#define IPOIB_SHARED_H
+#ifndef IPOIB_SRQ_H
+#define IPOIB_SRQ_H
 
 #include "ib/rq.h"
 
 /* What an interface's connections share. It exists only while there are some. */
-struct ipoib_shared {
+struct ipoib_srq {
 	bool broken;		/* the SRQ or a CQ has failed; set from anywhere */
 
 	/* Guards all below. A user may read them without it. */
@@ -13,24 +13,24 @@ struct ipoib_shared {
 	unsigned int users;
 	unsigned long last_used;
 	bool stale;		/* built for an earlier configuration */
-	unsigned int nr_queues;	/* 0 until built */
+	unsigned int nr_channels;	/* 0 until built */
 	struct ipoib_rx_layout layout;
 	struct page_pool *first_fill;	/* the queues' pools belong to their NAPIs */
-	struct ib_srq *srq;
+	struct ib_srq *ib_srq;
 	struct ipoib_rq *rq;
 	/* Without an SRQ. */
 	unsigned int own_rq_depth;
 	unsigned int own_rq_limit;
-	unsigned long srq_retry_at;
+	unsigned long retry_at;
 };
 
-bool ipoib_shared_is_possible(const struct ipoib_dev *priv);
-int ipoib_shared_get(struct ipoib_dev *priv);
-void ipoib_shared_put(struct ipoib_dev *priv);
-struct ipoib_rq *ipoib_shared_create_own_rq(struct ipoib_dev *priv);
-void ipoib_shared_outdate(struct ipoib_dev *priv);
-void ipoib_shared_fail(struct ipoib_dev *priv);
-bool ipoib_shared_tick(struct ipoib_dev *priv);
-void ipoib_shared_release(struct ipoib_dev *priv);
+bool ipoib_srq_is_possible(const struct ipoib_dev *priv);
+int ipoib_srq_get(struct ipoib_dev *priv);
+void ipoib_srq_put(struct ipoib_dev *priv);
+struct ipoib_rq *ipoib_srq_create_own_rq(struct ipoib_dev *priv);
+void ipoib_srq_outdate(struct ipoib_dev *priv);
+void ipoib_srq_fail(struct ipoib_dev *priv);
+bool ipoib_srq_tick(struct ipoib_dev *priv);
+void ipoib_srq_release(struct ipoib_dev *priv);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The states of a connection, and the steps that are legal between them. */
-#ifndef IPOIB_CONN_STATE_H
-#define IPOIB_CONN_STATE_H
+#ifndef IPOIB_STATE_H
+#define IPOIB_STATE_H
 
 #include <linux/bits.h>
 #include <linux/types.h>

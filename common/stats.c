@@ -110,16 +110,16 @@ static u64 ipoib_counter_sum(struct ipoib_dev *priv, enum ipoib_counter first,
 	return sum;
 }
 
-static u64 ipoib_traffic_read(struct ipoib_queue *q, enum ipoib_transport transport,
+static u64 ipoib_traffic_read(struct ipoib_channel *ch, enum ipoib_transport transport,
 			      enum ipoib_traffic kind)
 {
 	unsigned int start;
 	u64 value;
 
 	do {
-		start = u64_stats_fetch_begin(&q->stats.sync);
-		value = u64_stats_read(&q->stats.value[transport][kind]);
-	} while (u64_stats_fetch_retry(&q->stats.sync, start));
+		start = u64_stats_fetch_begin(&ch->stats.sync);
+		value = u64_stats_read(&ch->stats.value[transport][kind]);
+	} while (u64_stats_fetch_retry(&ch->stats.sync, start));
 	return value;
 }
 
@@ -129,8 +129,8 @@ static u64 ipoib_transport_total(struct ipoib_dev *priv, enum ipoib_transport tr
 	unsigned int i;
 	u64 sum = 0;
 
-	for (i = 0; i < ARRAY_SIZE(priv->queues); i++)
-		sum += ipoib_traffic_read(&priv->queues[i], transport, kind);
+	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
+		sum += ipoib_traffic_read(&priv->channels[i], transport, kind);
 	return sum;
 }
 
@@ -178,8 +178,8 @@ static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 	unsigned int i;
 	u64 doorbells = 0;
 
-	for (i = 0; i < ARRAY_SIZE(priv->queues); i++)
-		doorbells += READ_ONCE(priv->queues[i].doorbells);
+	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
+		doorbells += READ_ONCE(priv->channels[i].doorbells);
 	for (i = 0; i < ARRAY_SIZE(ipoib_traffic_names); i++)
 		ipoib_list(out, "", ipoib_traffic_names[i], ipoib_total(priv, i));
 
@@ -196,16 +196,16 @@ static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 	ipoib_list(out, "", "tx_doorbells", doorbells);
 }
 
-static void ipoib_list_queue(struct ipoib_queue *q, struct ipoib_listing *out)
+static void ipoib_list_channel(struct ipoib_channel *ch, struct ipoib_listing *out)
 {
 	char prefix[ETH_GSTRING_LEN];
 	unsigned int kind;
 
-	snprintf(prefix, sizeof(prefix), "queue%u", q->index);
+	snprintf(prefix, sizeof(prefix), "queue%u", ch->index);
 	for (kind = 0; kind < ARRAY_SIZE(ipoib_traffic_names); kind++)
 		ipoib_list(out, prefix, ipoib_traffic_names[kind],
-			   ipoib_traffic_read(q, IPOIB_RC, kind) +
-			   ipoib_traffic_read(q, IPOIB_UC, kind));
+			   ipoib_traffic_read(ch, IPOIB_RC, kind) +
+			   ipoib_traffic_read(ch, IPOIB_UC, kind));
 }
 
 /* Fills whichever of @names and @values is given, and returns the number of entries. */
@@ -223,6 +223,6 @@ int ipoib_stats_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 		ipoib_list(&out, "", ipoib_counter_names[i], atomic_long_read(&priv->counters[i]));
 	/* Every queue, in use or not: ethtool asks for the count and the values apart. */
 	for (i = 0; i < IPOIB_MAX_QUEUES; i++)
-		ipoib_list_queue(&priv->queues[i], &out);
+		ipoib_list_channel(&priv->channels[i], &out);
 	return out.count;
 }

@@ -27,26 +27,26 @@ static void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
 	queue_delayed_work(ipoib_conn_wq, &priv->ahs.reaper, IPOIB_AH_REAP_DELAY);
 }
 
-/* Publishes @ah, which may be NULL. The caller is the only writer of @slot. */
-void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **slot, struct ipoib_ah *ah)
+/* Publishes @ah, which may be NULL. The caller is the only writer of @published. */
+void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published, struct ipoib_ah *ah)
 {
-	struct ipoib_ah *old = rcu_dereference_protected(*slot, true);
+	struct ipoib_ah *old = rcu_dereference_protected(*published, true);
 
 	if (old && ah)
 		ah->sent = old->sent;
-	rcu_assign_pointer(*slot, ah);
+	rcu_assign_pointer(*published, ah);
 	if (old)
 		ipoib_ah_retire(priv, old);
 }
 
 static bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah)
 {
-	struct ipoib_queue *q = &priv->queues[IPOIB_UD_QUEUE];
+	struct ipoib_channel *ch = &priv->channels[IPOIB_UD_CHANNEL];
 	bool in_use;
 
-	spin_lock_bh(&q->lock);
+	spin_lock_bh(&ch->lock);
 	in_use = ah->users;
-	spin_unlock_bh(&q->lock);
+	spin_unlock_bh(&ch->lock);
 	return in_use;
 }
 
@@ -72,7 +72,7 @@ static void ipoib_ahs_reap(struct work_struct *work)
 }
 
 /* Destroys every retired handle, once the UD ring has been released. */
-void ipoib_ahs_flush(struct ipoib_dev *priv)
+void ipoib_ahs_reap_all(struct ipoib_dev *priv)
 {
 	cancel_delayed_work_sync(&priv->ahs.reaper);
 	ipoib_ahs_reap(&priv->ahs.reaper.work);

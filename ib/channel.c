@@ -6,61 +6,61 @@
 /* Send completions cost no NAPI budget, but one poll must still end. */
 #define IPOIB_POLL_LIMIT 512
 
-static void ipoib_queue_schedule(struct ipoib_queue *q)
+static void ipoib_channel_schedule(struct ipoib_channel *ch)
 {
 	/* From a task, NAPI would otherwise wait for the next interrupt. */
 	if (in_task() && !irqs_disabled()) {
 		local_bh_disable();
-		napi_schedule(&q->napi);
+		napi_schedule(&ch->napi);
 		local_bh_enable();
 	} else {
-		napi_schedule(&q->napi);
+		napi_schedule(&ch->napi);
 	}
 }
 
-static void ipoib_cq_completion(struct ib_cq *cq, void *q)
+static void ipoib_cq_completion(struct ib_cq *cq, void *ch)
 {
-	ipoib_queue_schedule(q);
+	ipoib_channel_schedule(ch);
 }
 
 static void ipoib_cq_event(struct ib_event *event, void *context)
 {
-	struct ipoib_queue *q = context;
+	struct ipoib_channel *ch = context;
 
-	ipoib_warn(q->priv, "completion queue failed: %s\n", ib_event_msg(event->event));
-	if (q->index == IPOIB_UD_QUEUE)
-		ipoib_port_notify(q->priv, IPOIB_PORT_UD_FAILED);
+	ipoib_warn(ch->priv, "completion queue failed: %s\n", ib_event_msg(event->event));
+	if (ch->index == IPOIB_UD_CHANNEL)
+		ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
 	else
-		ipoib_shared_fail(q->priv);
+		ipoib_srq_fail(ch->priv);
 }
 
-static void ipoib_queue_advance_sweep(struct ipoib_queue *q, int left)
+static void ipoib_channel_advance_sweep(struct ipoib_channel *ch, int left)
 {
-	WRITE_ONCE(q->sweep_left, max(left, 0));
+	WRITE_ONCE(ch->sweep_left, max(left, 0));
 	if (left <= 0)
-		complete(&q->swept);
+		complete(&ch->swept);
 }
 
-static int ipoib_queue_dispatch(struct ipoib_queue *q, const struct ib_wc *wcs, int count)
+static int ipoib_channel_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs, int count)
 {
 	int i, received = 0;
 
 	for (i = 0; i < count; i++) {
 		if (wcs[i].wr_id & IPOIB_WR_RECV)
-			received += ipoib_rx_complete(q, &wcs[i]);
+			received += ipoib_rx_complete(ch, &wcs[i]);
 		else
-			ipoib_sq_complete(q, &wcs[i]);
+			ipoib_sq_complete(ch, &wcs[i]);
 	}
-	ipoib_rq_flush_reposts(q);
+	ipoib_rq_post_batch(ch);
 	return received;
 }
 
-static int ipoib_queue_poll(struct napi_struct *napi, int budget)
+static int ipoib_channel_poll(struct napi_struct *napi, int budget)
 {
-	struct ipoib_queue *q = container_of(napi, struct ipoib_queue, napi);
+	struct ipoib_channel *ch = container_of(napi, struct ipoib_channel, napi);
 	/* Read before the CQ is, so that a sweep covers all that came before it. */
-	int sweep = smp_load_acquire(&q->sweep_left);
-	struct ipoib_cq *cq = rcu_dereference_bh(q->cq);
+	int sweep = smp_load_acquire(&ch->sweep_left);
+	struct ipoib_cq *cq = rcu_dereference_bh(ch->cq);
 	int received = 0, polled = 0;
 	bool empty = !cq;
 
@@ -68,55 +68,55 @@ static int ipoib_queue_poll(struct napi_struct *napi, int budget)
 		int wanted = min(budget - received, IPOIB_POLL_BATCH);
 		int count = max(ib_poll_cq(cq->cq, wanted, cq->wcs), 0);
 
-		received += ipoib_queue_dispatch(q, cq->wcs, count);
+		received += ipoib_channel_dispatch(ch, cq->wcs, count);
 		polled += count;
 		empty = count < wanted;
 	}
 	if (unlikely(sweep))
-		ipoib_queue_advance_sweep(q, empty ? 0 : sweep - polled);
+		ipoib_channel_advance_sweep(ch, empty ? 0 : sweep - polled);
 	/* Bundles can overshoot the budget. */
 	if (!empty || received >= budget)
 		return budget;
 
-	ipoib_moderate_sample(q);
+	ipoib_coalesce_sample(ch);
 	if (napi_complete_done(napi, received) && cq &&
 	    ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
 		napi_schedule(napi);
 	return received;
 }
 
-static void ipoib_queue_sweep_locked(struct ipoib_queue *q)
+static void ipoib_channel_sweep_locked(struct ipoib_channel *ch)
 {
-	lockdep_assert_held(&q->sweep_lock);
+	lockdep_assert_held(&ch->sweep_lock);
 
-	reinit_completion(&q->swept);
-	/* Pairs with the acquire in ipoib_queue_poll(). */
-	smp_store_release(&q->sweep_left, ipoib_queue_cq(q)->cq->cqe + 1);
-	ipoib_queue_schedule(q);
-	wait_for_completion(&q->swept);
+	reinit_completion(&ch->swept);
+	/* Pairs with the acquire in ipoib_channel_poll(). */
+	smp_store_release(&ch->sweep_left, ipoib_channel_cq(ch)->cq->cqe + 1);
+	ipoib_channel_schedule(ch);
+	wait_for_completion(&ch->swept);
 }
 
 /* Returns once NAPI has handled every completion that is in the CQ now. */
-void ipoib_queue_sweep(struct ipoib_queue *q)
+void ipoib_channel_sweep(struct ipoib_channel *ch)
 {
-	mutex_lock(&q->sweep_lock);
-	ipoib_queue_sweep_locked(q);
-	mutex_unlock(&q->sweep_lock);
+	mutex_lock(&ch->sweep_lock);
+	ipoib_channel_sweep_locked(ch);
+	mutex_unlock(&ch->sweep_lock);
 }
 
 /*
  * Destroys a QP that could not be drained. Some adapters leave its completions
  * in the CQ with wc->qp dangling, so NAPI is told not to follow that pointer.
  */
-void ipoib_queue_destroy_qp(struct ipoib_queue *q, struct ib_qp *qp)
+void ipoib_channel_destroy_qp(struct ipoib_channel *ch, struct ib_qp *qp)
 {
-	mutex_lock(&q->sweep_lock);
-	WRITE_ONCE(q->dead_qp, qp);
+	mutex_lock(&ch->sweep_lock);
+	WRITE_ONCE(ch->dead_qp, qp);
 	synchronize_rcu();
 	ib_destroy_qp(qp);
-	ipoib_queue_sweep_locked(q);
-	WRITE_ONCE(q->dead_qp, NULL);
-	mutex_unlock(&q->sweep_lock);
+	ipoib_channel_sweep_locked(ch);
+	WRITE_ONCE(ch->dead_qp, NULL);
+	mutex_unlock(&ch->sweep_lock);
 }
 
 static void ipoib_cq_free(struct ipoib_cq *cq)
@@ -129,20 +129,20 @@ static void ipoib_cq_free(struct ipoib_cq *cq)
 }
 
 /* Interfaces start at different vectors, so that their first queues do not all share one. */
-static unsigned int ipoib_queue_vector(const struct ipoib_queue *q)
+static unsigned int ipoib_channel_vector(const struct ipoib_channel *ch)
 {
-	const struct ipoib_dev *priv = q->priv;
+	const struct ipoib_dev *priv = ch->priv;
 
-	return (priv->ud.first_vector + q->index % IPOIB_MAX_QUEUES) %
+	return (priv->ud.first_vector + ch->index % IPOIB_MAX_QUEUES) %
 	       max(priv->ca->num_comp_vectors, 1);
 }
 
 /* The CQ holds a completion for every send, signalled or not: a flush completes them all. */
-int ipoib_queue_create_cq(struct ipoib_queue *q, unsigned int sends, unsigned int receives)
+int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives)
 {
 	struct ib_cq_init_attr attr = {
 		.cqe = sends + receives,
-		.comp_vector = ipoib_queue_vector(q),
+		.comp_vector = ipoib_channel_vector(ch),
 	};
 	struct ipoib_cq *cq = kzalloc(sizeof(*cq), GFP_KERNEL);
 	int err = -ENOMEM;
@@ -153,7 +153,7 @@ int ipoib_queue_create_cq(struct ipoib_queue *q, unsigned int sends, unsigned in
 	cq->wrs = kcalloc(IPOIB_CHAIN_WRS, sizeof(*cq->wrs), GFP_KERNEL);
 	cq->sges = kcalloc(IPOIB_CHAIN_SGES, sizeof(*cq->sges), GFP_KERNEL);
 	if (cq->wrs && cq->sges) {
-		cq->cq = ib_create_cq(q->priv->ca, ipoib_cq_completion, ipoib_cq_event, q, &attr);
+		cq->cq = ib_create_cq(ch->priv->ca, ipoib_cq_completion, ipoib_cq_event, ch, &attr);
 		err = PTR_ERR_OR_ZERO(cq->cq) ?: min(ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP), 0);
 	}
 	if (err) {
@@ -161,18 +161,18 @@ int ipoib_queue_create_cq(struct ipoib_queue *q, unsigned int sends, unsigned in
 		return err;
 	}
 
-	q->send_credit = sends;
-	q->credit_reserve = sends / 4;
-	rcu_assign_pointer(q->cq, cq);
-	if (q->index != IPOIB_UD_QUEUE)
-		ipoib_moderate_cq(q);
+	ch->send_credit = sends;
+	ch->credit_reserve = sends / 4;
+	rcu_assign_pointer(ch->cq, cq);
+	if (ch->index != IPOIB_UD_CHANNEL)
+		ipoib_coalesce_cq(ch);
 	return 0;
 }
 
 /* The CQ has no QP left. */
-void ipoib_queue_destroy_cq(struct ipoib_queue *q)
+void ipoib_channel_destroy_cq(struct ipoib_channel *ch)
 {
-	struct ipoib_cq *cq = rcu_replace_pointer(q->cq, NULL, true);
+	struct ipoib_cq *cq = rcu_replace_pointer(ch->cq, NULL, true);
 
 	if (!cq)
 		return;
@@ -181,42 +181,42 @@ void ipoib_queue_destroy_cq(struct ipoib_queue *q)
 	ipoib_cq_free(cq);
 }
 
-void ipoib_queues_enable(struct ipoib_dev *priv)
+void ipoib_channels_enable(struct ipoib_dev *priv)
 {
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(priv->queues); i++)
-		napi_enable(&priv->queues[i].napi);
+	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
+		napi_enable(&priv->channels[i].napi);
 	/* The UD CQ outlives NAPI, whose last poll may have left it unarmed. */
-	ipoib_queue_schedule(&priv->queues[IPOIB_UD_QUEUE]);
+	ipoib_channel_schedule(&priv->channels[IPOIB_UD_CHANNEL]);
 }
 
-void ipoib_queues_disable(struct ipoib_dev *priv)
+void ipoib_channels_disable(struct ipoib_dev *priv)
 {
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(priv->queues); i++) {
-		napi_disable(&priv->queues[i].napi);
-		flush_work(&priv->queues[i].dim.work);
+	for (i = 0; i < ARRAY_SIZE(priv->channels); i++) {
+		napi_disable(&priv->channels[i].napi);
+		flush_work(&priv->channels[i].dim.work);
 	}
 }
 
 /* free_netdev() deletes the NAPIs. */
-void ipoib_queues_init(struct ipoib_dev *priv)
+void ipoib_channels_init(struct ipoib_dev *priv)
 {
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(priv->queues); i++) {
-		struct ipoib_queue *q = &priv->queues[i];
+	for (i = 0; i < ARRAY_SIZE(priv->channels); i++) {
+		struct ipoib_channel *ch = &priv->channels[i];
 
-		q->priv = priv;
-		q->index = i;
-		spin_lock_init(&q->lock);
-		INIT_LIST_HEAD(&q->ready);
-		u64_stats_init(&q->stats.sync);
-		mutex_init(&q->sweep_lock);
-		init_completion(&q->swept);
-		ipoib_moderate_init(q);
-		netif_napi_add(priv->dev, &q->napi, ipoib_queue_poll);
+		ch->priv = priv;
+		ch->index = i;
+		spin_lock_init(&ch->lock);
+		INIT_LIST_HEAD(&ch->ready);
+		u64_stats_init(&ch->stats.sync);
+		mutex_init(&ch->sweep_lock);
+		init_completion(&ch->swept);
+		ipoib_coalesce_init(ch);
+		netif_napi_add(priv->dev, &ch->napi, ipoib_channel_poll);
 	}
 }

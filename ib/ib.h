@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef IPOIB_UD_H
-#define IPOIB_UD_H
+#ifndef IPOIB_IB_H
+#define IPOIB_IB_H
 
 #include "ib/rq.h"
 #include "ib/sq.h"

@@ -128,15 +128,15 @@ int ipoib_rq_post_idle(struct ipoib_rq *rq)
 	return chain ? ipoib_rq_post(rq, chain) : 0;
 }
 
-void ipoib_rq_flush_reposts(struct ipoib_queue *q)
+void ipoib_rq_post_batch(struct ipoib_channel *ch)
 {
-	if (q->repost)
-		ipoib_rq_post(q->repost_rq, q->repost);
-	q->repost = NULL;
+	if (ch->repost)
+		ipoib_rq_post(ch->repost_rq, ch->repost);
+	ch->repost = NULL;
 }
 
 /* Buffers go back in one chain for each batch of completions. */
-void ipoib_rx_buf_repost(struct ipoib_queue *q, struct ipoib_rx_buf *buf, bool flushed)
+void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, bool flushed)
 {
 	struct ipoib_rq *rq = buf->rq;
 
@@ -145,12 +145,12 @@ void ipoib_rx_buf_repost(struct ipoib_queue *q, struct ipoib_rx_buf *buf, bool f
 		ipoib_rx_buf_park(buf);
 		return;
 	}
-	if (q->repost_rq != rq) {
-		ipoib_rq_flush_reposts(q);
-		q->repost_rq = rq;
+	if (ch->repost_rq != rq) {
+		ipoib_rq_post_batch(ch);
+		ch->repost_rq = rq;
 	}
-	buf->wr.next = q->repost;
-	q->repost = &buf->wr;
+	buf->wr.next = ch->repost;
+	ch->repost = &buf->wr;
 }
 
 bool ipoib_rq_is_drained(struct ipoib_rq *rq)
@@ -195,7 +195,7 @@ static int ipoib_rx_buf_add_grh(struct ipoib_rx_buf *buf)
  * A pool that is allowed to block may do so with bottom halves off, while it
  * records a DMA mapping. So any reclaim is done here, and the pool never waits.
  */
-static struct page *ipoib_pool_alloc_patiently(struct page_pool *pool, unsigned int order)
+static struct page *ipoib_pool_alloc_or_reclaim(struct page_pool *pool, unsigned int order)
 {
 	struct page *page = page_pool_alloc_pages(pool, GFP_NOWAIT | __GFP_NOWARN);
 
@@ -230,7 +230,7 @@ static int ipoib_rx_buf_fill(struct ipoib_rx_buf *buf, struct page_pool *pool)
 		return -ENOMEM;
 
 	for (i = 0; i < layout->nr_pages; i++) {
-		struct page *page = ipoib_pool_alloc_patiently(pool, layout->order);
+		struct page *page = ipoib_pool_alloc_or_reclaim(pool, layout->order);
 		struct ib_sge *sge = ipoib_rx_buf_sge(buf, i);
 
 		if (!page)

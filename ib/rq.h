@@ -64,7 +64,7 @@ void ipoib_rq_destroy(struct ipoib_rq *rq);
 void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len);
 void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len);
 void ipoib_rx_buf_adopt_pages(struct ipoib_rx_buf *buf, unsigned int count);
-void ipoib_rx_buf_repost(struct ipoib_queue *q, struct ipoib_rx_buf *buf, bool flushed);
-void ipoib_rq_flush_reposts(struct ipoib_queue *q);
+void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, bool flushed);
+void ipoib_rq_post_batch(struct ipoib_channel *ch);
 
 #endif

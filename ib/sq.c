@@ -11,9 +11,9 @@
 #define IPOIB_GATHER		16
 #define IPOIB_MIN_MAPS		256U
 #define IPOIB_RING_BACKLOG	SZ_4M
-#define IPOIB_QUEUE_BACKLOG	SZ_32M
+#define IPOIB_CHANNEL_BACKLOG	SZ_32M
 /* What a connection gets once the CQ is down to its reserve: stalled peers cannot take all. */
-#define IPOIB_TRICKLE		4
+#define IPOIB_LOW_CREDIT_DEPTH		4
 
 static unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
 {
@@ -34,15 +34,15 @@ static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_c
 
 	/* Each frame of a bundle is a lost packet. */
 	for (i = 1; i < ipoib_frame(skb)->nr_bundled; i++)
-		ipoib_count(sq->q->priv, reason);
+		ipoib_count(sq->ch->priv, reason);
 	ipoib_sq_put_ah(skb);
-	ipoib_drop(sq->q->priv, skb, reason);
+	ipoib_drop(sq->ch->priv, skb, reason);
 }
 
 static void ipoib_sq_charge(struct ipoib_sq *sq, int bytes)
 {
 	sq->backlog_bytes += bytes;
-	sq->q->backlog_bytes += bytes;
+	sq->ch->backlog_bytes += bytes;
 }
 
 static struct sk_buff *ipoib_sq_dequeue(struct ipoib_sq *sq)
@@ -71,7 +71,7 @@ static struct sk_buff *ipoib_sq_next_message(struct ipoib_sq *sq)
 
 static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int count)
 {
-	struct ib_device *ca = sq->q->priv->ca;
+	struct ib_device *ca = sq->ch->priv->ca;
 
 	while (count--) {
 		const struct ipoib_sq_map *map = &sq->maps[first++ & sq->map_mask];
@@ -82,9 +82,9 @@ static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int
 
 static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge *sges)
 {
-	struct ipoib_span *spans = ipoib_queue_cq(sq->q)->spans;
+	struct ipoib_span *spans = ipoib_channel_cq(sq->ch)->spans;
 	unsigned int i, count = ipoib_frame_spans(skb, spans);
-	struct ipoib_dev *priv = sq->q->priv;
+	struct ipoib_dev *priv = sq->ch->priv;
 
 	for (i = 0; i < count; i++) {
 		u64 addr = ib_dma_map_page(priv->ca, spans[i].page, spans[i].offset, spans[i].len,
@@ -110,7 +110,7 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	const struct ipoib_frame *frame = ipoib_frame(skb);
 
 	*slot = (struct ipoib_sq_slot) { sq, skb };
-	sq->q->send_credit--;
+	sq->ch->send_credit--;
 
 	wr->wr.next = &wr[1].wr;
 	wr->wr.wr_id = (uintptr_t)slot;
@@ -124,7 +124,7 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 
 	wr->ah = frame->ah->ah;
 	wr->remote_qpn = frame->qpn;
-	wr->remote_qkey = sq->q->priv->ud.qkey;
+	wr->remote_qkey = sq->ch->priv->ud.qkey;
 	wr->header = skb->data;
 	wr->hlen = frame->lso_header_len;
 	wr->mss = skb_shinfo(skb)->gso_size;
@@ -135,8 +135,8 @@ static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
 	unsigned int depth = sq->depth;
 
-	if (sq->transport != IPOIB_UD && sq->q->send_credit < sq->q->credit_reserve)
-		depth = min_t(unsigned int, depth, IPOIB_TRICKLE);
+	if (sq->transport != IPOIB_UD && sq->ch->send_credit < sq->ch->credit_reserve)
+		depth = min_t(unsigned int, depth, IPOIB_LOW_CREDIT_DEPTH);
 	return !sq->halted && ipoib_sq_in_flight(sq) < depth &&
 	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
 }
@@ -150,7 +150,7 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, struct ipoib_cq *c
 {
 	unsigned int wrs = 0, sges = 0;
 
-	while (ipoib_sq_can_post(sq) && sq->q->send_credit && wrs < IPOIB_CHAIN_WRS &&
+	while (ipoib_sq_can_post(sq) && sq->ch->send_credit && wrs < IPOIB_CHAIN_WRS &&
 	       sges + sq->max_sge <= IPOIB_CHAIN_SGES) {
 		struct sk_buff *skb = ipoib_sq_next_message(sq);
 
@@ -175,7 +175,7 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 
 		sq->map_head -= ipoib_frame(skb)->nr_sge;
 		ipoib_sq_unmap(sq, sq->map_head, ipoib_frame(skb)->nr_sge);
-		sq->q->send_credit++;
+		sq->ch->send_credit++;
 		if (count && sq->transport == IPOIB_UD) {
 			ipoib_sq_charge(sq, skb->truesize);
 			__skb_queue_head(&sq->backlog, skb);
@@ -187,7 +187,7 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 
 static void ipoib_sq_post_chain(struct ipoib_sq *sq)
 {
-	struct ipoib_cq *cq = ipoib_queue_cq(sq->q);
+	struct ipoib_cq *cq = ipoib_channel_cq(sq->ch);
 	const struct ib_send_wr *bad = &cq->wrs[0].wr;
 	unsigned int count;
 
@@ -200,7 +200,7 @@ static void ipoib_sq_post_chain(struct ipoib_sq *sq)
 	/* Nothing may follow for a long time, and the sockets wait for their buffers. */
 	cq->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
 	cq->wrs[count - 1].wr.next = NULL;
-	WRITE_ONCE(sq->q->doorbells, sq->q->doorbells + 1);
+	WRITE_ONCE(sq->ch->doorbells, sq->ch->doorbells + 1);
 	sq->tail_is_signalled = !ib_post_send(sq->qp, &cq->wrs[0].wr, &bad);
 	if (likely(sq->tail_is_signalled))
 		return;
@@ -213,21 +213,21 @@ static void ipoib_sq_unthrottle(struct ipoib_sq *sq)
 {
 	if (unlikely(sq->throttling) && skb_queue_empty(&sq->backlog)) {
 		sq->throttling = false;
-		netif_tx_wake_all_queues(sq->q->priv->dev);
+		netif_tx_wake_all_queues(sq->ch->priv->dev);
 	}
 }
 
 /* A ring stays on the ready list only while it is the CQ that lacks room. */
-static void ipoib_sq_post_ready(struct ipoib_queue *q)
+static void ipoib_sq_post_ready(struct ipoib_channel *ch)
 {
-	lockdep_assert_held(&q->lock);
+	lockdep_assert_held(&ch->lock);
 
-	while (!list_empty(&q->ready) && q->send_credit) {
-		struct ipoib_sq *sq = list_first_entry(&q->ready, struct ipoib_sq, ready);
+	while (!list_empty(&ch->ready) && ch->send_credit) {
+		struct ipoib_sq *sq = list_first_entry(&ch->ready, struct ipoib_sq, ready);
 
 		ipoib_sq_post_chain(sq);
 		if (ipoib_sq_can_post(sq))
-			list_move_tail(&sq->ready, &q->ready);
+			list_move_tail(&sq->ready, &ch->ready);
 		else
 			list_del_init(&sq->ready);
 		ipoib_sq_unthrottle(sq);
@@ -237,7 +237,7 @@ static void ipoib_sq_post_ready(struct ipoib_queue *q)
 static void ipoib_sq_make_ready(struct ipoib_sq *sq)
 {
 	if (list_empty(&sq->ready) && !skb_queue_empty(&sq->backlog))
-		list_add_tail(&sq->ready, &sq->q->ready);
+		list_add_tail(&sq->ready, &sq->ch->ready);
 }
 
 /* A completion is on its way and will post the backlog, so a doorbell now would gain nothing. */
@@ -250,20 +250,20 @@ static bool ipoib_sq_is_gathering(const struct ipoib_sq *sq)
 static bool ipoib_sq_backlog_is_full(const struct ipoib_sq *sq)
 {
 	return sq->backlog_bytes > IPOIB_RING_BACKLOG ||
-	       (sq->backlog_bytes && sq->q->backlog_bytes > IPOIB_QUEUE_BACKLOG);
+	       (sq->backlog_bytes && sq->ch->backlog_bytes > IPOIB_CHANNEL_BACKLOG);
 }
 
-/* Takes all of @frames or drops all. Unless @flush, the caller owes ipoib_sq_flush_queue(). */
-void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool flush)
+/* Takes all of @frames or drops all. Unless @doorbell, the caller owes ipoib_sq_ring_doorbells(). */
+void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool doorbell)
 {
-	struct ipoib_queue *q = sq->q;
+	struct ipoib_channel *ch = sq->ch;
 	struct sk_buff *skb;
 
-	spin_lock(&q->lock);
+	spin_lock(&ch->lock);
 	if (unlikely(!sq->open))
-		ipoib_drop_all(q->priv, frames, IPOIB_TX_DROP_CLOSED);
+		ipoib_drop_all(ch->priv, frames, IPOIB_TX_DROP_CLOSED);
 	else if (unlikely(ipoib_sq_backlog_is_full(sq)))
-		ipoib_drop_all(q->priv, frames, IPOIB_TX_DROP_BACKLOG_FULL);
+		ipoib_drop_all(ch->priv, frames, IPOIB_TX_DROP_BACKLOG_FULL);
 
 	while ((skb = __skb_dequeue(frames))) {
 		if (ipoib_frame(skb)->ah)
@@ -273,16 +273,16 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool flush)
 	}
 	if (!ipoib_sq_is_gathering(sq))
 		ipoib_sq_make_ready(sq);
-	if (flush && !list_empty(&q->ready))
-		ipoib_sq_post_ready(q);
-	spin_unlock(&q->lock);
+	if (doorbell && !list_empty(&ch->ready))
+		ipoib_sq_post_ready(ch);
+	spin_unlock(&ch->lock);
 }
 
-void ipoib_sq_flush_queue(struct ipoib_queue *q)
+void ipoib_sq_ring_doorbells(struct ipoib_channel *ch)
 {
-	spin_lock(&q->lock);
-	ipoib_sq_post_ready(q);
-	spin_unlock(&q->lock);
+	spin_lock(&ch->lock);
+	ipoib_sq_post_ready(ch);
+	spin_unlock(&ch->lock);
 }
 
 /* Stops @txq if the ring is full. Only for UD, which no peer can stall. */
@@ -290,14 +290,14 @@ bool ipoib_sq_throttle(struct ipoib_sq *sq, struct netdev_queue *txq)
 {
 	bool full;
 
-	spin_lock(&sq->q->lock);
-	ipoib_sq_post_ready(sq->q);
+	spin_lock(&sq->ch->lock);
+	ipoib_sq_post_ready(sq->ch);
 	full = !skb_queue_empty(&sq->backlog);
 	if (full) {
 		sq->throttling = true;
 		netif_tx_stop_queue(txq);
 	}
-	spin_unlock(&sq->q->lock);
+	spin_unlock(&sq->ch->lock);
 	return full;
 }
 
@@ -307,7 +307,7 @@ static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
 
 	ipoib_sq_unmap(sq, sq->map_tail, ipoib_frame(skb)->nr_sge);
 	sq->map_tail += ipoib_frame(skb)->nr_sge;
-	sq->q->send_credit++;
+	sq->ch->send_credit++;
 	return skb;
 }
 
@@ -318,12 +318,12 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
 	unsigned int packets = frame->nr_bundled ?: 1;
 
 	ipoib_tally_add(frame->ah ? &frame->ah->sent : &sq->sent, packets, len);
-	ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_PACKETS, packets);
-	ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_BYTES, len);
+	ipoib_channel_count(sq->ch, sq->transport, IPOIB_TX_PACKETS, packets);
+	ipoib_channel_count(sq->ch, sq->transport, IPOIB_TX_BYTES, len);
 	if (frame->nr_bundled)
-		ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_BUNDLED, packets);
+		ipoib_channel_count(sq->ch, sq->transport, IPOIB_TX_BUNDLED, packets);
 	else if (!frame->ah && skb_is_gso(skb))
-		ipoib_queue_count(sq->q, sq->transport, IPOIB_TX_SUPER, 1);
+		ipoib_channel_count(sq->ch, sq->transport, IPOIB_TX_SUPER, 1);
 }
 
 static void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
@@ -361,7 +361,7 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 	ipoib_sq_make_ready(sq);
 }
 
-void ipoib_sq_complete(struct ipoib_queue *q, const struct ib_wc *wc)
+void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 {
 	const struct ipoib_sq_slot *slot = (void *)(uintptr_t)wc->wr_id;
 	struct sk_buff_head sent;
@@ -369,15 +369,15 @@ void ipoib_sq_complete(struct ipoib_queue *q, const struct ib_wc *wc)
 	struct sk_buff *skb;
 
 	__skb_queue_head_init(&sent);
-	spin_lock(&q->lock);
+	spin_lock(&ch->lock);
 	/* Not before the lock: the poster may still be filling in the marker. */
 	sq = slot->sq;
 	if (likely(slot != &sq->marker))
 		ipoib_sq_reap(sq, slot, wc->status, &sent);
 	else
 		sq->ops->flushed(sq);
-	ipoib_sq_post_ready(q);
-	spin_unlock(&q->lock);
+	ipoib_sq_post_ready(ch);
+	spin_unlock(&ch->lock);
 
 	while ((skb = __skb_dequeue(&sent)))
 		napi_consume_skb(skb, 1);
@@ -396,51 +396,51 @@ int ipoib_sq_post_marker(struct ipoib_sq *sq)
 	};
 	int err = -EAGAIN;
 
-	spin_lock_bh(&sq->q->lock);
-	if (sq->q->send_credit)
+	spin_lock_bh(&sq->ch->lock);
+	if (sq->ch->send_credit)
 		err = ib_post_send(sq->qp, &wr, NULL);
 	if (!err) {
 		sq->marker.sq = sq;
-		sq->q->send_credit--;
+		sq->ch->send_credit--;
 	}
-	spin_unlock_bh(&sq->q->lock);
+	spin_unlock_bh(&sq->ch->lock);
 	return err;
 }
 
 /* The QP takes sends again. */
 void ipoib_sq_resume(struct ipoib_sq *sq)
 {
-	spin_lock_bh(&sq->q->lock);
+	spin_lock_bh(&sq->ch->lock);
 	sq->halted = false;
 	ipoib_sq_make_ready(sq);
-	ipoib_sq_post_ready(sq->q);
-	spin_unlock_bh(&sq->q->lock);
+	ipoib_sq_post_ready(sq->ch);
+	spin_unlock_bh(&sq->ch->lock);
 }
 
 bool ipoib_sq_is_idle(struct ipoib_sq *sq)
 {
 	bool idle;
 
-	spin_lock_bh(&sq->q->lock);
+	spin_lock_bh(&sq->ch->lock);
 	idle = !ipoib_sq_in_flight(sq) && skb_queue_empty(&sq->backlog);
-	spin_unlock_bh(&sq->q->lock);
+	spin_unlock_bh(&sq->ch->lock);
 	return idle;
 }
 
-bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long patience)
+bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
 {
 	bool stalled;
 
-	spin_lock_bh(&sq->q->lock);
-	stalled = ipoib_sq_in_flight(sq) && time_is_before_jiffies(sq->progress + patience);
-	spin_unlock_bh(&sq->q->lock);
+	spin_lock_bh(&sq->ch->lock);
+	stalled = ipoib_sq_in_flight(sq) && time_is_before_jiffies(sq->progress + timeout);
+	spin_unlock_bh(&sq->ch->lock);
 	return stalled;
 }
 
-void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_queue *q, enum ipoib_transport transport,
+void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
 		   const struct ipoib_sq_ops *ops)
 {
-	sq->q = q;
+	sq->ch = ch;
 	sq->transport = transport;
 	sq->ops = ops;
 	__skb_queue_head_init(&sq->backlog);
@@ -460,7 +460,7 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 		return -ENOMEM;
 	}
 
-	spin_lock_bh(&sq->q->lock);
+	spin_lock_bh(&sq->ch->lock);
 	sq->qp = qp;
 	sq->depth = depth;
 	sq->max_sge = max_sge;
@@ -470,33 +470,33 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 	sq->map_mask = nr_maps - 1;
 	sq->halted = false;
 	sq->open = true;
-	spin_unlock_bh(&sq->q->lock);
+	spin_unlock_bh(&sq->ch->lock);
 	return 0;
 }
 
 /* Drops the backlog and all that comes later. What is in flight still completes. */
 void ipoib_sq_close(struct ipoib_sq *sq)
 {
-	spin_lock_bh(&sq->q->lock);
+	spin_lock_bh(&sq->ch->lock);
 	sq->open = false;
 	list_del_init(&sq->ready);
 	while (!skb_queue_empty(&sq->backlog))
 		ipoib_sq_drop(sq, ipoib_sq_dequeue(sq), IPOIB_TX_DROP_CLOSED);
 	ipoib_sq_unthrottle(sq);
-	spin_unlock_bh(&sq->q->lock);
+	spin_unlock_bh(&sq->ch->lock);
 }
 
 /* The ring is closed, and neither the adapter nor the CQ refers to it any more. */
 void ipoib_sq_release(struct ipoib_sq *sq)
 {
-	spin_lock_bh(&sq->q->lock);
+	spin_lock_bh(&sq->ch->lock);
 	while (ipoib_sq_in_flight(sq))
 		ipoib_sq_drop(sq, ipoib_sq_reap_one(sq), IPOIB_TX_ERROR_FLUSHED);
 	if (sq->marker.sq)
-		sq->q->send_credit++;
+		sq->ch->send_credit++;
 	sq->marker.sq = NULL;
-	ipoib_sq_post_ready(sq->q);
-	spin_unlock_bh(&sq->q->lock);
+	ipoib_sq_post_ready(sq->ch);
+	spin_unlock_bh(&sq->ch->lock);
 
 	kvfree(sq->slots);
 	kvfree(sq->maps);

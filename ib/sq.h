@@ -26,10 +26,10 @@ struct ipoib_sq_ops {
 /*
  * The send side of one QP: a ring of what the adapter has, and a backlog of
  * what waits for room. A full ring therefore holds up nobody else's traffic.
- * All under q->lock.
+ * All under ch->lock.
  */
 struct ipoib_sq {
-	struct ipoib_queue *q;
+	struct ipoib_channel *ch;
 	struct ib_qp *qp;
 	const struct ipoib_sq_ops *ops;
 	enum ipoib_transport transport;
@@ -55,7 +55,7 @@ struct ipoib_sq {
 	struct ipoib_tally sent;
 };
 
-void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_queue *q, enum ipoib_transport transport,
+void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
 		   const struct ipoib_sq_ops *ops);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
 void ipoib_sq_close(struct ipoib_sq *sq);
@@ -63,11 +63,11 @@ void ipoib_sq_release(struct ipoib_sq *sq);
 int ipoib_sq_post_marker(struct ipoib_sq *sq);
 void ipoib_sq_resume(struct ipoib_sq *sq);
 bool ipoib_sq_is_idle(struct ipoib_sq *sq);
-bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long patience);
+bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout);
 
-void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool flush);
-void ipoib_sq_flush_queue(struct ipoib_queue *q);
+void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool doorbell);
+void ipoib_sq_ring_doorbells(struct ipoib_channel *ch);
 bool ipoib_sq_throttle(struct ipoib_sq *sq, struct netdev_queue *txq);
-void ipoib_sq_complete(struct ipoib_queue *q, const struct ib_wc *wc);
+void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc);
 
 #endif

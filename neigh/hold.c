@@ -9,7 +9,7 @@
 #define IPOIB_HOLD_BYTES	SZ_8M
 #define IPOIB_HOLD_TOTAL_BYTES	SZ_64M
 /* How many later packets a release keeps in order. */
-#define IPOIB_HOLD_LATECOMERS	256
+#define IPOIB_HOLD_MAX_LATE	256
 
 static void ipoib_hold_charge(struct ipoib_dev *priv, struct ipoib_hold *hold, int bytes)
 {
@@ -68,7 +68,7 @@ static struct sk_buff *ipoib_hold_next(struct ipoib_hold *hold, struct sk_buff_h
 void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinlock_t *lock,
 			ipoib_hold_retry_t retry, void *owner)
 {
-	unsigned int in_order = ipoib_hold_count(hold) + IPOIB_HOLD_LATECOMERS;
+	unsigned int in_order = ipoib_hold_count(hold) + IPOIB_HOLD_MAX_LATE;
 	struct sk_buff_head kept;
 	struct sk_buff *skb;
 	int gone = 0;

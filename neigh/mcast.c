@@ -12,7 +12,7 @@
 #define IPOIB_EXPIRE_INTERVAL	(30 * HZ)
 
 static const struct rhashtable_params ipoib_by_mgid = {
-	.head_offset = offsetof(struct ipoib_group, node),
+	.head_offset = offsetof(struct ipoib_group, hash_node),
 	.key_offset = offsetof(struct ipoib_group, mgid),
 	.key_len = sizeof(union ib_gid),
 	.automatic_shrinking = true,
@@ -73,11 +73,11 @@ static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union i
 	group->id = ++mcast->next_id;
 	ipoib_hold_init(&group->hold);
 	INIT_LIST_HEAD(&group->pending);
-	if (rhashtable_insert_fast(&mcast->table, &group->node, ipoib_by_mgid)) {
+	if (rhashtable_insert_fast(&mcast->table, &group->hash_node, ipoib_by_mgid)) {
 		kfree(group);
 		return ERR_PTR(-ENOMEM);
 	}
-	list_add_tail_rcu(&group->link, &mcast->list);
+	list_add_tail_rcu(&group->node, &mcast->list);
 	mcast->count++;
 	ipoib_mcast_kick(group);
 	return group;
@@ -124,8 +124,8 @@ static void ipoib_mcast_remove(struct ipoib_group *group)
 
 	spin_lock_bh(&mcast->lock);
 	group->retired = true;
-	rhashtable_remove_fast(&mcast->table, &group->node, ipoib_by_mgid);
-	list_del_rcu(&group->link);
+	rhashtable_remove_fast(&mcast->table, &group->hash_node, ipoib_by_mgid);
+	list_del_rcu(&group->node);
 	list_del_init(&group->pending);
 	mcast->count--;
 	ipoib_hold_purge(priv, &group->hold, IPOIB_TX_DROP_NO_GROUP);
@@ -179,11 +179,11 @@ static void ipoib_mcast_read_host_list(struct ipoib_dev *priv)
 
 	netif_addr_lock_bh(priv->dev);
 	spin_lock(&mcast->lock);
-	list_for_each_entry(group, &mcast->list, link)
+	list_for_each_entry(group, &mcast->list, node)
 		group->subscribed = group == mcast->broadcast;
 	netdev_for_each_mc_addr(ha, priv->dev)
 		err = ipoib_mcast_subscribe(priv, (void *)ha->addr, &subscriptions) ?: err;
-	list_for_each_entry(group, &mcast->list, link)
+	list_for_each_entry(group, &mcast->list, node)
 		if (!group->subscribed && group->join_state == BIT(FULLMEMBER_JOIN))
 			ipoib_mcast_mark(group);
 	mcast->resync = err && err != -E2BIG;
@@ -204,7 +204,7 @@ static struct ipoib_group *ipoib_mcast_longest_idle(struct ipoib_mcast *mcast)
 {
 	struct ipoib_group *group, *idlest = NULL;
 
-	list_for_each_entry_lockless(group, &mcast->list, link)
+	list_for_each_entry_lockless(group, &mcast->list, node)
 		if (!group->subscribed &&
 		    (!idlest ||
 		     time_before(READ_ONCE(group->last_used), READ_ONCE(idlest->last_used))))
@@ -228,7 +228,7 @@ static void ipoib_mcast_trim(struct ipoib_dev *priv)
 
 	mcast->expire_at = jiffies + IPOIB_EXPIRE_INTERVAL;
 	spin_lock_bh(&mcast->lock);
-	list_for_each_entry(group, &mcast->list, link)
+	list_for_each_entry(group, &mcast->list, node)
 		if (ipoib_mcast_is_unused(group, IPOIB_GROUP_LIFE))
 			ipoib_mcast_mark(group);
 	spin_unlock_bh(&mcast->lock);
@@ -343,7 +343,7 @@ void ipoib_mcast_close(struct ipoib_dev *priv)
 	spin_unlock_bh(&mcast->lock);
 	cancel_delayed_work_sync(&mcast->work);
 
-	list_for_each_entry_safe(group, next, &mcast->list, link)
+	list_for_each_entry_safe(group, next, &mcast->list, node)
 		ipoib_mcast_remove(group);
 	mcast->broadcast = NULL;
 }

@@ -11,7 +11,7 @@
 
 /* Found under RCU. Changed by the multicast work item alone, unless noted. */
 struct ipoib_group {
-	struct rhash_head node;
+	struct rhash_head hash_node;
 	union ib_gid mgid;
 	struct ipoib_dev *priv;
 	struct ipoib_ah __rcu *ah;
@@ -36,7 +36,7 @@ struct ipoib_group {
 	int error;
 	unsigned long retry_at;
 
-	struct list_head link;
+	struct list_head node;
 	unsigned long id;		/* rises along the list, so that a dump can resume */
 	struct rcu_head rcu;
 };

@@ -11,7 +11,7 @@
 #define IPOIB_PATH_MIN_RETRY	(HZ / 20)
 #define IPOIB_PATH_MAX_SHIFT	5
 #define IPOIB_PATH_MIN_AGE	HZ
-#define IPOIB_MAX_PATIENCE	5
+#define IPOIB_MAX_SILENCE_SHIFT	5
 
 #define IPOIB_PATH_MASK (IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_NUMB_PATH | \
 			 IB_SA_PATH_REC_PKEY | IB_SA_PATH_REC_TRAFFIC_CLASS)
@@ -73,56 +73,56 @@ int ipoib_path_of_group(struct ipoib_dev *priv, const union ib_gid *mgid, struct
 	return query.status;
 }
 
-void ipoib_path_line_init(struct ipoib_path_line *line)
+void ipoib_paths_init(struct ipoib_paths *paths)
 {
-	spin_lock_init(&line->lock);
-	INIT_LIST_HEAD(&line->waiting);
-	line->last_answer = jiffies;
+	spin_lock_init(&paths->lock);
+	INIT_LIST_HEAD(&paths->waiting);
+	paths->last_answer = jiffies;
 }
 
 /* If this returns false, the peer is kicked when its turn has come. */
 static bool ipoib_path_take_turn(struct ipoib_peer *peer)
 {
-	struct ipoib_path_line *line = &peer->priv->peers.paths;
+	struct ipoib_paths *paths = &peer->priv->peers.paths;
 	struct ipoib_path *path = &peer->path;
 	bool has_turn;
 
-	spin_lock(&line->lock);
-	if (!path->in_line) {
-		path->in_line = true;
-		path->has_turn = line->turns < IPOIB_PATH_TURNS;
+	spin_lock(&paths->lock);
+	if (!path->wants_turn) {
+		path->wants_turn = true;
+		path->has_turn = paths->turns < IPOIB_PATH_TURNS;
 		if (path->has_turn)
-			line->turns++;
+			paths->turns++;
 		else
-			list_add_tail(&path->waiting, &line->waiting);
+			list_add_tail(&path->waiting, &paths->waiting);
 	}
 	has_turn = path->has_turn;
-	spin_unlock(&line->lock);
+	spin_unlock(&paths->lock);
 	return has_turn;
 }
 
-static void ipoib_path_leave_line(struct ipoib_peer *peer)
+static void ipoib_path_give_up_turn(struct ipoib_peer *peer)
 {
-	struct ipoib_path_line *line = &peer->priv->peers.paths;
+	struct ipoib_paths *paths = &peer->priv->peers.paths;
 	struct ipoib_path *path = &peer->path;
 	struct ipoib_peer *next;
 
-	if (!path->in_line)
+	if (!path->wants_turn)
 		return;
 
-	spin_lock(&line->lock);
+	spin_lock(&paths->lock);
 	list_del_init(&path->waiting);
-	next = list_first_entry_or_null(&line->waiting, struct ipoib_peer, path.waiting);
+	next = list_first_entry_or_null(&paths->waiting, struct ipoib_peer, path.waiting);
 	if (path->has_turn && next) {
 		list_del_init(&next->path.waiting);
 		next->path.has_turn = true;
 		ipoib_peer_kick(next);
 	} else if (path->has_turn) {
-		line->turns--;
+		paths->turns--;
 	}
 	path->has_turn = false;
-	path->in_line = false;
-	spin_unlock(&line->lock);
+	path->wants_turn = false;
+	spin_unlock(&paths->lock);
 }
 
 /* The peer's first path is only waiting for an SA that is at work on others. */
@@ -137,10 +137,10 @@ bool ipoib_path_is_coming(const struct ipoib_peer *peer)
 static void ipoib_path_note_latency(struct ipoib_peer *peer)
 {
 	unsigned int latency_ms = jiffies_to_msecs(jiffies - peer->path.query->sent_at);
-	struct ipoib_path_line *line = &peer->priv->peers.paths;
+	struct ipoib_paths *paths = &peer->priv->peers.paths;
 
-	WRITE_ONCE(line->latency_ms, (READ_ONCE(line->latency_ms) + latency_ms) / 2);
-	WRITE_ONCE(line->last_answer, jiffies);
+	WRITE_ONCE(paths->latency_ms, (READ_ONCE(paths->latency_ms) + latency_ms) / 2);
+	WRITE_ONCE(paths->last_answer, jiffies);
 }
 
 static unsigned int ipoib_path_timeout_ms(const struct ipoib_peer *peer)
@@ -243,7 +243,7 @@ static void ipoib_path_take_answer(struct ipoib_peer *peer)
 	struct ipoib_path *path = &peer->path;
 	int err = path->query->status;
 
-	ipoib_path_leave_line(peer);
+	ipoib_path_give_up_turn(peer);
 	if (!err) {
 		ipoib_path_note_latency(peer);
 		err = ipoib_path_install(peer, &path->query->rec);
@@ -267,7 +267,7 @@ static void ipoib_path_ask_if_wanted(struct ipoib_peer *peer)
 	if (path->query)
 		return;
 
-	ipoib_path_leave_line(peer);
+	ipoib_path_give_up_turn(peer);
 	if (wanted)
 		ipoib_peer_wake_at(peer, path->retry_at);
 }
@@ -296,12 +296,12 @@ bool ipoib_path_release(struct ipoib_peer *peer)
 	}
 	kfree(path->query);
 	path->query = NULL;
-	ipoib_path_leave_line(peer);
+	ipoib_path_give_up_turn(peer);
 	ipoib_ah_replace(peer->priv, &path->ah, NULL);
 	return true;
 }
 
-void ipoib_path_doubt(struct ipoib_peer *peer)
+void ipoib_path_mark_stale(struct ipoib_peer *peer)
 {
 	WRITE_ONCE(peer->path.stale, true);
 	ipoib_peer_kick(peer);
@@ -320,10 +320,10 @@ void ipoib_path_watch(struct ipoib_peer *peer, bool heard)
 		WRITE_ONCE(path->used, false);
 	if (heard) {
 		path->silent_ticks = 0;
-		path->patience_shift = 0;
-	} else if (used && ++path->silent_ticks >= 2 << path->patience_shift) {
+		path->silence_shift = 0;
+	} else if (used && ++path->silent_ticks >= 2 << path->silence_shift) {
 		path->silent_ticks = 0;
-		path->patience_shift = min(path->patience_shift + 1, IPOIB_MAX_PATIENCE);
+		path->silence_shift = min(path->silence_shift + 1, IPOIB_MAX_SILENCE_SHIFT);
 		WRITE_ONCE(path->stale, true);
 	}
 }

@@ -18,7 +18,7 @@ struct ipoib_path_query {
 };
 
 /* An interface's queries take turns. A busy SA that is asked ever more answers nobody in time. */
-struct ipoib_path_line {
+struct ipoib_paths {
 	unsigned int epoch;		/* paths from an earlier one are asked for again */
 	unsigned int latency_ms;	/* of recent answers */
 	unsigned long last_answer;
@@ -40,21 +40,21 @@ struct ipoib_path {
 	unsigned long retry_at;
 	unsigned int epoch;
 	u8 failures;
-	bool in_line;			/* it has a turn, or waits for one */
+	bool wants_turn;			/* it has a turn, or waits for one */
 
 	struct list_head waiting;
 	bool has_turn;
 
 	/* For the peer table's tick. */
 	u8 silent_ticks;
-	u8 patience_shift;
+	u8 silence_shift;
 };
 
-void ipoib_path_line_init(struct ipoib_path_line *line);
+void ipoib_paths_init(struct ipoib_paths *paths);
 bool ipoib_path_is_coming(const struct ipoib_peer *peer);
 bool ipoib_path_step(struct ipoib_peer *peer);
 bool ipoib_path_release(struct ipoib_peer *peer);
-void ipoib_path_doubt(struct ipoib_peer *peer);
+void ipoib_path_mark_stale(struct ipoib_peer *peer);
 void ipoib_path_watch(struct ipoib_peer *peer, bool heard);
 int ipoib_path_of_group(struct ipoib_dev *priv, const union ib_gid *mgid, struct sa_path_rec *rec);
 

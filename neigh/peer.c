@@ -32,14 +32,14 @@ static int ipoib_addr_differs(struct rhashtable_compare_arg *arg, const void *pe
 static const struct rhashtable_params ipoib_by_addr = {
 	.hashfn = ipoib_addr_hash,
 	.obj_cmpfn = ipoib_addr_differs,
-	.head_offset = offsetof(struct ipoib_peer, node),
+	.head_offset = offsetof(struct ipoib_peer, hash_node),
 	.key_offset = offsetof(struct ipoib_peer, addr),
 	.key_len = sizeof(struct ipoib_addr),
 	.automatic_shrinking = true,
 };
 
 static const struct rhashtable_params ipoib_by_gid = {
-	.head_offset = offsetof(struct ipoib_peer, port_node),
+	.head_offset = offsetof(struct ipoib_peer, gid_node),
 	.key_offset = offsetof(struct ipoib_peer, addr.gid),
 	.key_len = sizeof(union ib_gid),
 	.automatic_shrinking = true,
@@ -113,8 +113,8 @@ static void ipoib_peer_retire(struct ipoib_peer *peer)
 	if (peer->retired)
 		return;
 
-	rhashtable_remove_fast(&peers->by_addr, &peer->node, ipoib_by_addr);
-	rhltable_remove(&peers->by_gid, &peer->port_node, ipoib_by_gid);
+	rhashtable_remove_fast(&peers->by_addr, &peer->hash_node, ipoib_by_addr);
+	rhltable_remove(&peers->by_gid, &peer->gid_node, ipoib_by_gid);
 	peers->count--;
 
 	spin_lock(&peer->lock);
@@ -134,7 +134,7 @@ static void ipoib_peer_free(struct ipoib_peer *peer)
 
 	/* Wakes under the lock, which the waiter takes before it lets the interface go. */
 	spin_lock_bh(&peers->lock);
-	list_del_rcu(&peer->link);
+	list_del_rcu(&peer->node);
 	if (list_empty(&peers->list))
 		wake_up(&peers->gone);
 	spin_unlock_bh(&peers->lock);
@@ -224,18 +224,18 @@ static struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct 
 }
 
 /* A host that reboots comes back with its old GID and, often, a new QPN. */
-static void ipoib_peer_doubt_namesakes(struct ipoib_peer *peer)
+static void ipoib_peers_mark_replaced(struct ipoib_peer *peer)
 {
-	struct rhlist_head *namesakes, *pos;
+	struct rhlist_head *same_gid, *pos;
 	struct ipoib_peer *other;
 
-	namesakes = rhltable_lookup(&peer->priv->peers.by_gid, peer->addr.gid, ipoib_by_gid);
-	rhl_for_each_entry_rcu(other, pos, namesakes, port_node) {
+	same_gid = rhltable_lookup(&peer->priv->peers.by_gid, peer->addr.gid, ipoib_by_gid);
+	rhl_for_each_entry_rcu(other, pos, same_gid, gid_node) {
 		if (other == peer || !READ_ONCE(other->nr_conns))
 			continue;
-		WRITE_ONCE(other->doubted_at, jiffies);
+		WRITE_ONCE(other->replaced_at, jiffies);
 		/* Pairs with the acquire in ipoib_conn_idle_at(). */
-		smp_store_release(&other->doubted, true);
+		smp_store_release(&other->maybe_replaced, true);
 		ipoib_peer_kick(other);
 	}
 }
@@ -244,17 +244,17 @@ static int ipoib_peer_insert(struct ipoib_peers *peers, struct ipoib_peer *peer)
 {
 	int err;
 
-	err = rhltable_insert(&peers->by_gid, &peer->port_node, ipoib_by_gid);
+	err = rhltable_insert(&peers->by_gid, &peer->gid_node, ipoib_by_gid);
 	if (err)
 		return err;
-	err = rhashtable_insert_fast(&peers->by_addr, &peer->node, ipoib_by_addr);
+	err = rhashtable_insert_fast(&peers->by_addr, &peer->hash_node, ipoib_by_addr);
 	if (err) {
-		rhltable_remove(&peers->by_gid, &peer->port_node, ipoib_by_gid);
+		rhltable_remove(&peers->by_gid, &peer->gid_node, ipoib_by_gid);
 		return err;
 	}
 
 	peer->id = ++peers->next_id;
-	list_add_tail_rcu(&peer->link, &peers->list);
+	list_add_tail_rcu(&peer->node, &peers->list);
 	if (++peers->count > READ_ONCE(ipoib_params.max_peers))
 		queue_work(ipoib_conn_wq, &peers->trim);
 	return 0;
@@ -283,7 +283,7 @@ static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ip
 		kfree_rcu(peer, rcu);
 		return ERR_PTR(-ENOMEM);
 	}
-	ipoib_peer_doubt_namesakes(peer);
+	ipoib_peers_mark_replaced(peer);
 	return peer;
 }
 
@@ -317,7 +317,7 @@ static struct ipoib_peer *ipoib_peers_longest_idle(struct ipoib_peers *peers)
 {
 	struct ipoib_peer *peer, *idlest = NULL;
 
-	list_for_each_entry_rcu(peer, &peers->list, link)
+	list_for_each_entry_rcu(peer, &peers->list, node)
 		if (!READ_ONCE(peer->retired) &&
 		    (!idlest ||
 		     time_before(READ_ONCE(peer->last_used), READ_ONCE(idlest->last_used))))
@@ -366,7 +366,7 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 	struct ipoib_peer *peer;
 
 	rcu_read_lock();
-	list_for_each_entry_rcu(peer, &peers->list, link) {
+	list_for_each_entry_rcu(peer, &peers->list, node) {
 		if (!ipoib_peer_is_active(peer))
 			continue;
 		ipoib_path_watch(peer,
@@ -386,7 +386,7 @@ void ipoib_peers_kick_all(struct ipoib_dev *priv)
 	struct ipoib_peer *peer;
 
 	rcu_read_lock();
-	list_for_each_entry_rcu(peer, &priv->peers.list, link)
+	list_for_each_entry_rcu(peer, &priv->peers.list, node)
 		ipoib_peer_kick(peer);
 	rcu_read_unlock();
 }
@@ -396,7 +396,7 @@ void ipoib_peers_retire_all(struct ipoib_dev *priv)
 	struct ipoib_peer *peer;
 
 	spin_lock_bh(&priv->peers.lock);
-	list_for_each_entry(peer, &priv->peers.list, link)
+	list_for_each_entry(peer, &priv->peers.list, node)
 		ipoib_peer_retire(peer);
 	spin_unlock_bh(&priv->peers.lock);
 }
@@ -441,7 +441,7 @@ int ipoib_peers_init(struct ipoib_dev *priv)
 
 	spin_lock_init(&peers->lock);
 	INIT_LIST_HEAD(&peers->list);
-	ipoib_path_line_init(&peers->paths);
+	ipoib_paths_init(&peers->paths);
 	init_waitqueue_head(&peers->gone);
 	INIT_WORK(&peers->trim, ipoib_peers_trim);
 

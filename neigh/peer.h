@@ -17,7 +17,7 @@ struct ipoib_conn;
 
 /* Another interface on the link: one UD QPN on one port. Found under RCU. */
 struct ipoib_peer {
-	struct rhash_head node;
+	struct rhash_head hash_node;
 	struct ipoib_addr addr;		/* with the flags zeroed */
 	u8 flags;			/* as the last packet's destination had them */
 	struct ipoib_dev *priv;
@@ -49,15 +49,15 @@ struct ipoib_peer {
 	struct ipoib_tally received;
 
 	/* A newer peer has the same GID, so this may be an earlier life of that host. */
-	unsigned long doubted_at;
-	bool doubted;
+	unsigned long replaced_at;
+	bool maybe_replaced;
 
 	spinlock_t work_lock;		/* guards dead, after which work is never queued */
 	bool dead;
 	struct delayed_work work;
 
-	struct rhlist_head port_node;
-	struct list_head link;
+	struct rhlist_head gid_node;
+	struct list_head node;
 	unsigned long id;		/* rises along the list, so that a dump can resume */
 	struct rcu_head rcu;
 };
@@ -66,7 +66,7 @@ struct ipoib_peers {
 	struct rhashtable by_addr;
 	unsigned long *heard_lids;	/* since the last tick */
 	unsigned int idle_timeout;	/* as the last tick saw it */
-	struct ipoib_path_line paths;
+	struct ipoib_paths paths;
 
 	/* Guards changes to the tables and to all that follows. */
 	spinlock_t lock;

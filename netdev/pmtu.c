@@ -10,7 +10,7 @@
 
 #define IPOIB_MAX_UNANSWERED 64
 
-static bool ipoib_icmp_has_route(const struct sk_buff *skb)
+static bool ipoib_pmtu_has_route(const struct sk_buff *skb)
 {
 	const struct dst_entry *dst = skb_dst(skb);
 
@@ -19,14 +19,14 @@ static bool ipoib_icmp_has_route(const struct sk_buff *skb)
 }
 
 /* Consumes @skb. */
-void ipoib_icmp_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu)
+void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu)
 {
-	struct ipoib_icmp *icmp = &priv->icmp;
-	bool routed = ipoib_icmp_has_route(skb);
+	struct ipoib_pmtu *pmtu = &priv->pmtu;
+	bool routed = ipoib_pmtu_has_route(skb);
 
 	if (routed)
 		skb_dst_update_pmtu_no_confirm(skb, mtu);
-	if (!routed || skb_queue_len_lockless(&icmp->unanswered) >= IPOIB_MAX_UNANSWERED ||
+	if (!routed || skb_queue_len_lockless(&pmtu->unanswered) >= IPOIB_MAX_UNANSWERED ||
 	    !skb_dst_force(skb)) {
 		ipoib_drop(priv, skb, IPOIB_TX_DROP_TOO_BIG);
 		return;
@@ -34,11 +34,11 @@ void ipoib_icmp_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned in
 
 	ipoib_count_drop(priv, IPOIB_TX_DROP_TOO_BIG, skb->len);
 	ipoib_frame(skb)->path_mtu = mtu;
-	skb_queue_tail(&icmp->unanswered, skb);
-	queue_work(ipoib_conn_wq, &icmp->work);
+	skb_queue_tail(&pmtu->unanswered, skb);
+	queue_work(ipoib_conn_wq, &pmtu->work);
 }
 
-static void ipoib_icmp_answer(struct sk_buff *skb)
+static void ipoib_pmtu_answer(struct sk_buff *skb)
 {
 	unsigned int mtu = ipoib_frame(skb)->path_mtu;
 
@@ -51,15 +51,15 @@ static void ipoib_icmp_answer(struct sk_buff *skb)
 	kfree_skb(skb);
 }
 
-static void ipoib_icmp_work(struct work_struct *work)
+static void ipoib_pmtu_work(struct work_struct *work)
 {
-	struct ipoib_icmp *icmp = container_of(work, struct ipoib_icmp, work);
+	struct ipoib_pmtu *pmtu = container_of(work, struct ipoib_pmtu, work);
 	struct sk_buff *skb;
 
-	while ((skb = skb_dequeue(&icmp->unanswered))) {
+	while ((skb = skb_dequeue(&pmtu->unanswered))) {
 		local_bh_disable();
 		rcu_read_lock();
-		ipoib_icmp_answer(skb);
+		ipoib_pmtu_answer(skb);
 		rcu_read_unlock();
 		local_bh_enable();
 		cond_resched();
@@ -67,13 +67,13 @@ static void ipoib_icmp_work(struct work_struct *work)
 }
 
 /* Nothing is being sent any more. */
-void ipoib_icmp_flush(struct ipoib_icmp *icmp)
+void ipoib_pmtu_wait(struct ipoib_pmtu *pmtu)
 {
-	flush_work(&icmp->work);
+	flush_work(&pmtu->work);
 }
 
-void ipoib_icmp_init(struct ipoib_icmp *icmp)
+void ipoib_pmtu_init(struct ipoib_pmtu *pmtu)
 {
-	skb_queue_head_init(&icmp->unanswered);
-	INIT_WORK(&icmp->work, ipoib_icmp_work);
+	skb_queue_head_init(&pmtu->unanswered);
+	INIT_WORK(&pmtu->work, ipoib_pmtu_work);
 }

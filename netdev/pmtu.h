@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef IPOIB_ICMP_H
-#define IPOIB_ICMP_H
+#ifndef IPOIB_PMTU_H
+#define IPOIB_PMTU_H
 
 #include <linux/skbuff.h>
 #include <linux/workqueue.h>
 
 struct ipoib_dev;
 
-struct ipoib_icmp {
+struct ipoib_pmtu {
 	struct sk_buff_head unanswered;	/* under its own lock, which is innermost */
 	struct work_struct work;
 };
 
-void ipoib_icmp_init(struct ipoib_icmp *icmp);
-void ipoib_icmp_flush(struct ipoib_icmp *icmp);
-void ipoib_icmp_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu);
+void ipoib_pmtu_init(struct ipoib_pmtu *pmtu);
+void ipoib_pmtu_wait(struct ipoib_pmtu *pmtu);
+void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu);
 
 #endif

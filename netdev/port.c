@@ -67,7 +67,7 @@ int ipoib_port_speed(struct ipoib_dev *priv)
 void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event)
 {
 	set_bit(event, &priv->port.events);
-	mod_delayed_work(ipoib_link_wq, &priv->port.work, 0);
+	mod_delayed_work(ipoib_rtnl_wq, &priv->port.work, 0);
 }
 
 static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_event *event)
@@ -106,8 +106,8 @@ static void ipoib_port_tick(struct work_struct *work)
 	struct ipoib_port *port = &priv->port;
 
 	ipoib_peers_tick(priv);
-	ipoib_slots_trim(priv);
-	if (ipoib_shared_tick(priv))
+	ipoib_limit_trim(priv);
+	if (ipoib_srq_tick(priv))
 		ipoib_cm_rebuild(priv);
 
 	/* Sooner than the netdev watchdog, which only sees a stopped queue. */
@@ -117,7 +117,7 @@ static void ipoib_port_tick(struct work_struct *work)
 		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
 	if (repost_failures != port->repost_failures || READ_ONCE(port->announcements) ||
 	    READ_ONCE(port->cm_error))
-		ipoib_port_notify(priv, IPOIB_PORT_CHORES);
+		ipoib_port_notify(priv, IPOIB_PORT_RETRY);
 	port->repost_failures = repost_failures;
 	queue_delayed_work(ipoib_conn_wq, &port->tick, IPOIB_TICK);
 	memalloc_noio_restore(noio);
@@ -136,10 +136,10 @@ static void ipoib_port_stop(struct ipoib_dev *priv)
 	/* ... all that could send goes, with its connections, ... */
 	ipoib_mcast_close(priv);
 	ipoib_peers_close(priv);
-	ipoib_shared_release(priv);
+	ipoib_srq_release(priv);
 	/* ... and once the UD QP has drained, no send names an address handle. */
 	ipoib_ud_stop(priv);
-	ipoib_ahs_flush(priv);
+	ipoib_ahs_reap_all(priv);
 }
 
 static int ipoib_port_start(struct ipoib_dev *priv)
@@ -192,7 +192,7 @@ static void ipoib_port_set_cm_error(struct ipoib_dev *priv, int err, const char 
 
 static void ipoib_port_sync_cm(struct ipoib_dev *priv, unsigned long events)
 {
-	if (!priv->port.started || !ipoib_shared_is_possible(priv))
+	if (!priv->port.started || !ipoib_srq_is_possible(priv))
 		return;
 
 	if (events & BIT(IPOIB_PORT_CM_FAILED)) {
@@ -212,7 +212,7 @@ static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
 	if (events & BIT(IPOIB_PORT_UD_FAILED) ||
 	    (events & BIT(IPOIB_PORT_UD_HALTED) && ipoib_ud_resume(priv)))
 		ipoib_port_restart_ud(priv);
-	else if (events & BIT(IPOIB_PORT_CHORES))
+	else if (events & BIT(IPOIB_PORT_RETRY))
 		ipoib_rq_post_idle(priv->ud.rq);
 }
 
@@ -318,7 +318,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	if (err || (netif_running(priv->dev) &&
 		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES))) {
 		set_bit(IPOIB_PORT_CHANGED, &port->events);
-		queue_delayed_work(ipoib_link_wq, &port->work, IPOIB_TICK);
+		queue_delayed_work(ipoib_rtnl_wq, &port->work, IPOIB_TICK);
 	}
 	return err;
 }
@@ -335,7 +335,7 @@ static void ipoib_port_work(struct work_struct *work)
 
 	/* Whoever holds RTNL may be waiting to cancel this. */
 	if (!rtnl_trylock()) {
-		queue_delayed_work(ipoib_link_wq, &priv->port.work, 1);
+		queue_delayed_work(ipoib_rtnl_wq, &priv->port.work, 1);
 		return;
 	}
 	if (priv->dev->reg_state == NETREG_REGISTERED)
@@ -352,7 +352,7 @@ int ipoib_port_init(struct ipoib_dev *priv)
 	INIT_DELAYED_WORK(&port->work, ipoib_port_work);
 	INIT_DELAYED_WORK(&port->tick, ipoib_port_tick);
 	INIT_IB_EVENT_HANDLER(&port->handler, priv->ca, ipoib_port_ib_event);
-	port->cm_error = ipoib_shared_is_possible(priv) ? 0 : -EOPNOTSUPP;
+	port->cm_error = ipoib_srq_is_possible(priv) ? 0 : -EOPNOTSUPP;
 
 	ib_register_event_handler(&port->handler);
 	err = ipoib_identity_read(priv, &id);

@@ -31,7 +31,7 @@ enum ipoib_port_event {
 	IPOIB_PORT_UD_HALTED,
 	IPOIB_PORT_UD_FAILED,
 	IPOIB_PORT_CM_FAILED,
-	IPOIB_PORT_CHORES,
+	IPOIB_PORT_RETRY,
 };
 
 /* Written under RTNL. The identity changes only while the data path is stopped. */

@@ -18,7 +18,7 @@
 #define IPOIB_DEFAULT_PULL 64U
 
 struct ipoib_rx {
-	struct ipoib_queue *q;
+	struct ipoib_channel *ch;
 	struct ipoib_rx_buf *buf;
 	enum ipoib_transport transport;
 	unsigned int frame_len;
@@ -43,7 +43,7 @@ static void *ipoib_rx_pull(struct ipoib_rx *rx, unsigned int len)
 
 static void ipoib_rx_drop(const struct ipoib_rx *rx, enum ipoib_counter reason)
 {
-	ipoib_count_drop(rx->q->priv, reason, rx->frame_len);
+	ipoib_count_drop(rx->ch->priv, reason, rx->frame_len);
 }
 
 /* GRO merges best when the linear part is the headers exactly. The packet is above copybreak. */
@@ -72,7 +72,7 @@ static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
 static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 {
 	unsigned int i, offset = rx->offset, left = rx->len;
-	struct page_pool *pool = rx->q->pool;
+	struct page_pool *pool = rx->ch->pool;
 	struct ipoib_rx_buf *buf = rx->buf;
 
 	for (i = 0; left; i++, offset = 0) {
@@ -101,7 +101,7 @@ static int ipoib_rx_copy_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 	for (i = 0; rx->len; i++) {
 		unsigned int len = min_t(unsigned int, rx->len,
 					 PAGE_SIZE - offset_in_page(rx->offset));
-		struct page *page = page_pool_dev_alloc_pages(rx->q->pool);
+		struct page *page = page_pool_dev_alloc_pages(rx->ch->pool);
 
 		if (!page)
 			return -ENOMEM;
@@ -121,7 +121,7 @@ static struct sk_buff *ipoib_rx_build_skb(struct ipoib_rx *rx)
 	struct ipoib_encap *encap;
 	struct sk_buff *skb;
 
-	skb = napi_alloc_skb(&rx->q->napi, NET_IP_ALIGN + IPOIB_HARD_HEADER_LEN + linear);
+	skb = napi_alloc_skb(&rx->ch->napi, NET_IP_ALIGN + IPOIB_HARD_HEADER_LEN + linear);
 	if (unlikely(!skb))
 		goto no_memory;
 
@@ -149,11 +149,11 @@ no_memory:
 
 static void ipoib_rx_deliver(const struct ipoib_rx *rx, struct sk_buff *skb)
 {
-	struct ipoib_queue *q = rx->q;
+	struct ipoib_channel *ch = rx->ch;
 
-	ipoib_queue_count(q, rx->transport, IPOIB_RX_PACKETS, 1);
-	ipoib_queue_count(q, rx->transport, IPOIB_RX_BYTES, rx->frame_len);
-	napi_gro_receive(&q->napi, skb);
+	ipoib_channel_count(ch, rx->transport, IPOIB_RX_PACKETS, 1);
+	ipoib_channel_count(ch, rx->transport, IPOIB_RX_BYTES, rx->frame_len);
+	napi_gro_receive(&ch->napi, skb);
 }
 
 /* Reads the encapsulation header. Returns false if the frame has been dropped. */
@@ -182,14 +182,14 @@ static unsigned int ipoib_rx_pkt_type(const struct ipoib_rx *rx, const struct ib
 {
 	if (!grh || grh->dgid.raw[0] != 0xff)
 		return PACKET_HOST;
-	if (!memcmp(&grh->dgid, &rx->q->priv->port.broadcast, sizeof(grh->dgid)))
+	if (!memcmp(&grh->dgid, &rx->ch->priv->port.broadcast, sizeof(grh->dgid)))
 		return PACKET_BROADCAST;
 	return PACKET_MULTICAST;
 }
 
 static void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
 {
-	struct ipoib_dev *priv = rx->q->priv;
+	struct ipoib_dev *priv = rx->ch->priv;
 	const struct ib_grh *grh = NULL;
 	unsigned int pkt_type;
 	struct sk_buff *skb;
@@ -209,7 +209,7 @@ static void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
 
 	skb->pkt_type = pkt_type;
 	if (pkt_type == PACKET_MULTICAST)
-		ipoib_queue_count(rx->q, IPOIB_UD, IPOIB_RX_MULTICAST, 1);
+		ipoib_channel_count(rx->ch, IPOIB_UD, IPOIB_RX_MULTICAST, 1);
 	if (wc->wc_flags & IB_WC_IP_CSUM_OK && priv->ud.rx_csum &&
 	    priv->dev->features & NETIF_F_RXCSUM)
 		skb->ip_summed = CHECKSUM_UNNECESSARY;
@@ -230,7 +230,7 @@ static int ipoib_rx_apply_flags(struct ipoib_rx *rx, struct sk_buff *skb, u16 fl
 		return -EINVAL;
 
 	if (skb_is_gso(skb))
-		ipoib_queue_count(rx->q, rx->transport, IPOIB_RX_SUPER, 1);
+		ipoib_channel_count(rx->ch, rx->transport, IPOIB_RX_SUPER, 1);
 	return 0;
 }
 
@@ -259,10 +259,10 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 		return;
 
 	if (flags && unlikely(ipoib_rx_apply_flags(rx, skb, flags, &meta, caps))) {
-		ipoib_drop(rx->q->priv, skb, IPOIB_RX_DROP_METADATA);
+		ipoib_drop(rx->ch->priv, skb, IPOIB_RX_DROP_METADATA);
 		return;
 	}
-	skb_record_rx_queue(skb, rx->q->index < skb->dev->real_num_rx_queues ? rx->q->index : 0);
+	skb_record_rx_queue(skb, rx->ch->index < skb->dev->real_num_rx_queues ? rx->ch->index : 0);
 	ipoib_conn_received(conn, rx->frame_len);
 	ipoib_rx_deliver(rx, skb);
 }
@@ -294,17 +294,17 @@ static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *c
 	else
 		ipoib_rx_conn_frame(rx, conn, caps);
 	if (count)
-		ipoib_queue_count(rx->q, rx->transport, IPOIB_RX_BUNDLED, count + !len);
+		ipoib_channel_count(rx->ch, rx->transport, IPOIB_RX_BUNDLED, count + !len);
 	return count + 1;
 }
 
-static unsigned int ipoib_rx_message(struct ipoib_queue *q, struct ipoib_rx_buf *buf,
+static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_buf *buf,
 				     const struct ib_wc *wc, struct ipoib_conn *conn)
 {
 	unsigned int grh_len = conn ? 0 : sizeof(struct ib_grh), frames = 1;
 	const struct ipoib_rx_layout *layout = &buf->rq->layout;
 	struct ipoib_rx rx = {
-		.q = q,
+		.ch = ch,
 		.buf = buf,
 		.frame_len = wc->byte_len - grh_len,
 		.len = wc->byte_len - grh_len,
@@ -312,7 +312,7 @@ static unsigned int ipoib_rx_message(struct ipoib_queue *q, struct ipoib_rx_buf 
 	};
 
 	if (unlikely(wc->byte_len < grh_len || rx.len > layout->len)) {
-		ipoib_count_drop(q->priv, IPOIB_RX_ERROR_COMPLETION, wc->byte_len);
+		ipoib_count_drop(ch->priv, IPOIB_RX_ERROR_COMPLETION, wc->byte_len);
 		return frames;
 	}
 
@@ -327,32 +327,32 @@ static unsigned int ipoib_rx_message(struct ipoib_queue *q, struct ipoib_rx_buf 
 	return frames;
 }
 
-static void ipoib_rx_error(struct ipoib_queue *q, const struct ib_wc *wc, struct ipoib_conn *conn,
+static void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc *wc, struct ipoib_conn *conn,
 			   bool closing)
 {
 	if (wc->status != IB_WC_WR_FLUSH_ERR)
-		ipoib_count_drop(q->priv, IPOIB_RX_ERROR_COMPLETION, 0);
+		ipoib_count_drop(ch->priv, IPOIB_RX_ERROR_COMPLETION, 0);
 	if (conn)
 		ipoib_conn_qp_failed(conn, ib_wc_status_msg(wc->status));
 	else if (wc->status == IB_WC_WR_FLUSH_ERR && !closing)
-		ipoib_port_notify(q->priv, IPOIB_PORT_UD_FAILED);
+		ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
 }
 
 /* Returns what it cost of NAPI's budget. */
-unsigned int ipoib_rx_complete(struct ipoib_queue *q, const struct ib_wc *wc)
+unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 {
 	struct ipoib_rx_buf *buf = (void *)(uintptr_t)(wc->wr_id & ~IPOIB_WR_RECV);
 	bool closing = READ_ONCE(buf->rq->closing);
 	unsigned int frames = 1;
 
-	if (likely(wc->qp != READ_ONCE(q->dead_qp))) {
-		struct ipoib_conn *conn = q->index == IPOIB_UD_QUEUE ? NULL : wc->qp->qp_context;
+	if (likely(wc->qp != READ_ONCE(ch->dead_qp))) {
+		struct ipoib_conn *conn = ch->index == IPOIB_UD_CHANNEL ? NULL : wc->qp->qp_context;
 
 		if (likely(wc->status == IB_WC_SUCCESS))
-			frames = ipoib_rx_message(q, buf, wc, conn);
+			frames = ipoib_rx_message(ch, buf, wc, conn);
 		else
-			ipoib_rx_error(q, wc, conn, closing);
+			ipoib_rx_error(ch, wc, conn, closing);
 	}
-	ipoib_rx_buf_repost(q, buf, wc->status == IB_WC_WR_FLUSH_ERR);
+	ipoib_rx_buf_repost(ch, buf, wc->status == IB_WC_WR_FLUSH_ERR);
 	return frames;
 }

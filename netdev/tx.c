@@ -10,16 +10,16 @@ struct ipoib_tx {
 	struct ipoib_dev *priv;
 	struct ipoib_packet pkt;
 	bool more;			/* leave the doorbell to a later packet */
-	unsigned long unflushed;	/* the queues where that was done */
+	unsigned long doorbells_due;	/* the queues where that was done */
 	bool used_ud;
 };
 
-static void ipoib_tx_emit(struct ipoib_tx *tx, const struct ipoib_route *route,
-			  struct sk_buff *skb, enum ipoib_fit fit)
+static void ipoib_tx_on_route(struct ipoib_tx *tx, const struct ipoib_route *route,
+			      struct sk_buff *skb, enum ipoib_fit fit)
 {
 	if (tx->more)
-		tx->unflushed |= BIT(route->sq->q->index);
-	ipoib_emit(route, skb, &tx->pkt, fit, !tx->more);
+		tx->doorbells_due |= BIT(route->sq->ch->index);
+	ipoib_tx_build(route, skb, &tx->pkt, fit, !tx->more);
 }
 
 static enum ipoib_fit ipoib_tx_fit_ud(struct ipoib_tx *tx, struct sk_buff *skb, bool multicast)
@@ -40,7 +40,7 @@ static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoi
 	};
 
 	tx->used_ud = true;
-	ipoib_tx_emit(tx, &route, skb, fit);
+	ipoib_tx_on_route(tx, &route, skb, fit);
 }
 
 static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_conn *conn)
@@ -48,7 +48,7 @@ static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 	struct ipoib_route route = { .sq = &conn->sq, .mtu = conn->mtu, .caps = conn->caps };
 
 	ipoib_stamp(&conn->last_tx);
-	ipoib_tx_emit(tx, &route, skb, ipoib_packet_fit(skb, &tx->pkt, route.mtu, false));
+	ipoib_tx_on_route(tx, &route, skb, ipoib_packet_fit(skb, &tx->pkt, route.mtu, false));
 }
 
 static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, struct sk_buff *skb)
@@ -243,19 +243,19 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
 {
 	struct ipoib_dev *priv = tx->priv;
-	unsigned long unflushed = priv->queues[index].unflushed | tx->unflushed;
+	unsigned long doorbells_due = priv->channels[index].doorbells_due | tx->doorbells_due;
 	unsigned int i;
 
 	if (tx->used_ud && skb_queue_len_lockless(&priv->ud.sq.backlog) >= IPOIB_CHAIN_WRS &&
 	    ipoib_sq_throttle(&priv->ud.sq, netdev_get_tx_queue(priv->dev, index)))
 		tx->more = false;
-	if (likely(!unflushed))
+	if (likely(!doorbells_due))
 		return;
 
-	priv->queues[index].unflushed = tx->more ? unflushed : 0;
+	priv->channels[index].doorbells_due = tx->more ? doorbells_due : 0;
 	if (!tx->more)
-		for_each_set_bit(i, &unflushed, ARRAY_SIZE(priv->queues))
-			ipoib_sq_flush_queue(&priv->queues[i]);
+		for_each_set_bit(i, &doorbells_due, ARRAY_SIZE(priv->channels))
+			ipoib_sq_ring_doorbells(&priv->channels[i]);
 }
 
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef IPOIB_EMIT_H
-#define IPOIB_EMIT_H
+#ifndef IPOIB_TX_BUILD_H
+#define IPOIB_TX_BUILD_H
 
 #include "packet/parse.h"
 #include "ib/sq.h"
@@ -15,7 +15,7 @@ struct ipoib_route {
 	bool offloads;		/* on UD: checksums and LSO */
 };
 
-void ipoib_emit(const struct ipoib_route *route, struct sk_buff *skb,
-		const struct ipoib_packet *pkt, enum ipoib_fit fit, bool flush);
+void ipoib_tx_build(const struct ipoib_route *route, struct sk_buff *skb,
+		    const struct ipoib_packet *pkt, enum ipoib_fit fit, bool doorbell);
 
 #endif

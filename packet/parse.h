@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef IPOIB_PACKET_H
-#define IPOIB_PACKET_H
+#ifndef IPOIB_PARSE_H
+#define IPOIB_PARSE_H
 
 #include <linux/in.h>
 #include <linux/in6.h>

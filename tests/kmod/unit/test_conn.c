@@ -120,7 +120,7 @@ int ipoib_sq_post_marker(struct ipoib_sq *sq)
 	return did.marker_posted ? 0 : -ENOMEM;
 }
 
-void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_queue *q, enum ipoib_transport transport,
+void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
 		   const struct ipoib_sq_ops *ops)
 {
 	sq->transport = transport;
@@ -136,7 +136,7 @@ bool ipoib_sq_is_idle(struct ipoib_sq *sq)
 	return did.sq_idle;
 }
 
-bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long patience)
+bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
 {
 	return unit_one_in(10);
 }
