@@ -30,7 +30,7 @@
 #include "ib/ah.h"
 #include "cm/cm.h"
 #include "netdev/pmtu.h"
-#include "cm/listen.h"
+#include "cm/req.h"
 #include "neigh/mcast.h"
 #include "ib/coalesce.h"
 #include "common/params.h"
