@@ -6,17 +6,19 @@ IPOIB_NAME ?= ib_ipoib
 # The layers, from the top down. This is the only list of the driver's files: the packages, the
 # tests and `make lint` read it. Headers are ipoib.h and those in the folders.
 ipoib_parts := ipoib_main
-ipoib_parts += admin/iface admin/sysfs admin/ethtool admin/genl admin/settings
-ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_build netdev/rx netdev/pmtu
+ipoib_parts += admin/sysfs admin/rtnl admin/genl admin/ethtool admin/counters admin/lookup admin/vf
+ipoib_parts += admin/iface admin/settings
+ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_build netdev/pmtu netdev/poll
+ipoib_parts += netdev/rx
 ipoib_parts += ipoib_cm
-ipoib_parts += cm/req cm/limit cm/conn cm/handshake cm/qp cm/srq
+ipoib_parts += cm/req cm/retry cm/limit cm/conn cm/handshake cm/qp cm/events cm/srq
 ipoib_parts += ipoib_arp
-ipoib_parts += neigh/mcast neigh/join neigh/path neigh/peer neigh/hold
+ipoib_parts += neigh/mcast neigh/join neigh/group neigh/path neigh/peer neigh/hold
 ipoib_parts += ipoib_ib
-ipoib_parts += ib/ah ib/sq ib/rq ib/channel ib/coalesce
+ipoib_parts += ib/channel ib/coalesce ib/sq ib/rq ib/ah
 ipoib_parts += ipoib_frag
 ipoib_parts += packet/offload packet/bundle packet/frame packet/parse packet/wire
-ipoib_parts += common/params common/stats
+ipoib_parts += common/link common/params common/work common/stats
 
 # All parts are compiled as one unit, which takes a fifth of the time and lets the compiler inline
 # across files. IPOIB_ONE_UNIT=0 compiles each by itself, for linters and editors.

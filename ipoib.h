@@ -1,22 +1,78 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The interface, made of one part from each file that keeps state.
+ * IP over InfiniBand: the interface, the layers, the words and the lock order.
  *
- * Lock order, outermost first:
+ * Layers
+ * ------
+ * A call goes to a lower layer or stays within one, and there is no cycle among
+ * files; `make lint` checks both. A lower layer reaches a higher one only by
+ * setting an event and queueing work, or through a callback that it was given.
  *
- *   RTNL				ipoib_dev, ipoib_port, ipoib_ud, listeners
- *   ipoib_srq.lock			the SRQ and the connections' CQs
- *   ipoib_channel.sweep_lock		one sweep of a CQ at a time
+ *   ipoib_main.c		the module, the IB client, the netdev operations
+ *     admin/			interfaces and their settings: sysfs, netlink, ethtool
+ *     netdev/			sending, receiving, and following the port's state
+ *   ipoib_cm.c, cm/		connected mode: the listener and the connections
+ *   ipoib_arp.c, neigh/	peers and their paths; multicast groups
+ *   ipoib_ib.c, ib/		the UD QP; channels, send rings, receive buffers
+ *   ipoib_frag.c, packet/	oversized packets, offloads, wire formats; no verbs
+ *   ipoib.h, common/		parameters, counters, workqueues, kernel differences
+ *
+ * Any file may read any struct, but only its owner writes it: the file or layer
+ * of the header that defines it, unless a comment names another. Where several
+ * files keep state in one object, each has a sub-struct of its own.
+ *
+ * Glossary
+ * --------
+ * packet	An IP or ARP packet, as the stack hands it over or receives it.
+ * frame	The 4-byte encapsulation header and then a packet, or one segment or
+ *		fragment of a packet.
+ * message	What one work request carries: a frame, or a bundle.
+ * bundle	Several small frames in one message.
+ * super-packet	A GSO packet that crosses a connection whole, in one frame.
+ * datagram	A message on the UD QP. "IP datagram" is what fragments add up to.
+ * peer		Another interface on the subnet, known by its UD QPN and its GID.
+ * plain peer	A peer that runs standard IPoIB, without this driver's wire
+ *		extension. The in-tree driver is one.
+ * caps		The parts of that extension that both ends of a connection agree on.
+ * connection	An RC or UC QP to one peer. We opened an active one and accepted
+ *		a passive one.
+ * group	An InfiniBand multicast group.
+ * queue	By itself, a transmit queue of the netdev.
+ * channel	A CQ with its NAPI and completion vector, as in `ethtool -L`.
+ * ring		The sends that one QP has in flight; also its receive buffers.
+ * slot		One entry of a send ring.
+ * backlog	Frames that wait for a slot.
+ * held		Said of packets that wait for a path, a join or a connection.
+ * doorbell	One call of ib_post_send(), with a chain of work requests.
+ * flush	As in verbs: a QP in the error state completes all its requests.
+ * drain	To wait until NAPI has handled the last of those completions.
+ * marker	An empty send, posted last, whose completion ends a drain.
+ * sweep	A poll of all that a CQ holds, for when no marker can be posted.
+ * link		The carrier, and the reason why there is none.
+ * data path	The UD QP, the listener, the peers and the groups, started and
+ *		stopped together.
+ * kick		To make a peer's or a group's work item run at once.
+ * retire	To take an object out of use; it is freed later.
+ * tick		Housekeeping that runs once a second while the data path does.
+ *
+ * Locks
+ * -----
+ * Outermost first:
+ *
+ *   RTNL				interfaces, settings, the port, the UD QP, listeners
+ *   ipoib_srq.lock			the SRQ, and the connections' CQs and pools
+ *   ipoib_coalesce.lock		interrupt moderation
+ *   ipoib_sweep.lock			one sweep of a CQ at a time
  *   the netdev's transmit and address locks
- *   ipoib_peers.lock, ipoib_mcast.lock	the tables
+ *   ipoib_peers.lock, ipoib_mcast.lock	the tables, and a group's held packets
  *   ipoib_peer.lock			a peer's held packets and connection list
- *   ipoib_cm.lock			the connections that own a QP
- *   ipoib_channel.lock			a queue's send rings
- *   ipoib_paths.lock		whose turn it is to ask the SA
+ *   ipoib_limits.lock			the connections that count against the limit
+ *   ipoib_channel_send.lock		the send rings of a channel
+ *   ipoib_paths.lock			whose turn it is to ask the SA
  *   ipoib_peer.work_lock		queueing a peer's work, from any context
  *
  * A peer's path and connections change only in that peer's work item, and a
- * multicast group only in the interface's multicast work item. Neither takes
+ * group's membership only in the interface's multicast work item. Neither takes
  * RTNL, so whoever holds RTNL may wait for them.
  */
 #ifndef IPOIB_H
@@ -24,70 +80,68 @@
 
 #include <linux/netdevice.h>
 #include <linux/ratelimit.h>
-#include <rdma/ib_sa.h>
 #include <rdma/ib_verbs.h>
 
-#include "ib/ah.h"
 #include "cm/cm.h"
-#include "netdev/pmtu.h"
-#include "cm/req.h"
-#include "neigh/mcast.h"
-#include "ib/coalesce.h"
-#include "common/params.h"
-#include "neigh/peer.h"
-#include "netdev/port.h"
-#include "ib/channel.h"
+#include "cm/limit.h"
 #include "cm/srq.h"
+#include "common/params.h"
 #include "common/stats.h"
+#include "common/work.h"
+#include "ib/ah.h"
+#include "ib/channel.h"
 #include "ib/ib.h"
-#include "packet/wire.h"
+#include "neigh/arp.h"
+#include "neigh/mcast.h"
+#include "netdev/identity.h"
+#include "netdev/pmtu.h"
+#include "netdev/port.h"
 
-#define IPOIB_VERSION "1.0.0"
+#define IPOIB_VERSION	"1.0.0"
+#define IPOIB_TICK	HZ
 
-/* What the administrator chose. Written under RTNL, read anywhere with READ_ONCE(). */
+/* What the administrator chose. admin/ writes it under RTNL; others read it with READ_ONCE(). */
 struct ipoib_config {
 	bool connected;
 	bool use_uc;
 	bool umcast;
-	unsigned int mtu;	/* 0: as large as the mode allows */
-	unsigned int channels;
+	unsigned int channels;	/* for connections; also the number of netdev queues */
 	unsigned int tx_ring;
 	unsigned int rx_ring;
-	struct ipoib_moderation moderation;
-	__be64 guid;		/* 0: the port's own */
 };
 
+/* An interface: the private data of its netdev. Each part is listed with its owner. */
 struct ipoib_dev {
-	struct net_device *dev;
-	struct ib_device *ca;
-	struct ib_pd *pd;
-	struct ipoib_config config;
-	struct ipoib_port port;
-	struct ipoib_peers peers;
-	struct ipoib_ud ud;
-	struct ipoib_ahs ahs;
-	struct ipoib_mcast mcast;
-	struct ipoib_pmtu pmtu;
-	struct ipoib_cm cm;
-	struct ipoib_listener listener;
-	struct ipoib_srq srq;
-	struct ipoib_channel channels[IPOIB_MAX_QUEUES + 1];
+	struct net_device *dev;			/* ipoib_main.c */
+	struct ib_pd *pd;			/* ipoib_main.c */
+	struct ib_device *ca;			/* admin/iface.c */
+	u32 port_num;				/* admin/iface.c */
+	struct ipoib_config config;		/* admin/ */
+	struct ipoib_identity identity;		/* netdev/identity.c */
+	struct ipoib_port port;			/* netdev/port.c */
+	struct ipoib_pmtu pmtu;			/* netdev/pmtu.c */
+	struct ipoib_cm cm;			/* ipoib_cm.c */
+	struct ipoib_limits limits;		/* cm/limit.c */
+	struct ipoib_srq srq;			/* cm/srq.c */
+	atomic_t failed_accepts;		/* cm/retry.c: of plain peers, in a row */
+	struct ipoib_peers peers;		/* ipoib_arp.c */
+	struct ipoib_paths paths;		/* neigh/path.c */
+	struct ipoib_mcast mcast;		/* neigh/mcast.c */
+	atomic_t held_bytes;			/* neigh/hold.c: for all peers and groups */
+	struct ipoib_ud ud;			/* ipoib_ib.c */
+	struct ipoib_ahs ahs;			/* ib/ah.c */
+	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
+	struct ipoib_channel channels[IPOIB_MAX_QUEUES + 1];	/* ib/channel.c */
+	struct ipoib_port_events port_events;	/* common/work.c */
+	atomic_long_t counters[IPOIB_COUNTERS];	/* common/stats.c */
+	struct ratelimit_state log_limit;	/* ipoib_warn() */
 
-	atomic_t held_bytes;
-	atomic_long_t counters[IPOIB_COUNTERS];
-	struct ratelimit_state log_limit;
-
-	struct list_head node;		/* in ipoib_interfaces */
+	/* admin/iface.c, under RTNL. */
+	struct list_head node;			/* in ipoib_interfaces */
 	struct ipoib_dev *parent;
 	bool made_by_sysfs;
-	bool deleting;			/* delete_child has named it */
+	bool deleting;				/* delete_child has named it */
 };
-
-/* The connection workqueue: all that sending may depend on. Never takes RTNL. */
-extern struct workqueue_struct *ipoib_conn_wq;
-/* For work that needs RTNL. */
-extern struct workqueue_struct *ipoib_rtnl_wq;
-extern struct ib_sa_client ipoib_sa_client;
 
 #define ipoib_warn(priv, fmt, ...)						\
 do {										\
@@ -103,7 +157,7 @@ do {										\
 		netdev_printk(KERN_DEBUG, (priv)->dev, fmt, ##__VA_ARGS__);	\
 } while (0)
 
-/* Skips the store when it would change nothing, so that CPUs can share the line. */
+/* Sets *@stamp to now. Skipping a store that changes nothing keeps the cache line shared. */
 static inline void ipoib_stamp(unsigned long *stamp)
 {
 	unsigned long now = jiffies;

@@ -1,10 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What ARP and neighbour discovery tell about a peer. The stack does the protocols. */
+/*
+ * The way into the neighbour layer: the table of peers, each peer's work item,
+ * and what ARP and neighbour discovery reveal about a peer. The stack runs those
+ * protocols itself.
+ *
+ * All slow work for a peer, such as path queries and connection set-up, runs in
+ * that peer's own work item. So it needs no lock, and no peer waits for another.
+ */
 #include <linux/if_arp.h>
+#include <linux/jhash.h>
+#include <linux/rhashtable.h>
+#include <linux/sched/mm.h>
 #include <net/ndisc.h>
 
 #include "ipoib.h"
-#include "neigh/arp.h"
+
+/* Eviction runs in a work item. The table may overshoot its limit by this much meanwhile. */
+#define IPOIB_PEER_SLACK	256
+#define IPOIB_PEER_MIN_LIFE	(60 * HZ)
 
 struct ipoib_arp_head {
 	struct arphdr header;
@@ -20,6 +33,368 @@ struct ipoib_nd_head {
 	u8 padding[2];
 	struct ipoib_addr sender;
 };
+
+/* The subnet prefix is nearly always the same, so it is compared but not hashed. */
+static u32 ipoib_addr_hash(const void *key, u32 len, u32 seed)
+{
+	const u32 *word = key;
+
+	return jhash_3words(word[0], word[3], word[4], seed);
+}
+
+static int ipoib_addr_differs(struct rhashtable_compare_arg *arg, const void *peer)
+{
+	const u32 *a = arg->key, *b = (const u32 *)&((const struct ipoib_peer *)peer)->addr;
+
+	return !!((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) | (a[4] ^ b[4]));
+}
+
+static const struct rhashtable_params ipoib_by_addr = {
+	.hashfn = ipoib_addr_hash,
+	.obj_cmpfn = ipoib_addr_differs,
+	.head_offset = offsetof(struct ipoib_peer, entry.hash_node),
+	.key_offset = offsetof(struct ipoib_peer, addr),
+	.key_len = sizeof(struct ipoib_addr),
+	.automatic_shrinking = true,
+};
+
+static const struct rhashtable_params ipoib_by_gid = {
+	.head_offset = offsetof(struct ipoib_peer, entry.gid_node),
+	.key_offset = offsetof(struct ipoib_peer, addr.gid),
+	.key_len = sizeof(union ib_gid),
+	.automatic_shrinking = true,
+};
+
+/* Later packets make a new peer. This one's work item takes it apart. */
+static void ipoib_peer_retire(struct ipoib_peer *peer)
+{
+	struct ipoib_peers *peers = &peer->priv->peers;
+
+	lockdep_assert_held(&peers->lock);
+
+	if (peer->retired)
+		return;
+
+	rhashtable_remove_fast(&peers->by_addr, &peer->entry.hash_node, ipoib_by_addr);
+	rhltable_remove(&peers->by_gid, &peer->entry.gid_node, ipoib_by_gid);
+	peers->count--;
+	ipoib_peer_mark_retired(peer);
+}
+
+static void ipoib_peer_free(struct ipoib_peer *peer)
+{
+	struct ipoib_peers *peers = &peer->priv->peers;
+
+	ipoib_peer_stop_work(peer);
+
+	/* Wakes under the lock, which the waiter takes before it lets the interface go. */
+	spin_lock_bh(&peers->lock);
+	list_del_rcu(&peer->entry.node);
+	if (list_empty(&peers->list))
+		wake_up(&peers->gone);
+	spin_unlock_bh(&peers->lock);
+	kfree_rcu(peer, rcu);
+}
+
+/* Returns true when nothing is left of the peer but its memory. */
+static bool ipoib_peer_dismantle(struct ipoib_peer *peer)
+{
+	ipoib_peer_drop_held(peer, IPOIB_TX_DROP_DOWN);
+	peer->priv->peers.ops->step_conns(peer, false);
+	return ipoib_path_release(peer) && !READ_ONCE(peer->conns.count);
+}
+
+static void ipoib_peer_expire(struct ipoib_peer *peer)
+{
+	unsigned long life = max_t(unsigned long, READ_ONCE(ipoib_params.idle_timeout) * HZ,
+				   IPOIB_PEER_MIN_LIFE);
+	struct ipoib_peers *peers = &peer->priv->peers;
+
+	if (READ_ONCE(peer->conns.count))
+		return;
+
+	if (time_is_after_jiffies(READ_ONCE(peer->last_used) + life)) {
+		ipoib_peer_wake_at(peer, READ_ONCE(peer->last_used) + life);
+		return;
+	}
+	spin_lock_bh(&peers->lock);
+	ipoib_peer_retire(peer);
+	spin_unlock_bh(&peers->lock);
+}
+
+static void ipoib_peer_maintain(struct ipoib_peer *peer)
+{
+	if (ipoib_hold_count(&peer->hold)) {
+		ipoib_hold_gate(&peer->hold, &peer->lock);
+		ipoib_peer_release_held(peer);
+	}
+	peer->priv->peers.ops->step_conns(peer, ipoib_path_step(peer));
+	if (ipoib_hold_count(&peer->hold))
+		ipoib_peer_wake_at(peer, jiffies + IPOIB_TICK / 4);
+	ipoib_peer_expire(peer);
+}
+
+static void ipoib_peer_work(struct work_struct *work)
+{
+	struct ipoib_peer *peer = container_of(work, struct ipoib_peer, work.work);
+	/* Writeback may be waiting for this connection. */
+	unsigned int noio = memalloc_noio_save();
+	bool finished = false;
+
+	ipoib_peer_begin_work(peer);
+	if (READ_ONCE(peer->retired))
+		finished = ipoib_peer_dismantle(peer);
+	else
+		ipoib_peer_maintain(peer);
+
+	if (finished)
+		ipoib_peer_free(peer);
+	else
+		ipoib_peer_requeue_work(peer);
+	memalloc_noio_restore(noio);
+}
+
+/* A host that reboots comes back with its old GID and, often, a new QPN. */
+static void ipoib_peers_mark_replaced(struct ipoib_peer *peer)
+{
+	struct rhlist_head *same_gid, *pos;
+	struct ipoib_peer *other;
+
+	same_gid = rhltable_lookup(&peer->priv->peers.by_gid, peer->addr.gid, ipoib_by_gid);
+	rhl_for_each_entry_rcu(other, pos, same_gid, entry.gid_node) {
+		if (other == peer || !READ_ONCE(other->conns.count))
+			continue;
+		WRITE_ONCE(other->entry.replaced_at, jiffies);
+		/* Pairs with the acquire in ipoib_conn_idle_at(). */
+		smp_store_release(&other->entry.maybe_replaced, true);
+		ipoib_peer_kick(other);
+	}
+}
+
+static int ipoib_peer_insert(struct ipoib_peers *peers, struct ipoib_peer *peer)
+{
+	int err;
+
+	err = rhltable_insert(&peers->by_gid, &peer->entry.gid_node, ipoib_by_gid);
+	if (err)
+		return err;
+	err = rhashtable_insert_fast(&peers->by_addr, &peer->entry.hash_node, ipoib_by_addr);
+	if (err) {
+		rhltable_remove(&peers->by_gid, &peer->entry.gid_node, ipoib_by_gid);
+		return err;
+	}
+
+	peer->entry.id = ++peers->next_id;
+	list_add_tail_rcu(&peer->entry.node, &peers->list);
+	if (++peers->count > READ_ONCE(ipoib_params.max_peers))
+		queue_work(ipoib_conn_wq, &peers->trim);
+	return 0;
+}
+
+/* Under RCU. @addr is aligned for hashing and has its flags zeroed. */
+static struct ipoib_peer *ipoib_peer_find(struct ipoib_dev *priv, const struct ipoib_addr *addr)
+{
+	return rhashtable_lookup(&priv->peers.by_addr, addr, ipoib_by_addr);
+}
+
+static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ipoib_addr *addr)
+{
+	struct ipoib_peers *peers = &priv->peers;
+	struct ipoib_peer *peer = ipoib_peer_find(priv, addr);
+
+	lockdep_assert_held(&peers->lock);
+
+	if (peer)
+		return peer;
+	if (!peers->open)
+		return ERR_PTR(-ENETDOWN);
+	if (peers->count >= READ_ONCE(ipoib_params.max_peers) + IPOIB_PEER_SLACK) {
+		queue_work(ipoib_conn_wq, &peers->trim);
+		return ERR_PTR(-ENOSPC);
+	}
+
+	peer = ipoib_peer_alloc(priv, addr, ipoib_peer_work);
+	if (!peer)
+		return ERR_PTR(-ENOMEM);
+	ipoib_path_init(&peer->path);
+	if (ipoib_peer_insert(peers, peer)) {
+		kfree_rcu(peer, rcu);
+		return ERR_PTR(-ENOMEM);
+	}
+	ipoib_peers_mark_replaced(peer);
+	return peer;
+}
+
+/* The same, but makes the peer if need be, and marks it as in use. */
+struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr)
+{
+	struct ipoib_peer *peer = ipoib_peer_find(priv, addr);
+
+	if (unlikely(!peer)) {
+		spin_lock_bh(&priv->peers.lock);
+		peer = ipoib_peer_add(priv, addr);
+		spin_unlock_bh(&priv->peers.lock);
+	} else if (time_is_before_jiffies(READ_ONCE(peer->last_used))) {
+		ipoib_peer_mark_used(peer);
+	}
+	return peer;
+}
+
+static struct ipoib_peer *ipoib_peers_longest_idle(struct ipoib_peers *peers)
+{
+	struct ipoib_peer *peer, *idlest = NULL;
+
+	list_for_each_entry_rcu(peer, &peers->list, entry.node)
+		if (!READ_ONCE(peer->retired) &&
+		    (!idlest ||
+		     time_before(READ_ONCE(peer->last_used), READ_ONCE(idlest->last_used))))
+			idlest = peer;
+	return idlest;
+}
+
+static void ipoib_peers_trim(struct work_struct *work)
+{
+	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, peers.trim);
+	struct ipoib_peers *peers = &priv->peers;
+
+	while (READ_ONCE(peers->count) > READ_ONCE(ipoib_params.max_peers)) {
+		struct ipoib_peer *peer;
+
+		rcu_read_lock();
+		peer = ipoib_peers_longest_idle(peers);
+		if (peer) {
+			spin_lock_bh(&peers->lock);
+			ipoib_peer_retire(peer);
+			spin_unlock_bh(&peers->lock);
+			ipoib_count(priv, IPOIB_PEER_EVICTIONS);
+		}
+		rcu_read_unlock();
+		cond_resched();
+	}
+}
+
+/* The parameters can be lowered at any time, and an idle peer would sleep through that. */
+static void ipoib_peers_follow_limits(struct ipoib_dev *priv)
+{
+	unsigned int idle_timeout = READ_ONCE(ipoib_params.idle_timeout);
+	struct ipoib_peers *peers = &priv->peers;
+
+	if (idle_timeout < peers->idle_timeout)
+		ipoib_peers_kick_all(priv);
+	peers->idle_timeout = idle_timeout;
+	if (READ_ONCE(peers->count) > READ_ONCE(ipoib_params.max_peers))
+		queue_work(ipoib_conn_wq, &peers->trim);
+}
+
+/* Peers in use get their work item run once a tick, which spares the fast path all timers. */
+void ipoib_peers_tick(struct ipoib_dev *priv)
+{
+	struct ipoib_peers *peers = &priv->peers;
+	struct ipoib_peer *peer;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(peer, &peers->list, entry.node) {
+		if (!ipoib_peer_is_active(peer))
+			continue;
+		ipoib_path_watch(peer,
+				 test_bit(READ_ONCE(peer->path.dlid) % IPOIB_LIDS,
+					  peers->heard_lids) ||
+				 time_is_after_jiffies(READ_ONCE(peer->last_heard) + IPOIB_TICK));
+		ipoib_peer_kick(peer);
+	}
+	rcu_read_unlock();
+
+	bitmap_zero(peers->heard_lids, IPOIB_LIDS);
+	ipoib_peers_follow_limits(priv);
+}
+
+void ipoib_peers_kick_all(struct ipoib_dev *priv)
+{
+	struct ipoib_peer *peer;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(peer, &priv->peers.list, entry.node)
+		ipoib_peer_kick(peer);
+	rcu_read_unlock();
+}
+
+void ipoib_peers_retire_all(struct ipoib_dev *priv)
+{
+	struct ipoib_peer *peer;
+
+	spin_lock_bh(&priv->peers.lock);
+	list_for_each_entry(peer, &priv->peers.list, entry.node)
+		ipoib_peer_retire(peer);
+	spin_unlock_bh(&priv->peers.lock);
+}
+
+static void ipoib_peers_set_open(struct ipoib_peers *peers, bool open)
+{
+	spin_lock_bh(&peers->lock);
+	peers->open = open;
+	spin_unlock_bh(&peers->lock);
+}
+
+void ipoib_peers_open(struct ipoib_dev *priv)
+{
+	ipoib_peers_set_open(&priv->peers, true);
+}
+
+static bool ipoib_peers_are_gone(struct ipoib_peers *peers)
+{
+	bool gone;
+
+	spin_lock_bh(&peers->lock);
+	gone = list_empty(&peers->list);
+	spin_unlock_bh(&peers->lock);
+	return gone;
+}
+
+/* Every stage of a peer's teardown has a deadline, so the wait ends. */
+void ipoib_peers_close(struct ipoib_dev *priv)
+{
+	struct ipoib_peers *peers = &priv->peers;
+
+	ipoib_peers_set_open(peers, false);
+	ipoib_peers_retire_all(priv);
+	cancel_work_sync(&peers->trim);
+	wait_event(peers->gone, ipoib_peers_are_gone(peers));
+}
+
+int ipoib_peers_init(struct ipoib_dev *priv, const struct ipoib_peer_ops *ops)
+{
+	struct ipoib_peers *peers = &priv->peers;
+	int err;
+
+	peers->ops = ops;
+	spin_lock_init(&peers->lock);
+	INIT_LIST_HEAD(&peers->list);
+	ipoib_paths_init(&priv->paths);
+	init_waitqueue_head(&peers->gone);
+	INIT_WORK(&peers->trim, ipoib_peers_trim);
+
+	peers->heard_lids = kvzalloc(IPOIB_LIDS / BITS_PER_BYTE, GFP_KERNEL);
+	if (!peers->heard_lids)
+		return -ENOMEM;
+	err = rhashtable_init(&peers->by_addr, &ipoib_by_addr);
+	if (err)
+		goto free_lids;
+	err = rhltable_init(&peers->by_gid, &ipoib_by_gid);
+	if (!err)
+		return 0;
+
+	rhashtable_destroy(&peers->by_addr);
+free_lids:
+	kvfree(peers->heard_lids);
+	return err;
+}
+
+void ipoib_peers_destroy(struct ipoib_dev *priv)
+{
+	rhltable_destroy(&priv->peers.by_gid);
+	rhashtable_destroy(&priv->peers.by_addr);
+	kvfree(priv->peers.heard_lids);
+}
 
 bool ipoib_arp_is_reply(const struct sk_buff *skb)
 {

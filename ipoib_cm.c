@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Which connections a peer should have: when to open one, which to accept,
- * which to send on, and how long to wait after a failure.
+ * The way into connected mode: the listener, and which connections a peer should
+ * have. That is when to open one, which to accept, and which to send on.
+ * cm/conn.c takes each connection through its states.
  */
-#include "cm/handshake.h"
-#include "cm/qp.h"
-#include "cm/limit.h"
+#include "cm/conn.h"
+#include "cm/req.h"
+#include "cm/retry.h"
 
-#define IPOIB_BACKOFF_MIN	(HZ / 4)
-#define IPOIB_BACKOFF_MAX_SHIFT	7
+#define IPOIB_MAX_PEER_CONNS	64
+/* How often a new connection looks whether an eviction has made room for it. */
 #define IPOIB_ROOM_POLL		(HZ / 100)
-#define IPOIB_MAX_FAILED_ACCEPTS 3
 
 static bool ipoib_cm_is_usable(const struct ipoib_dev *priv)
 {
@@ -19,22 +19,22 @@ static bool ipoib_cm_is_usable(const struct ipoib_dev *priv)
 
 bool ipoib_cm_peer_refuses(const struct ipoib_peer *peer)
 {
-	return READ_ONCE(peer->failures) >= IPOIB_REFUSAL_FAILURES ||
+	return READ_ONCE(peer->retry.failures) >= IPOIB_REFUSAL_FAILURES ||
 	       !ipoib_cm_is_usable(peer->priv);
 }
 
 static enum ipoib_transport ipoib_cm_transport(const struct ipoib_peer *peer)
 {
-	bool uc = READ_ONCE(peer->priv->config.use_uc) && READ_ONCE(peer->flags) & IPOIB_ADDR_UC;
+	bool uc = READ_ONCE(peer->priv->config.use_uc) && READ_ONCE(peer->tx.flags) & IPOIB_ADDR_UC;
 
-	return uc && !peer->no_uc ? IPOIB_UC : IPOIB_RC;
+	return uc && !peer->retry.no_uc ? IPOIB_UC : IPOIB_RC;
 }
 
 /* Whether @conn carries, or is meant to carry, what @queue sends. */
 static bool ipoib_cm_serves(const struct ipoib_conn *conn, unsigned int queue)
 {
 	return ipoib_conn_may_send(conn) &&
-	       (conn->queue == queue || !(conn->caps & IPOIB_CAP_MULTIQUEUE));
+	       (conn->queue == queue || !(conn->hs.caps & IPOIB_CAP_MULTIQUEUE));
 }
 
 static void ipoib_cm_publish(struct ipoib_peer *peer)
@@ -53,8 +53,8 @@ static void ipoib_cm_publish(struct ipoib_peer *peer)
 
 	ipoib_hold_gate(&peer->hold, &peer->lock);
 	for (i = 0; i < IPOIB_MAX_QUEUES; i++)
-		rcu_assign_pointer(peer->queue_conn[i], by_queue[i]);
-	rcu_assign_pointer(peer->any_conn, any);
+		rcu_assign_pointer(peer->conns.by_queue[i], by_queue[i]);
+	rcu_assign_pointer(peer->conns.any, any);
 	ipoib_peer_release_held(peer);
 }
 
@@ -63,7 +63,7 @@ static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 {
 	struct ipoib_conn *other;
 
-	if (conn->active || !(conn->caps & IPOIB_CAP_TWO_WAY))
+	if (conn->active || !(conn->hs.caps & IPOIB_CAP_TWO_WAY))
 		return;
 
 	ipoib_for_each_conn(other, conn->peer)
@@ -72,7 +72,7 @@ static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 			ipoib_conn_close(other);
 }
 
-void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_state old)
+static void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_state old)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
 
@@ -85,105 +85,57 @@ void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_state old)
 
 	ipoib_count(priv, IPOIB_CM_ESTABLISHED);
 	if (!conn->active)
-		atomic_set(&priv->cm.failed_accepts, 0);
+		ipoib_retry_accepted(priv);
 	ipoib_cm_close_superseded(conn);
 }
 
-static void ipoib_cm_back_off(struct ipoib_peer *peer, unsigned int weight)
-{
-	unsigned int failures = min(peer->failures + weight, IPOIB_BACKOFF_MAX_SHIFT + 1U);
+static const struct ipoib_conn_ops ipoib_cm_conn_ops = {
+	.state_changed = ipoib_cm_state_changed,
+	.ended = ipoib_retry_conn_ended,
+	.lost_buffers = ipoib_cm_rebuild,
+};
 
-	WRITE_ONCE(peer->failures, failures);
-	peer->retry_at = jiffies + (IPOIB_BACKOFF_MIN << (failures - 1));
+/* kfree() the result if ipoib_cm_add_conn() does not take it. */
+static struct ipoib_conn *ipoib_cm_alloc_conn(struct ipoib_peer *peer,
+					      enum ipoib_transport transport, unsigned int queue,
+					      gfp_t gfp)
+{
+	struct ipoib_conn *conn;
+
+	conn = ipoib_conn_create(peer, &ipoib_cm_conn_ops, transport, queue, gfp);
+	if (conn)
+		ipoib_limit_init(conn);
+	return conn;
 }
 
-/* Returns true if the failure says how the next attempt can do better. */
-static bool ipoib_retry_adapt(struct ipoib_conn *conn, enum ipoib_conn_end end)
+/* Hands the connection to its peer's work item. */
+static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 {
 	struct ipoib_peer *peer = conn->peer;
-	bool rejected = end == IPOIB_END_REJECTED;
+	int err = -ENOSPC;
 
-	if (rejected && conn->rej_reason == IB_CM_REJ_INVALID_SERVICE_ID) {
-		peer->rfc_service = !peer->rfc_service;
-		return peer->rfc_service;
+	spin_lock_bh(&peer->lock);
+	if (!peer->retired && peer->conns.count < IPOIB_MAX_PEER_CONNS) {
+		list_add_tail_rcu(&conn->node, &peer->conns.list);
+		WRITE_ONCE(peer->conns.count, peer->conns.count + 1);
+		err = 0;
 	}
-	if (conn->uc_refused || (conn->sq.transport == IPOIB_UC && rejected &&
-				 conn->rej_reason == IB_CM_REJ_INVALID_TRANSPORT_TYPE)) {
-		peer->no_uc = true;
-		return true;
-	}
-	return false;
+	spin_unlock_bh(&peer->lock);
+	return err;
 }
 
-/* A plain peer that we keep rejecting is cut off. Without the RC flag it would use UD. */
-static void ipoib_cm_accept_failed(struct ipoib_conn *conn, const char *why)
+/* The connection is closed, and its QP is gone. */
+static void ipoib_cm_remove_conn(struct ipoib_conn *conn)
 {
-	struct ipoib_dev *priv = conn->peer->priv;
-
-	ipoib_warn(priv, "cannot accept a connection from %pI6c: %s\n", conn->peer->addr.gid, why);
-	if (!conn->offer.caps &&
-	    atomic_inc_return(&priv->cm.failed_accepts) % IPOIB_MAX_FAILED_ACCEPTS == 0)
-		ipoib_port_notify(priv, IPOIB_PORT_CM_FAILED);
-}
-
-static void ipoib_cm_note_failure(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why)
-{
-	static const char * const what[] = {
-		[IPOIB_END_LOCAL] = "cannot connect",
-		[IPOIB_END_REJECTED] = "connection rejected",
-		[IPOIB_END_NO_ANSWER] = "connection request",
-		[IPOIB_END_BROKEN] = "connection lost",
-	};
 	struct ipoib_peer *peer = conn->peer;
 
-	ipoib_count(peer->priv, IPOIB_CM_FAILURES);
-	ipoib_peer_set_error(peer, what[end], why);
-	if (end == IPOIB_END_NO_ANSWER || end == IPOIB_END_BROKEN)
-		ipoib_path_mark_stale(peer);
-
-	if (end == IPOIB_END_LOCAL && !conn->active) {
-		ipoib_cm_accept_failed(conn, why);
-	} else if (!peer->logged_failure) {
-		peer->logged_failure = true;
-		ipoib_warn(peer->priv, "%pI6c: %s: %s; using datagrams meanwhile\n",
-			   peer->addr.gid, what[end], why);
-	}
-}
-
-static bool ipoib_cm_has_carried_data(const struct ipoib_conn *conn)
-{
-	return conn->sq.sent.packets || ipoib_conn_has(conn, IPOIB_EVENT_HEARD);
-}
-
-void ipoib_cm_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why,
-			 bool was_established)
-{
-	bool proven = was_established && ipoib_cm_has_carried_data(conn);
-	struct ipoib_peer *peer = conn->peer;
-
-	if (!conn->active && !was_established) {
-		/* Whatever else went wrong with the peer's attempt is the peer's business. */
-		if (end == IPOIB_END_LOCAL)
-			ipoib_cm_note_failure(conn, end, why);
-		return;
-	}
-	if (conn->active && !was_established && ipoib_retry_adapt(conn, end))
-		return;
-
-	/* Only traffic that still flows asks again. */
-	WRITE_ONCE(peer->wanted, 0);
-	if (proven && ipoib_conn_may_send(conn)) {
-		WRITE_ONCE(peer->failures, 0);
-		peer->logged_failure = false;
-	}
-	if (end == IPOIB_END_REJECTED && conn->crossed) {
-		peer->retry_at = jiffies + IPOIB_BACKOFF_MIN;
-	} else if (end != IPOIB_END_ORDERLY) {
-		ipoib_cm_note_failure(conn, end, why);
-		if (!proven && ipoib_conn_may_send(conn))
-			ipoib_cm_back_off(peer, end == IPOIB_END_NO_ANSWER ?
-						IPOIB_REFUSAL_FAILURES : 1);
-	}
+	spin_lock_bh(&peer->lock);
+	ipoib_tally_add(&peer->conns.sent, conn->sq.sent.packets, conn->sq.sent.bytes);
+	ipoib_tally_add(&peer->conns.received, conn->received.packets, conn->received.bytes);
+	list_del_rcu(&conn->node);
+	WRITE_ONCE(peer->conns.count, peer->conns.count - 1);
+	spin_unlock_bh(&peer->lock);
+	kfree_rcu(conn, rcu);
 }
 
 /* RFC 4755, 3.3: of two REQs that cross, the one to the smaller address is accepted. */
@@ -194,7 +146,7 @@ static bool ipoib_cm_wins_crossing(struct ipoib_conn *incoming)
 	struct ipoib_conn *conn;
 
 	put_unaligned_be32(peer->priv->ud.qp->qp_num, &own);
-	memcpy(own.gid, &peer->priv->port.gid, sizeof(own.gid));
+	memcpy(own.gid, &peer->priv->identity.gid, sizeof(own.gid));
 
 	ipoib_for_each_conn(conn, peer) {
 		if (!conn->active || conn->state > IPOIB_CONN_REQ_SENT ||
@@ -215,13 +167,13 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 	struct ipoib_dev *priv = conn->peer->priv;
 	int err;
 
-	if (!conn->uses_srq) {
+	if (!conn->admission.uses_srq) {
 		/* Before the settings are read, so that a change is never missed. */
-		conn->epoch = smp_load_acquire(&priv->cm.epoch);
+		conn->admission.epoch = atomic_read_acquire(&priv->cm.epoch);
 		err = ipoib_srq_get(priv);
 		if (err)
 			return err;
-		conn->uses_srq = true;
+		conn->admission.uses_srq = true;
 	}
 	if (!conn->active) {
 		ipoib_handshake_agree(conn);
@@ -236,7 +188,7 @@ static int ipoib_cm_find_qp(struct ipoib_conn *conn)
 {
 	int err = ipoib_qp_create(conn);
 
-	return err == -ENOMEM && !conn->qp && ipoib_limit_claim_idle_qp(conn) ? -EAGAIN : err;
+	return err == -ENOMEM && !conn->qp.ib && ipoib_limit_claim_idle_qp(conn) ? -EAGAIN : err;
 }
 
 static void ipoib_cm_admit(struct ipoib_conn *conn)
@@ -248,7 +200,7 @@ static void ipoib_cm_admit(struct ipoib_conn *conn)
 	} else if (err == -EAGAIN) {
 		ipoib_peer_wake_at(conn->peer, jiffies + IPOIB_ROOM_POLL);
 	} else if (err == -EALREADY) {
-		ipoib_handshake_reject(conn->peer->priv, conn->cm_id, IB_CM_REJ_CONSUMER_DEFINED,
+		ipoib_handshake_reject(conn->peer->priv, conn->hs.cm_id, IB_CM_REJ_CONSUMER_DEFINED,
 				       true);
 		ipoib_conn_close(conn);
 	} else {
@@ -261,10 +213,11 @@ static bool ipoib_cm_is_unwanted(const struct ipoib_conn *conn)
 	const struct ipoib_peer *peer = conn->peer;
 
 	if (ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
-	    (conn->uses_srq && conn->epoch != READ_ONCE(peer->priv->cm.epoch)))
+	    (conn->admission.uses_srq &&
+	     conn->admission.epoch != atomic_read(&peer->priv->cm.epoch)))
 		return true;
 	return conn->active && (!READ_ONCE(peer->priv->config.connected) ||
-				conn->sq.transport != ipoib_cm_transport(peer));
+				conn->transport != ipoib_cm_transport(peer));
 }
 
 static void ipoib_cm_apply_policy(struct ipoib_conn *conn, bool moved)
@@ -275,7 +228,7 @@ static void ipoib_cm_apply_policy(struct ipoib_conn *conn, bool moved)
 	if (READ_ONCE(peer->retired) ||
 	    (moved && (conn->active || conn->state >= IPOIB_CONN_ESTABLISHED)))
 		ipoib_conn_abort(conn, IPOIB_END_ORDERLY, NULL);
-	else if (conn->uses_srq && READ_ONCE(peer->priv->srq.broken))
+	else if (conn->admission.uses_srq && READ_ONCE(peer->priv->srq.broken))
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "a shared queue failed");
 	else if (ipoib_conn_is_live(conn) && ipoib_cm_is_unwanted(conn))
 		ipoib_conn_close(conn);
@@ -287,9 +240,9 @@ static void ipoib_cm_dispose(struct ipoib_conn *conn)
 {
 	ipoib_qp_destroy(conn);
 	ipoib_limit_release(conn);
-	if (conn->uses_srq)
+	if (conn->admission.uses_srq)
 		ipoib_srq_put(conn->peer->priv);
-	ipoib_conn_free(conn);
+	ipoib_cm_remove_conn(conn);
 }
 
 /* Until one connection is up we do not know whether the peer takes several. */
@@ -300,7 +253,7 @@ static bool ipoib_cm_is_served(struct ipoib_peer *peer, unsigned int queue)
 	ipoib_for_each_conn(conn, peer)
 		if (ipoib_conn_is_live(conn) &&
 		    (ipoib_cm_serves(conn, queue) ||
-		     (ipoib_conn_may_send(conn) && !rcu_access_pointer(peer->any_conn))))
+		     (ipoib_conn_may_send(conn) && !rcu_access_pointer(peer->conns.any))))
 			return true;
 	return false;
 }
@@ -309,11 +262,11 @@ static bool ipoib_cm_start(struct ipoib_peer *peer, unsigned int queue)
 {
 	struct ipoib_conn *conn;
 
-	conn = ipoib_conn_create(peer, ipoib_cm_transport(peer), queue, GFP_KERNEL);
+	conn = ipoib_cm_alloc_conn(peer, ipoib_cm_transport(peer), queue, GFP_KERNEL);
 	if (!conn || ipoib_cm_add_conn(conn)) {
 		kfree(conn);
-		peer->retry_at = jiffies + IPOIB_BACKOFF_MIN;
-		ipoib_peer_wake_at(peer, peer->retry_at);
+		ipoib_retry_soon(peer);
+		ipoib_peer_wake_at(peer, peer->retry.at);
 		return false;
 	}
 	ipoib_count(peer->priv, IPOIB_CM_ATTEMPTS);
@@ -326,7 +279,7 @@ static bool ipoib_cm_start_wanted(struct ipoib_peer *peer)
 	unsigned int queue;
 
 	if (!ipoib_cm_is_usable(peer->priv))
-		WRITE_ONCE(peer->wanted, 0);
+		ipoib_peer_want_none(peer);
 	if (!ipoib_cm_is_usable(peer->priv) || READ_ONCE(peer->retired) ||
 	    !rcu_access_pointer(peer->path.ah))
 		return false;
@@ -334,9 +287,9 @@ static bool ipoib_cm_start_wanted(struct ipoib_peer *peer)
 	for_each_set_bit(queue, &wanted, IPOIB_MAX_QUEUES) {
 		if (ipoib_cm_is_served(peer, queue))
 			continue;
-		if (time_is_before_eq_jiffies(peer->retry_at))
+		if (time_is_before_eq_jiffies(peer->retry.at))
 			return ipoib_cm_start(peer, queue);
-		ipoib_peer_wake_at(peer, peer->retry_at);
+		ipoib_peer_wake_at(peer, peer->retry.at);
 	}
 	return false;
 }
@@ -364,23 +317,101 @@ static bool ipoib_cm_pass(struct ipoib_peer *peer, bool moved)
 /* From the peer's work item. @moved: its connections lead to a LID that it has left. */
 void ipoib_cm_step(struct ipoib_peer *peer, bool moved)
 {
-	if (moved) {
-		WRITE_ONCE(peer->failures, 0);
-		peer->retry_at = jiffies;
-	}
+	if (moved)
+		ipoib_retry_reset(peer);
 	while (ipoib_cm_pass(peer, moved)) {
 		moved = false;
 		cond_resched();
 	}
 }
 
+static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
+			   const struct ib_cm_req_event_param *req,
+			   const struct ipoib_offer *offer)
+{
+	enum ipoib_transport transport = req->qp_type == IB_QPT_UC ? IPOIB_UC : IPOIB_RC;
+	/* A plain peer names no queue, so such peers are spread over the queues by their IDs. */
+	unsigned int queue = offer->caps ? offer->queue : peer->entry.id % IPOIB_MAX_QUEUES;
+	struct ipoib_conn *conn = ipoib_cm_alloc_conn(peer, transport, queue, GFP_ATOMIC);
+
+	if (!conn)
+		return -ENOMEM;
+
+	ipoib_conn_adopt(conn, cm_id, offer);
+	if (ipoib_limit_enter_half_open(conn) || ipoib_cm_add_conn(conn)) {
+		ipoib_limit_leave_half_open(conn);
+		kfree(conn);
+		return -ENOMEM;
+	}
+	if (rcu_access_pointer(peer->path.ah) &&
+	    READ_ONCE(peer->path.dlid) != be32_to_cpu(sa_path_get_dlid(req->primary_path)))
+		ipoib_path_mark_stale(peer);
+	ipoib_peer_kick(peer);
+	return 0;
+}
+
+/* Any error makes the CM destroy @cm_id. For -ENOMEM it sends no REJ, so the peer tries again. */
+static int ipoib_cm_take_req(struct ib_cm_id *cm_id, const struct ib_cm_event *event)
+{
+	const struct ib_cm_req_event_param *req = &event->param.req_rcvd;
+	struct ipoib_addr addr __aligned(sizeof(u32));
+	struct ipoib_dev *priv = cm_id->context;
+	struct ipoib_offer offer;
+	struct ipoib_peer *peer;
+	int err;
+
+	if (event->event != IB_CM_REQ_RECEIVED || ipoib_req_check(cm_id, event, &offer))
+		return -EINVAL;
+
+	put_unaligned_be32(offer.qpn, &addr);
+	memcpy(addr.gid, &req->primary_path->dgid, sizeof(addr.gid));
+	rcu_read_lock();
+	peer = ipoib_peer_get(priv, &addr);
+	err = IS_ERR(peer) ? -ENOMEM : ipoib_cm_accept(peer, cm_id, req, &offer);
+	rcu_read_unlock();
+	if (err)
+		ipoib_count(priv, IPOIB_CM_REJECT_RESOURCES);
+	return err;
+}
+
+/* Waits for running handlers. */
+void ipoib_cm_unlisten(struct ipoib_dev *priv)
+{
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(priv->cm.listeners); i++) {
+		if (priv->cm.listeners[i])
+			ib_destroy_cm_id(priv->cm.listeners[i]);
+		priv->cm.listeners[i] = NULL;
+	}
+}
+
+/* Does nothing if it is listening already. */
+int ipoib_cm_listen(struct ipoib_dev *priv)
+{
+	static const u64 services[] = { IPOIB_SERVICE_LINUX, IPOIB_SERVICE_RFC };
+	unsigned int i;
+	int err = 0;
+
+	for (i = 0; i < ARRAY_SIZE(services) && !err && !priv->cm.listeners[i]; i++) {
+		struct ib_cm_id *id = ib_create_cm_id(priv->ca, ipoib_cm_take_req, priv);
+
+		err = PTR_ERR_OR_ZERO(id);
+		if (err)
+			break;
+		priv->cm.listeners[i] = id;
+		err = ib_cm_listen(id, cpu_to_be64(services[i] | priv->ud.qp->qp_num));
+	}
+	if (err)
+		ipoib_cm_unlisten(priv);
+	return err;
+}
+
 /* Closes every connection in an orderly way. Traffic opens new ones with today's settings. */
 void ipoib_cm_renew(struct ipoib_dev *priv)
 {
-	spin_lock_bh(&priv->cm.lock);
 	/* Pairs with the acquire in ipoib_cm_find_room(). */
-	smp_store_release(&priv->cm.epoch, priv->cm.epoch + 1);
-	spin_unlock_bh(&priv->cm.lock);
+	atomic_inc_return_release(&priv->cm.epoch);
 	ipoib_peers_kick_all(priv);
 }
 
@@ -391,9 +422,15 @@ void ipoib_cm_rebuild(struct ipoib_dev *priv)
 	ipoib_cm_renew(priv);
 }
 
+void ipoib_cm_tick(struct ipoib_dev *priv)
+{
+	ipoib_limit_trim(priv);
+	if (ipoib_srq_tick(priv))
+		ipoib_cm_rebuild(priv);
+}
+
 void ipoib_cm_init(struct ipoib_dev *priv)
 {
-	spin_lock_init(&priv->cm.lock);
-	INIT_LIST_HEAD(&priv->cm.slots);
-	mutex_init(&priv->srq.lock);
+	ipoib_limits_init(priv);
+	ipoib_srq_init(priv);
 }

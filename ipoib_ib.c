@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The UD QP: making it, starting it and draining it. */
+/*
+ * The way into the verbs layer, and the UD QP: making, starting and draining it.
+ * ib/ has the parts that connections use too: channels, rings and buffers.
+ */
 #include <linux/iopoll.h>
 #include <linux/rtnetlink.h>
 
@@ -37,16 +40,21 @@ static const struct ipoib_sq_ops ipoib_ud_sq_ops = {
 	.flushed = ipoib_ud_send_flushed,
 };
 
+static void ipoib_ud_failed(struct ipoib_dev *priv)
+{
+	ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
+}
+
 static void ipoib_ud_qp_event(struct ib_event *event, void *priv)
 {
 	if (event->event == IB_EVENT_QP_FATAL || event->event == IB_EVENT_QP_REQ_ERR ||
 	    event->event == IB_EVENT_QP_ACCESS_ERR)
-		ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
+		ipoib_ud_failed(priv);
 }
 
 static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 {
-	struct ib_cq *cq = ipoib_channel_cq(ipoib_ud_channel(priv))->cq;
+	struct ib_cq *cq = ipoib_channel_cq(ipoib_ud_channel(priv));
 	struct ipoib_ud *ud = &priv->ud;
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_ud_qp_event,
@@ -72,10 +80,8 @@ static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 {
 	const struct ib_device_attr *attrs = &priv->ca->attrs;
 	unsigned int max_wr = min(attrs->max_qp_wr, attrs->max_cqe / 2);
-	static atomic_t interfaces;
 	struct ipoib_ud *ud = &priv->ud;
 
-	ud->first_vector = atomic_fetch_inc(&interfaces);
 	ud->max_send_wr = min(max(priv->config.tx_ring, IPOIB_UD_MIN_SEND_WR), max_wr);
 	ud->max_recv_wr = min(max(priv->config.rx_ring, IPOIB_UD_MIN_RECV_WR), max_wr);
 	ud->max_sge = min_t(unsigned int, attrs->max_send_sge, MAX_SKB_FRAGS + 1);
@@ -108,7 +114,8 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 
 	ipoib_ud_read_limits(priv);
 	ipoib_sq_init(&priv->ud.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops);
-	err = ipoib_channel_create_cq(ch, priv->ud.max_send_wr, priv->ud.max_recv_wr);
+	err = ipoib_channel_create_cq(ch, priv->ud.max_send_wr, priv->ud.max_recv_wr,
+				      ipoib_ud_failed);
 	if (err)
 		return err;
 
@@ -122,13 +129,10 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 
 static void ipoib_ud_free_rings(struct ipoib_dev *priv)
 {
-	struct ipoib_channel *ch = ipoib_ud_channel(priv);
-
 	ipoib_sq_release(&priv->ud.sq);
 	ipoib_rq_destroy(priv->ud.rq);
 	priv->ud.rq = NULL;
-	page_pool_destroy(ch->pool);
-	ch->pool = NULL;
+	ipoib_rq_destroy_pool(ipoib_ud_channel(priv));
 }
 
 void ipoib_ud_destroy(struct ipoib_dev *priv)
@@ -143,8 +147,8 @@ static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int m
 	struct ib_qp_attr attr = {
 		.qp_state = state,
 		.qkey = priv->ud.qkey,
-		.pkey_index = priv->port.pkey_index,
-		.port_num = priv->port.num,
+		.pkey_index = priv->identity.pkey_index,
+		.port_num = priv->port_num,
 	};
 
 	return ib_modify_qp(priv->ud.qp, &attr, IB_QP_STATE | mask);
@@ -166,20 +170,18 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 	struct ipoib_channel *ch = ipoib_ud_channel(priv);
 	struct ipoib_ud *ud = &priv->ud;
 	struct ipoib_rx_layout layout;
-	struct page_pool *pool;
+	int err;
 
-	pool = ipoib_pool_create(priv, 0, IPOIB_UD_POOL_SIZE);
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-	ch->pool = pool;
+	err = ipoib_rq_create_pool(ch, IPOIB_UD_POOL_SIZE);
+	if (err)
+		return err;
 
-	ipoib_rx_layout_ud(&layout, priv->port.max_ud_mtu + IPOIB_ENCAP_LEN);
-	ud->rq = ipoib_rq_create(priv, &layout, min(buffers, ud->max_recv_wr), pool);
+	ipoib_rx_layout_ud(&layout, priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN);
+	ud->rq = ipoib_rq_create(priv, &layout, min(buffers, ud->max_recv_wr), ch->recv.pool);
 	if (!ud->rq) {
 		ipoib_ud_free_rings(priv);
 		return -ENOMEM;
 	}
-	ud->rq->qp = ud->qp;
 	return 0;
 }
 
@@ -188,7 +190,7 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
 	struct ipoib_ud *ud = &priv->ud;
 
 	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
-	       ipoib_rq_post_idle(ud->rq) ?:
+	       ipoib_rq_start(ud->rq, ud->qp, NULL) ?:
 	       ipoib_ud_modify(priv, IB_QPS_RTR, 0) ?:
 	       ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_SQ_PSN) ?:
 	       ipoib_sq_open(&ud->sq, ud->qp, min(priv->config.tx_ring, ud->max_send_wr),
@@ -227,7 +229,7 @@ void ipoib_ud_stop(struct ipoib_dev *priv)
 		return;
 
 	ipoib_sq_close(&ud->sq);
-	WRITE_ONCE(ud->rq->closing, true);
+	ipoib_rq_close(ud->rq);
 	/* No poll that is still reposting. */
 	synchronize_net();
 
@@ -273,4 +275,28 @@ int ipoib_ud_resume(struct ipoib_dev *priv)
 	if (!err)
 		ipoib_sq_resume(&priv->ud.sq);
 	return err;
+}
+
+/* In Mbit/s, or a negative error. */
+int ipoib_ib_speed(struct ipoib_dev *priv)
+{
+	/* By the bit that is set in active_speed: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR, XDR. */
+	static const int lane[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000 };
+	struct ib_port_attr attr;
+	int err, width, bit;
+
+	err = ib_query_port(priv->ca, priv->port_num, &attr);
+	if (err)
+		return err;
+
+	width = ib_width_enum_to_int(attr.active_width);
+	bit = fls(attr.active_speed);
+	return width > 0 && bit && bit <= ARRAY_SIZE(lane) ? width * lane[bit - 1] : -EINVAL;
+}
+
+void ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
+{
+	ipoib_coalesce_init(priv);
+	ipoib_channels_init(priv, poll);
+	ipoib_ahs_init(priv);
 }

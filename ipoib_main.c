@@ -1,72 +1,215 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The module, its InfiniBand client, and the netdev lookup that rdma_cm relies on. */
-#include <linux/inetdevice.h>
+/*
+ * The module, its InfiniBand client and its netdev operations. This is the top
+ * layer: it hands the lower ones every callback that leads back up.
+ */
+#include <linux/if_arp.h>
 #include <linux/module.h>
-#include <net/addrconf.h>
 
+#include "ipoib.h"
+#include "admin/counters.h"
+#include "admin/ethtool.h"
 #include "admin/genl.h"
 #include "admin/iface.h"
+#include "admin/lookup.h"
+#include "admin/rtnl.h"
 #include "admin/settings.h"
+#include "admin/sysfs.h"
+#include "admin/vf.h"
+#include "netdev/poll.h"
+#include "netdev/tx.h"
 
-struct workqueue_struct *ipoib_conn_wq;
-struct workqueue_struct *ipoib_rtnl_wq;
-struct ib_sa_client ipoib_sa_client;
+#define IPOIB_WATCHDOG_TIME	(10 * HZ)
+#define IPOIB_TX_QUEUE_LEN	256
 
-struct ipoib_address_search {
-	const struct sockaddr *addr;
-	struct net_device *found;
+/* Always on offer: if the adapter lacks one, the peer or ipoib_tx_build() does the work. */
+#define IPOIB_FEATURES (NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_RXCSUM | NETIF_F_TSO | \
+			NETIF_F_TSO6 | NETIF_F_TSO_ECN | NETIF_F_GSO_UDP_L4)
+
+static const struct header_ops ipoib_header_ops = {
+	.create = ipoib_tx_put_header,
 };
 
-static bool ipoib_has_address(struct net_device *dev, const struct sockaddr *addr)
-{
-	struct in_device *in_dev = __in_dev_get_rcu(dev);
+static const struct ipoib_peer_ops ipoib_peer_ops = {
+	.step_conns = ipoib_cm_step,
+	.retry = ipoib_tx_retry_peer,
+};
 
-	if (addr->sa_family == AF_INET)
-		return in_dev && inet_confirm_addr(dev_net(dev), in_dev, 0,
-						   ((struct sockaddr_in *)addr)->sin_addr.s_addr,
-						   RT_SCOPE_HOST);
-	return IS_ENABLED(CONFIG_IPV6) && addr->sa_family == AF_INET6 &&
-	       ipv6_chk_addr(dev_net(dev), &((struct sockaddr_in6 *)addr)->sin6_addr, dev, 1);
+static int ipoib_stop(struct net_device *dev)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	netif_tx_disable(dev);
+	ipoib_port_sync(priv);
+	ipoib_pmtu_wait(&priv->pmtu);
+	ipoib_channels_disable(priv);
+	return 0;
 }
 
-static int ipoib_search_address(struct net_device *dev, struct netdev_nested_priv *nested)
+/* Succeeds even if the port cannot be used yet: the carrier tells, and the driver keeps trying. */
+static int ipoib_open(struct net_device *dev)
 {
-	struct ipoib_address_search *search = nested->data;
+	struct ipoib_dev *priv = netdev_priv(dev);
 
-	if (!ipoib_has_address(dev, search->addr))
+	ipoib_channels_enable(priv);
+	netif_tx_start_all_queues(dev);
+	ipoib_port_sync(priv);
+	return 0;
+}
+
+static int ipoib_create_tables(struct ipoib_dev *priv)
+{
+	int err = ipoib_peers_init(priv, &ipoib_peer_ops);
+
+	if (err)
+		return err;
+	err = ipoib_mcast_init(priv, ipoib_tx_retry_group);
+	if (err)
+		ipoib_peers_destroy(priv);
+	return err;
+}
+
+static void ipoib_destroy_tables(struct ipoib_dev *priv)
+{
+	ipoib_mcast_destroy(priv);
+	ipoib_peers_destroy(priv);
+}
+
+static int ipoib_create_verbs(struct ipoib_dev *priv)
+{
+	int err;
+
+	priv->pd = ib_alloc_pd(priv->ca, 0);
+	if (IS_ERR(priv->pd))
+		return PTR_ERR(priv->pd);
+
+	err = ipoib_ud_create(priv);
+	if (err)
+		goto free_pd;
+	err = ipoib_port_init(priv);
+	if (!err)
 		return 0;
-	search->found = dev;
-	return 1;
+
+	ipoib_ud_destroy(priv);
+free_pd:
+	ib_dealloc_pd(priv->pd);
+	return err;
 }
 
-/* Interfaces can share a port, P_Key and GID. Then the IP address decides. */
-static struct net_device *ipoib_find_netdev(struct ib_device *ca, u32 port, u16 pkey,
-					    const union ib_gid *gid, const struct sockaddr *addr,
-					    void *client_data)
+static int ipoib_init(struct net_device *dev)
 {
-	struct ipoib_address_search search = { .addr = addr };
-	struct netdev_nested_priv nested = { .data = &search };
-	struct net_device *only = NULL;
-	unsigned int matches = 0;
-	struct ipoib_dev *priv;
+	struct ipoib_dev *priv = netdev_priv(dev);
+	int err;
 
-	rcu_read_lock();
-	list_for_each_entry_rcu(priv, &ipoib_interfaces, node) {
-		if (priv->ca != ca || priv->port.num != port ||
-		    (READ_ONCE(priv->port.pkey) ^ pkey) & IPOIB_PKEY_MASK ||
-		    (gid && memcmp(gid, &priv->port.gid, sizeof(*gid))))
-			continue;
-
-		matches++;
-		only = netdev_master_upper_dev_get_rcu(priv->dev) ?: priv->dev;
-		if (addr && !search.found && !ipoib_search_address(priv->dev, &nested))
-			netdev_walk_all_upper_dev_rcu(priv->dev, ipoib_search_address, &nested);
+	ipoib_ib_init(priv, ipoib_poll);
+	ipoib_pmtu_init(&priv->pmtu);
+	ipoib_cm_init(priv);
+	err = ipoib_create_tables(priv);
+	if (err)
+		return err;
+	err = ipoib_create_verbs(priv);
+	if (err) {
+		ipoib_destroy_tables(priv);
+		return err;
 	}
-	if (!search.found && matches == 1)
-		search.found = only;
-	dev_hold(search.found);
-	rcu_read_unlock();
-	return search.found;
+
+	netif_carrier_off(dev);
+	if (priv->parent)
+		dev_hold(priv->parent->dev);
+	return 0;
+}
+
+/* All that belongs to the adapter goes here, under RTNL, so that it is gone before the adapter. */
+static void ipoib_uninit(struct net_device *dev)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	ipoib_iface_forget(priv);
+	/* First, since the QP's events queue the port's work. */
+	ipoib_ud_destroy(priv);
+	ipoib_port_destroy(priv);
+	/* A QP that could not be reset has kept its sends' address handles until now. */
+	ipoib_ahs_reap_all(priv);
+	ib_dealloc_pd(priv->pd);
+}
+
+static void ipoib_destructor(struct net_device *dev)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	ipoib_destroy_tables(priv);
+	if (priv->parent)
+		dev_put(priv->parent->dev);
+}
+
+static void ipoib_tx_timeout(struct net_device *dev, unsigned int queue)
+{
+	ipoib_port_tx_timed_out(netdev_priv(dev));
+}
+
+static void ipoib_set_rx_mode(struct net_device *dev)
+{
+	ipoib_mcast_resync(netdev_priv(dev));
+}
+
+static int ipoib_get_iflink(const struct net_device *dev)
+{
+	const struct ipoib_dev *priv = netdev_priv(dev);
+
+	return READ_ONCE((priv->parent ?: priv)->dev->ifindex);
+}
+
+static const struct net_device_ops ipoib_netdev_ops = {
+	.ndo_init = ipoib_init,
+	.ndo_uninit = ipoib_uninit,
+	.ndo_open = ipoib_open,
+	.ndo_stop = ipoib_stop,
+	.ndo_start_xmit = ipoib_start_xmit,
+	.ndo_tx_timeout = ipoib_tx_timeout,
+	.ndo_get_stats64 = ipoib_counters_get64,
+	.ndo_change_mtu = ipoib_port_change_mtu,
+	.ndo_set_features = ipoib_set_features,
+	.ndo_set_rx_mode = ipoib_set_rx_mode,
+	.ndo_set_mac_address = ipoib_iface_set_address,
+	.ndo_get_iflink = ipoib_get_iflink,
+	.ndo_set_vf_link_state = ipoib_set_vf_link_state,
+	.ndo_get_vf_config = ipoib_get_vf_config,
+	.ndo_get_vf_stats = ipoib_get_vf_stats,
+	.ndo_set_vf_guid = ipoib_set_vf_guid,
+	.ndo_get_vf_guid = ipoib_get_vf_guid,
+};
+
+static void ipoib_netdev_setup(struct net_device *dev)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	priv->dev = dev;
+	INIT_LIST_HEAD(&priv->node);
+	ratelimit_state_init(&priv->log_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
+
+	dev->netdev_ops = &ipoib_netdev_ops;
+	dev->ethtool_ops = &ipoib_ethtool_ops;
+	dev->header_ops = &ipoib_header_ops;
+	dev->rtnl_link_ops = ipoib_rtnl_kind();
+	dev->sysfs_groups[0] = &ipoib_sysfs_group;
+	dev->priv_destructor = ipoib_destructor;
+	dev->needs_free_netdev = true;
+
+	dev->type = ARPHRD_INFINIBAND;
+	dev->addr_len = INFINIBAND_ALEN;
+	dev->hard_header_len = IPOIB_HARD_HEADER_LEN;
+	dev->min_mtu = ETH_MIN_MTU;
+	dev->max_mtu = IPOIB_CM_MTU;
+	dev->tx_queue_len = IPOIB_TX_QUEUE_LEN;
+	dev->watchdog_timeo = IPOIB_WATCHDOG_TIME;
+	dev->flags = IFF_BROADCAST | IFF_MULTICAST;
+	dev->priv_flags |= IFF_LIVE_ADDR_CHANGE;
+	dev->hw_features = IPOIB_FEATURES;
+	dev->features = IPOIB_FEATURES | NETIF_F_HIGHDMA | NETIF_F_VLAN_CHALLENGED;
+	/* A bond takes its features from these. */
+	dev->vlan_features = IPOIB_FEATURES | NETIF_F_HIGHDMA;
+	/* Reporting a path MTU needs the route. */
+	netif_keep_dst(dev);
 }
 
 static int ipoib_add_adapter(struct ib_device *ca)
@@ -96,12 +239,12 @@ static struct ib_client ipoib_client = {
 	.name = KBUILD_MODNAME,
 	.add = ipoib_add_adapter,
 	.remove = ipoib_remove_adapter,
-	.get_net_dev_by_params = ipoib_find_netdev,
+	.get_net_dev_by_params = ipoib_lookup_netdev,
 };
 
 static int __init ipoib_register(void)
 {
-	int err = ipoib_rtnl_register();
+	int err = ipoib_rtnl_register(ipoib_netdev_setup);
 
 	if (err)
 		return err;
@@ -120,23 +263,17 @@ unregister_rtnl:
 	return err;
 }
 
-static void ipoib_destroy_workqueues(void)
-{
-	if (ipoib_rtnl_wq)
-		destroy_workqueue(ipoib_rtnl_wq);
-	if (ipoib_conn_wq)
-		destroy_workqueue(ipoib_conn_wq);
-}
-
 static int __init ipoib_module_init(void)
 {
-	int err;
+	int err = ipoib_workqueues_create();
 
-	ipoib_conn_wq = alloc_workqueue("ipoib_conn", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	ipoib_rtnl_wq = alloc_workqueue("ipoib_rtnl", WQ_UNBOUND, 0);
-	err = ipoib_conn_wq && ipoib_rtnl_wq ? ipoib_register() : -ENOMEM;
 	if (err)
-		ipoib_destroy_workqueues();
+		return err;
+
+	ipoib_ifaces_init(ipoib_netdev_setup);
+	err = ipoib_register();
+	if (err)
+		ipoib_workqueues_destroy();
 	return err;
 }
 
@@ -146,7 +283,7 @@ static void __exit ipoib_module_exit(void)
 	ib_sa_unregister_client(&ipoib_sa_client);
 	ipoib_genl_unregister();
 	ipoib_rtnl_unregister();
-	ipoib_destroy_workqueues();
+	ipoib_workqueues_destroy();
 }
 
 module_init(ipoib_module_init);

@@ -2,7 +2,9 @@
 /* ethtool. Every setting can change while the interface carries traffic. */
 #include <linux/ethtool.h>
 
-#include "admin/settings.h"
+#include "ipoib.h"
+#include "admin/counters.h"
+#include "admin/ethtool.h"
 
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
@@ -20,7 +22,7 @@ static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *in
 
 static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *link)
 {
-	int speed = netif_carrier_ok(dev) ? ipoib_port_speed(netdev_priv(dev)) : -ENOLINK;
+	int speed = netif_carrier_ok(dev) ? ipoib_ib_speed(netdev_priv(dev)) : -ENOLINK;
 
 	link->base.speed = speed > 0 ? speed : SPEED_UNKNOWN;
 	link->base.duplex = speed > 0 ? DUPLEX_FULL : DUPLEX_UNKNOWN;
@@ -31,18 +33,20 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 
 static int ipoib_get_sset_count(struct net_device *dev, int set)
 {
-	return set == ETH_SS_STATS ? ipoib_stats_list(netdev_priv(dev), NULL, NULL) : -EOPNOTSUPP;
+	if (set != ETH_SS_STATS)
+		return -EOPNOTSUPP;
+	return ipoib_counters_list(netdev_priv(dev), NULL, NULL);
 }
 
 static void ipoib_get_strings(struct net_device *dev, u32 set, u8 *names)
 {
 	if (set == ETH_SS_STATS)
-		ipoib_stats_list(netdev_priv(dev), names, NULL);
+		ipoib_counters_list(netdev_priv(dev), names, NULL);
 }
 
 static void ipoib_get_stats(struct net_device *dev, struct ethtool_stats *stats, u64 *values)
 {
-	ipoib_stats_list(netdev_priv(dev), NULL, values);
+	ipoib_counters_list(netdev_priv(dev), NULL, values);
 }
 
 static void ipoib_get_rings(struct net_device *dev, struct ethtool_ringparam *rings,
@@ -114,9 +118,9 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 
-	coalesce->use_adaptive_rx_coalesce = priv->config.moderation.adaptive;
-	coalesce->rx_max_coalesced_frames = priv->config.moderation.frames;
-	coalesce->rx_coalesce_usecs = priv->config.moderation.usecs;
+	coalesce->use_adaptive_rx_coalesce = priv->coalesce.setting.adaptive;
+	coalesce->rx_max_coalesced_frames = priv->coalesce.setting.frames;
+	coalesce->rx_coalesce_usecs = priv->coalesce.setting.usecs;
 	return 0;
 }
 
@@ -124,7 +128,7 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 			      struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
-	const struct ipoib_moderation *now = &priv->config.moderation;
+	const struct ipoib_moderation *now = &priv->coalesce.setting;
 	struct ipoib_moderation wanted = {
 		.adaptive = coalesce->use_adaptive_rx_coalesce,
 		.frames = coalesce->rx_max_coalesced_frames,

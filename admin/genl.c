@@ -2,10 +2,9 @@
 /* The generic netlink dumps of common/uapi.h. They run under RCU and may show a passing state. */
 #include <net/genetlink.h>
 
-#include "cm/conn.h"
 #include "admin/genl.h"
 #include "admin/iface.h"
-#include "admin/settings.h"
+#include "cm/conn.h"
 
 #define IPOIB_ERROR_LEN 96
 
@@ -61,9 +60,9 @@ static int ipoib_fill_status(struct sk_buff *skb, void *object)
 
 	return nla_put(skb, IPOIB_A_ADDRESS, INFINIBAND_ALEN, dev->dev_addr) ?:
 	       nla_put_string(skb, IPOIB_A_DEVICE, dev_name(&priv->ca->dev)) ?:
-	       nla_put_u32(skb, IPOIB_A_PORT, port->num) ?:
+	       nla_put_u32(skb, IPOIB_A_PORT, priv->port_num) ?:
 	       ipoib_put_nonzero(skb, IPOIB_A_LID, READ_ONCE(port->lid)) ?:
-	       nla_put_u32(skb, IPOIB_A_PKEY, READ_ONCE(port->pkey)) ?:
+	       nla_put_u32(skb, IPOIB_A_PKEY, READ_ONCE(priv->identity.pkey)) ?:
 	       nla_put_string(skb, IPOIB_A_MODE, ipoib_mode_name(READ_ONCE(config->connected))) ?:
 	       nla_put_string(skb, IPOIB_A_TRANSPORT,
 			      ipoib_transport_name(config->use_uc ? IPOIB_UC : IPOIB_RC)) ?:
@@ -75,7 +74,7 @@ static int ipoib_fill_status(struct sk_buff *skb, void *object)
 	       nla_put_string(skb, IPOIB_A_REASON, ipoib_link_state_reason(state)) ?:
 	       nla_put_u32(skb, IPOIB_A_QUEUES, READ_ONCE(config->channels)) ?:
 	       nla_put_u32(skb, IPOIB_A_PEERS, READ_ONCE(priv->peers.count)) ?:
-	       nla_put_u32(skb, IPOIB_A_CONNECTIONS, READ_ONCE(priv->cm.nr_slots)) ?:
+	       nla_put_u32(skb, IPOIB_A_CONNECTIONS, READ_ONCE(priv->limits.count)) ?:
 	       nla_put_u32(skb, IPOIB_A_GROUPS, READ_ONCE(priv->mcast.count)) ?:
 	       ipoib_put_errno(skb, "connected mode is unavailable", READ_ONCE(port->cm_error));
 }
@@ -87,12 +86,12 @@ static int ipoib_fill_conn(struct sk_buff *skb, const struct ipoib_conn *conn)
 
 	if (!nest ||
 	    nla_put_string(skb, IPOIB_A_STATE, ipoib_conn_state_name(state)) ||
-	    nla_put_string(skb, IPOIB_A_TRANSPORT, ipoib_transport_name(conn->sq.transport)) ||
+	    nla_put_string(skb, IPOIB_A_TRANSPORT, ipoib_transport_name(conn->transport)) ||
 	    nla_put_string(skb, IPOIB_A_ROLE, conn->active ? "active" : "passive") ||
 	    nla_put_u32(skb, IPOIB_A_QUEUE, conn->queue) ||
-	    ipoib_put_nonzero(skb, IPOIB_A_QPN, conn->qpn) ||
-	    ipoib_put_nonzero(skb, IPOIB_A_MTU, conn->mtu) ||
-	    nla_put_u32(skb, IPOIB_A_CAPS, conn->mtu ? READ_ONCE(conn->caps) : 0) ||
+	    ipoib_put_nonzero(skb, IPOIB_A_QPN, conn->qp.num) ||
+	    ipoib_put_nonzero(skb, IPOIB_A_MTU, conn->hs.mtu) ||
+	    nla_put_u32(skb, IPOIB_A_CAPS, conn->hs.mtu ? READ_ONCE(conn->hs.caps) : 0) ||
 	    ipoib_put_idle(skb, ipoib_conn_last_used(conn)) ||
 	    ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &conn->sq.sent) ||
 	    ipoib_put_tally(skb, IPOIB_A_RX_PACKETS, &conn->received))
@@ -106,21 +105,21 @@ static const char *ipoib_peer_state_name(struct ipoib_peer *peer)
 {
 	struct ipoib_conn *conn;
 
-	if (rcu_access_pointer(peer->any_conn))
+	if (rcu_access_pointer(peer->conns.any))
 		return "connected";
 	ipoib_for_each_conn(conn, peer)
 		if (READ_ONCE(conn->state) < IPOIB_CONN_ESTABLISHED)
 			return "connecting";
 	if (!rcu_access_pointer(peer->path.ah))
 		return "no-path";
-	return READ_ONCE(peer->failures) ? "backing-off" : "datagram";
+	return READ_ONCE(peer->retry.failures) ? "backing-off" : "datagram";
 }
 
 /* The lock keeps a closing connection from being counted twice, or not at all. */
 static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
 {
 	const struct ipoib_ah *ah = rcu_dereference(peer->path.ah);
-	struct ipoib_tally sent = peer->sent, received = peer->received;
+	struct ipoib_tally sent = peer->conns.sent, received = peer->conns.received;
 	char error[IPOIB_ERROR_LEN];
 	struct ipoib_conn *conn;
 
@@ -144,20 +143,20 @@ static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
 static int ipoib_fill_peer(struct sk_buff *skb, void *object)
 {
 	struct ipoib_peer *peer = object;
-	struct ipoib_conn *conn = rcu_dereference(peer->any_conn);
+	struct ipoib_conn *conn = rcu_dereference(peer->conns.any);
 	bool on_conn = conn && READ_ONCE(peer->priv->config.connected);
 	struct ipoib_addr addr = peer->addr;
 	int err;
 
-	addr.flags = READ_ONCE(peer->flags);
+	addr.flags = READ_ONCE(peer->tx.flags);
 	spin_lock_bh(&peer->lock);
 	err = nla_put(skb, IPOIB_A_ADDRESS, sizeof(addr), &addr) ?:
 	      ipoib_put_nonzero(skb, IPOIB_A_LID, READ_ONCE(peer->path.dlid)) ?:
 	      nla_put_string(skb, IPOIB_A_STATE, ipoib_peer_state_name(peer)) ?:
 	      nla_put_string(skb, IPOIB_A_TRANSPORT,
-			     ipoib_transport_name(on_conn ? conn->sq.transport : IPOIB_UD)) ?:
-	      nla_put_u32(skb, IPOIB_A_MTU, on_conn ? conn->mtu : peer->priv->port.ud_mtu) ?:
-	      nla_put_u32(skb, IPOIB_A_CAPS, conn ? conn->caps : 0) ?:
+			     ipoib_transport_name(on_conn ? conn->transport : IPOIB_UD)) ?:
+	      nla_put_u32(skb, IPOIB_A_MTU, on_conn ? conn->hs.mtu : peer->priv->port.ud_mtu) ?:
+	      nla_put_u32(skb, IPOIB_A_CAPS, conn ? conn->hs.caps : 0) ?:
 	      nla_put_u32(skb, IPOIB_A_HELD, ipoib_hold_count(&peer->hold)) ?:
 	      ipoib_put_idle(skb, READ_ONCE(peer->last_used)) ?:
 	      ipoib_fill_peer_history(skb, peer);
@@ -167,20 +166,27 @@ static int ipoib_fill_peer(struct sk_buff *skb, void *object)
 	return err;
 }
 
+static const char *ipoib_group_state_name(const struct ipoib_group *group, int error)
+{
+	if (READ_ONCE(group->join.joined))
+		return "joined";
+	/* -ENETRESET only says that a new subnet manager must be told of the join. */
+	return error && error != -ENETRESET ? "failed" : "joining";
+}
+
 static int ipoib_fill_group(struct sk_buff *skb, void *object)
 {
 	struct ipoib_group *group = object;
-	const struct ipoib_ah *ah = rcu_dereference(group->ah);
+	const struct ipoib_ah *ah = rcu_dereference(group->join.ah);
 	struct ipoib_tally sent = ah ? ah->sent : (struct ipoib_tally) {};
-	int error = READ_ONCE(group->error);
+	int error = READ_ONCE(group->join.error);
 	struct ipoib_addr addr;
 
 	put_unaligned_be32(IPOIB_QPN_MASK, &addr);
 	memcpy(addr.gid, &group->mgid, sizeof(addr.gid));
 	return nla_put(skb, IPOIB_A_ADDRESS, sizeof(addr), &addr) ?:
-	       ipoib_put_nonzero(skb, IPOIB_A_LID, READ_ONCE(group->mlid)) ?:
-	       nla_put_string(skb, IPOIB_A_STATE, READ_ONCE(group->joined) ? "joined" :
-			      error && error != -ENETRESET ? "failed" : "joining") ?:
+	       ipoib_put_nonzero(skb, IPOIB_A_LID, READ_ONCE(group->join.mlid)) ?:
+	       nla_put_string(skb, IPOIB_A_STATE, ipoib_group_state_name(group, error)) ?:
 	       nla_put_string(skb, IPOIB_A_ROLE, group->subscribed ? "full" : "send-only") ?:
 	       nla_put_u32(skb, IPOIB_A_HELD, ipoib_hold_count(&group->hold)) ?:
 	       ipoib_put_idle(skb, READ_ONCE(group->last_used)) ?:
@@ -223,9 +229,9 @@ static int ipoib_dump_interface(struct ipoib_dump *dump)
 		return ipoib_dump_object(dump, ipoib_fill_status, dump->priv, 1);
 
 	if (request->cmd == IPOIB_CMD_GET_PEERS) {
-		list_for_each_entry_rcu(peer, &dump->priv->peers.list, node)
+		list_for_each_entry_rcu(peer, &dump->priv->peers.list, entry.node)
 			if (!READ_ONCE(peer->retired) &&
-			    ipoib_dump_object(dump, ipoib_fill_peer, peer, peer->id))
+			    ipoib_dump_object(dump, ipoib_fill_peer, peer, peer->entry.id))
 				return -EMSGSIZE;
 		return 0;
 	}

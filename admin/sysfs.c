@@ -5,6 +5,7 @@
 
 #include "admin/iface.h"
 #include "admin/settings.h"
+#include "admin/sysfs.h"
 
 #define IPOIB_MAX_WORD	32
 #define IPOIB_PKEY_HELP	"a P_Key is a number from 1 to 0xffff, but not 0x8000; hex needs its 0x"
@@ -112,7 +113,7 @@ static DEVICE_ATTR_RW(umcast);
 
 static ssize_t pkey_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "0x%04x\n", READ_ONCE(ipoib_of(device)->port.pkey));
+	return sysfs_emit(buf, "0x%04x\n", READ_ONCE(ipoib_of(device)->identity.pkey));
 }
 static DEVICE_ATTR_RO(pkey);
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The connection state machine. No step waits: each sets a deadline and returns. */
-#include "cm/handshake.h"
-#include "cm/qp.h"
+#include "cm/conn.h"
 #include "common/trace.h"
 
 #define IPOIB_POLL_TIME		(HZ / 100)
@@ -10,7 +9,6 @@
 #define IPOIB_KEEPALIVE_WAIT	(3 * IPOIB_TICK)
 /* A plain UC peer sends no keepalives, so its connection is simply renewed. */
 #define IPOIB_PLAIN_UC_LIFE	(30 * HZ)
-#define IPOIB_MAX_PEER_CONNS	64
 /* On top of the wait for a DREP. Timewait is 2 s with OpenSM's defaults. */
 #define IPOIB_TIMEWAIT_LIMIT	(3 * HZ)
 
@@ -38,22 +36,7 @@ static void ipoib_conn_set_state(struct ipoib_conn *conn, enum ipoib_conn_state 
 			       ipoib_conn_state_name(old), ipoib_conn_state_name(state));
 	ipoib_debug(peer->priv, debug_level, "connection %u with %pI6c: %s\n", conn->queue,
 		    peer->addr.gid, ipoib_conn_state_name(state));
-	ipoib_cm_state_changed(conn, old);
-}
-
-void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
-{
-	/* The event may be the one that lets the work item free both. */
-	rcu_read_lock();
-	if (!test_and_set_bit(event, &conn->events))
-		ipoib_peer_kick(conn->peer);
-	rcu_read_unlock();
-}
-
-void ipoib_conn_qp_failed(struct ipoib_conn *conn, const char *why)
-{
-	cmpxchg(&conn->qp_failure, NULL, why);
-	ipoib_conn_signal(conn, IPOIB_EVENT_QP_FAILED);
+	conn->ops->state_changed(conn, old);
 }
 
 /* Gives up at once. What the connection has not sent is lost. */
@@ -67,7 +50,7 @@ void ipoib_conn_abort(struct ipoib_conn *conn, enum ipoib_conn_end end, const ch
 
 	ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
 	if (was_live)
-		ipoib_cm_conn_ended(conn, end, why, was_established);
+		conn->ops->ended(conn, end, why, was_established);
 }
 
 /* Closes without losing a packet in either direction, if the peer plays along. */
@@ -78,7 +61,7 @@ void ipoib_conn_close(struct ipoib_conn *conn)
 	} else if (conn->state == IPOIB_CONN_ESTABLISHED) {
 		ipoib_conn_set_state(conn, IPOIB_CONN_FINISHING);
 		conn->grace_period = start_poll_synchronize_rcu();
-		ipoib_cm_conn_ended(conn, IPOIB_END_ORDERLY, NULL, true);
+		conn->ops->ended(conn, IPOIB_END_ORDERLY, NULL, true);
 	}
 }
 
@@ -96,17 +79,18 @@ static const char *ipoib_conn_local_error(int err)
 	}
 }
 
+/* This host cannot go on with a connection that is being opened. */
 void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
 {
+	enum ib_cm_rej_reason reason = IB_CM_REJ_NO_RESOURCES;
 	struct ipoib_dev *priv = conn->peer->priv;
 
+	/* Not every adapter has UC. This reason makes the peer try RC. */
+	if (conn->qp.uc_refused)
+		reason = IB_CM_REJ_INVALID_TRANSPORT_TYPE;
 	if (!conn->active) {
-		/* Not every adapter has UC, and the first reason makes the peer try RC. */
-		enum ib_cm_rej_reason reason = conn->uc_refused ? IB_CM_REJ_INVALID_TRANSPORT_TYPE :
-								  IB_CM_REJ_NO_RESOURCES;
-
 		ipoib_count(priv, IPOIB_CM_REJECT_RESOURCES);
-		ipoib_handshake_reject(priv, conn->cm_id, reason, false);
+		ipoib_handshake_reject(priv, conn->hs.cm_id, reason, false);
 	}
 	ipoib_conn_abort(conn, IPOIB_END_LOCAL, ipoib_conn_local_error(err));
 }
@@ -135,9 +119,9 @@ static void ipoib_conn_take_rep(struct ipoib_conn *conn)
 {
 	int err;
 
-	if (conn->offer_is_bad) {
+	if (conn->hs.offer_is_bad) {
 		ipoib_count(conn->peer->priv, IPOIB_CM_REJECT_SIZE);
-		ipoib_handshake_reject(conn->peer->priv, conn->cm_id, IB_CM_REJ_CONSUMER_DEFINED,
+		ipoib_handshake_reject(conn->peer->priv, conn->hs.cm_id, IB_CM_REJ_CONSUMER_DEFINED,
 				       false);
 		ipoib_conn_abort(conn, IPOIB_END_REJECTED, "its REP has a bad QPN or receive size");
 		return;
@@ -154,7 +138,7 @@ static void ipoib_conn_take_rep(struct ipoib_conn *conn)
 static void ipoib_conn_step_opening(struct ipoib_conn *conn)
 {
 	if (ipoib_conn_has(conn, IPOIB_EVENT_REJ)) {
-		ipoib_conn_abort(conn, IPOIB_END_REJECTED, ibcm_reject_msg(conn->rej_reason));
+		ipoib_conn_abort(conn, IPOIB_END_REJECTED, ibcm_reject_msg(conn->hs.rej_reason));
 	} else if (ipoib_conn_has(conn, IPOIB_EVENT_DREQ)) {
 		ipoib_conn_close(conn);
 	} else if (conn->state == IPOIB_CONN_REQ_SENT && ipoib_conn_has(conn, IPOIB_EVENT_REP)) {
@@ -163,7 +147,7 @@ static void ipoib_conn_step_opening(struct ipoib_conn *conn)
 		   (ipoib_conn_has(conn, IPOIB_EVENT_RTU) ||
 		    ipoib_conn_has(conn, IPOIB_EVENT_HEARD))) {
 		if (!ipoib_conn_has(conn, IPOIB_EVENT_RTU))
-			ib_cm_notify(conn->cm_id, IB_EVENT_COMM_EST);
+			ib_cm_notify(conn->hs.cm_id, IB_EVENT_COMM_EST);
 		ipoib_conn_set_state(conn, IPOIB_CONN_ESTABLISHED);
 	} else if (ipoib_conn_has(conn, IPOIB_EVENT_NO_ANSWER) || ipoib_conn_is_overdue(conn)) {
 		if (conn->state == IPOIB_CONN_NEW)
@@ -180,8 +164,8 @@ static unsigned long ipoib_conn_idle_at(const struct ipoib_conn *conn)
 	const struct ipoib_peer *peer = conn->peer;
 
 	/* Pairs with the release in ipoib_peers_mark_replaced(). */
-	if (smp_load_acquire(&peer->maybe_replaced)) {
-		unsigned long replaced_at = READ_ONCE(peer->replaced_at);
+	if (smp_load_acquire(&peer->entry.maybe_replaced)) {
+		unsigned long replaced_at = READ_ONCE(peer->entry.replaced_at);
 
 		if (time_before_eq(last_used, replaced_at) &&
 		    time_before(replaced_at + IPOIB_REPLACED_IDLE_TIME, at))
@@ -193,26 +177,28 @@ static unsigned long ipoib_conn_idle_at(const struct ipoib_conn *conn)
 /* Answers what has arrived, and returns false if what we sent has had no answer for too long. */
 static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
 {
-	bool two_way = conn->caps & IPOIB_CAP_TWO_WAY;
-	unsigned int heard = READ_ONCE(conn->frames_heard);
+	bool two_way = conn->hs.caps & IPOIB_CAP_TWO_WAY;
+	unsigned int heard = READ_ONCE(conn->messages_heard);
 	u64 received = conn->received.packets;
 	u64 sent = READ_ONCE(conn->last_tx);
 
-	if (two_way && received != conn->rx_answered)
+	if (two_way && received != conn->uc.rx_answered)
 		ipoib_qp_send_keepalive(conn);
-	conn->rx_answered = received;
+	conn->uc.rx_answered = received;
 
-	if (heard != conn->frames_seen) {
-		conn->frames_seen = heard;
-		conn->tx_answered = sent;
-		conn->answer_due = 0;
-	} else if (!conn->answer_due && sent != conn->tx_answered) {
-		conn->answer_due = (jiffies + (two_way ? IPOIB_KEEPALIVE_WAIT :
-							 IPOIB_PLAIN_UC_LIFE)) | 1;
+	if (heard != conn->uc.messages_seen) {
+		conn->uc.messages_seen = heard;
+		conn->uc.tx_answered = sent;
+		conn->uc.answer_due = 0;
+	} else if (!conn->uc.answer_due && sent != conn->uc.tx_answered) {
+		unsigned long wait = two_way ? IPOIB_KEEPALIVE_WAIT : IPOIB_PLAIN_UC_LIFE;
+
+		/* jiffies can wrap to 0, which here means that nothing is due. */
+		conn->uc.answer_due = (jiffies + wait) | 1;
 	}
-	if (conn->answer_due)
-		ipoib_peer_wake_at(conn->peer, conn->answer_due);
-	return !conn->answer_due || time_is_after_jiffies(conn->answer_due);
+	if (conn->uc.answer_due)
+		ipoib_peer_wake_at(conn->peer, conn->uc.answer_due);
+	return !conn->uc.answer_due || time_is_after_jiffies(conn->uc.answer_due);
 }
 
 /* RNR retries can go on for ever. The adapter's own retries get their time first. */
@@ -231,16 +217,16 @@ static void ipoib_conn_step_established(struct ipoib_conn *conn)
 {
 	unsigned long idle_at = ipoib_conn_idle_at(conn);
 
-	if (conn->own_rq)
-		ipoib_rq_post_idle(conn->own_rq);
+	if (conn->qp.own_rq)
+		ipoib_rq_post_idle(conn->qp.own_rq);
 
 	if (ipoib_conn_has(conn, IPOIB_EVENT_DREQ)) {
 		ipoib_conn_close(conn);
 	} else if (ipoib_conn_has(conn, IPOIB_EVENT_REJ)) {
-		ipoib_conn_abort(conn, IPOIB_END_BROKEN, ibcm_reject_msg(conn->rej_reason));
+		ipoib_conn_abort(conn, IPOIB_END_BROKEN, ibcm_reject_msg(conn->hs.rej_reason));
 	} else if (ipoib_conn_is_stalled(conn)) {
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "the peer takes no more data");
-	} else if (conn->sq.transport == IPOIB_UC && !ipoib_conn_keep_uc_alive(conn)) {
+	} else if (conn->transport == IPOIB_UC && !ipoib_conn_keep_uc_alive(conn)) {
 		ipoib_conn_close(conn);
 	} else if (time_is_before_eq_jiffies(idle_at)) {
 		ipoib_count(conn->peer->priv, IPOIB_CM_IDLE_CLOSES);
@@ -257,7 +243,8 @@ static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 
 	if (!finished && !ipoib_conn_is_overdue(conn))
 		ipoib_peer_wake_at(conn->peer, jiffies + IPOIB_POLL_TIME);
-	else if (!ipoib_conn_has(conn, IPOIB_EVENT_DREQ) && !ib_send_cm_dreq(conn->cm_id, NULL, 0))
+	else if (!ipoib_conn_has(conn, IPOIB_EVENT_DREQ) &&
+		 !ib_send_cm_dreq(conn->hs.cm_id, NULL, 0))
 		ipoib_conn_set_state(conn, IPOIB_CONN_DREQ_SENT);
 	else
 		ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
@@ -269,7 +256,7 @@ static bool ipoib_conn_lingers(struct ipoib_conn *conn)
 	unsigned long until = conn->deadline + IPOIB_TIMEWAIT_LIMIT;
 
 	/* After an eviction, another peer is waiting for the QP. */
-	if (conn->active || conn->caps || ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
+	if (conn->active || conn->hs.caps || ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
 	    ipoib_conn_has(conn, IPOIB_EVENT_TIMEWAIT_OVER) || time_is_before_eq_jiffies(until))
 		return false;
 
@@ -279,19 +266,25 @@ static bool ipoib_conn_lingers(struct ipoib_conn *conn)
 
 static void ipoib_conn_step_dreq_sent(struct ipoib_conn *conn)
 {
-	if (ipoib_conn_has(conn, IPOIB_EVENT_DREQ) ||
-	    (ipoib_conn_has(conn, IPOIB_EVENT_DREP) ? !ipoib_conn_lingers(conn) :
-						      ipoib_conn_is_overdue(conn)))
+	bool done;
+
+	if (ipoib_conn_has(conn, IPOIB_EVENT_DREQ))
+		done = true;
+	else if (ipoib_conn_has(conn, IPOIB_EVENT_DREP))
+		done = !ipoib_conn_lingers(conn);
+	else
+		done = ipoib_conn_is_overdue(conn);
+	if (done)
 		ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
 }
 
 static void ipoib_conn_give_up_drain(struct ipoib_conn *conn)
 {
 	ipoib_count(conn->peer->priv, IPOIB_CM_DRAIN_TIMEOUTS);
-	ipoib_warn(conn->peer->priv, "the adapter did not drain QP %#x\n", conn->qpn);
+	ipoib_warn(conn->peer->priv, "the adapter did not drain QP %#x\n", conn->qp.num);
 	/* It may have taken SRQ buffers with it. */
-	if (conn->qp->srq)
-		ipoib_cm_rebuild(conn->peer->priv);
+	if (conn->qp.ib->srq)
+		conn->ops->lost_buffers(conn->peer->priv);
 	ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
 }
 
@@ -300,16 +293,14 @@ static void ipoib_conn_step_flushing(struct ipoib_conn *conn)
 	bool overdue = ipoib_conn_is_overdue(conn);
 
 	/* This sends whichever of REJ, DREQ and DREP is due. */
-	if (conn->cm_id)
-		ib_destroy_cm_id(conn->cm_id);
-	conn->cm_id = NULL;
-	if (conn->qp)
+	ipoib_handshake_end(conn);
+	if (conn->qp.ib)
 		ipoib_sq_close(&conn->sq);
 
 	/* A QP that never became ready was never announced to the peer as such. */
-	if (!conn->qp_ready)
+	if (!conn->qp.ready)
 		ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
-	else if ((ipoib_qp_flush(conn) || (overdue && conn->qp_in_error)) &&
+	else if ((ipoib_qp_flush(conn) || (overdue && conn->qp.in_error)) &&
 		 !ipoib_sq_post_marker(&conn->sq))
 		ipoib_conn_set_state(conn, IPOIB_CONN_DRAINING);
 	else if (overdue)
@@ -332,7 +323,7 @@ bool ipoib_conn_step(struct ipoib_conn *conn)
 	enum ipoib_conn_state state = conn->state;
 
 	if (state < IPOIB_CONN_FLUSHING && ipoib_conn_has(conn, IPOIB_EVENT_QP_FAILED))
-		ipoib_conn_abort(conn, IPOIB_END_BROKEN, conn->qp_failure);
+		ipoib_conn_abort(conn, IPOIB_END_BROKEN, conn->events.qp_failure);
 	else if (state < IPOIB_CONN_ESTABLISHED)
 		ipoib_conn_step_opening(conn);
 	else if (state == IPOIB_CONN_ESTABLISHED)
@@ -349,8 +340,8 @@ bool ipoib_conn_step(struct ipoib_conn *conn)
 }
 
 /* An active connection, unless it then adopts a REQ. kfree() it if it is never linked. */
-struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, enum ipoib_transport transport,
-				     unsigned int queue, gfp_t gfp)
+struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib_conn_ops *ops,
+				     enum ipoib_transport transport, unsigned int queue, gfp_t gfp)
 {
 	struct ipoib_conn *conn = kzalloc(sizeof(*conn), gfp | __GFP_NOWARN);
 
@@ -358,52 +349,21 @@ struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, enum ipoib_transpo
 		return NULL;
 
 	conn->peer = peer;
+	conn->ops = ops;
+	conn->transport = transport;
 	conn->active = true;
 	conn->queue = queue;
 	conn->deadline = jiffies + ipoib_conn_time_limit[IPOIB_CONN_NEW];
 	conn->last_tx = jiffies;
 	conn->last_rx = jiffies - 1;
-	conn->tx_answered = conn->last_tx;
-	conn->evict_at = jiffies;
-	INIT_LIST_HEAD(&conn->slot);
-	ipoib_sq_init(&conn->sq, NULL, transport, &ipoib_qp_sq_ops);
+	conn->uc.tx_answered = conn->last_tx;
 	return conn;
 }
 
-void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id)
+/* Makes a new connection the passive side of the REQ that came on @cm_id. */
+void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
+		      const struct ipoib_offer *offer)
 {
 	conn->active = false;
-	conn->cm_id = cm_id;
-	cm_id->context = conn;
-	cm_id->cm_handler = ipoib_handshake_event;
-}
-
-/* Hands the connection to its peer's work item. */
-int ipoib_cm_add_conn(struct ipoib_conn *conn)
-{
-	struct ipoib_peer *peer = conn->peer;
-	int err = -ENOSPC;
-
-	spin_lock_bh(&peer->lock);
-	if (!peer->retired && peer->nr_conns < IPOIB_MAX_PEER_CONNS) {
-		list_add_tail_rcu(&conn->node, &peer->conns);
-		WRITE_ONCE(peer->nr_conns, peer->nr_conns + 1);
-		err = 0;
-	}
-	spin_unlock_bh(&peer->lock);
-	return err;
-}
-
-/* The connection is closed, and its QP is gone. */
-void ipoib_conn_free(struct ipoib_conn *conn)
-{
-	struct ipoib_peer *peer = conn->peer;
-
-	spin_lock_bh(&peer->lock);
-	ipoib_tally_add(&peer->sent, conn->sq.sent.packets, conn->sq.sent.bytes);
-	ipoib_tally_add(&peer->received, conn->received.packets, conn->received.bytes);
-	list_del_rcu(&conn->node);
-	WRITE_ONCE(peer->nr_conns, peer->nr_conns - 1);
-	spin_unlock_bh(&peer->lock);
-	kfree_rcu(conn, rcu);
+	ipoib_handshake_adopt(conn, cm_id, offer);
 }

@@ -2,8 +2,7 @@
 /* The CM messages of one connection: sending ours, and recording the peer's. */
 #include <linux/random.h>
 
-#include "cm/handshake.h"
-#include "cm/qp.h"
+#include "cm/conn.h"
 
 /* 8 tries, half a second apart. UD carries the traffic meanwhile. */
 #define IPOIB_CM_TIMEOUT	17
@@ -16,19 +15,19 @@ static void ipoib_handshake_record_rej(struct ipoib_conn *conn, const struct ib_
 {
 	struct ipoib_offer offer;
 
-	conn->rej_reason = event->param.rej_rcvd.reason;
-	conn->crossed = conn->rej_reason == IB_CM_REJ_CONSUMER_DEFINED &&
+	conn->hs.rej_reason = event->param.rej_rcvd.reason;
+	conn->hs.crossed = conn->hs.rej_reason == IB_CM_REJ_CONSUMER_DEFINED &&
 			!ipoib_offer_read(event->private_data, &offer) && offer.crossed;
 }
 
 /* The event is gone when this returns, and only the work item destroys the ID. */
-int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *event)
+static int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *event)
 {
 	struct ipoib_conn *conn = cm_id->context;
 
 	switch (event->event) {
 	case IB_CM_REP_RECEIVED:
-		conn->offer_is_bad = ipoib_offer_read(event->private_data, &conn->offer);
+		conn->hs.offer_is_bad = ipoib_offer_read(event->private_data, &conn->hs.offer);
 		ipoib_conn_signal(conn, IPOIB_EVENT_REP);
 		break;
 	case IB_CM_RTU_RECEIVED:
@@ -59,6 +58,16 @@ int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *even
 	return 0;
 }
 
+/* The CM made @cm_id for a REQ. Its later events come here, not to the listener. */
+void ipoib_handshake_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
+			   const struct ipoib_offer *offer)
+{
+	conn->hs.offer = *offer;
+	conn->hs.cm_id = cm_id;
+	cm_id->context = conn;
+	cm_id->cm_handler = ipoib_handshake_event;
+}
+
 static u32 ipoib_handshake_own_caps(const struct ipoib_dev *priv)
 {
 	u32 caps = IPOIB_CAP_TWO_WAY | IPOIB_CAP_BUNDLE;
@@ -74,11 +83,10 @@ static u32 ipoib_handshake_own_caps(const struct ipoib_dev *priv)
 /* Settles what the connection may do, from the peer's offer. */
 void ipoib_handshake_agree(struct ipoib_conn *conn)
 {
-	u32 own = conn->active ? conn->caps : ipoib_handshake_own_caps(conn->peer->priv);
+	u32 own = conn->active ? conn->hs.caps : ipoib_handshake_own_caps(conn->peer->priv);
 
-	WRITE_ONCE(conn->caps, own & conn->offer.caps);
-	conn->mtu = conn->offer.mtu;
-	conn->sq.may_bundle = conn->caps & IPOIB_CAP_BUNDLE;
+	WRITE_ONCE(conn->hs.caps, own & conn->hs.offer.caps);
+	conn->hs.mtu = conn->hs.offer.mtu;
 }
 
 static void ipoib_handshake_write(const struct ipoib_conn *conn, struct ipoib_cm_data *data)
@@ -86,7 +94,7 @@ static void ipoib_handshake_write(const struct ipoib_conn *conn, struct ipoib_cm
 	struct ipoib_offer offer = {
 		.qpn = conn->peer->priv->ud.qp->qp_num,
 		.mtu = IPOIB_CM_MTU,
-		.caps = conn->caps,
+		.caps = conn->hs.caps,
 		.queue = conn->queue,
 	};
 
@@ -96,14 +104,14 @@ static void ipoib_handshake_write(const struct ipoib_conn *conn, struct ipoib_cm
 int ipoib_handshake_send_req(struct ipoib_conn *conn)
 {
 	const struct ipoib_peer *peer = conn->peer;
-	u64 service = peer->rfc_service ? IPOIB_SERVICE_RFC : IPOIB_SERVICE_LINUX;
+	u64 service = peer->retry.rfc_service ? IPOIB_SERVICE_RFC : IPOIB_SERVICE_LINUX;
 	struct sa_path_rec path = peer->path.rec;
 	struct ipoib_cm_data data;
 	struct ib_cm_req_param req = {
 		.primary_path = &path,
 		.service_id = cpu_to_be64(service | ipoib_addr_qpn(&peer->addr)),
-		.qp_num = conn->qpn,
-		.qp_type = ipoib_qp_type(conn),
+		.qp_num = conn->qp.num,
+		.qp_type = conn->qp.ib->qp_type,
 		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,
 		.private_data = &data,
 		.private_data_len = sizeof(data),
@@ -113,16 +121,16 @@ int ipoib_handshake_send_req(struct ipoib_conn *conn)
 		.retry_count = READ_ONCE(ipoib_params.retry_count),
 		.rnr_retry_count = min(READ_ONCE(ipoib_params.rnr_retry_count),
 				       IPOIB_PLAIN_RNR_RETRIES),
-		.srq = !!conn->qp->srq,
+		.srq = !!conn->qp.ib->srq,
 	};
 	struct ib_cm_id *cm_id = ib_create_cm_id(peer->priv->ca, ipoib_handshake_event, conn);
 
 	if (IS_ERR(cm_id))
 		return PTR_ERR(cm_id);
 
-	conn->cm_id = cm_id;
-	conn->psn = req.starting_psn;
-	conn->caps = ipoib_handshake_own_caps(peer->priv);
+	conn->hs.cm_id = cm_id;
+	conn->hs.psn = req.starting_psn;
+	conn->hs.caps = ipoib_handshake_own_caps(peer->priv);
 	/* OpenSM's default lifetime of a second would make every timer that long. */
 	path.packet_life_time = min_t(u8, path.packet_life_time,
 				      READ_ONCE(ipoib_params.ack_timeout) - 1);
@@ -135,18 +143,18 @@ int ipoib_handshake_send_rep(struct ipoib_conn *conn)
 {
 	struct ipoib_cm_data data;
 	struct ib_cm_rep_param rep = {
-		.qp_num = conn->qpn,
+		.qp_num = conn->qp.num,
 		.starting_psn = get_random_u32() & IPOIB_PSN_MASK,
 		.private_data = &data,
 		.private_data_len = sizeof(data),
 		.rnr_retry_count = min(READ_ONCE(ipoib_params.rnr_retry_count),
 				       IPOIB_PLAIN_RNR_RETRIES),
-		.srq = !!conn->qp->srq,
+		.srq = !!conn->qp.ib->srq,
 	};
 
-	conn->psn = rep.starting_psn;
+	conn->hs.psn = rep.starting_psn;
 	ipoib_handshake_write(conn, &data);
-	return ipoib_qp_connect(conn) ?: ib_send_cm_rep(conn->cm_id, &rep);
+	return ipoib_qp_connect(conn) ?: ib_send_cm_rep(conn->hs.cm_id, &rep);
 }
 
 int ipoib_handshake_send_rtu(struct ipoib_conn *conn)
@@ -154,7 +162,7 @@ int ipoib_handshake_send_rtu(struct ipoib_conn *conn)
 	struct ipoib_cm_data data;
 
 	ipoib_handshake_write(conn, &data);
-	return ipoib_qp_connect(conn) ?: ib_send_cm_rtu(conn->cm_id, &data, sizeof(data));
+	return ipoib_qp_connect(conn) ?: ib_send_cm_rtu(conn->hs.cm_id, &data, sizeof(data));
 }
 
 void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,
@@ -170,4 +178,12 @@ void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,
 
 	ipoib_offer_write(&offer, &data);
 	ib_send_cm_rej(cm_id, reason, NULL, 0, &data, sizeof(data));
+}
+
+/* The CM sends whichever of REJ, DREQ and DREP is due, and waits for a running handler. */
+void ipoib_handshake_end(struct ipoib_conn *conn)
+{
+	if (conn->hs.cm_id)
+		ib_destroy_cm_id(conn->hs.cm_id);
+	conn->hs.cm_id = NULL;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The limits on connections, and who makes room at them. */
-#include "cm/limit.h"
+#include "cm/conn.h"
 
 /* A connection in use is not given up for one that can make do with UD. */
 #define IPOIB_EVICT_MIN_IDLE	HZ
@@ -17,11 +17,11 @@ static bool ipoib_limit_evict(struct ipoib_dev *priv, unsigned long min_idle, bo
 {
 	struct ipoib_conn *conn, *idlest = NULL;
 
-	lockdep_assert_held(&priv->cm.lock);
+	lockdep_assert_held(&priv->limits.lock);
 
-	list_for_each_entry(conn, &priv->cm.slots, slot)
+	list_for_each_entry(conn, &priv->limits.conns, limit.node)
 		if (ipoib_limit_is_evictable(conn) &&
-		    (!half_open_only || READ_ONCE(conn->half_open)) &&
+		    (!half_open_only || READ_ONCE(conn->limit.half_open)) &&
 		    (!idlest ||
 		     time_before(ipoib_conn_last_used(conn), ipoib_conn_last_used(idlest))))
 			idlest = conn;
@@ -36,21 +36,21 @@ static bool ipoib_limit_evict(struct ipoib_dev *priv, unsigned long min_idle, bo
 /* A plain peer has no fallback to UD, and neither has a held packet. */
 static bool ipoib_limit_is_urgent(const struct ipoib_conn *conn)
 {
-	return conn->active ? ipoib_hold_count(&conn->peer->hold) : !conn->offer.caps;
+	return conn->active ? ipoib_hold_count(&conn->peer->hold) : !conn->hs.offer.caps;
 }
 
 /* Returns true if a connection is on its way out for the sake of @conn. */
 static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idle)
 {
-	if (time_is_after_jiffies(conn->evict_at))
+	if (time_is_after_jiffies(conn->limit.evict_at))
 		return true;
 	/* A further connection to the same peer is only a matter of speed. */
-	if (!ipoib_limit_is_urgent(conn) && rcu_access_pointer(conn->peer->any_conn))
+	if (!ipoib_limit_is_urgent(conn) && rcu_access_pointer(conn->peer->conns.any))
 		return false;
 	if (!ipoib_limit_evict(conn->peer->priv, min_idle, false))
 		return false;
 
-	conn->evict_at = jiffies + IPOIB_EVICT_INTERVAL;
+	conn->limit.evict_at = jiffies + IPOIB_EVICT_INTERVAL;
 	return true;
 }
 
@@ -59,49 +59,50 @@ int ipoib_limit_admit(struct ipoib_conn *conn)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections);
 	struct ipoib_dev *priv = conn->peer->priv;
-	struct ipoib_cm *cm = &priv->cm;
+	struct ipoib_limits *limits = &priv->limits;
 	bool urgent = ipoib_limit_is_urgent(conn);
 	int err = 0;
 
-	if (!list_empty(&conn->slot))
+	if (!list_empty(&conn->limit.node))
 		return 0;
 	if (!priv->srq.ib_srq)
 		limit = min(limit, priv->srq.own_rq_limit);
 
-	spin_lock_bh(&cm->lock);
-	if (cm->nr_slots < limit) {
-		list_add_tail(&conn->slot, &cm->slots);
-		WRITE_ONCE(cm->nr_slots, cm->nr_slots + 1);
+	spin_lock_bh(&limits->lock);
+	if (limits->count < limit) {
+		list_add_tail(&conn->limit.node, &limits->conns);
+		WRITE_ONCE(limits->count, limits->count + 1);
+	} else if (ipoib_limit_make_room(conn, urgent ? 0 : IPOIB_EVICT_MIN_IDLE) || urgent) {
+		err = -EAGAIN;
 	} else {
-		err = ipoib_limit_make_room(conn, urgent ? 0 : IPOIB_EVICT_MIN_IDLE) || urgent ?
-		      -EAGAIN : -EBUSY;
+		err = -EBUSY;
 	}
-	spin_unlock_bh(&cm->lock);
+	spin_unlock_bh(&limits->lock);
 	return err;
 }
 
 /* Never one that is in use: what the adapter lacked may have been memory. */
 bool ipoib_limit_claim_idle_qp(struct ipoib_conn *conn)
 {
-	struct ipoib_cm *cm = &conn->peer->priv->cm;
+	struct ipoib_limits *limits = &conn->peer->priv->limits;
 	bool claimed;
 
-	spin_lock_bh(&cm->lock);
+	spin_lock_bh(&limits->lock);
 	claimed = ipoib_limit_make_room(conn, IPOIB_EVICT_MIN_IDLE);
-	spin_unlock_bh(&cm->lock);
+	spin_unlock_bh(&limits->lock);
 	return claimed;
 }
 
 void ipoib_limit_release(struct ipoib_conn *conn)
 {
-	struct ipoib_cm *cm = &conn->peer->priv->cm;
+	struct ipoib_limits *limits = &conn->peer->priv->limits;
 
-	spin_lock_bh(&cm->lock);
-	if (!list_empty(&conn->slot)) {
-		list_del_init(&conn->slot);
-		WRITE_ONCE(cm->nr_slots, cm->nr_slots - 1);
+	spin_lock_bh(&limits->lock);
+	if (!list_empty(&conn->limit.node)) {
+		list_del_init(&conn->limit.node);
+		WRITE_ONCE(limits->count, limits->count - 1);
 	}
-	spin_unlock_bh(&cm->lock);
+	spin_unlock_bh(&limits->lock);
 }
 
 /* Over the limit the oldest goes. A REQ is turned away only if they come faster than that. */
@@ -109,27 +110,27 @@ int ipoib_limit_enter_half_open(struct ipoib_conn *conn)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_half_open);
 	struct ipoib_dev *priv = conn->peer->priv;
-	unsigned int count = atomic_inc_return(&priv->cm.half_open);
+	unsigned int count = atomic_inc_return(&priv->limits.half_open);
 
 	if (count > 2 * limit) {
-		atomic_dec(&priv->cm.half_open);
+		atomic_dec(&priv->limits.half_open);
 		return -ENOSPC;
 	}
 
-	conn->half_open = true;
+	conn->limit.half_open = true;
 	if (count > limit) {
-		spin_lock_bh(&priv->cm.lock);
+		spin_lock_bh(&priv->limits.lock);
 		ipoib_limit_evict(priv, 0, true);
-		spin_unlock_bh(&priv->cm.lock);
+		spin_unlock_bh(&priv->limits.lock);
 	}
 	return 0;
 }
 
 void ipoib_limit_leave_half_open(struct ipoib_conn *conn)
 {
-	if (conn->half_open)
-		atomic_dec(&conn->peer->priv->cm.half_open);
-	WRITE_ONCE(conn->half_open, false);
+	if (conn->limit.half_open)
+		atomic_dec(&conn->peer->priv->limits.half_open);
+	WRITE_ONCE(conn->limit.half_open, false);
 }
 
 /* Follows a limit that has been lowered. */
@@ -138,18 +139,30 @@ void ipoib_limit_trim(struct ipoib_dev *priv)
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections), live = 0;
 	struct ipoib_conn *conn;
 
-	if (READ_ONCE(priv->cm.nr_slots) <= limit)
+	if (READ_ONCE(priv->limits.count) <= limit)
 		return;
 
-	spin_lock_bh(&priv->cm.lock);
-	list_for_each_entry(conn, &priv->cm.slots, slot)
+	spin_lock_bh(&priv->limits.lock);
+	list_for_each_entry(conn, &priv->limits.conns, limit.node)
 		live += ipoib_limit_is_evictable(conn);
-	spin_unlock_bh(&priv->cm.lock);
+	spin_unlock_bh(&priv->limits.lock);
 
 	while (live-- > limit) {
-		spin_lock_bh(&priv->cm.lock);
+		spin_lock_bh(&priv->limits.lock);
 		ipoib_limit_evict(priv, 0, false);
-		spin_unlock_bh(&priv->cm.lock);
+		spin_unlock_bh(&priv->limits.lock);
 		cond_resched();
 	}
+}
+
+void ipoib_limit_init(struct ipoib_conn *conn)
+{
+	INIT_LIST_HEAD(&conn->limit.node);
+	conn->limit.evict_at = jiffies;
+}
+
+void ipoib_limits_init(struct ipoib_dev *priv)
+{
+	spin_lock_init(&priv->limits.lock);
+	INIT_LIST_HEAD(&priv->limits.conns);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A connection's QP: making it, connecting it and taking it down. */
-#include "cm/qp.h"
+#include "cm/conn.h"
 
 /* The most that one connection has in flight, whatever the ring size. */
 #define IPOIB_CONN_MAX_DEPTH 128U
@@ -16,7 +16,7 @@ static void ipoib_qp_send_flushed(struct ipoib_sq *sq)
 		ipoib_conn_signal(container_of(sq, struct ipoib_conn, sq), IPOIB_EVENT_MARKER);
 }
 
-const struct ipoib_sq_ops ipoib_qp_sq_ops = {
+static const struct ipoib_sq_ops ipoib_qp_sq_ops = {
 	.failed = ipoib_qp_send_failed,
 	.flushed = ipoib_qp_send_flushed,
 };
@@ -50,15 +50,15 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_qp_event,
 		.qp_context = conn,
-		.send_cq = ipoib_channel_cq(ch)->cq,
-		.recv_cq = ipoib_channel_cq(ch)->cq,
+		.send_cq = ipoib_channel_cq(ch),
+		.recv_cq = ipoib_channel_cq(ch),
 		.srq = srq->ib_srq,
 		.cap.max_send_wr = depth + 1,	/* and the drain marker */
 		.cap.max_send_sge = priv->ud.max_sge,
 		.cap.max_recv_wr = srq->ib_srq ? 0 : srq->own_rq_depth,
 		.cap.max_recv_sge = srq->ib_srq ? 0 : srq->layout.nr_pages,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
-		.qp_type = ipoib_qp_type(conn),
+		.qp_type = conn->transport == IPOIB_UC ? IB_QPT_UC : IB_QPT_RC,
 	};
 	struct ib_qp *qp = ib_create_qp(priv->pd, &attr);
 
@@ -66,13 +66,13 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 	if (qp == ERR_PTR(-ENOMEM) || qp == ERR_PTR(-EAGAIN))
 		return -ENOMEM;
 	if (IS_ERR(qp)) {
-		conn->uc_refused = attr.qp_type == IB_QPT_UC;
+		conn->qp.uc_refused = attr.qp_type == IB_QPT_UC;
 		return PTR_ERR(qp);
 	}
 
-	conn->qp = qp;
-	conn->qpn = qp->qp_num;
-	conn->sq.ch = ch;
+	conn->qp.ib = qp;
+	conn->qp.num = qp->qp_num;
+	ipoib_sq_init(&conn->sq, ch, conn->transport, &ipoib_qp_sq_ops);
 	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud.max_sge);
 }
 
@@ -81,7 +81,7 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 	struct ib_qp_attr attr = { .qp_state = state };
 	int mask, err;
 
-	err = ib_cm_init_qp_attr(conn->cm_id, &attr, &mask);
+	err = ib_cm_init_qp_attr(conn->hs.cm_id, &attr, &mask);
 	if (err)
 		return err;
 
@@ -89,27 +89,26 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 	attr.qp_access_flags = 0;
 	attr.max_rd_atomic = 0;
 	attr.max_dest_rd_atomic = 0;
-	attr.pkey_index = conn->peer->priv->port.pkey_index;
-	attr.rq_psn = conn->psn;
+	attr.pkey_index = conn->peer->priv->identity.pkey_index;
+	attr.rq_psn = conn->hs.psn;
 	attr.min_rnr_timer = READ_ONCE(ipoib_params.rnr_timer);
 	attr.timeout = READ_ONCE(ipoib_params.ack_timeout);
 	attr.retry_cnt = READ_ONCE(ipoib_params.retry_count);
 	attr.rnr_retry = READ_ONCE(ipoib_params.rnr_retry_count);
-	return ib_modify_qp(conn->qp, &attr, mask);
+	return ib_modify_qp(conn->qp.ib, &attr, mask);
 }
 
 static int ipoib_qp_fill_own_rq(struct ipoib_conn *conn)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
 
-	if (priv->srq.ib_srq || (conn->active && !(conn->caps & IPOIB_CAP_TWO_WAY)))
+	if (priv->srq.ib_srq || (conn->active && !(conn->hs.caps & IPOIB_CAP_TWO_WAY)))
 		return 0;
 
-	conn->own_rq = ipoib_srq_create_own_rq(priv);
-	if (!conn->own_rq)
+	conn->qp.own_rq = ipoib_srq_create_own_rq(priv);
+	if (!conn->qp.own_rq)
 		return -ENOMEM;
-	conn->own_rq->qp = conn->qp;
-	return ipoib_rq_post_idle(conn->own_rq);
+	return ipoib_rq_start(conn->qp.own_rq, conn->qp.ib, NULL);
 }
 
 /* Goes all the way to RTS on both sides: some firmware flushes the marker only from there. */
@@ -120,10 +119,12 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 	if (err)
 		return err;
 
-	conn->qp_connected = true;
+	if (conn->hs.caps & IPOIB_CAP_BUNDLE)
+		ipoib_sq_allow_bundles(&conn->sq);
+	conn->qp.connected = true;
 	err = ipoib_qp_fill_own_rq(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR) ?:
 	      ipoib_qp_advance(conn, IB_QPS_RTS);
-	conn->qp_ready = !err;
+	conn->qp.ready = !err;
 	return err;
 }
 
@@ -132,31 +133,31 @@ bool ipoib_qp_flush(struct ipoib_conn *conn)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
 
-	if (conn->own_rq)
-		WRITE_ONCE(conn->own_rq->closing, true);
-	if (!conn->qp_in_error)
-		conn->qp_in_error = !ib_modify_qp(conn->qp, &attr, IB_QP_STATE);
-	if (!conn->qp_in_error)
+	if (conn->qp.own_rq)
+		ipoib_rq_close(conn->qp.own_rq);
+	if (!conn->qp.in_error)
+		conn->qp.in_error = !ib_modify_qp(conn->qp.ib, &attr, IB_QP_STATE);
+	if (!conn->qp.in_error)
 		return false;
 
-	if (conn->qp->srq)
+	if (conn->qp.ib->srq)
 		return ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE);
-	return !conn->own_rq || ipoib_rq_is_drained(conn->own_rq);
+	return !conn->qp.own_rq || ipoib_rq_is_drained(conn->qp.own_rq);
 }
 
 void ipoib_qp_destroy(struct ipoib_conn *conn)
 {
-	if (!conn->qp)
+	if (!conn->qp.ib)
 		return;
 
-	if (conn->qp_connected && !ipoib_conn_has(conn, IPOIB_EVENT_MARKER))
-		ipoib_channel_destroy_qp(conn->sq.ch, conn->qp);
+	if (conn->qp.connected && !ipoib_conn_has(conn, IPOIB_EVENT_MARKER))
+		ipoib_channel_destroy_qp(conn->sq.ch, conn->qp.ib);
 	else
-		ib_destroy_qp(conn->qp);
-	conn->qp = NULL;
+		ib_destroy_qp(conn->qp.ib);
+	conn->qp.ib = NULL;
 	ipoib_sq_release(&conn->sq);
-	ipoib_rq_destroy(conn->own_rq);
-	conn->own_rq = NULL;
+	ipoib_rq_destroy(conn->qp.own_rq);
+	conn->qp.own_rq = NULL;
 }
 
 void ipoib_qp_send_keepalive(struct ipoib_conn *conn)

@@ -2,19 +2,24 @@
 #ifndef IPOIB_QP_H
 #define IPOIB_QP_H
 
-#include "cm/conn.h"
+#include <rdma/ib_verbs.h>
 
-extern const struct ipoib_sq_ops ipoib_qp_sq_ops;
+struct ipoib_conn;
+
+struct ipoib_qp {
+	struct ib_qp *ib;
+	u32 num;			/* outlives the QP, for dumps and the log */
+	struct ipoib_rq *own_rq;	/* only if there is no SRQ */
+	bool uc_refused;		/* our adapter made no UC QP, and not for lack of memory */
+	bool connected;			/* has left RESET, so it may have completions */
+	bool ready;			/* has reached RTS */
+	bool in_error;			/* we have moved it to the error state */
+};
 
 int ipoib_qp_create(struct ipoib_conn *conn);
 int ipoib_qp_connect(struct ipoib_conn *conn);
 bool ipoib_qp_flush(struct ipoib_conn *conn);
 void ipoib_qp_destroy(struct ipoib_conn *conn);
 void ipoib_qp_send_keepalive(struct ipoib_conn *conn);
-
-static inline enum ib_qp_type ipoib_qp_type(const struct ipoib_conn *conn)
-{
-	return conn->sq.transport == IPOIB_UC ? IB_QPT_UC : IB_QPT_RC;
-}
 
 #endif

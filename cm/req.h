@@ -1,16 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef IPOIB_LISTEN_H
-#define IPOIB_LISTEN_H
+#ifndef IPOIB_REQ_H
+#define IPOIB_REQ_H
 
-struct ib_cm_id;
-struct ipoib_dev;
+#include <rdma/ib_cm.h>
 
-/* On Linux's service ID and on the RFC's. */
-struct ipoib_listener {
-	struct ib_cm_id *ids[2];
-};
+#include "packet/wire.h"
 
-int ipoib_listen_start(struct ipoib_dev *priv);
-void ipoib_listen_stop(struct ipoib_dev *priv);
+int ipoib_req_check(struct ib_cm_id *cm_id, const struct ib_cm_event *event,
+		    struct ipoib_offer *offer);
 
 #endif

@@ -22,7 +22,7 @@ bool ipoib_srq_is_possible(const struct ipoib_dev *priv)
 }
 
 /* Every connection then closes, and the next one builds all of this anew. */
-void ipoib_srq_fail(struct ipoib_dev *priv)
+static void ipoib_srq_fail(struct ipoib_dev *priv)
 {
 	WRITE_ONCE(priv->srq.broken, true);
 	ipoib_peers_kick_all(priv);
@@ -50,10 +50,8 @@ static void ipoib_srq_tear_down(struct ipoib_dev *priv)
 	if (srq->ib_srq)
 		ib_destroy_srq(srq->ib_srq);
 	ipoib_rq_destroy(srq->rq);
-	for (i = 0; i < srq->nr_channels; i++) {
-		page_pool_destroy(priv->channels[i].pool);
-		priv->channels[i].pool = NULL;
-	}
+	for (i = 0; i < srq->nr_channels; i++)
+		ipoib_rq_destroy_pool(&priv->channels[i]);
 	page_pool_destroy(srq->first_fill);
 
 	srq->first_fill = NULL;
@@ -135,12 +133,10 @@ static int ipoib_srq_create_channels(struct ipoib_dev *priv, unsigned int receiv
 
 	while (!err && priv->srq.nr_channels < count) {
 		struct ipoib_channel *ch = &priv->channels[priv->srq.nr_channels++];
-		struct page_pool *pool = ipoib_pool_create(priv, 0, IPOIB_CM_POOL_SIZE);
 
-		if (IS_ERR(pool))
-			return PTR_ERR(pool);
-		ch->pool = pool;
-		err = ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(priv), receives);
+		err = ipoib_rq_create_pool(ch, IPOIB_CM_POOL_SIZE) ?:
+		      ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(priv), receives,
+					      ipoib_srq_fail);
 	}
 	return err;
 }
@@ -160,8 +156,7 @@ static int ipoib_srq_fill(struct ipoib_dev *priv, unsigned int receives)
 	srq->rq = ipoib_rq_create(priv, &srq->layout, receives, pool);
 	if (!srq->rq)
 		return -ENOMEM;
-	srq->rq->srq = srq->ib_srq;
-	return ipoib_rq_post_idle(srq->rq);
+	return ipoib_rq_start(srq->rq, NULL, srq->ib_srq);
 }
 
 static int ipoib_srq_build(struct ipoib_dev *priv)
@@ -266,4 +261,9 @@ void ipoib_srq_release(struct ipoib_dev *priv)
 	mutex_lock(&priv->srq.lock);
 	ipoib_srq_tear_down(priv);
 	mutex_unlock(&priv->srq.lock);
+}
+
+void ipoib_srq_init(struct ipoib_dev *priv)
+{
+	mutex_init(&priv->srq.lock);
 }

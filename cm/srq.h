@@ -24,12 +24,12 @@ struct ipoib_srq {
 	unsigned long retry_at;
 };
 
+void ipoib_srq_init(struct ipoib_dev *priv);
 bool ipoib_srq_is_possible(const struct ipoib_dev *priv);
 int ipoib_srq_get(struct ipoib_dev *priv);
 void ipoib_srq_put(struct ipoib_dev *priv);
 struct ipoib_rq *ipoib_srq_create_own_rq(struct ipoib_dev *priv);
 void ipoib_srq_outdate(struct ipoib_dev *priv);
-void ipoib_srq_fail(struct ipoib_dev *priv);
 bool ipoib_srq_tick(struct ipoib_dev *priv);
 void ipoib_srq_release(struct ipoib_dev *priv);
 

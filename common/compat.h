@@ -39,18 +39,21 @@
 #define ipoib_compat_net_dim(dim, sample) net_dim(dim, *(sample))
 #endif
 
-/* rtnl_link_ops.newlink, which hands its arguments on to ipoib_rtnl_new(). */
-int ipoib_rtnl_new(struct net *link_net, struct net_device *dev, struct nlattr **tb,
-		   struct nlattr **data, struct netlink_ext_ack *extack);
-
+/* Defines fn_compat(), which has the type of rtnl_link_ops.newlink and calls @fn. */
 #ifdef IPOIB_HAVE_NEWLINK_PARAMS
-static inline int ipoib_compat_newlink(struct net_device *dev, struct rtnl_newlink_params *params,
-				       struct netlink_ext_ack *extack)
-{
-	return ipoib_rtnl_new(rtnl_newlink_link_net(params), dev, params->tb, params->data, extack);
+#define IPOIB_DEFINE_NEWLINK(fn)								\
+static int fn##_compat(struct net_device *dev, struct rtnl_newlink_params *params,		\
+		       struct netlink_ext_ack *extack)						\
+{												\
+	return fn(rtnl_newlink_link_net(params), dev, params->tb, params->data, extack);	\
 }
 #else
-#define ipoib_compat_newlink ipoib_rtnl_new
+#define IPOIB_DEFINE_NEWLINK(fn)								\
+static int fn##_compat(struct net *net, struct net_device *dev, struct nlattr **tb,		\
+		       struct nlattr **data, struct netlink_ext_ack *extack)			\
+{												\
+	return fn(net, dev, tb, data, extack);							\
+}
 #endif
 
 #endif

@@ -101,13 +101,20 @@ static inline void ipoib_tally_add(struct ipoib_tally *tally, u64 packets, u64 b
 	tally->bytes += bytes;
 }
 
+static inline void ipoib_traffic_add(struct ipoib_traffic_stats *stats,
+				     enum ipoib_transport transport, enum ipoib_traffic kind,
+				     unsigned int amount)
+{
+	u64_stats_update_begin(&stats->sync);
+	u64_stats_add(&stats->value[transport][kind], amount);
+	u64_stats_update_end(&stats->sync);
+}
+
+const char *ipoib_counter_name(enum ipoib_counter counter);
 const char *ipoib_transport_name(enum ipoib_transport transport);
 void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter);
 void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len);
 void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason);
 void ipoib_drop_all(struct ipoib_dev *priv, struct sk_buff_head *list, enum ipoib_counter reason);
-
-void ipoib_stats_get64(struct net_device *dev, struct rtnl_link_stats64 *stats);
-int ipoib_stats_list(struct ipoib_dev *priv, u8 *names, u64 *values);
 
 #endif

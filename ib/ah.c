@@ -28,7 +28,8 @@ static void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
 }
 
 /* Publishes @ah, which may be NULL. The caller is the only writer of @published. */
-void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published, struct ipoib_ah *ah)
+void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
+		      struct ipoib_ah *ah)
 {
 	struct ipoib_ah *old = rcu_dereference_protected(*published, true);
 
@@ -44,9 +45,9 @@ static bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah)
 	struct ipoib_channel *ch = &priv->channels[IPOIB_UD_CHANNEL];
 	bool in_use;
 
-	spin_lock_bh(&ch->lock);
+	spin_lock_bh(&ch->send.lock);
 	in_use = ah->users;
-	spin_unlock_bh(&ch->lock);
+	spin_unlock_bh(&ch->send.lock);
 	return in_use;
 }
 

@@ -23,6 +23,25 @@ struct ipoib_ahs {
 void ipoib_ahs_init(struct ipoib_dev *priv);
 void ipoib_ahs_reap_all(struct ipoib_dev *priv);
 struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr);
-void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published, struct ipoib_ah *ah);
+void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
+		      struct ipoib_ah *ah);
+
+/* For the send rings, under their lock. A frame on a connection has no handle, and passes NULL. */
+static inline void ipoib_ah_get(struct ipoib_ah *ah)
+{
+	if (ah)
+		ah->users++;
+}
+
+static inline void ipoib_ah_put(struct ipoib_ah *ah)
+{
+	if (ah)
+		ah->users--;
+}
+
+static inline void ipoib_ah_count_sent(struct ipoib_ah *ah, unsigned int packets, unsigned int len)
+{
+	ipoib_tally_add(&ah->sent, packets, len);
+}
 
 #endif

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Completion queues, and the NAPI that polls them. */
+/* Channels: their CQs, their interrupts, and starting and stopping their NAPIs. */
 #include "ipoib.h"
-#include "netdev/rx.h"
-
-/* Send completions cost no NAPI budget, but one poll must still end. */
-#define IPOIB_POLL_LIMIT 512
 
 static void ipoib_channel_schedule(struct ipoib_channel *ch)
 {
@@ -28,80 +24,33 @@ static void ipoib_cq_event(struct ib_event *event, void *context)
 	struct ipoib_channel *ch = context;
 
 	ipoib_warn(ch->priv, "completion queue failed: %s\n", ib_event_msg(event->event));
-	if (ch->index == IPOIB_UD_CHANNEL)
-		ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
-	else
-		ipoib_srq_fail(ch->priv);
+	ch->cq_failed(ch->priv);
 }
 
-static void ipoib_channel_advance_sweep(struct ipoib_channel *ch, int left)
+void ipoib_channel_advance_sweep(struct ipoib_channel *ch, int left)
 {
-	WRITE_ONCE(ch->sweep_left, max(left, 0));
+	WRITE_ONCE(ch->sweep.left, max(left, 0));
 	if (left <= 0)
-		complete(&ch->swept);
-}
-
-static int ipoib_channel_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs, int count)
-{
-	int i, received = 0;
-
-	for (i = 0; i < count; i++) {
-		if (wcs[i].wr_id & IPOIB_WR_RECV)
-			received += ipoib_rx_complete(ch, &wcs[i]);
-		else
-			ipoib_sq_complete(ch, &wcs[i]);
-	}
-	ipoib_rq_post_batch(ch);
-	return received;
-}
-
-static int ipoib_channel_poll(struct napi_struct *napi, int budget)
-{
-	struct ipoib_channel *ch = container_of(napi, struct ipoib_channel, napi);
-	/* Read before the CQ is, so that a sweep covers all that came before it. */
-	int sweep = smp_load_acquire(&ch->sweep_left);
-	struct ipoib_cq *cq = rcu_dereference_bh(ch->cq);
-	int received = 0, polled = 0;
-	bool empty = !cq;
-
-	while (!empty && received < budget && polled < IPOIB_POLL_LIMIT) {
-		int wanted = min(budget - received, IPOIB_POLL_BATCH);
-		int count = max(ib_poll_cq(cq->cq, wanted, cq->wcs), 0);
-
-		received += ipoib_channel_dispatch(ch, cq->wcs, count);
-		polled += count;
-		empty = count < wanted;
-	}
-	if (unlikely(sweep))
-		ipoib_channel_advance_sweep(ch, empty ? 0 : sweep - polled);
-	/* Bundles can overshoot the budget. */
-	if (!empty || received >= budget)
-		return budget;
-
-	ipoib_coalesce_sample(ch);
-	if (napi_complete_done(napi, received) && cq &&
-	    ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
-		napi_schedule(napi);
-	return received;
+		complete(&ch->sweep.done);
 }
 
 static void ipoib_channel_sweep_locked(struct ipoib_channel *ch)
 {
-	lockdep_assert_held(&ch->sweep_lock);
+	lockdep_assert_held(&ch->sweep.lock);
 
-	reinit_completion(&ch->swept);
-	/* Pairs with the acquire in ipoib_channel_poll(). */
-	smp_store_release(&ch->sweep_left, ipoib_channel_cq(ch)->cq->cqe + 1);
+	reinit_completion(&ch->sweep.done);
+	/* Pairs with the acquire in ipoib_poll(). */
+	smp_store_release(&ch->sweep.left, ipoib_channel_cq(ch)->cqe + 1);
 	ipoib_channel_schedule(ch);
-	wait_for_completion(&ch->swept);
+	wait_for_completion(&ch->sweep.done);
 }
 
 /* Returns once NAPI has handled every completion that is in the CQ now. */
 void ipoib_channel_sweep(struct ipoib_channel *ch)
 {
-	mutex_lock(&ch->sweep_lock);
+	mutex_lock(&ch->sweep.lock);
 	ipoib_channel_sweep_locked(ch);
-	mutex_unlock(&ch->sweep_lock);
+	mutex_unlock(&ch->sweep.lock);
 }
 
 /*
@@ -110,62 +59,46 @@ void ipoib_channel_sweep(struct ipoib_channel *ch)
  */
 void ipoib_channel_destroy_qp(struct ipoib_channel *ch, struct ib_qp *qp)
 {
-	mutex_lock(&ch->sweep_lock);
-	WRITE_ONCE(ch->dead_qp, qp);
+	mutex_lock(&ch->sweep.lock);
+	WRITE_ONCE(ch->sweep.dead_qp, qp);
 	synchronize_rcu();
 	ib_destroy_qp(qp);
 	ipoib_channel_sweep_locked(ch);
-	WRITE_ONCE(ch->dead_qp, NULL);
-	mutex_unlock(&ch->sweep_lock);
+	WRITE_ONCE(ch->sweep.dead_qp, NULL);
+	mutex_unlock(&ch->sweep.lock);
 }
 
 static void ipoib_cq_free(struct ipoib_cq *cq)
 {
-	if (!IS_ERR_OR_NULL(cq->cq))
+	if (!IS_ERR(cq->cq))
 		ib_destroy_cq(cq->cq);
-	kfree(cq->sges);
-	kfree(cq->wrs);
 	kfree(cq);
 }
 
-/* Interfaces start at different vectors, so that their first queues do not all share one. */
-static unsigned int ipoib_channel_vector(const struct ipoib_channel *ch)
+int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives,
+			    void (*failed)(struct ipoib_dev *priv))
 {
-	const struct ipoib_dev *priv = ch->priv;
-
-	return (priv->ud.first_vector + ch->index % IPOIB_MAX_QUEUES) %
-	       max(priv->ca->num_comp_vectors, 1);
-}
-
-/* The CQ holds a completion for every send, signalled or not: a flush completes them all. */
-int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives)
-{
-	struct ib_cq_init_attr attr = {
-		.cqe = sends + receives,
-		.comp_vector = ipoib_channel_vector(ch),
-	};
+	struct ib_cq_init_attr attr = { .cqe = sends + receives, .comp_vector = ch->vector };
 	struct ipoib_cq *cq = kzalloc(sizeof(*cq), GFP_KERNEL);
-	int err = -ENOMEM;
+	int err;
 
 	if (!cq)
-		return err;
+		return -ENOMEM;
 
-	cq->wrs = kcalloc(IPOIB_CHAIN_WRS, sizeof(*cq->wrs), GFP_KERNEL);
-	cq->sges = kcalloc(IPOIB_CHAIN_SGES, sizeof(*cq->sges), GFP_KERNEL);
-	if (cq->wrs && cq->sges) {
-		cq->cq = ib_create_cq(ch->priv->ca, ipoib_cq_completion, ipoib_cq_event, ch, &attr);
-		err = PTR_ERR_OR_ZERO(cq->cq) ?: min(ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP), 0);
-	}
+	ch->cq_failed = failed;
+	cq->cq = ib_create_cq(ch->priv->ca, ipoib_cq_completion, ipoib_cq_event, ch, &attr);
+	err = PTR_ERR_OR_ZERO(cq->cq);
+	if (!err)
+		err = min(ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP), 0);
+	if (!err)
+		err = ipoib_sq_start_channel(ch, sends);
 	if (err) {
 		ipoib_cq_free(cq);
 		return err;
 	}
 
-	ch->send_credit = sends;
-	ch->credit_reserve = sends / 4;
 	rcu_assign_pointer(ch->cq, cq);
-	if (ch->index != IPOIB_UD_CHANNEL)
-		ipoib_coalesce_cq(ch);
+	ipoib_coalesce_set_cq(ch, cq->cq);
 	return 0;
 }
 
@@ -177,7 +110,10 @@ void ipoib_channel_destroy_cq(struct ipoib_channel *ch)
 	if (!cq)
 		return;
 
+	ipoib_coalesce_set_cq(ch, NULL);
+	/* Waits for a poll that still uses the CQ. */
 	synchronize_net();
+	ipoib_sq_stop_channel(ch);
 	ipoib_cq_free(cq);
 }
 
@@ -197,26 +133,29 @@ void ipoib_channels_disable(struct ipoib_dev *priv)
 
 	for (i = 0; i < ARRAY_SIZE(priv->channels); i++) {
 		napi_disable(&priv->channels[i].napi);
-		flush_work(&priv->channels[i].dim.work);
+		flush_work(&priv->channels[i].coalesce.dim.work);
 	}
 }
 
-/* free_netdev() deletes the NAPIs. */
-void ipoib_channels_init(struct ipoib_dev *priv)
+void ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
 {
-	unsigned int i;
+	static atomic_t interfaces;
+	/* Interfaces start at different vectors, so that their first channels do not share one. */
+	unsigned int first_vector = atomic_fetch_inc(&interfaces);
+	unsigned int i, vectors = max(priv->ca->num_comp_vectors, 1);
 
 	for (i = 0; i < ARRAY_SIZE(priv->channels); i++) {
 		struct ipoib_channel *ch = &priv->channels[i];
 
 		ch->priv = priv;
 		ch->index = i;
-		spin_lock_init(&ch->lock);
-		INIT_LIST_HEAD(&ch->ready);
+		ch->vector = (first_vector + i % IPOIB_MAX_QUEUES) % vectors;
 		u64_stats_init(&ch->stats.sync);
-		mutex_init(&ch->sweep_lock);
-		init_completion(&ch->swept);
-		ipoib_coalesce_init(ch);
-		netif_napi_add(priv->dev, &ch->napi, ipoib_channel_poll);
+		mutex_init(&ch->sweep.lock);
+		init_completion(&ch->sweep.done);
+		ipoib_sq_init_channel(ch);
+		ipoib_coalesce_init_channel(ch);
+		/* free_netdev() deletes it. */
+		netif_napi_add(priv->dev, &ch->napi, poll);
 	}
 }

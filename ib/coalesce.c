@@ -14,19 +14,33 @@ static const struct ipoib_moderation ipoib_levels[] = {
 /* UD carries ARP and ping, which no bulk transfer should delay. */
 static bool ipoib_coalesce_adapts(const struct ipoib_channel *ch)
 {
-	return READ_ONCE(ch->priv->config.moderation.adaptive) && ch->index != IPOIB_UD_CHANNEL;
+	return READ_ONCE(ch->priv->coalesce.setting.adaptive) && ch->index != IPOIB_UD_CHANNEL;
 }
 
-/* Gives the queue's CQ, if it has one, today's setting. */
-int ipoib_coalesce_cq(struct ipoib_channel *ch)
+/* Gives the current setting to the channel's CQ, if it has one. */
+static int ipoib_coalesce_cq(struct ipoib_channel *ch)
 {
-	const struct ipoib_moderation *setting = &ch->priv->config.moderation;
-	struct ipoib_cq *cq = ipoib_channel_cq(ch);
+	const struct ipoib_moderation *setting = &ch->priv->coalesce.setting;
+	unsigned int level = READ_ONCE(ch->coalesce.dim.profile_ix);
 
+	lockdep_assert_held(&ch->priv->coalesce.lock);
+
+	if (!ch->coalesce.cq)
+		return 0;
 	if (ipoib_coalesce_adapts(ch))
-		setting = &ipoib_levels[min_t(unsigned int, READ_ONCE(ch->dim.profile_ix),
-					      ARRAY_SIZE(ipoib_levels) - 1)];
-	return cq ? rdma_set_cq_moderation(cq->cq, setting->frames, setting->usecs) : 0;
+		setting = &ipoib_levels[min_t(unsigned int, level, ARRAY_SIZE(ipoib_levels) - 1)];
+	return rdma_set_cq_moderation(ch->coalesce.cq, setting->frames, setting->usecs);
+}
+
+/* Takes note of a new CQ, or with NULL, that the CQ is about to be destroyed. */
+void ipoib_coalesce_set_cq(struct ipoib_channel *ch, struct ib_cq *cq)
+{
+	mutex_lock(&ch->priv->coalesce.lock);
+	ch->coalesce.cq = cq;
+	/* The UD CQ is made with the interface, before anything can have been set. */
+	if (ch->index != IPOIB_UD_CHANNEL)
+		ipoib_coalesce_cq(ch);
+	mutex_unlock(&ch->priv->coalesce.lock);
 }
 
 static int ipoib_coalesce_apply(struct ipoib_dev *priv, const struct ipoib_moderation *setting)
@@ -34,9 +48,9 @@ static int ipoib_coalesce_apply(struct ipoib_dev *priv, const struct ipoib_moder
 	unsigned int i;
 	int err = 0;
 
-	lockdep_assert_held(&priv->srq.lock);
+	lockdep_assert_held(&priv->coalesce.lock);
 
-	priv->config.moderation = *setting;
+	priv->coalesce.setting = *setting;
 	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
 		err = ipoib_coalesce_cq(&priv->channels[i]) ?: err;
 	return err;
@@ -45,28 +59,29 @@ static int ipoib_coalesce_apply(struct ipoib_dev *priv, const struct ipoib_moder
 /* An adapter without moderation gives -EOPNOTSUPP, and the setting is still kept. */
 int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wanted)
 {
-	struct ipoib_moderation old = priv->config.moderation;
+	struct ipoib_moderation old = priv->coalesce.setting;
 	int err;
 
-	mutex_lock(&priv->srq.lock);
+	mutex_lock(&priv->coalesce.lock);
 	err = ipoib_coalesce_apply(priv, wanted);
 	if (err && err != -EOPNOTSUPP)
 		ipoib_coalesce_apply(priv, &old);
-	mutex_unlock(&priv->srq.lock);
+	mutex_unlock(&priv->coalesce.lock);
 	return err;
 }
 
 static void ipoib_coalesce_work(struct work_struct *work)
 {
-	struct ipoib_channel *ch = container_of(work, struct ipoib_channel, dim.work);
+	struct ipoib_channel *ch = container_of(work, struct ipoib_channel, coalesce.dim.work);
 
-	mutex_lock(&ch->priv->srq.lock);
+	mutex_lock(&ch->priv->coalesce.lock);
 	ipoib_coalesce_cq(ch);
-	mutex_unlock(&ch->priv->srq.lock);
-	ch->dim.state = DIM_START_MEASURE;
+	mutex_unlock(&ch->priv->coalesce.lock);
+	ch->coalesce.dim.state = DIM_START_MEASURE;
 }
 
-static u64 ipoib_coalesce_total(struct ipoib_channel *ch, enum ipoib_traffic rx, enum ipoib_traffic tx)
+static u64 ipoib_coalesce_total(struct ipoib_channel *ch, enum ipoib_traffic rx,
+				enum ipoib_traffic tx)
 {
 	return u64_stats_read(&ch->stats.value[IPOIB_RC][rx]) +
 	       u64_stats_read(&ch->stats.value[IPOIB_RC][tx]) +
@@ -82,14 +97,20 @@ void ipoib_coalesce_sample(struct ipoib_channel *ch)
 	if (!ipoib_coalesce_adapts(ch))
 		return;
 
-	dim_update_sample(++ch->interrupts,
+	dim_update_sample(++ch->coalesce.interrupts,
 			  ipoib_coalesce_total(ch, IPOIB_RX_PACKETS, IPOIB_TX_PACKETS),
 			  ipoib_coalesce_total(ch, IPOIB_RX_BYTES, IPOIB_TX_BYTES), &sample);
-	ipoib_compat_net_dim(&ch->dim, &sample);
+	ipoib_compat_net_dim(&ch->coalesce.dim, &sample);
 }
 
-void ipoib_coalesce_init(struct ipoib_channel *ch)
+void ipoib_coalesce_init_channel(struct ipoib_channel *ch)
 {
-	INIT_WORK(&ch->dim.work, ipoib_coalesce_work);
-	ch->dim.tune_state = DIM_GOING_RIGHT;
+	INIT_WORK(&ch->coalesce.dim.work, ipoib_coalesce_work);
+	ch->coalesce.dim.tune_state = DIM_GOING_RIGHT;
+}
+
+void ipoib_coalesce_init(struct ipoib_dev *priv)
+{
+	mutex_init(&priv->coalesce.lock);
+	priv->coalesce.setting.adaptive = priv->ca->ops.modify_cq;
 }

@@ -2,18 +2,36 @@
 #ifndef IPOIB_COALESCE_H
 #define IPOIB_COALESCE_H
 
-#include "ib/channel.h"
+#include <linux/dim.h>
+#include <linux/mutex.h>
+#include <rdma/ib_verbs.h>
 
-/* What ethtool -C sets. Under ipoib_srq.lock. */
+struct ipoib_channel;
+struct ipoib_dev;
+
+/* What ethtool -C sets. */
 struct ipoib_moderation {
 	bool adaptive;
 	u16 frames;
 	u16 usecs;
 };
 
-void ipoib_coalesce_init(struct ipoib_channel *ch);
-int ipoib_coalesce_cq(struct ipoib_channel *ch);
+struct ipoib_coalesce {
+	struct mutex lock;	/* guards the setting, and each channel's coalesce.cq */
+	struct ipoib_moderation setting;
+};
+
+struct ipoib_channel_coalesce {
+	struct dim dim;
+	u16 interrupts;
+	struct ib_cq *cq;	/* NULL while the channel has none */
+};
+
+void ipoib_coalesce_init(struct ipoib_dev *priv);
 int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wanted);
+
+void ipoib_coalesce_init_channel(struct ipoib_channel *ch);
+void ipoib_coalesce_set_cq(struct ipoib_channel *ch, struct ib_cq *cq);
 void ipoib_coalesce_sample(struct ipoib_channel *ch);
 
 #endif

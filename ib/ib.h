@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/* ipoib_ib.c: the UD QP. */
 #ifndef IPOIB_IB_H
 #define IPOIB_IB_H
 
@@ -8,7 +9,6 @@
 /* The QP lives as long as the interface, because its number is part of the address. */
 struct ipoib_ud {
 	struct ib_qp *qp;
-	unsigned int first_vector;
 	unsigned int max_send_wr;
 	unsigned int max_recv_wr;
 	unsigned int max_sge;
@@ -18,6 +18,9 @@ struct ipoib_ud {
 	struct ipoib_sq sq;
 	struct ipoib_rq *rq;	/* NULL while the QP is stopped */
 };
+
+void ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
+int ipoib_ib_speed(struct ipoib_dev *priv);
 
 int ipoib_ud_create(struct ipoib_dev *priv);
 void ipoib_ud_destroy(struct ipoib_dev *priv);

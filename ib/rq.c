@@ -42,6 +42,22 @@ struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, 
 	return page_pool_create(&params);
 }
 
+int ipoib_rq_create_pool(struct ipoib_channel *ch, unsigned int size)
+{
+	struct page_pool *pool = ipoib_pool_create(ch->priv, 0, size);
+
+	if (IS_ERR(pool))
+		return PTR_ERR(pool);
+	ch->recv.pool = pool;
+	return 0;
+}
+
+void ipoib_rq_destroy_pool(struct ipoib_channel *ch)
+{
+	page_pool_destroy(ch->recv.pool);
+	ch->recv.pool = NULL;
+}
+
 static struct ib_sge *ipoib_rx_buf_sge(struct ipoib_rx_buf *buf, unsigned int page)
 {
 	return &buf->sges[buf->rq->layout.grh_apart + page];
@@ -128,11 +144,23 @@ int ipoib_rq_post_idle(struct ipoib_rq *rq)
 	return chain ? ipoib_rq_post(rq, chain) : 0;
 }
 
+int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp, struct ib_srq *srq)
+{
+	rq->qp = qp;
+	rq->srq = srq;
+	return ipoib_rq_post_idle(rq);
+}
+
+void ipoib_rq_close(struct ipoib_rq *rq)
+{
+	WRITE_ONCE(rq->closing, true);
+}
+
 void ipoib_rq_post_batch(struct ipoib_channel *ch)
 {
-	if (ch->repost)
-		ipoib_rq_post(ch->repost_rq, ch->repost);
-	ch->repost = NULL;
+	if (ch->recv.batch)
+		ipoib_rq_post(ch->recv.batch_rq, ch->recv.batch);
+	ch->recv.batch = NULL;
 }
 
 /* Buffers go back in one chain for each batch of completions. */
@@ -145,12 +173,12 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 		ipoib_rx_buf_park(buf);
 		return;
 	}
-	if (ch->repost_rq != rq) {
+	if (ch->recv.batch_rq != rq) {
 		ipoib_rq_post_batch(ch);
-		ch->repost_rq = rq;
+		ch->recv.batch_rq = rq;
 	}
-	buf->wr.next = ch->repost;
-	ch->repost = &buf->wr;
+	buf->wr.next = ch->recv.batch;
+	ch->recv.batch = &buf->wr;
 }
 
 bool ipoib_rq_is_drained(struct ipoib_rq *rq)

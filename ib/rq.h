@@ -3,11 +3,17 @@
 #define IPOIB_RQ_H
 
 #include <linux/llist.h>
+#include <rdma/ib_verbs.h>
 
-#include "ib/channel.h"
 #include "packet/wire.h"
 
+/* A work request's ID is the address of its send slot, or of its buffer with this bit set. */
+#define IPOIB_WR_RECV 1UL
+
 #define IPOIB_RX_MAX_SGE (DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, PAGE_SIZE) + 1)
+
+struct ipoib_channel;
+struct ipoib_dev;
 
 /* A buffer is nr_pages pages of one order. On UD the GRH lands in front of the frame. */
 struct ipoib_rx_layout {
@@ -46,6 +52,22 @@ struct ipoib_rq {
 	struct ipoib_rx_buf *bufs[];
 };
 
+/* What a channel's NAPI needs to refill buffers. */
+struct ipoib_channel_recv {
+	struct page_pool *pool;
+	struct ib_recv_wr *batch;	/* buffers to post after this batch of completions */
+	struct ipoib_rq *batch_rq;	/* where to post them */
+};
+
+static inline struct page *ipoib_rx_buf_swap_page(struct ipoib_rx_buf *buf, unsigned int index,
+						  struct page *fresh, struct page_pool *pool)
+{
+	struct page *full = buf->pages[index].page;
+
+	buf->pages[index] = (struct ipoib_rx_page) { fresh, pool };
+	return full;
+}
+
 static inline unsigned int ipoib_rx_page_size(const struct ipoib_rx_layout *layout)
 {
 	return PAGE_SIZE << layout->order;
@@ -54,10 +76,14 @@ static inline unsigned int ipoib_rx_page_size(const struct ipoib_rx_layout *layo
 void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len);
 void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge);
 struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, unsigned int size);
+int ipoib_rq_create_pool(struct ipoib_channel *ch, unsigned int size);
+void ipoib_rq_destroy_pool(struct ipoib_channel *ch);
 
 struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_layout *layout,
 				 unsigned int count, struct page_pool *pool);
+int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp, struct ib_srq *srq);
 int ipoib_rq_post_idle(struct ipoib_rq *rq);
+void ipoib_rq_close(struct ipoib_rq *rq);
 bool ipoib_rq_is_drained(struct ipoib_rq *rq);
 void ipoib_rq_destroy(struct ipoib_rq *rq);
 

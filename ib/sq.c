@@ -20,14 +20,6 @@ static unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
 	return sq->head - sq->tail;
 }
 
-static void ipoib_sq_put_ah(struct sk_buff *skb)
-{
-	struct ipoib_ah *ah = ipoib_frame(skb)->ah;
-
-	if (ah)
-		ah->users--;
-}
-
 static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_counter reason)
 {
 	unsigned int i;
@@ -35,14 +27,14 @@ static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_c
 	/* Each frame of a bundle is a lost packet. */
 	for (i = 1; i < ipoib_frame(skb)->nr_bundled; i++)
 		ipoib_count(sq->ch->priv, reason);
-	ipoib_sq_put_ah(skb);
+	ipoib_ah_put(ipoib_frame(skb)->ah);
 	ipoib_drop(sq->ch->priv, skb, reason);
 }
 
 static void ipoib_sq_charge(struct ipoib_sq *sq, int bytes)
 {
 	sq->backlog_bytes += bytes;
-	sq->ch->backlog_bytes += bytes;
+	sq->ch->send.backlog_bytes += bytes;
 }
 
 static struct sk_buff *ipoib_sq_dequeue(struct ipoib_sq *sq)
@@ -82,7 +74,7 @@ static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int
 
 static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge *sges)
 {
-	struct ipoib_span *spans = ipoib_channel_cq(sq->ch)->spans;
+	struct ipoib_span *spans = sq->ch->send.spans;
 	unsigned int i, count = ipoib_frame_spans(skb, spans);
 	struct ipoib_dev *priv = sq->ch->priv;
 
@@ -110,7 +102,7 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	const struct ipoib_frame *frame = ipoib_frame(skb);
 
 	*slot = (struct ipoib_sq_slot) { sq, skb };
-	sq->ch->send_credit--;
+	sq->ch->send.credit--;
 
 	wr->wr.next = &wr[1].wr;
 	wr->wr.wr_id = (uintptr_t)slot;
@@ -135,7 +127,7 @@ static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
 	unsigned int depth = sq->depth;
 
-	if (sq->transport != IPOIB_UD && sq->ch->send_credit < sq->ch->credit_reserve)
+	if (sq->transport != IPOIB_UD && sq->ch->send.credit < sq->ch->send.reserve)
 		depth = min_t(unsigned int, depth, IPOIB_LOW_CREDIT_DEPTH);
 	return !sq->halted && ipoib_sq_in_flight(sq) < depth &&
 	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
@@ -146,19 +138,20 @@ static bool ipoib_sq_can_post(const struct ipoib_sq *sq)
 	return !skb_queue_empty(&sq->backlog) && ipoib_sq_has_room(sq);
 }
 
-static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, struct ipoib_cq *cq)
+static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq)
 {
+	struct ipoib_channel_send *send = &sq->ch->send;
 	unsigned int wrs = 0, sges = 0;
 
-	while (ipoib_sq_can_post(sq) && sq->ch->send_credit && wrs < IPOIB_CHAIN_WRS &&
+	while (ipoib_sq_can_post(sq) && send->credit && wrs < IPOIB_CHAIN_WRS &&
 	       sges + sq->max_sge <= IPOIB_CHAIN_SGES) {
 		struct sk_buff *skb = ipoib_sq_next_message(sq);
 
-		if (unlikely(ipoib_sq_map(sq, skb, &cq->sges[sges]))) {
+		if (unlikely(ipoib_sq_map(sq, skb, &send->sges[sges]))) {
 			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_DMA);
 			continue;
 		}
-		ipoib_sq_fill_wr(sq, skb, &cq->wrs[wrs++], &cq->sges[sges]);
+		ipoib_sq_fill_wr(sq, skb, &send->wrs[wrs++], &send->sges[sges]);
 		sges += ipoib_frame(skb)->nr_sge;
 	}
 	return wrs;
@@ -175,7 +168,7 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 
 		sq->map_head -= ipoib_frame(skb)->nr_sge;
 		ipoib_sq_unmap(sq, sq->map_head, ipoib_frame(skb)->nr_sge);
-		sq->ch->send_credit++;
+		sq->ch->send.credit++;
 		if (count && sq->transport == IPOIB_UD) {
 			ipoib_sq_charge(sq, skb->truesize);
 			__skb_queue_head(&sq->backlog, skb);
@@ -187,25 +180,25 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 
 static void ipoib_sq_post_chain(struct ipoib_sq *sq)
 {
-	struct ipoib_cq *cq = ipoib_channel_cq(sq->ch);
-	const struct ib_send_wr *bad = &cq->wrs[0].wr;
+	struct ipoib_channel_send *send = &sq->ch->send;
+	const struct ib_send_wr *bad = &send->wrs[0].wr;
 	unsigned int count;
 
 	if (!ipoib_sq_in_flight(sq))
 		sq->progress = jiffies;
-	count = ipoib_sq_build_chain(sq, cq);
+	count = ipoib_sq_build_chain(sq);
 	if (!count)
 		return;
 
 	/* Nothing may follow for a long time, and the sockets wait for their buffers. */
-	cq->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
-	cq->wrs[count - 1].wr.next = NULL;
-	WRITE_ONCE(sq->ch->doorbells, sq->ch->doorbells + 1);
-	sq->tail_is_signalled = !ib_post_send(sq->qp, &cq->wrs[0].wr, &bad);
+	send->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
+	send->wrs[count - 1].wr.next = NULL;
+	WRITE_ONCE(send->doorbells, send->doorbells + 1);
+	sq->tail_is_signalled = !ib_post_send(sq->qp, &send->wrs[0].wr, &bad);
 	if (likely(sq->tail_is_signalled))
 		return;
 
-	ipoib_sq_unwind(sq, count - (ud_wr(bad) - cq->wrs));
+	ipoib_sq_unwind(sq, count - (ud_wr(bad) - send->wrs));
 	sq->ops->failed(sq, "the adapter refused a send");
 }
 
@@ -220,14 +213,14 @@ static void ipoib_sq_unthrottle(struct ipoib_sq *sq)
 /* A ring stays on the ready list only while it is the CQ that lacks room. */
 static void ipoib_sq_post_ready(struct ipoib_channel *ch)
 {
-	lockdep_assert_held(&ch->lock);
+	lockdep_assert_held(&ch->send.lock);
 
-	while (!list_empty(&ch->ready) && ch->send_credit) {
-		struct ipoib_sq *sq = list_first_entry(&ch->ready, struct ipoib_sq, ready);
+	while (!list_empty(&ch->send.ready) && ch->send.credit) {
+		struct ipoib_sq *sq = list_first_entry(&ch->send.ready, struct ipoib_sq, ready);
 
 		ipoib_sq_post_chain(sq);
 		if (ipoib_sq_can_post(sq))
-			list_move_tail(&sq->ready, &ch->ready);
+			list_move_tail(&sq->ready, &ch->send.ready);
 		else
 			list_del_init(&sq->ready);
 		ipoib_sq_unthrottle(sq);
@@ -237,7 +230,7 @@ static void ipoib_sq_post_ready(struct ipoib_channel *ch)
 static void ipoib_sq_make_ready(struct ipoib_sq *sq)
 {
 	if (list_empty(&sq->ready) && !skb_queue_empty(&sq->backlog))
-		list_add_tail(&sq->ready, &sq->ch->ready);
+		list_add_tail(&sq->ready, &sq->ch->send.ready);
 }
 
 /* A completion is on its way and will post the backlog, so a doorbell now would gain nothing. */
@@ -250,7 +243,7 @@ static bool ipoib_sq_is_gathering(const struct ipoib_sq *sq)
 static bool ipoib_sq_backlog_is_full(const struct ipoib_sq *sq)
 {
 	return sq->backlog_bytes > IPOIB_RING_BACKLOG ||
-	       (sq->backlog_bytes && sq->ch->backlog_bytes > IPOIB_CHANNEL_BACKLOG);
+	       (sq->backlog_bytes && sq->ch->send.backlog_bytes > IPOIB_CHANNEL_BACKLOG);
 }
 
 /* Takes all of @frames or drops all. Unless @doorbell, the caller owes ipoib_sq_ring_doorbells(). */
@@ -259,30 +252,29 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool doorbe
 	struct ipoib_channel *ch = sq->ch;
 	struct sk_buff *skb;
 
-	spin_lock(&ch->lock);
+	spin_lock(&ch->send.lock);
 	if (unlikely(!sq->open))
 		ipoib_drop_all(ch->priv, frames, IPOIB_TX_DROP_CLOSED);
 	else if (unlikely(ipoib_sq_backlog_is_full(sq)))
 		ipoib_drop_all(ch->priv, frames, IPOIB_TX_DROP_BACKLOG_FULL);
 
 	while ((skb = __skb_dequeue(frames))) {
-		if (ipoib_frame(skb)->ah)
-			ipoib_frame(skb)->ah->users++;
+		ipoib_ah_get(ipoib_frame(skb)->ah);
 		ipoib_sq_charge(sq, skb->truesize);
 		__skb_queue_tail(&sq->backlog, skb);
 	}
 	if (!ipoib_sq_is_gathering(sq))
 		ipoib_sq_make_ready(sq);
-	if (doorbell && !list_empty(&ch->ready))
+	if (doorbell && !list_empty(&ch->send.ready))
 		ipoib_sq_post_ready(ch);
-	spin_unlock(&ch->lock);
+	spin_unlock(&ch->send.lock);
 }
 
 void ipoib_sq_ring_doorbells(struct ipoib_channel *ch)
 {
-	spin_lock(&ch->lock);
+	spin_lock(&ch->send.lock);
 	ipoib_sq_post_ready(ch);
-	spin_unlock(&ch->lock);
+	spin_unlock(&ch->send.lock);
 }
 
 /* Stops @txq if the ring is full. Only for UD, which no peer can stall. */
@@ -290,14 +282,14 @@ bool ipoib_sq_throttle(struct ipoib_sq *sq, struct netdev_queue *txq)
 {
 	bool full;
 
-	spin_lock(&sq->ch->lock);
+	spin_lock(&sq->ch->send.lock);
 	ipoib_sq_post_ready(sq->ch);
 	full = !skb_queue_empty(&sq->backlog);
 	if (full) {
 		sq->throttling = true;
 		netif_tx_stop_queue(txq);
 	}
-	spin_unlock(&sq->ch->lock);
+	spin_unlock(&sq->ch->send.lock);
 	return full;
 }
 
@@ -307,7 +299,7 @@ static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
 
 	ipoib_sq_unmap(sq, sq->map_tail, ipoib_frame(skb)->nr_sge);
 	sq->map_tail += ipoib_frame(skb)->nr_sge;
-	sq->ch->send_credit++;
+	sq->ch->send.credit++;
 	return skb;
 }
 
@@ -317,13 +309,16 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
 	unsigned int len = ipoib_frame_len(skb) - frame->padding;
 	unsigned int packets = frame->nr_bundled ?: 1;
 
-	ipoib_tally_add(frame->ah ? &frame->ah->sent : &sq->sent, packets, len);
-	ipoib_channel_count(sq->ch, sq->transport, IPOIB_TX_PACKETS, packets);
-	ipoib_channel_count(sq->ch, sq->transport, IPOIB_TX_BYTES, len);
+	if (frame->ah)
+		ipoib_ah_count_sent(frame->ah, packets, len);
+	else
+		ipoib_tally_add(&sq->sent, packets, len);
+	ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_PACKETS, packets);
+	ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_BYTES, len);
 	if (frame->nr_bundled)
-		ipoib_channel_count(sq->ch, sq->transport, IPOIB_TX_BUNDLED, packets);
+		ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_BUNDLED, packets);
 	else if (!frame->ah && skb_is_gso(skb))
-		ipoib_channel_count(sq->ch, sq->transport, IPOIB_TX_SUPER, 1);
+		ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_SUPER, 1);
 }
 
 static void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
@@ -349,7 +344,7 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 		struct sk_buff *skb = ipoib_sq_reap_one(sq);
 
 		ipoib_sq_count_sent(sq, skb);
-		ipoib_sq_put_ah(skb);
+		ipoib_ah_put(ipoib_frame(skb)->ah);
 		__skb_queue_tail(sent, skb);
 	}
 	if (unlikely(failed))
@@ -369,7 +364,7 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 	struct sk_buff *skb;
 
 	__skb_queue_head_init(&sent);
-	spin_lock(&ch->lock);
+	spin_lock(&ch->send.lock);
 	/* Not before the lock: the poster may still be filling in the marker. */
 	sq = slot->sq;
 	if (likely(slot != &sq->marker))
@@ -377,7 +372,7 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 	else
 		sq->ops->flushed(sq);
 	ipoib_sq_post_ready(ch);
-	spin_unlock(&ch->lock);
+	spin_unlock(&ch->send.lock);
 
 	while ((skb = __skb_dequeue(&sent)))
 		napi_consume_skb(skb, 1);
@@ -396,34 +391,34 @@ int ipoib_sq_post_marker(struct ipoib_sq *sq)
 	};
 	int err = -EAGAIN;
 
-	spin_lock_bh(&sq->ch->lock);
-	if (sq->ch->send_credit)
+	spin_lock_bh(&sq->ch->send.lock);
+	if (sq->ch->send.credit)
 		err = ib_post_send(sq->qp, &wr, NULL);
 	if (!err) {
 		sq->marker.sq = sq;
-		sq->ch->send_credit--;
+		sq->ch->send.credit--;
 	}
-	spin_unlock_bh(&sq->ch->lock);
+	spin_unlock_bh(&sq->ch->send.lock);
 	return err;
 }
 
 /* The QP takes sends again. */
 void ipoib_sq_resume(struct ipoib_sq *sq)
 {
-	spin_lock_bh(&sq->ch->lock);
+	spin_lock_bh(&sq->ch->send.lock);
 	sq->halted = false;
 	ipoib_sq_make_ready(sq);
 	ipoib_sq_post_ready(sq->ch);
-	spin_unlock_bh(&sq->ch->lock);
+	spin_unlock_bh(&sq->ch->send.lock);
 }
 
 bool ipoib_sq_is_idle(struct ipoib_sq *sq)
 {
 	bool idle;
 
-	spin_lock_bh(&sq->ch->lock);
+	spin_lock_bh(&sq->ch->send.lock);
 	idle = !ipoib_sq_in_flight(sq) && skb_queue_empty(&sq->backlog);
-	spin_unlock_bh(&sq->ch->lock);
+	spin_unlock_bh(&sq->ch->send.lock);
 	return idle;
 }
 
@@ -431,9 +426,9 @@ bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
 {
 	bool stalled;
 
-	spin_lock_bh(&sq->ch->lock);
+	spin_lock_bh(&sq->ch->send.lock);
 	stalled = ipoib_sq_in_flight(sq) && time_is_before_jiffies(sq->progress + timeout);
-	spin_unlock_bh(&sq->ch->lock);
+	spin_unlock_bh(&sq->ch->send.lock);
 	return stalled;
 }
 
@@ -460,7 +455,7 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 		return -ENOMEM;
 	}
 
-	spin_lock_bh(&sq->ch->lock);
+	spin_lock_bh(&sq->ch->send.lock);
 	sq->qp = qp;
 	sq->depth = depth;
 	sq->max_sge = max_sge;
@@ -470,36 +465,72 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 	sq->map_mask = nr_maps - 1;
 	sq->halted = false;
 	sq->open = true;
-	spin_unlock_bh(&sq->ch->lock);
+	spin_unlock_bh(&sq->ch->send.lock);
 	return 0;
+}
+
+void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
+{
+	sq->may_bundle = true;
 }
 
 /* Drops the backlog and all that comes later. What is in flight still completes. */
 void ipoib_sq_close(struct ipoib_sq *sq)
 {
-	spin_lock_bh(&sq->ch->lock);
+	spin_lock_bh(&sq->ch->send.lock);
 	sq->open = false;
 	list_del_init(&sq->ready);
 	while (!skb_queue_empty(&sq->backlog))
 		ipoib_sq_drop(sq, ipoib_sq_dequeue(sq), IPOIB_TX_DROP_CLOSED);
 	ipoib_sq_unthrottle(sq);
-	spin_unlock_bh(&sq->ch->lock);
+	spin_unlock_bh(&sq->ch->send.lock);
 }
 
 /* The ring is closed, and neither the adapter nor the CQ refers to it any more. */
 void ipoib_sq_release(struct ipoib_sq *sq)
 {
-	spin_lock_bh(&sq->ch->lock);
+	spin_lock_bh(&sq->ch->send.lock);
 	while (ipoib_sq_in_flight(sq))
 		ipoib_sq_drop(sq, ipoib_sq_reap_one(sq), IPOIB_TX_ERROR_FLUSHED);
 	if (sq->marker.sq)
-		sq->ch->send_credit++;
+		sq->ch->send.credit++;
 	sq->marker.sq = NULL;
 	ipoib_sq_post_ready(sq->ch);
-	spin_unlock_bh(&sq->ch->lock);
+	spin_unlock_bh(&sq->ch->send.lock);
 
 	kvfree(sq->slots);
 	kvfree(sq->maps);
 	sq->slots = NULL;
 	sq->maps = NULL;
+}
+
+void ipoib_sq_init_channel(struct ipoib_channel *ch)
+{
+	spin_lock_init(&ch->send.lock);
+	INIT_LIST_HEAD(&ch->send.ready);
+}
+
+/* The channel has no ring left. */
+void ipoib_sq_stop_channel(struct ipoib_channel *ch)
+{
+	kfree(ch->send.spans);
+	kfree(ch->send.sges);
+	kfree(ch->send.wrs);
+}
+
+/* The channel has a new CQ, with room for @credit sends, and no ring yet. */
+int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit)
+{
+	struct ipoib_channel_send *send = &ch->send;
+
+	send->wrs = kcalloc(IPOIB_CHAIN_WRS, sizeof(*send->wrs), GFP_KERNEL);
+	send->sges = kcalloc(IPOIB_CHAIN_SGES, sizeof(*send->sges), GFP_KERNEL);
+	send->spans = kcalloc(IPOIB_MAX_SPANS, sizeof(*send->spans), GFP_KERNEL);
+	if (!send->wrs || !send->sges || !send->spans) {
+		ipoib_sq_stop_channel(ch);
+		return -ENOMEM;
+	}
+	send->credit = credit;
+	send->reserve = credit / 4;
+	return 0;
 }

@@ -2,9 +2,34 @@
 #ifndef IPOIB_SQ_H
 #define IPOIB_SQ_H
 
-#include "ib/channel.h"
+#include <linux/netdevice.h>
+#include <rdma/ib_verbs.h>
 
+#include "common/stats.h"
+#include "packet/frame.h"
+
+/* Room for all fragments of the largest packet in one chain of work requests. */
+#define IPOIB_CHAIN_WRS		40
+#define IPOIB_CHAIN_SGES	128
+
+struct ipoib_channel;
 struct ipoib_sq;
+
+/* What the send rings on one channel share. */
+struct ipoib_channel_send {
+	/* Guards this struct, those rings, and the users and tally of their address handles. */
+	spinlock_t lock;
+	struct list_head ready;		/* rings with a backlog to post */
+	unsigned int credit;		/* sends that the CQ still has room for */
+	unsigned int reserve;		/* with less credit than this, connections are rationed */
+	unsigned int backlog_bytes;
+	unsigned long doorbells;
+
+	/* Space in which to build a chain. It exists while the CQ does. */
+	struct ib_ud_wr *wrs;
+	struct ib_sge *sges;
+	struct ipoib_span *spans;
+};
 
 struct ipoib_sq_slot {
 	struct ipoib_sq *sq;
@@ -26,7 +51,7 @@ struct ipoib_sq_ops {
 /*
  * The send side of one QP: a ring of what the adapter has, and a backlog of
  * what waits for room. A full ring therefore holds up nobody else's traffic.
- * All under ch->lock.
+ * All under ch->send.lock.
  */
 struct ipoib_sq {
 	struct ipoib_channel *ch;
@@ -55,9 +80,14 @@ struct ipoib_sq {
 	struct ipoib_tally sent;
 };
 
+void ipoib_sq_init_channel(struct ipoib_channel *ch);
+int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit);
+void ipoib_sq_stop_channel(struct ipoib_channel *ch);
+
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
 		   const struct ipoib_sq_ops *ops);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
+void ipoib_sq_allow_bundles(struct ipoib_sq *sq);
 void ipoib_sq_close(struct ipoib_sq *sq);
 void ipoib_sq_release(struct ipoib_sq *sq);
 int ipoib_sq_post_marker(struct ipoib_sq *sq);

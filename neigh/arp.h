@@ -1,12 +1,57 @@
 /* SPDX-License-Identifier: GPL-2.0 */
+/* ipoib_arp.c: the table of peers. */
 #ifndef IPOIB_ARP_H
 #define IPOIB_ARP_H
 
-#include <linux/skbuff.h>
+#include "neigh/peer.h"
 
-struct ipoib_dev;
+#define IPOIB_LIDS 0x10000
+
+/**
+ * struct ipoib_peer_ops - what a peer's work item needs from the layers above
+ * @step_conns: opens, advances and closes the peer's connections. @moved says
+ *	that the peer has a new LID. Called in the work item; may sleep.
+ * @retry: offers a held packet to the transmit path again.
+ */
+struct ipoib_peer_ops {
+	void (*step_conns)(struct ipoib_peer *peer, bool moved);
+	ipoib_hold_retry_t retry;
+};
+
+struct ipoib_peers {
+	struct rhashtable by_addr;
+	unsigned long *heard_lids;	/* a bit for each LID that has sent since the last tick */
+	unsigned int idle_timeout;	/* the parameter, as the last tick saw it */
+	const struct ipoib_peer_ops *ops;
+
+	/* Guards changes to by_addr, and all that follows. */
+	spinlock_t lock;
+	struct rhltable by_gid;
+	struct list_head list;		/* includes retired peers, until they are freed */
+	unsigned int count;		/* leaves them out */
+	unsigned long next_id;
+	bool open;			/* new peers may be added */
+
+	wait_queue_head_t gone;		/* woken when the list has become empty */
+	struct work_struct trim;
+};
+
+int ipoib_peers_init(struct ipoib_dev *priv, const struct ipoib_peer_ops *ops);
+void ipoib_peers_destroy(struct ipoib_dev *priv);
+void ipoib_peers_open(struct ipoib_dev *priv);
+void ipoib_peers_close(struct ipoib_dev *priv);
+void ipoib_peers_retire_all(struct ipoib_dev *priv);
+void ipoib_peers_tick(struct ipoib_dev *priv);
+void ipoib_peers_kick_all(struct ipoib_dev *priv);
+struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr);
 
 bool ipoib_arp_is_reply(const struct sk_buff *skb);
 void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid);
+
+static inline void ipoib_peers_heard_lid(struct ipoib_peers *peers, u32 lid)
+{
+	if (!test_bit(lid % IPOIB_LIDS, peers->heard_lids))
+		set_bit(lid % IPOIB_LIDS, peers->heard_lids);
+}
 
 #endif

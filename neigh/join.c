@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One group's membership: the SA join, the attachment of the QP, and the address handle. */
 #include "ipoib.h"
-#include "neigh/join.h"
-#include "netdev/tx.h"
 
 #define IPOIB_JOIN_FULL			BIT(FULLMEMBER_JOIN)
 #define IPOIB_JOIN_SEND_ONLY		BIT(SENDONLY_FULLMEMBER_JOIN)
@@ -28,6 +26,31 @@ static bool ipoib_join_is_broadcast(const struct ipoib_group *group)
 	return group == group->priv->mcast.broadcast;
 }
 
+bool ipoib_join_is_full(const struct ipoib_group *group)
+{
+	return group->join.state == IPOIB_JOIN_FULL;
+}
+
+void ipoib_join_init(struct ipoib_group *group)
+{
+	group->join.retry_at = jiffies;
+}
+
+/* A full join can create the group, so it may succeed where a send-only join did not. */
+void ipoib_join_forget_refusal(struct ipoib_group *group)
+{
+	lockdep_assert_held(&group->priv->mcast.lock);
+
+	group->join.refused = false;
+}
+
+void ipoib_join_reset_link(struct ipoib_dev *priv)
+{
+	lockdep_assert_held(&priv->mcast.lock);
+
+	priv->mcast.link.state = IPOIB_LINK_JOINING;
+}
+
 /* Called for the join's result, and again with -ENETRESET when the SM has forgotten it. */
 static int ipoib_join_answered(int status, struct ib_sa_multicast *member)
 {
@@ -35,11 +58,11 @@ static int ipoib_join_answered(int status, struct ib_sa_multicast *member)
 	struct ipoib_mcast *mcast = &group->priv->mcast;
 
 	spin_lock_bh(&mcast->lock);
-	group->answered = true;
-	group->answer = status;
+	group->join.answered = true;
+	group->join.answer = status;
 	if (!status)
-		group->rec = member->rec;
-	ipoib_mcast_kick(group);
+		group->join.rec = member->rec;
+	ipoib_group_kick(group);
 	spin_unlock_bh(&mcast->lock);
 	return 0;
 }
@@ -47,59 +70,75 @@ static int ipoib_join_answered(int status, struct ib_sa_multicast *member)
 /* Never waits for the SA. */
 static void ipoib_join_drop_member(struct ipoib_group *group)
 {
-	if (group->member)
-		ib_sa_free_multicast(group->member);
-	group->member = NULL;
-	WRITE_ONCE(group->joined, false);
+	if (group->join.member)
+		ib_sa_free_multicast(group->join.member);
+	group->join.member = NULL;
+	WRITE_ONCE(group->join.joined, false);
 
 	spin_lock_bh(&group->priv->mcast.lock);
-	group->answered = false;
+	group->join.answered = false;
 	spin_unlock_bh(&group->priv->mcast.lock);
 }
 
-/* 0 detaches. */
-static int ipoib_join_attach(struct ipoib_group *group, u16 lid)
+static void ipoib_join_detach(struct ipoib_group *group)
 {
 	struct ib_qp *qp = group->priv->ud.qp;
+	u16 lid = group->join.attached_lid;
+	int err;
+
+	if (!lid)
+		return;
+
+	err = ib_detach_mcast(qp, &group->mgid, lid);
+	/* A QP that is still attached to a group cannot be destroyed, so try once more. */
+	if (err)
+		err = ib_detach_mcast(qp, &group->mgid, lid);
+	if (err)
+		ipoib_warn(group->priv, "cannot detach from %pI6c\n", &group->mgid);
+	group->join.attached_lid = 0;
+}
+
+/* Makes the UD QP receive the group at @lid, or with 0, not at all. */
+static int ipoib_join_attach(struct ipoib_group *group, u16 lid)
+{
 	int err = 0;
 
-	if (lid == group->attached_lid)
+	if (lid == group->join.attached_lid)
 		return 0;
 
-	if (group->attached_lid && ib_detach_mcast(qp, &group->mgid, group->attached_lid) &&
-	    ib_detach_mcast(qp, &group->mgid, group->attached_lid))
-		ipoib_warn(group->priv, "cannot detach from %pI6c\n", &group->mgid);
+	ipoib_join_detach(group);
 	if (lid)
-		err = ib_attach_mcast(qp, &group->mgid, lid);
-	group->attached_lid = err ? 0 : lid;
+		err = ib_attach_mcast(group->priv->ud.qp, &group->mgid, lid);
+	if (!err)
+		group->join.attached_lid = lid;
 	return err;
 }
 
 void ipoib_join_leave(struct ipoib_group *group)
 {
-	if (group->joined)
+	if (group->join.joined)
 		ipoib_debug(group->priv, mcast_debug_level, "leaving %pI6c\n", &group->mgid);
 	ipoib_join_drop_member(group);
-	ipoib_join_attach(group, 0);
-	ipoib_ah_replace(group->priv, &group->ah, NULL);
+	ipoib_join_detach(group);
+	ipoib_ah_replace(group->priv, &group->join.ah, NULL);
 }
 
 static void ipoib_join_set_link(struct ipoib_dev *priv, enum ipoib_link_state state,
 				const struct ib_sa_mcmember_rec *rec)
 {
 	spin_lock_bh(&priv->mcast.lock);
-	priv->mcast.state = state;
+	priv->mcast.link.state = state;
 	if (rec)
-		priv->mcast.link = *rec;
+		priv->mcast.link.rec = *rec;
 	spin_unlock_bh(&priv->mcast.lock);
 	ipoib_port_notify(priv, IPOIB_PORT_BROADCAST);
 }
 
 static bool ipoib_join_mtu_fits(struct ipoib_dev *priv, u8 mtu)
 {
-	int bytes = rdma_mtu_enum_to_int(priv->ca, priv->port.num, mtu);
+	int bytes = rdma_mtu_enum_to_int(priv->ca, priv->port_num, mtu);
 
-	return bytes > 0 && bytes <= priv->port.max_ud_mtu + IPOIB_ENCAP_LEN;
+	return bytes > 0 && bytes <= priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN;
 }
 
 /* The core turns every refusal into -EINVAL, so the cause takes a second question. */
@@ -108,10 +147,10 @@ static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
 	struct ipoib_dev *priv = group->priv;
 	struct sa_path_rec rec;
 	int err = ipoib_path_of_group(priv, &group->mgid, &rec);
-	int speed = ipoib_port_speed(priv);
+	int speed = ipoib_ib_speed(priv);
 
 	if (err)
-		return err == -EINVAL ? IPOIB_LINK_NO_GROUP : priv->mcast.state;
+		return err == -EINVAL ? IPOIB_LINK_NO_GROUP : priv->mcast.link.state;
 	if (!ipoib_join_mtu_fits(priv, rec.mtu))
 		return IPOIB_LINK_MTU_MISMATCH;
 	/* The two count the line code differently, by a few percent. */
@@ -124,15 +163,15 @@ static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
 static void ipoib_join_broadcast_failed(struct ipoib_group *group, int err)
 {
 	struct ipoib_dev *priv = group->priv;
-	bool up = priv->mcast.state == IPOIB_LINK_UP;
+	bool up = priv->mcast.link.state == IPOIB_LINK_UP;
 
 	if (err == -ETIMEDOUT && !up)
 		ipoib_join_set_link(priv, IPOIB_LINK_NO_SM, NULL);
 	else if (err == -EMSGSIZE)
 		ipoib_join_set_link(priv, IPOIB_LINK_MTU_MISMATCH, NULL);
-	else if (err == -EINVAL && (!up || group->failures > IPOIB_JOIN_GRACE))
+	else if (err == -EINVAL && (!up || group->join.failures > IPOIB_JOIN_GRACE))
 		ipoib_join_set_link(priv, ipoib_join_diagnose(group), NULL);
-	else if (err == -ENOMEM && !up && group->failures > IPOIB_JOIN_GRACE)
+	else if (err == -ENOMEM && !up && group->join.failures > IPOIB_JOIN_GRACE)
 		ipoib_join_set_link(priv, IPOIB_LINK_NO_RESOURCES, NULL);
 }
 
@@ -140,14 +179,14 @@ static void ipoib_join_send_only_refused(struct ipoib_group *group)
 {
 	struct ipoib_dev *priv = group->priv;
 
-	if (group->join_state == IPOIB_JOIN_SEND_ONLY) {
-		group->retry_at = jiffies;
+	if (group->join.state == IPOIB_JOIN_SEND_ONLY) {
+		group->join.retry_at = jiffies;
 		return;
 	}
 
-	ipoib_ah_replace(priv, &group->ah, NULL);
+	ipoib_ah_replace(priv, &group->join.ah, NULL);
 	spin_lock_bh(&priv->mcast.lock);
-	group->refused = true;
+	group->join.refused = true;
 	ipoib_hold_purge(priv, &group->hold, IPOIB_TX_DROP_NO_GROUP);
 	spin_unlock_bh(&priv->mcast.lock);
 }
@@ -155,12 +194,12 @@ static void ipoib_join_send_only_refused(struct ipoib_group *group)
 static void ipoib_join_failed(struct ipoib_group *group, int err)
 {
 	ipoib_join_drop_member(group);
-	WRITE_ONCE(group->error, err);
+	WRITE_ONCE(group->join.error, err);
 	if (err == -ENETRESET || err == -ETIMEDOUT) {
-		group->retry_at = jiffies;
+		group->join.retry_at = jiffies;
 	} else {
-		group->retry_at = jiffies + (IPOIB_JOIN_MIN_RETRY << group->failures);
-		group->failures = min(group->failures + 1, IPOIB_JOIN_MAX_SHIFT);
+		group->join.retry_at = jiffies + (IPOIB_JOIN_MIN_RETRY << group->join.failures);
+		group->join.failures = min(group->join.failures + 1, IPOIB_JOIN_MAX_SHIFT);
 	}
 	if (err == -ENETRESET)
 		return;
@@ -170,14 +209,8 @@ static void ipoib_join_failed(struct ipoib_group *group, int err)
 		ipoib_join_broadcast_failed(group, err);
 	else if (err == -EINVAL && !group->subscribed)
 		ipoib_join_send_only_refused(group);
-	else if (group->subscribed && group->failures == IPOIB_JOIN_MAX_SHIFT - 1)
+	else if (group->subscribed && group->join.failures == IPOIB_JOIN_MAX_SHIFT - 1)
 		ipoib_warn(group->priv, "cannot join %pI6c: %pe\n", &group->mgid, ERR_PTR(err));
-}
-
-static void ipoib_join_release_held(struct ipoib_group *group)
-{
-	ipoib_hold_release(group->priv, &group->hold, &group->priv->mcast.lock,
-			   ipoib_tx_retry_group, group);
 }
 
 static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_rec *rec)
@@ -190,22 +223,23 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 		return -EMSGSIZE;
 	/* Whatever these return, it must not read as a refusal by the SA. */
 	if (ipoib_join_attach(group, group->subscribed ? be16_to_cpu(rec->mlid) : 0) ||
-	    ib_init_ah_from_mcmember(priv->ca, priv->port.num, rec, NULL, IB_GID_TYPE_IB, &attr))
+	    ib_init_ah_from_mcmember(priv->ca, priv->port_num, rec, NULL, IB_GID_TYPE_IB, &attr))
 		return -ENOMEM;
 	ah = ipoib_ah_create(priv, &attr);
 	if (IS_ERR(ah))
 		return -ENOMEM;
 
-	WRITE_ONCE(group->joined, true);
-	WRITE_ONCE(group->refused, false);
-	WRITE_ONCE(group->error, 0);
-	WRITE_ONCE(group->mlid, be16_to_cpu(rec->mlid));
-	group->failures = 0;
-	ipoib_debug(priv, mcast_debug_level, "joined %pI6c, MLID %#x\n", &group->mgid, group->mlid);
+	WRITE_ONCE(group->join.joined, true);
+	WRITE_ONCE(group->join.refused, false);
+	WRITE_ONCE(group->join.error, 0);
+	WRITE_ONCE(group->join.mlid, be16_to_cpu(rec->mlid));
+	group->join.failures = 0;
+	ipoib_debug(priv, mcast_debug_level, "joined %pI6c, MLID %#x\n", &group->mgid,
+		    group->join.mlid);
 
 	ipoib_hold_gate(&group->hold, &priv->mcast.lock);
-	ipoib_ah_replace(priv, &group->ah, ah);
-	ipoib_join_release_held(group);
+	ipoib_ah_replace(priv, &group->join.ah, ah);
+	ipoib_group_release_held(group);
 	if (ipoib_join_is_broadcast(group))
 		ipoib_join_set_link(priv, IPOIB_LINK_UP, rec);
 	return 0;
@@ -219,10 +253,10 @@ static void ipoib_join_take_answer(struct ipoib_group *group)
 	int err;
 
 	spin_lock_bh(&mcast->lock);
-	answered = group->answered;
-	group->answered = false;
-	err = group->answer;
-	rec = group->rec;
+	answered = group->join.answered;
+	group->join.answered = false;
+	err = group->join.answer;
+	rec = group->join.rec;
 	spin_unlock_bh(&mcast->lock);
 	if (!answered)
 		return;
@@ -236,7 +270,7 @@ static u8 ipoib_join_next_state(const struct ipoib_group *group)
 {
 	if (group->subscribed)
 		return IPOIB_JOIN_FULL;
-	if (group->join_state == IPOIB_JOIN_SEND_ONLY && group->error == -EINVAL)
+	if (group->join.state == IPOIB_JOIN_SEND_ONLY && group->join.error == -EINVAL)
 		return IPOIB_JOIN_SEND_ONLY_OLD;
 	return IPOIB_JOIN_SEND_ONLY;
 }
@@ -249,24 +283,24 @@ static void ipoib_join_start(struct ipoib_group *group)
 	struct ib_sa_multicast *member;
 
 	if (!broadcast) {
-		rec = priv->mcast.link;
+		rec = priv->mcast.link.rec;
 		rec.mlid = 0;
 		rec.mtu_selector = IB_SA_EQ;
 		rec.rate_selector = IB_SA_EQ;
 	}
-	group->join_state = ipoib_join_next_state(group);
-	rec.join_state = group->join_state;
+	group->join.state = ipoib_join_next_state(group);
+	rec.join_state = group->join.state;
 	rec.mgid = group->mgid;
-	rec.port_gid = priv->port.gid;
-	rec.pkey = cpu_to_be16(priv->port.pkey);
+	rec.port_gid = priv->identity.gid;
+	rec.pkey = cpu_to_be16(priv->identity.pkey);
 
-	member = ib_sa_join_multicast(&ipoib_sa_client, priv->ca, priv->port.num, &rec,
+	member = ib_sa_join_multicast(&ipoib_sa_client, priv->ca, priv->port_num, &rec,
 				      broadcast ? IPOIB_BROADCAST_MASK : IPOIB_GROUP_MASK,
 				      GFP_KERNEL, ipoib_join_answered, group);
 	if (IS_ERR(member))
 		ipoib_join_failed(group, PTR_ERR(member));
 	else
-		group->member = member;
+		group->join.member = member;
 }
 
 /* Returns true if the group needs another step without being kicked, by its retry_at. */
@@ -275,17 +309,17 @@ bool ipoib_join_step(struct ipoib_group *group)
 	struct ipoib_mcast *mcast = &group->priv->mcast;
 
 	/* A sender has become a listener. The address handle serves on meanwhile. */
-	if (group->subscribed && group->member && group->join_state != IPOIB_JOIN_FULL)
+	if (group->subscribed && group->join.member && !ipoib_join_is_full(group))
 		ipoib_join_drop_member(group);
 	ipoib_join_take_answer(group);
 
-	if (!group->member && time_is_before_eq_jiffies(group->retry_at) &&
-	    (ipoib_join_is_broadcast(group) || mcast->broadcast->joined))
+	if (!group->join.member && time_is_before_eq_jiffies(group->join.retry_at) &&
+	    (ipoib_join_is_broadcast(group) || mcast->broadcast->join.joined))
 		ipoib_join_start(group);
 
 	if (ipoib_hold_count(&group->hold)) {
 		ipoib_hold_gate(&group->hold, &mcast->lock);
-		ipoib_join_release_held(group);
+		ipoib_group_release_held(group);
 	}
-	return !group->member || ipoib_hold_count(&group->hold);
+	return !group->join.member || ipoib_hold_count(&group->hold);
 }

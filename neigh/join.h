@@ -2,8 +2,42 @@
 #ifndef IPOIB_JOIN_H
 #define IPOIB_JOIN_H
 
-#include "neigh/mcast.h"
+#include <rdma/ib_sa.h>
 
+#include "common/link.h"
+
+struct ipoib_dev;
+struct ipoib_group;
+
+/* Our membership of one group. Changed by the multicast work item alone, unless noted. */
+struct ipoib_join {
+	struct ipoib_ah __rcu *ah;	/* senders can use the group while this is set */
+	struct ib_sa_multicast *member;	/* NULL unless joining or joined */
+	u8 state;			/* the JoinState that we asked for */
+	bool joined;
+	bool refused;			/* no send-only join is possible, so hold no packets */
+	u16 attached_lid;		/* 0 unless the UD QP is attached */
+	u16 mlid;
+	u8 failures;			/* in a row */
+	int error;			/* of the last attempt */
+	unsigned long retry_at;
+
+	/* The SA's answer, left by its callback under ipoib_mcast.lock. */
+	bool answered;
+	int answer;
+	struct ib_sa_mcmember_rec rec;
+};
+
+/* The outcome of the broadcast join, which decides the carrier. Under ipoib_mcast.lock. */
+struct ipoib_join_link {
+	enum ipoib_link_state state;
+	struct ib_sa_mcmember_rec rec;	/* all other groups copy their parameters from it */
+};
+
+void ipoib_join_init(struct ipoib_group *group);
+void ipoib_join_reset_link(struct ipoib_dev *priv);
+bool ipoib_join_is_full(const struct ipoib_group *group);
+void ipoib_join_forget_refusal(struct ipoib_group *group);
 bool ipoib_join_step(struct ipoib_group *group);
 void ipoib_join_leave(struct ipoib_group *group);
 

@@ -4,7 +4,6 @@
 #include <linux/sched/mm.h>
 
 #include "ipoib.h"
-#include "neigh/join.h"
 
 /* Eviction runs in the work item. The table may overshoot its limit by this much meanwhile. */
 #define IPOIB_GROUP_SLACK	256
@@ -23,29 +22,7 @@ static void ipoib_mcast_mgid(const struct ipoib_dev *priv, const struct ipoib_ad
 			     union ib_gid *mgid)
 {
 	memcpy(mgid, addr->gid, sizeof(*mgid));
-	put_unaligned_be16(READ_ONCE(priv->port.pkey), &mgid->raw[IPOIB_MGID_PKEY]);
-}
-
-static void ipoib_mcast_wake(struct ipoib_mcast *mcast)
-{
-	lockdep_assert_held(&mcast->lock);
-
-	if (mcast->open)
-		mod_delayed_work(ipoib_conn_wq, &mcast->work, 0);
-}
-
-static void ipoib_mcast_mark(struct ipoib_group *group)
-{
-	lockdep_assert_held(&group->priv->mcast.lock);
-
-	if (!group->retired && list_empty(&group->pending))
-		list_add_tail(&group->pending, &group->priv->mcast.pending);
-}
-
-void ipoib_mcast_kick(struct ipoib_group *group)
-{
-	ipoib_mcast_mark(group);
-	ipoib_mcast_wake(&group->priv->mcast);
+	put_unaligned_be16(READ_ONCE(priv->identity.pkey), &mgid->raw[IPOIB_MGID_PKEY]);
 }
 
 static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union ib_gid *mgid)
@@ -69,8 +46,8 @@ static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union i
 	group->priv = priv;
 	group->mgid = *mgid;
 	group->last_used = jiffies;
-	group->retry_at = jiffies;
 	group->id = ++mcast->next_id;
+	ipoib_join_init(group);
 	ipoib_hold_init(&group->hold);
 	INIT_LIST_HEAD(&group->pending);
 	if (rhashtable_insert_fast(&mcast->table, &group->hash_node, ipoib_by_mgid)) {
@@ -79,7 +56,7 @@ static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union i
 	}
 	list_add_tail_rcu(&group->node, &mcast->list);
 	mcast->count++;
-	ipoib_mcast_kick(group);
+	ipoib_group_kick(group);
 	return group;
 }
 
@@ -100,21 +77,6 @@ struct ipoib_group *ipoib_mcast_get(struct ipoib_dev *priv, const struct ipoib_a
 	group = ipoib_mcast_add(priv, &mgid);
 	spin_unlock(&priv->mcast.lock);
 	return group;
-}
-
-void ipoib_mcast_hold(struct ipoib_group *group, struct sk_buff *skb)
-{
-	struct ipoib_dev *priv = group->priv;
-
-	spin_lock(&priv->mcast.lock);
-	if (group->retired || group->refused) {
-		ipoib_drop(priv, skb, IPOIB_TX_DROP_NO_GROUP);
-	} else {
-		if (!ipoib_hold_count(&group->hold))
-			ipoib_mcast_kick(group);
-		ipoib_hold_add(priv, &group->hold, skb);
-	}
-	spin_unlock(&priv->mcast.lock);
 }
 
 static void ipoib_mcast_remove(struct ipoib_group *group)
@@ -142,7 +104,7 @@ static bool ipoib_mcast_belongs_to_user(struct ipoib_dev *priv, union ib_gid *mg
 
 	return READ_ONCE(priv->config.umcast) &&
 	       !rhashtable_lookup_fast(&priv->mcast.table, mgid, ipoib_by_mgid) &&
-	       !ib_sa_get_mcmember_rec(priv->ca, priv->port.num, mgid, &rec);
+	       !ib_sa_get_mcmember_rec(priv->ca, priv->port_num, mgid, &rec);
 }
 
 static int ipoib_mcast_subscribe(struct ipoib_dev *priv, const struct ipoib_addr *addr,
@@ -163,9 +125,9 @@ static int ipoib_mcast_subscribe(struct ipoib_dev *priv, const struct ipoib_addr
 		return PTR_ERR(group);
 
 	group->subscribed = true;
-	group->refused = false;
-	if (group->join_state != BIT(FULLMEMBER_JOIN))
-		ipoib_mcast_mark(group);
+	ipoib_join_forget_refusal(group);
+	if (!ipoib_join_is_full(group))
+		ipoib_group_mark(group);
 	return 0;
 }
 
@@ -184,8 +146,8 @@ static void ipoib_mcast_read_host_list(struct ipoib_dev *priv)
 	netdev_for_each_mc_addr(ha, priv->dev)
 		err = ipoib_mcast_subscribe(priv, (void *)ha->addr, &subscriptions) ?: err;
 	list_for_each_entry(group, &mcast->list, node)
-		if (!group->subscribed && group->join_state == BIT(FULLMEMBER_JOIN))
-			ipoib_mcast_mark(group);
+		if (!group->subscribed && ipoib_join_is_full(group))
+			ipoib_group_mark(group);
 	mcast->resync = err && err != -E2BIG;
 	spin_unlock(&mcast->lock);
 	netif_addr_unlock_bh(priv->dev);
@@ -230,15 +192,17 @@ static void ipoib_mcast_trim(struct ipoib_dev *priv)
 	spin_lock_bh(&mcast->lock);
 	list_for_each_entry(group, &mcast->list, node)
 		if (ipoib_mcast_is_unused(group, IPOIB_GROUP_LIFE))
-			ipoib_mcast_mark(group);
+			ipoib_group_mark(group);
 	spin_unlock_bh(&mcast->lock);
 }
 
 static bool ipoib_mcast_is_obsolete(const struct ipoib_group *group)
 {
-	if (!group->subscribed && group->join_state == BIT(FULLMEMBER_JOIN))
+	if (!group->subscribed && ipoib_join_is_full(group))
 		return true;
-	return ipoib_mcast_is_unused(group, group->member ? IPOIB_GROUP_LIFE : IPOIB_ACTIVE_TIME);
+	if (group->join.member)
+		return ipoib_mcast_is_unused(group, IPOIB_GROUP_LIFE);
+	return ipoib_mcast_is_unused(group, IPOIB_ACTIVE_TIME);
 }
 
 /* Returns when the group wants its next step, if that is before @wake_at. */
@@ -246,21 +210,24 @@ static unsigned long ipoib_mcast_step(struct ipoib_group *group, unsigned long w
 {
 	struct ipoib_mcast *mcast = &group->priv->mcast;
 	unsigned long when = jiffies + IPOIB_TICK;
-	bool was_joined = group->joined;
+	bool was_joined = group->join.joined;
 
 	if (ipoib_mcast_is_obsolete(group)) {
 		ipoib_mcast_remove(group);
 		return wake_at;
 	}
-	if (!ipoib_join_step(group))
-		/* The other groups have been waiting for this one. */
-		return group == mcast->broadcast && group->joined != was_joined ? jiffies : wake_at;
+	if (!ipoib_join_step(group)) {
+		/* The other groups can be joined only after the broadcast group: run them now. */
+		if (group == mcast->broadcast && group->join.joined != was_joined)
+			return jiffies;
+		return wake_at;
+	}
 
 	spin_lock_bh(&mcast->lock);
-	ipoib_mcast_mark(group);
+	ipoib_group_mark(group);
 	spin_unlock_bh(&mcast->lock);
-	if (!group->member && (group == mcast->broadcast || mcast->broadcast->joined))
-		when = group->retry_at;
+	if (!group->join.member && (group == mcast->broadcast || mcast->broadcast->join.joined))
+		when = group->join.retry_at;
 	return time_before(when, wake_at) ? when : wake_at;
 }
 
@@ -297,7 +264,7 @@ void ipoib_mcast_resync(struct ipoib_dev *priv)
 {
 	spin_lock_bh(&priv->mcast.lock);
 	WRITE_ONCE(priv->mcast.resync, true);
-	ipoib_mcast_wake(&priv->mcast);
+	ipoib_groups_wake(&priv->mcast);
 	spin_unlock_bh(&priv->mcast.lock);
 }
 
@@ -307,8 +274,8 @@ enum ipoib_link_state ipoib_mcast_link(struct ipoib_dev *priv, struct ib_sa_mcme
 	enum ipoib_link_state state;
 
 	spin_lock_bh(&priv->mcast.lock);
-	state = priv->mcast.state;
-	*rec = priv->mcast.link;
+	state = priv->mcast.link.state;
+	*rec = priv->mcast.link.rec;
 	spin_unlock_bh(&priv->mcast.lock);
 	return state;
 }
@@ -321,9 +288,9 @@ int ipoib_mcast_open(struct ipoib_dev *priv)
 	spin_lock_bh(&mcast->lock);
 	mcast->open = true;
 	mcast->resync = true;
-	mcast->state = IPOIB_LINK_JOINING;
+	ipoib_join_reset_link(priv);
 	mcast->expire_at = jiffies;
-	group = ipoib_mcast_add(priv, &priv->port.broadcast);
+	group = ipoib_mcast_add(priv, &priv->identity.broadcast);
 	mcast->open = !IS_ERR(group);
 	if (mcast->open) {
 		group->subscribed = true;
@@ -348,10 +315,11 @@ void ipoib_mcast_close(struct ipoib_dev *priv)
 	mcast->broadcast = NULL;
 }
 
-int ipoib_mcast_init(struct ipoib_dev *priv)
+int ipoib_mcast_init(struct ipoib_dev *priv, ipoib_hold_retry_t retry)
 {
 	struct ipoib_mcast *mcast = &priv->mcast;
 
+	mcast->retry = retry;
 	spin_lock_init(&mcast->lock);
 	INIT_LIST_HEAD(&mcast->list);
 	INIT_LIST_HEAD(&mcast->pending);

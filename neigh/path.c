@@ -16,6 +16,9 @@
 #define IPOIB_PATH_MASK (IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_NUMB_PATH | \
 			 IB_SA_PATH_REC_PKEY | IB_SA_PATH_REC_TRAFFIC_CLASS)
 
+/* For joins too. */
+struct ib_sa_client ipoib_sa_client;
+
 static void ipoib_path_answered(int status, struct sa_path_rec *rec, ipoib_path_count_t count,
 				void *context)
 {
@@ -39,18 +42,18 @@ static int ipoib_path_ask(struct ipoib_dev *priv, struct ipoib_path_query *query
 {
 	struct sa_path_rec *rec = &query->rec;
 
-	rec->rec_type = rdma_cap_opa_ah(priv->ca, priv->port.num) ? SA_PATH_REC_TYPE_OPA :
+	rec->rec_type = rdma_cap_opa_ah(priv->ca, priv->port_num) ? SA_PATH_REC_TYPE_OPA :
 								    SA_PATH_REC_TYPE_IB;
 	memcpy(&rec->dgid, dgid, sizeof(rec->dgid));
-	rec->sgid = priv->port.gid;
-	rec->pkey = cpu_to_be16(priv->port.pkey);
+	rec->sgid = priv->identity.gid;
+	rec->pkey = cpu_to_be16(priv->identity.pkey);
 	rec->numb_path = 1;
 	rec->traffic_class = READ_ONCE(priv->port.traffic_class);
 
 	query->sent_at = jiffies;
 	init_completion(&query->done);
 	ipoib_count(priv, IPOIB_PATH_QUERIES);
-	query->id = ib_sa_path_rec_get(&ipoib_sa_client, priv->ca, priv->port.num, rec, mask,
+	query->id = ib_sa_path_rec_get(&ipoib_sa_client, priv->ca, priv->port_num, rec, mask,
 				       timeout_ms, GFP_KERNEL, ipoib_path_answered, query,
 				       &query->query);
 	return min(query->id, 0);
@@ -80,10 +83,21 @@ void ipoib_paths_init(struct ipoib_paths *paths)
 	paths->last_answer = jiffies;
 }
 
+void ipoib_paths_outdate(struct ipoib_dev *priv)
+{
+	WRITE_ONCE(priv->paths.epoch, priv->paths.epoch + 1);
+}
+
+void ipoib_path_init(struct ipoib_path *path)
+{
+	path->retry_at = jiffies;
+	INIT_LIST_HEAD(&path->waiting);
+}
+
 /* If this returns false, the peer is kicked when its turn has come. */
 static bool ipoib_path_take_turn(struct ipoib_peer *peer)
 {
-	struct ipoib_paths *paths = &peer->priv->peers.paths;
+	struct ipoib_paths *paths = &peer->priv->paths;
 	struct ipoib_path *path = &peer->path;
 	bool has_turn;
 
@@ -103,7 +117,7 @@ static bool ipoib_path_take_turn(struct ipoib_peer *peer)
 
 static void ipoib_path_give_up_turn(struct ipoib_peer *peer)
 {
-	struct ipoib_paths *paths = &peer->priv->peers.paths;
+	struct ipoib_paths *paths = &peer->priv->paths;
 	struct ipoib_path *path = &peer->path;
 	struct ipoib_peer *next;
 
@@ -128,7 +142,7 @@ static void ipoib_path_give_up_turn(struct ipoib_peer *peer)
 /* The peer's first path is only waiting for an SA that is at work on others. */
 bool ipoib_path_is_coming(const struct ipoib_peer *peer)
 {
-	unsigned long last_answer = READ_ONCE(peer->priv->peers.paths.last_answer);
+	unsigned long last_answer = READ_ONCE(peer->priv->paths.last_answer);
 
 	return !rcu_access_pointer(peer->path.ah) && peer->path.failures < IPOIB_PATH_MAX_SHIFT &&
 	       time_is_after_jiffies(last_answer + msecs_to_jiffies(IPOIB_PATH_TIMEOUT_MS));
@@ -137,7 +151,7 @@ bool ipoib_path_is_coming(const struct ipoib_peer *peer)
 static void ipoib_path_note_latency(struct ipoib_peer *peer)
 {
 	unsigned int latency_ms = jiffies_to_msecs(jiffies - peer->path.query->sent_at);
-	struct ipoib_paths *paths = &peer->priv->peers.paths;
+	struct ipoib_paths *paths = &peer->priv->paths;
 
 	WRITE_ONCE(paths->latency_ms, (READ_ONCE(paths->latency_ms) + latency_ms) / 2);
 	WRITE_ONCE(paths->last_answer, jiffies);
@@ -145,10 +159,22 @@ static void ipoib_path_note_latency(struct ipoib_peer *peer)
 
 static unsigned int ipoib_path_timeout_ms(const struct ipoib_peer *peer)
 {
-	unsigned int latency_ms = READ_ONCE(peer->priv->peers.paths.latency_ms);
+	unsigned int latency_ms = READ_ONCE(peer->priv->paths.latency_ms);
 
 	return clamp(latency_ms * IPOIB_TIMEOUT_PER_LATENCY,
 		     IPOIB_PATH_TIMEOUT_MS << (peer->path.failures > 1), IPOIB_PATH_LONGEST_MS);
+}
+
+static const char *ipoib_path_error(int err)
+{
+	switch (err) {
+	case -EINVAL:
+		return "the SA knows no path";
+	case -ENOMEM:
+		return "out of memory";
+	default:
+		return "no answer from the SA";
+	}
 }
 
 static void ipoib_path_failed(struct ipoib_peer *peer, int err)
@@ -156,8 +182,7 @@ static void ipoib_path_failed(struct ipoib_peer *peer, int err)
 	struct ipoib_path *path = &peer->path;
 
 	ipoib_count(peer->priv, IPOIB_PATH_FAILURES);
-	ipoib_peer_set_error(peer, "path query", err == -EINVAL ? "the SA knows no path" :
-			     err == -ENOMEM ? "out of memory" : "no answer from the SA");
+	ipoib_peer_set_error(peer, "path query", ipoib_path_error(err));
 	WRITE_ONCE(path->stale, true);
 	/* A timeout has done its waiting. */
 	path->retry_at = jiffies + (err == -ETIMEDOUT ? 0 : IPOIB_PATH_MIN_RETRY << path->failures);
@@ -168,7 +193,7 @@ static void ipoib_path_failed(struct ipoib_peer *peer, int err)
 	} else if (err == -EINVAL && !rcu_access_pointer(path->ah)) {
 		/* Held packets use up their socket's buffer, which other peers need too. */
 		ipoib_peer_drop_held(peer, IPOIB_TX_DROP_NO_PATH);
-		WRITE_ONCE(peer->wanted, 0);
+		ipoib_peer_want_none(peer);
 	}
 }
 
@@ -179,7 +204,7 @@ static void ipoib_path_start_query(struct ipoib_peer *peer)
 	int err = -ENOMEM;
 
 	WRITE_ONCE(path->stale, false);
-	path->epoch = READ_ONCE(peer->priv->peers.paths.epoch);
+	path->epoch = READ_ONCE(peer->priv->paths.epoch);
 	if (query) {
 		query->peer = peer;
 		err = ipoib_path_ask(peer->priv, query, peer->addr.gid, IPOIB_PATH_MASK,
@@ -203,7 +228,7 @@ static int ipoib_path_install(struct ipoib_peer *peer, struct sa_path_rec *rec)
 
 	if (ib_mtu_enum_to_int(rec->mtu) < 0 && !sa_path_is_opa(rec))
 		return -EINVAL;
-	err = ib_init_ah_attr_from_path(priv->ca, priv->port.num, rec, &attr, NULL);
+	err = ib_init_ah_attr_from_path(priv->ca, priv->port_num, rec, &attr, NULL);
 	if (err)
 		return err;
 	ah = ipoib_ah_create(priv, &attr);
@@ -235,7 +260,7 @@ static bool ipoib_path_is_wanted(struct ipoib_peer *peer)
 	if (!rcu_access_pointer(path->ah))
 		return ipoib_hold_count(&peer->hold) || READ_ONCE(peer->wanted);
 	return ipoib_peer_is_active(peer) &&
-	       (READ_ONCE(path->stale) || path->epoch != READ_ONCE(peer->priv->peers.paths.epoch));
+	       (READ_ONCE(path->stale) || path->epoch != READ_ONCE(peer->priv->paths.epoch));
 }
 
 static void ipoib_path_take_answer(struct ipoib_peer *peer)

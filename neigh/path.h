@@ -50,12 +50,23 @@ struct ipoib_path {
 	u8 silence_shift;
 };
 
+extern struct ib_sa_client ipoib_sa_client;
+
 void ipoib_paths_init(struct ipoib_paths *paths);
+void ipoib_paths_outdate(struct ipoib_dev *priv);
+
+void ipoib_path_init(struct ipoib_path *path);
 bool ipoib_path_is_coming(const struct ipoib_peer *peer);
 bool ipoib_path_step(struct ipoib_peer *peer);
 bool ipoib_path_release(struct ipoib_peer *peer);
 void ipoib_path_mark_stale(struct ipoib_peer *peer);
 void ipoib_path_watch(struct ipoib_peer *peer, bool heard);
 int ipoib_path_of_group(struct ipoib_dev *priv, const union ib_gid *mgid, struct sa_path_rec *rec);
+
+static inline void ipoib_path_mark_used(struct ipoib_path *path)
+{
+	if (!READ_ONCE(path->used))
+		WRITE_ONCE(path->used, true);
+}
 
 #endif

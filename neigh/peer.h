@@ -4,98 +4,98 @@
 
 #include <linux/rhashtable-types.h>
 
+#include "ib/channel.h"
 #include "neigh/hold.h"
 #include "neigh/path.h"
-#include "ib/channel.h"
 #include "packet/wire.h"
 
-#define IPOIB_TICK		HZ
-#define IPOIB_ACTIVE_TIME	(5 * HZ)
-#define IPOIB_LIDS		0x10000
+/* A peer or group counts as in use for this long after its last packet. */
+#define IPOIB_ACTIVE_TIME (5 * HZ)
 
 struct ipoib_conn;
 
-/* Another interface on the link: one UD QPN on one port. Found under RCU. */
-struct ipoib_peer {
+/* A peer's place in the table. Written by ipoib_arp.c, under the table's lock. */
+struct ipoib_peer_entry {
 	struct rhash_head hash_node;
+	struct rhlist_head gid_node;
+	struct list_head node;
+	unsigned long id;		/* rises along the list, so that a dump can resume */
+	/* A newer peer has the same GID, so this one's host may have rebooted. */
+	bool maybe_replaced;
+	unsigned long replaced_at;
+};
+
+/* What senders remember from one packet to the next. Written by netdev/tx.c, without a lock. */
+struct ipoib_peer_tx {
+	u8 flags;			/* of the last packet's destination address */
+	u64 ud_fragment_id;		/* of the last IP datagram whose fragments began on UD */
+};
+
+/* A peer's connections. Written by ipoib_cm.c. */
+struct ipoib_peer_conns {
+	/* The established ones that we may send on, for senders to find under RCU. */
+	struct ipoib_conn __rcu *any;
+	struct ipoib_conn __rcu *by_queue[IPOIB_MAX_QUEUES];
+
+	/* Changed under the peer's lock. */
+	struct list_head list;
+	unsigned int count;
+	struct ipoib_tally sent;	/* on connections that have closed */
+	struct ipoib_tally received;	/* likewise */
+};
+
+/* When and how to try the next connection. Written by cm/retry.c, in the peer's work item. */
+struct ipoib_peer_retry {
+	unsigned long at;		/* no attempt before this */
+	u8 failures;			/* in a row */
+	bool logged;			/* this run of failures has had its log line */
+	bool rfc_service;		/* call the RFC's service ID, not Linux's */
+	bool no_uc;			/* one of the two sides has refused UC */
+};
+
+/* Another interface on the subnet: one UD QPN on one port. Found under RCU. */
+struct ipoib_peer {
+	struct ipoib_peer_entry entry;
 	struct ipoib_addr addr;		/* with the flags zeroed */
-	u8 flags;			/* as the last packet's destination had them */
 	struct ipoib_dev *priv;
 	unsigned long last_used;
 	unsigned long last_heard;	/* on a connection */
-	struct ipoib_conn __rcu *any_conn;
-	struct ipoib_conn __rcu *queue_conn[IPOIB_MAX_QUEUES];
-	unsigned long wanted;		/* queues that have asked for a connection */
-	u64 ud_fragment_id;		/* of the last datagram that began on UD */
-	struct ipoib_path path;
+	unsigned long wanted;		/* a bit for each queue that has asked for a connection */
+	struct ipoib_peer_tx tx;
+	struct ipoib_peer_conns conns;
+	struct ipoib_peer_retry retry;
+	struct ipoib_path path;		/* neigh/path.c */
 
-	/* Guards hold, changes to conns, nr_conns and retired. */
+	/* Guards the next four fields, and changes to conns.list. */
 	spinlock_t lock;
 	struct ipoib_hold hold;
-	struct list_head conns;
-	unsigned int nr_conns;
 	bool retired;			/* out of the table, and being taken apart */
-
-	/* Written by the work item alone. */
-	unsigned long retry_at;		/* no connection attempt before this */
-	unsigned long wake_at;
-	u8 failures;
-	bool logged_failure;
-	bool rfc_service;
-	bool no_uc;
 	const char *error_what;
 	const char *error_why;
-	struct ipoib_tally sent;	/* on connections that have closed */
-	struct ipoib_tally received;
-
-	/* A newer peer has the same GID, so this may be an earlier life of that host. */
-	unsigned long replaced_at;
-	bool maybe_replaced;
 
 	spinlock_t work_lock;		/* guards dead, after which work is never queued */
 	bool dead;
 	struct delayed_work work;
+	unsigned long wake_at;		/* the earliest time that this run has asked for */
 
-	struct rhlist_head gid_node;
-	struct list_head node;
-	unsigned long id;		/* rises along the list, so that a dump can resume */
 	struct rcu_head rcu;
 };
 
-struct ipoib_peers {
-	struct rhashtable by_addr;
-	unsigned long *heard_lids;	/* since the last tick */
-	unsigned int idle_timeout;	/* as the last tick saw it */
-	struct ipoib_paths paths;
-
-	/* Guards changes to the tables and to all that follows. */
-	spinlock_t lock;
-	struct rhltable by_gid;
-	struct list_head list;		/* also the retired, until they are freed */
-	unsigned int count;		/* not the retired */
-	unsigned long next_id;
-	bool open;
-
-	wait_queue_head_t gone;
-	struct work_struct trim;
-};
-
-int ipoib_peers_init(struct ipoib_dev *priv);
-void ipoib_peers_destroy(struct ipoib_dev *priv);
-void ipoib_peers_open(struct ipoib_dev *priv);
-void ipoib_peers_close(struct ipoib_dev *priv);
-void ipoib_peers_retire_all(struct ipoib_dev *priv);
-void ipoib_peers_tick(struct ipoib_dev *priv);
-void ipoib_peers_kick_all(struct ipoib_dev *priv);
-
-struct ipoib_peer *ipoib_peer_find(struct ipoib_dev *priv, const struct ipoib_addr *addr);
-struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr);
+struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+				    work_func_t work);
+void ipoib_peer_mark_retired(struct ipoib_peer *peer);
+void ipoib_peer_mark_used(struct ipoib_peer *peer);
+void ipoib_peer_mark_heard(struct ipoib_peer *peer);
 void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb);
 void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue);
 void ipoib_peer_kick(struct ipoib_peer *peer);
 
 /* For the peer's work item. */
+void ipoib_peer_begin_work(struct ipoib_peer *peer);
+void ipoib_peer_requeue_work(struct ipoib_peer *peer);
+void ipoib_peer_stop_work(struct ipoib_peer *peer);
 void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when);
+void ipoib_peer_want_none(struct ipoib_peer *peer);
 void ipoib_peer_release_held(struct ipoib_peer *peer);
 void ipoib_peer_drop_held(struct ipoib_peer *peer, enum ipoib_counter reason);
 void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char *why);
@@ -103,12 +103,6 @@ void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char 
 static inline bool ipoib_peer_is_active(const struct ipoib_peer *peer)
 {
 	return time_is_after_jiffies(READ_ONCE(peer->last_used) + IPOIB_ACTIVE_TIME);
-}
-
-static inline void ipoib_peers_heard_lid(struct ipoib_peers *peers, u32 lid)
-{
-	if (!test_bit(lid % IPOIB_LIDS, peers->heard_lids))
-		set_bit(lid % IPOIB_LIDS, peers->heard_lids);
 }
 
 #endif

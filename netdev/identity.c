@@ -4,7 +4,6 @@
 #include <rdma/ib_cache.h>
 
 #include "ipoib.h"
-#include "netdev/identity.h"
 
 /* A receive buffer for UD is one page, and an SGE for the GRH if the frame fills it. */
 static unsigned int ipoib_identity_max_ud_mtu(struct ipoib_dev *priv, int max_path_mtu)
@@ -15,18 +14,19 @@ static unsigned int ipoib_identity_max_ud_mtu(struct ipoib_dev *priv, int max_pa
 }
 
 /* A parent follows index 0. A child keeps its P_Key and looks for it. */
-static bool ipoib_identity_read_pkey(struct ipoib_dev *priv, struct ipoib_identity *id)
+static bool ipoib_identity_read_pkey(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
 	u16 pkey;
 
-	id->pkey = priv->port.pkey;
-	id->pkey_index = priv->port.pkey_index;
+	info->pkey = priv->identity.pkey;
+	info->pkey_index = priv->identity.pkey_index;
 	if (priv->parent)
-		return !ib_find_cached_pkey(priv->ca, priv->port.num, id->pkey, &id->pkey_index);
+		return !ib_find_cached_pkey(priv->ca, priv->port_num, info->pkey,
+					    &info->pkey_index);
 
-	if (ib_query_pkey(priv->ca, priv->port.num, 0, &pkey) || !(pkey & IPOIB_PKEY_MASK))
+	if (ib_query_pkey(priv->ca, priv->port_num, 0, &pkey) || !(pkey & IPOIB_PKEY_MASK))
 		return false;
-	id->pkey = pkey | IPOIB_PKEY_FULL;
+	info->pkey = pkey | IPOIB_PKEY_FULL;
 	return true;
 }
 
@@ -34,91 +34,91 @@ static bool ipoib_identity_port_has_gid(struct ipoib_dev *priv, const union ib_g
 {
 	const struct ib_gid_attr *attr;
 
-	attr = rdma_find_gid_by_port(priv->ca, gid, IB_GID_TYPE_IB, priv->port.num, NULL);
+	attr = rdma_find_gid_by_port(priv->ca, gid, IB_GID_TYPE_IB, priv->port_num, NULL);
 	if (IS_ERR(attr))
 		return false;
 	rdma_put_gid_attr(attr);
 	return true;
 }
 
-static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_identity *id)
+static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
-	if (rdma_query_gid(priv->ca, priv->port.num, 0, &id->gid)) {
-		id->gid = priv->port.gid;
+	if (rdma_query_gid(priv->ca, priv->port_num, 0, &info->gid)) {
+		info->gid = priv->identity.gid;
 		return false;
 	}
 	/* Whoever sets the port's own GUID again wants to follow the port. */
-	if (priv->config.guid == id->gid.global.interface_id)
-		priv->config.guid = 0;
-	if (!priv->config.guid)
+	if (priv->identity.chosen_guid == info->gid.global.interface_id)
+		priv->identity.chosen_guid = 0;
+	if (!priv->identity.chosen_guid)
 		return true;
 
-	id->gid.global.interface_id = priv->config.guid;
-	return ipoib_identity_port_has_gid(priv, &id->gid);
+	info->gid.global.interface_id = priv->identity.chosen_guid;
+	return ipoib_identity_port_has_gid(priv, &info->gid);
 }
 
-int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_identity *id)
+int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
 	struct ib_port_attr attr;
 	bool has_pkey, has_gid;
 	int err;
 
-	err = ib_query_port(priv->ca, priv->port.num, &attr);
+	err = ib_query_port(priv->ca, priv->port_num, &attr);
 	if (err)
 		return err;
 
-	has_pkey = ipoib_identity_read_pkey(priv, id);
-	has_gid = ipoib_identity_read_gid(priv, id);
-	id->lid = attr.lid;
-	id->lmc = attr.lmc;
-	id->max_path_mtu = rdma_mtu_from_attr(priv->ca, priv->port.num, &attr);
-	id->max_ud_mtu = ipoib_identity_max_ud_mtu(priv, id->max_path_mtu);
+	has_pkey = ipoib_identity_read_pkey(priv, info);
+	has_gid = ipoib_identity_read_gid(priv, info);
+	info->lid = attr.lid;
+	info->lmc = attr.lmc;
+	info->max_path_mtu = rdma_mtu_from_attr(priv->ca, priv->port_num, &attr);
+	info->max_ud_mtu = ipoib_identity_max_ud_mtu(priv, info->max_path_mtu);
 
 	if (attr.state == IB_PORT_INIT || attr.state == IB_PORT_ARMED)
-		id->state = IPOIB_LINK_NO_SM;
+		info->state = IPOIB_LINK_NO_SM;
 	else if (attr.state != IB_PORT_ACTIVE)
-		id->state = IPOIB_LINK_PORT_DOWN;
+		info->state = IPOIB_LINK_PORT_DOWN;
 	else if (!has_pkey)
-		id->state = IPOIB_LINK_NO_PKEY;
+		info->state = IPOIB_LINK_NO_PKEY;
 	else
-		id->state = has_gid ? IPOIB_LINK_JOINING : IPOIB_LINK_NO_GID;
+		info->state = has_gid ? IPOIB_LINK_JOINING : IPOIB_LINK_NO_GID;
 	return 0;
 }
 
 /* In what the data path relies on. A new LID it can take while it runs. */
-bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_identity *id)
+bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
-	const struct ipoib_port *port = &priv->port;
+	const struct ipoib_identity *id = &priv->identity;
 
-	return id->pkey != port->pkey || id->pkey_index != port->pkey_index ||
-	       id->max_ud_mtu != port->max_ud_mtu || memcmp(&id->gid, &port->gid, sizeof(id->gid));
+	return info->pkey != id->pkey || info->pkey_index != id->pkey_index ||
+	       info->max_ud_mtu != id->max_ud_mtu ||
+	       memcmp(&info->gid, &id->gid, sizeof(info->gid));
 }
 
 /* On InfiniBand ports the RDMA core keeps GID change events to itself, so this is polled. */
 bool ipoib_identity_has_lost_gid(struct ipoib_dev *priv)
 {
-	return !ipoib_identity_port_has_gid(priv, &priv->port.gid);
+	return !ipoib_identity_port_has_gid(priv, &priv->identity.gid);
 }
 
 /* The data path is stopped. */
-void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_identity *id)
+void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
 	static const union ib_gid ipv4_broadcast = {
 		.raw = { 0xff, 0x12, 0x40, 0x1b, [12] = 0xff, 0xff, 0xff, 0xff },
 	};
 	struct ipoib_addr *broadcast = (struct ipoib_addr *)priv->dev->broadcast;
-	struct ipoib_port *port = &priv->port;
+	struct ipoib_identity *id = &priv->identity;
 
-	port->gid = id->gid;
-	WRITE_ONCE(port->pkey, id->pkey);
-	port->pkey_index = id->pkey_index;
-	port->max_ud_mtu = id->max_ud_mtu;
-	WRITE_ONCE(port->ud_mtu, min_not_zero(port->ud_mtu, id->max_ud_mtu));
+	id->gid = info->gid;
+	WRITE_ONCE(id->pkey, info->pkey);
+	id->pkey_index = info->pkey_index;
+	id->max_ud_mtu = info->max_ud_mtu;
 
-	port->broadcast = ipv4_broadcast;
-	put_unaligned_be16(id->pkey, &port->broadcast.raw[IPOIB_MGID_PKEY]);
+	id->broadcast = ipv4_broadcast;
+	put_unaligned_be16(info->pkey, &id->broadcast.raw[IPOIB_MGID_PKEY]);
 	put_unaligned_be32(IPOIB_QPN_MASK, broadcast);
-	memcpy(broadcast->gid, &port->broadcast, sizeof(broadcast->gid));
+	memcpy(broadcast->gid, &id->broadcast, sizeof(broadcast->gid));
 }
 
 /* A bond has the IP addresses, and ignores what a slave says of its own address. */
@@ -148,7 +148,7 @@ bool ipoib_identity_update_address(struct ipoib_dev *priv)
 	ASSERT_RTNL();
 
 	put_unaligned_be32(priv->ud.qp->qp_num, &addr);
-	memcpy(addr.gid, &priv->port.gid, sizeof(addr.gid));
+	memcpy(addr.gid, &priv->identity.gid, sizeof(addr.gid));
 	if (!priv->port.cm_error)
 		addr.flags = IPOIB_ADDR_RC | (priv->config.use_uc ? IPOIB_ADDR_UC : 0);
 	if (!memcmp(dev->dev_addr, &addr, sizeof(addr)))
@@ -158,4 +158,16 @@ bool ipoib_identity_update_address(struct ipoib_dev *priv)
 		ipoib_identity_set_address(bond, &addr);
 	ipoib_identity_set_address(dev, &addr);
 	return true;
+}
+
+void ipoib_identity_choose_guid(struct ipoib_dev *priv, __be64 guid)
+{
+	priv->identity.chosen_guid = guid;
+}
+
+void ipoib_identity_init(struct ipoib_dev *priv, u16 pkey)
+{
+	priv->identity.pkey = pkey | IPOIB_PKEY_FULL;
+	if (priv->parent)
+		priv->identity.chosen_guid = priv->parent->identity.chosen_guid;
 }

@@ -2,10 +2,24 @@
 #ifndef IPOIB_IDENTITY_H
 #define IPOIB_IDENTITY_H
 
-#include "netdev/port.h"
+#include <rdma/ib_verbs.h>
 
-/* Who the interface is on the fabric, as the port's tables have it now. */
+#include "common/link.h"
+
+struct ipoib_dev;
+
+/* Who the interface is on the fabric. Changes under RTNL, while the data path is stopped. */
 struct ipoib_identity {
+	union ib_gid gid;
+	union ib_gid broadcast;
+	u16 pkey;
+	u16 pkey_index;
+	unsigned int max_ud_mtu;	/* that the port allows */
+	__be64 chosen_guid;		/* can be set at any time; 0 for the port's own */
+};
+
+/* What the port's attributes and tables say now. */
+struct ipoib_port_info {
 	enum ipoib_link_state state;	/* IPOIB_LINK_JOINING if the port can be used */
 	union ib_gid gid;
 	u16 pkey;
@@ -16,10 +30,12 @@ struct ipoib_identity {
 	unsigned int max_ud_mtu;
 };
 
-int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_identity *id);
-bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_identity *id);
+void ipoib_identity_init(struct ipoib_dev *priv, u16 pkey);
+void ipoib_identity_choose_guid(struct ipoib_dev *priv, __be64 guid);
+int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info);
+bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_port_info *info);
 bool ipoib_identity_has_lost_gid(struct ipoib_dev *priv);
-void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_identity *id);
+void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info);
 struct net_device *ipoib_identity_bond(struct ipoib_dev *priv);
 bool ipoib_identity_update_address(struct ipoib_dev *priv);
 

@@ -7,74 +7,63 @@
 #include <linux/sched/mm.h>
 
 #include "ipoib.h"
-#include "netdev/identity.h"
-#include "admin/settings.h"
-#include "cm/limit.h"
 
 #define IPOIB_UD_STALL_TIME	(7 * HZ)
 #define IPOIB_CM_RETRY_TIME	(30 * HZ)
 #define IPOIB_ANNOUNCEMENTS	3
 
-static const struct {
-	const char *name;
-	const char *reason;
-} ipoib_link_states[] = {
-	[IPOIB_LINK_ADMIN_DOWN] = { "admin-down", "the interface is down" },
-	[IPOIB_LINK_ADAPTER_FAILED] = { "adapter-failed", "the adapter does not answer" },
-	[IPOIB_LINK_PORT_DOWN] = { "port-down", "the InfiniBand port has no link" },
-	[IPOIB_LINK_NO_SM] = { "no-sm", "no subnet manager answers" },
-	[IPOIB_LINK_NO_PKEY] = { "no-pkey", "the P_Key is not in the port's table" },
-	[IPOIB_LINK_NO_GID] = { "no-gid", "the GUID is not in the port's table" },
-	[IPOIB_LINK_NO_RESOURCES] = { "no-resources", "out of memory or adapter resources" },
-	[IPOIB_LINK_JOINING] = { "joining", "joining the broadcast group" },
-	[IPOIB_LINK_NO_GROUP] = { "no-broadcast-group", "the broadcast group does not exist" },
-	[IPOIB_LINK_MTU_MISMATCH] = { "mtu-mismatch",
-				      "the broadcast group's MTU is above the port's" },
-	[IPOIB_LINK_RATE_MISMATCH] = { "rate-mismatch",
-				       "the broadcast group's rate is above the port's" },
-	[IPOIB_LINK_REFUSED] = { "join-refused", "the subnet manager refuses the broadcast join" },
-	[IPOIB_LINK_UP] = { "up", "the broadcast group is joined" },
-};
-
-const char *ipoib_link_state_name(enum ipoib_link_state state)
+static unsigned int ipoib_port_allowed_mtu(const struct ipoib_dev *priv)
 {
-	return ipoib_link_states[state].name;
+	return min_not_zero(priv->port.chosen_mtu,
+			    priv->config.connected ? IPOIB_CM_MTU : priv->port.ud_mtu);
 }
 
-const char *ipoib_link_state_reason(enum ipoib_link_state state)
+/* In datagram mode the port sets the maximum, and the broadcast group may allow less. */
+int ipoib_port_change_mtu(struct net_device *dev, int mtu)
 {
-	return ipoib_link_states[state].reason;
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	priv->port.chosen_mtu = mtu;
+	WRITE_ONCE(dev->mtu, ipoib_port_allowed_mtu(priv));
+	if (dev->mtu != mtu)
+		netdev_info(dev, "the broadcast group limits the MTU to %u\n", dev->mtu);
+	return 0;
 }
 
-/* In Mbit/s, or a negative error. */
-int ipoib_port_speed(struct ipoib_dev *priv)
+static void ipoib_port_update_mtu(struct ipoib_dev *priv)
 {
-	/* By the bit that is set in active_speed: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR, XDR. */
-	static const int lane[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000 };
-	struct ib_port_attr attr;
-	int err, width, bit;
+	unsigned int chosen = priv->port.chosen_mtu;
+	struct net_device *dev = priv->dev;
 
-	err = ib_query_port(priv->ca, priv->port.num, &attr);
-	if (err)
-		return err;
-
-	width = ib_width_enum_to_int(attr.active_width);
-	bit = fls(attr.active_speed);
-	return width > 0 && bit && bit <= ARRAY_SIZE(lane) ? width * lane[bit - 1] : -EINVAL;
+	dev->max_mtu = priv->config.connected ? IPOIB_CM_MTU : priv->identity.max_ud_mtu;
+	if (dev->reg_state != NETREG_REGISTERED) {
+		dev->mtu = ipoib_port_allowed_mtu(priv);
+		return;
+	}
+	dev_set_mtu(dev, ipoib_port_allowed_mtu(priv));
+	priv->port.chosen_mtu = chosen;
 }
 
-/* From any context. */
-void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event)
+void ipoib_port_mode_changed(struct ipoib_dev *priv)
 {
-	set_bit(event, &priv->port.events);
-	mod_delayed_work(ipoib_rtnl_wq, &priv->port.work, 0);
+	if (priv->config.connected || priv->port.chosen_mtu > priv->identity.max_ud_mtu)
+		priv->port.chosen_mtu = 0;
+	ipoib_port_update_mtu(priv);
+	ipoib_peers_kick_all(priv);
+}
+
+void ipoib_port_tx_timed_out(struct ipoib_dev *priv)
+{
+	ipoib_count(priv, IPOIB_TX_TIMEOUTS);
+	ipoib_warn(priv, "the adapter has stopped sending datagrams; restarting the UD QP\n");
+	ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
 }
 
 static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_event *event)
 {
 	struct ipoib_dev *priv = container_of(handler, struct ipoib_dev, port.handler);
 
-	if (event->event != IB_EVENT_DEVICE_FATAL && event->element.port_num != priv->port.num)
+	if (event->event != IB_EVENT_DEVICE_FATAL && event->element.port_num != priv->port_num)
 		return;
 
 	switch (event->event) {
@@ -106,13 +95,11 @@ static void ipoib_port_tick(struct work_struct *work)
 	struct ipoib_port *port = &priv->port;
 
 	ipoib_peers_tick(priv);
-	ipoib_limit_trim(priv);
-	if (ipoib_srq_tick(priv))
-		ipoib_cm_rebuild(priv);
+	ipoib_cm_tick(priv);
 
 	/* Sooner than the netdev watchdog, which only sees a stopped queue. */
 	if (ipoib_sq_is_stalled(&priv->ud.sq, IPOIB_UD_STALL_TIME))
-		ipoib_tx_timed_out(priv);
+		ipoib_port_tx_timed_out(priv);
 	if (ipoib_identity_has_lost_gid(priv))
 		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
 	if (repost_failures != port->repost_failures || READ_ONCE(port->announcements) ||
@@ -131,7 +118,7 @@ static void ipoib_port_stop(struct ipoib_dev *priv)
 	priv->port.started = false;
 	netif_carrier_off(priv->dev);
 	/* Nothing new comes in, ... */
-	ipoib_listen_stop(priv);
+	ipoib_cm_unlisten(priv);
 	cancel_delayed_work_sync(&priv->port.tick);
 	/* ... all that could send goes, with its connections, ... */
 	ipoib_mcast_close(priv);
@@ -199,7 +186,7 @@ static void ipoib_port_sync_cm(struct ipoib_dev *priv, unsigned long events)
 		ipoib_port_set_cm_error(priv, -ENOBUFS, "connections cannot be accepted");
 		priv->port.cm_retry_at = jiffies + IPOIB_CM_RETRY_TIME;
 	} else if (time_is_before_eq_jiffies(priv->port.cm_retry_at)) {
-		ipoib_port_set_cm_error(priv, ipoib_listen_start(priv), "cannot listen");
+		ipoib_port_set_cm_error(priv, ipoib_cm_listen(priv), "cannot listen");
 		priv->port.cm_retry_at = jiffies;
 	}
 }
@@ -216,33 +203,39 @@ static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
 		ipoib_rq_post_idle(priv->ud.rq);
 }
 
+static void ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
+{
+	ipoib_identity_adopt(priv, info);
+	WRITE_ONCE(priv->port.ud_mtu, min_not_zero(priv->port.ud_mtu, info->max_ud_mtu));
+}
+
 static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 {
 	struct ipoib_port *port = &priv->port;
-	struct ipoib_identity id;
+	struct ipoib_port_info info;
 	int err;
 
-	err = ipoib_identity_read(priv, &id);
+	err = ipoib_identity_read(priv, &info);
 	if (err) {
 		port->port_state = IPOIB_LINK_ADAPTER_FAILED;
 		return err;
 	}
 
-	if (id.state != IPOIB_LINK_JOINING || ipoib_identity_differs(priv, &id))
+	if (info.state != IPOIB_LINK_JOINING || ipoib_identity_differs(priv, &info))
 		ipoib_port_stop(priv);
 	if (!port->started)
-		ipoib_identity_adopt(priv, &id);
+		ipoib_port_adopt(priv, &info);
 
 	/* Connections carry our old LID, and peers learn of the new one from ARP. */
-	if (id.lid != port->lid && id.state == IPOIB_LINK_JOINING) {
+	if (info.lid != port->lid && info.state == IPOIB_LINK_JOINING) {
 		if (port->lid)
 			WRITE_ONCE(port->announcements, IPOIB_ANNOUNCEMENTS);
-		WRITE_ONCE(port->lid, id.lid);
+		WRITE_ONCE(port->lid, info.lid);
 		ipoib_peers_retire_all(priv);
 	}
-	WRITE_ONCE(port->lmc, id.lmc);
-	WRITE_ONCE(port->max_path_mtu, id.max_path_mtu);
-	port->port_state = id.state;
+	WRITE_ONCE(port->lmc, info.lmc);
+	WRITE_ONCE(port->max_path_mtu, info.max_path_mtu);
+	port->port_state = info.state;
 	return 0;
 }
 
@@ -258,8 +251,8 @@ static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
 
 	WRITE_ONCE(priv->port.traffic_class, rec.traffic_class);
 	WRITE_ONCE(priv->port.ud_mtu,
-		   rdma_mtu_enum_to_int(priv->ca, priv->port.num, rec.mtu) - IPOIB_ENCAP_LEN);
-	ipoib_update_mtu(priv);
+		   rdma_mtu_enum_to_int(priv->ca, priv->port_num, rec.mtu) - IPOIB_ENCAP_LEN);
+	ipoib_port_update_mtu(priv);
 	return IPOIB_LINK_UP;
 }
 
@@ -278,7 +271,7 @@ static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
 	if (state != port->state && state != IPOIB_LINK_UP && state != IPOIB_LINK_JOINING &&
 	    state != IPOIB_LINK_ADMIN_DOWN)
 		ipoib_warn(priv, "no carrier: %s (P_Key 0x%04x)\n", ipoib_link_state_reason(state),
-			   port->pkey);
+			   priv->identity.pkey);
 	WRITE_ONCE(port->state, state);
 
 	if (state != IPOIB_LINK_UP) {
@@ -303,7 +296,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	if (events & (BIT(IPOIB_PORT_CHANGED) | BIT(IPOIB_PORT_LOST) | BIT(IPOIB_PORT_NEW_SM)))
 		err = ipoib_port_sync_identity(priv);
 	if (events & BIT(IPOIB_PORT_NEW_SM))
-		WRITE_ONCE(priv->peers.paths.epoch, priv->peers.paths.epoch + 1);
+		ipoib_paths_outdate(priv);
 	ipoib_port_sync_ud(priv, events);
 	if (!err && !port->started && netif_running(priv->dev) &&
 	    port->port_state == IPOIB_LINK_JOINING)
@@ -316,52 +309,53 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 
 	/* No event marks the step from no link to no subnet manager, nor the end of a shortage. */
 	if (err || (netif_running(priv->dev) &&
-		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES))) {
-		set_bit(IPOIB_PORT_CHANGED, &port->events);
-		queue_delayed_work(ipoib_rtnl_wq, &port->work, IPOIB_TICK);
-	}
+		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES)))
+		ipoib_port_notify_later(priv, IPOIB_PORT_CHANGED);
 	return err;
 }
 
 /* After any change of the administrator's. */
 int ipoib_port_sync(struct ipoib_dev *priv)
 {
-	return ipoib_port_handle(priv, xchg(&priv->port.events, 0) | BIT(IPOIB_PORT_CHANGED));
+	return ipoib_port_handle(priv, ipoib_port_take_events(priv) | BIT(IPOIB_PORT_CHANGED));
 }
 
 static void ipoib_port_work(struct work_struct *work)
 {
-	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port.work.work);
+	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port_events.work.work);
 
 	/* Whoever holds RTNL may be waiting to cancel this. */
 	if (!rtnl_trylock()) {
-		queue_delayed_work(ipoib_rtnl_wq, &priv->port.work, 1);
+		queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 1);
 		return;
 	}
 	if (priv->dev->reg_state == NETREG_REGISTERED)
-		ipoib_port_handle(priv, xchg(&priv->port.events, 0));
+		ipoib_port_handle(priv, ipoib_port_take_events(priv));
 	rtnl_unlock();
 }
 
 int ipoib_port_init(struct ipoib_dev *priv)
 {
 	struct ipoib_port *port = &priv->port;
-	struct ipoib_identity id;
+	struct ipoib_port_info info;
 	int err;
 
-	INIT_DELAYED_WORK(&port->work, ipoib_port_work);
+	ipoib_port_events_init(priv, ipoib_port_work);
 	INIT_DELAYED_WORK(&port->tick, ipoib_port_tick);
 	INIT_IB_EVENT_HANDLER(&port->handler, priv->ca, ipoib_port_ib_event);
 	port->cm_error = ipoib_srq_is_possible(priv) ? 0 : -EOPNOTSUPP;
 
 	ib_register_event_handler(&port->handler);
-	err = ipoib_identity_read(priv, &id);
+	err = ipoib_identity_read(priv, &info);
 	if (err) {
 		ipoib_port_destroy(priv);
 		return err;
 	}
-	ipoib_identity_adopt(priv, &id);
+	ipoib_port_adopt(priv, &info);
 	ipoib_identity_update_address(priv);
+	/* It is 0, unless the rtnetlink request for a new child named one. */
+	port->chosen_mtu = priv->dev->mtu;
+	ipoib_port_update_mtu(priv);
 	return 0;
 }
 
@@ -369,5 +363,5 @@ int ipoib_port_init(struct ipoib_dev *priv)
 void ipoib_port_destroy(struct ipoib_dev *priv)
 {
 	ib_unregister_event_handler(&priv->port.handler);
-	cancel_delayed_work_sync(&priv->port.work);
+	cancel_delayed_work_sync(&priv->port_events.work);
 }

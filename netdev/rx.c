@@ -6,11 +6,10 @@
 #include <linux/udp.h>
 
 #include "ipoib.h"
-#include "neigh/arp.h"
-#include "packet/bundle.h"
 #include "cm/conn.h"
-#include "packet/offload.h"
 #include "netdev/rx.h"
+#include "packet/bundle.h"
+#include "packet/offload.h"
 
 /* A packet up to this size is copied, and its buffer keeps its page. */
 #define IPOIB_COPYBREAK max_t(unsigned int, 256, PAGE_SIZE / 16)
@@ -72,7 +71,7 @@ static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
 static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 {
 	unsigned int i, offset = rx->offset, left = rx->len;
-	struct page_pool *pool = rx->ch->pool;
+	struct page_pool *pool = rx->ch->recv.pool;
 	struct ipoib_rx_buf *buf = rx->buf;
 
 	for (i = 0; left; i++, offset = 0) {
@@ -81,8 +80,8 @@ static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 
 		if (unlikely(!fresh))
 			break;
-		__skb_fill_page_desc(skb, i, buf->pages[i].page, offset, len);
-		buf->pages[i] = (struct ipoib_rx_page) { fresh, pool };
+		__skb_fill_page_desc(skb, i, ipoib_rx_buf_swap_page(buf, i, fresh, pool), offset,
+				     len);
 		left -= len;
 	}
 	ipoib_rx_buf_adopt_pages(buf, i);
@@ -101,7 +100,7 @@ static int ipoib_rx_copy_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 	for (i = 0; rx->len; i++) {
 		unsigned int len = min_t(unsigned int, rx->len,
 					 PAGE_SIZE - offset_in_page(rx->offset));
-		struct page *page = page_pool_dev_alloc_pages(rx->ch->pool);
+		struct page *page = page_pool_dev_alloc_pages(rx->ch->recv.pool);
 
 		if (!page)
 			return -ENOMEM;
@@ -151,8 +150,8 @@ static void ipoib_rx_deliver(const struct ipoib_rx *rx, struct sk_buff *skb)
 {
 	struct ipoib_channel *ch = rx->ch;
 
-	ipoib_channel_count(ch, rx->transport, IPOIB_RX_PACKETS, 1);
-	ipoib_channel_count(ch, rx->transport, IPOIB_RX_BYTES, rx->frame_len);
+	ipoib_traffic_add(&ch->stats, rx->transport, IPOIB_RX_PACKETS, 1);
+	ipoib_traffic_add(&ch->stats, rx->transport, IPOIB_RX_BYTES, rx->frame_len);
 	napi_gro_receive(&ch->napi, skb);
 }
 
@@ -175,14 +174,14 @@ static bool ipoib_rx_is_own_multicast(const struct ipoib_dev *priv, const struct
 				      const struct ib_grh *grh)
 {
 	return wc->src_qp == priv->ud.qp->qp_num && wc->slid == READ_ONCE(priv->port.lid) &&
-	       grh->sgid.global.interface_id == priv->port.gid.global.interface_id;
+	       grh->sgid.global.interface_id == priv->identity.gid.global.interface_id;
 }
 
 static unsigned int ipoib_rx_pkt_type(const struct ipoib_rx *rx, const struct ib_grh *grh)
 {
 	if (!grh || grh->dgid.raw[0] != 0xff)
 		return PACKET_HOST;
-	if (!memcmp(&grh->dgid, &rx->ch->priv->port.broadcast, sizeof(grh->dgid)))
+	if (!memcmp(&grh->dgid, &rx->ch->priv->identity.broadcast, sizeof(grh->dgid)))
 		return PACKET_BROADCAST;
 	return PACKET_MULTICAST;
 }
@@ -209,7 +208,7 @@ static void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
 
 	skb->pkt_type = pkt_type;
 	if (pkt_type == PACKET_MULTICAST)
-		ipoib_channel_count(rx->ch, IPOIB_UD, IPOIB_RX_MULTICAST, 1);
+		ipoib_traffic_add(&rx->ch->stats, IPOIB_UD, IPOIB_RX_MULTICAST, 1);
 	if (wc->wc_flags & IB_WC_IP_CSUM_OK && priv->ud.rx_csum &&
 	    priv->dev->features & NETIF_F_RXCSUM)
 		skb->ip_summed = CHECKSUM_UNNECESSARY;
@@ -230,7 +229,7 @@ static int ipoib_rx_apply_flags(struct ipoib_rx *rx, struct sk_buff *skb, u16 fl
 		return -EINVAL;
 
 	if (skb_is_gso(skb))
-		ipoib_channel_count(rx->ch, rx->transport, IPOIB_RX_SUPER, 1);
+		ipoib_traffic_add(&rx->ch->stats, rx->transport, IPOIB_RX_SUPER, 1);
 	return 0;
 }
 
@@ -270,12 +269,12 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 /* Returns how many frames the message had. Only the last can take pages from the buffer. */
 static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
 {
-	u32 caps = READ_ONCE(conn->caps);
+	u32 caps = READ_ONCE(conn->hs.caps);
 	unsigned int count = 0;
 	int len = 0;
 
 	BUILD_BUG_ON(IPOIB_BUNDLE_LEN > PAGE_SIZE || IPOIB_BUNDLE_FRAME_LEN > IPOIB_COPYBREAK);
-	rx->transport = conn->sq.transport;
+	rx->transport = conn->transport;
 	ipoib_conn_heard(conn);
 	while (caps & IPOIB_CAP_BUNDLE &&
 	       (len = ipoib_bundle_frame_len(ipoib_rx_data(rx), rx->len, count)) > 0) {
@@ -294,7 +293,7 @@ static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *c
 	else
 		ipoib_rx_conn_frame(rx, conn, caps);
 	if (count)
-		ipoib_channel_count(rx->ch, rx->transport, IPOIB_RX_BUNDLED, count + !len);
+		ipoib_traffic_add(&rx->ch->stats, rx->transport, IPOIB_RX_BUNDLED, count + !len);
 	return count + 1;
 }
 
@@ -327,8 +326,8 @@ static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_b
 	return frames;
 }
 
-static void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc *wc, struct ipoib_conn *conn,
-			   bool closing)
+static void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc *wc,
+			   struct ipoib_conn *conn, bool closing)
 {
 	if (wc->status != IB_WC_WR_FLUSH_ERR)
 		ipoib_count_drop(ch->priv, IPOIB_RX_ERROR_COMPLETION, 0);
@@ -345,7 +344,7 @@ unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 	bool closing = READ_ONCE(buf->rq->closing);
 	unsigned int frames = 1;
 
-	if (likely(wc->qp != READ_ONCE(ch->dead_qp))) {
+	if (likely(wc->qp != READ_ONCE(ch->sweep.dead_qp))) {
 		struct ipoib_conn *conn = ch->index == IPOIB_UD_CHANNEL ? NULL : wc->qp->qp_context;
 
 		if (likely(wc->status == IB_WC_SUCCESS))

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Choosing the transport for each packet. */
 #include "ipoib.h"
-#include "neigh/arp.h"
 #include "cm/conn.h"
-#include "netdev/tx_build.h"
 #include "netdev/tx.h"
+#include "netdev/tx_build.h"
 
 struct ipoib_tx {
 	struct ipoib_dev *priv;
@@ -45,15 +44,15 @@ static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoi
 
 static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_conn *conn)
 {
-	struct ipoib_route route = { .sq = &conn->sq, .mtu = conn->mtu, .caps = conn->caps };
+	struct ipoib_route route = { .sq = &conn->sq, .mtu = conn->hs.mtu, .caps = conn->hs.caps };
 
-	ipoib_stamp(&conn->last_tx);
+	ipoib_conn_sending(conn);
 	ipoib_tx_on_route(tx, &route, skb, ipoib_packet_fit(skb, &tx->pkt, route.mtu, false));
 }
 
 static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, struct sk_buff *skb)
 {
-	struct ipoib_ah *ah = rcu_dereference(group->ah);
+	struct ipoib_ah *ah = rcu_dereference(group->join.ah);
 
 	if (ah)
 		ipoib_tx_on_ud(tx, skb, ah, IPOIB_QPN_MASK, ipoib_tx_fit_ud(tx, skb, true));
@@ -62,7 +61,7 @@ static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, st
 
 static bool ipoib_tx_may_connect(const struct ipoib_tx *tx, const struct ipoib_peer *peer)
 {
-	return READ_ONCE(tx->priv->config.connected) && READ_ONCE(peer->flags) & IPOIB_ADDR_RC;
+	return READ_ONCE(tx->priv->config.connected) && READ_ONCE(peer->tx.flags) & IPOIB_ADDR_RC;
 }
 
 static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, struct sk_buff *skb)
@@ -72,7 +71,7 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 
 	if (unlikely(skb->protocol == htons(ETH_P_ARP) || skb->protocol == htons(ETH_P_RARP))) {
 		/* Whoever asked for our address is about to send. */
-		if (ipoib_arp_is_reply(skb) && !rcu_access_pointer(peer->any_conn))
+		if (ipoib_arp_is_reply(skb) && !rcu_access_pointer(peer->conns.any))
 			ipoib_peer_want_conn(peer, 0);
 		return false;
 	}
@@ -81,19 +80,19 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 
 	/* A fragment follows the first of its datagram, even if a connection came up since. */
 	return likely(!tx->pkt.later_fragment) ||
-	       READ_ONCE(peer->ud_fragment_id) != tx->pkt.fragment_id;
+	       READ_ONCE(peer->tx.ud_fragment_id) != tx->pkt.fragment_id;
 }
 
 /* Until a queue has a connection of its own, it borrows another queue's. */
 static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, unsigned int queue)
 {
-	struct ipoib_conn *conn = rcu_dereference(peer->queue_conn[queue]);
+	struct ipoib_conn *conn = rcu_dereference(peer->conns.by_queue[queue]);
 
 	if (likely(conn))
 		return conn;
 
-	conn = rcu_dereference(peer->any_conn);
-	if (!conn || conn->caps & IPOIB_CAP_MULTIQUEUE)
+	conn = rcu_dereference(peer->conns.any);
+	if (!conn || conn->hs.caps & IPOIB_CAP_MULTIQUEUE)
 		ipoib_peer_want_conn(peer, queue);
 	return conn;
 }
@@ -123,9 +122,8 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 		return false;
 
 	if (unlikely(tx->pkt.fragment))
-		WRITE_ONCE(peer->ud_fragment_id, tx->pkt.fragment_id);
-	if (!READ_ONCE(peer->path.used))
-		WRITE_ONCE(peer->path.used, true);
+		WRITE_ONCE(peer->tx.ud_fragment_id, tx->pkt.fragment_id);
+	ipoib_path_mark_used(&peer->path);
 	ipoib_tx_on_ud(tx, skb, ah, ipoib_addr_qpn(&peer->addr), fit);
 	return true;
 }
@@ -163,8 +161,13 @@ bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
 
 static void ipoib_tx_drop_unlisted(struct ipoib_tx *tx, struct sk_buff *skb, int err)
 {
-	ipoib_drop(tx->priv, skb, err == -ENETDOWN ? IPOIB_TX_DROP_DOWN :
-		   err == -ENOSPC ? IPOIB_TX_DROP_TABLE_FULL : IPOIB_TX_DROP_NO_MEMORY);
+	enum ipoib_counter reason = IPOIB_TX_DROP_NO_MEMORY;
+
+	if (err == -ENETDOWN)
+		reason = IPOIB_TX_DROP_DOWN;
+	else if (err == -ENOSPC)
+		reason = IPOIB_TX_DROP_TABLE_FULL;
+	ipoib_drop(tx->priv, skb, reason);
 }
 
 static void ipoib_tx_multicast(struct ipoib_tx *tx, struct sk_buff *skb,
@@ -175,7 +178,7 @@ static void ipoib_tx_multicast(struct ipoib_tx *tx, struct sk_buff *skb,
 	if (IS_ERR(group))
 		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(group));
 	else if (READ_ONCE(group->hold.gated) || !ipoib_tx_to_group(tx, group, skb))
-		ipoib_mcast_hold(group, skb);
+		ipoib_group_hold(group, skb);
 }
 
 static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_addr *dest)
@@ -195,10 +198,24 @@ static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 		return;
 	}
 
-	if (unlikely(READ_ONCE(peer->flags) != flags))
-		WRITE_ONCE(peer->flags, flags);
+	if (unlikely(READ_ONCE(peer->tx.flags) != flags))
+		WRITE_ONCE(peer->tx.flags, flags);
 	if (unlikely(READ_ONCE(peer->hold.gated)) || !ipoib_tx_to_peer(tx, peer, skb))
 		ipoib_peer_hold(peer, skb);
+}
+
+/* A bond calls this with its own netdev, so it must not look at @dev's private data. */
+int ipoib_tx_put_header(struct sk_buff *skb, struct net_device *dev, unsigned short type,
+			const void *daddr, const void *saddr, unsigned int len)
+{
+	struct ipoib_addr *dest = skb_push(skb, IPOIB_HARD_HEADER_LEN);
+
+	*(struct ipoib_encap *)(dest + 1) = (struct ipoib_encap) { htons(type) };
+	if (daddr)
+		memcpy(dest, daddr, sizeof(*dest));
+	else
+		memset(dest, 0, sizeof(*dest));
+	return IPOIB_HARD_HEADER_LEN;
 }
 
 /* Takes the destination off the front. A packet socket may have put anything there. */
@@ -243,7 +260,7 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
 {
 	struct ipoib_dev *priv = tx->priv;
-	unsigned long doorbells_due = priv->channels[index].doorbells_due | tx->doorbells_due;
+	unsigned long doorbells_due = priv->channels[index].xmit.doorbells_due | tx->doorbells_due;
 	unsigned int i;
 
 	if (tx->used_ud && skb_queue_len_lockless(&priv->ud.sq.backlog) >= IPOIB_CHAIN_WRS &&
@@ -252,7 +269,7 @@ static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
 	if (likely(!doorbells_due))
 		return;
 
-	priv->channels[index].doorbells_due = tx->more ? doorbells_due : 0;
+	priv->channels[index].xmit.doorbells_due = tx->more ? doorbells_due : 0;
 	if (!tx->more)
 		for_each_set_bit(i, &doorbells_due, ARRAY_SIZE(priv->channels))
 			ipoib_sq_ring_doorbells(&priv->channels[i]);

@@ -4,6 +4,8 @@
 
 #include <linux/netdevice.h>
 
+int ipoib_tx_put_header(struct sk_buff *skb, struct net_device *dev, unsigned short type,
+			const void *daddr, const void *saddr, unsigned int len);
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);
 
 /* ipoib_hold_retry_t for a peer and for a group. */

@@ -2,8 +2,8 @@
 #ifndef IPOIB_TX_BUILD_H
 #define IPOIB_TX_BUILD_H
 
-#include "packet/parse.h"
 #include "ib/sq.h"
+#include "packet/frag.h"
 
 /* Where a packet goes, and what the way there can do for it. */
 struct ipoib_route {

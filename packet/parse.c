@@ -1,13 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reading an IP packet's headers, and deciding what to do if it is too large. */
+/* Reading an IP packet's headers. */
 #include <net/ip.h>
 #include <net/ipv6.h>
-#include <net/tcp.h>
 
-#include "common/compat.h"
 #include "packet/parse.h"
-
-#define IPOIB_TCPOPT_AO 29
 
 static int ipoib_packet_parse_ipv4(struct sk_buff *skb, struct ipoib_packet *pkt)
 {
@@ -82,71 +78,4 @@ int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt)
 		return 0;
 
 	return err || !pskb_network_may_pull(skb, pkt->l4_offset) ? -EINVAL : 0;
-}
-
-/* A signature covers the whole segment. Options that cannot be read count as one. */
-static bool ipoib_tcp_is_signed(const struct tcphdr *th)
-{
-	const u8 *option = (const u8 *)(th + 1), *end = (const u8 *)th + th->doff * 4;
-
-	while (option < end && *option != TCPOPT_EOL) {
-		if (*option == TCPOPT_NOP) {
-			option++;
-			continue;
-		}
-		if (*option == TCPOPT_MD5SIG || *option == IPOIB_TCPOPT_AO ||
-		    end - option < 2 || option[1] < 2)
-			return true;
-		option += option[1];
-	}
-	return false;
-}
-
-static bool ipoib_packet_may_resegment(struct sk_buff *skb, const struct ipoib_packet *pkt,
-				       unsigned int mtu)
-{
-	const struct tcphdr *th;
-	unsigned int header_len;
-
-	if (pkt->l4_proto != IPPROTO_TCP || pkt->fragment || skb->encapsulation ||
-	    pkt->len != ipoib_packet_len(skb) ||
-	    !pskb_network_may_pull(skb, pkt->l4_offset + sizeof(*th)))
-		return false;
-
-	th = (void *)skb_network_header(skb) + pkt->l4_offset;
-	header_len = pkt->l4_offset + th->doff * 4;
-	if (th->doff < 5 || th->syn || th->rst || th->urg ||
-	    header_len + TCP_MIN_GSO_SIZE > mtu || !pskb_network_may_pull(skb, header_len))
-		return false;
-
-	return !ipoib_tcp_is_signed((void *)skb_network_header(skb) + pkt->l4_offset);
-}
-
-/*
- * Multicast is fragmented whatever the sender asked for: no connection can
- * take it, and IPv4 forbids the ICMP error that would explain its loss.
- */
-static bool ipoib_packet_may_fragment(const struct sk_buff *skb, const struct ipoib_packet *pkt,
-				      bool multicast)
-{
-	bool local = !skb->skb_iif;
-
-	if (skb->protocol == htons(ETH_P_IP))
-		return multicast || !(ip_hdr(skb)->frag_off & htons(IP_DF)) ||
-		       (local && skb->ignore_df);
-	/* The stack's own fragments lose ignore_df, but keep their socket. */
-	if (skb->protocol == htons(ETH_P_IPV6))
-		return local && (skb->ignore_df || (skb->sk && (pkt->fragment || multicast)));
-	return false;
-}
-
-enum ipoib_fit ipoib_packet_fit(struct sk_buff *skb, const struct ipoib_packet *pkt,
-				unsigned int mtu, bool multicast)
-{
-	if (ipoib_packet_len(skb) <= mtu ||
-	    (skb_is_gso(skb) && skb_gso_validate_network_len(skb, mtu)))
-		return IPOIB_FITS;
-	if (ipoib_packet_may_resegment(skb, pkt, mtu))
-		return IPOIB_FIT_RESEGMENT;
-	return ipoib_packet_may_fragment(skb, pkt, multicast) ? IPOIB_FIT_FRAGMENT : IPOIB_TOO_BIG;
 }

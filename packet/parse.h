@@ -16,16 +16,7 @@ struct ipoib_packet {
 	bool later_fragment;
 };
 
-enum ipoib_fit {
-	IPOIB_FITS,
-	IPOIB_FIT_RESEGMENT,
-	IPOIB_FIT_FRAGMENT,
-	IPOIB_TOO_BIG,
-};
-
 int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt);
-enum ipoib_fit ipoib_packet_fit(struct sk_buff *skb, const struct ipoib_packet *pkt,
-				unsigned int mtu, bool multicast);
 
 static inline bool ipoib_packet_is_icmp(const struct ipoib_packet *pkt)
 {

@@ -6,11 +6,12 @@
 #define IPOIB_TRACE_H
 #define trace_ipoib_conn_state(...) do { } while (0)
 
-#include "packet/bundle.c"
-#include "cm/conn.c"
 #include "ipoib_frag.c"
-#include "packet/frame.c"
+#include "cm/conn.c"
+#include "cm/events.c"
 #include "neigh/hold.c"
+#include "packet/bundle.c"
+#include "packet/frame.c"
 #include "packet/offload.c"
 #include "packet/parse.c"
 #include "packet/wire.c"

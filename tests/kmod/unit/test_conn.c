@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The connection state machine, under random events, failures and expired deadlines. */
-#include "cm/handshake.h"
-#include "cm/qp.h"
+#include "cm/conn.h"
 #include "random.h"
 
 #define CONN_RUNS		3000
@@ -29,7 +28,6 @@ static struct ib_srq conn_srq;
 static struct ib_qp conn_qp;
 
 struct ipoib_params ipoib_params = { .idle_timeout = 300, .ack_timeout = 13, .retry_count = 7 };
-const struct ipoib_sq_ops ipoib_qp_sq_ops;
 
 static int conn_maybe_fail(void)
 {
@@ -49,7 +47,7 @@ static int conn_make_ready(struct ipoib_conn *conn)
 {
 	int err = conn_maybe_fail();
 
-	conn->qp_ready = !err;
+	conn->qp.ready = !err;
 	return err;
 }
 
@@ -57,19 +55,19 @@ int ipoib_handshake_send_req(struct ipoib_conn *conn)
 {
 	if (conn_maybe_fail())
 		return -ENOMEM;
-	conn->cm_id = &conn_cm_id;
+	conn->hs.cm_id = &conn_cm_id;
 	did.has_cm_id = true;
-	return conn_send(conn->cm_id, &did.req_sent);
+	return conn_send(conn->hs.cm_id, &did.req_sent);
 }
 
 int ipoib_handshake_send_rep(struct ipoib_conn *conn)
 {
-	return conn_make_ready(conn) ?: conn_send(conn->cm_id, &did.rep_sent);
+	return conn_make_ready(conn) ?: conn_send(conn->hs.cm_id, &did.rep_sent);
 }
 
 int ipoib_handshake_send_rtu(struct ipoib_conn *conn)
 {
-	return conn_make_ready(conn) ?: conn_send(conn->cm_id, &did.rtu_sent);
+	return conn_make_ready(conn) ?: conn_send(conn->hs.cm_id, &did.rtu_sent);
 }
 
 void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,
@@ -90,16 +88,17 @@ int ib_cm_notify(struct ib_cm_id *cm_id, enum ib_event_type event)
 	return 0;
 }
 
-void ib_destroy_cm_id(struct ib_cm_id *cm_id)
+void ipoib_handshake_end(struct ipoib_conn *conn)
 {
-	KUNIT_EXPECT_TRUE(conn_test, did.has_cm_id && cm_id == &conn_cm_id);
+	KUNIT_EXPECT_PTR_EQ(conn_test, conn->hs.cm_id, did.has_cm_id ? &conn_cm_id : NULL);
+	conn->hs.cm_id = NULL;
 	did.has_cm_id = false;
 }
 
 static void conn_admit(struct ipoib_conn *conn)
 {
-	conn->qp = conn_maybe_fail() ? NULL : &conn_qp;
-	if (!conn->qp || conn_maybe_fail())
+	conn->qp.ib = conn_maybe_fail() ? NULL : &conn_qp;
+	if (!conn->qp.ib || conn_maybe_fail())
 		ipoib_conn_fail_locally(conn, -ENOMEM);
 	else
 		ipoib_conn_open(conn);
@@ -107,9 +106,9 @@ static void conn_admit(struct ipoib_conn *conn)
 
 bool ipoib_qp_flush(struct ipoib_conn *conn)
 {
-	KUNIT_EXPECT_TRUE(conn_test, conn->qp && did.sq_closed);
-	conn->qp_in_error |= !conn_maybe_fail();
-	did.flushed = conn->qp_in_error && ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE);
+	KUNIT_EXPECT_TRUE(conn_test, conn->qp.ib && did.sq_closed);
+	conn->qp.in_error |= !conn_maybe_fail();
+	did.flushed = conn->qp.in_error && ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE);
 	return did.flushed;
 }
 
@@ -118,12 +117,6 @@ int ipoib_sq_post_marker(struct ipoib_sq *sq)
 	KUNIT_EXPECT_FALSE(conn_test, did.marker_posted);
 	did.marker_posted = !conn_maybe_fail();
 	return did.marker_posted ? 0 : -ENOMEM;
-}
-
-void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
-		   const struct ipoib_sq_ops *ops)
-{
-	sq->transport = transport;
 }
 
 void ipoib_sq_close(struct ipoib_sq *sq)
@@ -146,16 +139,17 @@ void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when)
 	did.wake_set = true;
 }
 
-void ipoib_cm_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why,
-			 bool was_established)
+static void conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why,
+		       bool was_established)
 {
 	KUNIT_EXPECT_TRUE(conn_test, end == IPOIB_END_ORDERLY || why);
 	did.times_ended++;
 }
 
-int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *event)
+void ipoib_handshake_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
+			   const struct ipoib_offer *offer)
 {
-	return 0;
+	conn->hs.cm_id = cm_id;
 }
 
 int ipoib_rq_post_idle(struct ipoib_rq *rq)
@@ -165,25 +159,26 @@ int ipoib_rq_post_idle(struct ipoib_rq *rq)
 
 void ipoib_handshake_agree(struct ipoib_conn *conn)
 {
-	conn->caps = unit_one_in(2) ? IPOIB_CAP_TWO_WAY : 0;
+	conn->hs.caps = unit_one_in(2) ? IPOIB_CAP_TWO_WAY : 0;
 }
 
 void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
 {
-	KUNIT_EXPECT_TRUE(conn_test, conn->sq.transport == IPOIB_UC && !did.sq_closed);
+	KUNIT_EXPECT_TRUE(conn_test, conn->transport == IPOIB_UC && !did.sq_closed);
 }
 
 void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter) { }
-void ipoib_cm_rebuild(struct ipoib_dev *priv) { }
+void ipoib_peer_mark_heard(struct ipoib_peer *peer) { }
 void ipoib_peer_kick(struct ipoib_peer *peer) { }
 
 static bool conn_handshake_is_complete(const struct ipoib_conn *conn, enum ipoib_conn_state old)
 {
-	if (conn->events & (BIT(IPOIB_EVENT_REJ) | BIT(IPOIB_EVENT_DREQ) |
-			    BIT(IPOIB_EVENT_QP_FAILED)))
+	if (conn->events.set & (BIT(IPOIB_EVENT_REJ) | BIT(IPOIB_EVENT_DREQ) |
+				BIT(IPOIB_EVENT_QP_FAILED)))
 		return false;
 	if (old == IPOIB_CONN_REQ_SENT)
-		return ipoib_conn_has(conn, IPOIB_EVENT_REP) && !conn->offer_is_bad && did.rtu_sent;
+		return ipoib_conn_has(conn, IPOIB_EVENT_REP) && !conn->hs.offer_is_bad &&
+		       did.rtu_sent;
 	return old == IPOIB_CONN_REP_SENT &&
 	       (ipoib_conn_has(conn, IPOIB_EVENT_RTU) ||
 		(ipoib_conn_has(conn, IPOIB_EVENT_HEARD) && did.notified));
@@ -210,24 +205,35 @@ static bool conn_step_is_justified(const struct ipoib_conn *conn, enum ipoib_con
 	case IPOIB_CONN_FLUSHING:
 		return old < IPOIB_CONN_FLUSHING;
 	case IPOIB_CONN_DRAINING:
-		return old == IPOIB_CONN_FLUSHING && conn->qp_in_error && did.marker_posted &&
+		return old == IPOIB_CONN_FLUSHING && conn->qp.in_error && did.marker_posted &&
 		       (did.flushed || overdue);
 	case IPOIB_CONN_CLOSED:
 		if (old == IPOIB_CONN_DRAINING)
 			return overdue || ipoib_conn_has(conn, IPOIB_EVENT_MARKER);
-		return old == IPOIB_CONN_FLUSHING && (overdue || !conn->qp_ready);
+		return old == IPOIB_CONN_FLUSHING && (overdue || !conn->qp.ready);
 	default:
 		return false;
 	}
 }
 
-void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_state old)
+static void conn_state_changed(struct ipoib_conn *conn, enum ipoib_conn_state old)
 {
 	KUNIT_EXPECT_TRUE_MSG(conn_test, conn_step_is_justified(conn, old), "%s to %s, events %#lx",
 			      ipoib_conn_state_name(old), ipoib_conn_state_name(conn->state),
-			      conn->events);
+			      conn->events.set);
 	conn_steps_seen[old][conn->state] = true;
 }
+
+static void conn_lost_buffers(struct ipoib_dev *priv)
+{
+	KUNIT_EXPECT_NOT_NULL(conn_test, conn_qp.srq);
+}
+
+static const struct ipoib_conn_ops conn_ops = {
+	.state_changed = conn_state_changed,
+	.ended = conn_ended,
+	.lost_buffers = conn_lost_buffers,
+};
 
 static void conn_pass_time(struct ipoib_conn *conn)
 {
@@ -295,8 +301,8 @@ static void conn_live_one_life(struct ipoib_conn *conn)
 {
 	did = (struct conn_record) { .has_cm_id = unit_one_in(2) };
 	if (did.has_cm_id)
-		ipoib_conn_adopt(conn, &conn_cm_id);
-	conn->offer_is_bad = conn->active && unit_one_in(8);
+		ipoib_conn_adopt(conn, &conn_cm_id, &(struct ipoib_offer) {});
+	conn->hs.offer_is_bad = conn->active && unit_one_in(8);
 	conn_qp.srq = unit_one_in(2) ? &conn_srq : NULL;
 
 	for (int i = unit_between(0, CONN_MAX_ACTIONS); i; i--) {
@@ -310,8 +316,8 @@ static void conn_live_one_life(struct ipoib_conn *conn)
 		conn_settle(conn);
 	}
 	KUNIT_EXPECT_EQ(conn_test, conn->state, IPOIB_CONN_CLOSED);
-	KUNIT_EXPECT_FALSE(conn_test, did.has_cm_id || conn->cm_id);
-	KUNIT_EXPECT_EQ(conn_test, did.sq_closed, !!conn->qp);
+	KUNIT_EXPECT_FALSE(conn_test, did.has_cm_id || conn->hs.cm_id);
+	KUNIT_EXPECT_EQ(conn_test, did.sq_closed, !!conn->qp.ib);
 	KUNIT_EXPECT_EQ(conn_test, did.times_ended, 1);
 }
 
@@ -321,8 +327,8 @@ static void conn_work(struct work_struct *work)
 	for (int run = 0; run < CONN_RUNS && conn_test->status != KUNIT_FAILURE; run++) {
 		struct ipoib_conn *conn;
 
-		conn = ipoib_conn_create(&conn_peer, unit_one_in(2) ? IPOIB_RC : IPOIB_UC, 0,
-					 GFP_KERNEL);
+		conn = ipoib_conn_create(&conn_peer, &conn_ops,
+					 unit_one_in(2) ? IPOIB_RC : IPOIB_UC, 0, GFP_KERNEL);
 		KUNIT_EXPECT_NOT_NULL(conn_test, conn);
 		if (conn)
 			conn_live_one_life(conn);

@@ -71,7 +71,8 @@ static void offer_of_random_bytes_is_refused_or_usable(struct kunit *test)
 		KUNIT_ASSERT_TRUE(test, offer.mtu >= 68 && offer.mtu <= 65520);
 		KUNIT_ASSERT_LE(test, offer.mtu + 4, get_unaligned_be32(bytes + 4));
 		KUNIT_ASSERT_EQ(test, offer.caps & ~(OFFER_CAPS & be32_to_cpu(data.caps)), 0);
-		KUNIT_ASSERT_TRUE(test, offer.caps & IPOIB_CAP_CSUM || !(offer.caps & IPOIB_CAP_GSO));
+		KUNIT_ASSERT_TRUE(test,
+				  offer.caps & IPOIB_CAP_CSUM || !(offer.caps & IPOIB_CAP_GSO));
 		if (memcmp(bytes + 8, "IPOX\1", 5))
 			KUNIT_ASSERT_FALSE(test, offer.caps || offer.queue || offer.crossed);
 		extended += !!offer.caps;

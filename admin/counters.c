@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Adding up the counts for `ip -s link` and `ethtool -S`. */
+#include <linux/ethtool.h>
+
+#include "ipoib.h"
+#include "admin/counters.h"
+
+static const char * const ipoib_traffic_names[] = {
+	[IPOIB_RX_PACKETS] = "rx_packets",
+	[IPOIB_RX_BYTES] = "rx_bytes",
+	[IPOIB_TX_PACKETS] = "tx_packets",
+	[IPOIB_TX_BYTES] = "tx_bytes",
+};
+
+static u64 ipoib_counter_sum(struct ipoib_dev *priv, enum ipoib_counter first,
+			     enum ipoib_counter last)
+{
+	u64 sum = 0;
+
+	while (first <= last)
+		sum += atomic_long_read(&priv->counters[first++]);
+	return sum;
+}
+
+static u64 ipoib_traffic_read(struct ipoib_channel *ch, enum ipoib_transport transport,
+			      enum ipoib_traffic kind)
+{
+	unsigned int start;
+	u64 value;
+
+	do {
+		start = u64_stats_fetch_begin(&ch->stats.sync);
+		value = u64_stats_read(&ch->stats.value[transport][kind]);
+	} while (u64_stats_fetch_retry(&ch->stats.sync, start));
+	return value;
+}
+
+static u64 ipoib_transport_total(struct ipoib_dev *priv, enum ipoib_transport transport,
+				 enum ipoib_traffic kind)
+{
+	unsigned int i;
+	u64 sum = 0;
+
+	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
+		sum += ipoib_traffic_read(&priv->channels[i], transport, kind);
+	return sum;
+}
+
+static u64 ipoib_total(struct ipoib_dev *priv, enum ipoib_traffic kind)
+{
+	return ipoib_transport_total(priv, IPOIB_UD, kind) +
+	       ipoib_transport_total(priv, IPOIB_RC, kind) +
+	       ipoib_transport_total(priv, IPOIB_UC, kind);
+}
+
+void ipoib_counters_get64(struct net_device *dev, struct rtnl_link_stats64 *stats)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	stats->rx_packets = ipoib_total(priv, IPOIB_RX_PACKETS);
+	stats->rx_bytes = ipoib_total(priv, IPOIB_RX_BYTES);
+	stats->tx_packets = ipoib_total(priv, IPOIB_TX_PACKETS);
+	stats->tx_bytes = ipoib_total(priv, IPOIB_TX_BYTES);
+	stats->multicast = ipoib_total(priv, IPOIB_RX_MULTICAST);
+	stats->tx_dropped = ipoib_counter_sum(priv, IPOIB_TX_DROP_MALFORMED, IPOIB_TX_DROP_CLOSED);
+	stats->tx_errors = ipoib_counter_sum(priv, IPOIB_TX_ERROR_POST, IPOIB_TX_ERROR_FLUSHED);
+	stats->rx_dropped = ipoib_counter_sum(priv, IPOIB_RX_DROP_SHORT, IPOIB_RX_DROP_NO_MEMORY);
+	stats->rx_errors = atomic_long_read(&priv->counters[IPOIB_RX_ERROR_COMPLETION]);
+}
+
+/* One walk yields the count, the names and the values, so they cannot disagree. */
+struct ipoib_listing {
+	u8 *names;
+	u64 *values;
+	int count;
+};
+
+static void ipoib_list(struct ipoib_listing *out, const char *prefix, const char *name, u64 value)
+{
+	if (out->names)
+		ethtool_sprintf(&out->names, "%s%s%s", prefix, *prefix ? "_" : "", name);
+	if (out->values)
+		out->values[out->count] = value;
+	out->count++;
+}
+
+static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
+{
+	struct rtnl_link_stats64 stats = {};
+	unsigned int i;
+	u64 doorbells = 0;
+
+	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
+		doorbells += READ_ONCE(priv->channels[i].send.doorbells);
+	for (i = 0; i < ARRAY_SIZE(ipoib_traffic_names); i++)
+		ipoib_list(out, "", ipoib_traffic_names[i], ipoib_total(priv, i));
+
+	ipoib_counters_get64(priv->dev, &stats);
+	ipoib_list(out, "", "rx_errors", stats.rx_errors);
+	ipoib_list(out, "", "tx_errors", stats.tx_errors);
+	ipoib_list(out, "", "rx_dropped", stats.rx_dropped);
+	ipoib_list(out, "", "tx_dropped", stats.tx_dropped);
+	ipoib_list(out, "", "multicast", stats.multicast);
+	ipoib_list(out, "", "rx_super_packets", ipoib_total(priv, IPOIB_RX_SUPER));
+	ipoib_list(out, "", "tx_super_packets", ipoib_total(priv, IPOIB_TX_SUPER));
+	ipoib_list(out, "", "rx_bundled_packets", ipoib_total(priv, IPOIB_RX_BUNDLED));
+	ipoib_list(out, "", "tx_bundled_packets", ipoib_total(priv, IPOIB_TX_BUNDLED));
+	ipoib_list(out, "", "tx_doorbells", doorbells);
+}
+
+static void ipoib_list_channel(struct ipoib_channel *ch, struct ipoib_listing *out)
+{
+	char prefix[ETH_GSTRING_LEN];
+	unsigned int kind;
+
+	snprintf(prefix, sizeof(prefix), "queue%u", ch->index);
+	for (kind = 0; kind < ARRAY_SIZE(ipoib_traffic_names); kind++)
+		ipoib_list(out, prefix, ipoib_traffic_names[kind],
+			   ipoib_traffic_read(ch, IPOIB_RC, kind) +
+			   ipoib_traffic_read(ch, IPOIB_UC, kind));
+}
+
+/* Fills whichever of @names and @values is given, and returns the number of entries. */
+int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
+{
+	struct ipoib_listing out = { .names = names, .values = values };
+	unsigned int i, kind;
+
+	ipoib_list_totals(priv, &out);
+	for (i = 0; i < IPOIB_TRANSPORTS; i++)
+		for (kind = 0; kind < ARRAY_SIZE(ipoib_traffic_names); kind++)
+			ipoib_list(&out, ipoib_transport_name(i), ipoib_traffic_names[kind],
+				   ipoib_transport_total(priv, i, kind));
+	for (i = 0; i < IPOIB_COUNTERS; i++)
+		ipoib_list(&out, "", ipoib_counter_name(i), atomic_long_read(&priv->counters[i]));
+	/* Every queue, in use or not: ethtool asks for the count and the values apart. */
+	for (i = 0; i < IPOIB_MAX_QUEUES; i++)
+		ipoib_list_channel(&priv->channels[i], &out);
+	return out.count;
+}

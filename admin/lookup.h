@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_LOOKUP_H
+#define IPOIB_LOOKUP_H
+
+#include <rdma/ib_verbs.h>
+
+struct net_device *ipoib_lookup_netdev(struct ib_device *ca, u32 port, u16 pkey,
+				       const union ib_gid *gid, const struct sockaddr *addr,
+				       void *client_data);
+
+#endif

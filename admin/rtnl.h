@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_RTNL_H
+#define IPOIB_RTNL_H
+
+#include <net/rtnetlink.h>
+
+int ipoib_rtnl_register(void (*setup)(struct net_device *dev));
+void ipoib_rtnl_unregister(void);
+const struct rtnl_link_ops *ipoib_rtnl_kind(void);
+
+#endif

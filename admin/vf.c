@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The netdev operations on SR-IOV virtual functions, which the adapter's driver carries out. */
+#include "ipoib.h"
+#include "admin/vf.h"
+
+int ipoib_set_vf_link_state(struct net_device *dev, int vf, int state)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	return ib_set_vf_link_state(priv->ca, vf, priv->port_num, state);
+}
+
+int ipoib_get_vf_config(struct net_device *dev, int vf, struct ifla_vf_info *info)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+	int err = ib_get_vf_config(priv->ca, vf, priv->port_num, info);
+
+	if (!err) {
+		memcpy(info->mac, dev->dev_addr, INFINIBAND_ALEN);
+		info->vf = vf;
+	}
+	return err;
+}
+
+int ipoib_get_vf_stats(struct net_device *dev, int vf, struct ifla_vf_stats *stats)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	return ib_get_vf_stats(priv->ca, vf, priv->port_num, stats);
+}
+
+int ipoib_set_vf_guid(struct net_device *dev, int vf, u64 guid, int type)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	if (type == IFLA_VF_IB_NODE_GUID || type == IFLA_VF_IB_PORT_GUID)
+		return ib_set_vf_guid(priv->ca, vf, priv->port_num, guid, type);
+	return -EINVAL;
+}
+
+int ipoib_get_vf_guid(struct net_device *dev, int vf, struct ifla_vf_guid *node,
+		      struct ifla_vf_guid *port)
+{
+	struct ipoib_dev *priv = netdev_priv(dev);
+
+	return ib_get_vf_guid(priv->ca, vf, priv->port_num, node, port);
+}

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+/* How handlers and NAPI report to a connection: they set an event and wake the peer's work item. */
+#include "cm/conn.h"
+
+void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
+{
+	/* The event may be the one that lets the work item free both. */
+	rcu_read_lock();
+	if (!test_and_set_bit(event, &conn->events.set))
+		ipoib_peer_kick(conn->peer);
+	rcu_read_unlock();
+}
+
+void ipoib_conn_qp_failed(struct ipoib_conn *conn, const char *why)
+{
+	cmpxchg(&conn->events.qp_failure, NULL, why);
+	ipoib_conn_signal(conn, IPOIB_EVENT_QP_FAILED);
+}
+
+/* Once this returns true, the caller also sees what was written before the signal. */
+bool ipoib_conn_has(const struct ipoib_conn *conn, enum ipoib_conn_event event)
+{
+	return test_bit_acquire(event, &conn->events.set);
+}

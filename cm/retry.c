@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What follows when a connection ends: the log line, and when and how to try the next. */
+#include "cm/retry.h"
+
+#define IPOIB_BACKOFF_MIN		(HZ / 4)
+#define IPOIB_BACKOFF_MAX_SHIFT		7
+#define IPOIB_MAX_FAILED_ACCEPTS	3
+
+/* Allows the next attempt at once. */
+void ipoib_retry_reset(struct ipoib_peer *peer)
+{
+	WRITE_ONCE(peer->retry.failures, 0);
+	peer->retry.at = jiffies;
+}
+
+/* Allows the next attempt after the shortest wait, and counts no failure. */
+void ipoib_retry_soon(struct ipoib_peer *peer)
+{
+	peer->retry.at = jiffies + IPOIB_BACKOFF_MIN;
+}
+
+void ipoib_retry_accepted(struct ipoib_dev *priv)
+{
+	atomic_set(&priv->failed_accepts, 0);
+}
+
+static void ipoib_retry_back_off(struct ipoib_peer *peer, enum ipoib_conn_end end)
+{
+	/* The CM has repeated an unanswered REQ for seconds, so that counts as a refusal. */
+	unsigned int weight = end == IPOIB_END_NO_ANSWER ? IPOIB_REFUSAL_FAILURES : 1;
+	unsigned int failures = min(peer->retry.failures + weight, IPOIB_BACKOFF_MAX_SHIFT + 1U);
+
+	WRITE_ONCE(peer->retry.failures, failures);
+	peer->retry.at = jiffies + (IPOIB_BACKOFF_MIN << (failures - 1));
+}
+
+/* Returns true if the failure says how the next attempt can do better. */
+static bool ipoib_retry_adapt(struct ipoib_conn *conn, enum ipoib_conn_end end)
+{
+	struct ipoib_peer *peer = conn->peer;
+	bool rejected = end == IPOIB_END_REJECTED;
+
+	if (rejected && conn->hs.rej_reason == IB_CM_REJ_INVALID_SERVICE_ID) {
+		peer->retry.rfc_service = !peer->retry.rfc_service;
+		return peer->retry.rfc_service;
+	}
+	if (conn->qp.uc_refused || (conn->transport == IPOIB_UC && rejected &&
+				    conn->hs.rej_reason == IB_CM_REJ_INVALID_TRANSPORT_TYPE)) {
+		peer->retry.no_uc = true;
+		return true;
+	}
+	return false;
+}
+
+/* A plain peer that we keep rejecting is cut off. Without the RC flag it would use UD. */
+static void ipoib_retry_accept_failed(struct ipoib_conn *conn, const char *why)
+{
+	struct ipoib_dev *priv = conn->peer->priv;
+
+	ipoib_warn(priv, "cannot accept a connection from %pI6c: %s\n", conn->peer->addr.gid, why);
+	if (!conn->hs.offer.caps &&
+	    atomic_inc_return(&priv->failed_accepts) % IPOIB_MAX_FAILED_ACCEPTS == 0)
+		ipoib_port_notify(priv, IPOIB_PORT_CM_FAILED);
+}
+
+static void ipoib_retry_note_failure(struct ipoib_conn *conn, enum ipoib_conn_end end,
+				     const char *why)
+{
+	static const char * const what[] = {
+		[IPOIB_END_LOCAL] = "cannot connect",
+		[IPOIB_END_REJECTED] = "connection rejected",
+		[IPOIB_END_NO_ANSWER] = "connection request",
+		[IPOIB_END_BROKEN] = "connection lost",
+	};
+	struct ipoib_peer *peer = conn->peer;
+
+	ipoib_count(peer->priv, IPOIB_CM_FAILURES);
+	ipoib_peer_set_error(peer, what[end], why);
+	if (end == IPOIB_END_NO_ANSWER || end == IPOIB_END_BROKEN)
+		ipoib_path_mark_stale(peer);
+
+	if (end == IPOIB_END_LOCAL && !conn->active) {
+		ipoib_retry_accept_failed(conn, why);
+	} else if (!peer->retry.logged) {
+		peer->retry.logged = true;
+		ipoib_warn(peer->priv, "%pI6c: %s: %s; using datagrams meanwhile\n",
+			   peer->addr.gid, what[end], why);
+	}
+}
+
+static bool ipoib_retry_has_carried_data(const struct ipoib_conn *conn)
+{
+	return conn->sq.sent.packets || ipoib_conn_has(conn, IPOIB_EVENT_HEARD);
+}
+
+void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why,
+			    bool was_established)
+{
+	bool proven = was_established && ipoib_retry_has_carried_data(conn);
+	struct ipoib_peer *peer = conn->peer;
+
+	if (!conn->active && !was_established) {
+		/* Whatever else went wrong with the peer's attempt is the peer's business. */
+		if (end == IPOIB_END_LOCAL)
+			ipoib_retry_note_failure(conn, end, why);
+		return;
+	}
+	if (conn->active && !was_established && ipoib_retry_adapt(conn, end))
+		return;
+
+	/* Only traffic that still flows asks again. */
+	ipoib_peer_want_none(peer);
+	if (proven && ipoib_conn_may_send(conn)) {
+		WRITE_ONCE(peer->retry.failures, 0);
+		peer->retry.logged = false;
+	}
+	if (end == IPOIB_END_REJECTED && conn->hs.crossed) {
+		ipoib_retry_soon(peer);
+	} else if (end != IPOIB_END_ORDERLY) {
+		ipoib_retry_note_failure(conn, end, why);
+		if (!proven && ipoib_conn_may_send(conn))
+			ipoib_retry_back_off(peer, end);
+	}
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_WORK_H
+#define IPOIB_WORK_H
+
+#include <linux/workqueue.h>
+
+struct ipoib_dev;
+
+/* What the lower layers ask netdev/port.c to look at. */
+enum ipoib_port_event {
+	IPOIB_PORT_CHANGED,	/* the port's state, LID, GID or P_Keys may differ */
+	IPOIB_PORT_LOST,	/* the port went down, if only for a moment */
+	IPOIB_PORT_NEW_SM,	/* a subnet manager has restarted or taken over */
+	IPOIB_PORT_BROADCAST,	/* the broadcast join has a new result */
+	IPOIB_PORT_UD_HALTED,	/* a send failed, and the UD QP must be resumed */
+	IPOIB_PORT_UD_FAILED,	/* the UD QP must be reset */
+	IPOIB_PORT_CM_FAILED,	/* we keep failing to accept connections */
+	IPOIB_PORT_RETRY,	/* repeat a refused post, a failed listen, or an announcement */
+};
+
+struct ipoib_port_events {
+	unsigned long pending;
+	struct delayed_work work;
+};
+
+/* For all work that sending may depend on, so memory reclaim too. It never takes RTNL. */
+extern struct workqueue_struct *ipoib_conn_wq;
+/* For work that needs RTNL. */
+extern struct workqueue_struct *ipoib_rtnl_wq;
+
+int ipoib_workqueues_create(void);
+void ipoib_workqueues_destroy(void);
+
+void ipoib_port_events_init(struct ipoib_dev *priv, work_func_t handle);
+void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event);
+void ipoib_port_notify_later(struct ipoib_dev *priv, enum ipoib_port_event event);
+unsigned long ipoib_port_take_events(struct ipoib_dev *priv);
+
+#endif

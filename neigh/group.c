@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+/* One multicast group: getting the work item to look at it, and holding packets for it. */
+#include "ipoib.h"
+
+void ipoib_groups_wake(struct ipoib_mcast *mcast)
+{
+	lockdep_assert_held(&mcast->lock);
+
+	if (mcast->open)
+		mod_delayed_work(ipoib_conn_wq, &mcast->work, 0);
+}
+
+void ipoib_group_mark(struct ipoib_group *group)
+{
+	lockdep_assert_held(&group->priv->mcast.lock);
+
+	if (!group->retired && list_empty(&group->pending))
+		list_add_tail(&group->pending, &group->priv->mcast.pending);
+}
+
+void ipoib_group_kick(struct ipoib_group *group)
+{
+	ipoib_group_mark(group);
+	ipoib_groups_wake(&group->priv->mcast);
+}
+
+void ipoib_group_hold(struct ipoib_group *group, struct sk_buff *skb)
+{
+	struct ipoib_dev *priv = group->priv;
+
+	spin_lock(&priv->mcast.lock);
+	if (group->retired || group->join.refused) {
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_NO_GROUP);
+	} else {
+		if (!ipoib_hold_count(&group->hold))
+			ipoib_group_kick(group);
+		ipoib_hold_add(priv, &group->hold, skb);
+	}
+	spin_unlock(&priv->mcast.lock);
+}
+
+void ipoib_group_release_held(struct ipoib_group *group)
+{
+	ipoib_hold_release(group->priv, &group->hold, &group->priv->mcast.lock,
+			   group->priv->mcast.retry, group);
+}

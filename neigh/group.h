@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_GROUP_H
+#define IPOIB_GROUP_H
+
+#include <linux/rhashtable-types.h>
+
+#include "neigh/hold.h"
+#include "neigh/join.h"
+
+struct ipoib_mcast;
+
+/* Found under RCU. neigh/mcast.c makes it, and writes all that names no other owner. */
+struct ipoib_group {
+	struct rhash_head hash_node;
+	union ib_gid mgid;
+	struct ipoib_dev *priv;
+	unsigned long last_used;	/* stamped by senders */
+	struct ipoib_join join;		/* neigh/join.c */
+
+	/* Under ipoib_mcast.lock. */
+	struct ipoib_hold hold;
+	struct list_head pending;	/* in ipoib_mcast.pending */
+	bool retired;			/* out of the table */
+	bool subscribed;		/* the host listens to it */
+
+	struct list_head node;
+	unsigned long id;		/* rises along the list, so that a dump can resume */
+	struct rcu_head rcu;
+};
+
+/* Under ipoib_mcast.lock. */
+void ipoib_groups_wake(struct ipoib_mcast *mcast);
+void ipoib_group_mark(struct ipoib_group *group);
+void ipoib_group_kick(struct ipoib_group *group);
+
+void ipoib_group_hold(struct ipoib_group *group, struct sk_buff *skb);
+void ipoib_group_release_held(struct ipoib_group *group);
+
+#endif

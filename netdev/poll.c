@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The NAPI poll: takes completions from a channel's CQ to the receive path and the send rings. */
+#include "ipoib.h"
+#include "netdev/poll.h"
+#include "netdev/rx.h"
+
+/* Send completions cost no NAPI budget, but one poll must still end. */
+#define IPOIB_POLL_LIMIT 512
+
+static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs, int count)
+{
+	int i, received = 0;
+
+	for (i = 0; i < count; i++) {
+		if (wcs[i].wr_id & IPOIB_WR_RECV)
+			received += ipoib_rx_complete(ch, &wcs[i]);
+		else
+			ipoib_sq_complete(ch, &wcs[i]);
+	}
+	ipoib_rq_post_batch(ch);
+	return received;
+}
+
+int ipoib_poll(struct napi_struct *napi, int budget)
+{
+	struct ipoib_channel *ch = container_of(napi, struct ipoib_channel, napi);
+	/* Read before the CQ is, so that a sweep covers all that came before it. */
+	int sweep = smp_load_acquire(&ch->sweep.left);
+	struct ipoib_cq *cq = rcu_dereference_bh(ch->cq);
+	int received = 0, polled = 0;
+	bool empty = !cq;
+
+	while (!empty && received < budget && polled < IPOIB_POLL_LIMIT) {
+		int wanted = min(budget - received, IPOIB_POLL_BATCH);
+		int count = max(ib_poll_cq(cq->cq, wanted, cq->wcs), 0);
+
+		received += ipoib_poll_dispatch(ch, cq->wcs, count);
+		polled += count;
+		empty = count < wanted;
+	}
+	if (unlikely(sweep))
+		ipoib_channel_advance_sweep(ch, empty ? 0 : sweep - polled);
+	/* Bundles can overshoot the budget. */
+	if (!empty || received >= budget)
+		return budget;
+
+	ipoib_coalesce_sample(ch);
+	if (napi_complete_done(napi, received) && cq &&
+	    ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
+		napi_schedule(napi);
+	return received;
+}
