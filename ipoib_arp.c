@@ -225,7 +225,14 @@ static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ip
 	return peer;
 }
 
-/* The same, but makes the peer if need be, and marks it as in use. */
+/**
+ * ipoib_peer_get() - find or create a peer, and mark it as in use
+ * @priv: the interface
+ * @addr: aligned to 4 bytes, with its flags zeroed
+ *
+ * Context: Under RCU, which keeps the result. Takes ipoib_peers.lock to create one.
+ * Return: The peer, or an ERR_PTR(): -ENETDOWN, -ENOSPC if the table is full, or -ENOMEM.
+ */
 struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr)
 {
 	struct ipoib_peer *peer = ipoib_peer_find(priv, addr);
@@ -286,7 +293,14 @@ static void ipoib_peers_follow_limits(struct ipoib_dev *priv)
 		queue_work(ipoib_conn_wq, &peers->trim);
 }
 
-/* Peers in use get their work item run once a tick, which spares the fast path all timers. */
+/**
+ * ipoib_peers_tick() - look for peers that have gone silent, and kick all that are in use
+ * @priv: the interface
+ *
+ * Their work items then see to timeouts, so the fast path needs no timers.
+ *
+ * Context: The tick.
+ */
 void ipoib_peers_tick(struct ipoib_dev *priv)
 {
 	struct ipoib_peers *peers = &priv->peers;
@@ -308,6 +322,12 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 	ipoib_peers_follow_limits(priv);
 }
 
+/**
+ * ipoib_peers_kick_all() - kick every peer, after a change that may concern them all
+ * @priv: the interface
+ *
+ * Context: Any context.
+ */
 void ipoib_peers_kick_all(struct ipoib_dev *priv)
 {
 	struct ipoib_peer *peer;
@@ -318,6 +338,14 @@ void ipoib_peers_kick_all(struct ipoib_dev *priv)
 	rcu_read_unlock();
 }
 
+/**
+ * ipoib_peers_retire_all() - drop every peer, with its path and connections
+ * @priv: the interface
+ *
+ * Their work items finish that later. The next packet creates a peer anew.
+ *
+ * Context: Process context. Takes ipoib_peers.lock.
+ */
 void ipoib_peers_retire_all(struct ipoib_dev *priv)
 {
 	struct ipoib_peer *peer;
@@ -335,6 +363,12 @@ static void ipoib_peers_set_open(struct ipoib_peers *peers, bool open)
 	spin_unlock_bh(&peers->lock);
 }
 
+/**
+ * ipoib_peers_open() - allow peers to be created
+ * @priv: the interface
+ *
+ * Context: Under RTNL. Takes ipoib_peers.lock.
+ */
 void ipoib_peers_open(struct ipoib_dev *priv)
 {
 	ipoib_peers_set_open(&priv->peers, true);
@@ -350,7 +384,14 @@ static bool ipoib_peers_are_gone(struct ipoib_peers *peers)
 	return gone;
 }
 
-/* Every stage of a peer's teardown has a deadline, so the wait ends. */
+/**
+ * ipoib_peers_close() - allow no more peers, and wait until all are freed
+ * @priv: the interface
+ *
+ * Every stage of a peer's teardown has a deadline, so the wait ends.
+ *
+ * Context: Under RTNL, with NAPI enabled: connections need it to drain.
+ */
 void ipoib_peers_close(struct ipoib_dev *priv)
 {
 	struct ipoib_peers *peers = &priv->peers;
@@ -361,6 +402,14 @@ void ipoib_peers_close(struct ipoib_dev *priv)
 	wait_event(peers->gone, ipoib_peers_are_gone(peers));
 }
 
+/**
+ * ipoib_peers_init() - create an interface's peer table, closed
+ * @priv: the interface
+ * @ops: kept for the life of the table
+ *
+ * Context: ndo_init; sleeps.
+ * Return: 0 or an error.
+ */
 int ipoib_peers_init(struct ipoib_dev *priv, const struct ipoib_peer_ops *ops)
 {
 	struct ipoib_peers *peers = &priv->peers;
@@ -389,6 +438,12 @@ free_lids:
 	return err;
 }
 
+/**
+ * ipoib_peers_destroy() - free a closed peer table
+ * @priv: the interface
+ *
+ * Context: Process context.
+ */
 void ipoib_peers_destroy(struct ipoib_dev *priv)
 {
 	rhltable_destroy(&priv->peers.by_gid);
@@ -396,6 +451,13 @@ void ipoib_peers_destroy(struct ipoib_dev *priv)
 	kvfree(priv->peers.heard_lids);
 }
 
+/**
+ * ipoib_arp_is_reply() - is an outgoing ARP packet a reply?
+ * @skb: stays the caller's
+ *
+ * Context: Any context.
+ * Return: true if so.
+ */
 bool ipoib_arp_is_reply(const struct sk_buff *skb)
 {
 	struct arphdr copy;
@@ -427,7 +489,17 @@ static const struct ipoib_addr *ipoib_nd_sender(const struct sk_buff *skb)
 	return NULL;
 }
 
-/* A known peer that speaks from another LID has moved. The SA has the last word on where. */
+/**
+ * ipoib_arp_snoop() - learn from a received ARP or ND packet that a peer has moved
+ * @priv: the interface
+ * @skb: starts at its network header; stays the caller's
+ * @slid: the LID that it came from
+ *
+ * If a known peer sent it from another LID than that of its path, the SA is asked for the path
+ * again. The packet itself changes no path.
+ *
+ * Context: NAPI.
+ */
 void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid)
 {
 	struct ipoib_addr key __aligned(sizeof(u32));

@@ -17,6 +17,13 @@ static bool ipoib_cm_is_usable(const struct ipoib_dev *priv)
 	return READ_ONCE(priv->config.connected) && !READ_ONCE(priv->port.cm_error);
 }
 
+/**
+ * ipoib_cm_peer_refuses() - is there no use in waiting for a connection to a peer?
+ * @peer: the peer
+ *
+ * Context: Any context.
+ * Return: true if attempts keep failing, or this interface makes none.
+ */
 bool ipoib_cm_peer_refuses(const struct ipoib_peer *peer)
 {
 	return READ_ONCE(peer->retry.failures) >= IPOIB_REFUSAL_FAILURES ||
@@ -314,7 +321,13 @@ static bool ipoib_cm_pass(struct ipoib_peer *peer, bool moved)
 	return ipoib_cm_start_wanted(peer) || changed || closed;
 }
 
-/* From the peer's work item. @moved: its connections lead to a LID that it has left. */
+/**
+ * ipoib_cm_step() - open, advance and close a peer's connections
+ * @peer: the peer
+ * @moved: the peer has a new LID, so its connections lead nowhere
+ *
+ * Context: The peer's work item, with no lock held; sleeps.
+ */
 void ipoib_cm_step(struct ipoib_peer *peer, bool moved)
 {
 	if (moved)
@@ -374,7 +387,12 @@ static int ipoib_cm_take_req(struct ib_cm_id *cm_id, const struct ib_cm_event *e
 	return err;
 }
 
-/* Waits for running handlers. */
+/**
+ * ipoib_cm_unlisten() - stop listening
+ * @priv: the interface
+ *
+ * Context: Under RTNL. Waits for handlers that are running.
+ */
 void ipoib_cm_unlisten(struct ipoib_dev *priv)
 {
 	unsigned int i;
@@ -386,7 +404,13 @@ void ipoib_cm_unlisten(struct ipoib_dev *priv)
 	}
 }
 
-/* Does nothing if it is listening already. */
+/**
+ * ipoib_cm_listen() - listen for REQs, unless the interface does so already
+ * @priv: the interface
+ *
+ * Context: Under RTNL, while the data path runs.
+ * Return: 0 or an error.
+ */
 int ipoib_cm_listen(struct ipoib_dev *priv)
 {
 	static const u64 services[] = { IPOIB_SERVICE_LINUX, IPOIB_SERVICE_RFC };
@@ -407,7 +431,14 @@ int ipoib_cm_listen(struct ipoib_dev *priv)
 	return err;
 }
 
-/* Closes every connection in an orderly way. Traffic opens new ones with today's settings. */
+/**
+ * ipoib_cm_renew() - close every connection in an orderly way
+ * @priv: the interface
+ *
+ * Traffic then opens new ones, with the current settings.
+ *
+ * Context: Any context. Does not wait.
+ */
 void ipoib_cm_renew(struct ipoib_dev *priv)
 {
 	/* Pairs with the acquire in ipoib_cm_find_room(). */
@@ -415,13 +446,24 @@ void ipoib_cm_renew(struct ipoib_dev *priv)
 	ipoib_peers_kick_all(priv);
 }
 
-/* The same, and what they share is made anew too. */
+/**
+ * ipoib_cm_rebuild() - ipoib_cm_renew(), and replace the SRQ and the connections' CQs too
+ * @priv: the interface
+ *
+ * Context: Process context. Takes ipoib_srq.lock, but does not wait for the connections.
+ */
 void ipoib_cm_rebuild(struct ipoib_dev *priv)
 {
 	ipoib_srq_outdate(priv);
 	ipoib_cm_renew(priv);
 }
 
+/**
+ * ipoib_cm_tick() - apply a lowered connection limit, and look after the SRQ
+ * @priv: the interface
+ *
+ * Context: The tick. Takes ipoib_srq.lock and ipoib_limits.lock.
+ */
 void ipoib_cm_tick(struct ipoib_dev *priv)
 {
 	ipoib_limit_trim(priv);
@@ -429,6 +471,12 @@ void ipoib_cm_tick(struct ipoib_dev *priv)
 		ipoib_cm_rebuild(priv);
 }
 
+/**
+ * ipoib_cm_init() - prepare an interface for connected mode
+ * @priv: the interface
+ *
+ * Context: ndo_init.
+ */
 void ipoib_cm_init(struct ipoib_dev *priv)
 {
 	ipoib_limits_init(priv);

@@ -83,6 +83,16 @@ static bool ipoib_packet_may_fragment(const struct sk_buff *skb, const struct ip
 	return false;
 }
 
+/**
+ * ipoib_packet_fit() - decide how a packet can pass an MTU
+ * @skb: stays the caller's; its headers may move
+ * @pkt: its parsed headers
+ * @mtu: of the transport
+ * @multicast: it goes to a group
+ *
+ * Context: The transmit path.
+ * Return: What the packet needs.
+ */
 enum ipoib_fit ipoib_packet_fit(struct sk_buff *skb, const struct ipoib_packet *pkt,
 				unsigned int mtu, bool multicast)
 {
@@ -226,9 +236,16 @@ static int ipoib_cut_plan(struct net *net, struct sk_buff *skb, unsigned int mtu
 	return cut->header_len + 8 > mtu ? -EMSGSIZE : 0;
 }
 
-/*
- * Appends to @frames all the fragments of @skb, or none. @skb starts at the
- * encapsulation header and has its checksum. The caller keeps its reference.
+/**
+ * ipoib_fragment() - cut a packet into IP fragments that share its payload
+ * @net: for choosing an IP ID
+ * @skb: starts at the encapsulation header and has its checksum. The caller keeps its reference;
+ *	each fragment takes another
+ * @mtu: of the transport
+ * @frames: gets all the fragments, or none
+ *
+ * Context: The transmit path.
+ * Return: 0, -EINVAL for a malformed packet, -EMSGSIZE if its headers fill @mtu, or -ENOMEM.
  */
 int ipoib_fragment(struct net *net, struct sk_buff *skb, unsigned int mtu,
 		   struct sk_buff_head *frames)

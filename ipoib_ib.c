@@ -107,6 +107,13 @@ static bool ipoib_ud_shrink_request(struct ipoib_dev *priv)
 	return true;
 }
 
+/**
+ * ipoib_ud_create() - create the UD QP and its CQ, without buffers
+ * @priv: the interface
+ *
+ * Context: ndo_init, under RTNL.
+ * Return: 0 or an error.
+ */
 int ipoib_ud_create(struct ipoib_dev *priv)
 {
 	struct ipoib_channel *ch = ipoib_ud_channel(priv);
@@ -135,6 +142,12 @@ static void ipoib_ud_free_rings(struct ipoib_dev *priv)
 	ipoib_rq_destroy_pool(ipoib_ud_channel(priv));
 }
 
+/**
+ * ipoib_ud_destroy() - destroy the UD QP and its CQ
+ * @priv: the interface
+ *
+ * Context: ndo_uninit, under RTNL.
+ */
 void ipoib_ud_destroy(struct ipoib_dev *priv)
 {
 	ib_destroy_qp(priv->ud.qp);
@@ -197,6 +210,15 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
 			     ud->max_sge);
 }
 
+/**
+ * ipoib_ud_start() - give the UD QP its rings, and bring it to RTS
+ * @priv: the interface
+ *
+ * A QP that is running is stopped first. It keeps its number and its groups.
+ *
+ * Context: Under RTNL, with NAPI enabled; sleeps.
+ * Return: 0, or an error with the QP stopped.
+ */
 int ipoib_ud_start(struct ipoib_dev *priv)
 {
 	int err;
@@ -218,6 +240,12 @@ static bool ipoib_ud_is_drained(struct ipoib_ud *ud)
 	return ipoib_rq_is_drained(ud->rq) && ipoib_sq_is_idle(&ud->sq);
 }
 
+/**
+ * ipoib_ud_stop() - drain and reset the UD QP, and free its rings
+ * @priv: the interface
+ *
+ * Context: Under RTNL, with NAPI enabled. Can wait IPOIB_UD_DRAIN_US for the adapter.
+ */
 void ipoib_ud_stop(struct ipoib_dev *priv)
 {
 	struct ipoib_ud *ud = &priv->ud;
@@ -247,6 +275,14 @@ void ipoib_ud_stop(struct ipoib_dev *priv)
 	ipoib_ud_free_rings(priv);
 }
 
+/**
+ * ipoib_ud_set_qkey() - give the running UD QP the broadcast group's Q_Key
+ * @priv: the interface
+ * @qkey: the Q_Key
+ *
+ * Context: Under RTNL; sleeps.
+ * Return: 0 or the adapter's error.
+ */
 int ipoib_ud_set_qkey(struct ipoib_dev *priv, u32 qkey)
 {
 	u32 old = priv->ud.qkey;
@@ -262,7 +298,13 @@ int ipoib_ud_set_qkey(struct ipoib_dev *priv, u32 qkey)
 	return err;
 }
 
-/* A failed send leaves the QP in SQE, from where it can go on. */
+/**
+ * ipoib_ud_resume() - go on sending after a failed send has left the UD QP in SQE
+ * @priv: the interface
+ *
+ * Context: Under RTNL; sleeps.
+ * Return: 0, or an error if the QP must be restarted.
+ */
 int ipoib_ud_resume(struct ipoib_dev *priv)
 {
 	struct ib_qp_init_attr init;
@@ -277,7 +319,13 @@ int ipoib_ud_resume(struct ipoib_dev *priv)
 	return err;
 }
 
-/* In Mbit/s, or a negative error. */
+/**
+ * ipoib_ib_speed() - ask the port for its rate
+ * @priv: the interface
+ *
+ * Context: Process context; sleeps.
+ * Return: Mbit/s, or a negative error.
+ */
 int ipoib_ib_speed(struct ipoib_dev *priv)
 {
 	/* By the bit that is set in active_speed: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR, XDR. */
@@ -294,6 +342,13 @@ int ipoib_ib_speed(struct ipoib_dev *priv)
 	return width > 0 && bit && bit <= ARRAY_SIZE(lane) ? width * lane[bit - 1] : -EINVAL;
 }
 
+/**
+ * ipoib_ib_init() - prepare an interface's channels and address handles
+ * @priv: the interface
+ * @poll: the NAPI poll function
+ *
+ * Context: ndo_init.
+ */
 void ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
 {
 	ipoib_coalesce_init(priv);

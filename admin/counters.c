@@ -53,6 +53,13 @@ static u64 ipoib_total(struct ipoib_dev *priv, enum ipoib_traffic kind)
 	       ipoib_transport_total(priv, IPOIB_UC, kind);
 }
 
+/**
+ * ipoib_counters_get64() - ndo_get_stats64
+ * @dev: the netdev
+ * @stats: zeroed by the caller
+ *
+ * Context: Any context. Takes no lock.
+ */
 void ipoib_counters_get64(struct net_device *dev, struct rtnl_link_stats64 *stats)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);

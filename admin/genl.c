@@ -320,6 +320,12 @@ static struct genl_family ipoib_genl_family __ro_after_init = {
 	.n_ops = ARRAY_SIZE(ipoib_genl_ops),
 };
 
+/**
+ * ipoib_genl_register() - register the generic netlink family
+ *
+ * Context: Module load.
+ * Return: 0, also if another build of this driver has the family, or an error.
+ */
 int ipoib_genl_register(void)
 {
 	int err = genl_register_family(&ipoib_genl_family);
@@ -332,6 +338,11 @@ int ipoib_genl_register(void)
 	return 0;
 }
 
+/**
+ * ipoib_genl_unregister() - undo ipoib_genl_register()
+ *
+ * Context: Module unload.
+ */
 void ipoib_genl_unregister(void)
 {
 	if (ipoib_owns_family)

@@ -14,6 +14,12 @@ static void (*ipoib_iface_setup)(struct net_device *dev) __ro_after_init;
 static bool ipoib_deletions_pending;
 static DECLARE_WAIT_QUEUE_HEAD(ipoib_deletions_done);
 
+/**
+ * ipoib_ifaces_init() - say how the netdev of a new interface is set up
+ * @setup: the callback for alloc_netdev_mqs()
+ *
+ * Context: Module load, before any adapter is added.
+ */
 void __init ipoib_ifaces_init(void (*setup)(struct net_device *dev))
 {
 	ipoib_iface_setup = setup;
@@ -64,7 +70,13 @@ int ipoib_iface_publish(struct ipoib_dev *priv)
 	return err;
 }
 
-/* From ndo_uninit, which a grace period follows. */
+/**
+ * ipoib_iface_forget() - take an interface off the list
+ * @priv: the interface
+ *
+ * Context: ndo_uninit, under RTNL. The core waits for an RCU grace period before it frees the
+ *	netdev.
+ */
 void ipoib_iface_forget(struct ipoib_dev *priv)
 {
 	ASSERT_RTNL();
@@ -82,6 +94,14 @@ static struct ipoib_dev *ipoib_iface_alloc(const char *name)
 	return dev ? netdev_priv(dev) : NULL;
 }
 
+/**
+ * ipoib_iface_add_port() - create and register the interface of a port
+ * @ca: the adapter
+ * @port: the port number
+ *
+ * Context: Process context. Takes RTNL.
+ * Return: 0 or an error.
+ */
 int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 {
 	struct ipoib_dev *priv = ipoib_iface_alloc("ib%d");
@@ -99,6 +119,12 @@ int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 	return err;
 }
 
+/**
+ * ipoib_iface_remove_adapter() - delete an adapter's interfaces, children first
+ * @ca: the adapter
+ *
+ * Context: Process context. Takes RTNL. No verbs object of ours is left afterwards.
+ */
 void ipoib_iface_remove_adapter(struct ib_device *ca)
 {
 	struct ipoib_dev *priv;
@@ -200,7 +226,17 @@ static void ipoib_iface_set_guid(struct ipoib_dev *priv, __be64 guid)
 	ipoib_port_sync(priv);
 }
 
-/* Only the GUID is ours to choose. Children follow their parent. */
+/**
+ * ipoib_iface_set_address() - ndo_set_mac_address
+ * @dev: the netdev
+ * @sockaddr: the new address
+ *
+ * Only the GUID can be chosen: the adapter gives the QPN, and the subnet manager the prefix.
+ * Children follow their parent.
+ *
+ * Context: Under RTNL. May restart the data path.
+ * Return: 0, or -EINVAL if more than the GUID differs.
+ */
 int ipoib_iface_set_address(struct net_device *dev, void *sockaddr)
 {
 	const u8 *bytes = sockaddr + offsetof(struct sockaddr, sa_data);

@@ -33,7 +33,21 @@ static int ipoib_search_address(struct net_device *dev, struct netdev_nested_pri
 	return 1;
 }
 
-/* Interfaces can share a port, P_Key and GID. Then the IP address decides. */
+/**
+ * ipoib_lookup_netdev() - ib_client.get_net_dev_by_params
+ * @ca: the adapter
+ * @port: the port number
+ * @pkey: the request's P_Key
+ * @gid: the GID that it was sent to, or NULL for any
+ * @addr: the IP address that it was sent to, or NULL
+ * @client_data: unused
+ *
+ * Several interfaces can share a port, a P_Key and a GID. Then the one that has @addr, itself or on
+ * a device above it, is meant.
+ *
+ * Context: Process context. Takes the RCU read lock.
+ * Return: The netdev, or its bond, with a reference for the caller. NULL if none or several match.
+ */
 struct net_device *ipoib_lookup_netdev(struct ib_device *ca, u32 port, u16 pkey,
 				       const union ib_gid *gid, const struct sockaddr *addr,
 				       void *client_data)

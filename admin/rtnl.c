@@ -146,6 +146,13 @@ static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
 	.get_link_net = ipoib_rtnl_parent_net,
 };
 
+/**
+ * ipoib_rtnl_register() - register the rtnetlink kind "ipoib"
+ * @setup: sets up the netdev of a new child
+ *
+ * Context: Module load. Takes RTNL.
+ * Return: 0, also if another driver has the kind, or an error.
+ */
 int ipoib_rtnl_register(void (*setup)(struct net_device *dev))
 {
 	int err;
@@ -160,12 +167,23 @@ int ipoib_rtnl_register(void (*setup)(struct net_device *dev))
 	return 0;
 }
 
+/**
+ * ipoib_rtnl_unregister() - undo ipoib_rtnl_register()
+ *
+ * Context: Module unload. Takes RTNL.
+ */
 void ipoib_rtnl_unregister(void)
 {
 	if (ipoib_owns_kind)
 		rtnl_link_unregister(&ipoib_rtnl_ops);
 }
 
+/**
+ * ipoib_rtnl_kind() - what a new netdev's rtnl_link_ops should be
+ *
+ * Context: Any context.
+ * Return: Our operations, or NULL if another driver has the kind.
+ */
 const struct rtnl_link_ops *ipoib_rtnl_kind(void)
 {
 	return ipoib_owns_kind ? &ipoib_rtnl_ops : NULL;

@@ -48,7 +48,17 @@ void ipoib_set_umcast(struct ipoib_dev *priv, bool umcast)
 	ipoib_mcast_resync(priv);
 }
 
-/* Whether we trust a peer's checksums is agreed when a connection is made. */
+/**
+ * ipoib_set_features() - ndo_set_features
+ * @dev: the netdev
+ * @features: the new set
+ *
+ * Whether we trust a peer's checksums is agreed when a connection is made, so a change of
+ * NETIF_F_RXCSUM renews all connections.
+ *
+ * Context: Under RTNL.
+ * Return: 0.
+ */
 int ipoib_set_features(struct net_device *dev, netdev_features_t features)
 {
 	bool renew = (dev->features ^ features) & NETIF_F_RXCSUM;

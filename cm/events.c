@@ -11,6 +11,13 @@ void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
 	rcu_read_unlock();
 }
 
+/**
+ * ipoib_conn_qp_failed() - report that a connection's QP is in the error state
+ * @conn: the connection
+ * @why: a static string for the log; the first one given is kept
+ *
+ * Context: Any context, for as long as the QP exists.
+ */
 void ipoib_conn_qp_failed(struct ipoib_conn *conn, const char *why)
 {
 	cmpxchg(&conn->events.qp_failure, NULL, why);

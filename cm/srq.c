@@ -16,6 +16,13 @@ static bool ipoib_adapter_has_srq(const struct ib_device *ca)
 	return ca->ops.create_srq && ca->attrs.max_srq_wr > 0 && ca->attrs.max_srq_sge > 0;
 }
 
+/**
+ * ipoib_srq_is_possible() - can this interface receive on connections at all?
+ * @priv: the interface
+ *
+ * Context: Any context.
+ * Return: true if the adapter has SRQs, or connections may have buffers of their own.
+ */
 bool ipoib_srq_is_possible(const struct ipoib_dev *priv)
 {
 	return ipoib_adapter_has_srq(priv->ca) || ipoib_params.max_nonsrq_conn_qp;
@@ -255,7 +262,12 @@ bool ipoib_srq_tick(struct ipoib_dev *priv)
 	return rebuild;
 }
 
-/* No connection is left. */
+/**
+ * ipoib_srq_release() - free the SRQ and the connections' CQs and pools
+ * @priv: the interface
+ *
+ * Context: Process context, once no connection is left. Takes ipoib_srq.lock.
+ */
 void ipoib_srq_release(struct ipoib_dev *priv)
 {
 	mutex_lock(&priv->srq.lock);

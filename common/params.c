@@ -91,6 +91,14 @@ IPOIB_PARAM(max_peers, 2, 262144, false, "Peers per interface (2-262144, default
 IPOIB_PARAM(max_groups, 8, 65536, false,
 	    "Multicast groups per interface (8-65536, default 16384)");
 
+/**
+ * ipoib_mode_parse() - read "connected" or "datagram"
+ * @text: may end in a newline
+ * @connected: set on success
+ *
+ * Context: Any context.
+ * Return: 0 or -EINVAL.
+ */
 int ipoib_mode_parse(const char *text, bool *connected)
 {
 	if (sysfs_streq(text, "connected"))

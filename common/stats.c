@@ -71,23 +71,54 @@ const char *ipoib_transport_name(enum ipoib_transport transport)
 	return names[transport];
 }
 
+/**
+ * ipoib_count() - add one to a counter
+ * @priv: the interface
+ * @counter: which
+ *
+ * Context: Any context.
+ */
 void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter)
 {
 	atomic_long_inc(&priv->counters[counter]);
 }
 
+/**
+ * ipoib_count_drop() - count and trace a lost packet that has no skb to free
+ * @priv: the interface
+ * @reason: the counter
+ * @len: its length, for the tracepoint
+ *
+ * Context: Any context.
+ */
 void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len)
 {
 	ipoib_count(priv, reason);
 	trace_ipoib_drop(priv->dev, ipoib_counter_names[reason], len);
 }
 
+/**
+ * ipoib_drop() - count, trace and free a packet
+ * @priv: the interface
+ * @skb: consumed
+ * @reason: the counter
+ *
+ * Context: Any context.
+ */
 void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason)
 {
 	ipoib_count_drop(priv, reason, skb->len);
 	dev_kfree_skb_any(skb);
 }
 
+/**
+ * ipoib_drop_all() - ipoib_drop() each packet of a list
+ * @priv: the interface
+ * @list: left empty; its lock is not taken
+ * @reason: the counter
+ *
+ * Context: Any context.
+ */
 void ipoib_drop_all(struct ipoib_dev *priv, struct sk_buff_head *list, enum ipoib_counter reason)
 {
 	struct sk_buff *skb;

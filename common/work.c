@@ -5,6 +5,12 @@
 struct workqueue_struct *ipoib_conn_wq;
 struct workqueue_struct *ipoib_rtnl_wq;
 
+/**
+ * ipoib_workqueues_create() - create the module's two workqueues
+ *
+ * Context: Module load.
+ * Return: 0 or -ENOMEM.
+ */
 int ipoib_workqueues_create(void)
 {
 	ipoib_conn_wq = alloc_workqueue("ipoib_conn", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
@@ -19,29 +25,62 @@ int ipoib_workqueues_create(void)
 	return 0;
 }
 
+/**
+ * ipoib_workqueues_destroy() - undo ipoib_workqueues_create()
+ *
+ * Context: Module unload, once no interface is left.
+ */
 void ipoib_workqueues_destroy(void)
 {
 	destroy_workqueue(ipoib_rtnl_wq);
 	destroy_workqueue(ipoib_conn_wq);
 }
 
+/**
+ * ipoib_port_events_init() - say who handles an interface's port events
+ * @priv: the interface
+ * @handle: the work function
+ *
+ * Context: Before the interface's first event.
+ */
 void ipoib_port_events_init(struct ipoib_dev *priv, work_func_t handle)
 {
 	INIT_DELAYED_WORK(&priv->port_events.work, handle);
 }
 
+/**
+ * ipoib_port_notify() - set a port event, and have it handled at once
+ * @priv: the interface
+ * @event: repeats that come before the handler runs count as one
+ *
+ * Context: Any context. Takes no lock of the driver's.
+ */
 void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event)
 {
 	set_bit(event, &priv->port_events.pending);
 	mod_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 0);
 }
 
+/**
+ * ipoib_port_notify_later() - set a port event, and have it handled within a tick
+ * @priv: the interface
+ * @event: the event
+ *
+ * Context: Any context.
+ */
 void ipoib_port_notify_later(struct ipoib_dev *priv, enum ipoib_port_event event)
 {
 	set_bit(event, &priv->port_events.pending);
 	queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, IPOIB_TICK);
 }
 
+/**
+ * ipoib_port_take_events() - fetch and clear the pending port events
+ * @priv: the interface
+ *
+ * Context: Under RTNL.
+ * Return: A bit for each enum ipoib_port_event.
+ */
 unsigned long ipoib_port_take_events(struct ipoib_dev *priv)
 {
 	return xchg(&priv->port_events.pending, 0);

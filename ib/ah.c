@@ -4,7 +4,14 @@
 
 #define IPOIB_AH_REAP_DELAY (HZ / 10)
 
-/* Releases what @attr holds. */
+/**
+ * ipoib_ah_create() - create an address handle
+ * @priv: the interface
+ * @attr: where it leads; its GID reference is released, also on failure
+ *
+ * Context: Process context; sleeps.
+ * Return: The handle, to be published with ipoib_ah_replace(), or an ERR_PTR().
+ */
 struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr)
 {
 	struct ipoib_ah *ah = kzalloc(sizeof(*ah), GFP_KERNEL);
@@ -27,7 +34,16 @@ static void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
 	queue_delayed_work(ipoib_conn_wq, &priv->ahs.reaper, IPOIB_AH_REAP_DELAY);
 }
 
-/* Publishes @ah, which may be NULL. The caller is the only writer of @published. */
+/**
+ * ipoib_ah_replace() - publish an address handle, and retire the one before it
+ * @priv: the interface
+ * @published: the pointer that senders read under RCU; the caller is its only writer
+ * @ah: the new handle, or NULL
+ *
+ * The old handle is destroyed later, once no send names it.
+ *
+ * Context: Any context.
+ */
 void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 		      struct ipoib_ah *ah)
 {
@@ -72,7 +88,12 @@ static void ipoib_ahs_reap(struct work_struct *work)
 	}
 }
 
-/* Destroys every retired handle, once the UD ring has been released. */
+/**
+ * ipoib_ahs_reap_all() - destroy all retired address handles now
+ * @priv: the interface
+ *
+ * Context: Process context, once the UD ring has been released. Waits for an RCU grace period.
+ */
 void ipoib_ahs_reap_all(struct ipoib_dev *priv)
 {
 	cancel_delayed_work_sync(&priv->ahs.reaper);

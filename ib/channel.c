@@ -27,6 +27,13 @@ static void ipoib_cq_event(struct ib_event *event, void *context)
 	ch->cq_failed(ch->priv);
 }
 
+/**
+ * ipoib_channel_advance_sweep() - report a poll's progress to a running sweep
+ * @ch: the channel
+ * @left: how many completions the sweep still covers; 0 or less ends it
+ *
+ * Context: The channel's NAPI.
+ */
 void ipoib_channel_advance_sweep(struct ipoib_channel *ch, int left)
 {
 	WRITE_ONCE(ch->sweep.left, max(left, 0));
@@ -53,9 +60,15 @@ void ipoib_channel_sweep(struct ipoib_channel *ch)
 	mutex_unlock(&ch->sweep.lock);
 }
 
-/*
- * Destroys a QP that could not be drained. Some adapters leave its completions
- * in the CQ with wc->qp dangling, so NAPI is told not to follow that pointer.
+/**
+ * ipoib_channel_destroy_qp() - destroy a QP that could not be drained
+ * @ch: the channel
+ * @qp: completes on @ch
+ *
+ * Some adapters leave such a QP's completions in the CQ, with wc->qp dangling. NAPI is told not to
+ * follow that pointer until it has polled past them.
+ *
+ * Context: Process context, with NAPI enabled. Takes the channel's sweep lock and waits for NAPI.
  */
 void ipoib_channel_destroy_qp(struct ipoib_channel *ch, struct ib_qp *qp)
 {
@@ -75,6 +88,16 @@ static void ipoib_cq_free(struct ipoib_cq *cq)
 	kfree(cq);
 }
 
+/**
+ * ipoib_channel_create_cq() - give a channel its CQ
+ * @ch: the channel
+ * @sends: how many sends may be in flight on it, signalled or not: a flush completes them all
+ * @receives: how many receives may complete on it
+ * @failed: called if the adapter reports an error on the CQ, perhaps in an interrupt
+ *
+ * Context: Process context, under RTNL for the UD channel and ipoib_srq.lock for the others.
+ * Return: 0 or an error.
+ */
 int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives,
 			    void (*failed)(struct ipoib_dev *priv))
 {
@@ -102,7 +125,12 @@ int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsign
 	return 0;
 }
 
-/* The CQ has no QP left. */
+/**
+ * ipoib_channel_destroy_cq() - destroy a channel's CQ, if it has one
+ * @ch: the channel
+ *
+ * Context: As for ipoib_channel_create_cq(), once the CQ has no QP. Waits for a running poll.
+ */
 void ipoib_channel_destroy_cq(struct ipoib_channel *ch)
 {
 	struct ipoib_cq *cq = rcu_replace_pointer(ch->cq, NULL, true);
@@ -117,6 +145,12 @@ void ipoib_channel_destroy_cq(struct ipoib_channel *ch)
 	ipoib_cq_free(cq);
 }
 
+/**
+ * ipoib_channels_enable() - start an interface's NAPIs
+ * @priv: the interface
+ *
+ * Context: ndo_open, under RTNL.
+ */
 void ipoib_channels_enable(struct ipoib_dev *priv)
 {
 	unsigned int i;
@@ -127,6 +161,12 @@ void ipoib_channels_enable(struct ipoib_dev *priv)
 	ipoib_channel_schedule(&priv->channels[IPOIB_UD_CHANNEL]);
 }
 
+/**
+ * ipoib_channels_disable() - stop an interface's NAPIs, and wait for them
+ * @priv: the interface
+ *
+ * Context: ndo_stop, under RTNL, after the data path has stopped.
+ */
 void ipoib_channels_disable(struct ipoib_dev *priv)
 {
 	unsigned int i;

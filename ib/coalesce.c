@@ -56,7 +56,15 @@ static int ipoib_coalesce_apply(struct ipoib_dev *priv, const struct ipoib_moder
 	return err;
 }
 
-/* An adapter without moderation gives -EOPNOTSUPP, and the setting is still kept. */
+/**
+ * ipoib_coalesce_set() - change the interrupt moderation of all CQs
+ * @priv: the interface
+ * @wanted: the new setting
+ *
+ * Context: Under RTNL. Takes ipoib_coalesce.lock.
+ * Return: 0; -EOPNOTSUPP if the adapter has no moderation, and the setting is kept all the same; or
+ *	another error, and the old setting stays.
+ */
 int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wanted)
 {
 	struct ipoib_moderation old = priv->coalesce.setting;
@@ -89,7 +97,12 @@ static u64 ipoib_coalesce_total(struct ipoib_channel *ch, enum ipoib_traffic rx,
 	       u64_stats_read(&ch->stats.value[IPOIB_UC][tx]);
 }
 
-/* From NAPI, once for each interrupt. */
+/**
+ * ipoib_coalesce_sample() - tell net_dim of one interrupt's traffic
+ * @ch: the channel
+ *
+ * Context: The channel's NAPI, when a poll has emptied the CQ.
+ */
 void ipoib_coalesce_sample(struct ipoib_channel *ch)
 {
 	struct dim_sample sample = {};

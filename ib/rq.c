@@ -14,7 +14,15 @@ void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len)
 	};
 }
 
-/* Always the full size: some peers ignore a smaller one when they send. */
+/**
+ * ipoib_rx_layout_cm() - lay out a buffer for connections
+ * @layout: the result
+ * @max_sge: how many SGEs the adapter allows for a receive
+ *
+ * It always has the full size, because some peers ignore a smaller one when they send.
+ *
+ * Context: Any context.
+ */
 void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge)
 {
 	unsigned int order = get_order(DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, max(max_sge, 1U)));
@@ -26,6 +34,15 @@ void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge)
 	};
 }
 
+/**
+ * ipoib_pool_create() - create a pool of pages that the adapter can receive into
+ * @priv: the interface
+ * @order: of its pages
+ * @size: how many it keeps for reuse
+ *
+ * Context: Process context; sleeps.
+ * Return: The pool, for page_pool_destroy(), or an ERR_PTR().
+ */
 struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, unsigned int size)
 {
 	struct page_pool_params params = {
@@ -42,6 +59,14 @@ struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, 
 	return page_pool_create(&params);
 }
 
+/**
+ * ipoib_rq_create_pool() - create the pool from which a channel's NAPI refills buffers
+ * @ch: the channel
+ * @size: how many pages it keeps for reuse
+ *
+ * Context: Process context, while no receive can complete on @ch.
+ * Return: 0 or an error.
+ */
 int ipoib_rq_create_pool(struct ipoib_channel *ch, unsigned int size)
 {
 	struct page_pool *pool = ipoib_pool_create(ch->priv, 0, size);
@@ -52,6 +77,12 @@ int ipoib_rq_create_pool(struct ipoib_channel *ch, unsigned int size)
 	return 0;
 }
 
+/**
+ * ipoib_rq_destroy_pool() - destroy that pool, if there is one
+ * @ch: the channel
+ *
+ * Context: Process context, once the buffers that it refilled are freed.
+ */
 void ipoib_rq_destroy_pool(struct ipoib_channel *ch)
 {
 	page_pool_destroy(ch->recv.pool);
@@ -63,7 +94,13 @@ static struct ib_sge *ipoib_rx_buf_sge(struct ipoib_rx_buf *buf, unsigned int pa
 	return &buf->sges[buf->rq->layout.grh_apart + page];
 }
 
-/* Points the SGEs at the first @count pages, which are new. The pools leave syncing to us. */
+/**
+ * ipoib_rx_buf_adopt_pages() - point a buffer's SGEs at new pages, and sync those for the adapter
+ * @buf: the buffer
+ * @count: how many of its first pages are new
+ *
+ * Context: Any context, while the adapter does not have @buf.
+ */
 void ipoib_rx_buf_adopt_pages(struct ipoib_rx_buf *buf, unsigned int count)
 {
 	struct ib_device *ca = buf->rq->priv->ca;
@@ -83,7 +120,13 @@ void ipoib_rx_buf_adopt_pages(struct ipoib_rx_buf *buf, unsigned int count)
 		ib_dma_sync_single_for_device(ca, sges[i].addr, sges[i].length, DMA_FROM_DEVICE);
 }
 
-/* @len counts as the completion does: with the GRH on UD. */
+/**
+ * ipoib_rx_buf_sync_for_cpu() - make what was received readable
+ * @buf: the buffer
+ * @len: as the completion gives it, which on UD includes the GRH
+ *
+ * Context: NAPI, if buf->needs_sync.
+ */
 void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len)
 {
 	const struct ib_sge *sge;
@@ -93,6 +136,13 @@ void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len)
 					   DMA_FROM_DEVICE);
 }
 
+/**
+ * ipoib_rx_buf_sync_for_device() - undo ipoib_rx_buf_sync_for_cpu()
+ * @buf: the buffer
+ * @len: as given there
+ *
+ * Context: NAPI, if buf->needs_sync.
+ */
 void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len)
 {
 	const struct ib_sge *sge;
@@ -130,7 +180,13 @@ static int ipoib_rq_post(struct ipoib_rq *rq, const struct ib_recv_wr *chain)
 	return err;
 }
 
-/* Posts a new ring, and later whatever the adapter once refused. */
+/**
+ * ipoib_rq_post_idle() - post again the buffers that the adapter once refused
+ * @rq: the receive ring
+ *
+ * Context: Process context. NAPI may run meanwhile.
+ * Return: 0 or the adapter's error.
+ */
 int ipoib_rq_post_idle(struct ipoib_rq *rq)
 {
 	struct ib_recv_wr *chain = NULL;
@@ -144,6 +200,15 @@ int ipoib_rq_post_idle(struct ipoib_rq *rq)
 	return chain ? ipoib_rq_post(rq, chain) : 0;
 }
 
+/**
+ * ipoib_rq_start() - post the buffers of a new ring
+ * @rq: the receive ring
+ * @qp: where to post them, or NULL
+ * @srq: where to post them if @qp is NULL
+ *
+ * Context: Process context.
+ * Return: 0 or the adapter's error.
+ */
 int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp, struct ib_srq *srq)
 {
 	rq->qp = qp;
@@ -151,11 +216,23 @@ int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp, struct ib_srq *srq)
 	return ipoib_rq_post_idle(rq);
 }
 
+/**
+ * ipoib_rq_close() - stop reposting, so that buffers become idle as they complete
+ * @rq: the receive ring
+ *
+ * Context: Any context. A poll that is running may still repost.
+ */
 void ipoib_rq_close(struct ipoib_rq *rq)
 {
 	WRITE_ONCE(rq->closing, true);
 }
 
+/**
+ * ipoib_rq_post_batch() - post the buffers that ipoib_rx_buf_repost() has gathered
+ * @ch: the channel
+ *
+ * Context: The channel's NAPI.
+ */
 void ipoib_rq_post_batch(struct ipoib_channel *ch)
 {
 	if (ch->recv.batch)
@@ -163,7 +240,16 @@ void ipoib_rq_post_batch(struct ipoib_channel *ch)
 	ch->recv.batch = NULL;
 }
 
-/* Buffers go back in one chain for each batch of completions. */
+/**
+ * ipoib_rx_buf_repost() - give back a buffer whose completion has been handled
+ * @ch: the channel
+ * @buf: the buffer
+ * @flushed: it completed with a flush error
+ *
+ * Buffers are posted in one chain, by the ipoib_rq_post_batch() that the caller owes.
+ *
+ * Context: The channel's NAPI, which must not touch @buf afterwards.
+ */
 void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, bool flushed)
 {
 	struct ipoib_rq *rq = buf->rq;
@@ -181,6 +267,13 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 	ch->recv.batch = &buf->wr;
 }
 
+/**
+ * ipoib_rq_is_drained() - are all buffers idle?
+ * @rq: the receive ring
+ *
+ * Context: Any context.
+ * Return: true if neither the adapter nor NAPI has any of them.
+ */
 bool ipoib_rq_is_drained(struct ipoib_rq *rq)
 {
 	return atomic_read_acquire(&rq->nr_idle) == rq->count;
@@ -292,7 +385,16 @@ static struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, struct page
 	return buf;
 }
 
-/* The caller is @pool's only consumer meanwhile. It then sets qp or srq, and posts. */
+/**
+ * ipoib_rq_create() - allocate receive buffers, all idle
+ * @priv: the interface
+ * @layout: of each buffer
+ * @count: how many
+ * @pool: for their pages; nobody else may allocate from it meanwhile
+ *
+ * Context: Process context; sleeps.
+ * Return: The ring, for ipoib_rq_start(), or NULL.
+ */
 struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_layout *layout,
 				 unsigned int count, struct page_pool *pool)
 {
@@ -318,7 +420,12 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_l
 	return rq;
 }
 
-/* Neither the adapter nor NAPI has any of its buffers. */
+/**
+ * ipoib_rq_destroy() - free a ring and its buffers
+ * @rq: may be NULL
+ *
+ * Context: Process context, once neither the adapter nor NAPI has any of the buffers.
+ */
 void ipoib_rq_destroy(struct ipoib_rq *rq)
 {
 	if (!rq)

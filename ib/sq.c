@@ -246,7 +246,15 @@ static bool ipoib_sq_backlog_is_full(const struct ipoib_sq *sq)
 	       (sq->backlog_bytes && sq->ch->send.backlog_bytes > IPOIB_CHANNEL_BACKLOG);
 }
 
-/* Takes all of @frames or drops all. Unless @doorbell, the caller owes ipoib_sq_ring_doorbells(). */
+/**
+ * ipoib_sq_send() - add frames to a ring's backlog, and post what it has room for
+ * @sq: the send ring
+ * @frames: consumed; all are taken or all are dropped
+ * @doorbell: false puts off the posting, and the caller owes ipoib_sq_ring_doorbells()
+ *
+ * Context: Bottom halves off, and under RCU if a frame has an address handle. Takes the channel's
+ *	send lock.
+ */
 void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool doorbell)
 {
 	struct ipoib_channel *ch = sq->ch;
@@ -270,6 +278,12 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool doorbe
 	spin_unlock(&ch->send.lock);
 }
 
+/**
+ * ipoib_sq_ring_doorbells() - post the backlogs of a channel's rings
+ * @ch: the channel
+ *
+ * Context: Bottom halves off. Takes the channel's send lock.
+ */
 void ipoib_sq_ring_doorbells(struct ipoib_channel *ch)
 {
 	spin_lock(&ch->send.lock);
@@ -277,7 +291,17 @@ void ipoib_sq_ring_doorbells(struct ipoib_channel *ch)
 	spin_unlock(&ch->send.lock);
 }
 
-/* Stops @txq if the ring is full. Only for UD, which no peer can stall. */
+/**
+ * ipoib_sq_throttle() - stop a netdev queue if a ring is full
+ * @sq: the send ring
+ * @txq: woken when the ring's backlog is gone
+ *
+ * Only for the UD ring. A connection's ring can be kept full by one slow peer, which would then
+ * stop the traffic of all.
+ *
+ * Context: ndo_start_xmit. Takes the channel's send lock.
+ * Return: true if @txq was stopped.
+ */
 bool ipoib_sq_throttle(struct ipoib_sq *sq, struct netdev_queue *txq)
 {
 	bool full;
@@ -356,6 +380,15 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 	ipoib_sq_make_ready(sq);
 }
 
+/**
+ * ipoib_sq_complete() - handle a send completion
+ * @ch: the channel
+ * @wc: the completion
+ *
+ * Frees the frames that it covers, and posts whatever now has room.
+ *
+ * Context: The channel's NAPI. Takes the channel's send lock.
+ */
 void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 {
 	const struct ipoib_sq_slot *slot = (void *)(uintptr_t)wc->wr_id;
@@ -378,9 +411,15 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 		napi_consume_skb(skb, 1);
 }
 
-/*
- * Posts an empty send to a QP in the error state: when NAPI reaches it, it has
- * reached all that the QP completed before. Its CQ credit goes back on release.
+/**
+ * ipoib_sq_post_marker() - post an empty send to a QP that is in the error state
+ * @sq: the send ring
+ *
+ * When NAPI reaches it, NAPI has handled all earlier completions of that QP, and ops->flushed is
+ * called. ipoib_sq_release() returns its CQ credit.
+ *
+ * Context: Process context. Takes the channel's send lock.
+ * Return: 0, -EAGAIN if the CQ has no room, or the adapter's error.
  */
 int ipoib_sq_post_marker(struct ipoib_sq *sq)
 {
@@ -412,6 +451,13 @@ void ipoib_sq_resume(struct ipoib_sq *sq)
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 
+/**
+ * ipoib_sq_is_idle() - has a ring nothing left to send?
+ * @sq: the send ring
+ *
+ * Context: Process context. Takes the channel's send lock.
+ * Return: true if nothing is in flight or in the backlog.
+ */
 bool ipoib_sq_is_idle(struct ipoib_sq *sq)
 {
 	bool idle;
@@ -422,6 +468,14 @@ bool ipoib_sq_is_idle(struct ipoib_sq *sq)
 	return idle;
 }
 
+/**
+ * ipoib_sq_is_stalled() - has a ring stopped completing sends?
+ * @sq: the send ring
+ * @timeout: in jiffies
+ *
+ * Context: Process context. Takes the channel's send lock.
+ * Return: true if sends are in flight and none has completed for that long.
+ */
 bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
 {
 	bool stalled;
@@ -432,6 +486,15 @@ bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
 	return stalled;
 }
 
+/**
+ * ipoib_sq_init() - prepare a send ring, closed
+ * @sq: the send ring
+ * @ch: the channel
+ * @transport: of its QP
+ * @ops: how it reports failures
+ *
+ * Context: Before anything else uses @sq.
+ */
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
 		   const struct ipoib_sq_ops *ops)
 {
@@ -442,6 +505,16 @@ void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_tra
 	INIT_LIST_HEAD(&sq->ready);
 }
 
+/**
+ * ipoib_sq_open() - allocate a ring's slots and let it take frames
+ * @sq: the send ring
+ * @qp: where to post them
+ * @depth: how many sends may be in flight
+ * @max_sge: for each send
+ *
+ * Context: Process context; sleeps. Takes the channel's send lock.
+ * Return: 0 or -ENOMEM.
+ */
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge)
 {
 	unsigned int nr_slots = roundup_pow_of_two(depth);
@@ -469,12 +542,25 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 	return 0;
 }
 
+/**
+ * ipoib_sq_allow_bundles() - let a ring put small frames together in one message
+ * @sq: the send ring
+ *
+ * Context: Before the ring's first send.
+ */
 void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
 {
 	sq->may_bundle = true;
 }
 
-/* Drops the backlog and all that comes later. What is in flight still completes. */
+/**
+ * ipoib_sq_close() - drop a ring's backlog, and every frame that comes later
+ * @sq: the send ring
+ *
+ * Sends that are in flight still complete.
+ *
+ * Context: Process context. Takes the channel's send lock.
+ */
 void ipoib_sq_close(struct ipoib_sq *sq)
 {
 	spin_lock_bh(&sq->ch->send.lock);
@@ -486,7 +572,13 @@ void ipoib_sq_close(struct ipoib_sq *sq)
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 
-/* The ring is closed, and neither the adapter nor the CQ refers to it any more. */
+/**
+ * ipoib_sq_release() - free a closed ring's slots, and the frames left in them
+ * @sq: the send ring
+ *
+ * Context: Process context, once neither the adapter nor the CQ refers to the ring. Takes the
+ *	channel's send lock.
+ */
 void ipoib_sq_release(struct ipoib_sq *sq)
 {
 	spin_lock_bh(&sq->ch->send.lock);

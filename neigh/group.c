@@ -24,6 +24,13 @@ void ipoib_group_kick(struct ipoib_group *group)
 	ipoib_groups_wake(&group->priv->mcast);
 }
 
+/**
+ * ipoib_group_hold() - keep a packet until its group is joined
+ * @group: the group
+ * @skb: consumed
+ *
+ * Context: The transmit path, under RCU. Takes ipoib_mcast.lock.
+ */
 void ipoib_group_hold(struct ipoib_group *group, struct sk_buff *skb)
 {
 	struct ipoib_dev *priv = group->priv;

@@ -17,6 +17,13 @@ static void ipoib_hold_charge(struct ipoib_dev *priv, struct ipoib_hold *hold, i
 	atomic_add(bytes, &priv->held_bytes);
 }
 
+/**
+ * ipoib_hold_has_expired() - has a held packet waited too long?
+ * @skb: stays the caller's
+ *
+ * Context: A retry callback.
+ * Return: true if so.
+ */
 bool ipoib_hold_has_expired(const struct sk_buff *skb)
 {
 	return time_is_before_jiffies(ipoib_frame(skb)->expires);
@@ -44,7 +51,16 @@ void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoi
 	ipoib_drop_all(priv, &hold->packets, reason);
 }
 
-/* Call before publishing what the packets wait for, and ipoib_hold_release() after. */
+/**
+ * ipoib_hold_gate() - make new packets queue behind those that are held
+ * @hold: the packets
+ * @lock: the lock that guards them
+ *
+ * Call it before publishing what the packets wait for, and release them afterwards. Else a new
+ * packet could overtake them.
+ *
+ * Context: Process context. Takes @lock.
+ */
 void ipoib_hold_gate(struct ipoib_hold *hold, spinlock_t *lock)
 {
 	spin_lock_bh(lock);

@@ -60,7 +60,17 @@ static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union i
 	return group;
 }
 
-/* For senders, under RCU. A group that nobody here listens to is joined send-only. */
+/**
+ * ipoib_mcast_get() - find or create the group that a packet is sent to
+ * @priv: the interface
+ * @addr: the packet's destination
+ *
+ * A group that this host does not listen to is joined send-only.
+ *
+ * Context: The transmit path, under RCU, which keeps the result. Takes ipoib_mcast.lock to create
+ *	one.
+ * Return: The group, or an ERR_PTR(): -ENETDOWN, -ENOSPC if the table is full, or -ENOMEM.
+ */
 struct ipoib_group *ipoib_mcast_get(struct ipoib_dev *priv, const struct ipoib_addr *addr)
 {
 	struct ipoib_group *group;
@@ -260,6 +270,12 @@ static void ipoib_mcast_work(struct work_struct *work)
 	memalloc_noio_restore(noio);
 }
 
+/**
+ * ipoib_mcast_resync() - have the work item read the netdev's multicast list again
+ * @priv: the interface
+ *
+ * Context: Not in a hard interrupt. Takes ipoib_mcast.lock.
+ */
 void ipoib_mcast_resync(struct ipoib_dev *priv)
 {
 	spin_lock_bh(&priv->mcast.lock);
@@ -268,7 +284,14 @@ void ipoib_mcast_resync(struct ipoib_dev *priv)
 	spin_unlock_bh(&priv->mcast.lock);
 }
 
-/* @rec is valid if this returns IPOIB_LINK_UP. */
+/**
+ * ipoib_mcast_link() - fetch the outcome of the broadcast join
+ * @priv: the interface
+ * @rec: gets the group's record, which is valid with IPOIB_LINK_UP
+ *
+ * Context: Process context. Takes ipoib_mcast.lock.
+ * Return: The link state, as far as that join decides it.
+ */
 enum ipoib_link_state ipoib_mcast_link(struct ipoib_dev *priv, struct ib_sa_mcmember_rec *rec)
 {
 	enum ipoib_link_state state;
@@ -280,6 +303,15 @@ enum ipoib_link_state ipoib_mcast_link(struct ipoib_dev *priv, struct ib_sa_mcme
 	return state;
 }
 
+/**
+ * ipoib_mcast_open() - begin to join the broadcast group, and after it all others
+ * @priv: the interface
+ *
+ * IPOIB_PORT_BROADCAST reports the result.
+ *
+ * Context: Under RTNL. Takes ipoib_mcast.lock.
+ * Return: 0 or an error.
+ */
 int ipoib_mcast_open(struct ipoib_dev *priv)
 {
 	struct ipoib_mcast *mcast = &priv->mcast;
@@ -300,6 +332,12 @@ int ipoib_mcast_open(struct ipoib_dev *priv)
 	return PTR_ERR_OR_ZERO(group);
 }
 
+/**
+ * ipoib_mcast_close() - leave all groups, and allow no more
+ * @priv: the interface
+ *
+ * Context: Under RTNL. Waits for the multicast work item, but not for the SA to confirm.
+ */
 void ipoib_mcast_close(struct ipoib_dev *priv)
 {
 	struct ipoib_mcast *mcast = &priv->mcast;
@@ -315,6 +353,14 @@ void ipoib_mcast_close(struct ipoib_dev *priv)
 	mcast->broadcast = NULL;
 }
 
+/**
+ * ipoib_mcast_init() - create an interface's group table, closed
+ * @priv: the interface
+ * @retry: offers a held packet to the transmit path again
+ *
+ * Context: ndo_init; sleeps.
+ * Return: 0 or an error.
+ */
 int ipoib_mcast_init(struct ipoib_dev *priv, ipoib_hold_retry_t retry)
 {
 	struct ipoib_mcast *mcast = &priv->mcast;
@@ -327,6 +373,12 @@ int ipoib_mcast_init(struct ipoib_dev *priv, ipoib_hold_retry_t retry)
 	return rhashtable_init(&mcast->table, &ipoib_by_mgid);
 }
 
+/**
+ * ipoib_mcast_destroy() - free a closed group table
+ * @priv: the interface
+ *
+ * Context: Process context.
+ */
 void ipoib_mcast_destroy(struct ipoib_dev *priv)
 {
 	rhashtable_destroy(&priv->mcast.table);

@@ -83,6 +83,12 @@ void ipoib_paths_init(struct ipoib_paths *paths)
 	paths->last_answer = jiffies;
 }
 
+/**
+ * ipoib_paths_outdate() - have the path of every peer in use asked for again
+ * @priv: the interface
+ *
+ * Context: Under RTNL.
+ */
 void ipoib_paths_outdate(struct ipoib_dev *priv)
 {
 	WRITE_ONCE(priv->paths.epoch, priv->paths.epoch + 1);
@@ -139,7 +145,13 @@ static void ipoib_path_give_up_turn(struct ipoib_peer *peer)
 	spin_unlock(&paths->lock);
 }
 
-/* The peer's first path is only waiting for an SA that is at work on others. */
+/**
+ * ipoib_path_is_coming() - is a peer's first path only delayed by a busy SA?
+ * @peer: the peer
+ *
+ * Context: The peer's work item.
+ * Return: true if the SA is answering others, so that held packets should wait beyond their time.
+ */
 bool ipoib_path_is_coming(const struct ipoib_peer *peer)
 {
 	unsigned long last_answer = READ_ONCE(peer->priv->paths.last_answer);
@@ -326,6 +338,14 @@ bool ipoib_path_release(struct ipoib_peer *peer)
 	return true;
 }
 
+/**
+ * ipoib_path_mark_stale() - have a peer's path asked for again
+ * @peer: the peer
+ *
+ * The old path stays in use meanwhile.
+ *
+ * Context: Any context, under RCU or in the peer's work item.
+ */
 void ipoib_path_mark_stale(struct ipoib_peer *peer)
 {
 	WRITE_ONCE(peer->path.stale, true);

@@ -2,7 +2,12 @@
 /* One peer: waking its work item, and holding packets for it. */
 #include "ipoib.h"
 
-/* Safe in any context, for a peer that RCU or one of its connections keeps. */
+/**
+ * ipoib_peer_kick() - run a peer's work item as soon as possible
+ * @peer: the peer
+ *
+ * Context: Any context. RCU or one of its connections must keep @peer.
+ */
 void ipoib_peer_kick(struct ipoib_peer *peer)
 {
 	unsigned long flags;
@@ -18,6 +23,13 @@ void ipoib_peer_begin_work(struct ipoib_peer *peer)
 	peer->wake_at = jiffies + MAX_JIFFY_OFFSET / 2;
 }
 
+/**
+ * ipoib_peer_wake_at() - have the work item run again by a certain time
+ * @peer: the peer
+ * @when: in jiffies; each run must ask anew
+ *
+ * Context: The peer's work item.
+ */
 void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when)
 {
 	if (time_before(when, peer->wake_at))
@@ -58,13 +70,26 @@ void ipoib_peer_mark_used(struct ipoib_peer *peer)
 		ipoib_peer_kick(peer);
 }
 
+/**
+ * ipoib_peer_mark_heard() - note that a packet has come on one of a peer's connections
+ * @peer: the peer
+ *
+ * Context: NAPI.
+ */
 void ipoib_peer_mark_heard(struct ipoib_peer *peer)
 {
 	ipoib_stamp(&peer->last_heard);
 	ipoib_stamp(&peer->last_used);
 }
 
-/* Both strings are static. */
+/**
+ * ipoib_peer_set_error() - record a peer's last error, for ipoibctl
+ * @peer: the peer
+ * @what: what failed; a static string
+ * @why: its cause; a static string
+ *
+ * Context: The peer's work item. Takes the peer's lock.
+ */
 void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char *why)
 {
 	spin_lock_bh(&peer->lock);
@@ -73,17 +98,37 @@ void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char 
 	spin_unlock_bh(&peer->lock);
 }
 
+/**
+ * ipoib_peer_want_conn() - ask for a connection to a peer
+ * @peer: the peer
+ * @queue: the netdev queue that would use it
+ *
+ * Context: The transmit path, under RCU.
+ */
 void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue)
 {
 	if (!test_bit(queue, &peer->wanted) && !test_and_set_bit(queue, &peer->wanted))
 		ipoib_peer_kick(peer);
 }
 
+/**
+ * ipoib_peer_want_none() - forget those requests, until a packet makes one again
+ * @peer: the peer
+ *
+ * Context: The peer's work item.
+ */
 void ipoib_peer_want_none(struct ipoib_peer *peer)
 {
 	WRITE_ONCE(peer->wanted, 0);
 }
 
+/**
+ * ipoib_peer_hold() - keep a packet until its peer has a path or a connection
+ * @peer: the peer
+ * @skb: consumed
+ *
+ * Context: The transmit path, under RCU. Takes the peer's lock.
+ */
 void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	spin_lock(&peer->lock);
@@ -98,6 +143,12 @@ void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 	spin_unlock(&peer->lock);
 }
 
+/**
+ * ipoib_peer_release_held() - offer a peer's held packets to the transmit path again
+ * @peer: the peer
+ *
+ * Context: The peer's work item, with no lock held.
+ */
 void ipoib_peer_release_held(struct ipoib_peer *peer)
 {
 	ipoib_hold_release(peer->priv, &peer->hold, &peer->lock, peer->priv->peers.ops->retry,

@@ -160,11 +160,25 @@ bool ipoib_identity_update_address(struct ipoib_dev *priv)
 	return true;
 }
 
+/**
+ * ipoib_identity_choose_guid() - set the GUID that the interface is to use
+ * @priv: the interface
+ * @guid: takes effect at the next ipoib_port_sync()
+ *
+ * Context: Under RTNL.
+ */
 void ipoib_identity_choose_guid(struct ipoib_dev *priv, __be64 guid)
 {
 	priv->identity.chosen_guid = guid;
 }
 
+/**
+ * ipoib_identity_init() - give a new interface its P_Key, and a child its parent's GUID
+ * @priv: the interface
+ * @pkey: with or without the membership bit
+ *
+ * Context: Before the netdev is registered.
+ */
 void ipoib_identity_init(struct ipoib_dev *priv, u16 pkey)
 {
 	priv->identity.pkey = pkey | IPOIB_PKEY_FULL;

@@ -66,12 +66,23 @@ static void ipoib_pmtu_work(struct work_struct *work)
 	}
 }
 
-/* Nothing is being sent any more. */
+/**
+ * ipoib_pmtu_wait() - wait until all "too big" errors are sent
+ * @pmtu: the queue
+ *
+ * Context: Process context, once nothing is being transmitted.
+ */
 void ipoib_pmtu_wait(struct ipoib_pmtu *pmtu)
 {
 	flush_work(&pmtu->work);
 }
 
+/**
+ * ipoib_pmtu_init() - prepare an interface's queue of "too big" errors
+ * @pmtu: the queue
+ *
+ * Context: ndo_init.
+ */
 void ipoib_pmtu_init(struct ipoib_pmtu *pmtu)
 {
 	skb_queue_head_init(&pmtu->unanswered);

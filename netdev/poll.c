@@ -21,6 +21,14 @@ static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs
 	return received;
 }
 
+/**
+ * ipoib_poll() - the NAPI poll function of every channel
+ * @napi: the channel's
+ * @budget: how many frames it may receive
+ *
+ * Context: NAPI.
+ * Return: How many it received, or @budget if there is more to do.
+ */
 int ipoib_poll(struct napi_struct *napi, int budget)
 {
 	struct ipoib_channel *ch = container_of(napi, struct ipoib_channel, napi);

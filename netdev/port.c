@@ -18,7 +18,17 @@ static unsigned int ipoib_port_allowed_mtu(const struct ipoib_dev *priv)
 			    priv->config.connected ? IPOIB_CM_MTU : priv->port.ud_mtu);
 }
 
-/* In datagram mode the port sets the maximum, and the broadcast group may allow less. */
+/**
+ * ipoib_port_change_mtu() - ndo_change_mtu
+ * @dev: the netdev
+ * @mtu: at most dev->max_mtu
+ *
+ * In datagram mode that maximum is the port's, and the broadcast group may allow less. The chosen
+ * MTU is remembered for when it allows more.
+ *
+ * Context: Under RTNL.
+ * Return: 0.
+ */
 int ipoib_port_change_mtu(struct net_device *dev, int mtu)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
@@ -44,6 +54,12 @@ static void ipoib_port_update_mtu(struct ipoib_dev *priv)
 	priv->port.chosen_mtu = chosen;
 }
 
+/**
+ * ipoib_port_mode_changed() - adapt the MTU and the connections to a new mode
+ * @priv: the interface
+ *
+ * Context: Under RTNL.
+ */
 void ipoib_port_mode_changed(struct ipoib_dev *priv)
 {
 	if (priv->config.connected || priv->port.chosen_mtu > priv->identity.max_ud_mtu)
@@ -52,6 +68,13 @@ void ipoib_port_mode_changed(struct ipoib_dev *priv)
 	ipoib_peers_kick_all(priv);
 }
 
+/**
+ * ipoib_port_tx_timed_out() - report that datagrams no longer complete, and have the UD QP
+ *	restarted
+ * @priv: the interface
+ *
+ * Context: Any context.
+ */
 void ipoib_port_tx_timed_out(struct ipoib_dev *priv)
 {
 	ipoib_count(priv, IPOIB_TX_TIMEOUTS);
@@ -146,7 +169,15 @@ static int ipoib_port_start(struct ipoib_dev *priv)
 	return err;
 }
 
-/* Keeps the carrier, the groups and the connections. If it fails, the next sync starts afresh. */
+/**
+ * ipoib_port_restart_ud() - reset the UD QP and give it new rings
+ * @priv: the interface
+ *
+ * The carrier, the groups and the connections stay.
+ *
+ * Context: Under RTNL; sleeps.
+ * Return: 0, or an error. The data path is then stopped, and the work item starts it afresh.
+ */
 int ipoib_port_restart_ud(struct ipoib_dev *priv)
 {
 	int err;
@@ -314,7 +345,15 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	return err;
 }
 
-/* After any change of the administrator's. */
+/**
+ * ipoib_port_sync() - bring the data path, the address and the carrier up to date
+ * @priv: the interface
+ *
+ * Call it after the administrator has changed something that they depend on.
+ *
+ * Context: Under RTNL; sleeps.
+ * Return: 0 or an error. After an error the work item keeps trying.
+ */
 int ipoib_port_sync(struct ipoib_dev *priv)
 {
 	return ipoib_port_handle(priv, ipoib_port_take_events(priv) | BIT(IPOIB_PORT_CHANGED));
@@ -334,6 +373,13 @@ static void ipoib_port_work(struct work_struct *work)
 	rtnl_unlock();
 }
 
+/**
+ * ipoib_port_init() - begin to follow the port, and set the interface's address and MTU
+ * @priv: the interface
+ *
+ * Context: ndo_init, under RTNL, once the UD QP exists.
+ * Return: 0 or an error.
+ */
 int ipoib_port_init(struct ipoib_dev *priv)
 {
 	struct ipoib_port *port = &priv->port;
@@ -359,7 +405,12 @@ int ipoib_port_init(struct ipoib_dev *priv)
 	return 0;
 }
 
-/* The interface is down. */
+/**
+ * ipoib_port_destroy() - stop following the port
+ * @priv: the interface
+ *
+ * Context: Under RTNL, with the interface down. Waits for the port's work item.
+ */
 void ipoib_port_destroy(struct ipoib_dev *priv)
 {
 	ib_unregister_event_handler(&priv->port.handler);

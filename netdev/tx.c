@@ -128,6 +128,14 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 	return true;
 }
 
+/**
+ * ipoib_tx_retry_peer() - try again to send a packet that was held for a peer
+ * @owner: the peer
+ * @skb: consumed only if this returns true
+ *
+ * Context: The peer's work item, under RCU with bottom halves off.
+ * Return: true if @skb was sent, or dropped for its age.
+ */
 bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 {
 	struct ipoib_peer *peer = owner;
@@ -144,6 +152,14 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 	return true;
 }
 
+/**
+ * ipoib_tx_retry_group() - try again to send a packet that was held for a group
+ * @owner: the group
+ * @skb: consumed only if this returns true
+ *
+ * Context: The multicast work item, under RCU with bottom halves off.
+ * Return: true if @skb was sent, or dropped for its age.
+ */
 bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
 {
 	struct ipoib_group *group = owner;
@@ -204,7 +220,21 @@ static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 		ipoib_peer_hold(peer, skb);
 }
 
-/* A bond calls this with its own netdev, so it must not look at @dev's private data. */
+/**
+ * ipoib_tx_put_header() - header_ops.create
+ * @skb: stays the caller's
+ * @dev: may be a bond, so its private data is not ours to read
+ * @type: the EtherType
+ * @daddr: the destination, or NULL
+ * @saddr: unused
+ * @len: unused
+ *
+ * The destination goes in front of the encapsulation header, where ipoib_start_xmit() finds and
+ * removes it.
+ *
+ * Context: Any context.
+ * Return: The length of what was added.
+ */
 int ipoib_tx_put_header(struct sk_buff *skb, struct net_device *dev, unsigned short type,
 			const void *daddr, const void *saddr, unsigned int len)
 {
@@ -275,6 +305,14 @@ static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
 			ipoib_sq_ring_doorbells(&priv->channels[i]);
 }
 
+/**
+ * ipoib_start_xmit() - ndo_start_xmit
+ * @skb: consumed: it is sent, held, or dropped and counted
+ * @dev: the netdev
+ *
+ * Context: Bottom halves off, under the queue's transmit lock.
+ * Return: Always NETDEV_TX_OK.
+ */
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 {
 	struct ipoib_tx tx = { .priv = netdev_priv(dev), .more = netdev_xmit_more() };

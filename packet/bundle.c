@@ -26,7 +26,13 @@ static void ipoib_bundle_release(struct sk_buff *bundle)
 	}
 }
 
-/* An empty bundle for the first nr_bundled of @frames, or NULL if they are to go one by one. */
+/**
+ * ipoib_bundle_alloc() - allocate an empty bundle for the first frames of a list
+ * @frames: unchanged
+ *
+ * Context: Atomic context.
+ * Return: A bundle whose nr_bundled says how many frames to add, or NULL to send them one by one.
+ */
 struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
 {
 	unsigned int count = 0, size = 0;
@@ -49,7 +55,14 @@ struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
 	return bundle;
 }
 
-/* Takes over @skb, which is on no list. */
+/**
+ * ipoib_bundle_add() - copy a frame into a bundle
+ * @bundle: from ipoib_bundle_alloc()
+ * @skb: on no list. The bundle takes it over, and frees it when it is freed itself
+ * @last: no frame follows
+ *
+ * Context: Atomic context.
+ */
 void ipoib_bundle_add(struct sk_buff *bundle, struct sk_buff *skb, bool last)
 {
 	unsigned int padding = -bundle->len % IPOIB_BUNDLE_ALIGN;
@@ -67,9 +80,14 @@ void ipoib_bundle_add(struct sk_buff *bundle, struct sk_buff *skb, bool last)
 	skb_shinfo(bundle)->destructor_arg = skb;
 }
 
-/*
- * Frame number @index of a message starts at @data, with @len bytes left.
- * Returns its length if another follows, 0 if it is the last, or -EINVAL.
+/**
+ * ipoib_bundle_frame_len() - find the end of a frame in a received message
+ * @data: the start of the frame; untrusted
+ * @len: the bytes left in the message
+ * @index: how many frames came before
+ *
+ * Context: Any context.
+ * Return: Its length if another frame follows, 0 if it is the last, or -EINVAL.
  */
 int ipoib_bundle_frame_len(const void *data, unsigned int len, unsigned int index)
 {

@@ -65,7 +65,14 @@ static unsigned int ipoib_skb_spans(const struct sk_buff *skb, unsigned int offs
 	}
 }
 
-/* Counts the pieces, none empty, of all but an LSO header. Fills @spans unless it is NULL. */
+/**
+ * ipoib_frame_spans() - list the contiguous pieces of a frame, without an LSO header
+ * @skb: stays the caller's
+ * @spans: room for IPOIB_MAX_SPANS, or NULL to count only
+ *
+ * Context: Any context.
+ * Return: How many there are. None is empty.
+ */
 unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans)
 {
 	const struct ipoib_frame *frame = ipoib_frame(skb);
@@ -137,7 +144,14 @@ static struct sk_buff *ipoib_frame_copy(struct sk_buff *skb, unsigned int headro
 	return copy;
 }
 
-/* For adapters with few SGEs. The pieces are as small as @max_spans allows. */
+/**
+ * ipoib_frame_compact() - copy a frame into fewer pieces, for an adapter with few SGEs
+ * @skb: taken over by the copy; on failure it stays the caller's
+ * @max_spans: how many pieces it may have. Each is as small as that allows
+ *
+ * Context: Atomic context.
+ * Return: The copy, or NULL.
+ */
 struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans)
 {
 	unsigned int len = ipoib_frame_len(skb);

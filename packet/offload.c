@@ -47,7 +47,15 @@ static unsigned int ipoib_tcp_gso_type(const struct sk_buff *skb)
 	return skb->protocol == htons(ETH_P_IP) ? SKB_GSO_TCPV4 : SKB_GSO_TCPV6;
 }
 
-/* Whether a peer with @caps would accept @skb with its work left undone. */
+/**
+ * ipoib_meta_can_describe() - can a packet's checksum and segmentation be left to the peer?
+ * @skb: stays the caller's
+ * @pkt: its parsed headers
+ * @caps: of the connection
+ *
+ * Context: Any context.
+ * Return: true if ipoib_meta_write() may be used.
+ */
 bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packet *pkt, u32 caps)
 {
 	enum ipoib_gso_type type;
@@ -68,7 +76,13 @@ bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packe
 	return skb_shinfo(skb)->gso_size >= TCP_MIN_GSO_SIZE;
 }
 
-/* Rewrites the encapsulation header at skb->data as an extended one. */
+/**
+ * ipoib_meta_write() - put a packet's checksum and GSO state into its frame
+ * @skb: starts at the encapsulation header; stays the caller's
+ *
+ * Context: The transmit path.
+ * Return: 0 or -ENOMEM.
+ */
 int ipoib_meta_write(struct sk_buff *skb)
 {
 	struct ipoib_encap *encap;
@@ -139,7 +153,15 @@ static int ipoib_meta_apply_gso(struct sk_buff *skb, const struct ipoib_packet *
 	return 0;
 }
 
-/* @skb starts at its IP header. @meta comes from the wire. */
+/**
+ * ipoib_meta_apply() - check a received frame's metadata, and mark the skb accordingly
+ * @skb: starts at its IP header; stays the caller's
+ * @meta: from the wire, untrusted
+ * @caps: of the connection
+ *
+ * Context: NAPI.
+ * Return: 0, or -EINVAL if the packet must be dropped.
+ */
 int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta, u32 caps)
 {
 	unsigned int start = ntohs(meta->csum_start), offset = ntohs(meta->csum_offset);
@@ -161,13 +183,27 @@ int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta, u32 cap
 	return caps & IPOIB_CAP_GSO ? ipoib_meta_apply_gso(skb, &pkt, meta) : -EINVAL;
 }
 
-/* The verbs promise checksums and segmentation for IPv4 only. */
+/**
+ * ipoib_adapter_can_checksum() - can an adapter with offloads complete this packet's checksum?
+ * @skb: stays the caller's
+ * @pkt: its parsed headers
+ *
+ * Context: Any context.
+ * Return: true for TCP and UDP over IPv4, which is all that the verbs promise.
+ */
 bool ipoib_adapter_can_checksum(const struct sk_buff *skb, const struct ipoib_packet *pkt)
 {
 	return skb->protocol == htons(ETH_P_IP) && ipoib_csum_is_outer(skb, pkt);
 }
 
-/* Returns 0 if an adapter with LSO still cannot segment @skb. */
+/**
+ * ipoib_adapter_lso_header_len() - how much of a GSO packet would LSO repeat in each segment?
+ * @skb: stays the caller's
+ * @pkt: its parsed headers
+ *
+ * Context: Any context.
+ * Return: The length of its headers, or 0 if an adapter cannot segment it.
+ */
 unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb, const struct ipoib_packet *pkt)
 {
 	unsigned int len;
@@ -180,7 +216,13 @@ unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb, const struc
 	return len <= skb_headlen(skb) && len < skb->len && !tcp_hdr(skb)->cwr ? len : 0;
 }
 
-/* May put a copy in the place of *@skb. */
+/**
+ * ipoib_checksum_in_software() - complete a packet's checksum, if it is partial
+ * @skb: may be replaced by a copy; the caller owns *@skb in any case
+ *
+ * Context: The transmit path.
+ * Return: 0 or an error.
+ */
 int ipoib_checksum_in_software(struct sk_buff **skb)
 {
 	struct sk_buff *copy;
@@ -214,7 +256,15 @@ static int ipoib_tcp_verify_and_defer_csum(struct sk_buff *skb, unsigned int len
 				    offsetof(struct tcphdr, check)) ? 0 : -EINVAL;
 }
 
-/* Makes @skb a GSO packet whose segments fit @mtu. ipoib_packet_fit() has allowed it. */
+/**
+ * ipoib_tcp_shrink_segments() - make a TCP packet a GSO packet with smaller segments
+ * @skb: one for which ipoib_packet_fit() said IPOIB_FIT_RESEGMENT; stays the caller's
+ * @pkt: its parsed headers
+ * @mtu: that each segment must fit
+ *
+ * Context: The transmit path.
+ * Return: 0, -EBADMSG if its checksum is wrong, or another error.
+ */
 int ipoib_tcp_shrink_segments(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned int mtu)
 {
 	struct skb_shared_info *info;

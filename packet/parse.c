@@ -64,7 +64,14 @@ static int ipoib_packet_parse_ipv6(struct sk_buff *skb, struct ipoib_packet *pkt
 	return ipoib_packet_skip_ipv6_options(skb, pkt);
 }
 
-/* Leaves every IP header in the linear part, which it may move. */
+/**
+ * ipoib_packet_parse() - read a packet's IP headers
+ * @skb: stays the caller's. The headers are pulled into its linear part, which may move
+ * @pkt: the result
+ *
+ * Context: Atomic context.
+ * Return: 0, also for a packet that is not IP, or -EINVAL.
+ */
 int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt)
 {
 	int err;

@@ -7,6 +7,13 @@
 #define IPOIB_KNOWN_CAPS (IPOIB_CAP_TWO_WAY | IPOIB_CAP_CSUM | IPOIB_CAP_GSO | \
 			  IPOIB_CAP_MULTIQUEUE | IPOIB_CAP_BUNDLE)
 
+/**
+ * ipoib_offer_write() - encode the private data of a CM message
+ * @offer: without caps, only the standard part is written
+ * @data: the result
+ *
+ * Context: Any context.
+ */
 void ipoib_offer_write(const struct ipoib_offer *offer, struct ipoib_cm_data *data)
 {
 	*data = (struct ipoib_cm_data) {
@@ -38,7 +45,14 @@ static void ipoib_offer_read_extension(const struct ipoib_cm_data *data, struct 
 	offer->crossed = data->flags & IPOIB_EXT_CROSSED;
 }
 
-/* Returns -EADDRNOTAVAIL for an impossible QPN, -EMSGSIZE for an impossible size. */
+/**
+ * ipoib_offer_read() - check and decode the private data of a CM message
+ * @data: from the wire, untrusted
+ * @offer: the result
+ *
+ * Context: Any context.
+ * Return: 0, -EADDRNOTAVAIL for an impossible QPN, or -EMSGSIZE for an impossible size.
+ */
 int ipoib_offer_read(const struct ipoib_cm_data *data, struct ipoib_offer *offer)
 {
 	u32 rx_size = be32_to_cpu(data->rx_size);
