@@ -65,7 +65,9 @@ static const struct rhashtable_params ipoib_by_gid = {
 	.automatic_shrinking = true,
 };
 
-/* Later packets make a new peer. This one's work item takes it apart. */
+/*
+ * Takes a peer out of the table. Its work item then frees it, and a later packet creates a new one.
+ */
 static void ipoib_peer_retire(struct ipoib_peer *peer)
 {
 	struct ipoib_peers *peers = &peer->priv->peers;
@@ -87,7 +89,10 @@ static void ipoib_peer_free(struct ipoib_peer *peer)
 
 	ipoib_peer_stop_work(peer);
 
-	/* Wakes under the lock, which the waiter takes before it lets the interface go. */
+	/*
+	 * Wake under the lock: ipoib_peers_close() takes it before it returns,
+	 * so the table cannot be freed during the wake-up.
+	 */
 	spin_lock_bh(&peers->lock);
 	list_del_rcu(&peer->entry.node);
 	if (list_empty(&peers->list))
@@ -137,7 +142,10 @@ static void ipoib_peer_maintain(struct ipoib_peer *peer)
 static void ipoib_peer_work(struct work_struct *work)
 {
 	struct ipoib_peer *peer = container_of(work, struct ipoib_peer, work.work);
-	/* Writeback may be waiting for this connection. */
+	/*
+	 * Writeback to a network file system may be waiting for this peer, so
+	 * allocations must not start I/O.
+	 */
 	unsigned int noio = memalloc_noio_save();
 	bool finished = false;
 
@@ -154,7 +162,10 @@ static void ipoib_peer_work(struct work_struct *work)
 	memalloc_noio_restore(noio);
 }
 
-/* A host that reboots comes back with its old GID and, often, a new QPN. */
+/*
+ * A host that reboots comes back with its old GID and often a new QPN, and so as a new peer. Mark
+ * the other peers with that GID, so that their connections close soon unless they are used.
+ */
 static void ipoib_peers_mark_replaced(struct ipoib_peer *peer)
 {
 	struct rhlist_head *same_gid, *pos;
@@ -280,7 +291,10 @@ static void ipoib_peers_trim(struct work_struct *work)
 	}
 }
 
-/* The parameters can be lowered at any time, and an idle peer would sleep through that. */
+/*
+ * Applies a lowered idle_timeout or max_peers. An idle peer's work item would
+ * not notice until its old timeout.
+ */
 static void ipoib_peers_follow_limits(struct ipoib_dev *priv)
 {
 	unsigned int idle_timeout = READ_ONCE(ipoib_params.idle_timeout);

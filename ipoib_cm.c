@@ -65,7 +65,10 @@ static void ipoib_cm_publish(struct ipoib_peer *peer)
 	ipoib_peer_release_held(peer);
 }
 
-/* A peer opens a second two-way connection for a queue only if it has lost the first. */
+/*
+ * A peer opens a second two-way connection for a queue only if it has lost the
+ * first, so close our end of that one.
+ */
 static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 {
 	struct ipoib_conn *other;
@@ -145,7 +148,10 @@ static void ipoib_cm_remove_conn(struct ipoib_conn *conn)
 	kfree_rcu(conn, rcu);
 }
 
-/* RFC 4755, 3.3: of two REQs that cross, the one to the smaller address is accepted. */
+/*
+ * RFC 4755, 3.3: of two REQs that cross, the one to the smaller address is
+ * accepted. Returns false if ours wins; else closes ours.
+ */
 static bool ipoib_cm_wins_crossing(struct ipoib_conn *incoming)
 {
 	struct ipoib_peer *peer = incoming->peer;
@@ -175,7 +181,9 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 	int err;
 
 	if (!conn->admission.uses_srq) {
-		/* Before the settings are read, so that a change is never missed. */
+		/*
+		 * Read the epoch before any setting: if one changes later, the epoch differs too.
+		 */
 		conn->admission.epoch = atomic_read_acquire(&priv->cm.epoch);
 		err = ipoib_srq_get(priv);
 		if (err)
@@ -190,7 +198,7 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 	return ipoib_limit_admit(conn);
 }
 
-/* The adapter's supply of QPs is a limit too, and its other users draw on it. */
+/* The adapter's QPs can run out before our own limit is reached. Then too, an eviction can help. */
 static int ipoib_cm_find_qp(struct ipoib_conn *conn)
 {
 	int err = ipoib_qp_create(conn);
@@ -231,7 +239,10 @@ static void ipoib_cm_apply_policy(struct ipoib_conn *conn, bool moved)
 {
 	struct ipoib_peer *peer = conn->peer;
 
-	/* A connection that the peer opens now comes from where it is now. */
+	/*
+	 * When a peer has moved, keep only a connection that it is still
+	 * opening: that one comes from its new LID.
+	 */
 	if (READ_ONCE(peer->retired) ||
 	    (moved && (conn->active || conn->state >= IPOIB_CONN_ESTABLISHED)))
 		ipoib_conn_abort(conn, IPOIB_END_ORDERLY, NULL);
@@ -252,7 +263,10 @@ static void ipoib_cm_dispose(struct ipoib_conn *conn)
 	ipoib_cm_remove_conn(conn);
 }
 
-/* Until one connection is up we do not know whether the peer takes several. */
+/*
+ * Whether @queue has a connection, or should wait for one that is being opened. Until the
+ * first is up, we do not know whether the peer takes one for each queue.
+ */
 static bool ipoib_cm_is_served(struct ipoib_peer *peer, unsigned int queue)
 {
 	struct ipoib_conn *conn;

@@ -20,14 +20,17 @@ struct ipoib_cut {
 	unsigned int header_len;	/* the same, with an IPv6 fragment header */
 	unsigned int payload_offset;
 	unsigned int payload_len;
-	unsigned int base;		/* of the payload in its datagram */
-	bool more;			/* the datagram goes on after this packet */
+	unsigned int base;		/* offset of the payload in its IP datagram */
+	bool more;			/* the IP datagram goes on after this packet */
 	__be32 id;
 	unsigned int nexthdr_offset;	/* of the IPv6 field that names the fragment header */
 	u8 nexthdr;
 };
 
-/* A signature covers the whole segment. Options that cannot be read count as one. */
+/*
+ * An MD5 or AO signature covers the whole segment, so cutting it would break the
+ * signature. Malformed options are treated as if they held one.
+ */
 static bool ipoib_tcp_is_signed(const struct tcphdr *th)
 {
 	const u8 *option = (const u8 *)(th + 1), *end = (const u8 *)th + th->doff * 4;
@@ -77,7 +80,7 @@ static bool ipoib_packet_may_fragment(const struct sk_buff *skb, const struct ip
 	if (skb->protocol == htons(ETH_P_IP))
 		return multicast || !(ip_hdr(skb)->frag_off & htons(IP_DF)) ||
 		       (local && skb->ignore_df);
-	/* The stack's own fragments lose ignore_df, but keep their socket. */
+	/* A fragment that the local stack made has lost ignore_df, but still has its socket. */
 	if (skb->protocol == htons(ETH_P_IPV6))
 		return local && (skb->ignore_df || (skb->sk && (pkt->fragment || multicast)));
 	return false;
@@ -109,7 +112,7 @@ static int ipoib_cut_ipv4(struct net *net, struct sk_buff *skb, const struct ipo
 {
 	struct iphdr ip = *ip_hdr(skb);
 
-	/* A packet with DF may have any ID, often 0. */
+	/* A packet with DF often has the ID 0, but fragments need an ID of their own. */
 	if (ip.frag_off & htons(IP_DF) && !pkt->fragment)
 		__ip_select_ident(net, &ip, 1);
 
@@ -151,7 +154,10 @@ static int ipoib_cut_ipv6(struct net *net, struct sk_buff *skb, const struct ipo
 	return 0;
 }
 
-/* Padding in place of an option keeps every fragment's header one length. */
+/*
+ * Some IP options belong only in the first fragment. Overwriting them with
+ * no-ops, and not removing them, keeps all headers the same length.
+ */
 static void ipoib_blank_uncopied_options(struct iphdr *ip)
 {
 	u8 *option = (u8 *)(ip + 1), *end = (u8 *)ip + ip->ihl * 4;

@@ -16,7 +16,7 @@
 #define IPOIB_UD_POOL_SIZE	128
 #define IPOIB_UD_DRAIN_US	(2 * USEC_PER_SEC)
 #define IPOIB_UD_MODIFY_TRIES	8
-/* A packet's head and its pages, unless the kernel was built for more. */
+/* SGEs for an skb's head and the default MAX_SKB_FRAGS. A kernel can be built with more. */
 #define IPOIB_UD_USUAL_SGES	18U
 
 static struct ipoib_channel *ipoib_ud_channel(struct ipoib_dev *priv)
@@ -90,7 +90,10 @@ static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 	ud->offloads = ud->rx_csum && attrs->kernel_cap_flags & IBK_UD_TSO;
 }
 
-/* An adapter that allows so many requests, and so many SGEs, need not allow both at once. */
+/*
+ * An adapter's maximum of requests and its maximum of SGEs need not be possible together.
+ * Lowers one of them after a refusal, or returns false if neither can go lower.
+ */
 static bool ipoib_ud_shrink_request(struct ipoib_dev *priv)
 {
 	struct ipoib_ud *ud = &priv->ud;
@@ -167,6 +170,11 @@ static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int m
 	return ib_modify_qp(priv->ud.qp, &attr, IB_QP_STATE | mask);
 }
 
+/*
+ * For the steps to ERR and RESET. A firmware command can fail for a moment, for
+ * example for lack of memory, and a QP that cannot be reset keeps its buffers and
+ * cannot be started again. The number of tries is only a bound.
+ */
 static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state state)
 {
 	int err, tries = IPOIB_UD_MODIFY_TRIES;
@@ -258,7 +266,7 @@ void ipoib_ud_stop(struct ipoib_dev *priv)
 
 	ipoib_sq_close(&ud->sq);
 	ipoib_rq_close(ud->rq);
-	/* No poll that is still reposting. */
+	/* Waits for a poll that may still be reposting buffers. */
 	synchronize_net();
 
 	if (!ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) &&
@@ -266,7 +274,7 @@ void ipoib_ud_stop(struct ipoib_dev *priv)
 			      ud))
 		ipoib_warn(priv, "the adapter did not flush the UD QP\n");
 
-	/* Until it is reset the adapter may write to the buffers, so they stay. */
+	/* Until the QP is reset the adapter may write to its buffers, so they cannot be freed. */
 	if (ipoib_ud_modify_with_retries(priv, IB_QPS_RESET)) {
 		ipoib_warn(priv, "the adapter refuses to reset the UD QP\n");
 		return;

@@ -46,7 +46,9 @@ static int ipoib_stop(struct net_device *dev)
 	return 0;
 }
 
-/* Succeeds even if the port cannot be used yet: the carrier tells, and the driver keeps trying. */
+/*
+ * Succeeds even if the port cannot be used yet. The carrier stays off, and the port keeps trying.
+ */
 static int ipoib_open(struct net_device *dev)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
@@ -119,13 +121,16 @@ static int ipoib_init(struct net_device *dev)
 	return 0;
 }
 
-/* All that belongs to the adapter goes here, under RTNL, so that it is gone before the adapter. */
+/*
+ * Every verbs object is freed here and not in the destructor, which can run
+ * after the adapter is gone.
+ */
 static void ipoib_uninit(struct net_device *dev)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 
 	ipoib_iface_forget(priv);
-	/* First, since the QP's events queue the port's work. */
+	/* The QP goes first, because its events would queue the port's work again. */
 	ipoib_ud_destroy(priv);
 	ipoib_port_destroy(priv);
 	/* A QP that could not be reset has kept its sends' address handles until now. */

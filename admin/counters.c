@@ -140,7 +140,10 @@ int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 				   ipoib_transport_total(priv, i, kind));
 	for (i = 0; i < IPOIB_COUNTERS; i++)
 		ipoib_list(&out, "", ipoib_counter_name(i), atomic_long_read(&priv->counters[i]));
-	/* Every queue, in use or not: ethtool asks for the count and the values apart. */
+	/*
+	 * List unused channels too: the number must not change between ethtool's
+	 * request for the count and its request for the values.
+	 */
 	for (i = 0; i < IPOIB_MAX_QUEUES; i++)
 		ipoib_list_channel(&priv->channels[i], &out);
 	return out.count;

@@ -140,7 +140,10 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 		NL_SET_ERR_MSG(extack, "rx-frames and rx-usecs go up to 65535");
 		return -EINVAL;
 	}
-	/* A script that sets values and has never heard of adaptive-rx means them to hold. */
+	/*
+	 * A script written for the in-tree driver sets values without turning
+	 * adaptive-rx off, and expects them to take effect.
+	 */
 	if (now->adaptive && wanted.adaptive &&
 	    (wanted.frames != now->frames || wanted.usecs != now->usecs)) {
 		NL_SET_ERR_MSG(extack, "New values turn adaptive-rx off");
@@ -149,7 +152,10 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 
 	err = ipoib_coalesce_set(priv, &wanted);
 	if (err == -EOPNOTSUPP) {
-		/* Only a warning: boot scripts set this whatever the adapter. */
+		/*
+		 * Succeed with a warning: boot scripts run ethtool -C on any
+		 * adapter, and may stop at an error.
+		 */
 		NL_SET_ERR_MSG(extack, "The adapter has no CQ moderation, so this has no effect");
 		return 0;
 	}

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The generic netlink dumps of common/uapi.h. They run under RCU and may show a passing state. */
+/*
+ * The generic netlink dumps that ipoibctl reads. They take no snapshot: objects
+ * can change while they are read under RCU.
+ */
 #include <net/genetlink.h>
 
 #include "admin/genl.h"
@@ -284,7 +287,7 @@ static int ipoib_genl_start(struct netlink_callback *cb)
 	bool found;
 
 	BUILD_BUG_ON(sizeof(*cursor) > sizeof(cb->ctx));
-	/* One peer with as many connections as it can have. */
+	/* Room for the largest message: a peer with IPOIB_MAX_PEER_CONNS connections. */
 	cb->min_dump_alloc = SZ_16K;
 	if (!only)
 		return 0;

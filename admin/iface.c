@@ -138,7 +138,10 @@ void ipoib_iface_remove_adapter(struct ib_device *ca)
 	rtnl_unlock();
 }
 
-/* One made through sysfs, wherever it is now; else one that is still in the parent's namespace. */
+/*
+ * Finds the child that delete_child means by @pkey: the one that create_child made, in
+ * whichever namespace, or else any child with that P_Key in the parent's namespace.
+ */
 static struct ipoib_dev *ipoib_iface_find_child(struct ipoib_dev *parent, u16 pkey)
 {
 	struct ipoib_dev *priv, *found = NULL;
@@ -155,7 +158,10 @@ static struct ipoib_dev *ipoib_iface_find_child(struct ipoib_dev *parent, u16 pk
 	return found;
 }
 
-/* delete_child names a child by its P_Key alone, so create_child makes one for each. */
+/*
+ * For create_child. It makes at most one child for a P_Key, because that is all
+ * by which delete_child can name one.
+ */
 int ipoib_iface_add_child(struct ipoib_dev *parent, u16 pkey)
 {
 	struct ipoib_dev *priv = ipoib_iface_find_child(parent, pkey);
@@ -198,8 +204,9 @@ static void ipoib_iface_delete_marked(struct work_struct *work)
 static DECLARE_WORK(ipoib_iface_delete_work, ipoib_iface_delete_marked);
 
 /*
- * Unregistering can wait for RTNL, whose holder may be waiting for the sysfs
- * write that asked for this. So a work item does it, and the write's wait ends.
+ * For delete_child. Unregistering a netdev retakes RTNL, whose holder may be removing the
+ * parent's sysfs files and so be waiting for this very write. To avoid that deadlock a work
+ * item deletes the child, and the write waits for it with a timeout.
  */
 int ipoib_iface_delete_child(struct ipoib_dev *parent, u16 pkey)
 {

@@ -93,7 +93,7 @@ static int ipoib_rtnl_change(struct net_device *dev, struct nlattr **tb, struct 
 	return err;
 }
 
-/* A parent stays as long as its port. */
+/* `ip link del` deletes only children. A parent exists for as long as its port does. */
 static void ipoib_rtnl_delete(struct net_device *dev, struct list_head *to_delete)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
@@ -130,7 +130,10 @@ static unsigned int ipoib_rtnl_num_queues(void)
 
 static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
 	.kind = "ipoib",
-	/* Ports must survive their namespace, and the core has one rule for a kind. */
+	/*
+	 * When a namespace goes, its parents must move back to the initial one. The
+	 * flag applies to the whole kind, so children move back too.
+	 */
 	.netns_refund = true,
 	.priv_size = sizeof(struct ipoib_dev),
 	.get_num_tx_queues = ipoib_rtnl_num_queues,

@@ -28,7 +28,7 @@ static ssize_t ipoib_store(struct device *device, const char *buf, size_t len,
 	if (strscpy(word, skip_spaces(buf), sizeof(word)) < 0)
 		word[0] = '\0';
 
-	/* Whoever holds it may be removing this file, and waiting for us. */
+	/* RTNL's holder may be removing this file, which waits for this write to end. */
 	if (!rtnl_trylock())
 		return restart_syscall();
 	if (priv->dev->reg_state == NETREG_REGISTERED)

@@ -7,9 +7,15 @@
 #define IPOIB_STALL_TIME	(5 * HZ)
 #define IPOIB_REPLACED_IDLE_TIME	(2 * HZ)
 #define IPOIB_KEEPALIVE_WAIT	(3 * IPOIB_TICK)
-/* A plain UC peer sends no keepalives, so its connection is simply renewed. */
+/*
+ * A plain peer sends no keepalives on UC, so its connection is replaced after
+ * this long without an answer.
+ */
 #define IPOIB_PLAIN_UC_LIFE	(30 * HZ)
-/* On top of the wait for a DREP. Timewait is 2 s with OpenSM's defaults. */
+/*
+ * The longest wait for the CM's timewait to end, after that for the DREP.
+ * Timewait takes 2 s with OpenSM's defaults.
+ */
 #define IPOIB_TIMEWAIT_LIMIT	(3 * HZ)
 
 static const unsigned long ipoib_conn_time_limit[IPOIB_CONN_CLOSED + 1] = {
@@ -53,7 +59,7 @@ void ipoib_conn_abort(struct ipoib_conn *conn, enum ipoib_conn_end end, const ch
 		conn->ops->ended(conn, end, why, was_established);
 }
 
-/* Closes without losing a packet in either direction, if the peer plays along. */
+/* Closes in an orderly way. No packet is lost in either direction if the peer answers in time. */
 void ipoib_conn_close(struct ipoib_conn *conn)
 {
 	if (conn->state < IPOIB_CONN_ESTABLISHED) {
@@ -174,7 +180,10 @@ static unsigned long ipoib_conn_idle_at(const struct ipoib_conn *conn)
 	return at;
 }
 
-/* Answers what has arrived, and returns false if what we sent has had no answer for too long. */
+/*
+ * Sends a keepalive if packets have arrived since the last one. Returns false if
+ * the peer has sent nothing for too long after our own packets.
+ */
 static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
 {
 	bool two_way = conn->hs.caps & IPOIB_CAP_TWO_WAY;
@@ -201,7 +210,10 @@ static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
 	return !conn->uc.answer_due || time_is_after_jiffies(conn->uc.answer_due);
 }
 
-/* RNR retries can go on for ever. The adapter's own retries get their time first. */
+/*
+ * A peer without receive buffers can make the adapter retry for ever, so the driver has
+ * a timeout of its own. It allows for the adapter's ACK retries on top.
+ */
 static bool ipoib_conn_is_stalled(struct ipoib_conn *conn)
 {
 	unsigned int retries_us = (READ_ONCE(ipoib_params.retry_count) + 1) *
@@ -250,12 +262,15 @@ static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 		ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
 }
 
-/* The kernel's driver answers a DREQ, and sends on until its timewait is over. */
+/*
+ * The in-tree driver answers a DREQ but goes on sending until the CM's timewait
+ * is over. Returns true while we must keep receiving for its sake.
+ */
 static bool ipoib_conn_lingers(struct ipoib_conn *conn)
 {
 	unsigned long until = conn->deadline + IPOIB_TIMEWAIT_LIMIT;
 
-	/* After an eviction, another peer is waiting for the QP. */
+	/* An evicted connection does not wait, because another peer needs its QP. */
 	if (conn->active || conn->hs.caps || ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
 	    ipoib_conn_has(conn, IPOIB_EVENT_TIMEWAIT_OVER) || time_is_before_eq_jiffies(until))
 		return false;
@@ -282,7 +297,7 @@ static void ipoib_conn_give_up_drain(struct ipoib_conn *conn)
 {
 	ipoib_count(conn->peer->priv, IPOIB_CM_DRAIN_TIMEOUTS);
 	ipoib_warn(conn->peer->priv, "the adapter did not drain QP %#x\n", conn->qp.num);
-	/* It may have taken SRQ buffers with it. */
+	/* A QP that is destroyed undrained may never complete the SRQ buffers that it had taken. */
 	if (conn->qp.ib->srq)
 		conn->ops->lost_buffers(conn->peer->priv);
 	ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
@@ -292,12 +307,11 @@ static void ipoib_conn_step_flushing(struct ipoib_conn *conn)
 {
 	bool overdue = ipoib_conn_is_overdue(conn);
 
-	/* This sends whichever of REJ, DREQ and DREP is due. */
 	ipoib_handshake_end(conn);
 	if (conn->qp.ib)
 		ipoib_sq_close(&conn->sq);
 
-	/* A QP that never became ready was never announced to the peer as such. */
+	/* No REP or RTU was sent for a QP that never reached RTS, so there is nothing to drain. */
 	if (!conn->qp.ready)
 		ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
 	else if ((ipoib_qp_flush(conn) || (overdue && conn->qp.in_error)) &&
@@ -339,7 +353,7 @@ bool ipoib_conn_step(struct ipoib_conn *conn)
 	return conn->state != state;
 }
 
-/* An active connection, unless it then adopts a REQ. kfree() it if it is never linked. */
+/* Returns an active connection in IPOIB_CONN_NEW. ipoib_conn_adopt() makes it a passive one. */
 struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib_conn_ops *ops,
 				     enum ipoib_transport transport, unsigned int queue, gfp_t gfp)
 {

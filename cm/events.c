@@ -4,7 +4,9 @@
 
 void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
 {
-	/* The event may be the one that lets the work item free both. */
+	/*
+	 * Once the bit is set, the work item may free the connection and the peer. RCU keeps both.
+	 */
 	rcu_read_lock();
 	if (!test_and_set_bit(event, &conn->events.set))
 		ipoib_peer_kick(conn->peer);

@@ -4,10 +4,13 @@
 
 #include "cm/conn.h"
 
-/* 8 tries, half a second apart. UD carries the traffic meanwhile. */
+/* The CM sends a REQ 8 times, half a second apart. UD carries the traffic meanwhile. */
 #define IPOIB_CM_TIMEOUT	17
 #define IPOIB_CM_RETRIES	7
-/* 7 means for ever, and a plain peer has no other way out of a stalled connection. */
+/*
+ * The most RNR retries that we ask of the peer. 7 would mean for ever, and a
+ * plain peer has no timeout of its own for a stalled connection.
+ */
 #define IPOIB_PLAIN_RNR_RETRIES	6U
 #define IPOIB_PSN_MASK		0xffffff
 
@@ -20,7 +23,10 @@ static void ipoib_handshake_record_rej(struct ipoib_conn *conn, const struct ib_
 			!ipoib_offer_read(event->private_data, &offer) && offer.crossed;
 }
 
-/* The event is gone when this returns, and only the work item destroys the ID. */
+/*
+ * The CM handler. It copies what the work item needs, since @event is freed afterwards. It
+ * always returns 0, since any other value would make the CM destroy the ID.
+ */
 static int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *event)
 {
 	struct ipoib_conn *conn = cm_id->context;
@@ -131,7 +137,10 @@ int ipoib_handshake_send_req(struct ipoib_conn *conn)
 	conn->hs.cm_id = cm_id;
 	conn->hs.psn = req.starting_psn;
 	conn->hs.caps = ipoib_handshake_own_caps(peer->priv);
-	/* OpenSM's default lifetime of a second would make every timer that long. */
+	/*
+	 * The CM derives the ACK timeout and timewait from this. OpenSM's
+	 * default is a whole second.
+	 */
 	path.packet_life_time = min_t(u8, path.packet_life_time,
 				      READ_ONCE(ipoib_params.ack_timeout) - 1);
 	ipoib_handshake_write(conn, &data);

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The limits on connections, and who makes room at them. */
+/* The limits on the number of connections, and evicting connections to stay within them. */
 #include "cm/conn.h"
 
-/* A connection in use is not given up for one that can make do with UD. */
+/* A connection must have been idle this long to be evicted for traffic that can use UD instead. */
 #define IPOIB_EVICT_MIN_IDLE	HZ
-/* Longer than an orderly close takes if the peer does not answer. */
+/*
+ * How long a new connection waits for one eviction before it starts another. An
+ * orderly close takes less, even if the peer does not answer.
+ */
 #define IPOIB_EVICT_INTERVAL	(3 * HZ / 2)
 
 static bool ipoib_limit_is_evictable(const struct ipoib_conn *conn)
@@ -33,18 +36,21 @@ static bool ipoib_limit_evict(struct ipoib_dev *priv, unsigned long min_idle, bo
 	return true;
 }
 
-/* A plain peer has no fallback to UD, and neither has a held packet. */
+/*
+ * Whether traffic is lost without @conn: a plain peer does not fall back to UD,
+ * and a held packet is too large for it.
+ */
 static bool ipoib_limit_is_urgent(const struct ipoib_conn *conn)
 {
 	return conn->active ? ipoib_hold_count(&conn->peer->hold) : !conn->hs.offer.caps;
 }
 
-/* Returns true if a connection is on its way out for the sake of @conn. */
+/* Evicts a connection for @conn. Returns true if that, or an earlier eviction, is under way. */
 static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idle)
 {
 	if (time_is_after_jiffies(conn->limit.evict_at))
 		return true;
-	/* A further connection to the same peer is only a matter of speed. */
+	/* A second connection to the same peer only adds speed, which is not worth an eviction. */
 	if (!ipoib_limit_is_urgent(conn) && rcu_access_pointer(conn->peer->conns.any))
 		return false;
 	if (!ipoib_limit_evict(conn->peer->priv, min_idle, false))
@@ -54,7 +60,7 @@ static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idl
 	return true;
 }
 
-/* Returns -EAGAIN while room is being made, -EBUSY if none will be. */
+/* Counts @conn against the limit. Returns -EAGAIN while an eviction makes room, or -EBUSY. */
 int ipoib_limit_admit(struct ipoib_conn *conn)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections);
@@ -81,7 +87,10 @@ int ipoib_limit_admit(struct ipoib_conn *conn)
 	return err;
 }
 
-/* Never one that is in use: what the adapter lacked may have been memory. */
+/*
+ * The adapter has refused a QP for @conn: evict another connection to free one. Only an idle one,
+ * because the adapter may have lacked memory instead, and then this does not help.
+ */
 bool ipoib_limit_claim_idle_qp(struct ipoib_conn *conn)
 {
 	struct ipoib_limits *limits = &conn->peer->priv->limits;
@@ -105,7 +114,10 @@ void ipoib_limit_release(struct ipoib_conn *conn)
 	spin_unlock_bh(&limits->lock);
 }
 
-/* Over the limit the oldest goes. A REQ is turned away only if they come faster than that. */
+/*
+ * Counts an incoming connection as half open. Above the limit the oldest half-open one is
+ * evicted. Above twice the limit, evictions are not keeping up, and the REQ is dropped.
+ */
 int ipoib_limit_enter_half_open(struct ipoib_conn *conn)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_half_open);
@@ -133,7 +145,7 @@ void ipoib_limit_leave_half_open(struct ipoib_conn *conn)
 	WRITE_ONCE(conn->limit.half_open, false);
 }
 
-/* Follows a limit that has been lowered. */
+/* Evicts connections after max_connections has been lowered. */
 void ipoib_limit_trim(struct ipoib_dev *priv)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections), live = 0;

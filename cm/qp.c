@@ -85,7 +85,10 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 	if (err)
 		return err;
 
-	/* The CM's choices suit RDMA, not IP. The mask says which of these apply. */
+	/*
+	 * The CM proposes remote access and long timers, which suit RDMA but not IP. Of the
+	 * fields set here, only those in the CM's mask for this state take effect.
+	 */
 	attr.qp_access_flags = 0;
 	attr.max_rd_atomic = 0;
 	attr.max_dest_rd_atomic = 0;
@@ -128,7 +131,10 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 	return err;
 }
 
-/* Call until it returns true: the QP has then completed its last receive. */
+/*
+ * Moves the QP to the error state. Call it until it returns true, which means
+ * that the QP has completed its last receive.
+ */
 bool ipoib_qp_flush(struct ipoib_conn *conn)
 {
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };

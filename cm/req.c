@@ -33,7 +33,7 @@ static const struct ipoib_refusal ipoib_wrong_qpn = {
 	IPOIB_CM_REJECT_ADDRESS, IB_CM_REJ_CONSUMER_DEFINED, "its UD QPN is impossible",
 };
 
-/* The CM matches only the adapter and the service ID. */
+/* The CM has matched only the adapter and the service ID. Returns NULL if the rest is right too. */
 static const struct ipoib_refusal *ipoib_req_fault(struct ipoib_dev *priv,
 						   const struct ib_cm_event *event,
 						   struct ipoib_offer *offer)

@@ -34,7 +34,10 @@ static void ipoib_retry_back_off(struct ipoib_peer *peer, enum ipoib_conn_end en
 	peer->retry.at = jiffies + (IPOIB_BACKOFF_MIN << (failures - 1));
 }
 
-/* Returns true if the failure says how the next attempt can do better. */
+/*
+ * Switches to the other service ID, or from UC to RC, if the failure calls for
+ * that. Returns true if the next attempt should then follow at once.
+ */
 static bool ipoib_retry_adapt(struct ipoib_conn *conn, enum ipoib_conn_end end)
 {
 	struct ipoib_peer *peer = conn->peer;
@@ -52,7 +55,10 @@ static bool ipoib_retry_adapt(struct ipoib_conn *conn, enum ipoib_conn_end end)
 	return false;
 }
 
-/* A plain peer that we keep rejecting is cut off. Without the RC flag it would use UD. */
+/*
+ * A plain peer does not fall back to UD, so rejecting it cuts it off. After a few failures
+ * the port takes the RC flag out of our address, which makes such peers use UD.
+ */
 static void ipoib_retry_accept_failed(struct ipoib_conn *conn, const char *why)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
@@ -100,7 +106,10 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 	struct ipoib_peer *peer = conn->peer;
 
 	if (!conn->active && !was_established) {
-		/* Whatever else went wrong with the peer's attempt is the peer's business. */
+		/*
+		 * The peer opened it, so the peer retries. Only a failure on
+		 * this host is worth noting.
+		 */
 		if (end == IPOIB_END_LOCAL)
 			ipoib_retry_note_failure(conn, end, why);
 		return;
@@ -108,7 +117,7 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 	if (conn->active && !was_established && ipoib_retry_adapt(conn, end))
 		return;
 
-	/* Only traffic that still flows asks again. */
+	/* The next packet asks again, so an idle peer gets no new attempt. */
 	ipoib_peer_want_none(peer);
 	if (proven && ipoib_conn_may_send(conn)) {
 		WRITE_ONCE(peer->retry.failures, 0);

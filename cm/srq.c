@@ -4,10 +4,10 @@
 
 #define IPOIB_CQ_SENDS		4096
 #define IPOIB_OWN_RQ_DEPTH	64U
-/* A socket that is read gives back its whole receive queue at once. */
+/* Large, because a program that reads its socket returns a whole receive queue of pages at once. */
 #define IPOIB_CM_POOL_SIZE	4096
 #define IPOIB_FIRST_FILL_SIZE	16
-/* A connection that is being replaced should not cost a new SRQ. */
+/* How long all this outlives the last connection, so that reconnecting does not rebuild it. */
 #define IPOIB_SRQ_LINGER	(2 * HZ)
 #define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
 
@@ -28,7 +28,7 @@ bool ipoib_srq_is_possible(const struct ipoib_dev *priv)
 	return ipoib_adapter_has_srq(priv->ca) || ipoib_params.max_nonsrq_conn_qp;
 }
 
-/* Every connection then closes, and the next one builds all of this anew. */
+/* The SRQ or a CQ has failed. Every connection closes, and the next one builds everything anew. */
 static void ipoib_srq_fail(struct ipoib_dev *priv)
 {
 	WRITE_ONCE(priv->srq.broken, true);
@@ -51,7 +51,9 @@ static void ipoib_srq_tear_down(struct ipoib_dev *priv)
 
 	lockdep_assert_held(&srq->lock);
 
-	/* First, since it also waits out the polls that may still repost to the SRQ. */
+	/*
+	 * The CQs go first: destroying one waits for its poll, which may still repost to the SRQ.
+	 */
 	for (i = 0; i < srq->nr_channels; i++)
 		ipoib_channel_destroy_cq(&priv->channels[i]);
 	if (srq->ib_srq)
@@ -103,7 +105,7 @@ static struct ib_srq *ipoib_srq_alloc(struct ipoib_dev *priv, unsigned int depth
 	return ib_create_srq(priv->pd, &attr);
 }
 
-/* These two return how many receives can complete on one CQ. */
+/* Returns how many receives can complete on one CQ, or a negative error. */
 static int ipoib_srq_create(struct ipoib_dev *priv)
 {
 	unsigned int depth = ipoib_srq_depth(priv);
@@ -121,6 +123,7 @@ static int ipoib_srq_create(struct ipoib_dev *priv)
 	return depth;
 }
 
+/* Sizes the buffers that each connection gets if there is no SRQ. Returns as ipoib_srq_create(). */
 static int ipoib_srq_plan_own_rqs(struct ipoib_dev *priv)
 {
 	struct ipoib_srq *srq = &priv->srq;
@@ -182,7 +185,10 @@ static int ipoib_srq_build(struct ipoib_dev *priv)
 	return err;
 }
 
-/* Returns -EAGAIN while an outdated set still has users. */
+/*
+ * Builds the SRQ, CQs and pools if need be, and counts a user. Returns -EAGAIN
+ * while stale or broken ones still have users.
+ */
 int ipoib_srq_get(struct ipoib_dev *priv)
 {
 	struct ipoib_srq *srq = &priv->srq;
@@ -229,7 +235,10 @@ void ipoib_srq_outdate(struct ipoib_dev *priv)
 	mutex_unlock(&priv->srq.lock);
 }
 
-/* Doing without allows few connections, so it must not outlast its cause. */
+/*
+ * Without an SRQ only max_nonsrq_conn_qp connections are possible. If the adapter has SRQs
+ * but refused us one, try every few seconds whether it would make one now.
+ */
 static bool ipoib_srq_is_available_again(struct ipoib_dev *priv)
 {
 	struct ipoib_rx_layout layout;
@@ -244,7 +253,10 @@ static bool ipoib_srq_is_available_again(struct ipoib_dev *priv)
 	return !IS_ERR(ib_srq);
 }
 
-/* Returns true if it would be better to build all of this anew. */
+/*
+ * Reposts refused buffers, or frees everything if it is unused. Returns true if
+ * the connections should be rebuilt, because an SRQ can now be had.
+ */
 bool ipoib_srq_tick(struct ipoib_dev *priv)
 {
 	struct ipoib_srq *srq = &priv->srq;

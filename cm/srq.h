@@ -4,21 +4,27 @@
 
 #include "ib/rq.h"
 
-/* What an interface's connections share. It exists only while there are some. */
+/*
+ * What an interface's connections share: the SRQ with its buffers, and the CQs and page
+ * pools of their channels. All of it exists only while there are connections.
+ */
 struct ipoib_srq {
 	bool broken;		/* the SRQ or a CQ has failed; set from anywhere */
 
-	/* Guards all below. A user may read them without it. */
+	/* Guards all below. They do not change while there are users, who need no lock to read. */
 	struct mutex lock;
 	unsigned int users;
 	unsigned long last_used;
 	bool stale;		/* built for an earlier configuration */
 	unsigned int nr_channels;	/* 0 until built */
 	struct ipoib_rx_layout layout;
-	struct page_pool *first_fill;	/* the queues' pools belong to their NAPIs */
+	struct page_pool *first_fill;	/* fills new buffers; only NAPI may use its channel's pool */
 	struct ib_srq *ib_srq;
 	struct ipoib_rq *rq;
-	/* Without an SRQ. */
+	/*
+	 * If there is no SRQ: buffers for each connection, how many
+	 * connections, and when to ask again.
+	 */
 	unsigned int own_rq_depth;
 	unsigned int own_rq_limit;
 	unsigned long retry_at;

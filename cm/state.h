@@ -11,7 +11,7 @@ enum ipoib_conn_state {
 	IPOIB_CONN_REQ_SENT,
 	IPOIB_CONN_REP_SENT,
 	IPOIB_CONN_ESTABLISHED,
-	IPOIB_CONN_FINISHING,	/* takes no new packets; those it has may complete */
+	IPOIB_CONN_FINISHING,	/* takes no new packets, and sends those that it has */
 	IPOIB_CONN_DREQ_SENT,	/* still receiving, until the peer has finished too */
 	IPOIB_CONN_FLUSHING,	/* waiting for the failed QP's last receive */
 	IPOIB_CONN_DRAINING,	/* waiting for NAPI to reach the marker */

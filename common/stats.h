@@ -14,7 +14,10 @@ enum ipoib_transport {
 	IPOIB_TRANSPORTS
 };
 
-/* Off the fast path. The first four runs add up to the netdev's drops and errors. */
+/*
+ * Events off the fast path. The first four blocks add up to the netdev's tx_dropped,
+ * tx_errors, rx_dropped and rx_errors, so each block must stay contiguous.
+ */
 enum ipoib_counter {
 	IPOIB_TX_DROP_MALFORMED,
 	IPOIB_TX_DROP_PROTOCOL,
@@ -71,7 +74,7 @@ enum ipoib_counter {
 	IPOIB_COUNTERS
 };
 
-/* On the fast path: one set for each queue, written only by its NAPI. */
+/* Counted on the fast path: one set for each channel, written only by its NAPI. */
 enum ipoib_traffic {
 	IPOIB_RX_PACKETS,
 	IPOIB_RX_BYTES,

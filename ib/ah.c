@@ -76,7 +76,7 @@ static void ipoib_ahs_reap(struct work_struct *work)
 	if (!retired)
 		return;
 
-	/* After this, no sender that found one of them can still become a user. */
+	/* Senders find a handle under RCU, so after a grace period its user count can only fall. */
 	synchronize_net();
 	llist_for_each_entry_safe(ah, next, retired, retired) {
 		if (ipoib_ah_in_use(priv, ah)) {

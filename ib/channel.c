@@ -4,7 +4,10 @@
 
 static void ipoib_channel_schedule(struct ipoib_channel *ch)
 {
-	/* From a task, NAPI would otherwise wait for the next interrupt. */
+	/*
+	 * Some adapters call from a task. Enabling bottom halves then runs
+	 * NAPI, which would otherwise wait for the next interrupt.
+	 */
 	if (in_task() && !irqs_disabled()) {
 		local_bh_disable();
 		napi_schedule(&ch->napi);
@@ -157,7 +160,9 @@ void ipoib_channels_enable(struct ipoib_dev *priv)
 
 	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
 		napi_enable(&priv->channels[i].napi);
-	/* The UD CQ outlives NAPI, whose last poll may have left it unarmed. */
+	/*
+	 * The UD CQ exists while the interface is down, and the last poll may have left it unarmed.
+	 */
 	ipoib_channel_schedule(&priv->channels[IPOIB_UD_CHANNEL]);
 }
 

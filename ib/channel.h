@@ -63,6 +63,7 @@ void ipoib_channel_sweep(struct ipoib_channel *ch);
 void ipoib_channel_advance_sweep(struct ipoib_channel *ch, int left);
 void ipoib_channel_destroy_qp(struct ipoib_channel *ch, struct ib_qp *qp);
 
+/* For callers that keep the CQ alive: under the lock that guards its creation, or as its user. */
 static inline struct ib_cq *ipoib_channel_cq(struct ipoib_channel *ch)
 {
 	return rcu_dereference_protected(ch->cq, true)->cq;

@@ -2,7 +2,7 @@
 /* Interrupt moderation of the CQs: as the administrator set it, or following the load. */
 #include "ipoib.h"
 
-/* For each of net_dim's levels. The first is off, so that light traffic never waits. */
+/* The setting for each of net_dim's levels. The first is off, so that light traffic never waits. */
 static const struct ipoib_moderation ipoib_levels[] = {
 	{ .usecs = 0, .frames = 0 },
 	{ .usecs = 24, .frames = 16 },

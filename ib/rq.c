@@ -157,7 +157,7 @@ static void ipoib_rx_buf_park(struct ipoib_rx_buf *buf)
 	struct ipoib_rq *rq = buf->rq;
 
 	llist_add(&buf->idle, &rq->idle);
-	/* Last: once all are idle, the owner may free the ring. */
+	/* This comes last: once all buffers count as idle, the ring may be freed. */
 	atomic_inc_return_release(&rq->nr_idle);
 }
 
@@ -254,7 +254,10 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 {
 	struct ipoib_rq *rq = buf->rq;
 
-	/* A failed QP would flush it again at once. An SRQ outlives the QP. */
+	/*
+	 * A buffer reposted to a failed QP would be flushed again at once. An
+	 * SRQ is not affected by one QP's failure.
+	 */
 	if (unlikely((flushed && !rq->srq) || READ_ONCE(rq->closing))) {
 		ipoib_rx_buf_park(buf);
 		return;
@@ -313,8 +316,9 @@ static int ipoib_rx_buf_add_grh(struct ipoib_rx_buf *buf)
 }
 
 /*
- * A pool that is allowed to block may do so with bottom halves off, while it
- * records a DMA mapping. So any reclaim is done here, and the pool never waits.
+ * page_pool can sleep with bottom halves off if it is given GFP_KERNEL. So the
+ * pool is never allowed to block: if it has no page, allocate and free one here
+ * to force reclaim, and ask the pool again.
  */
 static struct page *ipoib_pool_alloc_or_reclaim(struct page_pool *pool, unsigned int order)
 {
@@ -330,7 +334,10 @@ static struct page *ipoib_pool_alloc_or_reclaim(struct page_pool *pool, unsigned
 	return page_pool_dev_alloc_pages(pool);
 }
 
-/* Asked once: unless some memory is out of the adapter's reach, every page is like the first. */
+/*
+ * Decided once for each buffer, although its pages get replaced: if the adapter
+ * can reach all memory, then what holds for one page holds for all.
+ */
 static bool ipoib_rx_buf_needs_sync(struct ipoib_rx_buf *buf)
 {
 	struct ib_device *ca = buf->rq->priv->ca;

@@ -59,6 +59,7 @@ struct ipoib_channel_recv {
 	struct ipoib_rq *batch_rq;	/* where to post them */
 };
 
+/* Returns the page that held data. The caller owes ipoib_rx_buf_adopt_pages(). */
 static inline struct page *ipoib_rx_buf_swap_page(struct ipoib_rx_buf *buf, unsigned int index,
 						  struct page *fresh, struct page_pool *pool)
 {

@@ -6,13 +6,19 @@
 #include "packet/bundle.h"
 
 #define IPOIB_SIGNAL_EVERY	32
-/* With this many sends in flight, later ones gather into a chain of up to IPOIB_GATHER. */
+/*
+ * With this many sends in flight, new frames wait for the next completion to
+ * post them as one chain, unless IPOIB_GATHER of them are waiting.
+ */
 #define IPOIB_BUSY_RING		8
 #define IPOIB_GATHER		16
 #define IPOIB_MIN_MAPS		256U
 #define IPOIB_RING_BACKLOG	SZ_4M
 #define IPOIB_CHANNEL_BACKLOG	SZ_32M
-/* What a connection gets once the CQ is down to its reserve: stalled peers cannot take all. */
+/*
+ * The most sends that a connection may have in flight once the CQ's credit is below its
+ * reserve. This keeps stalled peers from using up the credit that the others need.
+ */
 #define IPOIB_LOW_CREDIT_DEPTH		4
 
 static unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
@@ -122,7 +128,7 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	wr->mss = skb_shinfo(skb)->gso_size;
 }
 
-/* When this is false, the ring's own next completion is what makes room. */
+/* A ring without room has sends in flight, whose completion makes it post again. */
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
 	unsigned int depth = sq->depth;
@@ -158,8 +164,8 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq)
 }
 
 /*
- * Takes back the newest @count slots, the first of which the adapter refused.
- * On UD the cause may lie with that one's destination, so the others wait again.
+ * Undoes the newest @count slots, the first of which the adapter refused. On UD the cause may be
+ * that frame's destination, so the others go back to the backlog. On a connection all are dropped.
  */
 static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 {
@@ -190,7 +196,10 @@ static void ipoib_sq_post_chain(struct ipoib_sq *sq)
 	if (!count)
 		return;
 
-	/* Nothing may follow for a long time, and the sockets wait for their buffers. */
+	/*
+	 * Signal the last send: no other may follow soon, and until it
+	 * completes, the frames stay charged to their sockets.
+	 */
 	send->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
 	send->wrs[count - 1].wr.next = NULL;
 	WRITE_ONCE(send->doorbells, send->doorbells + 1);
@@ -210,7 +219,7 @@ static void ipoib_sq_unthrottle(struct ipoib_sq *sq)
 	}
 }
 
-/* A ring stays on the ready list only while it is the CQ that lacks room. */
+/* Posts the ready rings' backlogs, a chain from each in turn, until they or the CQ are full. */
 static void ipoib_sq_post_ready(struct ipoib_channel *ch)
 {
 	lockdep_assert_held(&ch->send.lock);
@@ -354,7 +363,7 @@ static void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
 	sq->halted = true;
 }
 
-/* A completion also speaks for the unsignalled sends before it, which succeeded. */
+/* A completion also covers the unsignalled sends before it, which have succeeded. */
 static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 			  enum ib_wc_status status, struct sk_buff_head *sent)
 {
@@ -398,7 +407,7 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 
 	__skb_queue_head_init(&sent);
 	spin_lock(&ch->send.lock);
-	/* Not before the lock: the poster may still be filling in the marker. */
+	/* Read under the lock: ipoib_sq_post_marker() sets this only after it has posted. */
 	sq = slot->sq;
 	if (likely(slot != &sq->marker))
 		ipoib_sq_reap(sq, slot, wc->status, &sent);
@@ -441,7 +450,7 @@ int ipoib_sq_post_marker(struct ipoib_sq *sq)
 	return err;
 }
 
-/* The QP takes sends again. */
+/* The QP is back in RTS after a failed send. */
 void ipoib_sq_resume(struct ipoib_sq *sq)
 {
 	spin_lock_bh(&sq->ch->send.lock);

@@ -41,17 +41,17 @@ struct ipoib_sq_map {
 	u32 len;
 };
 
-/* Called with the queue's lock held. */
+/* Called with the channel's send lock held. */
 struct ipoib_sq_ops {
 	void (*failed)(struct ipoib_sq *sq, const char *why);
-	/* After a failure, or after ipoib_sq_post_marker(): nothing is in flight now. */
+	/* The last send has completed after a failure, or the marker has. */
 	void (*flushed)(struct ipoib_sq *sq);
 };
 
 /*
- * The send side of one QP: a ring of what the adapter has, and a backlog of
- * what waits for room. A full ring therefore holds up nobody else's traffic.
- * All under ch->send.lock.
+ * The send side of one QP: a ring of the sends that the adapter has, and a backlog of
+ * frames that wait for a slot. Thanks to the backlog, a full ring need not stop the
+ * netdev queue, which other peers share. All under ch->send.lock.
  */
 struct ipoib_sq {
 	struct ipoib_channel *ch;
@@ -63,12 +63,12 @@ struct ipoib_sq {
 
 	bool open;
 	bool halted;		/* a send has failed, so the QP takes no more */
-	bool tail_is_signalled;
+	bool tail_is_signalled;	/* the newest send in flight will have a completion */
 	bool throttling;	/* netdev queues are stopped until the backlog is gone */
 
 	struct ipoib_sq_slot *slots;
 	unsigned int depth, slot_mask, head, tail;
-	struct ipoib_sq_map *maps;
+	struct ipoib_sq_map *maps;	/* a second ring, with the slots' DMA mappings */
 	unsigned int map_mask, map_head, map_tail;
 	struct ipoib_sq_slot marker;
 

@@ -8,7 +8,7 @@
 #define IPOIB_HOLD_TIME		(5 * HZ)
 #define IPOIB_HOLD_BYTES	SZ_8M
 #define IPOIB_HOLD_TOTAL_BYTES	SZ_64M
-/* How many later packets a release keeps in order. */
+/* How many packets that arrive during a release still queue behind the held ones. */
 #define IPOIB_HOLD_MAX_LATE	256
 
 static void ipoib_hold_charge(struct ipoib_dev *priv, struct ipoib_hold *hold, int bytes)
@@ -95,7 +95,10 @@ void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinloc
 		rcu_read_lock();
 		spin_lock(lock);
 		ipoib_hold_charge(priv, hold, -gone);
-		/* Senders on other CPUs could keep this going for ever. Let them overtake. */
+		/*
+		 * Senders on other CPUs could keep the loop going for ever. Let
+		 * them overtake instead.
+		 */
 		if (!in_order--)
 			WRITE_ONCE(hold->gated, false);
 		skb = ipoib_hold_next(hold, &kept);

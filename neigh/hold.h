@@ -13,7 +13,7 @@
 struct ipoib_hold {
 	struct sk_buff_head packets;
 	unsigned int bytes;
-	/* While it is being released, later packets queue here too, to keep their order. */
+	/* Set during a release: new packets must queue here too, so as not to overtake. */
 	bool gated;
 };
 

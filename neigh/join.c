@@ -4,17 +4,20 @@
 
 #define IPOIB_JOIN_FULL			BIT(FULLMEMBER_JOIN)
 #define IPOIB_JOIN_SEND_ONLY		BIT(SENDONLY_FULLMEMBER_JOIN)
-/* For an SM that lacks the one above. It cannot create a group. */
+/* For an SM that does not know send-only full members. Such a join cannot create a group. */
 #define IPOIB_JOIN_SEND_ONLY_OLD	BIT(SENDONLY_NONMEBER_JOIN)
 
 #define IPOIB_JOIN_MIN_RETRY	(HZ / 16)
 #define IPOIB_JOIN_MAX_SHIFT	5
-/* An SM that has just started may refuse for a moment. */
+/*
+ * Refusals of the broadcast join that a working carrier survives: an SM that
+ * has just started may refuse for a moment.
+ */
 #define IPOIB_JOIN_GRACE	3
 
 #define IPOIB_BROADCAST_MASK	(IB_SA_MCMEMBER_REC_MGID | IB_SA_MCMEMBER_REC_PORT_GID |	\
 				 IB_SA_MCMEMBER_REC_PKEY | IB_SA_MCMEMBER_REC_JOIN_STATE)
-/* With these, the SA can create the group. */
+/* These fields are enough for the SA to create a group that does not exist yet. */
 #define IPOIB_GROUP_MASK	(IPOIB_BROADCAST_MASK | IB_SA_MCMEMBER_REC_QKEY |		\
 				 IB_SA_MCMEMBER_REC_MTU_SELECTOR | IB_SA_MCMEMBER_REC_MTU |	\
 				 IB_SA_MCMEMBER_REC_RATE_SELECTOR | IB_SA_MCMEMBER_REC_RATE |	\
@@ -67,7 +70,7 @@ static int ipoib_join_answered(int status, struct ib_sa_multicast *member)
 	return 0;
 }
 
-/* Never waits for the SA. */
+/* Cancels the join or leaves the group, without waiting for the SA. */
 static void ipoib_join_drop_member(struct ipoib_group *group)
 {
 	if (group->join.member)
@@ -141,7 +144,10 @@ static bool ipoib_join_mtu_fits(struct ipoib_dev *priv, u8 mtu)
 	return bytes > 0 && bytes <= priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN;
 }
 
-/* The core turns every refusal into -EINVAL, so the cause takes a second question. */
+/*
+ * The RDMA core reports every refusal as -EINVAL. A path query for the group
+ * tells whether it exists, and whether its MTU and rate suit our port.
+ */
 static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
 {
 	struct ipoib_dev *priv = group->priv;
@@ -153,13 +159,13 @@ static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
 		return err == -EINVAL ? IPOIB_LINK_NO_GROUP : priv->mcast.link.state;
 	if (!ipoib_join_mtu_fits(priv, rec.mtu))
 		return IPOIB_LINK_MTU_MISMATCH;
-	/* The two count the line code differently, by a few percent. */
+	/* The group's rate and the port's speed count the line code differently, so allow 10%. */
 	if (speed > 0 && ib_rate_to_mbps(rec.rate) > speed + speed / 10)
 		return IPOIB_LINK_RATE_MISMATCH;
 	return IPOIB_LINK_REFUSED;
 }
 
-/* A silent SM takes nothing away: the switches go on forwarding without it. */
+/* A timeout does not take the carrier away: the switches go on forwarding without an SM. */
 static void ipoib_join_broadcast_failed(struct ipoib_group *group, int err)
 {
 	struct ipoib_dev *priv = group->priv;
@@ -221,7 +227,7 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 
 	if (!ipoib_join_mtu_fits(priv, rec->mtu))
 		return -EMSGSIZE;
-	/* Whatever these return, it must not read as a refusal by the SA. */
+	/* Report any local failure as -ENOMEM, because -EINVAL would mean that the SA refused. */
 	if (ipoib_join_attach(group, group->subscribed ? be16_to_cpu(rec->mlid) : 0) ||
 	    ib_init_ah_from_mcmember(priv->ca, priv->port_num, rec, NULL, IB_GID_TYPE_IB, &attr))
 		return -ENOMEM;
@@ -303,12 +309,18 @@ static void ipoib_join_start(struct ipoib_group *group)
 		group->join.member = member;
 }
 
-/* Returns true if the group needs another step without being kicked, by its retry_at. */
+/*
+ * Returns true if the group needs another step even if nothing kicks it: to try
+ * its join again, or to expire held packets.
+ */
 bool ipoib_join_step(struct ipoib_group *group)
 {
 	struct ipoib_mcast *mcast = &group->priv->mcast;
 
-	/* A sender has become a listener. The address handle serves on meanwhile. */
+	/*
+	 * The host now listens to a group that it joined send-only, so join
+	 * again. The old address handle stays in use meanwhile.
+	 */
 	if (group->subscribed && group->join.member && !ipoib_join_is_full(group))
 		ipoib_join_drop_member(group);
 	ipoib_join_take_answer(group);

@@ -17,7 +17,7 @@ static const struct rhashtable_params ipoib_by_mgid = {
 	.automatic_shrinking = true,
 };
 
-/* A bond, or an old neighbour entry, may still carry an earlier P_Key. */
+/* Puts our P_Key into the MGID: a bond or an old neighbour entry may still have an earlier one. */
 static void ipoib_mcast_mgid(const struct ipoib_dev *priv, const struct ipoib_addr *addr,
 			     union ib_gid *mgid)
 {
@@ -171,7 +171,7 @@ static bool ipoib_mcast_is_unused(const struct ipoib_group *group, unsigned long
 	return !group->subscribed && time_is_before_jiffies(READ_ONCE(group->last_used) + time);
 }
 
-/* The list only grows at its tail while the work item, its only remover, walks it. */
+/* Needs no lock: only this work item removes groups, and others only add them at the tail. */
 static struct ipoib_group *ipoib_mcast_longest_idle(struct ipoib_mcast *mcast)
 {
 	struct ipoib_group *group, *idlest = NULL;
@@ -215,7 +215,9 @@ static bool ipoib_mcast_is_obsolete(const struct ipoib_group *group)
 	return ipoib_mcast_is_unused(group, IPOIB_ACTIVE_TIME);
 }
 
-/* Returns when the group wants its next step, if that is before @wake_at. */
+/*
+ * Advances one group. Returns @wake_at, or an earlier time if the group needs its next step sooner.
+ */
 static unsigned long ipoib_mcast_step(struct ipoib_group *group, unsigned long wake_at)
 {
 	struct ipoib_mcast *mcast = &group->priv->mcast;

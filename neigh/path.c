@@ -6,7 +6,10 @@
 #define IPOIB_PATH_TIMEOUT_MS	2000U
 #define IPOIB_PATH_LONGEST_MS	8000U
 #define IPOIB_GROUP_TIMEOUT_MS	500
-/* Recent kernels repeat a query after a tenth of its timeout. Most answers should beat that. */
+/*
+ * Recent kernels repeat a query after a tenth of its timeout. With a timeout of
+ * 20 times the SA's latency, most answers come before that.
+ */
 #define IPOIB_TIMEOUT_PER_LATENCY 20
 #define IPOIB_PATH_MIN_RETRY	(HZ / 20)
 #define IPOIB_PATH_MAX_SHIFT	5
@@ -16,7 +19,7 @@
 #define IPOIB_PATH_MASK (IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_NUMB_PATH | \
 			 IB_SA_PATH_REC_PKEY | IB_SA_PATH_REC_TRAFFIC_CLASS)
 
-/* For joins too. */
+/* Multicast joins use it too. */
 struct ib_sa_client ipoib_sa_client;
 
 static void ipoib_path_answered(int status, struct sa_path_rec *rec, ipoib_path_count_t count,
@@ -29,7 +32,7 @@ static void ipoib_path_answered(int status, struct sa_path_rec *rec, ipoib_path_
 	if (!status)
 		query->rec = *rec;
 
-	/* Once it is done, only RCU keeps the peer. */
+	/* After complete(), the work item may free the peer. RCU keeps it for the kick. */
 	rcu_read_lock();
 	complete(&query->done);
 	if (peer)
@@ -100,7 +103,7 @@ void ipoib_path_init(struct ipoib_path *path)
 	INIT_LIST_HEAD(&path->waiting);
 }
 
-/* If this returns false, the peer is kicked when its turn has come. */
+/* Returns true if the peer may send a query now. Otherwise it is kicked when it may. */
 static bool ipoib_path_take_turn(struct ipoib_peer *peer)
 {
 	struct ipoib_paths *paths = &peer->priv->paths;
@@ -196,14 +199,17 @@ static void ipoib_path_failed(struct ipoib_peer *peer, int err)
 	ipoib_count(peer->priv, IPOIB_PATH_FAILURES);
 	ipoib_peer_set_error(peer, "path query", ipoib_path_error(err));
 	WRITE_ONCE(path->stale, true);
-	/* A timeout has done its waiting. */
+	/* After a timeout we have waited long enough already. */
 	path->retry_at = jiffies + (err == -ETIMEDOUT ? 0 : IPOIB_PATH_MIN_RETRY << path->failures);
 	if (path->failures < IPOIB_PATH_MAX_SHIFT) {
 		if (++path->failures == IPOIB_PATH_MAX_SHIFT && !rcu_access_pointer(path->ah))
 			ipoib_warn(peer->priv, "no path to %pI6c: %s\n", peer->addr.gid,
 				   peer->error_why);
 	} else if (err == -EINVAL && !rcu_access_pointer(path->ah)) {
-		/* Held packets use up their socket's buffer, which other peers need too. */
+		/*
+		 * The peer does not exist. Its held packets fill their socket's
+		 * buffer, which blocks that socket's traffic to other peers.
+		 */
 		ipoib_peer_drop_held(peer, IPOIB_TX_DROP_NO_PATH);
 		ipoib_peer_want_none(peer);
 	}
@@ -259,7 +265,10 @@ static int ipoib_path_install(struct ipoib_peer *peer, struct sa_path_rec *rec)
 	return 0;
 }
 
-/* Taking the completion's lock waits until the callback has let go of it. */
+/*
+ * try_wait_for_completion() takes the completion's lock, so once it succeeds
+ * the callback is done with the query, which can be freed.
+ */
 static bool ipoib_path_is_answered(struct ipoib_path *path)
 {
 	return path->query && try_wait_for_completion(&path->query->done);
@@ -353,8 +362,9 @@ void ipoib_path_mark_stale(struct ipoib_peer *peer)
 }
 
 /*
- * Once a tick. UD reports no loss, so a peer that stays silent while we send
- * may have a new LID. One-way traffic looks the same, so patience grows.
+ * Called once a tick. UD reports no loss, so a peer that stays silent while we
+ * send may have a new LID, and its path is asked for again. One-way traffic
+ * looks the same, so the interval doubles each time.
  */
 void ipoib_path_watch(struct ipoib_peer *peer, bool heard)
 {

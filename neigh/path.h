@@ -17,13 +17,16 @@ struct ipoib_path_query {
 	struct ipoib_peer *peer;	/* to wake when done, if any */
 };
 
-/* An interface's queries take turns. A busy SA that is asked ever more answers nobody in time. */
+/*
+ * An interface has only a few queries out at a time, and its other peers wait for a turn.
+ * Otherwise a slow SA gets so many repeats that all its answers come too late.
+ */
 struct ipoib_paths {
 	unsigned int epoch;		/* paths from an earlier one are asked for again */
 	unsigned int latency_ms;	/* of recent answers */
 	unsigned long last_answer;
 
-	spinlock_t lock;		/* guards the rest, and each path's place in the line */
+	spinlock_t lock;		/* guards the rest, and each path's waiting and has_turn */
 	struct list_head waiting;
 	unsigned int turns;
 };
@@ -45,7 +48,7 @@ struct ipoib_path {
 	struct list_head waiting;
 	bool has_turn;
 
-	/* For the peer table's tick. */
+	/* For ipoib_path_watch(): ticks without an answer, and the log of how many to allow. */
 	u8 silent_ticks;
 	u8 silence_shift;
 };

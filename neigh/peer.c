@@ -36,7 +36,7 @@ void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when)
 		peer->wake_at = when;
 }
 
-/* A kick that came during this run stays: it is sooner. */
+/* If the peer was kicked during this run, the work is queued already and stays so. */
 void ipoib_peer_requeue_work(struct ipoib_peer *peer)
 {
 	queue_delayed_work(ipoib_conn_wq, &peer->work, max_t(long, peer->wake_at - jiffies, 1));
@@ -135,7 +135,10 @@ void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 	if (peer->retired) {
 		ipoib_drop(peer->priv, skb, IPOIB_TX_DROP_DOWN);
 	} else {
-		/* What it waits for may have come since the caller looked. */
+		/*
+		 * The path or connection may have come since the caller looked,
+		 * so have that checked.
+		 */
 		if (!ipoib_hold_count(&peer->hold))
 			ipoib_peer_kick(peer);
 		ipoib_hold_add(peer->priv, &peer->hold, skb);

@@ -5,7 +5,7 @@
 
 #include "ipoib.h"
 
-/* A receive buffer for UD is one page, and an SGE for the GRH if the frame fills it. */
+/* A 4096-byte frame fills its buffer's page, so the GRH then needs a second SGE. */
 static unsigned int ipoib_identity_max_ud_mtu(struct ipoib_dev *priv, int max_path_mtu)
 {
 	int limit = priv->ca->attrs.max_recv_sge > 1 ? 4096 : 2048;
@@ -13,7 +13,7 @@ static unsigned int ipoib_identity_max_ud_mtu(struct ipoib_dev *priv, int max_pa
 	return clamp(max_path_mtu, 256, limit) - IPOIB_ENCAP_LEN;
 }
 
-/* A parent follows index 0. A child keeps its P_Key and looks for it. */
+/* A parent takes whichever P_Key is at index 0. A child keeps its own, and looks up the index. */
 static bool ipoib_identity_read_pkey(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
 	u16 pkey;
@@ -47,7 +47,7 @@ static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_port_in
 		info->gid = priv->identity.gid;
 		return false;
 	}
-	/* Whoever sets the port's own GUID again wants to follow the port. */
+	/* Choosing the port's own GUID undoes an earlier choice: follow the port from now on. */
 	if (priv->identity.chosen_guid == info->gid.global.interface_id)
 		priv->identity.chosen_guid = 0;
 	if (!priv->identity.chosen_guid)
@@ -85,7 +85,7 @@ int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info)
 	return 0;
 }
 
-/* In what the data path relies on. A new LID it can take while it runs. */
+/* Returns true if the data path must be restarted to adopt @info. A new LID needs no restart. */
 bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
 	const struct ipoib_identity *id = &priv->identity;
@@ -101,7 +101,7 @@ bool ipoib_identity_has_lost_gid(struct ipoib_dev *priv)
 	return !ipoib_identity_port_has_gid(priv, &priv->identity.gid);
 }
 
-/* The data path is stopped. */
+/* Takes over @info, and makes the broadcast address from it. The data path must be stopped. */
 void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
 	static const union ib_gid ipv4_broadcast = {
@@ -121,7 +121,10 @@ void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *
 	memcpy(broadcast->gid, &id->broadcast, sizeof(broadcast->gid));
 }
 
-/* A bond has the IP addresses, and ignores what a slave says of its own address. */
+/*
+ * Returns our bond, or NULL. A bond does not follow a change of its slave's address, and it is
+ * the one with the IP addresses, so we must update it and announce through it.
+ */
 struct net_device *ipoib_identity_bond(struct ipoib_dev *priv)
 {
 	return netif_is_bond_slave(priv->dev) ? netdev_master_upper_dev_get(priv->dev) : NULL;
@@ -137,8 +140,8 @@ static void ipoib_identity_set_address(struct net_device *dev, const struct ipoi
 }
 
 /*
- * Connections are on offer in both modes, as with the kernel's driver, so that
- * the mode does not change the address. Returns true if the address changed.
+ * Makes the hardware address, and returns true if it has changed. The RC flag is set in both
+ * modes, as in the in-tree driver, so that a change of mode keeps the address.
  */
 bool ipoib_identity_update_address(struct ipoib_dev *priv)
 {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Telling a sender that its packet is too big. The error goes from a work item:
- * from the transmit path it could come back in under the stack's own locks.
+ * Reporting the path MTU to the sender of a packet that is too big. A work item sends the ICMP
+ * error: sent from the transmit path, it could re-enter the stack under locks that are already
+ * held.
  */
 #include <linux/icmpv6.h>
 #include <net/icmp.h>

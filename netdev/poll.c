@@ -32,7 +32,10 @@ static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs
 int ipoib_poll(struct napi_struct *napi, int budget)
 {
 	struct ipoib_channel *ch = container_of(napi, struct ipoib_channel, napi);
-	/* Read before the CQ is, so that a sweep covers all that came before it. */
+	/*
+	 * Read before polling, so that an empty CQ proves that all completions from before the
+	 * sweep began are handled. Pairs with the release in ipoib_channel_sweep_locked().
+	 */
 	int sweep = smp_load_acquire(&ch->sweep.left);
 	struct ipoib_cq *cq = rcu_dereference_bh(ch->cq);
 	int received = 0, polled = 0;

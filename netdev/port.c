@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Starting and stopping the data path as the port and the administrator allow.
- * Events only say where to look: each pass compares what is with what should be.
+ * Starting and stopping the data path as the port and the administrator allow. An event carries
+ * no data: each pass reads the current state and corrects whatever differs from it.
  */
 #include <linux/rtnetlink.h>
 #include <linux/sched/mm.h>
@@ -109,7 +109,7 @@ static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_even
 	}
 }
 
-/* Runs while the data path does. It must not need RTNL. */
+/* Runs while the data path does. It must not take RTNL, under which it is cancelled. */
 static void ipoib_port_tick(struct work_struct *work)
 {
 	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port.tick.work);
@@ -120,7 +120,9 @@ static void ipoib_port_tick(struct work_struct *work)
 	ipoib_peers_tick(priv);
 	ipoib_cm_tick(priv);
 
-	/* Sooner than the netdev watchdog, which only sees a stopped queue. */
+	/*
+	 * The netdev watchdog notices a stall only once a queue has stopped, which may take long.
+	 */
 	if (ipoib_sq_is_stalled(&priv->ud.sq, IPOIB_UD_STALL_TIME))
 		ipoib_port_tx_timed_out(priv);
 	if (ipoib_identity_has_lost_gid(priv))
@@ -140,14 +142,14 @@ static void ipoib_port_stop(struct ipoib_dev *priv)
 
 	priv->port.started = false;
 	netif_carrier_off(priv->dev);
-	/* Nothing new comes in, ... */
+	/* First stop the sources of new work: incoming REQs and the tick. */
 	ipoib_cm_unlisten(priv);
 	cancel_delayed_work_sync(&priv->port.tick);
-	/* ... all that could send goes, with its connections, ... */
+	/* Then remove all groups and peers. No sender can find a destination after that. */
 	ipoib_mcast_close(priv);
 	ipoib_peers_close(priv);
 	ipoib_srq_release(priv);
-	/* ... and once the UD QP has drained, no send names an address handle. */
+	/* Once the UD QP has drained, no send names an address handle, so they can be freed. */
 	ipoib_ud_stop(priv);
 	ipoib_ahs_reap_all(priv);
 }
@@ -191,7 +193,7 @@ int ipoib_port_restart_ud(struct ipoib_dev *priv)
 	netif_device_detach(priv->dev);
 	err = ipoib_ud_start(priv);
 	netif_device_attach(priv->dev);
-	/* A detached device is not told of new subscriptions. */
+	/* The core does not call ndo_set_rx_mode while a device is detached. */
 	ipoib_mcast_resync(priv);
 	if (err) {
 		ipoib_port_stop(priv);
@@ -338,7 +340,9 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 		WRITE_ONCE(port->announcements, IPOIB_ANNOUNCEMENTS);
 	ipoib_port_sync_carrier(priv);
 
-	/* No event marks the step from no link to no subnet manager, nor the end of a shortage. */
+	/*
+	 * Keep polling: no event comes when a port gets its link without an SM, or a shortage ends.
+	 */
 	if (err || (netif_running(priv->dev) &&
 		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES)))
 		ipoib_port_notify_later(priv, IPOIB_PORT_CHANGED);

@@ -45,7 +45,10 @@ static void ipoib_rx_drop(const struct ipoib_rx *rx, enum ipoib_counter reason)
 	ipoib_count_drop(rx->ch->priv, reason, rx->frame_len);
 }
 
-/* GRO merges best when the linear part is the headers exactly. The packet is above copybreak. */
+/*
+ * How much to copy to the linear part: exactly the headers, which suits GRO best. The packet
+ * is longer than IPOIB_COPYBREAK, so they can be read without a length check.
+ */
 static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
 {
 	const void *data = ipoib_rx_data(rx);
@@ -67,7 +70,10 @@ static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
 	return l4_proto == IPPROTO_UDP ? len + sizeof(struct udphdr) : IPOIB_DEFAULT_PULL;
 }
 
-/* Hands up the pages that hold data. Each gets its replacement first, so the buffer stays whole. */
+/*
+ * Moves the pages that hold data to @skb. Each is replaced before it is taken, so a
+ * failed allocation loses this packet but leaves the buffer complete.
+ */
 static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 {
 	unsigned int i, offset = rx->offset, left = rx->len;
@@ -92,7 +98,7 @@ static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 	return left ? -ENOMEM : 0;
 }
 
-/* A buffer of large pages keeps them: they could not be replaced from here. */
+/* For a buffer of high-order pages, which NAPI could not reliably replace: copy out of it. */
 static int ipoib_rx_copy_pages(struct ipoib_rx *rx, struct sk_buff *skb)
 {
 	unsigned int size = ipoib_rx_page_size(&rx->buf->rq->layout), i;
@@ -124,7 +130,10 @@ static struct sk_buff *ipoib_rx_build_skb(struct ipoib_rx *rx)
 	if (unlikely(!skb))
 		goto no_memory;
 
-	/* It comes offset for Ethernet's header. Ours needs none, so make that a whole word. */
+	/*
+	 * napi_alloc_skb() has reserved NET_IP_ALIGN for Ethernet's 14-byte header. Ours is
+	 * a multiple of 4, so reserve as much again to align the IP header.
+	 */
 	skb_reserve(skb, NET_IP_ALIGN);
 	skb->protocol = rx->proto;
 	skb_reset_mac_header(skb);
@@ -266,7 +275,10 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 	ipoib_rx_deliver(rx, skb);
 }
 
-/* Returns how many frames the message had. Only the last can take pages from the buffer. */
+/*
+ * Returns how many frames the message had. All but the last are small enough to
+ * be copied, so only the last can take pages from the buffer.
+ */
 static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
 {
 	u32 caps = READ_ONCE(conn->hs.caps);
@@ -337,7 +349,7 @@ static void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc *wc,
 		ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
 }
 
-/* Returns what it cost of NAPI's budget. */
+/* Handles one receive completion. Returns the number of frames, which count against the budget. */
 unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 {
 	struct ipoib_rx_buf *buf = (void *)(uintptr_t)(wc->wr_id & ~IPOIB_WR_RECV);

@@ -9,7 +9,7 @@ struct ipoib_tx {
 	struct ipoib_dev *priv;
 	struct ipoib_packet pkt;
 	bool more;			/* leave the doorbell to a later packet */
-	unsigned long doorbells_due;	/* the queues where that was done */
+	unsigned long doorbells_due;	/* the channels where that was done */
 	bool used_ud;
 };
 
@@ -70,7 +70,7 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 		return false;
 
 	if (unlikely(skb->protocol == htons(ETH_P_ARP) || skb->protocol == htons(ETH_P_RARP))) {
-		/* Whoever asked for our address is about to send. */
+		/* A host that asked for our address is about to send, so connect ahead of time. */
 		if (ipoib_arp_is_reply(skb) && !rcu_access_pointer(peer->conns.any))
 			ipoib_peer_want_conn(peer, 0);
 		return false;
@@ -78,7 +78,7 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 	if (unlikely(ipoib_packet_is_icmp(&tx->pkt)))
 		return ipoib_tx_fit_ud(tx, skb, false) == IPOIB_TOO_BIG;
 
-	/* A fragment follows the first of its datagram, even if a connection came up since. */
+	/* Later fragments stay on UD if the first went there, so that they arrive in order. */
 	return likely(!tx->pkt.later_fragment) ||
 	       READ_ONCE(peer->tx.ud_fragment_id) != tx->pkt.fragment_id;
 }
@@ -116,8 +116,8 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 	if (unlikely(!ah))
 		return false;
 
-	/* A path MTU sticks for ten minutes, so a passing state must not report one. */
 	fit = ipoib_tx_fit_ud(tx, skb, false);
+	/* Wait for the connection: the stack would remember the UD MTU for ten minutes. */
 	if (unlikely(fit == IPOIB_TOO_BIG) && wants_conn && !ipoib_cm_peer_refuses(peer))
 		return false;
 

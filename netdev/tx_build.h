@@ -5,7 +5,7 @@
 #include "ib/sq.h"
 #include "packet/frag.h"
 
-/* Where a packet goes, and what the way there can do for it. */
+/* The transport that was chosen for a packet, and the offloads that it has. */
 struct ipoib_route {
 	struct ipoib_sq *sq;
 	unsigned int mtu;

@@ -15,7 +15,10 @@ static bool ipoib_bundle_takes(const struct sk_buff *skb)
 	       !ipoib_frame(skb)->slice_len && !skb_is_gso(skb);
 }
 
-/* The frames stay until now, so that their sockets stay charged. */
+/*
+ * The bundle's destructor. The original frames are kept until the send
+ * completes, so that their sockets stay charged for them.
+ */
 static void ipoib_bundle_release(struct sk_buff *bundle)
 {
 	struct sk_buff *skb, *next;

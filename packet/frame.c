@@ -6,7 +6,10 @@
 
 #define IPOIB_FRAME_GFP (GFP_ATOMIC | __GFP_NOWARN)
 
-/* Not in the control block, which is rewritten as a frame goes on its way. */
+/*
+ * The parent's reference is kept in destructor_arg, because skb->cb is
+ * reinitialised on the way to the ring.
+ */
 static void ipoib_frame_release_parent(struct sk_buff *skb)
 {
 	dev_consume_skb_any(skb_shinfo(skb)->destructor_arg);
@@ -32,7 +35,7 @@ struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_le
 		.parent = parent, .slice_offset = offset, .slice_len = len,
 	};
 	ipoib_frame_keep_parent(skb, parent);
-	/* Limits on waiting bytes must see the payload too. */
+	/* The backlog is limited by truesize, which must therefore include the slice. */
 	skb->truesize += len;
 	return skb;
 }

@@ -6,13 +6,13 @@
 
 struct ipoib_ah;
 
-/* A frame's own data, and one slice of its parent's. */
+/* The most pieces that a frame can have: its own head, and the head and pages of its parent. */
 #define IPOIB_MAX_SPANS (MAX_SKB_FRAGS + 2)
 
 /*
- * A frame is one message to send: an skb that starts at the encapsulation
- * header. It may go on with a slice of a parent skb, which is how a fragment
- * shares its payload and how the sending socket stays charged for it.
+ * The driver's use of skb->cb on the way out. It belongs to whoever holds the skb. A frame is an
+ * skb that starts at the encapsulation header. It may continue with a slice of a parent skb: that
+ * is how a fragment shares its payload, and how the sending socket stays charged for it.
  */
 struct ipoib_frame {
 	struct sk_buff *parent;
@@ -21,7 +21,7 @@ struct ipoib_frame {
 	unsigned long expires;	/* while held */
 	union {
 		unsigned int held_bytes;
-		unsigned int path_mtu;	/* of one that is too big */
+		unsigned int path_mtu;	/* while it waits for its ICMP error */
 	};
 	u32 qpn;		/* on UD */
 	struct ipoib_ah *ah;	/* on UD */
@@ -29,7 +29,7 @@ struct ipoib_frame {
 	u8 nr_sge;
 	bool hw_csum;
 	u8 nr_bundled;		/* not 0 if it is a bundle of that many frames */
-	u8 padding;		/* between them */
+	u8 padding;		/* bytes between those frames */
 };
 
 struct ipoib_span {

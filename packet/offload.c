@@ -239,7 +239,10 @@ int ipoib_checksum_in_software(struct sk_buff **skb)
 	return skb_checksum_help(*skb);
 }
 
-/* Segmenting makes new checksums, which must not bless a damaged packet. */
+/*
+ * Segmenting computes new checksums, which would hide damage to a forwarded packet.
+ * So check the old one first, and then mark the checksum as partial.
+ */
 static int ipoib_tcp_verify_and_defer_csum(struct sk_buff *skb, unsigned int len)
 {
 	bool ipv4 = skb->protocol == htons(ETH_P_IP);
