@@ -15,7 +15,7 @@
  *   ipoib_arp.c, neigh/	peers and their paths; multicast groups
  *   ipoib_ib.c, ib/		the UD QP; channels, send rings, receive buffers
  *   ipoib_frag.c, packet/	oversized packets, offloads, wire formats; no verbs
- *   ipoib.h, common/		parameters, counters, workqueues, kernel differences
+ *   this header, common/	parameters, counters, workqueues, kernel differences
  *
  * Any file may read any struct, but only its owner writes it: the file or layer
  * of the header that defines it, unless a comment names another. Where several

@@ -18,7 +18,7 @@ struct ipoib_srq {
 	bool stale;		/* built for an earlier configuration */
 	unsigned int nr_channels;	/* 0 until built */
 	struct ipoib_rx_layout layout;
-	struct page_pool *first_fill;	/* fills new buffers; only NAPI may use its channel's pool */
+	struct page_pool *first_fill;	/* for new buffers; a channel's pool is NAPI's alone */
 	struct ib_srq *ib_srq;
 	struct ipoib_rq *rq;
 	/*

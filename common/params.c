@@ -60,36 +60,42 @@ static const struct kernel_param_ops ipoib_range_ops = {
 	.get = ipoib_range_get,
 };
 
-#define IPOIB_PARAM(name, low, high, inherited, text)					\
-	static struct ipoib_range ipoib_range_##name = {				\
-		&ipoib_params.name, low, high, inherited				\
-	};										\
-	module_param_cb(name, &ipoib_range_ops, &ipoib_range_##name,			\
-			(inherited) ? 0444 : 0644);					\
-	MODULE_PARM_DESC(name, text)
+#define IPOIB_RANGE(field, low, high)	(&(struct ipoib_range) { &ipoib_params.field, low, high })
+#define IPOIB_CLAMPED(field, low, high)	\
+	(&(struct ipoib_range) { &ipoib_params.field, low, high, true })
 
-IPOIB_PARAM(send_queue_size, IPOIB_MIN_RING, IPOIB_MAX_RING, true,
-	    "Send ring entries (2-8192, default 128)");
-IPOIB_PARAM(recv_queue_size, IPOIB_MIN_RING, IPOIB_MAX_RING, true,
-	    "Receive ring entries (2-8192, default 256)");
-IPOIB_PARAM(max_nonsrq_conn_qp, 0, 4096, true,
-	    "Connections per interface on adapters without an SRQ (0-4096, default 128)");
-IPOIB_PARAM(ack_timeout, 8, 20, false,
-	    "RC ACK timeout, 4.096 us * 2^n (8-20, default 13: 34 ms)");
-IPOIB_PARAM(retry_count, 0, 7, false, "RC retries after an ACK timeout (0-7, default 7)");
-IPOIB_PARAM(rnr_retry_count, 0, 7, false,
-	    "RC retries while the receiver has no buffer (0-7, default 7: until it stalls)");
-IPOIB_PARAM(rnr_timer, 0, 31, false,
-	    "Wait between those retries, as an InfiniBand timer code (0-31, default 16: 2.56 ms)");
-IPOIB_PARAM(idle_timeout, 1, 86400, false,
-	    "Seconds after which an idle connection is closed (1-86400, default 300)");
-IPOIB_PARAM(max_connections, 1, 262144, false,
-	    "Connections per interface (1-262144, default 49152)");
-IPOIB_PARAM(max_half_open, 1, 65536, false,
-	    "Incoming connections still being set up, per interface (1-65536, default 16384)");
-IPOIB_PARAM(max_peers, 2, 262144, false, "Peers per interface (2-262144, default 32768)");
-IPOIB_PARAM(max_groups, 8, 65536, false,
-	    "Multicast groups per interface (8-65536, default 16384)");
+module_param_cb(send_queue_size, &ipoib_range_ops,
+		IPOIB_CLAMPED(send_queue_size, IPOIB_MIN_RING, IPOIB_MAX_RING), 0444);
+MODULE_PARM_DESC(send_queue_size, "Send ring entries (2-8192, default 128)");
+module_param_cb(recv_queue_size, &ipoib_range_ops,
+		IPOIB_CLAMPED(recv_queue_size, IPOIB_MIN_RING, IPOIB_MAX_RING), 0444);
+MODULE_PARM_DESC(recv_queue_size, "Receive ring entries (2-8192, default 256)");
+module_param_cb(max_nonsrq_conn_qp, &ipoib_range_ops,
+		IPOIB_CLAMPED(max_nonsrq_conn_qp, 0, 4096), 0444);
+MODULE_PARM_DESC(max_nonsrq_conn_qp,
+		 "Connections per interface on adapters without an SRQ (0-4096, default 128)");
+module_param_cb(ack_timeout, &ipoib_range_ops, IPOIB_RANGE(ack_timeout, 8, 20), 0644);
+MODULE_PARM_DESC(ack_timeout, "RC ACK timeout, 4.096 us * 2^n (8-20, default 13: 34 ms)");
+module_param_cb(retry_count, &ipoib_range_ops, IPOIB_RANGE(retry_count, 0, 7), 0644);
+MODULE_PARM_DESC(retry_count, "RC retries after an ACK timeout (0-7, default 7)");
+module_param_cb(rnr_retry_count, &ipoib_range_ops, IPOIB_RANGE(rnr_retry_count, 0, 7), 0644);
+MODULE_PARM_DESC(rnr_retry_count,
+		 "RC retries while the receiver has no buffer (0-7, default 7: until it stalls)");
+module_param_cb(rnr_timer, &ipoib_range_ops, IPOIB_RANGE(rnr_timer, 0, 31), 0644);
+MODULE_PARM_DESC(rnr_timer,
+		 "Wait between those retries, as an InfiniBand timer code (0-31, default 16: 2.56 ms)");
+module_param_cb(idle_timeout, &ipoib_range_ops, IPOIB_RANGE(idle_timeout, 1, 86400), 0644);
+MODULE_PARM_DESC(idle_timeout,
+		 "Seconds after which an idle connection is closed (1-86400, default 300)");
+module_param_cb(max_connections, &ipoib_range_ops, IPOIB_RANGE(max_connections, 1, 262144), 0644);
+MODULE_PARM_DESC(max_connections, "Connections per interface (1-262144, default 49152)");
+module_param_cb(max_half_open, &ipoib_range_ops, IPOIB_RANGE(max_half_open, 1, 65536), 0644);
+MODULE_PARM_DESC(max_half_open,
+		 "Incoming connections still being set up, per interface (1-65536, default 16384)");
+module_param_cb(max_peers, &ipoib_range_ops, IPOIB_RANGE(max_peers, 2, 262144), 0644);
+MODULE_PARM_DESC(max_peers, "Peers per interface (2-262144, default 32768)");
+module_param_cb(max_groups, &ipoib_range_ops, IPOIB_RANGE(max_groups, 8, 65536), 0644);
+MODULE_PARM_DESC(max_groups, "Multicast groups per interface (8-65536, default 16384)");
 
 /**
  * ipoib_mode_parse() - read "connected" or "datagram"

@@ -112,10 +112,10 @@ int ipoib_meta_write(struct sk_buff *skb)
 static unsigned int ipoib_gso_header_len(struct sk_buff *skb, const struct ipoib_packet *pkt,
 					 u8 type)
 {
+	u8 l4_proto = type == IPOIB_GSO_UDP ? IPPROTO_UDP : IPPROTO_TCP;
 	unsigned int len = pkt->l4_offset + sizeof(struct udphdr);
 
-	if (type > IPOIB_GSO_UDP || !ipoib_csum_is_outer(skb, pkt) ||
-	    (type == IPOIB_GSO_UDP) != (pkt->l4_proto == IPPROTO_UDP))
+	if (type > IPOIB_GSO_UDP || !ipoib_csum_is_outer(skb, pkt) || pkt->l4_proto != l4_proto)
 		return 0;
 
 	if (type != IPOIB_GSO_UDP) {
