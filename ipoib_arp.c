@@ -66,7 +66,8 @@ static const struct rhashtable_params ipoib_by_gid = {
 };
 
 /*
- * Takes a peer out of the table. Its work item then frees it, and a later packet creates a new one.
+ * Takes a peer out of the table. Its work item then frees it, and a later
+ * packet creates a new one.
  */
 static void ipoib_peer_retire(struct ipoib_peer *peer)
 {

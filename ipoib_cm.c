@@ -182,7 +182,8 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 
 	if (!conn->admission.uses_srq) {
 		/*
-		 * Read the epoch before any setting: if one changes later, the epoch differs too.
+		 * Read the epoch before any setting: if one changes later, the
+		 * epoch differs too.
 		 */
 		conn->admission.epoch = atomic_read_acquire(&priv->cm.epoch);
 		err = ipoib_srq_get(priv);

@@ -47,7 +47,8 @@ static int ipoib_stop(struct net_device *dev)
 }
 
 /*
- * Succeeds even if the port cannot be used yet. The carrier stays off, and the port keeps trying.
+ * Succeeds even if the port cannot be used yet. The carrier stays off, and the
+ * port keeps trying.
  */
 static int ipoib_open(struct net_device *dev)
 {

@@ -5,7 +5,8 @@
 void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
 {
 	/*
-	 * Once the bit is set, the work item may free the connection and the peer. RCU keeps both.
+	 * Once the bit is set, the work item may free the connection and the
+	 * peer. RCU keeps both.
 	 */
 	rcu_read_lock();
 	if (!test_and_set_bit(event, &conn->events.set))

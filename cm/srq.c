@@ -52,7 +52,8 @@ static void ipoib_srq_tear_down(struct ipoib_dev *priv)
 	lockdep_assert_held(&srq->lock);
 
 	/*
-	 * The CQs go first: destroying one waits for its poll, which may still repost to the SRQ.
+	 * The CQs go first: destroying one waits for its poll, which may still
+	 * repost to the SRQ.
 	 */
 	for (i = 0; i < srq->nr_channels; i++)
 		ipoib_channel_destroy_cq(&priv->channels[i]);

@@ -11,7 +11,7 @@
 struct ipoib_srq {
 	bool broken;		/* the SRQ or a CQ has failed; set from anywhere */
 
-	/* Guards all below. They do not change while there are users, who need no lock to read. */
+	/* Guards all below. A user needs no lock to read what was built for it. */
 	struct mutex lock;
 	unsigned int users;
 	unsigned long last_used;
@@ -21,13 +21,11 @@ struct ipoib_srq {
 	struct page_pool *first_fill;	/* for new buffers; a channel's pool is NAPI's alone */
 	struct ib_srq *ib_srq;
 	struct ipoib_rq *rq;
-	/*
-	 * If there is no SRQ: buffers for each connection, how many
-	 * connections, and when to ask again.
-	 */
-	unsigned int own_rq_depth;
-	unsigned int own_rq_limit;
-	unsigned long retry_at;
+
+	/* If there is no SRQ. */
+	unsigned int own_rq_depth;	/* buffers for each connection */
+	unsigned int own_rq_limit;	/* connections */
+	unsigned long retry_at;		/* when to ask for an SRQ again */
 };
 
 void ipoib_srq_init(struct ipoib_dev *priv);

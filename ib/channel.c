@@ -161,7 +161,8 @@ void ipoib_channels_enable(struct ipoib_dev *priv)
 	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
 		napi_enable(&priv->channels[i].napi);
 	/*
-	 * The UD CQ exists while the interface is down, and the last poll may have left it unarmed.
+	 * The UD CQ exists while the interface is down, and the last poll may
+	 * have left it unarmed.
 	 */
 	ipoib_channel_schedule(&priv->channels[IPOIB_UD_CHANNEL]);
 }

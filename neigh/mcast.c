@@ -216,7 +216,8 @@ static bool ipoib_mcast_is_obsolete(const struct ipoib_group *group)
 }
 
 /*
- * Advances one group. Returns @wake_at, or an earlier time if the group needs its next step sooner.
+ * Advances one group. Returns @wake_at, or an earlier time if the group needs
+ * its next step sooner.
  */
 static unsigned long ipoib_mcast_step(struct ipoib_group *group, unsigned long wake_at)
 {

@@ -69,7 +69,7 @@ static void ipoib_pmtu_work(struct work_struct *work)
 
 /**
  * ipoib_pmtu_wait() - wait until all "too big" errors are sent
- * @pmtu: the queue
+ * @pmtu: the interface's waiting errors
  *
  * Context: Process context, once nothing is being transmitted.
  */
@@ -79,8 +79,8 @@ void ipoib_pmtu_wait(struct ipoib_pmtu *pmtu)
 }
 
 /**
- * ipoib_pmtu_init() - prepare an interface's queue of "too big" errors
- * @pmtu: the queue
+ * ipoib_pmtu_init() - prepare an interface for sending "too big" errors
+ * @pmtu: the interface's waiting errors
  *
  * Context: ndo_init.
  */

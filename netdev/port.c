@@ -121,7 +121,8 @@ static void ipoib_port_tick(struct work_struct *work)
 	ipoib_cm_tick(priv);
 
 	/*
-	 * The netdev watchdog notices a stall only once a queue has stopped, which may take long.
+	 * The netdev watchdog notices a stall only once a queue has stopped,
+	 * which may take long.
 	 */
 	if (ipoib_sq_is_stalled(&priv->ud.sq, IPOIB_UD_STALL_TIME))
 		ipoib_port_tx_timed_out(priv);
@@ -341,7 +342,8 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	ipoib_port_sync_carrier(priv);
 
 	/*
-	 * Keep polling: no event comes when a port gets its link without an SM, or a shortage ends.
+	 * Keep polling: no event comes when a port gets its link without an
+	 * SM, or a shortage ends.
 	 */
 	if (err || (netif_running(priv->dev) &&
 		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES)))
