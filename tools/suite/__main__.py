@@ -73,7 +73,7 @@ def run_guest(report: Report, guest: str, queue: Queue) -> None:
         if list(queue.take()):
             report.add(f"preparing {guest}", str(error))
         return
-    status, output = run_labelled(report, guest, *PYTEST, "--no-summary", "--capture=no",
+    status, output = run_labelled(report, guest, *PYTEST, "--no-summary", "--capture=tee-sys",
                                   f"--guest={guest}", f"--queue={queue.directory}")
     if status not in (0, TESTS_FAILED):
         report.add(f"pytest on {guest}", output)
