@@ -33,7 +33,7 @@ Install (Documentation/install.md)
       DEB_DIR=dir          where they go (default: here)
 
 Test, in QEMU (Documentation/testing.md)
-  test                   the linters and the first tier of tests, on Linux 6.12
+  test                   the first tier of tests, on Linux 6.12, and the linters but checkpatch
       T=pattern            only the tests that match a pytest -k pattern, or a path under tests/
       KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug or 6.12+swiotlb
       FULL=1               everything, with the slowest variants
