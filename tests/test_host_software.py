@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from admin import CHILD, PARTITIONS, PKEY, add_child, gather_children, installed, interfaces, link
-from marks import on
+from marks import on, second_tier
 from tools.vm import traffic, wait_for
 
 pytestmark = on("6.12", full=["6.1", "7.3"])
@@ -85,6 +85,7 @@ def assert_connected_mode_works(managed, peer, child):
     assert (managed.get("parent", child), managed.get("pkey", child)) == ("ib0", f"{PKEY:#x}")
 
 
+@second_tier
 def test_network_manager_brings_up_a_port_and_a_child(fabric, configure):
     managed, peer = managed_and_peer(fabric)
     # It writes the P_Key without the membership bit, and expects that in the child's name.

@@ -35,6 +35,7 @@ def test_kernel_report_is_noticed(guest, line):
         guest.check()
 
 
+@second_tier
 def test_dead_guest_is_noticed():
     with pytest.raises(GuestLost, match="Kernel panic"), Guest() as doomed:
         doomed.write("/proc/sysrq-trigger", "c")
