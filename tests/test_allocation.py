@@ -2,13 +2,14 @@
 """Allocations that fail: each in turn on the control paths, and at random under traffic."""
 
 import errno
-import itertools
+import functools
+import re
 import signal
 
 import pytest
 
 from marks import checked, on
-from recovery import Flow, UD_BUFFERS, build, introduce, restart, wait_count
+from recovery import Flow, build, introduce, qpns, restart, wait_count
 from tools.vm import traffic, wait_for
 
 pytestmark = checked
@@ -19,6 +20,7 @@ in_full = on(full=["debug"])
 NEAR, FAR = 8, 32
 PLENTY = 1 << 30
 CHILD = "ib0.8042"
+TRACING = "/sys/kernel/debug/tracing"
 
 
 def text_range(guest, module):
@@ -56,14 +58,64 @@ class Injector:
         return self.failures()
 
 
-def fail_each(host, numbers, *action):
-    """Do the action with each of these allocations failing, until it has no such allocation."""
-    for nth in numbers:
-        outcome = host.run(["fail-nth", nth, *action]).json()
-        if not outcome["reached"]:
-            assert not outcome["errno"]
-            return
-        yield outcome["errno"]
+@pytest.fixture
+def failed_site(fabric):
+    """A function that names the slab allocation which has failed since its last call.
+
+    The name is the stack, down to the driver's outermost frame. Pages leave no trace: it is ().
+    """
+    guest = fabric.guest
+    triggers = [f"{TRACING}/events/kmem/{name}/trigger" for name in ("kmalloc", "kmem_cache_alloc")]
+
+    def site():
+        frames = re.findall(r"=> (.*)", guest.read(f"{TRACING}/trace"))
+        guest.write(f"{TRACING}/trace", "")
+        while frames and not frames[-1].endswith(f"[{fabric.module}]"):
+            frames.pop()
+        return tuple(frames)
+
+    fabric.override(f"{TRACING}/options/sym-offset", 1)
+    guest.write(f"{TRACING}/trace", "")
+    for trigger in triggers:
+        guest.write(trigger, "stacktrace if ptr == 0")
+    yield site
+    for trigger in triggers:
+        guest.write(trigger, "!stacktrace")
+
+
+def last_round(attempt, nth, body):
+    """The nth allocation repeats the first of a loop's `body`. Search for the last that does."""
+    sites, step = set(body) - {()}, len(body)
+    while attempt(nth + step) in sites:
+        nth += step
+        step *= 2
+    while (step := step // 2) >= len(body):
+        if attempt(nth + step) in sites:
+            nth += step
+    return nth
+
+
+def sweep(attempt):
+    """Fail each allocation in turn until none is left, but only a few rounds of any loop.
+
+    attempt(nth) returns the site that failed, or None if there was no nth allocation.
+    """
+    attempt = functools.cache(attempt)
+    sites, latest, nth = [], {}, 1
+    while (site := attempt(nth)) is not None:
+        if site and site in latest:
+            nth = last_round(attempt, nth, sites[latest[site]:])
+        latest[site] = len(sites)
+        sites.append(site)
+        nth += 1
+    assert any(sites), "no slab allocation was seen to fail"
+
+
+def fail_nth(host, nth, *action):
+    """The action's errno with its nth allocation failing, or None if it has no such allocation."""
+    outcome = host.run(["fail-nth", nth, *action]).json()
+    assert outcome["reached"] or not outcome["errno"]
+    return outcome["errno"] if outcome["reached"] else None
 
 
 def shrink_rings(*hosts):
@@ -76,58 +128,75 @@ def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric):
     a, = build(fabric, "ours")
     Injector(fabric, "failslab", NEAR)
     Injector(fabric, "fail_page_alloc", NEAR)
-    before, refusals = a.counters(), 0
-    for error in fail_each(a, itertools.count(1), "write", "/sys/class/net/ib0/create_child",
-                           "0x8042"):
+    before, parent_qpn, errors = a.counters(), max(map(int, qpns(a, "ud"))), []
+    while (error := fail_nth(a, len(errors) + 1, "write", "/sys/class/net/ib0/create_child",
+                             "0x8042")) is not None:
         assert error in (0, errno.ENOMEM)
         assert a.exists(f"/sys/class/net/{CHILD}") == (not error)
         if not error:
             a.set("delete_child", "0x8042")
-        refusals += bool(error)
         assert not any(before.delta()[f"live_{kind}"] for kind in ("pd", "cq", "qp_ud"))
-    assert refusals >= 10
+        errors.append(error)
     assert a.exists(f"/sys/class/net/{CHILD}")
+    # The adapter numbers its QPs in turn, which tells how many attempts got as far as making one.
+    refused_with_a_qp = max(map(int, qpns(a, "ud"))) - parent_qpn - 1 - errors.count(0)
+    assert 0 < refused_with_a_qp < errors.count(errno.ENOMEM)
 
 
-def test_opening_recovers_from_each_allocation(fabric):
+def test_opening_recovers_from_each_allocation(fabric, failed_site):
     a, b = build(fabric, "ours", "ours:datagram")
     shrink_rings(a)
     Injector(fabric, "failslab", NEAR)
     Injector(fabric, "fail_page_alloc", NEAR)
-    flow, rounds = Flow(b, a).wait(), 0
-    a.down()
-    # The ring starts among the first ten allocations. Each buffer takes a structure and a page,
-    # always from the same two sites.
-    numbers = itertools.chain(range(1, 11), itertools.count(2 * UD_BUFFERS))
-    for error in fail_each(a, numbers, "up", "ib0"):
-        assert not error
-        a.wait_carrier()
-        flow.wait(count=1)
+    flow, since, recovered = Flow(b, a).wait(), fabric.guest.mark(), set()
+
+    def attempt(nth):
         a.down()
-        rounds += 1
-    assert rounds > 12
+        error = fail_nth(a, nth, "up", "ib0")
+        assert not error
+        site = None if error is None else failed_site()
+        if not site or site not in recovered:
+            a.wait_carrier()
+            flow.wait(count=1)
+            recovered.add(site)
+        return site
+
+    sweep(attempt)
+    assert fabric.guest.log(since, "no carrier: out of memory")
     flow.wait().finish()
 
 
 @in_full
-def test_connecting_recovers_from_each_allocation(fabric):
+def test_connecting_recovers_from_each_allocation(fabric, failed_site):
     """The driver's work items are out of fail-nth's reach, so the injector itself counts."""
     a, b = build(fabric, "ours", "ours:datagram")
     shrink_rings(a, b)
     slab = Injector(fabric, "failslab", NEAR - 3)
-    flow = Flow(a, b).wait("rc")
+    flow, stats = Flow(a, b).wait("rc"), [a.stats(), b.stats()]
     # The kernel fails when its count of candidates since boot is a multiple of the interval.
     # It counts only with an interval above 1, which no other test sets.
-    counted = 0
-    for nth in itertools.count(UD_BUFFERS):
+    counted = 1
+
+    def reconnect():
         a.down()
-        counted += nth
-        slab.start(times=1, interval=counted)
         a.up()
         flow.wait("rc", count=1)
-        if not slab.stop():
-            break
-    assert nth > 75
+        return slab.failures()
+
+    def attempt(nth):
+        nonlocal counted
+        counted += nth
+        slab.start(times=1, interval=counted)
+        reached = reconnect()
+        if not reached:
+            # The kernel's count is known only once it has failed an allocation.
+            wait_for(reconnect, "the injector to fire", 120)
+        slab.stop()
+        site = failed_site()
+        return site if reached else None
+
+    sweep(attempt)
+    assert all(snapshot.delta()["cm_failures"] for snapshot in stats)
     flow.finish()
 
 
@@ -173,14 +242,14 @@ def test_page_shortage_drops_and_counts_but_keeps_the_ring_full(fabric, transpor
 
 def large_kmallocs(fabric):
     """Trace the driver's own requests for more than a page of contiguous memory."""
-    event = "/sys/kernel/debug/tracing/events/kmem/kmalloc"
+    event = f"{TRACING}/events/kmem/kmalloc"
     start, end = text_range(fabric.guest, fabric.module)
-    fabric.guest.write("/sys/kernel/debug/tracing/trace", "")
+    fabric.guest.write(f"{TRACING}/trace", "")
     fabric.guest.write(f"{event}/filter",
                        f"bytes_req > 4096 && call_site >= {start:#x} && call_site < {end:#x}")
     fabric.override(f"{event}/enable", 1)
-    return lambda: [line for line in fabric.guest.read("/sys/kernel/debug/tracing/trace")
-                    .splitlines() if "kmalloc:" in line]
+    return lambda: [line for line in fabric.guest.read(f"{TRACING}/trace").splitlines()
+                    if "kmalloc:" in line]
 
 
 def test_no_high_order_allocation_is_needed(fabric):
