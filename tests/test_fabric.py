@@ -175,6 +175,3 @@ def test_subnet_follows_a_cable_pull_a_handover_and_a_new_lid(fabric):
     assert int(fabric.guest.read(f"{a.adapter.port}/sm_lid"), 16) == second.adapter.lid
     assert b.adapter.lid == 900
     reaches(a, b)
-    # While there is an SA to answer them, leaving the groups takes no timeout.
-    a.adapter.unplug()
-    b.adapter.unplug()
