@@ -17,16 +17,18 @@
  *   ipoib_frag.c, packet/	oversized packets, offloads, wire formats; no verbs
  *   this header, common/	parameters, counters, workqueues, kernel differences
  *
- * Any file may read any struct, but only its owner writes it: the file or layer
- * of the header that defines it, unless a comment names another. Where several
- * files keep state in one object, each has a sub-struct of its own.
+ * Any file may read any struct, but only its owner writes it: the file whose
+ * header defines it, unless a comment names another. Where several files keep
+ * state in one object, each has a sub-struct of its own. Whoever allocates an
+ * object sets its initial values.
  *
  * Glossary
  * --------
- * packet	An IP or ARP packet, as the stack hands it over or receives it.
+ * packet	What the stack sends or receives: IP, ARP, RARP or TIPC.
  * frame	The 4-byte encapsulation header and then a packet, or one segment or
- *		fragment of a packet.
- * message	What one work request carries: a frame, or a bundle.
+ *		fragment of a packet. The wire extension adds frames with metadata
+ *		before the packet, and keepalives, which have no packet.
+ * message	By itself, what one work request carries: a frame, or a bundle.
  * bundle	Several small frames in one message.
  * super-packet	A GSO packet that crosses a connection whole, in one frame.
  * datagram	A message on the UD QP. "IP datagram" is what fragments add up to.
@@ -70,9 +72,11 @@
  *   ipoib_channel_send.lock		the send rings of a channel
  *   ipoib_paths.lock			whose turn it is to ask the SA
  *   ipoib_peer.work_lock		queueing a peer's work, from any context
+ *   ipoib_pmtu.unanswered.lock		packets that wait for their ICMP error
  *
- * A peer's path and connections change only in that peer's work item, and a
- * group's membership only in the interface's multicast work item. Neither takes
+ * Only a peer's work item installs its path and changes the state of its
+ * connections; the listener only adds new ones. Only the interface's multicast
+ * work item joins and leaves groups, until the table is closed. Neither takes
  * RTNL, so whoever holds RTNL may wait for them.
  */
 #ifndef IPOIB_H
@@ -131,7 +135,7 @@ struct ipoib_dev {
 	struct ipoib_ud ud;			/* ipoib_ib.c */
 	struct ipoib_ahs ahs;			/* ib/ah.c */
 	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
-	struct ipoib_channel channels[IPOIB_MAX_QUEUES + 1];	/* ib/channel.c */
+	struct ipoib_channel channels[IPOIB_CONN_CHANNELS + 1];	/* ib/channel.c */
 	struct ipoib_port_events port_events;	/* common/work.c */
 	atomic_long_t counters[IPOIB_COUNTERS];	/* common/stats.c */
 	struct ratelimit_state log_limit;	/* ipoib_warn() */

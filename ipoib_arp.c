@@ -5,7 +5,7 @@
  * protocols itself.
  *
  * All slow work for a peer, such as path queries and connection set-up, runs in
- * that peer's own work item. So it needs no lock, and no peer waits for another.
+ * that peer's own work item. So a peer that does not answer delays no other.
  */
 #include <linux/if_arp.h>
 #include <linux/jhash.h>

@@ -30,14 +30,14 @@ static void ipoib_ud_send_failed(struct ipoib_sq *sq, const char *why)
 		ipoib_warn(sq->ch->priv, "a datagram could not be sent: %s\n", why);
 }
 
-static void ipoib_ud_send_flushed(struct ipoib_sq *sq)
+static void ipoib_ud_send_drained(struct ipoib_sq *sq)
 {
 	ipoib_port_notify(sq->ch->priv, IPOIB_PORT_UD_HALTED);
 }
 
 static const struct ipoib_sq_ops ipoib_ud_sq_ops = {
 	.failed = ipoib_ud_send_failed,
-	.flushed = ipoib_ud_send_flushed,
+	.drained = ipoib_ud_send_drained,
 };
 
 static void ipoib_ud_failed(struct ipoib_dev *priv)
@@ -225,7 +225,7 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
  * A QP that is running is stopped first. It keeps its number and its groups.
  *
  * Context: Under RTNL, with NAPI enabled; sleeps.
- * Return: 0, or an error with the QP stopped.
+ * Return: 0; -EBUSY if the QP could not be reset; or another error, with the QP stopped.
  */
 int ipoib_ud_start(struct ipoib_dev *priv)
 {
@@ -251,6 +251,8 @@ static bool ipoib_ud_is_drained(struct ipoib_ud *ud)
 /**
  * ipoib_ud_stop() - drain and reset the UD QP, and free its rings
  * @priv: the interface
+ *
+ * If the adapter refuses the reset, the rings are kept, and ud.rq stays set.
  *
  * Context: Under RTNL, with NAPI enabled. Can wait IPOIB_UD_DRAIN_US for the adapter.
  */

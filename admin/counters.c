@@ -115,6 +115,7 @@ static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 	ipoib_list(out, "", "tx_doorbells", doorbells);
 }
 
+/* As in other drivers, the names call a channel a queue. */
 static void ipoib_list_channel(struct ipoib_channel *ch, struct ipoib_listing *out)
 {
 	char prefix[ETH_GSTRING_LEN];
@@ -144,7 +145,7 @@ int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 	 * List unused channels too: the number must not change between ethtool's
 	 * request for the count and its request for the values.
 	 */
-	for (i = 0; i < IPOIB_MAX_QUEUES; i++)
+	for (i = 0; i < IPOIB_CONN_CHANNELS; i++)
 		ipoib_list_channel(&priv->channels[i], &out);
 	return out.count;
 }

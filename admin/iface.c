@@ -159,8 +159,8 @@ static struct ipoib_dev *ipoib_iface_find_child(struct ipoib_dev *parent, u16 pk
 }
 
 /*
- * For create_child. It makes at most one child for a P_Key, because that is all
- * by which delete_child can name one.
+ * For create_child. It makes only one child for each P_Key, because delete_child names a
+ * child only by its P_Key.
  */
 int ipoib_iface_add_child(struct ipoib_dev *parent, u16 pkey)
 {
@@ -242,7 +242,7 @@ static void ipoib_iface_set_guid(struct ipoib_dev *priv, __be64 guid)
  * Children follow their parent.
  *
  * Context: Under RTNL. May restart the data path.
- * Return: 0, or -EINVAL if more than the GUID differs.
+ * Return: 0, or -EINVAL if the QPN or the subnet prefix differs, or the GUID is 0.
  */
 int ipoib_iface_set_address(struct net_device *dev, void *sockaddr)
 {

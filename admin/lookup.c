@@ -46,7 +46,8 @@ static int ipoib_search_address(struct net_device *dev, struct netdev_nested_pri
  * a device above it, is meant.
  *
  * Context: Process context. Takes the RCU read lock.
- * Return: The netdev, or its bond, with a reference for the caller. NULL if none or several match.
+ * Return: The netdev or a device above it, with a reference for the caller. NULL if none
+ *	matches, or if several do and none has @addr.
  */
 struct net_device *ipoib_lookup_netdev(struct ib_device *ca, u32 port, u16 pkey,
 				       const union ib_gid *gid, const struct sockaddr *addr,

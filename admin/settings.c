@@ -9,7 +9,7 @@
 
 int ipoib_check_mode(struct ipoib_dev *priv, bool connected, struct netlink_ext_ack *extack)
 {
-	if (!connected || ipoib_srq_is_possible(priv))
+	if (!connected || ipoib_conns_can_receive(priv))
 		return 0;
 
 	NL_SET_ERR_MSG(extack, "Connected mode is unavailable: " IPOIB_NO_RECEIVE_QUEUES);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The netdev operations on SR-IOV virtual functions, which the adapter's driver carries out. */
+/*
+ * The netdev operations on SR-IOV virtual functions. The stack calls them under
+ * RTNL, and the adapter's driver carries them out.
+ */
 #include "ipoib.h"
 #include "admin/vf.h"
 

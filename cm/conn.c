@@ -13,7 +13,7 @@
  */
 #define IPOIB_PLAIN_UC_LIFE	(30 * HZ)
 /*
- * The longest wait for the CM's timewait to end, after that for the DREP.
+ * How long to wait for the CM's timewait, on top of the wait for the DREP.
  * Timewait takes 2 s with OpenSM's defaults.
  */
 #define IPOIB_TIMEWAIT_LIMIT	(3 * HZ)

@@ -60,7 +60,7 @@ struct ipoib_conn {
 
 	struct ipoib_peer *peer;
 	const struct ipoib_conn_ops *ops;
-	struct list_head node;			/* in peer->conns.list */
+	struct list_head node;			/* ipoib_cm.c: in peer->conns.list */
 	enum ipoib_conn_state state;
 	unsigned long deadline;			/* of this state */
 	unsigned long grace_period;		/* after which no sender can be using it */

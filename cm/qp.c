@@ -10,7 +10,7 @@ static void ipoib_qp_send_failed(struct ipoib_sq *sq, const char *why)
 	ipoib_conn_qp_failed(container_of(sq, struct ipoib_conn, sq), why);
 }
 
-static void ipoib_qp_send_flushed(struct ipoib_sq *sq)
+static void ipoib_qp_send_drained(struct ipoib_sq *sq)
 {
 	if (sq->marker.sq)
 		ipoib_conn_signal(container_of(sq, struct ipoib_conn, sq), IPOIB_EVENT_MARKER);
@@ -18,7 +18,7 @@ static void ipoib_qp_send_flushed(struct ipoib_sq *sq)
 
 static const struct ipoib_sq_ops ipoib_qp_sq_ops = {
 	.failed = ipoib_qp_send_failed,
-	.flushed = ipoib_qp_send_flushed,
+	.drained = ipoib_qp_send_drained,
 };
 
 static void ipoib_qp_event(struct ib_event *event, void *conn)

@@ -17,13 +17,13 @@ static bool ipoib_adapter_has_srq(const struct ib_device *ca)
 }
 
 /**
- * ipoib_srq_is_possible() - can this interface receive on connections at all?
+ * ipoib_conns_can_receive() - can this interface receive on connections at all?
  * @priv: the interface
  *
  * Context: Any context.
  * Return: true if the adapter has SRQs, or connections may have buffers of their own.
  */
-bool ipoib_srq_is_possible(const struct ipoib_dev *priv)
+bool ipoib_conns_can_receive(const struct ipoib_dev *priv)
 {
 	return ipoib_adapter_has_srq(priv->ca) || ipoib_params.max_nonsrq_conn_qp;
 }

@@ -6,7 +6,7 @@
 
 /*
  * What an interface's connections share: the SRQ with its buffers, and the CQs and page
- * pools of their channels. All of it exists only while there are connections.
+ * pools of their channels. It is made for the first connection, and freed soon after the last.
  */
 struct ipoib_srq {
 	bool broken;		/* the SRQ or a CQ has failed; set from anywhere */
@@ -29,7 +29,7 @@ struct ipoib_srq {
 };
 
 void ipoib_srq_init(struct ipoib_dev *priv);
-bool ipoib_srq_is_possible(const struct ipoib_dev *priv);
+bool ipoib_conns_can_receive(const struct ipoib_dev *priv);
 int ipoib_srq_get(struct ipoib_dev *priv);
 void ipoib_srq_put(struct ipoib_dev *priv);
 struct ipoib_rq *ipoib_srq_create_own_rq(struct ipoib_dev *priv);

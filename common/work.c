@@ -17,7 +17,7 @@ int ipoib_workqueues_create(void)
 	if (!ipoib_conn_wq)
 		return -ENOMEM;
 
-	ipoib_rtnl_wq = alloc_workqueue("ipoib_rtnl", WQ_UNBOUND, 0);
+	ipoib_rtnl_wq = alloc_workqueue("ipoib_link", WQ_UNBOUND, 0);
 	if (!ipoib_rtnl_wq) {
 		destroy_workqueue(ipoib_conn_wq);
 		return -ENOMEM;
@@ -84,4 +84,26 @@ void ipoib_port_notify_later(struct ipoib_dev *priv, enum ipoib_port_event event
 unsigned long ipoib_port_take_events(struct ipoib_dev *priv)
 {
 	return xchg(&priv->port_events.pending, 0);
+}
+
+/**
+ * ipoib_port_postpone_events() - have the handler run again in a moment, with the same events
+ * @priv: the interface
+ *
+ * Context: The handler, before it has taken the events.
+ */
+void ipoib_port_postpone_events(struct ipoib_dev *priv)
+{
+	queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 1);
+}
+
+/**
+ * ipoib_port_cancel_events() - cancel the handler, and wait for it if it is running
+ * @priv: the interface
+ *
+ * Context: Process context, once nothing can set an event.
+ */
+void ipoib_port_cancel_events(struct ipoib_dev *priv)
+{
+	cancel_delayed_work_sync(&priv->port_events.work);
 }

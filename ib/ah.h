@@ -9,7 +9,7 @@
 
 struct ipoib_ah {
 	struct ib_ah *ah;
-	/* Both under the UD channel's send lock. */
+	/* Both change under the UD channel's send lock. */
 	unsigned int users;	/* frames in the UD ring or its backlog */
 	struct ipoib_tally sent;
 	struct llist_node retired;

@@ -98,7 +98,8 @@ static void ipoib_cq_free(struct ipoib_cq *cq)
  * @receives: how many receives may complete on it
  * @failed: called if the adapter reports an error on the CQ, perhaps in an interrupt
  *
- * Context: Process context, under RTNL for the UD channel and ipoib_srq.lock for the others.
+ * Context: Process context, under RTNL for the UD channel and ipoib_srq.lock for the
+ *	others. Takes ipoib_coalesce.lock.
  * Return: 0 or an error.
  */
 int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives,
@@ -179,7 +180,7 @@ void ipoib_channels_disable(struct ipoib_dev *priv)
 
 	for (i = 0; i < ARRAY_SIZE(priv->channels); i++) {
 		napi_disable(&priv->channels[i].napi);
-		flush_work(&priv->channels[i].coalesce.dim.work);
+		ipoib_coalesce_wait(&priv->channels[i]);
 	}
 }
 
@@ -195,7 +196,7 @@ void ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct 
 
 		ch->priv = priv;
 		ch->index = i;
-		ch->vector = (first_vector + i % IPOIB_MAX_QUEUES) % vectors;
+		ch->vector = (first_vector + i % IPOIB_CONN_CHANNELS) % vectors;
 		u64_stats_init(&ch->stats.sync);
 		mutex_init(&ch->sweep.lock);
 		init_completion(&ch->sweep.done);

@@ -12,14 +12,15 @@
 
 /* Connections use one channel for each netdev queue. The UD QP has a channel of its own. */
 #define IPOIB_MAX_QUEUES	8
-#define IPOIB_UD_CHANNEL	IPOIB_MAX_QUEUES
+#define IPOIB_CONN_CHANNELS	IPOIB_MAX_QUEUES
+#define IPOIB_UD_CHANNEL	IPOIB_CONN_CHANNELS
 
 #define IPOIB_POLL_BATCH	16
 
 /* A channel's CQ. It exists only while it is needed, and NAPI finds it under RCU. */
 struct ipoib_cq {
 	struct ib_cq *cq;
-	struct ib_wc wcs[IPOIB_POLL_BATCH];
+	struct ib_wc wcs[IPOIB_POLL_BATCH];	/* scratch space of netdev/poll.c */
 };
 
 /* A request that NAPI handle all the completions that are in the CQ now. */
@@ -43,7 +44,7 @@ struct ipoib_channel {
 		unsigned long doorbells_due;	/* a bit for each channel */
 	} xmit;
 
-	/* NAPI writes what follows, so it has cache lines of its own. */
+	/* What NAPI writes for each packet starts a new cache line. */
 	struct napi_struct napi ____cacheline_aligned_in_smp;
 	struct ipoib_channel_recv recv;		/* ib/rq.c */
 	struct ipoib_traffic_stats stats;	/* common/stats.h */

@@ -116,6 +116,12 @@ void ipoib_coalesce_sample(struct ipoib_channel *ch)
 	ipoib_compat_net_dim(&ch->coalesce.dim, &sample);
 }
 
+/* Waits for a change that net_dim has queued. The channel's NAPI must be disabled. */
+void ipoib_coalesce_wait(struct ipoib_channel *ch)
+{
+	flush_work(&ch->coalesce.dim.work);
+}
+
 void ipoib_coalesce_init_channel(struct ipoib_channel *ch)
 {
 	INIT_WORK(&ch->coalesce.dim.work, ipoib_coalesce_work);

@@ -12,12 +12,12 @@ struct ipoib_dev;
 /* What ethtool -C sets. */
 struct ipoib_moderation {
 	bool adaptive;
-	u16 frames;
+	u16 frames;	/* ethtool's word; the adapter counts completions */
 	u16 usecs;
 };
 
 struct ipoib_coalesce {
-	struct mutex lock;	/* guards the setting, and each channel's coalesce.cq */
+	struct mutex lock;	/* guards each channel's coalesce.cq, and changes to the setting */
 	struct ipoib_moderation setting;
 };
 
@@ -33,5 +33,6 @@ int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wa
 void ipoib_coalesce_init_channel(struct ipoib_channel *ch);
 void ipoib_coalesce_set_cq(struct ipoib_channel *ch, struct ib_cq *cq);
 void ipoib_coalesce_sample(struct ipoib_channel *ch);
+void ipoib_coalesce_wait(struct ipoib_channel *ch);
 
 #endif

@@ -16,7 +16,7 @@ struct ipoib_ud {
 	bool offloads;		/* the adapter makes checksums and segments TCP */
 	u32 qkey;
 	struct ipoib_sq sq;
-	struct ipoib_rq *rq;	/* NULL while the QP is stopped */
+	struct ipoib_rq *rq;	/* NULL once the QP is reset */
 };
 
 void ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));

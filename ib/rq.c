@@ -78,7 +78,7 @@ int ipoib_rq_create_pool(struct ipoib_channel *ch, unsigned int size)
 }
 
 /**
- * ipoib_rq_destroy_pool() - destroy that pool, if there is one
+ * ipoib_rq_destroy_pool() - destroy a channel's refill pool, if it has one
  * @ch: the channel
  *
  * Context: Process context, once the buffers that it refilled are freed.

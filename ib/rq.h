@@ -17,7 +17,7 @@ struct ipoib_dev;
 
 /* A buffer is nr_pages pages of one order. On UD the GRH lands in front of the frame. */
 struct ipoib_rx_layout {
-	unsigned int len;	/* of the largest frame */
+	unsigned int len;	/* of the largest message */
 	unsigned int nr_pages;
 	unsigned int order;	/* above 0 only where the adapter has too few SGEs */
 	unsigned int offset;	/* of the frame in its first page */

@@ -383,7 +383,7 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 	if (unlikely(failed))
 		ipoib_sq_reap_error(sq, status);
 	if (unlikely(sq->halted) && sq->open && !ipoib_sq_in_flight(sq))
-		sq->ops->flushed(sq);
+		sq->ops->drained(sq);
 
 	sq->progress = jiffies;
 	ipoib_sq_make_ready(sq);
@@ -412,7 +412,7 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 	if (likely(slot != &sq->marker))
 		ipoib_sq_reap(sq, slot, wc->status, &sent);
 	else
-		sq->ops->flushed(sq);
+		sq->ops->drained(sq);
 	ipoib_sq_post_ready(ch);
 	spin_unlock(&ch->send.lock);
 
@@ -424,7 +424,7 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
  * ipoib_sq_post_marker() - post an empty send to a QP that is in the error state
  * @sq: the send ring
  *
- * When NAPI reaches it, NAPI has handled all earlier completions of that QP, and ops->flushed is
+ * When NAPI reaches it, NAPI has handled all earlier completions of that QP, and ops->drained is
  * called. ipoib_sq_release() returns its CQ credit.
  *
  * Context: Process context. Takes the channel's send lock.
@@ -617,6 +617,9 @@ void ipoib_sq_stop_channel(struct ipoib_channel *ch)
 	kfree(ch->send.spans);
 	kfree(ch->send.sges);
 	kfree(ch->send.wrs);
+	ch->send.spans = NULL;
+	ch->send.sges = NULL;
+	ch->send.wrs = NULL;
 }
 
 /* The channel has a new CQ, with room for @credit sends, and no ring yet. */

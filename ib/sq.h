@@ -45,7 +45,7 @@ struct ipoib_sq_map {
 struct ipoib_sq_ops {
 	void (*failed)(struct ipoib_sq *sq, const char *why);
 	/* The last send has completed after a failure, or the marker has. */
-	void (*flushed)(struct ipoib_sq *sq);
+	void (*drained)(struct ipoib_sq *sq);
 };
 
 /*

@@ -28,7 +28,7 @@ struct ipoib_peers {
 	spinlock_t lock;
 	struct rhltable by_gid;
 	struct list_head list;		/* includes retired peers, until they are freed */
-	unsigned int count;		/* leaves them out */
+	unsigned int count;		/* of the peers that are not retired */
 	unsigned long next_id;
 	bool open;			/* new peers may be added */
 

@@ -17,7 +17,7 @@ struct ipoib_hold {
 	bool gated;
 };
 
-/* Sends @skb and returns true, or returns false to go on holding it. */
+/* Consumes @skb and returns true, or returns false to go on holding it. */
 typedef bool (*ipoib_hold_retry_t)(void *owner, struct sk_buff *skb);
 
 static inline void ipoib_hold_init(struct ipoib_hold *hold)

@@ -47,11 +47,11 @@ void ipoib_join_forget_refusal(struct ipoib_group *group)
 	group->join.refused = false;
 }
 
-void ipoib_join_reset_link(struct ipoib_dev *priv)
+void ipoib_join_reset_result(struct ipoib_dev *priv)
 {
 	lockdep_assert_held(&priv->mcast.lock);
 
-	priv->mcast.link.state = IPOIB_LINK_JOINING;
+	priv->mcast.result.state = IPOIB_LINK_JOINING;
 }
 
 /* Called for the join's result, and again with -ENETRESET when the SM has forgotten it. */
@@ -126,13 +126,13 @@ void ipoib_join_leave(struct ipoib_group *group)
 	ipoib_ah_replace(group->priv, &group->join.ah, NULL);
 }
 
-static void ipoib_join_set_link(struct ipoib_dev *priv, enum ipoib_link_state state,
-				const struct ib_sa_mcmember_rec *rec)
+static void ipoib_join_set_result(struct ipoib_dev *priv, enum ipoib_link_state state,
+				  const struct ib_sa_mcmember_rec *rec)
 {
 	spin_lock_bh(&priv->mcast.lock);
-	priv->mcast.link.state = state;
+	priv->mcast.result.state = state;
 	if (rec)
-		priv->mcast.link.rec = *rec;
+		priv->mcast.result.rec = *rec;
 	spin_unlock_bh(&priv->mcast.lock);
 	ipoib_port_notify(priv, IPOIB_PORT_BROADCAST);
 }
@@ -156,7 +156,7 @@ static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
 	int speed = ipoib_ib_speed(priv);
 
 	if (err)
-		return err == -EINVAL ? IPOIB_LINK_NO_GROUP : priv->mcast.link.state;
+		return err == -EINVAL ? IPOIB_LINK_NO_GROUP : priv->mcast.result.state;
 	if (!ipoib_join_mtu_fits(priv, rec.mtu))
 		return IPOIB_LINK_MTU_MISMATCH;
 	/* The group's rate and the port's speed count the line code differently, so allow 10%. */
@@ -169,16 +169,16 @@ static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
 static void ipoib_join_broadcast_failed(struct ipoib_group *group, int err)
 {
 	struct ipoib_dev *priv = group->priv;
-	bool up = priv->mcast.link.state == IPOIB_LINK_UP;
+	bool up = priv->mcast.result.state == IPOIB_LINK_UP;
 
 	if (err == -ETIMEDOUT && !up)
-		ipoib_join_set_link(priv, IPOIB_LINK_NO_SM, NULL);
+		ipoib_join_set_result(priv, IPOIB_LINK_NO_SM, NULL);
 	else if (err == -EMSGSIZE)
-		ipoib_join_set_link(priv, IPOIB_LINK_MTU_MISMATCH, NULL);
+		ipoib_join_set_result(priv, IPOIB_LINK_MTU_MISMATCH, NULL);
 	else if (err == -EINVAL && (!up || group->join.failures > IPOIB_JOIN_GRACE))
-		ipoib_join_set_link(priv, ipoib_join_diagnose(group), NULL);
+		ipoib_join_set_result(priv, ipoib_join_diagnose(group), NULL);
 	else if (err == -ENOMEM && !up && group->join.failures > IPOIB_JOIN_GRACE)
-		ipoib_join_set_link(priv, IPOIB_LINK_NO_RESOURCES, NULL);
+		ipoib_join_set_result(priv, IPOIB_LINK_NO_RESOURCES, NULL);
 }
 
 static void ipoib_join_send_only_refused(struct ipoib_group *group)
@@ -247,7 +247,7 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 	ipoib_ah_replace(priv, &group->join.ah, ah);
 	ipoib_group_release_held(group);
 	if (ipoib_join_is_broadcast(group))
-		ipoib_join_set_link(priv, IPOIB_LINK_UP, rec);
+		ipoib_join_set_result(priv, IPOIB_LINK_UP, rec);
 	return 0;
 }
 
@@ -289,7 +289,7 @@ static void ipoib_join_start(struct ipoib_group *group)
 	struct ib_sa_multicast *member;
 
 	if (!broadcast) {
-		rec = priv->mcast.link.rec;
+		rec = priv->mcast.result.rec;
 		rec.mlid = 0;
 		rec.mtu_selector = IB_SA_EQ;
 		rec.rate_selector = IB_SA_EQ;

@@ -9,7 +9,7 @@
 struct ipoib_dev;
 struct ipoib_group;
 
-/* Our membership of one group. Changed by the multicast work item alone, unless noted. */
+/* Our membership of one group. Changed by the multicast work item, or once that is cancelled. */
 struct ipoib_join {
 	struct ipoib_ah __rcu *ah;	/* senders can use the group while this is set */
 	struct ib_sa_multicast *member;	/* NULL unless joining or joined */
@@ -29,13 +29,13 @@ struct ipoib_join {
 };
 
 /* The outcome of the broadcast join, which decides the carrier. Under ipoib_mcast.lock. */
-struct ipoib_join_link {
+struct ipoib_broadcast_result {
 	enum ipoib_link_state state;
 	struct ib_sa_mcmember_rec rec;	/* all other groups copy their parameters from it */
 };
 
 void ipoib_join_init(struct ipoib_group *group);
-void ipoib_join_reset_link(struct ipoib_dev *priv);
+void ipoib_join_reset_result(struct ipoib_dev *priv);
 bool ipoib_join_is_full(const struct ipoib_group *group);
 void ipoib_join_forget_refusal(struct ipoib_group *group);
 bool ipoib_join_step(struct ipoib_group *group);

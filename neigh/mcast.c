@@ -288,20 +288,21 @@ void ipoib_mcast_resync(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_mcast_link() - fetch the outcome of the broadcast join
+ * ipoib_mcast_broadcast_result() - fetch the outcome of the broadcast join
  * @priv: the interface
  * @rec: gets the group's record, which is valid with IPOIB_LINK_UP
  *
  * Context: Process context. Takes ipoib_mcast.lock.
  * Return: The link state, as far as that join decides it.
  */
-enum ipoib_link_state ipoib_mcast_link(struct ipoib_dev *priv, struct ib_sa_mcmember_rec *rec)
+enum ipoib_link_state ipoib_mcast_broadcast_result(struct ipoib_dev *priv,
+						   struct ib_sa_mcmember_rec *rec)
 {
 	enum ipoib_link_state state;
 
 	spin_lock_bh(&priv->mcast.lock);
-	state = priv->mcast.link.state;
-	*rec = priv->mcast.link.rec;
+	state = priv->mcast.result.state;
+	*rec = priv->mcast.result.rec;
 	spin_unlock_bh(&priv->mcast.lock);
 	return state;
 }
@@ -323,7 +324,7 @@ int ipoib_mcast_open(struct ipoib_dev *priv)
 	spin_lock_bh(&mcast->lock);
 	mcast->open = true;
 	mcast->resync = true;
-	ipoib_join_reset_link(priv);
+	ipoib_join_reset_result(priv);
 	mcast->expire_at = jiffies;
 	group = ipoib_mcast_add(priv, &priv->identity.broadcast);
 	mcast->open = !IS_ERR(group);

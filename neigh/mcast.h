@@ -5,7 +5,7 @@
 #include "neigh/group.h"
 #include "packet/wire.h"
 
-/* The table of groups. One work item makes all joins and leaves, and alone removes groups. */
+/* The table of groups. While it is open, only its work item joins, leaves and removes groups. */
 struct ipoib_mcast {
 	struct rhashtable table;
 	struct delayed_work work;
@@ -20,8 +20,8 @@ struct ipoib_mcast {
 	unsigned long next_id;
 	bool open;			/* new groups may be added */
 	bool resync;			/* the netdev's multicast list has changed */
-	struct ipoib_group *broadcast;
-	struct ipoib_join_link link;	/* neigh/join.c */
+	struct ipoib_group *broadcast;	/* set while the table is open */
+	struct ipoib_broadcast_result result;	/* neigh/join.c */
 };
 
 int ipoib_mcast_init(struct ipoib_dev *priv, ipoib_hold_retry_t retry);
@@ -29,7 +29,8 @@ void ipoib_mcast_destroy(struct ipoib_dev *priv);
 int ipoib_mcast_open(struct ipoib_dev *priv);
 void ipoib_mcast_close(struct ipoib_dev *priv);
 void ipoib_mcast_resync(struct ipoib_dev *priv);
-enum ipoib_link_state ipoib_mcast_link(struct ipoib_dev *priv, struct ib_sa_mcmember_rec *rec);
+enum ipoib_link_state ipoib_mcast_broadcast_result(struct ipoib_dev *priv,
+						   struct ib_sa_mcmember_rec *rec);
 struct ipoib_group *ipoib_mcast_get(struct ipoib_dev *priv, const struct ipoib_addr *addr);
 
 #endif

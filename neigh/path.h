@@ -48,7 +48,7 @@ struct ipoib_path {
 	struct list_head waiting;
 	bool has_turn;
 
-	/* For ipoib_path_watch(): ticks without an answer, and the log of how many to allow. */
+	/* Ticks with sends but nothing heard. After 2 << silence_shift, the path is stale. */
 	u8 silent_ticks;
 	u8 silence_shift;
 };

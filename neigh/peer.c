@@ -6,7 +6,7 @@
  * ipoib_peer_kick() - run a peer's work item as soon as possible
  * @peer: the peer
  *
- * Context: Any context. RCU or one of its connections must keep @peer.
+ * Context: Any context. The caller keeps @peer alive, for example by RCU.
  */
 void ipoib_peer_kick(struct ipoib_peer *peer)
 {
@@ -112,7 +112,7 @@ void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue)
 }
 
 /**
- * ipoib_peer_want_none() - forget those requests, until a packet makes one again
+ * ipoib_peer_want_none() - forget which queues have asked for a connection
  * @peer: the peer
  *
  * Context: The peer's work item.

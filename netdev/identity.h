@@ -15,7 +15,7 @@ struct ipoib_identity {
 	u16 pkey;
 	u16 pkey_index;
 	unsigned int max_ud_mtu;	/* that the port allows */
-	__be64 chosen_guid;		/* can be set at any time; 0 for the port's own */
+	__be64 chosen_guid;		/* may change while it runs; 0 for the port's own */
 };
 
 /* What the port's attributes and tables say now. */

@@ -50,6 +50,7 @@ static void ipoib_port_update_mtu(struct ipoib_dev *priv)
 		dev->mtu = ipoib_port_allowed_mtu(priv);
 		return;
 	}
+	/* This calls ipoib_port_change_mtu(), which records the MTU as chosen. Undo that. */
 	dev_set_mtu(dev, ipoib_port_allowed_mtu(priv));
 	priv->port.chosen_mtu = chosen;
 }
@@ -150,7 +151,10 @@ static void ipoib_port_stop(struct ipoib_dev *priv)
 	ipoib_mcast_close(priv);
 	ipoib_peers_close(priv);
 	ipoib_srq_release(priv);
-	/* Once the UD QP has drained, no send names an address handle, so they can be freed. */
+	/*
+	 * Once the UD QP has drained, no send names an address handle, so they can be
+	 * freed. If the QP could not be reset, its handles wait for ndo_uninit.
+	 */
 	ipoib_ud_stop(priv);
 	ipoib_ahs_reap_all(priv);
 }
@@ -213,7 +217,7 @@ static void ipoib_port_set_cm_error(struct ipoib_dev *priv, int err, const char 
 
 static void ipoib_port_sync_cm(struct ipoib_dev *priv, unsigned long events)
 {
-	if (!priv->port.started || !ipoib_srq_is_possible(priv))
+	if (!priv->port.started || !ipoib_conns_can_receive(priv))
 		return;
 
 	if (events & BIT(IPOIB_PORT_CM_FAILED)) {
@@ -276,7 +280,7 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
 {
 	struct ib_sa_mcmember_rec rec;
-	enum ipoib_link_state state = ipoib_mcast_link(priv, &rec);
+	enum ipoib_link_state state = ipoib_mcast_broadcast_result(priv, &rec);
 
 	if (state != IPOIB_LINK_UP)
 		return state;
@@ -342,8 +346,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	ipoib_port_sync_carrier(priv);
 
 	/*
-	 * Keep polling: no event comes when a port gets its link without an
-	 * SM, or a shortage ends.
+	 * Poll: no event reports a port that comes up without an SM, or that memory is back.
 	 */
 	if (err || (netif_running(priv->dev) &&
 		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES)))
@@ -371,7 +374,7 @@ static void ipoib_port_work(struct work_struct *work)
 
 	/* Whoever holds RTNL may be waiting to cancel this. */
 	if (!rtnl_trylock()) {
-		queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 1);
+		ipoib_port_postpone_events(priv);
 		return;
 	}
 	if (priv->dev->reg_state == NETREG_REGISTERED)
@@ -395,7 +398,7 @@ int ipoib_port_init(struct ipoib_dev *priv)
 	ipoib_port_events_init(priv, ipoib_port_work);
 	INIT_DELAYED_WORK(&port->tick, ipoib_port_tick);
 	INIT_IB_EVENT_HANDLER(&port->handler, priv->ca, ipoib_port_ib_event);
-	port->cm_error = ipoib_srq_is_possible(priv) ? 0 : -EOPNOTSUPP;
+	port->cm_error = ipoib_conns_can_receive(priv) ? 0 : -EOPNOTSUPP;
 
 	ib_register_event_handler(&port->handler);
 	err = ipoib_identity_read(priv, &info);
@@ -405,7 +408,7 @@ int ipoib_port_init(struct ipoib_dev *priv)
 	}
 	ipoib_port_adopt(priv, &info);
 	ipoib_identity_update_address(priv);
-	/* It is 0, unless the rtnetlink request for a new child named one. */
+	/* dev->mtu is still 0 here, unless `ip link add` gave an MTU. */
 	port->chosen_mtu = priv->dev->mtu;
 	ipoib_port_update_mtu(priv);
 	return 0;
@@ -420,5 +423,5 @@ int ipoib_port_init(struct ipoib_dev *priv)
 void ipoib_port_destroy(struct ipoib_dev *priv)
 {
 	ib_unregister_event_handler(&priv->port.handler);
-	cancel_delayed_work_sync(&priv->port_events.work);
+	ipoib_port_cancel_events(priv);
 }

@@ -8,7 +8,7 @@
 
 struct ipoib_dev;
 
-/* Written under RTNL. */
+/* Written under RTNL, except repost_failures, which is the tick's. */
 struct ipoib_port {
 	u32 lid;
 	u8 lmc;
@@ -18,7 +18,7 @@ struct ipoib_port {
 	unsigned int chosen_mtu;	/* by the administrator; 0: as large as the mode allows */
 
 	enum ipoib_link_state state;
-	enum ipoib_link_state port_state;	/* the same, leaving the broadcast join aside */
+	enum ipoib_link_state port_state;	/* of the port alone; JOINING if usable */
 	bool started;			/* the data path runs */
 	u8 announcements;		/* gratuitous ARPs and NAs still to be sent */
 	int cm_error;			/* why connected mode is not on offer */

@@ -13,12 +13,12 @@ struct ipoib_tx {
 	bool used_ud;
 };
 
-static void ipoib_tx_on_route(struct ipoib_tx *tx, const struct ipoib_route *route,
-			      struct sk_buff *skb, enum ipoib_fit fit)
+static void ipoib_tx_on_target(struct ipoib_tx *tx, const struct ipoib_tx_target *target,
+			       struct sk_buff *skb, enum ipoib_fit fit)
 {
 	if (tx->more)
-		tx->doorbells_due |= BIT(route->sq->ch->index);
-	ipoib_tx_build(route, skb, &tx->pkt, fit, !tx->more);
+		tx->doorbells_due |= BIT(target->sq->ch->index);
+	ipoib_tx_build(target, skb, &tx->pkt, fit, !tx->more);
 }
 
 static enum ipoib_fit ipoib_tx_fit_ud(struct ipoib_tx *tx, struct sk_buff *skb, bool multicast)
@@ -30,7 +30,7 @@ static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoi
 			   enum ipoib_fit fit)
 {
 	struct ipoib_dev *priv = tx->priv;
-	struct ipoib_route route = {
+	struct ipoib_tx_target target = {
 		.sq = &priv->ud.sq,
 		.mtu = READ_ONCE(priv->port.ud_mtu),
 		.ah = ah,
@@ -39,15 +39,19 @@ static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoi
 	};
 
 	tx->used_ud = true;
-	ipoib_tx_on_route(tx, &route, skb, fit);
+	ipoib_tx_on_target(tx, &target, skb, fit);
 }
 
 static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_conn *conn)
 {
-	struct ipoib_route route = { .sq = &conn->sq, .mtu = conn->hs.mtu, .caps = conn->hs.caps };
+	struct ipoib_tx_target target = {
+		.sq = &conn->sq,
+		.mtu = conn->hs.mtu,
+		.caps = conn->hs.caps,
+	};
 
 	ipoib_conn_sending(conn);
-	ipoib_tx_on_route(tx, &route, skb, ipoib_packet_fit(skb, &tx->pkt, route.mtu, false));
+	ipoib_tx_on_target(tx, &target, skb, ipoib_packet_fit(skb, &tx->pkt, target.mtu, false));
 }
 
 static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, struct sk_buff *skb)
@@ -134,7 +138,7 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
  * @skb: consumed only if this returns true
  *
  * Context: The peer's work item, under RCU with bottom halves off.
- * Return: true if @skb was sent, or dropped for its age.
+ * Return: true if @skb was consumed: sent, or dropped and counted.
  */
 bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 {
@@ -158,7 +162,7 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
  * @skb: consumed only if this returns true
  *
  * Context: The multicast work item, under RCU with bottom halves off.
- * Return: true if @skb was sent, or dropped for its age.
+ * Return: true if @skb was consumed: sent, or dropped and counted.
  */
 bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Turning a packet into frames that its route can carry. */
+/* Turning a packet into frames that its target can carry. */
 #include "ipoib.h"
 #include "netdev/tx_build.h"
 #include "packet/frag.h"
@@ -8,7 +8,7 @@
 /* Every function here that takes an skb consumes it, whether or not it fails. */
 struct ipoib_build {
 	struct ipoib_dev *priv;
-	const struct ipoib_route *route;
+	const struct ipoib_tx_target *target;
 	const struct ipoib_packet *pkt;
 	struct sk_buff_head frames;
 };
@@ -28,7 +28,7 @@ static void ipoib_build_drop(struct ipoib_build *build, struct sk_buff *skb, int
 
 static bool ipoib_build_has_sges(const struct ipoib_build *build, const struct sk_buff *skb)
 {
-	unsigned int max_sge = build->route->sq->max_sge;
+	unsigned int max_sge = build->target->sq->max_sge;
 
 	if (likely(!ipoib_frame(skb)->slice_len && skb_shinfo(skb)->nr_frags < max_sge))
 		return true;
@@ -38,7 +38,7 @@ static bool ipoib_build_has_sges(const struct ipoib_build *build, const struct s
 static void ipoib_build_frame(struct ipoib_build *build, struct sk_buff *skb)
 {
 	if (unlikely(!ipoib_build_has_sges(build, skb))) {
-		struct sk_buff *copy = ipoib_frame_compact(skb, build->route->sq->max_sge);
+		struct sk_buff *copy = ipoib_frame_compact(skb, build->target->sq->max_sge);
 
 		if (!copy) {
 			ipoib_build_drop(build, skb, -ENOMEM);
@@ -47,8 +47,8 @@ static void ipoib_build_frame(struct ipoib_build *build, struct sk_buff *skb)
 		ipoib_count(build->priv, IPOIB_TX_COPIED);
 		skb = copy;
 	}
-	ipoib_frame(skb)->ah = build->route->ah;
-	ipoib_frame(skb)->qpn = build->route->qpn;
+	ipoib_frame(skb)->ah = build->target->ah;
+	ipoib_frame(skb)->qpn = build->target->qpn;
 	__skb_queue_tail(&build->frames, skb);
 }
 
@@ -60,7 +60,7 @@ static void ipoib_build_fragments(struct ipoib_build *build, struct sk_buff *skb
 
 	__skb_queue_head_init(&fragments);
 	err = ipoib_checksum_in_software(&skb) ?:
-	      ipoib_fragment(dev_net(build->priv->dev), skb, build->route->mtu, &fragments);
+	      ipoib_fragment(dev_net(build->priv->dev), skb, build->target->mtu, &fragments);
 	if (err) {
 		ipoib_build_drop(build, skb, err);
 		return;
@@ -75,17 +75,17 @@ static void ipoib_build_fragments(struct ipoib_build *build, struct sk_buff *skb
 /* One packet that is not GSO. */
 static void ipoib_build_packet(struct ipoib_build *build, struct sk_buff *skb)
 {
-	const struct ipoib_route *route = build->route;
+	const struct ipoib_tx_target *target = build->target;
 	int err = 0;
 
-	if (unlikely(ipoib_packet_len(skb) > route->mtu)) {
+	if (unlikely(ipoib_packet_len(skb) > target->mtu)) {
 		ipoib_build_fragments(build, skb);
 		return;
 	}
 
-	if (ipoib_meta_can_describe(skb, build->pkt, route->caps))
+	if (ipoib_meta_can_describe(skb, build->pkt, target->caps))
 		err = ipoib_meta_write(skb);
-	else if (route->offloads && ipoib_adapter_can_checksum(skb, build->pkt))
+	else if (target->offloads && ipoib_adapter_can_checksum(skb, build->pkt))
 		ipoib_frame(skb)->hw_csum = true;
 	else
 		err = ipoib_checksum_in_software(&skb);
@@ -120,7 +120,7 @@ static bool ipoib_build_try_lso(struct ipoib_build *build, struct sk_buff *skb)
 
 	frame->lso_header_len = ipoib_adapter_lso_header_len(skb, build->pkt);
 	if (!frame->lso_header_len || !ipoib_build_has_sges(build, skb) ||
-	    !skb_gso_validate_network_len(skb, build->route->mtu))
+	    !skb_gso_validate_network_len(skb, build->target->mtu))
 		return false;
 
 	frame->hw_csum = true;
@@ -130,22 +130,22 @@ static bool ipoib_build_try_lso(struct ipoib_build *build, struct sk_buff *skb)
 
 static void ipoib_build_gso(struct ipoib_build *build, struct sk_buff *skb)
 {
-	const struct ipoib_route *route = build->route;
+	const struct ipoib_tx_target *target = build->target;
 
-	if (ipoib_packet_len(skb) <= route->mtu &&
-	    ipoib_meta_can_describe(skb, build->pkt, route->caps)) {
+	if (ipoib_packet_len(skb) <= target->mtu &&
+	    ipoib_meta_can_describe(skb, build->pkt, target->caps)) {
 		if (unlikely(ipoib_meta_write(skb)))
 			ipoib_build_drop(build, skb, -ENOMEM);
 		else
 			ipoib_build_frame(build, skb);
-	} else if (!route->offloads || !ipoib_build_try_lso(build, skb)) {
+	} else if (!target->offloads || !ipoib_build_try_lso(build, skb)) {
 		ipoib_build_segments(build, skb);
 	}
 }
 
 static void ipoib_build_smaller_segments(struct ipoib_build *build, struct sk_buff *skb)
 {
-	int err = ipoib_tcp_shrink_segments(skb, build->pkt, build->route->mtu);
+	int err = ipoib_tcp_shrink_segments(skb, build->pkt, build->target->mtu);
 
 	ipoib_count(build->priv, IPOIB_TX_RESEGMENTED);
 	if (err)
@@ -154,21 +154,21 @@ static void ipoib_build_smaller_segments(struct ipoib_build *build, struct sk_bu
 		ipoib_build_gso(build, skb);
 }
 
-/* @fit is what ipoib_packet_fit() said of the route's MTU. Consumes @skb. */
-void ipoib_tx_build(const struct ipoib_route *route, struct sk_buff *skb,
+/* @fit is what ipoib_packet_fit() said of the target's MTU. Consumes @skb. */
+void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
 		    const struct ipoib_packet *pkt, enum ipoib_fit fit, bool doorbell)
 {
-	struct ipoib_build build = { .priv = route->sq->ch->priv, .route = route, .pkt = pkt };
+	struct ipoib_build build = { .priv = target->sq->ch->priv, .target = target, .pkt = pkt };
 
 	__skb_queue_head_init(&build.frames);
 	ipoib_frame_init(skb);
 	if (unlikely(fit == IPOIB_TOO_BIG))
-		ipoib_pmtu_too_big(build.priv, skb, route->mtu);
+		ipoib_pmtu_too_big(build.priv, skb, target->mtu);
 	else if (unlikely(fit == IPOIB_FIT_RESEGMENT))
 		ipoib_build_smaller_segments(&build, skb);
 	else if (skb_is_gso(skb))
 		ipoib_build_gso(&build, skb);
 	else
 		ipoib_build_packet(&build, skb);
-	ipoib_sq_send(route->sq, &build.frames, doorbell);
+	ipoib_sq_send(target->sq, &build.frames, doorbell);
 }

@@ -6,7 +6,7 @@
 #include "packet/frag.h"
 
 /* The transport that was chosen for a packet, and the offloads that it has. */
-struct ipoib_route {
+struct ipoib_tx_target {
 	struct ipoib_sq *sq;
 	unsigned int mtu;
 	u32 caps;		/* of a connection */
@@ -15,7 +15,7 @@ struct ipoib_route {
 	bool offloads;		/* on UD: checksums and LSO */
 };
 
-void ipoib_tx_build(const struct ipoib_route *route, struct sk_buff *skb,
+void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
 		    const struct ipoib_packet *pkt, enum ipoib_fit fit, bool doorbell);
 
 #endif

@@ -150,7 +150,7 @@ static struct sk_buff *ipoib_frame_copy(struct sk_buff *skb, unsigned int headro
 /**
  * ipoib_frame_compact() - copy a frame into fewer pieces, for an adapter with few SGEs
  * @skb: taken over by the copy; on failure it stays the caller's
- * @max_spans: how many pieces it may have. Each is as small as that allows
+ * @max_spans: the most pieces that the copy may have; it uses the smallest pages that fit
  *
  * Context: Atomic context.
  * Return: The copy, or NULL.

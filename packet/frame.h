@@ -10,7 +10,8 @@ struct ipoib_ah;
 #define IPOIB_MAX_SPANS (MAX_SKB_FRAGS + 2)
 
 /*
- * The driver's use of skb->cb on the way out. It belongs to whoever holds the skb. A frame is an
+ * The driver's use of skb->cb on the way out. It belongs to whoever holds the skb, and
+ * also serves held packets and bundles. A frame is an
  * skb that starts at the encapsulation header. It may continue with a slice of a parent skb: that
  * is how a fragment shares its payload, and how the sending socket stays charged for it.
  */
