@@ -16,7 +16,7 @@ from pathlib import Path
 from .. import lint
 from ..vm import CONFIGS, build
 from ..vm.cache import CHECKOUT, BuildError
-from ..vm.kernel import prepare
+from ..vm.kernel import Kernel, prepare
 from .plan import Queue, Selection, Test
 from .report import Report
 
@@ -47,7 +47,7 @@ def collect(pattern: str, scratch: Path) -> list[Test]:
 def run_labelled(report: Report, label: str, *arguments: str) -> tuple[int, str]:
     """Run a Python module. Returns its status, and its output without the results."""
     # The checking kernel's CPUs run in parallel, and spin while one of them is kept waiting.
-    priority = [] if label == "debug" else ["nice", "-n", "10"]
+    priority = ["nice", "-n", "10"] if label != "debug" and "debug" in report.guests else []
     with subprocess.Popen([*priority, sys.executable, "-u", "-m", *arguments], cwd=CHECKOUT,
                           text=True, errors="replace", stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT) as job:
@@ -68,6 +68,9 @@ def run_guest(report: Report, guest: str, queue: Queue) -> None:
         return
     try:
         prepare(CONFIGS[guest].kernel)
+        # Else their time would count as the first test's.
+        for target in ("ibsim", "driver"):
+            build.Module(Kernel(CONFIGS[guest].kernel), target).build()
     except BuildError as error:
         # Trying again for each test would take hours.
         if list(queue.take()):

@@ -31,6 +31,7 @@ class Report:
     """Any thread may add to it."""
 
     def __init__(self, plan: dict[str, list[Test]]) -> None:
+        self.guests = list(plan)
         self._awaited = {(guest, test.node) for guest, tests in plan.items() for test in tests}
         self._total = len(self._awaited)
         self._durations: list[tuple[float, str]] = []
