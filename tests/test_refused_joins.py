@@ -1,0 +1,59 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Joins that the subnet manager refuses, and a link that the adapter has no resources for."""
+
+import pytest
+
+from admin import assert_refused
+from marks import checked
+from recovery import Flow, build, wait_count
+from tools.soak import wire
+from tools.vm import wait_for
+
+pytestmark = checked
+GROUP = "239.5.0.1"
+
+
+@pytest.fixture
+def pair(shared):
+    return shared(build, "ours:datagram", "ours:datagram")
+
+
+def state(host):
+    return host.run("ipoibctl --json status ib0").json()[0]["state"]
+
+
+@pytest.mark.parametrize("verb", ["post_recv", "attach_mcast"])
+def test_status_says_no_resources_until_the_adapter_has_them(pair, verb):
+    a, b = pair
+    a.down()
+    a.adapter.fault(f"fail_{verb}", "all")
+    a.up()
+    wait_for(lambda: state(a) == "no-resources", "the state no-resources")
+    a.wait_carrier(present=False)
+    a.adapter.fault("clear_faults")
+    a.wait_carrier()
+    Flow(b, a).wait().finish()
+
+
+def test_rings_that_cannot_be_made_keep_their_size_and_the_groups_return(pair):
+    a, b = pair
+    flow = Flow(b, a, GROUP).wait()
+    rings = a.run("ethtool -g ib0").stdout
+    a.adapter.fault("fail_post_recv", "all")
+    assert_refused(a, "ethtool -G ib0 rx 100 tx 100", "keeping the old size")
+    a.adapter.fault("clear_faults")
+    assert a.run("ethtool -g ib0").stdout == rings
+    a.wait_carrier()
+    flow.wait().finish()
+
+
+def test_refused_sender_asks_again_as_a_non_member_and_then_drops(pair, fabric):
+    """An old SM knows only the second kind of send-only join. OpenSM refuses this MGID to both."""
+    a, _ = pair
+    frame = wire.frame(wire.Packets(a.ipv4, GROUP).udp()).hex()
+    stats = a.stats()
+    a.run("sendframe ib0", stdin=f"00ffffffff12a01bffff{1:020x}{frame}\n")
+    wait_count(stats, "tx_drop_no_group")
+    wait_count(stats, "mcast_join_failures", 2)
+    wait_for(lambda: "Join State != FullMember" in fabric.sm.log(), "a non-member's join")
+    assert a.has_carrier()
