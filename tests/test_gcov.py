@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tools.coverage import objections
+from tools.coverage import CollectionError, chosen, collect, objections
 from tools.gcov import Coverage, Share
 
 PROGRAM = """\
@@ -91,3 +91,11 @@ def test_a_run_fails_for_a_failed_test_no_counts_or_too_few_lines(run):
     assert not objections(every, passed=True, whole=True)
     assert objections(every, passed=False, whole=True) == ["a test failed"]
     assert Share(900, 1000).reaches(90) and not Share(8999, 10000).reaches(90)
+
+
+def test_a_whole_run_names_only_tests_that_exist(tmp_path):
+    tests = collect("", tmp_path)
+    picked = chosen(tests)
+    assert picked and picked == [test for test in tests if test in picked]
+    with pytest.raises(CollectionError, match="does not exist"):
+        chosen([test for test in tests if "test_uc.py" not in test.node])

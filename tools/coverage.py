@@ -11,25 +11,58 @@ from pathlib import Path
 
 from .gcov import Coverage
 from .suite.__main__ import CollectionError, collect, run_guest
-from .suite.plan import Queue
+from .suite.plan import Queue, Test
 from .suite.report import Report
 from .vm.cache import CACHE
 
 MIN_PERCENT = 90
 GUEST = "debug"
-# A whole run has every test, whatever its marks, but those that match one of these.
-LEFT_OUT = [
-    # They test the tools, or another build of the driver than the one that counts.
-    "test_fabric.py", "test_runner.py", "test_install.py", "test_commands.py", "test_kunit.py",
-    "test_check_hosts.py", "test_deadlines.py", "test_scale.py", "test_gcov.py", "test_suite.py",
-    # What random faults reach by chance would make the figure vary.
-    "test_soak.py",
-    # They need another kernel.
-    "held_bytes_are_bounded", "table_overshoots",
-    # They are slow here, and run the same lines as others.
-    "test_host_software.py", "(test_interop.py and not mlx)", "streams_survive_both_ends",
-    "connecting_recovers_from_each_allocation",
-]
+# A whole run: for each tests/test_NAME.py, the tests that have one of these words in their name,
+# whatever their marks. All of the suite would take this kernel an hour, mostly for variants that
+# run the same lines. The soak is left out too: what it reaches, it reaches by chance.
+CHOSEN = {
+    "allocation": "creating_an_interface opening_recovers [failslab] ring_full[rc]",
+    "bad_input": "short_frames wrong_requests rfc_service bad_size malformed bundles "
+                 "before_the_rtu half_open",
+    "bond": "new_address",
+    "bundle": "waiting_datagrams",
+    "children": "are_alike bad_child two_namespaces",
+    "controls": "values guid_can virtual_functions site_options bad_parameters cannot_work",
+    "drops": "does_not_know group_expire backlog too_big qdisc",
+    "ethtool": "driver_and_speed statistics bad_settings [connected-rc] without_moderation",
+    "fragment": "smaller_segments path_mtu[4] checksum[4] without_a_copy options split_again "
+                "do-8000 for_the_connection[4]",
+    "ipoibctl": "status_describes peers_shows_transport groups_shows errors_name each_state",
+    "lifecycle": "without_an_srq",
+    "limits": "[max_connections] lowering peer_table idle_group",
+    "offload": "mtu_1500[4] routed_on refused[4] [mlx-True] sendfile two_sges",
+    "other_protocols": "frame",
+    "rdma_cm": "over_a_parent",
+    "recovery_adapter": "idle_is_replaced ud_qp_that failed_sends stalled_adapter refused_posts "
+                        "refused_datagram new_child [hfi] [nosrq] safely[dangle]",
+    "recovery_handshake": "drop-1-rtu-intree drop-all-drep dreq_from rejected_requests "
+                          "unanswered_requests",
+    "recovery_peers": "[ours-rc]",
+    "recovery_subnet": "query[drop_sa_request] pull[sender] new_lids",
+    "refused_connections": "rc_flag message_above",
+    "refused_joins": "no_resources rings refused_sender",
+    "transport": "crossing_reqs",
+    "tunables": "outside_the_range idle_timeout",
+    "two_builds": "second_build",
+    "uc": "uc_carries lost_message shortage[opener]",
+}
+
+
+def chosen(tests: list[Test]) -> list[Test]:
+    picked = set()
+    for name, words in CHOSEN.items():
+        prefix = f"tests/test_{name}.py::"
+        names = [test.node.removeprefix(prefix) for test in tests if test.node.startswith(prefix)]
+        for word in words.split():
+            if not (found := {prefix + each for each in names if word in each}):
+                raise CollectionError(f"{__file__} names {prefix}*{word}*, which does not exist")
+            picked |= found
+    return [test for test in tests if test.node in picked]
 
 
 def new_run() -> Path:
@@ -40,7 +73,7 @@ def new_run() -> Path:
 
 def run_tests(pattern: str, jobs: int, run: Path) -> bool:
     """Returns whether all passed."""
-    tests = collect(pattern or f"not ({' or '.join(LEFT_OUT)})", run)
+    tests = collect(pattern, run) if pattern else chosen(collect("", run))
     if not tests:
         raise CollectionError("no test matches the selection")
     report, queue = Report({GUEST: tests}), Queue(run / "queue")
