@@ -145,8 +145,7 @@ def test_table_overshoots_its_limit_by_only_so_much(fabric, table):
 
 
 def test_datagrams_wait_in_the_qdisc_while_the_send_ring_is_full(fabric):
-    """They are more than the driver would keep behind its ring."""
-    count, size, fragments = 100, 60000, 30
+    count = 30
     a, b = quiet_pair(fabric)
     # Nothing listens at this QPN, which spares the guest the receiving.
     set_neighbours(a, {b.ipv4: "00:7f:00:00" + b.get("address")[11:]})
@@ -154,7 +153,8 @@ def test_datagrams_wait_in_the_qdisc_while_the_send_ring_is_full(fabric):
     stats, before = a.stats(), a.counters()
     send(a, b.ipv4)
     wait_count(before, "ud_tx_udp")
-    send(a, b.ipv4, count, size)
-    wait_for(lambda: losses(stats) or before.delta()["ud_tx_fragment"] == count * fragments,
-             "every fragment to go")
-    assert losses(stats) == {}
+    a.adapter.fault("stall")
+    send(a, b.ipv4, count, size=20000)
+    assert 0 < stats.delta()["tx_fragmented"] < count
+    a.adapter.fault("stall", 0)
+    wait_count(stats, "tx_fragmented", count)
