@@ -11,7 +11,7 @@ CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 sources := $(sort $(wildcard $(here)*.c))
 headers := $(wildcard $(here)*.h $(top)/*.h $(top)/common/*.h)
-version = $(shell sed -n 's/^.define IPOIB_VERSION "\(.*\)"/\1/p' $(top)/ipoib.h)
+version = $(shell sed -n 's/^.define IPOIB_VERSION[[:blank:]]*"\(.*\)"/\1/p' $(top)/ipoib.h)
 
 .PHONY: all install clean
 
