@@ -17,6 +17,8 @@
  * Timewait takes 2 s with OpenSM's defaults.
  */
 #define IPOIB_TIMEWAIT_LIMIT	(3 * HZ)
+/* The peer's timewait can end after ours: a kernel timer may be late by an eighth. */
+#define IPOIB_TIMEWAIT_SLACK	(HZ / 3)
 
 static const unsigned long ipoib_conn_time_limit[IPOIB_CONN_CLOSED + 1] = {
 	[IPOIB_CONN_NEW] = 5 * HZ,
@@ -268,15 +270,18 @@ static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
  */
 static bool ipoib_conn_lingers(struct ipoib_conn *conn)
 {
-	unsigned long until = conn->deadline + IPOIB_TIMEWAIT_LIMIT;
-
 	/* An evicted connection does not wait, because another peer needs its QP. */
-	if (conn->active || conn->hs.caps || ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
-	    ipoib_conn_has(conn, IPOIB_EVENT_TIMEWAIT_OVER) || time_is_before_eq_jiffies(until))
+	if (conn->active || conn->hs.caps || ipoib_conn_has(conn, IPOIB_EVENT_EVICT))
 		return false;
 
-	ipoib_peer_wake_at(conn->peer, until);
-	return true;
+	if (!conn->lingering) {
+		conn->lingering = true;
+		conn->deadline += IPOIB_TIMEWAIT_LIMIT;
+	}
+	if (ipoib_conn_has(conn, IPOIB_EVENT_TIMEWAIT_OVER) &&
+	    time_is_after_jiffies(conn->deadline - IPOIB_TIMEWAIT_SLACK))
+		conn->deadline = jiffies + IPOIB_TIMEWAIT_SLACK;
+	return !ipoib_conn_is_overdue(conn);
 }
 
 static void ipoib_conn_step_dreq_sent(struct ipoib_conn *conn)

@@ -65,6 +65,7 @@ struct ipoib_conn {
 	unsigned long deadline;			/* of this state */
 	unsigned long grace_period;		/* after which no sender can be using it */
 	bool active;				/* we sent the REQ */
+	bool lingering;				/* the DREP has come, but the peer may still send */
 	u8 queue;				/* the opener's netdev queue, as on the wire */
 	struct ipoib_conn_uc uc;
 

@@ -183,7 +183,7 @@ def test_unloading_under_traffic_gives_back_every_verbs_object(fabric, undrained
 
 def test_in_tree_sender_loses_nothing_in_a_connection_that_we_close(fabric):
     a, plain = build(fabric, "ours:datagram", "intree")
-    flow = Flow(plain, a).wait("rc")
+    flow = Flow(plain, a, gap_us=2000).wait("rc")
     old = qpns(a)
     a.run("ethtool -K ib0 rx off")
     wait_gone(a, old)
