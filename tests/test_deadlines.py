@@ -6,7 +6,7 @@ import re
 import pytest
 
 from marks import on
-from recovery import build, introduce, move_to_lids, wait_count
+from recovery import Flow, build, introduce, move_to_lids, wait_count
 from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
 # It boots a guest of its own, so it runs beside a configuration with few tests.
@@ -57,3 +57,14 @@ def test_peer_with_a_new_lid_is_reached_within_5_s(fabric):
 
     assert wait_for(replies, "a reply from the new LID")[0] - moved < 5
     assert b.adapter.lid == 900
+
+
+def test_rejected_requests_back_off(fabric):
+    a, b = build(fabric, "ours", "ours:datagram")
+    a.adapter.fault("reject_req", "all")
+    before, start = a.counters(), now(a)
+    flow = Flow(a, b)
+    wait_count(before, "cm_req", 4)
+    assert now(a) - start > 0.25 + 0.5 + 1 - 0.05
+    a.adapter.fault("reject_req", 0)
+    flow.wait("rc").finish(lossless=True)

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """CM messages that are lost, late or unwelcome. UD carries the traffic meanwhile."""
 
-import time
-
 import pytest
 
 from marks import also_checked, checked, checked_in_full
@@ -13,7 +11,6 @@ pytestmark = checked
 
 # Longer than the CM waits for an answer, so that the message also arrives twice.
 LATE_MS = 800
-FIRST_BACKOFF = 0.25
 
 
 def opener_and_acceptors(fabric):
@@ -93,15 +90,13 @@ def test_dreq_from_the_acceptor_loses_nothing(pair):
 
 
 @also_checked
-def test_rejected_requests_back_off_and_are_logged_once(pair):
+def test_rejected_requests_are_logged_once(pair):
     a, b = pair
     mark, sent, received = a.guest.mark(), a.counters(), b.counters()
     a.adapter.fault("reject_req", "all")
     flow = Flow(a, b)
-    # Only a lower bound, which a slow machine cannot break.
-    started, requests = time.monotonic(), sent.delta()["cm_req"]
-    wait_count(sent, "cm_req", requests + 4)
-    assert time.monotonic() - started > FIRST_BACKOFF * (1 + 2 + 4) * 0.9
+    wait_count(sent, "cm_req", 4)
+    flow.wait("ud")
     assert received.delta()["ud_rx_udp"] and not received.delta()["rc_rx_udp"]
     a.adapter.fault("reject_req", 0)
     flow.wait("rc").finish(lossless=True)
