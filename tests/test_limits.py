@@ -99,6 +99,8 @@ def test_longest_idle_group_makes_room_but_never_one_that_is_listened_to(fabric)
     limit, groups = 8, [f"239.3.0.{n}" for n in range(1, 13)]
     a, b = build(fabric, "ours", "ours")
     without_ipv6(a)
+    # Version 3 would send its reports, at random times, to a group of their own.
+    a.sysctl("net.ipv4.conf.ib0.force_igmp_version", 2)
     restart(a)
     fabric.set_parameter("max_groups", limit)
     listened = Flow(b, a, "239.3.1.1").wait()
@@ -108,13 +110,14 @@ def test_longest_idle_group_makes_room_but_never_one_that_is_listened_to(fabric)
         send(a, group)
         wait_count(before, "ud_tx_udp")
     # Besides: the broadcast group, all hosts, and the one listened to.
-    assert stats.delta()["mcast_evictions"] >= len(groups) + 3 - limit
+    assert stats.delta()["mcast_evictions"] == len(groups) + 3 - limit
     wait_for(lambda: a.counters()["live_mcast"] == 3, "the listeners' attachments alone")
-    for group, joins in (groups[-1], 0), (groups[0], 1):
+    for group, evicted in (groups[-1], False), (groups[0], True):
         before = a.counters()
         send(a, group)
         wait_count(before, "ud_tx_udp")
-        assert before.delta()["sa_join"] == joins
+        # Not an exact count: the RDMA core repeats a join that the SA is slow to answer.
+        assert bool(before.delta()["sa_join"]) == evicted
     listened.wait().finish()
 
     mark = a.guest.mark()
