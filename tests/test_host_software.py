@@ -180,8 +180,9 @@ def test_slaac_makes_addresses_from_the_port_guid(fabric, configure):
     identifier = host.adapter.guid | 1 << 57
     local, routable = (str(ipaddress.ip_address(prefix) + identifier)
                        for prefix in ("fe80::", "2001:db8::"))
+    # Each address starts DAD after a random delay of its own, so either may pass first.
     with output_on_failure(daemon):
-        wait_for(lambda: routable in addresses(host), "the address to pass DAD", 30)
+        wait_for(lambda: {local, routable} <= set(addresses(host)), "both to pass DAD", 30)
     assert set(addresses(host)) == {local, routable}
     traffic.tcp(router, host, routable, size=1 << 17)
 
