@@ -25,7 +25,7 @@ static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *a
 		.max_qp = flavour->max_qp,
 		.max_qp_wr = flavour->max_qp_wr,
 		.max_send_sge = flavour->max_sge,
-		.max_recv_sge = flavour->max_sge,
+		.max_recv_sge = min(flavour->max_sge, flavour->max_recv_sge),
 		.max_cq = BIT(18),
 		.max_cqe = flavour->max_cqe,
 		.max_mr = BIT(18),
@@ -37,7 +37,7 @@ static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *a
 		.max_mcast_qp_attach = 256,
 		.max_total_mcast_qp_attach = IBSIM_MLIDS * 256,
 		.max_pkeys = IBSIM_PKEYS,
-		.local_ca_ack_delay = 12,
+		.local_ca_ack_delay = flavour->ack_delay,
 	};
 	if (flavour->srq) {
 		attr->max_srq = BIT(16);
@@ -48,6 +48,8 @@ static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *a
 		attr->device_cap_flags |= IB_DEVICE_UD_IP_CSUM;
 	if (flavour->csum == IBSIM_CSUM_ON)
 		attr->kernel_cap_flags |= IBK_UD_TSO;
+	if (flavour->block_loopback)
+		attr->kernel_cap_flags |= IBK_BLOCK_MULTICAST_LOOPBACK;
 	if (flavour->moderation) {
 		attr->cq_caps.max_cq_moderation_count = U16_MAX;
 		attr->cq_caps.max_cq_moderation_period = U16_MAX;
@@ -91,6 +93,8 @@ static void init_adapter(struct ibsim_adapter *adapter)
 	INIT_LIST_HEAD(&adapter->srqs);
 	INIT_LIST_HEAD(&adapter->stalled_qps);
 	hash_init(adapter->attachments);
+	ibsim_timer_init(&adapter->link_timer, ibsim_link_is_free);
+	ibsim_qp_numbers_init(adapter);
 	for (number = 1; number <= adapter->flavour.ports; number++)
 		ibsim_port_init(adapter, number);
 
@@ -189,6 +193,7 @@ static bool report_leaks(struct ibsim_adapter *adapter)
 	/* The engine must not follow a leaked QP to the unplugged adapter. */
 	xa_for_each(&adapter->qps, qpn, qp)
 		ibsim_qp_halt(qp);
+	ibsim_timer_stop(&adapter->link_timer);
 	spin_unlock_irq(&ibsim_lock);
 	return leaked;
 }

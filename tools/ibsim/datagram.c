@@ -68,7 +68,7 @@ static bool send_unicast(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 	return to;
 }
 
-static bool send_multicast(struct ibsim_qp *qp, const struct ibsim_packet *packet)
+static bool send_multicast(struct ibsim_qp *qp, struct ibsim_packet *packet)
 {
 	if (!packet->has_grh || packet->dest_qpn != IB_MULTICAST_QPN) {
 		ibsim_violation(qp->adapter, "QP %u: multicast needs a GRH and QPN 0xffffff",
@@ -79,6 +79,7 @@ static bool send_multicast(struct ibsim_qp *qp, const struct ibsim_packet *packe
 	if (!ibsim_link_carries_data(qp->port))
 		return false;
 	/* The adapter loops multicast back; the switch never returns it. */
+	packet->not_for = qp->blocks_loopback ? qp : NULL;
 	ibsim_multicast_to_port(qp->port, packet);
 	ibsim_switch_multicast(qp->port, packet);
 	return true;

@@ -9,6 +9,8 @@
 /* A batch ends in one interrupt, after this many messages or bytes. */
 #define BATCH_MESSAGES	64
 #define BATCH_BYTES	(256 * 1024)
+/* A link with a rate makes up for this much of the thread's lateness. */
+#define LINK_SLACK_NS	(100 * NSEC_PER_USEC)
 
 DEFINE_SPINLOCK(ibsim_lock);
 u64 ibsim_busy_ns;
@@ -94,18 +96,46 @@ static void ibsim_execute(struct ibsim_qp *qp, struct ibsim_wqe *wqe)
 		ibsim_send_connected(qp, wqe, &packet);
 }
 
+void ibsim_link_is_free(struct ibsim_timer *timer)
+{
+	ibsim_resume(container_of(timer, struct ibsim_adapter, link_timer));
+}
+
+/* Takes the link for as long as @wqe needs it, or returns false if it is busy. */
+static bool ibsim_take_link(struct ibsim_adapter *adapter, const struct ibsim_wqe *wqe)
+{
+	u32 mbps = adapter->faults[IBSIM_RATE];
+	ktime_t now;
+
+	if (!mbps)
+		return true;
+	/* Those that wait for the timer were here first. */
+	if (timerqueue_node_queued(&adapter->link_timer.node))
+		return false;
+	now = ktime_get();
+	if (adapter->link_free_at > now) {
+		ibsim_timer_start(&adapter->link_timer, adapter->link_free_at - now);
+		return false;
+	}
+	adapter->link_free_at = max(adapter->link_free_at, now - LINK_SLACK_NS) +
+				div_u64(wqe->length * 8000ULL, mbps);
+	return true;
+}
+
 /* Returns the number of bytes moved. */
 static u32 ibsim_serve(struct ibsim_qp *qp)
 {
 	struct ibsim_wqe *wqe = ibsim_next_wqe(&qp->sq);
 
+	if (qp->adapter->fatal && !qp->mad)
+		return 0;
 	if (qp->attr.qp_state == IB_QPS_ERR || qp->attr.qp_state == IB_QPS_SQE) {
 		ibsim_flush(qp);
 		return 0;
 	}
 	if (!wqe || qp->attr.qp_state != IB_QPS_RTS || timerqueue_node_queued(&qp->retry.node))
 		return 0;
-	if (qp->adapter->faults[IBSIM_STALL] && !qp->mad) {
+	if (!qp->mad && (qp->adapter->faults[IBSIM_STALL] || !ibsim_take_link(qp->adapter, wqe))) {
 		list_add_tail(&qp->ready, &qp->adapter->stalled_qps);
 		return 0;
 	}

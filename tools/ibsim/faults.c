@@ -148,6 +148,16 @@ static int rnr_for(struct ibsim_port *port, char *text)
 	return 0;
 }
 
+static int fail_adapter(struct ibsim_port *port, char *text)
+{
+	if (strcmp(text, "1"))
+		return -EINVAL;
+	port->adapter->fatal = true;
+	port->adapter->faults[IBSIM_DEAD] = 1;
+	ibsim_irq_raise(&port->events, IB_EVENT_DEVICE_FATAL);
+	return 0;
+}
+
 static int clear_faults(struct ibsim_port *port, char *text)
 {
 	struct ibsim_adapter *adapter = port->adapter;
@@ -155,6 +165,7 @@ static int clear_faults(struct ibsim_port *port, char *text)
 	if (strcmp(text, "1"))
 		return -EINVAL;
 	memset(adapter->faults, 0, sizeof(adapter->faults));
+	adapter->faults[IBSIM_DEAD] = adapter->fatal;
 	adapter->rnr_until = 0;
 	ibsim_resume(adapter);
 	return 0;
@@ -174,6 +185,7 @@ static const struct command {
 	{ "qp_error", fail_qps, "ud, rc, uc, connected or the number of a QP" },
 	{ "srq_error", fail_srqs, "1" },
 	{ "cq_error", fail_cqs, "ud, rc or uc" },
+	{ "fatal", fail_adapter, "1" },
 	{ "rnr_ms", rnr_for, "milliseconds" },
 	{ "clear_faults", clear_faults, "1" },
 };
@@ -188,6 +200,7 @@ static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_STALL] = "stall",
 	[IBSIM_RNR] = "rnr",
 	[IBSIM_DELAY_SMA] = "delay_sma",
+	[IBSIM_RATE] = "rate",
 	[IBSIM_FAIL_ALLOC_PD] = "fail_alloc_pd",
 	[IBSIM_FAIL_CREATE_CQ] = "fail_create_cq",
 	[IBSIM_FAIL_MODIFY_CQ] = "fail_modify_cq",

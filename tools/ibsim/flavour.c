@@ -32,6 +32,11 @@ static const struct option options[] = {
 	{ "vf", FIELD(vf), 0, 0, 1 },
 	{ "undrained", FIELD(dangling_completions), .words = { "discard", "dangle" } },
 	{ "marker", FIELD(marker_needs_rts), .words = { "always", "rts" } },
+	{ "ack_delay", FIELD(ack_delay), 12, 0, 31 },
+	{ "qpn", FIELD(qpns_restart), .words = { "continue", "restart" } },
+	{ "block_loopback", FIELD(block_loopback), 0, 0, 1 },
+	{ "chain", FIELD(split_chains), .words = { "atomic", "split" } },
+	{ "max_recv_sge", FIELD(max_recv_sge), 64, 1, 64 },
 	{}
 };
 

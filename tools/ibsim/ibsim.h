@@ -47,6 +47,7 @@ struct ibsim_flavour {
 	u32 srq, uc, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
 	u32 virtual_dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
+	u32 ack_delay, qpns_restart, block_loopback, split_chains, max_recv_sge;
 };
 
 /* Fires in the fabric thread, under ibsim_lock. */
@@ -100,6 +101,11 @@ struct ibsim_adapter {
 	struct ibsim_counters count;
 	u32 faults[IBSIM_FAULTS];
 	ktime_t rnr_until;
+	/* With a rate: when the link has sent all that it was given, and the timer for that. */
+	ktime_t link_free_at;
+	struct ibsim_timer link_timer;
+	/* It has had a fatal error, which lasts until it is unplugged. */
+	bool fatal;
 	/* Its MAD layer is about to go. Set once, without the lock. */
 	bool closing;
 };
@@ -186,7 +192,7 @@ struct ibsim_qp {
 	u32 unpolled;
 	u32 attachments;
 	u8 retries, rnr_retries;
-	bool mad, signal_all, lso, passive;
+	bool mad, signal_all, lso, passive, blocks_loopback;
 	bool reached_rts, established, last_wqe_due, ack_overdue;
 	/* The adapter changed the state, so the consumer may not know it yet. */
 	bool failed;
@@ -194,6 +200,7 @@ struct ibsim_qp {
 
 /* A message on the wire. Its payload is still in the sender's memory. */
 struct ibsim_packet {
+	const struct ibsim_qp *not_for;	/* multicast: its sender, if that blocks loopback */
 	const struct kvec *vec;
 	u32 length;
 	u32 source_qpn, dest_qpn, qkey;
@@ -308,6 +315,7 @@ void ibsim_engine_stop(void);
 void ibsim_engine_wake(void);
 void ibsim_schedule(struct ibsim_qp *qp);
 void ibsim_resume(struct ibsim_adapter *adapter);
+void ibsim_link_is_free(struct ibsim_timer *timer);
 void ibsim_timer_init(struct ibsim_timer *timer, void (*fire)(struct ibsim_timer *timer));
 void ibsim_timer_start(struct ibsim_timer *timer, u64 ns);
 void ibsim_timer_stop(struct ibsim_timer *timer);
@@ -356,10 +364,11 @@ int ibsim_find_pkey(const struct ibsim_port *port, u16 pkey);
 extern const struct ib_device_ops ibsim_post_ops;
 int ibsim_post_receives(struct ibsim_adapter *adapter, struct ibsim_queue *queue,
 			unsigned int fault, const struct ib_recv_wr *wr,
-			const struct ib_recv_wr **bad);
+			const struct ib_recv_wr **bad, unsigned long *flags);
 
 /* qp.c */
 extern const struct ib_device_ops ibsim_qp_ops;
+void ibsim_qp_numbers_init(struct ibsim_adapter *adapter);
 void ibsim_qp_set_error(struct ibsim_qp *qp);
 void ibsim_qp_fatal(struct ibsim_qp *qp);
 void ibsim_qp_halt(struct ibsim_qp *qp);

@@ -93,7 +93,8 @@ void ibsim_multicast_to_port(struct ibsim_port *port, const struct ibsim_packet 
 
 	lockdep_assert_held(&ibsim_lock);
 	hash_for_each_possible(port->adapter->attachments, entry, node, hash_of(mgid))
-		if (entry->qp->port == port && !memcmp(&entry->mgid, mgid, sizeof(*mgid)))
+		if (entry->qp->port == port && entry->qp != packet->not_for &&
+		    !memcmp(&entry->mgid, mgid, sizeof(*mgid)))
 			ibsim_datagram_to_qp(entry->qp, packet);
 }
 

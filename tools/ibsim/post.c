@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Posting work requests: they are checked and queued here, and no payload is touched. */
+#include <linux/delay.h>
 #include <linux/dma-direct.h>
 
 #include "ibsim.h"
+
+#define SPLIT_PAUSE_US 50
 
 /* With real DMA this is the bounce buffer, if there is one. NULL if it is not memory. */
 static void *bus_to_memory(const struct ibsim_adapter *adapter, const struct ib_sge *sge)
@@ -56,6 +59,29 @@ static struct ibsim_wqe *claim_slot(struct ibsim_queue *queue, u64 wr_id)
 	return wqe;
 }
 
+static bool is_posted(const struct ibsim_queue *queue, u64 wr_id)
+{
+	unsigned long n;
+
+	for (n = queue->done; n != queue->posted; n++)
+		if (ibsim_slot(queue, n)->wr_id == wr_id)
+			return true;
+	return false;
+}
+
+/*
+ * As rdmavt does, let go of the queue before looking for the next request. The one just posted
+ * can complete meanwhile, and another CPU can post its buffer again.
+ */
+static const struct ib_recv_wr *next_after_pause(const struct ib_recv_wr *wr, unsigned long *flags)
+	__must_hold(&ibsim_lock)
+{
+	spin_unlock_irqrestore(&ibsim_lock, *flags);
+	udelay(SPLIT_PAUSE_US);
+	spin_lock_irqsave(&ibsim_lock, *flags);
+	return READ_ONCE(wr->next);
+}
+
 static int post_receive(struct ibsim_adapter *adapter, struct ibsim_queue *queue,
 			const struct ib_recv_wr *wr)
 {
@@ -66,6 +92,8 @@ static int post_receive(struct ibsim_adapter *adapter, struct ibsim_queue *queue
 		ibsim_violation(adapter, "receive queue overflow: %u slots", queue->size);
 		return -ENOMEM;
 	}
+	if (adapter->flavour.split_chains && is_posted(queue, wr->wr_id))
+		return ibsim_violation(adapter, "receive %#llx posted twice", wr->wr_id);
 	err = store_sges(adapter, queue, wqe, wr->sg_list, wr->num_sge);
 	if (err)
 		return err;
@@ -73,25 +101,29 @@ static int post_receive(struct ibsim_adapter *adapter, struct ibsim_queue *queue
 	return 0;
 }
 
-/* @fault is IBSIM_FAULTS for the MAD layer, whose receives are neither refused nor counted. */
+/*
+ * @fault is IBSIM_FAULTS for the MAD layer, whose receives are neither refused nor counted.
+ * May drop ibsim_lock, which the caller took with @flags.
+ */
 int ibsim_post_receives(struct ibsim_adapter *adapter, struct ibsim_queue *queue,
 			unsigned int fault, const struct ib_recv_wr *wr,
-			const struct ib_recv_wr **bad)
+			const struct ib_recv_wr **bad, unsigned long *flags)
 {
-	unsigned long before = queue->posted;
 	bool mad = fault == IBSIM_FAULTS;
 	int err = 0;
 
 	lockdep_assert_held(&ibsim_lock);
-	if (!mad && ibsim_fault(adapter, fault))
+	if (!mad && adapter->fatal)
+		err = -EIO;
+	else if (!mad && ibsim_fault(adapter, fault))
 		err = -ENOMEM;
 	while (wr && !err) {
 		err = post_receive(adapter, queue, wr);
-		if (!err)
-			wr = wr->next;
+		if (err)
+			break;
+		adapter->count.of[IBSIM_POSTED_RECEIVES] += !mad;
+		wr = adapter->flavour.split_chains && !mad ? next_after_pause(wr, flags) : wr->next;
 	}
-	if (!mad)
-		adapter->count.of[IBSIM_POSTED_RECEIVES] += queue->posted - before;
 	if (err)
 		*bad = wr;
 	return err;
@@ -111,7 +143,8 @@ static int ibsim_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 				      ibqp->srq ? "past its SRQ" : "in RESET");
 	} else {
 		err = ibsim_post_receives(qp->adapter, &qp->rq,
-					  qp->mad ? IBSIM_FAULTS : IBSIM_FAIL_POST_RECV, wr, bad);
+					  qp->mad ? IBSIM_FAULTS : IBSIM_FAIL_POST_RECV, wr, bad,
+					  &flags);
 	}
 	if (qp->attr.qp_state == IB_QPS_ERR)
 		ibsim_schedule(qp);
@@ -201,7 +234,9 @@ static int ibsim_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	int err = 0;
 
 	spin_lock_irqsave(&ibsim_lock, flags);
-	if (!qp->mad) {
+	if (qp->adapter->fatal) {
+		err = -EIO;
+	} else if (!qp->mad) {
 		qp->adapter->count.of[IBSIM_DOORBELLS]++;
 		if (ibsim_fault(qp->adapter, IBSIM_FAIL_POST_SEND))
 			err = -ENOMEM;

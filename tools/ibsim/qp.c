@@ -12,6 +12,12 @@ static const char *const state_names[] = {
 /* Outlives an adapter, so that its numbers differ after a replug. Guarded by its qps' lock. */
 static u32 next_qpn[IBSIM_MAX_ADAPTERS];
 
+void ibsim_qp_numbers_init(struct ibsim_adapter *adapter)
+{
+	if (adapter->flavour.qpns_restart)
+		next_qpn[adapter->index] = 0;
+}
+
 static void ibsim_qp_event(struct ibsim_irq *irq, unsigned int cause)
 {
 	struct ib_qp *qp = &container_of(irq, struct ibsim_qp, events)->ib;
@@ -28,7 +34,9 @@ static enum ibsim_object object_kind(const struct ibsim_qp *qp)
 
 static int set_type(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
 {
-	bool can_lso = init->qp_type == IB_QPT_UD && qp->adapter->flavour.csum == IBSIM_CSUM_ON;
+	const struct ibsim_flavour *flavour = &qp->adapter->flavour;
+	u32 ud_flags = (flavour->csum == IBSIM_CSUM_ON ? IB_QP_CREATE_IPOIB_UD_LSO : 0) |
+		       (flavour->block_loopback ? IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK : 0);
 
 	qp->mad = init->qp_type == IB_QPT_SMI || init->qp_type == IB_QPT_GSI;
 	if (qp->mad || init->qp_type == IB_QPT_UD)
@@ -42,7 +50,8 @@ static int set_type(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
 
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	qp->lso = init->create_flags & IB_QP_CREATE_IPOIB_UD_LSO;
-	if (init->create_flags & ~(can_lso ? IB_QP_CREATE_IPOIB_UD_LSO : 0))
+	qp->blocks_loopback = init->create_flags & IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
+	if (init->create_flags & ~(init->qp_type == IB_QPT_UD ? ud_flags : 0))
 		return -EOPNOTSUPP;
 	return 0;
 }
@@ -56,7 +65,8 @@ static int check_limits(struct ibsim_adapter *adapter, const struct ib_qp_init_a
 
 	if (!init->send_cq || !init->recv_cq)
 		return ibsim_violation(adapter, "QP without a CQ");
-	if (requests > adapter->flavour.max_qp_wr || sges > adapter->flavour.max_sge)
+	if (requests > adapter->flavour.max_qp_wr || sges > adapter->flavour.max_sge ||
+	    (!init->srq && cap->max_recv_sge > adapter->flavour.max_recv_sge))
 		return ibsim_violation(adapter, "QP beyond the limits: %u requests of %u SGEs",
 				       requests, sges);
 	if (cap->max_inline_data)

@@ -87,7 +87,7 @@ static int ibsim_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
 
 	spin_lock_irqsave(&ibsim_lock, flags);
 	err = ibsim_post_receives(to_adapter(srq->device), &to_srq(srq)->queue,
-				  IBSIM_FAIL_POST_SRQ_RECV, wr, bad);
+				  IBSIM_FAIL_POST_SRQ_RECV, wr, bad, &flags);
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 	return err;
 }
