@@ -44,6 +44,8 @@
  * ring		The sends that one QP has in flight; also its receive buffers.
  * slot		One entry of a send ring.
  * backlog	Frames that wait for a slot.
+ * charged	Said of a frame that BQL counts against its queue.
+ * lag		A peer lags if its connection stands still while the link does not.
  * held		Said of packets that wait for a path, a join or a connection.
  * doorbell	One call of ib_post_send(), with a chain of work requests.
  * flush	As in verbs: a QP in the error state completes all its requests.
@@ -70,6 +72,7 @@
  *   ipoib_peer.lock			a peer's held packets and connection list
  *   ipoib_limits.lock			the connections that count against the limit
  *   ipoib_channel_send.lock		the send rings of a channel
+ *   ipoib_bql.lock			BQL's completions of one queue
  *   ipoib_paths.lock			whose turn it is to ask the SA
  *   ipoib_peer.work_lock		queueing a peer's work, from any context
  *   ipoib_pmtu.unanswered.lock		packets that wait for their ICMP error
@@ -95,6 +98,7 @@
 #include "ib/ah.h"
 #include "ib/channel.h"
 #include "ib/ib.h"
+#include "ib/lag.h"
 #include "neigh/arp.h"
 #include "neigh/mcast.h"
 #include "netdev/identity.h"
@@ -135,6 +139,8 @@ struct ipoib_dev {
 	struct ipoib_ud ud;			/* ipoib_ib.c */
 	struct ipoib_ahs ahs;			/* ib/ah.c */
 	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
+	struct ipoib_lag lag;			/* ib/lag.c */
+	struct ipoib_bql bql[IPOIB_MAX_QUEUES];	/* ib/bql.c */
 	struct ipoib_channel channels[IPOIB_CONN_CHANNELS + 1];	/* ib/channel.c */
 	struct ipoib_port_events port_events;	/* common/work.c */
 	atomic_long_t counters[IPOIB_COUNTERS];	/* common/stats.c */

@@ -123,7 +123,7 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 	int err;
 
 	ipoib_ud_read_limits(priv);
-	ipoib_sq_init(&priv->ud.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops);
+	ipoib_sq_init(&priv->ud.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL);
 	err = ipoib_channel_create_cq(ch, priv->ud.max_send_wr, priv->ud.max_recv_wr,
 				      ipoib_ud_failed);
 	if (err)
@@ -353,7 +353,7 @@ int ipoib_ib_speed(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_ib_init() - prepare an interface's channels and address handles
+ * ipoib_ib_init() - prepare an interface's channels, address handles and flow control
  * @priv: the interface
  * @poll: the NAPI poll function
  *
@@ -364,4 +364,6 @@ void ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int
 	ipoib_coalesce_init(priv);
 	ipoib_channels_init(priv, poll);
 	ipoib_ahs_init(priv);
+	ipoib_bql_init(priv);
+	ipoib_lag_init(priv);
 }

@@ -41,6 +41,7 @@ static int ipoib_stop(struct net_device *dev)
 
 	netif_tx_disable(dev);
 	ipoib_port_sync(priv);
+	ipoib_lag_stop(priv);
 	ipoib_pmtu_wait(&priv->pmtu);
 	ipoib_channels_disable(priv);
 	return 0;

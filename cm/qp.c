@@ -72,7 +72,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 
 	conn->qp.ib = qp;
 	conn->qp.num = qp->qp_num;
-	ipoib_sq_init(&conn->sq, ch, conn->transport, &ipoib_qp_sq_ops);
+	ipoib_sq_init(&conn->sq, ch, conn->transport, &ipoib_qp_sq_ops, &conn->peer->path.ah);
 	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud.max_sge);
 }
 
@@ -179,6 +179,6 @@ void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
 	__skb_queue_head_init(&frames);
 	__skb_queue_tail(&frames, skb);
 	local_bh_disable();
-	ipoib_sq_send(&conn->sq, &frames, true);
+	ipoib_sq_send(&conn->sq, &frames, IPOIB_NO_QUEUE, true);
 	local_bh_enable();
 }

@@ -39,6 +39,18 @@
 #define ipoib_compat_net_dim(dim, sample) net_dim(dim, *(sample))
 #endif
 
+#ifdef IPOIB_HAVE_HRTIMER_SETUP
+#define ipoib_compat_hrtimer_setup hrtimer_setup
+#else
+static inline void ipoib_compat_hrtimer_setup(struct hrtimer *timer,
+					      enum hrtimer_restart (*function)(struct hrtimer *),
+					      clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+#endif
+
 /* Defines fn_compat(), which has the type of rtnl_link_ops.newlink and calls @fn. */
 #ifdef IPOIB_HAVE_NEWLINK_PARAMS
 #define IPOIB_DEFINE_NEWLINK(fn)								\

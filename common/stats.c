@@ -55,6 +55,9 @@ static const char * const ipoib_counter_names[IPOIB_COUNTERS] = {
 	[IPOIB_CM_REJECT_SIZE] = "cm_reject_size",
 	[IPOIB_CM_REJECT_ADDRESS] = "cm_reject_address",
 	[IPOIB_CM_REJECT_RESOURCES] = "cm_reject_resources",
+	[IPOIB_CM_DRY_PEERS] = "cm_dry_peers",
+	[IPOIB_TX_LINK_PROBES] = "tx_link_probes",
+	[IPOIB_TX_PEER_LAGS] = "tx_peer_lags",
 };
 
 const char *ipoib_counter_name(enum ipoib_counter counter)

@@ -11,7 +11,6 @@
 #include "ib/sq.h"
 
 /* Connections use one channel for each netdev queue. The UD QP has a channel of its own. */
-#define IPOIB_MAX_QUEUES	8
 #define IPOIB_CONN_CHANNELS	IPOIB_MAX_QUEUES
 #define IPOIB_UD_CHANNEL	IPOIB_CONN_CHANNELS
 

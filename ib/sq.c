@@ -3,9 +3,9 @@
 #include <linux/sizes.h>
 
 #include "ipoib.h"
-#include "packet/bundle.h"
 
-#define IPOIB_SIGNAL_EVERY	32
+/* Large frames are signalled sooner, so that BQL can keep few of them in flight. */
+#define IPOIB_SIGNAL_BYTES	SZ_32K
 /*
  * With this many sends in flight, new frames wait for the next completion to
  * post them as one chain, unless IPOIB_GATHER of them are waiting.
@@ -13,18 +13,13 @@
 #define IPOIB_BUSY_RING		8
 #define IPOIB_GATHER		16
 #define IPOIB_MIN_MAPS		256U
-#define IPOIB_RING_BACKLOG	SZ_4M
-#define IPOIB_CHANNEL_BACKLOG	SZ_32M
+#define IPOIB_MARKER_CREDIT	64
 /*
  * The most sends that a connection may have in flight once the CQ's credit is below its
- * reserve. This keeps stalled peers from using up the credit that the others need.
+ * reserve. One whose peer lags is cut to a single send well before that, so that stalled
+ * peers do not use up the credit that the others need.
  */
 #define IPOIB_LOW_CREDIT_DEPTH		4
-
-static unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
-{
-	return sq->head - sq->tail;
-}
 
 static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_counter reason)
 {
@@ -34,37 +29,9 @@ static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_c
 	for (i = 1; i < ipoib_frame(skb)->nr_bundled; i++)
 		ipoib_count(sq->ch->priv, reason);
 	ipoib_ah_put(ipoib_frame(skb)->ah);
+	ipoib_backlog_refund(sq, skb);
+	ipoib_bql_report(sq->ch);
 	ipoib_drop(sq->ch->priv, skb, reason);
-}
-
-static void ipoib_sq_charge(struct ipoib_sq *sq, int bytes)
-{
-	sq->backlog_bytes += bytes;
-	sq->ch->send.backlog_bytes += bytes;
-}
-
-static struct sk_buff *ipoib_sq_dequeue(struct ipoib_sq *sq)
-{
-	struct sk_buff *skb = __skb_dequeue(&sq->backlog);
-
-	ipoib_sq_charge(sq, -skb->truesize);
-	return skb;
-}
-
-/* Bundles only what is waiting anyway, so that no frame is delayed for it. */
-static struct sk_buff *ipoib_sq_next_message(struct ipoib_sq *sq)
-{
-	struct sk_buff *bundle = NULL;
-	unsigned int left;
-
-	if (sq->may_bundle && skb_queue_len(&sq->backlog) > 1)
-		bundle = ipoib_bundle_alloc(&sq->backlog);
-	if (!bundle)
-		return ipoib_sq_dequeue(sq);
-
-	for (left = ipoib_frame(bundle)->nr_bundled; left; left--)
-		ipoib_bundle_add(bundle, ipoib_sq_dequeue(sq), left == 1);
-	return bundle;
 }
 
 static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int count)
@@ -101,6 +68,15 @@ static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge 
 	return 0;
 }
 
+static bool ipoib_sq_signals(struct ipoib_sq *sq, const struct sk_buff *skb)
+{
+	sq->unsignalled_bytes += skb->len;
+	if (sq->head % IPOIB_SIGNAL_EVERY && sq->unsignalled_bytes < IPOIB_SIGNAL_BYTES)
+		return false;
+	sq->unsignalled_bytes = 0;
+	return true;
+}
+
 static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_ud_wr *wr,
 			     struct ib_sge *sges)
 {
@@ -116,7 +92,7 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	wr->wr.num_sge = frame->nr_sge;
 	wr->wr.opcode = frame->lso_header_len ? IB_WR_LSO : IB_WR_SEND;
 	wr->wr.send_flags = (frame->hw_csum ? IB_SEND_IP_CSUM : 0) |
-			    (sq->head % IPOIB_SIGNAL_EVERY ? 0 : IB_SEND_SIGNALED);
+			    (ipoib_sq_signals(sq, skb) ? IB_SEND_SIGNALED : 0);
 	if (!frame->ah)
 		return;
 
@@ -131,9 +107,12 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 /* A ring without room has sends in flight, whose completion makes it post again. */
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
+	const struct ipoib_channel_send *send = &sq->ch->send;
 	unsigned int depth = sq->depth;
 
-	if (sq->transport != IPOIB_UD && sq->ch->send.credit < sq->ch->send.reserve)
+	if (unlikely(send->credit < 2 * send->reserve) && ipoib_flow_lags(&sq->flow))
+		depth = 1;
+	else if (unlikely(send->credit < send->reserve) && sq->transport != IPOIB_UD)
 		depth = min_t(unsigned int, depth, IPOIB_LOW_CREDIT_DEPTH);
 	return !sq->halted && ipoib_sq_in_flight(sq) < depth &&
 	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
@@ -151,7 +130,7 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq)
 
 	while (ipoib_sq_can_post(sq) && send->credit && wrs < IPOIB_CHAIN_WRS &&
 	       sges + sq->max_sge <= IPOIB_CHAIN_SGES) {
-		struct sk_buff *skb = ipoib_sq_next_message(sq);
+		struct sk_buff *skb = ipoib_backlog_take_message(sq);
 
 		if (unlikely(ipoib_sq_map(sq, skb, &send->sges[sges]))) {
 			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_DMA);
@@ -175,12 +154,10 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 		sq->map_head -= ipoib_frame(skb)->nr_sge;
 		ipoib_sq_unmap(sq, sq->map_head, ipoib_frame(skb)->nr_sge);
 		sq->ch->send.credit++;
-		if (count && sq->transport == IPOIB_UD) {
-			ipoib_sq_charge(sq, skb->truesize);
-			__skb_queue_head(&sq->backlog, skb);
-		} else {
+		if (count && sq->transport == IPOIB_UD)
+			ipoib_backlog_put_back(sq, skb);
+		else
 			ipoib_sq_drop(sq, skb, IPOIB_TX_ERROR_POST);
-		}
 	}
 }
 
@@ -196,10 +173,8 @@ static void ipoib_sq_post_chain(struct ipoib_sq *sq)
 	if (!count)
 		return;
 
-	/*
-	 * Signal the last send: no other may follow soon, and until it
-	 * completes, the frames stay charged to their sockets.
-	 */
+	/* No other send may follow soon, and until this completes, the frames stay charged. */
+	sq->unsignalled_bytes = 0;
 	send->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
 	send->wrs[count - 1].wr.next = NULL;
 	WRITE_ONCE(send->doorbells, send->doorbells + 1);
@@ -209,14 +184,6 @@ static void ipoib_sq_post_chain(struct ipoib_sq *sq)
 
 	ipoib_sq_unwind(sq, count - (ud_wr(bad) - send->wrs));
 	sq->ops->failed(sq, "the adapter refused a send");
-}
-
-static void ipoib_sq_unthrottle(struct ipoib_sq *sq)
-{
-	if (unlikely(sq->throttling) && skb_queue_empty(&sq->backlog)) {
-		sq->throttling = false;
-		netif_tx_wake_all_queues(sq->ch->priv->dev);
-	}
 }
 
 /* Posts the ready rings' backlogs, a chain from each in turn, until they or the CQ are full. */
@@ -232,7 +199,8 @@ static void ipoib_sq_post_ready(struct ipoib_channel *ch)
 			list_move_tail(&sq->ready, &ch->send.ready);
 		else
 			list_del_init(&sq->ready);
-		ipoib_sq_unthrottle(sq);
+		if (skb_queue_empty(&sq->backlog))
+			ipoib_backlog_wake_queues(sq);
 	}
 }
 
@@ -249,41 +217,43 @@ static bool ipoib_sq_is_gathering(const struct ipoib_sq *sq)
 	       skb_queue_len(&sq->backlog) < IPOIB_GATHER;
 }
 
-static bool ipoib_sq_backlog_is_full(const struct ipoib_sq *sq)
+static void ipoib_sq_stop_queue_if_full(struct ipoib_sq *sq, unsigned int queue)
 {
-	return sq->backlog_bytes > IPOIB_RING_BACKLOG ||
-	       (sq->backlog_bytes && sq->ch->send.backlog_bytes > IPOIB_CHANNEL_BACKLOG);
+	if (likely(skb_queue_len(&sq->backlog) < IPOIB_CHAIN_WRS) || queue == IPOIB_NO_QUEUE ||
+	    ipoib_flow_lags(&sq->flow))
+		return;
+
+	ipoib_sq_post_ready(sq->ch);
+	if (!skb_queue_empty(&sq->backlog))
+		ipoib_backlog_stop_queue(sq, queue);
 }
 
 /**
  * ipoib_sq_send() - add frames to a ring's backlog, and post what it has room for
  * @sq: the send ring
  * @frames: consumed; all are taken or all are dropped
+ * @queue: the netdev queue that they come from, which this may stop; or IPOIB_NO_QUEUE
  * @doorbell: false puts off the posting, and the caller owes ipoib_sq_ring_doorbells()
  *
- * Context: Bottom halves off, and under RCU if a frame has an address handle. Takes the channel's
- *	send lock.
+ * Context: Bottom halves off, under the transmit lock of @queue, and under RCU if a frame has an
+ *	address handle. Takes the channel's send lock.
  */
-void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool doorbell)
+void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
+		   bool doorbell)
 {
 	struct ipoib_channel *ch = sq->ch;
-	struct sk_buff *skb;
 
 	spin_lock(&ch->send.lock);
-	if (unlikely(!sq->open))
+	if (likely(sq->open))
+		ipoib_backlog_add(sq, frames, queue, !doorbell);
+	else
 		ipoib_drop_all(ch->priv, frames, IPOIB_TX_DROP_CLOSED);
-	else if (unlikely(ipoib_sq_backlog_is_full(sq)))
-		ipoib_drop_all(ch->priv, frames, IPOIB_TX_DROP_BACKLOG_FULL);
 
-	while ((skb = __skb_dequeue(frames))) {
-		ipoib_ah_get(ipoib_frame(skb)->ah);
-		ipoib_sq_charge(sq, skb->truesize);
-		__skb_queue_tail(&sq->backlog, skb);
-	}
 	if (!ipoib_sq_is_gathering(sq))
 		ipoib_sq_make_ready(sq);
 	if (doorbell && !list_empty(&ch->send.ready))
 		ipoib_sq_post_ready(ch);
+	ipoib_sq_stop_queue_if_full(sq, queue);
 	spin_unlock(&ch->send.lock);
 }
 
@@ -298,32 +268,6 @@ void ipoib_sq_ring_doorbells(struct ipoib_channel *ch)
 	spin_lock(&ch->send.lock);
 	ipoib_sq_post_ready(ch);
 	spin_unlock(&ch->send.lock);
-}
-
-/**
- * ipoib_sq_throttle() - stop a netdev queue if a ring is full
- * @sq: the send ring
- * @txq: woken when the ring's backlog is gone
- *
- * Only for the UD ring. A connection's ring can be kept full by one slow peer, which would then
- * stop the traffic of all.
- *
- * Context: ndo_start_xmit. Takes the channel's send lock.
- * Return: true if @txq was stopped.
- */
-bool ipoib_sq_throttle(struct ipoib_sq *sq, struct netdev_queue *txq)
-{
-	bool full;
-
-	spin_lock(&sq->ch->send.lock);
-	ipoib_sq_post_ready(sq->ch);
-	full = !skb_queue_empty(&sq->backlog);
-	if (full) {
-		sq->throttling = true;
-		netif_tx_stop_queue(txq);
-	}
-	spin_unlock(&sq->ch->send.lock);
-	return full;
 }
 
 static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
@@ -342,6 +286,8 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
 	unsigned int len = ipoib_frame_len(skb) - frame->padding;
 	unsigned int packets = frame->nr_bundled ?: 1;
 
+	if (unlikely(frame->probe))
+		return;
 	if (frame->ah)
 		ipoib_ah_count_sent(frame->ah, packets, len);
 	else
@@ -358,9 +304,11 @@ static void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
 {
 	ipoib_sq_drop(sq, ipoib_sq_reap_one(sq), status == IB_WC_WR_FLUSH_ERR ?
 		      IPOIB_TX_ERROR_FLUSHED : IPOIB_TX_ERROR_COMPLETION);
-	if (!sq->halted)
-		sq->ops->failed(sq, ib_wc_status_msg(status));
+	if (sq->halted)
+		return;
 	sq->halted = true;
+	WRITE_ONCE(sq->error, status);
+	sq->ops->failed(sq, ib_wc_status_msg(status));
 }
 
 /* A completion also covers the unsignalled sends before it, which have succeeded. */
@@ -377,6 +325,7 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 		struct sk_buff *skb = ipoib_sq_reap_one(sq);
 
 		ipoib_sq_count_sent(sq, skb);
+		ipoib_backlog_refund(sq, skb);
 		ipoib_ah_put(ipoib_frame(skb)->ah);
 		__skb_queue_tail(sent, skb);
 	}
@@ -386,6 +335,8 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 		sq->ops->drained(sq);
 
 	sq->progress = jiffies;
+	if (sq->transport != IPOIB_UD)
+		sq->flow.moved_at = ktime_get();
 	ipoib_sq_make_ready(sq);
 }
 
@@ -394,7 +345,8 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
  * @ch: the channel
  * @wc: the completion
  *
- * Frees the frames that it covers, and posts whatever now has room.
+ * Frees the frames that it covers, and posts whatever now has room. The caller owes
+ * ipoib_sq_end_poll().
  *
  * Context: The channel's NAPI. Takes the channel's send lock.
  */
@@ -421,6 +373,22 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 }
 
 /**
+ * ipoib_sq_end_poll() - tell BQL of the sends that a poll has completed
+ * @ch: the channel
+ *
+ * Context: The channel's NAPI. Takes the channel's send lock.
+ */
+void ipoib_sq_end_poll(struct ipoib_channel *ch)
+{
+	if (!READ_ONCE(ch->send.refunds.queues))
+		return;
+
+	spin_lock(&ch->send.lock);
+	ipoib_bql_report(ch);
+	spin_unlock(&ch->send.lock);
+}
+
+/**
  * ipoib_sq_post_marker() - post an empty send to a QP that is in the error state
  * @sq: the send ring
  *
@@ -428,7 +396,7 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
  * called. ipoib_sq_release() returns its CQ credit.
  *
  * Context: Process context. Takes the channel's send lock.
- * Return: 0, -EAGAIN if the CQ has no room, or the adapter's error.
+ * Return: 0, -EAGAIN if too many other markers are out, or the adapter's error.
  */
 int ipoib_sq_post_marker(struct ipoib_sq *sq)
 {
@@ -440,11 +408,11 @@ int ipoib_sq_post_marker(struct ipoib_sq *sq)
 	int err = -EAGAIN;
 
 	spin_lock_bh(&sq->ch->send.lock);
-	if (sq->ch->send.credit)
+	if (sq->ch->send.marker_credit)
 		err = ib_post_send(sq->qp, &wr, NULL);
 	if (!err) {
 		sq->marker.sq = sq;
-		sq->ch->send.credit--;
+		sq->ch->send.marker_credit--;
 	}
 	spin_unlock_bh(&sq->ch->send.lock);
 	return err;
@@ -501,17 +469,20 @@ bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
  * @ch: the channel
  * @transport: of its QP
  * @ops: how it reports failures
+ * @path: of a connection: where its peer keeps its address handle
  *
  * Context: Before anything else uses @sq.
  */
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
-		   const struct ipoib_sq_ops *ops)
+		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path)
 {
 	sq->ch = ch;
 	sq->transport = transport;
 	sq->ops = ops;
 	__skb_queue_head_init(&sq->backlog);
 	INIT_LIST_HEAD(&sq->ready);
+	INIT_LIST_HEAD(&sq->flow.node);
+	sq->flow.path = path;
 }
 
 /**
@@ -566,7 +537,7 @@ void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
  * ipoib_sq_close() - drop a ring's backlog, and every frame that comes later
  * @sq: the send ring
  *
- * Sends that are in flight still complete.
+ * Sends that are in flight still complete, but hold up no netdev queue.
  *
  * Context: Process context. Takes the channel's send lock.
  */
@@ -576,8 +547,8 @@ void ipoib_sq_close(struct ipoib_sq *sq)
 	sq->open = false;
 	list_del_init(&sq->ready);
 	while (!skb_queue_empty(&sq->backlog))
-		ipoib_sq_drop(sq, ipoib_sq_dequeue(sq), IPOIB_TX_DROP_CLOSED);
-	ipoib_sq_unthrottle(sq);
+		ipoib_sq_drop(sq, ipoib_backlog_take(sq), IPOIB_TX_DROP_CLOSED);
+	ipoib_backlog_release_queues(sq);
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 
@@ -594,7 +565,7 @@ void ipoib_sq_release(struct ipoib_sq *sq)
 	while (ipoib_sq_in_flight(sq))
 		ipoib_sq_drop(sq, ipoib_sq_reap_one(sq), IPOIB_TX_ERROR_FLUSHED);
 	if (sq->marker.sq)
-		sq->ch->send.credit++;
+		sq->ch->send.marker_credit++;
 	sq->marker.sq = NULL;
 	ipoib_sq_post_ready(sq->ch);
 	spin_unlock_bh(&sq->ch->send.lock);
@@ -609,6 +580,7 @@ void ipoib_sq_init_channel(struct ipoib_channel *ch)
 {
 	spin_lock_init(&ch->send.lock);
 	INIT_LIST_HEAD(&ch->send.ready);
+	INIT_LIST_HEAD(&ch->send.charged);
 }
 
 /* The channel has no ring left. */
@@ -634,7 +606,8 @@ int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit)
 		ipoib_sq_stop_channel(ch);
 		return -ENOMEM;
 	}
-	send->credit = credit;
+	send->marker_credit = ch->index == IPOIB_UD_CHANNEL ? 0 : IPOIB_MARKER_CREDIT;
+	send->credit = credit - send->marker_credit;
 	send->reserve = credit / 4;
 	return 0;
 }

@@ -6,11 +6,14 @@
 #include <rdma/ib_verbs.h>
 
 #include "common/stats.h"
+#include "ib/backlog.h"
+#include "ib/bql.h"
 #include "packet/frame.h"
 
 /* Room for all fragments of the largest packet in one chain of work requests. */
 #define IPOIB_CHAIN_WRS		40
 #define IPOIB_CHAIN_SGES	128
+#define IPOIB_SIGNAL_EVERY	32U
 
 struct ipoib_channel;
 struct ipoib_sq;
@@ -20,8 +23,11 @@ struct ipoib_channel_send {
 	/* Guards this struct, those rings, and the users and tally of their address handles. */
 	spinlock_t lock;
 	struct list_head ready;		/* rings with a backlog to post */
+	struct list_head charged;	/* connections' rings with frames that BQL counts */
+	struct ipoib_refunds refunds;	/* ib/bql.c */
 	unsigned int credit;		/* sends that the CQ still has room for */
 	unsigned int reserve;		/* with less credit than this, connections are rationed */
+	unsigned int marker_credit;	/* further room, which only markers use */
 	unsigned int backlog_bytes;
 	unsigned long doorbells;
 
@@ -50,8 +56,7 @@ struct ipoib_sq_ops {
 
 /*
  * The send side of one QP: a ring of the sends that the adapter has, and a backlog of
- * frames that wait for a slot. Thanks to the backlog, a full ring need not stop the
- * netdev queue, which other peers share. All under ch->send.lock.
+ * frames that wait for a slot. All under ch->send.lock.
  */
 struct ipoib_sq {
 	struct ipoib_channel *ch;
@@ -64,7 +69,7 @@ struct ipoib_sq {
 	bool open;
 	bool halted;		/* a send has failed, so the QP takes no more */
 	bool tail_is_signalled;	/* the newest send in flight will have a completion */
-	bool throttling;	/* netdev queues are stopped until the backlog is gone */
+	enum ib_wc_status error;	/* of the send that halted it */
 
 	struct ipoib_sq_slot *slots;
 	unsigned int depth, slot_mask, head, tail;
@@ -72,20 +77,28 @@ struct ipoib_sq {
 	unsigned int map_mask, map_head, map_tail;
 	struct ipoib_sq_slot marker;
 
+	/* ib/backlog.c */
 	struct sk_buff_head backlog;
 	unsigned int backlog_bytes;
-	struct list_head ready;
+	struct ipoib_sq_flow flow;
 
+	struct list_head ready;
+	unsigned int unsignalled_bytes;
 	unsigned long progress;	/* when it last completed a send, or became busy */
 	struct ipoib_tally sent;
 };
+
+static inline unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
+{
+	return sq->head - sq->tail;
+}
 
 void ipoib_sq_init_channel(struct ipoib_channel *ch);
 int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit);
 void ipoib_sq_stop_channel(struct ipoib_channel *ch);
 
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
-		   const struct ipoib_sq_ops *ops);
+		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
 void ipoib_sq_allow_bundles(struct ipoib_sq *sq);
 void ipoib_sq_close(struct ipoib_sq *sq);
@@ -95,9 +108,10 @@ void ipoib_sq_resume(struct ipoib_sq *sq);
 bool ipoib_sq_is_idle(struct ipoib_sq *sq);
 bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout);
 
-void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, bool doorbell);
+void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
+		   bool doorbell);
 void ipoib_sq_ring_doorbells(struct ipoib_channel *ch);
-bool ipoib_sq_throttle(struct ipoib_sq *sq, struct netdev_queue *txq);
 void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc);
+void ipoib_sq_end_poll(struct ipoib_channel *ch);
 
 #endif

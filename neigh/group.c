@@ -36,13 +36,10 @@ void ipoib_group_hold(struct ipoib_group *group, struct sk_buff *skb)
 	struct ipoib_dev *priv = group->priv;
 
 	spin_lock(&priv->mcast.lock);
-	if (group->retired || group->join.refused) {
+	if (group->retired || group->join.refused)
 		ipoib_drop(priv, skb, IPOIB_TX_DROP_NO_GROUP);
-	} else {
-		if (!ipoib_hold_count(&group->hold))
-			ipoib_group_kick(group);
-		ipoib_hold_add(priv, &group->hold, skb);
-	}
+	else if (ipoib_hold_add(priv, &group->hold, skb))
+		ipoib_group_kick(group);
 	spin_unlock(&priv->mcast.lock);
 }
 

@@ -4,6 +4,7 @@
 #include <net/dst.h>
 
 #include "ipoib.h"
+#include "packet/parse.h"
 
 #define IPOIB_HOLD_TIME		(5 * HZ)
 #define IPOIB_HOLD_BYTES	SZ_8M
@@ -29,26 +30,48 @@ bool ipoib_hold_has_expired(const struct sk_buff *skb)
 	return time_is_before_jiffies(ipoib_frame(skb)->expires);
 }
 
-void ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_buff *skb)
+/* A destination takes no more than is still free, so any number of them leave room for one more. */
+static bool ipoib_hold_has_room(struct ipoib_dev *priv, const struct ipoib_hold *hold,
+				const struct sk_buff *skb)
 {
-	if (hold->bytes + skb->truesize > IPOIB_HOLD_BYTES ||
-	    atomic_read(&priv->held_bytes) + skb->truesize > IPOIB_HOLD_TOTAL_BYTES) {
+	unsigned int bytes = hold->bytes + skb->truesize;
+
+	return bytes <= IPOIB_HOLD_BYTES &&
+	       bytes + atomic_read(&priv->held_bytes) <= IPOIB_HOLD_TOTAL_BYTES;
+}
+
+/*
+ * Consumes @skb. Returns true if the owner's work item must run: what the first packet waits for
+ * may have come since its sender looked. Until then the gate keeps later ones from overtaking it.
+ */
+bool ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_buff *skb)
+{
+	bool first = skb_queue_empty(&hold->packets);
+
+	if (!ipoib_hold_has_room(priv, hold, skb)) {
 		ipoib_drop(priv, skb, IPOIB_TX_DROP_HOLD_FULL);
-		return;
+		return false;
 	}
 
+	/* This keeps skb->sk, which decides whether an IPv6 packet may be fragmented. */
+	if (ipoib_packet_shares_socket(skb))
+		skb_orphan_partial(skb);
+	if (first)
+		WRITE_ONCE(hold->gated, true);
 	skb_dst_force(skb);
 	ipoib_frame(skb)->expires = jiffies + IPOIB_HOLD_TIME;
 	ipoib_frame(skb)->held_bytes = skb->truesize;
 	ipoib_hold_charge(priv, hold, skb->truesize);
 	__skb_queue_tail(&hold->packets, skb);
 	ipoib_count(priv, IPOIB_TX_HELD);
+	return first;
 }
 
 void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoib_counter reason)
 {
 	ipoib_hold_charge(priv, hold, -hold->bytes);
 	ipoib_drop_all(priv, &hold->packets, reason);
+	WRITE_ONCE(hold->gated, false);
 }
 
 /**
@@ -84,7 +107,7 @@ static struct sk_buff *ipoib_hold_next(struct ipoib_hold *hold, struct sk_buff_h
 void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinlock_t *lock,
 			ipoib_hold_retry_t retry, void *owner)
 {
-	unsigned int in_order = ipoib_hold_count(hold) + IPOIB_HOLD_MAX_LATE;
+	int in_order = ipoib_hold_count(hold) + IPOIB_HOLD_MAX_LATE;
 	struct sk_buff_head kept;
 	struct sk_buff *skb;
 	int gone = 0;
@@ -99,7 +122,7 @@ void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinloc
 		 * Senders on other CPUs could keep the loop going for ever. Let
 		 * them overtake instead.
 		 */
-		if (!in_order--)
+		if (in_order-- <= 0)
 			WRITE_ONCE(hold->gated, false);
 		skb = ipoib_hold_next(hold, &kept);
 		gone = skb ? ipoib_frame(skb)->held_bytes : 0;

@@ -13,7 +13,7 @@
 struct ipoib_hold {
 	struct sk_buff_head packets;
 	unsigned int bytes;
-	/* Set during a release: new packets must queue here too, so as not to overtake. */
+	/* Set while a release is due: new packets must queue here too, so as not to overtake. */
 	bool gated;
 };
 
@@ -31,7 +31,7 @@ static inline unsigned int ipoib_hold_count(const struct ipoib_hold *hold)
 }
 
 bool ipoib_hold_has_expired(const struct sk_buff *skb);
-void ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_buff *skb);
+bool ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_buff *skb);
 void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoib_counter reason);
 void ipoib_hold_gate(struct ipoib_hold *hold, spinlock_t *lock);
 void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinlock_t *lock,

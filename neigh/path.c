@@ -206,10 +206,7 @@ static void ipoib_path_failed(struct ipoib_peer *peer, int err)
 			ipoib_warn(peer->priv, "no path to %pI6c: %s\n", peer->addr.gid,
 				   peer->error_why);
 	} else if (err == -EINVAL && !rcu_access_pointer(path->ah)) {
-		/*
-		 * The peer does not exist. Its held packets fill their socket's
-		 * buffer, which blocks that socket's traffic to other peers.
-		 */
+		/* The peer does not exist, so its packets need not wait out their time. */
 		ipoib_peer_drop_held(peer, IPOIB_TX_DROP_NO_PATH);
 		ipoib_peer_want_none(peer);
 	}

@@ -132,17 +132,10 @@ void ipoib_peer_want_none(struct ipoib_peer *peer)
 void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	spin_lock(&peer->lock);
-	if (peer->retired) {
+	if (peer->retired)
 		ipoib_drop(peer->priv, skb, IPOIB_TX_DROP_DOWN);
-	} else {
-		/*
-		 * The path or connection may have come since the caller looked,
-		 * so have that checked.
-		 */
-		if (!ipoib_hold_count(&peer->hold))
-			ipoib_peer_kick(peer);
-		ipoib_hold_add(peer->priv, &peer->hold, skb);
-	}
+	else if (ipoib_hold_add(peer->priv, &peer->hold, skb))
+		ipoib_peer_kick(peer);
 	spin_unlock(&peer->lock);
 }
 

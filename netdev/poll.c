@@ -49,6 +49,7 @@ int ipoib_poll(struct napi_struct *napi, int budget)
 		polled += count;
 		empty = count < wanted;
 	}
+	ipoib_sq_end_poll(ch);
 	if (unlikely(sweep))
 		ipoib_channel_advance_sweep(ch, empty ? 0 : sweep - polled);
 	/* Bundles can overshoot the budget. */

@@ -8,9 +8,9 @@
 struct ipoib_tx {
 	struct ipoib_dev *priv;
 	struct ipoib_packet pkt;
+	unsigned int queue;		/* IPOIB_NO_QUEUE for a packet that was held */
 	bool more;			/* leave the doorbell to a later packet */
 	unsigned long doorbells_due;	/* the channels where that was done */
-	bool used_ud;
 };
 
 static void ipoib_tx_on_target(struct ipoib_tx *tx, const struct ipoib_tx_target *target,
@@ -18,7 +18,7 @@ static void ipoib_tx_on_target(struct ipoib_tx *tx, const struct ipoib_tx_target
 {
 	if (tx->more)
 		tx->doorbells_due |= BIT(target->sq->ch->index);
-	ipoib_tx_build(target, skb, &tx->pkt, fit, !tx->more);
+	ipoib_tx_build(target, skb, &tx->pkt, fit, tx->queue, !tx->more);
 }
 
 static enum ipoib_fit ipoib_tx_fit_ud(struct ipoib_tx *tx, struct sk_buff *skb, bool multicast)
@@ -38,7 +38,6 @@ static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoi
 		.offloads = priv->ud.offloads,
 	};
 
-	tx->used_ud = true;
 	ipoib_tx_on_target(tx, &target, skb, fit);
 }
 
@@ -49,9 +48,12 @@ static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 		.mtu = conn->hs.mtu,
 		.caps = conn->hs.caps,
 	};
+	enum ipoib_fit fit = ipoib_packet_fit(skb, &tx->pkt, target.mtu, false);
 
+	if (ipoib_packet_shares_socket(skb) && likely(fit != IPOIB_TOO_BIG))
+		skb_orphan(skb);
 	ipoib_conn_sending(conn);
-	ipoib_tx_on_target(tx, &target, skb, ipoib_packet_fit(skb, &tx->pkt, target.mtu, false));
+	ipoib_tx_on_target(tx, &target, skb, fit);
 }
 
 static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, struct sk_buff *skb)
@@ -143,7 +145,7 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 {
 	struct ipoib_peer *peer = owner;
-	struct ipoib_tx tx = { .priv = peer->priv };
+	struct ipoib_tx tx = { .priv = peer->priv, .queue = IPOIB_NO_QUEUE };
 
 	ipoib_packet_parse(skb, &tx.pkt);
 	if (ipoib_tx_to_peer(&tx, peer, skb))
@@ -167,7 +169,7 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
 {
 	struct ipoib_group *group = owner;
-	struct ipoib_tx tx = { .priv = group->priv };
+	struct ipoib_tx tx = { .priv = group->priv, .queue = IPOIB_NO_QUEUE };
 
 	ipoib_packet_parse(skb, &tx.pkt);
 	if (ipoib_tx_to_group(&tx, group, skb))
@@ -291,19 +293,21 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 }
 
 /* Rings the doorbells that earlier packets left, also when this one was dropped or held. */
-static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
+static void ipoib_tx_finish(struct ipoib_tx *tx)
 {
 	struct ipoib_dev *priv = tx->priv;
-	unsigned long doorbells_due = priv->channels[index].xmit.doorbells_due | tx->doorbells_due;
+	struct ipoib_channel *ch = &priv->channels[tx->queue];
+	unsigned long doorbells_due = ch->xmit.doorbells_due | tx->doorbells_due;
 	unsigned int i;
 
-	if (tx->used_ud && skb_queue_len_lockless(&priv->ud.sq.backlog) >= IPOIB_CHAIN_WRS &&
-	    ipoib_sq_throttle(&priv->ud.sq, netdev_get_tx_queue(priv->dev, index)))
+	if (netif_xmit_stopped(netdev_get_tx_queue(priv->dev, tx->queue))) {
 		tx->more = false;
+		ipoib_lag_watch(priv);
+	}
 	if (likely(!doorbells_due))
 		return;
 
-	priv->channels[index].xmit.doorbells_due = tx->more ? doorbells_due : 0;
+	ch->xmit.doorbells_due = tx->more ? doorbells_due : 0;
 	if (!tx->more)
 		for_each_set_bit(i, &doorbells_due, ARRAY_SIZE(priv->channels))
 			ipoib_sq_ring_doorbells(&priv->channels[i]);
@@ -319,13 +323,16 @@ static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
  */
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 {
-	struct ipoib_tx tx = { .priv = netdev_priv(dev), .more = netdev_xmit_more() };
-	unsigned int index = skb_get_queue_mapping(skb);
+	struct ipoib_tx tx = {
+		.priv = netdev_priv(dev),
+		.queue = skb_get_queue_mapping(skb),
+		.more = netdev_xmit_more(),
+	};
 
 	skb_tx_timestamp(skb);
 	rcu_read_lock();
 	ipoib_tx_packet(&tx, skb);
-	ipoib_tx_finish(&tx, index);
+	ipoib_tx_finish(&tx);
 	rcu_read_unlock();
 	return NETDEV_TX_OK;
 }

@@ -154,9 +154,13 @@ static void ipoib_build_smaller_segments(struct ipoib_build *build, struct sk_bu
 		ipoib_build_gso(build, skb);
 }
 
-/* @fit is what ipoib_packet_fit() said of the target's MTU. Consumes @skb. */
+/*
+ * @fit is what ipoib_packet_fit() said of the target's MTU, and @queue and @doorbell are for
+ * ipoib_sq_send(). Consumes @skb.
+ */
 void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
-		    const struct ipoib_packet *pkt, enum ipoib_fit fit, bool doorbell)
+		    const struct ipoib_packet *pkt, enum ipoib_fit fit, unsigned int queue,
+		    bool doorbell)
 {
 	struct ipoib_build build = { .priv = target->sq->ch->priv, .target = target, .pkt = pkt };
 
@@ -170,5 +174,5 @@ void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
 		ipoib_build_gso(&build, skb);
 	else
 		ipoib_build_packet(&build, skb);
-	ipoib_sq_send(target->sq, &build.frames, doorbell);
+	ipoib_sq_send(target->sq, &build.frames, queue, doorbell);
 }

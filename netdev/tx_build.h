@@ -16,6 +16,7 @@ struct ipoib_tx_target {
 };
 
 void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
-		    const struct ipoib_packet *pkt, enum ipoib_fit fit, bool doorbell);
+		    const struct ipoib_packet *pkt, enum ipoib_fit fit, unsigned int queue,
+		    bool doorbell);
 
 #endif

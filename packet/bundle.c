@@ -31,18 +31,20 @@ static void ipoib_bundle_release(struct sk_buff *bundle)
 
 /**
  * ipoib_bundle_alloc() - allocate an empty bundle for the first frames of a list
- * @frames: unchanged
+ * @frames: not empty; unchanged
  *
  * Context: Atomic context.
  * Return: A bundle whose nr_bundled says how many frames to add, or NULL to send them one by one.
  */
 struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
 {
-	unsigned int count = 0, size = 0;
+	/* A bundle takes over the BQL charge of its frames, which can be to one queue only. */
+	unsigned int queue = ipoib_frame(skb_peek(frames))->queue, count = 0, size = 0;
 	struct sk_buff *skb, *bundle;
 
 	skb_queue_walk(frames, skb) {
 		if (!ipoib_bundle_takes(skb) || count == IPOIB_BUNDLE_FRAMES ||
+		    ipoib_frame(skb)->queue != queue ||
 		    size + ALIGN(skb->len, IPOIB_BUNDLE_ALIGN) > SKB_MAX_HEAD(0))
 			break;
 		size += ALIGN(skb->len, IPOIB_BUNDLE_ALIGN);
@@ -53,6 +55,7 @@ struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
 		return NULL;
 
 	ipoib_frame(bundle)->nr_bundled = count;
+	ipoib_frame(bundle)->queue = queue;
 	skb_shinfo(bundle)->destructor_arg = NULL;
 	bundle->destructor = ipoib_bundle_release;
 	return bundle;
@@ -73,6 +76,7 @@ void ipoib_bundle_add(struct sk_buff *bundle, struct sk_buff *skb, bool last)
 
 	__skb_put_zero(bundle, padding);
 	ipoib_frame(bundle)->padding += padding;
+	ipoib_frame(bundle)->charge += ipoib_frame(skb)->charge;
 
 	encap = __skb_put(bundle, skb->len);
 	WARN_ON_ONCE(skb_copy_bits(skb, 0, encap, skb->len));

@@ -21,6 +21,7 @@ struct ipoib_frame {
 	unsigned int slice_len;
 	unsigned long expires;	/* while held */
 	union {
+		unsigned int charge;	/* in a send ring: the bytes that BQL counts */
 		unsigned int held_bytes;
 		unsigned int path_mtu;	/* while it waits for its ICMP error */
 	};
@@ -28,7 +29,9 @@ struct ipoib_frame {
 	struct ipoib_ah *ah;	/* on UD */
 	u16 lso_header_len;	/* not 0 if the adapter is to segment it */
 	u8 nr_sge;
-	bool hw_csum;
+	u8 hw_csum:1;
+	u8 probe:1;		/* not a packet: see ib/lag.c */
+	u8 queue;		/* the netdev queue that has the charge */
 	u8 nr_bundled;		/* not 0 if it is a bundle of that many frames */
 	u8 padding;		/* bytes between those frames */
 };

@@ -5,6 +5,7 @@
 #include <linux/in.h>
 #include <linux/in6.h>
 #include <linux/skbuff.h>
+#include <net/sock.h>
 
 /* What the IP headers say. All zero for a packet that is not IP. */
 struct ipoib_packet {
@@ -26,6 +27,15 @@ static inline bool ipoib_packet_is_icmp(const struct ipoib_packet *pkt)
 static inline unsigned int ipoib_packet_len(const struct sk_buff *skb)
 {
 	return skb->len - skb_network_offset(skb);
+}
+
+/*
+ * An unconnected socket has one send buffer for all its destinations. Packets that wait for one
+ * peer must not stay charged to it, or they would block what it sends to the others.
+ */
+static inline bool ipoib_packet_shares_socket(const struct sk_buff *skb)
+{
+	return skb->sk && READ_ONCE(skb->sk->sk_state) == TCP_CLOSE;
 }
 
 #endif

@@ -43,3 +43,8 @@ probe IPOIB_HAVE_DIM_SAMPLE_POINTER "$@" <<'END'
 #include <linux/dim.h>
 void net_dim(struct dim *, const struct dim_sample *);
 END
+
+probe IPOIB_HAVE_HRTIMER_SETUP "$@" <<'END'
+#include <linux/hrtimer.h>
+void *probe = hrtimer_setup;
+END

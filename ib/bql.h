@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_BQL_H
+#define IPOIB_BQL_H
+
+#include <linux/netdevice.h>
+
+#define IPOIB_MAX_QUEUES	8
+/* For frames that do not come straight from a netdev queue, and so are not charged to one. */
+#define IPOIB_NO_QUEUE		IPOIB_MAX_QUEUES
+
+struct ipoib_channel;
+struct ipoib_dev;
+
+/* One netdev queue. */
+struct ipoib_bql {
+	/* Guards its BQL completions: its frames can complete on several channels at once. */
+	spinlock_t lock;
+} ____cacheline_aligned_in_smp;
+
+/* Bytes that have left a channel's rings, and that BQL has not been told of. */
+struct ipoib_refunds {
+	unsigned long queues;		/* a bit for each entry that is not 0 */
+	unsigned int bytes[IPOIB_MAX_QUEUES];
+};
+
+void ipoib_bql_init(struct ipoib_dev *priv);
+unsigned int ipoib_bql_charge(struct ipoib_dev *priv, struct sk_buff_head *frames,
+			      unsigned int queue, bool more);
+unsigned int ipoib_bql_refund(struct ipoib_refunds *refunds, struct sk_buff *skb);
+void ipoib_bql_report(struct ipoib_channel *ch);
+
+#endif

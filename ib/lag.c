@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Finding the connections that keep a netdev queue stopped because their peer lags.
+ *
+ * A ring that completes nothing may be waiting for the link, and then the queue should stay
+ * stopped; or for its peer, and then it should not. A datagram tells the two apart: it needs the
+ * same adapter and link, but no answer. If such a probe gets out and the ring still does not move,
+ * the peer is the cause.
+ */
+#include "ipoib.h"
+
+#define IPOIB_LAG_INTERVAL	NSEC_PER_MSEC
+/* Less than the default RNR wait, and far more than an ACK takes. */
+#define IPOIB_LAG_PATIENCE	(3 * NSEC_PER_MSEC / 2)
+/* No adapter gives out this number, so the peer's drops the probe without a trace. */
+#define IPOIB_PROBE_QPN		(IPOIB_QPN_MASK - 1)
+
+static void ipoib_lag_probe_done(struct sk_buff *skb)
+{
+	struct ipoib_lag *lag = skb_shinfo(skb)->destructor_arg;
+
+	lag->probe_took = ktime_get() - lag->probe_sent_at;
+	/* Pairs with the acquire in ipoib_lag_check(). */
+	smp_store_release(&lag->probing, false);
+}
+
+static void ipoib_lag_probe(struct ipoib_dev *priv, struct ipoib_ah *ah)
+{
+	struct sk_buff *skb = alloc_skb(IPOIB_ENCAP_LEN, GFP_ATOMIC | __GFP_NOWARN);
+	struct sk_buff_head frames;
+
+	if (!skb)
+		return;
+
+	__skb_put_zero(skb, IPOIB_ENCAP_LEN);
+	*ipoib_frame(skb) = (struct ipoib_frame) { .ah = ah, .qpn = IPOIB_PROBE_QPN, .probe = 1 };
+	skb_shinfo(skb)->destructor_arg = &priv->lag;
+	skb->destructor = ipoib_lag_probe_done;
+	priv->lag.probing = true;
+	priv->lag.probe_sent_at = ktime_get();
+
+	ipoib_count(priv, IPOIB_TX_LINK_PROBES);
+	__skb_queue_head_init(&frames);
+	__skb_queue_tail(&frames, skb);
+	ipoib_sq_send(&priv->ud.sq, &frames, IPOIB_NO_QUEUE, true);
+}
+
+/*
+ * An adapter serves its QPs in turn, and the probe had to wait for one turn. On a busy link a
+ * ring needs a turn for each send up to its next signalled one.
+ */
+static bool ipoib_lag_is_proven(const struct ipoib_lag *lag, const struct ipoib_sq *sq, ktime_t now)
+{
+	unsigned int turns = 1 + min(ipoib_sq_in_flight(sq), IPOIB_SIGNAL_EVERY);
+
+	return lag->probe_sent_at > sq->flow.moved_at &&
+	       now - sq->flow.moved_at >= IPOIB_LAG_PATIENCE + turns * lag->probe_took;
+}
+
+/* Returns the path of a ring that has stood still but is not proven to lag, if there is one. */
+static struct ipoib_ah *ipoib_lag_check_channel(struct ipoib_channel *ch, ktime_t now)
+{
+	struct ipoib_ah *suspect = NULL;
+	struct ipoib_sq *sq, *next;
+
+	spin_lock(&ch->send.lock);
+	list_for_each_entry_safe(sq, next, &ch->send.charged, flow.node) {
+		if (now - sq->flow.moved_at < IPOIB_LAG_INTERVAL)
+			continue;
+		if (ipoib_lag_is_proven(&ch->priv->lag, sq, now))
+			ipoib_backlog_set_lagging(sq, now);
+		else
+			suspect = rcu_dereference(*sq->flow.path) ?: suspect;
+	}
+	spin_unlock(&ch->send.lock);
+	return suspect;
+}
+
+static void ipoib_lag_check(struct ipoib_dev *priv)
+{
+	struct ipoib_ah *suspect = NULL;
+	ktime_t now = ktime_get();
+	unsigned int i;
+
+	/* Pairs with the release in ipoib_lag_probe_done(). */
+	if (smp_load_acquire(&priv->lag.probing))
+		return;
+
+	rcu_read_lock();
+	for (i = 0; i < IPOIB_CONN_CHANNELS; i++)
+		if (!list_empty(&priv->channels[i].send.charged))
+			suspect = ipoib_lag_check_channel(&priv->channels[i], now) ?: suspect;
+	if (suspect)
+		ipoib_lag_probe(priv, suspect);
+	rcu_read_unlock();
+}
+
+static bool ipoib_lag_has_stopped_queue(const struct net_device *dev)
+{
+	unsigned int i;
+
+	for (i = 0; i < dev->real_num_tx_queues; i++)
+		if (netif_xmit_stopped(netdev_get_tx_queue(dev, i)))
+			return true;
+	return false;
+}
+
+static enum hrtimer_restart ipoib_lag_timer(struct hrtimer *timer)
+{
+	struct ipoib_dev *priv = container_of(timer, struct ipoib_dev, lag.timer);
+
+	ipoib_lag_check(priv);
+	if (ipoib_lag_has_stopped_queue(priv->dev))
+		ipoib_lag_watch(priv);
+	return HRTIMER_NORESTART;
+}
+
+/**
+ * ipoib_lag_watch() - look for lagging peers, for as long as a netdev queue is stopped
+ * @priv: the interface
+ *
+ * Context: Bottom halves off, after a queue has stopped.
+ */
+void ipoib_lag_watch(struct ipoib_dev *priv)
+{
+	if (!hrtimer_is_queued(&priv->lag.timer) && READ_ONCE(priv->limits.count))
+		hrtimer_start(&priv->lag.timer, IPOIB_LAG_INTERVAL, HRTIMER_MODE_REL_SOFT);
+}
+
+/**
+ * ipoib_lag_stop() - cancel the watch, and wait for it if it is running
+ * @priv: the interface
+ *
+ * Context: Process context, once no connection is left.
+ */
+void ipoib_lag_stop(struct ipoib_dev *priv)
+{
+	hrtimer_cancel(&priv->lag.timer);
+}
+
+void ipoib_lag_init(struct ipoib_dev *priv)
+{
+	ipoib_compat_hrtimer_setup(&priv->lag.timer, ipoib_lag_timer, CLOCK_MONOTONIC,
+				   HRTIMER_MODE_REL_SOFT);
+}
