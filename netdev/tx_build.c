@@ -145,7 +145,8 @@ static void ipoib_build_gso(struct ipoib_build *build, struct sk_buff *skb)
 
 static void ipoib_build_smaller_segments(struct ipoib_build *build, struct sk_buff *skb)
 {
-	int err = ipoib_tcp_shrink_segments(skb, build->pkt, build->target->mtu);
+	int err = ipoib_tcp_shrink_segments(dev_net(build->priv->dev), skb, build->pkt,
+					    build->target->mtu);
 
 	ipoib_count(build->priv, IPOIB_TX_RESEGMENTED);
 	if (err)

@@ -63,9 +63,7 @@ bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packe
 	if (!(caps & IPOIB_CAP_CSUM) || !pkt->len)
 		return false;
 	if (!skb_is_gso(skb))
-		return skb->ip_summed == CHECKSUM_UNNECESSARY ||
-		       (skb->ip_summed == CHECKSUM_PARTIAL && !pkt->fragment &&
-			ipoib_csum_start(skb) >= pkt->l4_offset);
+		return skb->ip_summed == CHECKSUM_UNNECESSARY || ipoib_csum_is_outer(skb, pkt);
 
 	type = ipoib_gso_type_of(skb);
 	if (!(caps & IPOIB_CAP_GSO) || type == IPOIB_GSO_NONE || !ipoib_csum_is_outer(skb, pkt) ||
@@ -153,6 +151,22 @@ static int ipoib_meta_apply_gso(struct sk_buff *skb, const struct ipoib_packet *
 	return 0;
 }
 
+/*
+ * A peer may also leave the checksum of a tunnel's inner packet to us. Its place cannot be checked
+ * here, and filling it in on the way out of a router could rewrite what netfilter has judged. So
+ * it is filled in now, which is the same as if the sender had done it.
+ */
+static int ipoib_meta_finish_inner_csum(struct sk_buff *skb, const struct ipoib_packet *pkt)
+{
+	if (pkt->l4_proto == IPPROTO_TCP ||
+	    (pkt->l4_proto == IPPROTO_UDP &&
+	     ipoib_csum_start(skb) < pkt->l4_offset + sizeof(struct udphdr)))
+		return -EINVAL;
+
+	skb_set_transport_header(skb, pkt->l4_offset);
+	return skb_checksum_help(skb) ? -EINVAL : 0;
+}
+
 /**
  * ipoib_meta_apply() - check a received frame's metadata, and mark the skb accordingly
  * @skb: starts at its IP header; stays the caller's
@@ -178,8 +192,10 @@ int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta, u32 cap
 	    !skb_partial_csum_set(skb, start, offset))
 		return -EINVAL;
 
+	if (meta->gso_type == IPOIB_GSO_NONE && meta->gso_size)
+		return -EINVAL;
 	if (meta->gso_type == IPOIB_GSO_NONE)
-		return meta->gso_size ? -EINVAL : 0;
+		return ipoib_csum_is_outer(skb, &pkt) ? 0 : ipoib_meta_finish_inner_csum(skb, &pkt);
 	return caps & IPOIB_CAP_GSO ? ipoib_meta_apply_gso(skb, &pkt, meta) : -EINVAL;
 }
 
@@ -261,6 +277,7 @@ static int ipoib_tcp_verify_and_defer_csum(struct sk_buff *skb, unsigned int len
 
 /**
  * ipoib_tcp_shrink_segments() - make a TCP packet a GSO packet with smaller segments
+ * @net: for choosing IP IDs
  * @skb: one for which ipoib_packet_fit() said IPOIB_FIT_RESEGMENT; stays the caller's
  * @pkt: its parsed headers
  * @mtu: that each segment must fit
@@ -268,7 +285,8 @@ static int ipoib_tcp_verify_and_defer_csum(struct sk_buff *skb, unsigned int len
  * Context: The transmit path.
  * Return: 0, -EBADMSG if its checksum is wrong, or another error.
  */
-int ipoib_tcp_shrink_segments(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned int mtu)
+int ipoib_tcp_shrink_segments(struct net *net, struct sk_buff *skb, const struct ipoib_packet *pkt,
+			      unsigned int mtu)
 {
 	struct skb_shared_info *info;
 	unsigned int header_len;
@@ -293,5 +311,14 @@ int ipoib_tcp_shrink_segments(struct sk_buff *skb, const struct ipoib_packet *pk
 		info->gso_type = ipoib_tcp_gso_type(skb);
 	info->gso_size = mtu - header_len;
 	info->gso_segs = DIV_ROUND_UP(pkt->len - header_len, info->gso_size);
+
+	/*
+	 * The segments' IP IDs count up from the packet's, into those of the sender's next packets.
+	 * That matters if they may be fragmented, so take a range that is free.
+	 */
+	if (skb->protocol == htons(ETH_P_IP) && !(ip_hdr(skb)->frag_off & htons(IP_DF))) {
+		__ip_select_ident(net, ip_hdr(skb), info->gso_segs);
+		ip_send_check(ip_hdr(skb));
+	}
 	return 0;
 }

@@ -13,7 +13,7 @@ bool ipoib_adapter_can_checksum(const struct sk_buff *skb, const struct ipoib_pa
 unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb,
 					  const struct ipoib_packet *pkt);
 int ipoib_checksum_in_software(struct sk_buff **skb);
-int ipoib_tcp_shrink_segments(struct sk_buff *skb, const struct ipoib_packet *pkt,
+int ipoib_tcp_shrink_segments(struct net *net, struct sk_buff *skb, const struct ipoib_packet *pkt,
 			      unsigned int mtu);
 
 #endif
