@@ -6,11 +6,23 @@
 #include "ipoib.h"
 #include "admin/vf.h"
 
+/*
+ * Virtual functions belong to the whole adapter. The stack asks only for rights over the
+ * interface's namespace, which a container has that was given a child.
+ */
+static int ipoib_vf_may_change(const struct ipoib_dev *priv)
+{
+	if (priv->parent)
+		return -EOPNOTSUPP;
+	return capable(CAP_NET_ADMIN) ? 0 : -EPERM;
+}
+
 int ipoib_set_vf_link_state(struct net_device *dev, int vf, int state)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 
-	return ib_set_vf_link_state(priv->ca, vf, priv->port_num, state);
+	return ipoib_vf_may_change(priv) ?:
+	       ib_set_vf_link_state(priv->ca, vf, priv->port_num, state);
 }
 
 int ipoib_get_vf_config(struct net_device *dev, int vf, struct ifla_vf_info *info)
@@ -36,9 +48,10 @@ int ipoib_set_vf_guid(struct net_device *dev, int vf, u64 guid, int type)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 
-	if (type == IFLA_VF_IB_NODE_GUID || type == IFLA_VF_IB_PORT_GUID)
-		return ib_set_vf_guid(priv->ca, vf, priv->port_num, guid, type);
-	return -EINVAL;
+	if (type != IFLA_VF_IB_NODE_GUID && type != IFLA_VF_IB_PORT_GUID)
+		return -EINVAL;
+	return ipoib_vf_may_change(priv) ?:
+	       ib_set_vf_guid(priv->ca, vf, priv->port_num, guid, type);
 }
 
 int ipoib_get_vf_guid(struct net_device *dev, int vf, struct ifla_vf_guid *node,
