@@ -44,7 +44,9 @@ static const struct ipoib_refusal *ipoib_req_fault(struct ipoib_dev *priv,
 
 	if (req->port != priv->port_num)
 		return &ipoib_wrong_port;
-	if ((be16_to_cpu(req->primary_path->pkey) ^ priv->identity.pkey) & IPOIB_PKEY_MASK)
+	/* The path's P_Key is the sender's claim. The fabric has enforced only that of the BTH. */
+	if ((be16_to_cpu(req->primary_path->pkey) ^ priv->identity.pkey) & IPOIB_PKEY_MASK ||
+	    (req->bth_pkey ^ priv->identity.pkey) & IPOIB_PKEY_MASK)
 		return &ipoib_wrong_pkey;
 	if (req->qp_type != IB_QPT_RC &&
 	    (req->qp_type != IB_QPT_UC || !READ_ONCE(priv->config.use_uc)))
