@@ -14,8 +14,8 @@ void ipoib_group_mark(struct ipoib_group *group)
 {
 	lockdep_assert_held(&group->priv->mcast.lock);
 
-	if (!group->retired && list_empty(&group->pending))
-		list_add_tail(&group->pending, &group->priv->mcast.pending);
+	if (!group->retired)
+		list_move_tail(&group->pending, &group->priv->mcast.pending);
 }
 
 void ipoib_group_kick(struct ipoib_group *group)

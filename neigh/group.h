@@ -19,7 +19,7 @@ struct ipoib_group {
 
 	/* Under ipoib_mcast.lock. */
 	struct ipoib_hold hold;
-	struct list_head pending;	/* in ipoib_mcast.pending */
+	struct list_head pending;	/* in ipoib_mcast.pending or .later */
 	bool retired;			/* out of the table */
 	bool subscribed;		/* the host listens to it */
 
@@ -27,6 +27,11 @@ struct ipoib_group {
 	unsigned long id;		/* rises along the list, so that a dump can resume */
 	struct rcu_head rcu;
 };
+
+static inline bool ipoib_group_is_unused(const struct ipoib_group *group, unsigned long time)
+{
+	return !group->subscribed && time_is_before_jiffies(READ_ONCE(group->last_used) + time);
+}
 
 /* Under ipoib_mcast.lock. */
 void ipoib_groups_wake(struct ipoib_mcast *mcast);

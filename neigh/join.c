@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One group's membership: the SA join, the attachment of the QP, and the address handle. */
+#include <linux/random.h>
+
 #include "ipoib.h"
 
 #define IPOIB_JOIN_FULL			BIT(FULLMEMBER_JOIN)
@@ -8,7 +10,12 @@
 #define IPOIB_JOIN_SEND_ONLY_OLD	BIT(SENDONLY_NONMEBER_JOIN)
 
 #define IPOIB_JOIN_MIN_RETRY	(HZ / 16)
-#define IPOIB_JOIN_MAX_SHIFT	5
+#define IPOIB_JOIN_MAX_SHIFT	8
+/* The carrier waits for the broadcast join, so from 2 s up it takes several failures to double. */
+#define IPOIB_BROADCAST_SHIFT	5
+#define IPOIB_BROADCAST_TRIES	8
+#define IPOIB_JOIN_WARN_AFTER	4
+#define IPOIB_JOIN_TURNS	4
 /*
  * Refusals of the broadcast join that a working carrier survives: an SM that
  * has just started may refuse for a moment.
@@ -37,6 +44,60 @@ bool ipoib_join_is_full(const struct ipoib_group *group)
 void ipoib_join_init(struct ipoib_group *group)
 {
 	group->join.retry_at = jiffies;
+	INIT_LIST_HEAD(&group->join.waiting);
+}
+
+void ipoib_join_end_backoff(struct ipoib_group *group)
+{
+	group->join.failures = 0;
+	group->join.retry_at = jiffies;
+}
+
+static bool ipoib_join_turn_is_free(const struct ipoib_join_turns *turns)
+{
+	return turns->taken < (turns->timed_out ? 1 : IPOIB_JOIN_TURNS);
+}
+
+/* Returns true if the group may join now. Otherwise it is kicked when it may. */
+static bool ipoib_join_take_turn(struct ipoib_group *group)
+{
+	struct ipoib_join_turns *turns = &group->priv->mcast.turns;
+	struct ipoib_join *join = &group->join;
+
+	if (join->has_turn || ipoib_join_is_broadcast(group))
+		return true;
+
+	if (list_empty(&turns->waiting) && ipoib_join_turn_is_free(turns)) {
+		turns->taken++;
+		join->has_turn = true;
+	} else if (list_empty(&join->waiting) && group->subscribed) {
+		/* Nobody repeats what a listener misses, so it goes before those that only send. */
+		list_add(&join->waiting, &turns->waiting);
+	} else if (list_empty(&join->waiting)) {
+		list_add_tail(&join->waiting, &turns->waiting);
+	}
+	return join->has_turn;
+}
+
+/* Passes on the group's turn, and any others that are free. */
+static void ipoib_join_give_up_turn(struct ipoib_group *group)
+{
+	struct ipoib_mcast *mcast = &group->priv->mcast;
+	struct ipoib_join_turns *turns = &mcast->turns;
+
+	list_del_init(&group->join.waiting);
+	turns->taken -= group->join.has_turn;
+	group->join.has_turn = false;
+
+	while (!list_empty(&turns->waiting) && ipoib_join_turn_is_free(turns)) {
+		group = list_first_entry(&turns->waiting, struct ipoib_group, join.waiting);
+		list_del_init(&group->join.waiting);
+		group->join.has_turn = true;
+		turns->taken++;
+		spin_lock_bh(&mcast->lock);
+		ipoib_group_kick(group);
+		spin_unlock_bh(&mcast->lock);
+	}
 }
 
 /* A full join can create the group, so it may succeed where a send-only join did not. */
@@ -122,6 +183,7 @@ void ipoib_join_leave(struct ipoib_group *group)
 	if (group->join.joined)
 		ipoib_debug(group->priv, mcast_debug_level, "leaving %pI6c\n", &group->mgid);
 	ipoib_join_drop_member(group);
+	ipoib_join_give_up_turn(group);
 	ipoib_join_detach(group);
 	ipoib_ah_replace(group->priv, &group->join.ah, NULL);
 }
@@ -197,25 +259,35 @@ static void ipoib_join_send_only_refused(struct ipoib_group *group)
 	spin_unlock_bh(&priv->mcast.lock);
 }
 
+/* Hosts that failed together, as all do when the SA is overloaded, must not retry together. */
+static unsigned long ipoib_join_backoff(const struct ipoib_group *group)
+{
+	unsigned int shift = group->join.failures;
+	unsigned long longest;
+
+	if (ipoib_join_is_broadcast(group) && shift > IPOIB_BROADCAST_SHIFT)
+		shift = IPOIB_BROADCAST_SHIFT + (shift - IPOIB_BROADCAST_SHIFT) / IPOIB_BROADCAST_TRIES;
+	longest = IPOIB_JOIN_MIN_RETRY << min_t(unsigned int, shift, IPOIB_JOIN_MAX_SHIFT);
+	return longest - get_random_u32() % (longest / 2);
+}
+
 static void ipoib_join_failed(struct ipoib_group *group, int err)
 {
 	ipoib_join_drop_member(group);
 	WRITE_ONCE(group->join.error, err);
-	if (err == -ENETRESET || err == -ETIMEDOUT) {
-		group->join.retry_at = jiffies;
-	} else {
-		group->join.retry_at = jiffies + (IPOIB_JOIN_MIN_RETRY << group->join.failures);
-		group->join.failures = min(group->join.failures + 1, IPOIB_JOIN_MAX_SHIFT);
-	}
-	if (err == -ENETRESET)
+	if (err == -ENETRESET) {
+		ipoib_join_end_backoff(group);
 		return;
+	}
 
+	group->join.retry_at = jiffies + ipoib_join_backoff(group);
+	group->join.failures += group->join.failures < U8_MAX;
 	ipoib_count(group->priv, IPOIB_MCAST_JOIN_FAILURES);
 	if (ipoib_join_is_broadcast(group))
 		ipoib_join_broadcast_failed(group, err);
 	else if (err == -EINVAL && !group->subscribed)
 		ipoib_join_send_only_refused(group);
-	else if (group->subscribed && group->join.failures == IPOIB_JOIN_MAX_SHIFT - 1)
+	else if (group->subscribed && group->join.failures == IPOIB_JOIN_WARN_AFTER)
 		ipoib_warn(group->priv, "cannot join %pI6c: %pe\n", &group->mgid, ERR_PTR(err));
 }
 
@@ -267,6 +339,8 @@ static void ipoib_join_take_answer(struct ipoib_group *group)
 	if (!answered)
 		return;
 
+	mcast->turns.timed_out = err == -ETIMEDOUT;
+	ipoib_join_give_up_turn(group);
 	err = err ?: ipoib_join_complete(group, &rec);
 	if (err)
 		ipoib_join_failed(group, err);
@@ -309,14 +383,34 @@ static void ipoib_join_start(struct ipoib_group *group)
 		group->join.member = member;
 }
 
-/*
- * Returns true if the group needs another step even if nothing kicks it: to try
- * its join again, or to expire held packets.
- */
-bool ipoib_join_step(struct ipoib_group *group)
+static bool ipoib_join_is_wanted(const struct ipoib_group *group)
 {
-	struct ipoib_mcast *mcast = &group->priv->mcast;
+	if (ipoib_join_is_broadcast(group))
+		return true;
+	return group->priv->mcast.broadcast->join.joined &&
+	       !ipoib_group_is_unused(group, IPOIB_ACTIVE_TIME);
+}
 
+/* Whether its next attempt waits only for retry_at. */
+bool ipoib_join_backs_off(const struct ipoib_group *group)
+{
+	return !group->join.member && list_empty(&group->join.waiting) &&
+	       ipoib_join_is_wanted(group);
+}
+
+static void ipoib_join_start_if_wanted(struct ipoib_group *group)
+{
+	if (ipoib_join_is_wanted(group) && time_is_before_eq_jiffies(group->join.retry_at)) {
+		if (!ipoib_join_take_turn(group))
+			return;
+		ipoib_join_start(group);
+	}
+	if (!group->join.member)
+		ipoib_join_give_up_turn(group);
+}
+
+void ipoib_join_step(struct ipoib_group *group)
+{
 	/*
 	 * The host now listens to a group that it joined send-only, so join
 	 * again. The old address handle stays in use meanwhile.
@@ -324,14 +418,11 @@ bool ipoib_join_step(struct ipoib_group *group)
 	if (group->subscribed && group->join.member && !ipoib_join_is_full(group))
 		ipoib_join_drop_member(group);
 	ipoib_join_take_answer(group);
-
-	if (!group->join.member && time_is_before_eq_jiffies(group->join.retry_at) &&
-	    (ipoib_join_is_broadcast(group) || mcast->broadcast->join.joined))
-		ipoib_join_start(group);
+	if (!group->join.member)
+		ipoib_join_start_if_wanted(group);
 
 	if (ipoib_hold_count(&group->hold)) {
-		ipoib_hold_gate(&group->hold, &mcast->lock);
+		ipoib_hold_gate(&group->hold, &group->priv->mcast.lock);
 		ipoib_group_release_held(group);
 	}
-	return !group->join.member || ipoib_hold_count(&group->hold);
 }

@@ -21,11 +21,23 @@ struct ipoib_join {
 	u8 failures;			/* in a row */
 	int error;			/* of the last attempt */
 	unsigned long retry_at;
+	struct list_head waiting;	/* in ipoib_join_turns.waiting */
+	bool has_turn;
 
 	/* The SA's answer, left by its callback under ipoib_mcast.lock. */
 	bool answered;
 	int answer;
 	struct ib_sa_mcmember_rec rec;
+};
+
+/*
+ * The RDMA core repeats a join 11 times in 3 s, so only a few may be out at once, or a slow SA
+ * would never catch up. The other groups wait for a turn. For the multicast work item.
+ */
+struct ipoib_join_turns {
+	struct list_head waiting;
+	unsigned int taken;
+	bool timed_out;		/* the last join did, so there is one turn until the SA answers */
 };
 
 /* The outcome of the broadcast join, which decides the carrier. Under ipoib_mcast.lock. */
@@ -38,7 +50,9 @@ void ipoib_join_init(struct ipoib_group *group);
 void ipoib_join_reset_result(struct ipoib_dev *priv);
 bool ipoib_join_is_full(const struct ipoib_group *group);
 void ipoib_join_forget_refusal(struct ipoib_group *group);
-bool ipoib_join_step(struct ipoib_group *group);
+void ipoib_join_end_backoff(struct ipoib_group *group);
+void ipoib_join_step(struct ipoib_group *group);
+bool ipoib_join_backs_off(const struct ipoib_group *group);
 void ipoib_join_leave(struct ipoib_group *group);
 
 #endif

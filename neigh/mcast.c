@@ -9,6 +9,8 @@
 #define IPOIB_GROUP_SLACK	256
 #define IPOIB_GROUP_LIFE	(120 * HZ)
 #define IPOIB_EXPIRE_INTERVAL	(30 * HZ)
+/* Each run for a retry looks at all groups that are waiting, so retries are taken together. */
+#define IPOIB_RETRY_GRAIN	(HZ / 16)
 
 static const struct rhashtable_params ipoib_by_mgid = {
 	.head_offset = offsetof(struct ipoib_group, hash_node),
@@ -166,11 +168,6 @@ static void ipoib_mcast_read_host_list(struct ipoib_dev *priv)
 		ipoib_warn(priv, "the host listens to more groups than max_groups allows\n");
 }
 
-static bool ipoib_mcast_is_unused(const struct ipoib_group *group, unsigned long time)
-{
-	return !group->subscribed && time_is_before_jiffies(READ_ONCE(group->last_used) + time);
-}
-
 /* Needs no lock: only this work item removes groups, and others only add them at the tail. */
 static struct ipoib_group *ipoib_mcast_longest_idle(struct ipoib_mcast *mcast)
 {
@@ -201,7 +198,7 @@ static void ipoib_mcast_trim(struct ipoib_dev *priv)
 	mcast->expire_at = jiffies + IPOIB_EXPIRE_INTERVAL;
 	spin_lock_bh(&mcast->lock);
 	list_for_each_entry(group, &mcast->list, node)
-		if (ipoib_mcast_is_unused(group, IPOIB_GROUP_LIFE))
+		if (ipoib_group_is_unused(group, IPOIB_GROUP_LIFE))
 			ipoib_group_mark(group);
 	spin_unlock_bh(&mcast->lock);
 }
@@ -211,66 +208,103 @@ static bool ipoib_mcast_is_obsolete(const struct ipoib_group *group)
 	if (!group->subscribed && ipoib_join_is_full(group))
 		return true;
 	if (group->join.member)
-		return ipoib_mcast_is_unused(group, IPOIB_GROUP_LIFE);
-	return ipoib_mcast_is_unused(group, IPOIB_ACTIVE_TIME);
+		return ipoib_group_is_unused(group, IPOIB_GROUP_LIFE);
+	return ipoib_group_is_unused(group, IPOIB_ACTIVE_TIME);
 }
 
-/*
- * Advances one group. Returns @wake_at, or an earlier time if the group needs
- * its next step sooner.
- */
-static unsigned long ipoib_mcast_step(struct ipoib_group *group, unsigned long wake_at)
+static void ipoib_mcast_step_later(struct ipoib_group *group, unsigned long when)
 {
 	struct ipoib_mcast *mcast = &group->priv->mcast;
-	unsigned long when = jiffies + IPOIB_TICK;
+
+	if (time_before(when, mcast->later_at))
+		mcast->later_at = when;
+	spin_lock_bh(&mcast->lock);
+	if (list_empty(&group->pending))
+		list_add_tail(&group->pending, &mcast->later);
+	spin_unlock_bh(&mcast->lock);
+}
+
+static void ipoib_mcast_step(struct ipoib_group *group)
+{
+	struct ipoib_mcast *mcast = &group->priv->mcast;
 	bool was_joined = group->join.joined;
 
 	if (ipoib_mcast_is_obsolete(group)) {
 		ipoib_mcast_remove(group);
-		return wake_at;
-	}
-	if (!ipoib_join_step(group)) {
-		/* The other groups can be joined only after the broadcast group: run them now. */
-		if (group == mcast->broadcast && group->join.joined != was_joined)
-			return jiffies;
-		return wake_at;
+		return;
 	}
 
-	spin_lock_bh(&mcast->lock);
-	ipoib_group_mark(group);
-	spin_unlock_bh(&mcast->lock);
-	if (!group->join.member && (group == mcast->broadcast || mcast->broadcast->join.joined))
-		when = group->join.retry_at;
-	return time_before(when, wake_at) ? when : wake_at;
+	ipoib_join_step(group);
+	/* The other groups can be joined only after the broadcast group: run them now. */
+	if (group == mcast->broadcast && group->join.joined && !was_joined)
+		mcast->later_at = jiffies;
+	if (ipoib_join_backs_off(group))
+		ipoib_mcast_step_later(group, roundup(group->join.retry_at, IPOIB_RETRY_GRAIN));
+	/* Held packets expire, and so does a group that nobody wants any more. */
+	if (!group->join.joined || ipoib_hold_count(&group->hold))
+		ipoib_mcast_step_later(group, jiffies + IPOIB_TICK);
+}
+
+/* Moves the groups that need a step to @due. */
+static void ipoib_mcast_collect(struct ipoib_mcast *mcast, struct list_head *due)
+{
+	struct ipoib_group *group;
+
+	lockdep_assert_held(&mcast->lock);
+
+	if (mcast->new_sm) {
+		list_for_each_entry(group, &mcast->list, node)
+			ipoib_join_end_backoff(group);
+		mcast->new_sm = false;
+		mcast->later_at = jiffies;
+	}
+	if (time_is_before_eq_jiffies(mcast->later_at)) {
+		list_splice_init(&mcast->later, due);
+		mcast->later_at = jiffies + IPOIB_EXPIRE_INTERVAL;
+	}
+	list_splice_init(&mcast->pending, due);
 }
 
 static void ipoib_mcast_work(struct work_struct *work)
 {
 	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, mcast.work.work);
-	unsigned long wake_at = jiffies + IPOIB_EXPIRE_INTERVAL;
 	struct ipoib_mcast *mcast = &priv->mcast;
 	unsigned int noio = memalloc_noio_save();
 	struct ipoib_group *group;
-	LIST_HEAD(pending);
+	LIST_HEAD(due);
 
 	if (READ_ONCE(mcast->resync))
 		ipoib_mcast_read_host_list(priv);
 	ipoib_mcast_trim(priv);
 
 	spin_lock_bh(&mcast->lock);
-	list_splice_init(&mcast->pending, &pending);
-	while ((group = list_first_entry_or_null(&pending, struct ipoib_group, pending))) {
+	ipoib_mcast_collect(mcast, &due);
+	while ((group = list_first_entry_or_null(&due, struct ipoib_group, pending))) {
 		list_del_init(&group->pending);
 		spin_unlock_bh(&mcast->lock);
-		wake_at = ipoib_mcast_step(group, wake_at);
+		ipoib_mcast_step(group);
 		cond_resched();
 		spin_lock_bh(&mcast->lock);
 	}
 	queue_delayed_work(ipoib_conn_wq, &mcast->work,
-			   clamp_t(long, wake_at - jiffies, 0,
+			   clamp_t(long, mcast->later_at - jiffies, 0,
 				   mcast->resync ? IPOIB_TICK : IPOIB_EXPIRE_INTERVAL));
 	spin_unlock_bh(&mcast->lock);
 	memalloc_noio_restore(noio);
+}
+
+/**
+ * ipoib_mcast_end_backoff() - repeat failed joins at once, because there is a new subnet manager
+ * @priv: the interface
+ *
+ * Context: Process context. Takes ipoib_mcast.lock.
+ */
+void ipoib_mcast_end_backoff(struct ipoib_dev *priv)
+{
+	spin_lock_bh(&priv->mcast.lock);
+	priv->mcast.new_sm = true;
+	ipoib_groups_wake(&priv->mcast);
+	spin_unlock_bh(&priv->mcast.lock);
 }
 
 /**
@@ -326,6 +360,7 @@ int ipoib_mcast_open(struct ipoib_dev *priv)
 	mcast->resync = true;
 	ipoib_join_reset_result(priv);
 	mcast->expire_at = jiffies;
+	mcast->later_at = jiffies;
 	group = ipoib_mcast_add(priv, &priv->identity.broadcast);
 	mcast->open = !IS_ERR(group);
 	if (mcast->open) {
@@ -373,6 +408,8 @@ int ipoib_mcast_init(struct ipoib_dev *priv, ipoib_hold_retry_t retry)
 	spin_lock_init(&mcast->lock);
 	INIT_LIST_HEAD(&mcast->list);
 	INIT_LIST_HEAD(&mcast->pending);
+	INIT_LIST_HEAD(&mcast->later);
+	INIT_LIST_HEAD(&mcast->turns.waiting);
 	INIT_DELAYED_WORK(&mcast->work, ipoib_mcast_work);
 	return rhashtable_init(&mcast->table, &ipoib_by_mgid);
 }

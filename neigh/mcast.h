@@ -10,16 +10,20 @@ struct ipoib_mcast {
 	struct rhashtable table;
 	struct delayed_work work;
 	unsigned long expire_at;	/* when next to look for unused groups */
+	unsigned long later_at;		/* when the first of the groups in later is due */
+	struct ipoib_join_turns turns;	/* neigh/join.c */
 	ipoib_hold_retry_t retry;
 
 	/* Guards changes to the table, and all that follows. */
 	spinlock_t lock;
 	struct list_head list;
 	struct list_head pending;	/* groups for the work item; neigh/group.c adds to it */
+	struct list_head later;		/* groups that need it again even if nothing kicks them */
 	unsigned int count;
 	unsigned long next_id;
 	bool open;			/* new groups may be added */
 	bool resync;			/* the netdev's multicast list has changed */
+	bool new_sm;			/* so joins that failed are worth another try */
 	struct ipoib_group *broadcast;	/* set while the table is open */
 	struct ipoib_broadcast_result result;	/* neigh/join.c */
 };
@@ -29,6 +33,7 @@ void ipoib_mcast_destroy(struct ipoib_dev *priv);
 int ipoib_mcast_open(struct ipoib_dev *priv);
 void ipoib_mcast_close(struct ipoib_dev *priv);
 void ipoib_mcast_resync(struct ipoib_dev *priv);
+void ipoib_mcast_end_backoff(struct ipoib_dev *priv);
 enum ipoib_link_state ipoib_mcast_broadcast_result(struct ipoib_dev *priv,
 						   struct ib_sa_mcmember_rec *rec);
 struct ipoib_group *ipoib_mcast_get(struct ipoib_dev *priv, const struct ipoib_addr *addr);
