@@ -64,7 +64,7 @@
  * Outermost first:
  *
  *   RTNL				interfaces, settings, the port, the UD QP, listeners
- *   ipoib_srq.lock			the SRQ, and the connections' CQs and pools
+ *   ipoib_srqs.lock			the SRQs, and the connections' CQs and pools
  *   ipoib_coalesce.lock		interrupt moderation
  *   ipoib_sweep.lock			one sweep of a CQ at a time
  *   the netdev's transmit and address locks
@@ -130,7 +130,7 @@ struct ipoib_dev {
 	struct ipoib_pmtu pmtu;			/* netdev/pmtu.c */
 	struct ipoib_cm cm;			/* ipoib_cm.c */
 	struct ipoib_limits limits;		/* cm/limit.c */
-	struct ipoib_srq srq;			/* cm/srq.c */
+	struct ipoib_srqs srqs;			/* cm/srq.c */
 	atomic_t failed_accepts;		/* cm/retry.c: of plain peers, in a row */
 	struct ipoib_peers peers;		/* ipoib_arp.c */
 	struct ipoib_paths paths;		/* neigh/path.c */

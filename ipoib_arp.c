@@ -18,6 +18,8 @@
 /* Eviction runs in a work item. The table may overshoot its limit by this much meanwhile. */
 #define IPOIB_PEER_SLACK	256
 #define IPOIB_PEER_MIN_LIFE	(60 * HZ)
+/* A new entry is empty until its creator has added a packet or a connection. */
+#define IPOIB_PEER_SETTLE	(HZ / 50)
 
 struct ipoib_arp_head {
 	struct arphdr header;
@@ -34,12 +36,11 @@ struct ipoib_nd_head {
 	struct ipoib_addr sender;
 };
 
-/* The subnet prefix is nearly always the same, so it is compared but not hashed. */
 static u32 ipoib_addr_hash(const void *key, u32 len, u32 seed)
 {
 	const u32 *word = key;
 
-	return jhash_3words(word[0], word[3], word[4], seed);
+	return jhash_3words(word[0], word[3], word[4], jhash_2words(word[1], word[2], seed));
 }
 
 static int ipoib_addr_differs(struct rhashtable_compare_arg *arg, const void *peer)
@@ -91,13 +92,15 @@ static void ipoib_peer_free(struct ipoib_peer *peer)
 	ipoib_peer_stop_work(peer);
 
 	/*
-	 * Wake under the lock: ipoib_peers_close() takes it before it returns,
-	 * so the table cannot be freed during the wake-up.
+	 * Wake under the lock: ipoib_peers_are_gone() takes it too, so the interface cannot be
+	 * freed during the wake-up.
 	 */
 	spin_lock_bh(&peers->lock);
 	list_del_rcu(&peer->entry.node);
-	if (list_empty(&peers->list))
+	if (!peers->open && list_empty(&peers->list)) {
+		ipoib_port_notify(peer->priv, IPOIB_PORT_CHANGED);
 		wake_up(&peers->gone);
+	}
 	spin_unlock_bh(&peers->lock);
 	kfree_rcu(peer, rcu);
 }
@@ -106,7 +109,7 @@ static void ipoib_peer_free(struct ipoib_peer *peer)
 static bool ipoib_peer_dismantle(struct ipoib_peer *peer)
 {
 	ipoib_peer_drop_held(peer, IPOIB_TX_DROP_DOWN);
-	peer->priv->peers.ops->step_conns(peer, false);
+	peer->priv->peers.ops->step_conns(peer);
 	return ipoib_path_release(peer) && !READ_ONCE(peer->conns.count);
 }
 
@@ -134,7 +137,8 @@ static void ipoib_peer_maintain(struct ipoib_peer *peer)
 		ipoib_hold_gate(&peer->hold, &peer->lock);
 		ipoib_peer_release_held(peer);
 	}
-	peer->priv->peers.ops->step_conns(peer, ipoib_path_step(peer));
+	ipoib_path_step(peer);
+	peer->priv->peers.ops->step_conns(peer);
 	if (ipoib_hold_count(&peer->hold))
 		ipoib_peer_wake_at(peer, jiffies + IPOIB_TICK / 4);
 	ipoib_peer_expire(peer);
@@ -259,16 +263,29 @@ struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_add
 	return peer;
 }
 
-static struct ipoib_peer *ipoib_peers_longest_idle(struct ipoib_peers *peers)
+/* Any REQ makes an entry, so those that have come to nothing must not push out the others. */
+static bool ipoib_peer_is_empty(const struct ipoib_peer *peer)
 {
-	struct ipoib_peer *peer, *idlest = NULL;
+	return !rcu_access_pointer(peer->path.ah) && !READ_ONCE(peer->conns.count) &&
+	       !ipoib_hold_count(&peer->hold) &&
+	       time_is_before_jiffies(READ_ONCE(peer->last_used) + IPOIB_PEER_SETTLE);
+}
+
+static bool ipoib_peer_goes_before(const struct ipoib_peer *peer, const struct ipoib_peer *other)
+{
+	if (ipoib_peer_is_empty(peer) != ipoib_peer_is_empty(other))
+		return ipoib_peer_is_empty(peer);
+	return time_before(READ_ONCE(peer->last_used), READ_ONCE(other->last_used));
+}
+
+static struct ipoib_peer *ipoib_peers_next_to_go(struct ipoib_peers *peers)
+{
+	struct ipoib_peer *peer, *next = NULL;
 
 	list_for_each_entry_rcu(peer, &peers->list, entry.node)
-		if (!READ_ONCE(peer->retired) &&
-		    (!idlest ||
-		     time_before(READ_ONCE(peer->last_used), READ_ONCE(idlest->last_used))))
-			idlest = peer;
-	return idlest;
+		if (!READ_ONCE(peer->retired) && (!next || ipoib_peer_goes_before(peer, next)))
+			next = peer;
+	return next;
 }
 
 static void ipoib_peers_trim(struct work_struct *work)
@@ -280,7 +297,7 @@ static void ipoib_peers_trim(struct work_struct *work)
 		struct ipoib_peer *peer;
 
 		rcu_read_lock();
-		peer = ipoib_peers_longest_idle(peers);
+		peer = ipoib_peers_next_to_go(peers);
 		if (peer) {
 			spin_lock_bh(&peers->lock);
 			ipoib_peer_retire(peer);
@@ -325,14 +342,14 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 	list_for_each_entry_rcu(peer, &peers->list, entry.node) {
 		if (!ipoib_peer_is_active(peer))
 			continue;
-		ipoib_path_watch(peer,
-				 test_bit(READ_ONCE(peer->path.dlid) % IPOIB_LIDS,
-					  peers->heard_lids) ||
-				 time_is_after_jiffies(READ_ONCE(peer->last_heard) + IPOIB_TICK));
+		if (test_bit(READ_ONCE(peer->path.dlid) % IPOIB_LIDS, peers->heard_lids))
+			ipoib_peer_mark_heard_since(peer, peers->ticked_at);
+		ipoib_path_watch(peer, time_after_eq(READ_ONCE(peer->last_heard), peers->ticked_at));
 		ipoib_peer_kick(peer);
 	}
 	rcu_read_unlock();
 
+	peers->ticked_at = jiffies;
 	bitmap_zero(peers->heard_lids, IPOIB_LIDS);
 	ipoib_peers_follow_limits(priv);
 }
@@ -386,35 +403,52 @@ static void ipoib_peers_set_open(struct ipoib_peers *peers, bool open)
  */
 void ipoib_peers_open(struct ipoib_dev *priv)
 {
+	priv->peers.ticked_at = jiffies;
 	ipoib_peers_set_open(&priv->peers, true);
 }
 
-static bool ipoib_peers_are_gone(struct ipoib_peers *peers)
+/**
+ * ipoib_peers_close() - allow no more peers, and retire all
+ * @priv: the interface
+ *
+ * IPOIB_PORT_CHANGED reports when the last is gone. Every stage of a peer's teardown has a
+ * deadline, so that time comes.
+ *
+ * Context: Under RTNL. NAPI must stay enabled until then: connections need it to drain.
+ */
+void ipoib_peers_close(struct ipoib_dev *priv)
+{
+	ipoib_peers_set_open(&priv->peers, false);
+	ipoib_peers_retire_all(priv);
+	cancel_work_sync(&priv->peers.trim);
+}
+
+/**
+ * ipoib_peers_are_gone() - have all peers of a closed table been freed?
+ * @priv: the interface
+ *
+ * Context: Process context. Takes ipoib_peers.lock.
+ * Return: true if so.
+ */
+bool ipoib_peers_are_gone(struct ipoib_dev *priv)
 {
 	bool gone;
 
-	spin_lock_bh(&peers->lock);
-	gone = list_empty(&peers->list);
-	spin_unlock_bh(&peers->lock);
+	spin_lock_bh(&priv->peers.lock);
+	gone = list_empty(&priv->peers.list);
+	spin_unlock_bh(&priv->peers.lock);
 	return gone;
 }
 
 /**
- * ipoib_peers_close() - allow no more peers, and wait until all are freed
+ * ipoib_peers_wait_gone() - wait until all peers of a closed table have been freed
  * @priv: the interface
  *
- * Every stage of a peer's teardown has a deadline, so the wait ends.
- *
- * Context: Under RTNL, with NAPI enabled: connections need it to drain.
+ * Context: Process context, also under RTNL; sleeps.
  */
-void ipoib_peers_close(struct ipoib_dev *priv)
+void ipoib_peers_wait_gone(struct ipoib_dev *priv)
 {
-	struct ipoib_peers *peers = &priv->peers;
-
-	ipoib_peers_set_open(peers, false);
-	ipoib_peers_retire_all(priv);
-	cancel_work_sync(&peers->trim);
-	wait_event(peers->gone, ipoib_peers_are_gone(peers));
+	wait_event(priv->peers.gone, ipoib_peers_are_gone(priv));
 }
 
 /**
@@ -532,8 +566,7 @@ void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid
 	key.flags = 0;
 	rcu_read_lock();
 	peer = ipoib_peer_find(priv, &key);
-	if (peer && rcu_access_pointer(peer->path.ah) &&
-	    (READ_ONCE(peer->path.dlid) ^ slid) >> READ_ONCE(priv->port.lmc))
+	if (peer && rcu_access_pointer(peer->path.ah) && !ipoib_path_leads_to(peer, slid))
 		ipoib_path_mark_stale(peer);
 	rcu_read_unlock();
 }

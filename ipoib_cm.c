@@ -5,10 +5,13 @@
  * cm/conn.c takes each connection through its states.
  */
 #include "cm/conn.h"
+#include "cm/dry.h"
 #include "cm/req.h"
 #include "cm/retry.h"
 
-#define IPOIB_MAX_PEER_CONNS	64
+/* Connections to one peer from one LID; and from all, so that a false LID cannot shut it out. */
+#define IPOIB_MAX_LID_CONNS	64
+#define IPOIB_MAX_PEER_CONNS	96
 /* How often a new connection looks whether an eviction has made room for it. */
 #define IPOIB_ROOM_POLL		(HZ / 100)
 
@@ -22,12 +25,11 @@ static bool ipoib_cm_is_usable(const struct ipoib_dev *priv)
  * @peer: the peer
  *
  * Context: Any context.
- * Return: true if attempts keep failing, or this interface makes none.
+ * Return: true if it is there but attempts keep failing, or this interface makes none.
  */
 bool ipoib_cm_peer_refuses(const struct ipoib_peer *peer)
 {
-	return READ_ONCE(peer->retry.failures) >= IPOIB_REFUSAL_FAILURES ||
-	       !ipoib_cm_is_usable(peer->priv);
+	return ipoib_retry_is_refused(peer) || !ipoib_cm_is_usable(peer->priv);
 }
 
 static enum ipoib_transport ipoib_cm_transport(const struct ipoib_peer *peer)
@@ -37,11 +39,15 @@ static enum ipoib_transport ipoib_cm_transport(const struct ipoib_peer *peer)
 	return uc && !peer->retry.no_uc ? IPOIB_UC : IPOIB_RC;
 }
 
+static bool ipoib_cm_is_for(const struct ipoib_conn *conn, unsigned int queue)
+{
+	return conn->queue == queue || !(conn->hs.caps & IPOIB_CAP_MULTIQUEUE);
+}
+
 /* Whether @conn carries, or is meant to carry, what @queue sends. */
 static bool ipoib_cm_serves(const struct ipoib_conn *conn, unsigned int queue)
 {
-	return ipoib_conn_may_send(conn) &&
-	       (conn->queue == queue || !(conn->hs.caps & IPOIB_CAP_MULTIQUEUE));
+	return ipoib_conn_may_send(conn) && ipoib_cm_is_for(conn, queue);
 }
 
 static void ipoib_cm_publish(struct ipoib_peer *peer)
@@ -67,7 +73,7 @@ static void ipoib_cm_publish(struct ipoib_peer *peer)
 
 /*
  * A peer opens a second two-way connection for a queue only if it has lost the
- * first, so close our end of that one.
+ * first, so close our end of that one. A REQ from another port proves nothing.
  */
 static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 {
@@ -78,7 +84,9 @@ static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 
 	ipoib_for_each_conn(other, conn->peer)
 		if (other != conn && other->state == IPOIB_CONN_ESTABLISHED &&
-		    ipoib_cm_serves(other, conn->queue))
+		    (other->active || other->hs.caps & IPOIB_CAP_TWO_WAY) &&
+		    ipoib_cm_is_for(other, conn->queue) &&
+		    (other->lid == conn->lid || ipoib_conn_leads_to_peer(conn)))
 			ipoib_conn_close(other);
 }
 
@@ -118,6 +126,18 @@ static struct ipoib_conn *ipoib_cm_alloc_conn(struct ipoib_peer *peer,
 	return conn;
 }
 
+static bool ipoib_cm_peer_has_room(struct ipoib_peer *peer, u32 lid)
+{
+	struct ipoib_conn *conn;
+	unsigned int count = 0;
+
+	lockdep_assert_held(&peer->lock);
+
+	ipoib_for_each_conn(conn, peer)
+		count += conn->lid == lid;
+	return count < IPOIB_MAX_LID_CONNS && peer->conns.count < IPOIB_MAX_PEER_CONNS;
+}
+
 /* Hands the connection to its peer's work item. */
 static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 {
@@ -125,7 +145,7 @@ static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 	int err = -ENOSPC;
 
 	spin_lock_bh(&peer->lock);
-	if (!peer->retired && peer->conns.count < IPOIB_MAX_PEER_CONNS) {
+	if (!peer->retired && ipoib_cm_peer_has_room(peer, conn->lid)) {
 		list_add_tail_rcu(&conn->node, &peer->conns.list);
 		WRITE_ONCE(peer->conns.count, peer->conns.count + 1);
 		err = 0;
@@ -178,18 +198,18 @@ static bool ipoib_cm_wins_crossing(struct ipoib_conn *incoming)
 static int ipoib_cm_find_room(struct ipoib_conn *conn)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
-	int err;
+	struct ipoib_srq *srq;
 
-	if (!conn->admission.uses_srq) {
+	if (!conn->admission.srq) {
 		/*
 		 * Read the epoch before any setting: if one changes later, the
 		 * epoch differs too.
 		 */
 		conn->admission.epoch = atomic_read_acquire(&priv->cm.epoch);
-		err = ipoib_srq_get(priv);
-		if (err)
-			return err;
-		conn->admission.uses_srq = true;
+		srq = ipoib_srq_get(priv);
+		if (IS_ERR(srq))
+			return PTR_ERR(srq);
+		conn->admission.srq = srq;
 	}
 	if (!conn->active) {
 		ipoib_handshake_agree(conn);
@@ -229,25 +249,19 @@ static bool ipoib_cm_is_unwanted(const struct ipoib_conn *conn)
 	const struct ipoib_peer *peer = conn->peer;
 
 	if (ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
-	    (conn->admission.uses_srq &&
-	     conn->admission.epoch != atomic_read(&peer->priv->cm.epoch)))
+	    (conn->admission.srq && conn->admission.epoch != atomic_read(&peer->priv->cm.epoch)))
 		return true;
 	return conn->active && (!READ_ONCE(peer->priv->config.connected) ||
 				conn->transport != ipoib_cm_transport(peer));
 }
 
-static void ipoib_cm_apply_policy(struct ipoib_conn *conn, bool moved)
+static void ipoib_cm_apply_policy(struct ipoib_conn *conn)
 {
 	struct ipoib_peer *peer = conn->peer;
 
-	/*
-	 * When a peer has moved, keep only a connection that it is still
-	 * opening: that one comes from its new LID.
-	 */
-	if (READ_ONCE(peer->retired) ||
-	    (moved && (conn->active || conn->state >= IPOIB_CONN_ESTABLISHED)))
+	if (READ_ONCE(peer->retired))
 		ipoib_conn_abort(conn, IPOIB_END_ORDERLY, NULL);
-	else if (conn->admission.uses_srq && READ_ONCE(peer->priv->srq.broken))
+	else if (ipoib_srq_is_broken(conn->admission.srq))
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "a shared queue failed");
 	else if (ipoib_conn_is_live(conn) && ipoib_cm_is_unwanted(conn))
 		ipoib_conn_close(conn);
@@ -259,8 +273,8 @@ static void ipoib_cm_dispose(struct ipoib_conn *conn)
 {
 	ipoib_qp_destroy(conn);
 	ipoib_limit_release(conn);
-	if (conn->admission.uses_srq)
-		ipoib_srq_put(conn->peer->priv);
+	if (conn->admission.srq)
+		ipoib_srq_put(conn->admission.srq);
 	ipoib_cm_remove_conn(conn);
 }
 
@@ -291,7 +305,7 @@ static bool ipoib_cm_start(struct ipoib_peer *peer, unsigned int queue)
 		ipoib_peer_wake_at(peer, peer->retry.at);
 		return false;
 	}
-	ipoib_count(peer->priv, IPOIB_CM_ATTEMPTS);
+	ipoib_retry_attempt(peer);
 	return true;
 }
 
@@ -309,15 +323,15 @@ static bool ipoib_cm_start_wanted(struct ipoib_peer *peer)
 	for_each_set_bit(queue, &wanted, IPOIB_MAX_QUEUES) {
 		if (ipoib_cm_is_served(peer, queue))
 			continue;
-		if (time_is_before_eq_jiffies(peer->retry.at))
+		if (time_is_before_eq_jiffies(ipoib_retry_next(peer)))
 			return ipoib_cm_start(peer, queue);
-		ipoib_peer_wake_at(peer, peer->retry.at);
+		ipoib_peer_wake_at(peer, ipoib_retry_next(peer));
 	}
 	return false;
 }
 
 /* Returns true if anything changed, since one connection's step can affect another. */
-static bool ipoib_cm_pass(struct ipoib_peer *peer, bool moved)
+static bool ipoib_cm_pass(struct ipoib_peer *peer)
 {
 	struct ipoib_conn *conn, *closed = NULL;
 	bool changed = false;
@@ -325,7 +339,7 @@ static bool ipoib_cm_pass(struct ipoib_peer *peer, bool moved)
 	ipoib_for_each_conn(conn, peer) {
 		enum ipoib_conn_state state = conn->state;
 
-		ipoib_cm_apply_policy(conn, moved);
+		ipoib_cm_apply_policy(conn);
 		ipoib_conn_step(conn);
 		changed |= conn->state != state;
 		if (conn->state == IPOIB_CONN_CLOSED)
@@ -336,21 +350,36 @@ static bool ipoib_cm_pass(struct ipoib_peer *peer, bool moved)
 	return ipoib_cm_start_wanted(peer) || changed || closed;
 }
 
+/*
+ * The peer has its first path, or one to a new LID. Connections that it opened from there may now
+ * carry our traffic. All others lead to where it was, or to a host that only claimed to be it.
+ */
+static void ipoib_cm_follow_path(struct ipoib_peer *peer)
+{
+	struct ipoib_conn *conn;
+
+	peer->conns.lid = peer->path.dlid;
+	ipoib_retry_reset(peer);
+	ipoib_for_each_conn(conn, peer)
+		if (conn->state < IPOIB_CONN_FLUSHING && !ipoib_conn_leads_to_peer(conn))
+			ipoib_conn_abort(conn, IPOIB_END_ORDERLY, NULL);
+	ipoib_cm_publish(peer);
+}
+
 /**
  * ipoib_cm_step() - open, advance and close a peer's connections
  * @peer: the peer
- * @moved: the peer has a new LID, so its connections lead nowhere
  *
  * Context: The peer's work item, with no lock held; sleeps.
  */
-void ipoib_cm_step(struct ipoib_peer *peer, bool moved)
+void ipoib_cm_step(struct ipoib_peer *peer)
 {
-	if (moved)
-		ipoib_retry_reset(peer);
-	while (ipoib_cm_pass(peer, moved)) {
-		moved = false;
+	if (peer->conns.lid != peer->path.dlid)
+		ipoib_cm_follow_path(peer);
+	ipoib_retry_listen(peer);
+	while (ipoib_cm_pass(peer))
 		cond_resched();
-	}
+	ipoib_dry_step(peer);
 }
 
 static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
@@ -365,14 +394,13 @@ static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
 	if (!conn)
 		return -ENOMEM;
 
-	ipoib_conn_adopt(conn, cm_id, offer);
+	ipoib_conn_adopt(conn, cm_id, offer, be32_to_cpu(sa_path_get_dlid(req->primary_path)));
 	if (ipoib_limit_enter_half_open(conn) || ipoib_cm_add_conn(conn)) {
 		ipoib_limit_leave_half_open(conn);
 		kfree(conn);
 		return -ENOMEM;
 	}
-	if (rcu_access_pointer(peer->path.ah) &&
-	    READ_ONCE(peer->path.dlid) != be32_to_cpu(sa_path_get_dlid(req->primary_path)))
+	if (rcu_access_pointer(peer->path.ah) && !ipoib_conn_leads_to_peer(conn))
 		ipoib_path_mark_stale(peer);
 	ipoib_peer_kick(peer);
 	return 0;
@@ -465,11 +493,11 @@ void ipoib_cm_renew(struct ipoib_dev *priv)
  * ipoib_cm_rebuild() - ipoib_cm_renew(), and replace the SRQ and the connections' CQs too
  * @priv: the interface
  *
- * Context: Process context. Takes ipoib_srq.lock, but does not wait for the connections.
+ * Context: Process context. Takes ipoib_srqs.lock, but does not wait for the connections.
  */
 void ipoib_cm_rebuild(struct ipoib_dev *priv)
 {
-	ipoib_srq_outdate(priv);
+	ipoib_srqs_outdate(priv);
 	ipoib_cm_renew(priv);
 }
 
@@ -477,12 +505,12 @@ void ipoib_cm_rebuild(struct ipoib_dev *priv)
  * ipoib_cm_tick() - apply a lowered connection limit, and look after the SRQ
  * @priv: the interface
  *
- * Context: The tick. Takes ipoib_srq.lock and ipoib_limits.lock.
+ * Context: The tick. Takes ipoib_srqs.lock and ipoib_limits.lock.
  */
 void ipoib_cm_tick(struct ipoib_dev *priv)
 {
 	ipoib_limit_trim(priv);
-	if (ipoib_srq_tick(priv))
+	if (ipoib_srqs_tick(priv))
 		ipoib_cm_rebuild(priv);
 }
 
@@ -495,5 +523,5 @@ void ipoib_cm_tick(struct ipoib_dev *priv)
 void ipoib_cm_init(struct ipoib_dev *priv)
 {
 	ipoib_limits_init(priv);
-	ipoib_srq_init(priv);
+	ipoib_srqs_init(priv);
 }

@@ -40,16 +40,16 @@ static const struct ipoib_sq_ops ipoib_ud_sq_ops = {
 	.drained = ipoib_ud_send_drained,
 };
 
-static void ipoib_ud_failed(struct ipoib_dev *priv)
+static void ipoib_ud_cq_failed(struct ipoib_channel *ch)
 {
-	ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
+	ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
 }
 
 static void ipoib_ud_qp_event(struct ib_event *event, void *priv)
 {
 	if (event->event == IB_EVENT_QP_FATAL || event->event == IB_EVENT_QP_REQ_ERR ||
 	    event->event == IB_EVENT_QP_ACCESS_ERR)
-		ipoib_ud_failed(priv);
+		ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
 }
 
 static int ipoib_ud_create_qp(struct ipoib_dev *priv)
@@ -72,6 +72,8 @@ static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 
 	if (priv->ca->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
 		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
+	if (priv->ca->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
+		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
 	ud->qp = ib_create_qp(priv->pd, &attr);
 	return PTR_ERR_OR_ZERO(ud->qp);
 }
@@ -125,7 +127,7 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 	ipoib_ud_read_limits(priv);
 	ipoib_sq_init(&priv->ud.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL);
 	err = ipoib_channel_create_cq(ch, priv->ud.max_send_wr, priv->ud.max_recv_wr,
-				      ipoib_ud_failed);
+				      ipoib_ud_cq_failed);
 	if (err)
 		return err;
 
@@ -142,6 +144,8 @@ static void ipoib_ud_free_rings(struct ipoib_dev *priv)
 	ipoib_sq_release(&priv->ud.sq);
 	ipoib_rq_destroy(priv->ud.rq);
 	priv->ud.rq = NULL;
+	ipoib_pool_destroy(priv->ud.large_pages);
+	priv->ud.large_pages = NULL;
 	ipoib_rq_destroy_pool(ipoib_ud_channel(priv));
 }
 
@@ -191,14 +195,20 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 	struct ipoib_channel *ch = ipoib_ud_channel(priv);
 	struct ipoib_ud *ud = &priv->ud;
 	struct ipoib_rx_layout layout;
+	struct page_pool *pool;
 	int err;
 
 	err = ipoib_rq_create_pool(ch, IPOIB_UD_POOL_SIZE);
 	if (err)
 		return err;
 
-	ipoib_rx_layout_ud(&layout, priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN);
-	ud->rq = ipoib_rq_create(priv, &layout, min(buffers, ud->max_recv_wr), ch->recv.pool);
+	ipoib_rx_layout_ud(&layout, priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN,
+			   priv->ca->attrs.max_recv_sge);
+	pool = layout.order ? ipoib_pool_create(priv, layout.order, 1) : ch->recv.pool;
+	if (!IS_ERR(pool)) {
+		ud->large_pages = layout.order ? pool : NULL;
+		ud->rq = ipoib_rq_create(priv, &layout, min(buffers, ud->max_recv_wr), pool);
+	}
 	if (!ud->rq) {
 		ipoib_ud_free_rings(priv);
 		return -ENOMEM;
@@ -233,13 +243,13 @@ int ipoib_ud_start(struct ipoib_dev *priv)
 
 	ASSERT_RTNL();
 
-	ipoib_ud_stop(priv);
+	ipoib_ud_stop(priv, true);
 	if (priv->ud.rq)
 		return -EBUSY;
 
 	err = ipoib_ud_alloc_rings(priv) ?: ipoib_ud_bring_up(priv);
 	if (err)
-		ipoib_ud_stop(priv);
+		ipoib_ud_stop(priv, true);
 	return err;
 }
 
@@ -251,12 +261,13 @@ static bool ipoib_ud_is_drained(struct ipoib_ud *ud)
 /**
  * ipoib_ud_stop() - drain and reset the UD QP, and free its rings
  * @priv: the interface
+ * @drain: false if the adapter has died, and so may never flush the QP
  *
  * If the adapter refuses the reset, the rings are kept, and ud.rq stays set.
  *
  * Context: Under RTNL, with NAPI enabled. Can wait IPOIB_UD_DRAIN_US for the adapter.
  */
-void ipoib_ud_stop(struct ipoib_dev *priv)
+void ipoib_ud_stop(struct ipoib_dev *priv, bool drain)
 {
 	struct ipoib_ud *ud = &priv->ud;
 	bool drained;
@@ -271,7 +282,7 @@ void ipoib_ud_stop(struct ipoib_dev *priv)
 	/* Waits for a poll that may still be reposting buffers. */
 	synchronize_net();
 
-	if (!ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) &&
+	if (drain && !ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) &&
 	    read_poll_timeout(ipoib_ud_is_drained, drained, drained, 500, IPOIB_UD_DRAIN_US, false,
 			      ud))
 		ipoib_warn(priv, "the adapter did not flush the UD QP\n");

@@ -44,6 +44,7 @@ static int ipoib_stop(struct net_device *dev)
 	ipoib_lag_stop(priv);
 	ipoib_pmtu_wait(&priv->pmtu);
 	ipoib_channels_disable(priv);
+	ipoib_iface_set_children(priv, false);
 	return 0;
 }
 
@@ -58,6 +59,7 @@ static int ipoib_open(struct net_device *dev)
 	ipoib_channels_enable(priv);
 	netif_tx_start_all_queues(dev);
 	ipoib_port_sync(priv);
+	ipoib_iface_set_children(priv, true);
 	return 0;
 }
 
@@ -138,6 +140,7 @@ static void ipoib_uninit(struct net_device *dev)
 	/* A QP that could not be reset has kept its sends' address handles until now. */
 	ipoib_ahs_reap_all(priv);
 	ib_dealloc_pd(priv->pd);
+	ipoib_channels_destroy(priv);
 }
 
 static void ipoib_destructor(struct net_device *dev)
@@ -210,7 +213,8 @@ static void ipoib_netdev_setup(struct net_device *dev)
 	dev->tx_queue_len = IPOIB_TX_QUEUE_LEN;
 	dev->watchdog_timeo = IPOIB_WATCHDOG_TIME;
 	dev->flags = IFF_BROADCAST | IFF_MULTICAST;
-	dev->priv_flags |= IFF_LIVE_ADDR_CHANGE;
+	/* netpoll puts an Ethernet header on its packets, and has no room for our addresses. */
+	dev->priv_flags |= IFF_LIVE_ADDR_CHANGE | IFF_DISABLE_NETPOLL;
 	dev->hw_features = IPOIB_FEATURES;
 	dev->features = IPOIB_FEATURES | NETIF_F_HIGHDMA | NETIF_F_VLAN_CHALLENGED;
 	/* A bond takes its features from these. */

@@ -115,17 +115,26 @@ static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 	ipoib_list(out, "", "tx_doorbells", doorbells);
 }
 
-/* As in other drivers, the names call a channel a queue. */
-static void ipoib_list_channel(struct ipoib_channel *ch, struct ipoib_listing *out)
+static u64 ipoib_queue_total(struct ipoib_dev *priv, unsigned int queue, enum ipoib_traffic kind)
+{
+	unsigned int i;
+	u64 sum = 0;
+
+	for (i = queue; i < IPOIB_CONN_CHANNELS; i += IPOIB_MAX_QUEUES)
+		sum += ipoib_traffic_read(&priv->channels[i], IPOIB_RC, kind) +
+		       ipoib_traffic_read(&priv->channels[i], IPOIB_UC, kind);
+	return sum;
+}
+
+static void ipoib_list_queue(struct ipoib_dev *priv, unsigned int queue, struct ipoib_listing *out)
 {
 	char prefix[ETH_GSTRING_LEN];
 	unsigned int kind;
 
-	snprintf(prefix, sizeof(prefix), "queue%u", ch->index);
+	snprintf(prefix, sizeof(prefix), "queue%u", queue);
 	for (kind = 0; kind < ARRAY_SIZE(ipoib_traffic_names); kind++)
 		ipoib_list(out, prefix, ipoib_traffic_names[kind],
-			   ipoib_traffic_read(ch, IPOIB_RC, kind) +
-			   ipoib_traffic_read(ch, IPOIB_UC, kind));
+			   ipoib_queue_total(priv, queue, kind));
 }
 
 /* Fills whichever of @names and @values is given, and returns the number of entries. */
@@ -142,10 +151,10 @@ int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 	for (i = 0; i < IPOIB_COUNTERS; i++)
 		ipoib_list(&out, "", ipoib_counter_name(i), atomic_long_read(&priv->counters[i]));
 	/*
-	 * List unused channels too: the number must not change between ethtool's
+	 * List unused queues too: the number must not change between ethtool's
 	 * request for the count and its request for the values.
 	 */
-	for (i = 0; i < IPOIB_CONN_CHANNELS; i++)
-		ipoib_list_channel(&priv->channels[i], &out);
+	for (i = 0; i < IPOIB_MAX_QUEUES; i++)
+		ipoib_list_queue(priv, i, &out);
 	return out.count;
 }

@@ -14,7 +14,7 @@
 /* Where a dump stands, kept in the netlink callback between its parts. */
 struct ipoib_cursor {
 	unsigned long id;	/* of the last peer or group sent */
-	int ifindex;
+	unsigned int ifindex;	/* unsigned, so that it can pass the highest index */
 	int only;
 };
 
@@ -71,7 +71,7 @@ static int ipoib_fill_status(struct sk_buff *skb, void *object)
 			      ipoib_transport_name(config->use_uc ? IPOIB_UC : IPOIB_RC)) ?:
 	       nla_put_u32(skb, IPOIB_A_MTU, READ_ONCE(dev->mtu)) ?:
 	       nla_put_u32(skb, IPOIB_A_UD_MTU, READ_ONCE(port->ud_mtu)) ?:
-	       nla_put_u32(skb, IPOIB_A_MAX_MTU, READ_ONCE(dev->max_mtu)) ?:
+	       nla_put_u32(skb, IPOIB_A_MAX_MTU, ipoib_port_max_mtu(priv)) ?:
 	       nla_put_u32(skb, IPOIB_A_CARRIER, netif_carrier_ok(dev)) ?:
 	       nla_put_string(skb, IPOIB_A_STATE, ipoib_link_state_name(state)) ?:
 	       nla_put_string(skb, IPOIB_A_REASON, ipoib_link_state_reason(state)) ?:

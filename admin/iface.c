@@ -227,6 +227,35 @@ void ipoib_iface_wait_deleted(void)
 			   IPOIB_DELETE_WAIT);
 }
 
+/* dev_change_flags() takes these two as the user's wishes, which are kept apart from the state. */
+static unsigned int ipoib_iface_flags(const struct net_device *dev, bool up)
+{
+	const unsigned int wishes = IFF_PROMISC | IFF_ALLMULTI;
+
+	return (dev->flags & ~(wishes | IFF_UP)) | (dev->gflags & wishes) | (up ? IFF_UP : 0);
+}
+
+/**
+ * ipoib_iface_set_children() - bring an interface's children up or down with it
+ * @parent: the interface
+ * @up: its new state
+ *
+ * Context: ndo_open or ndo_stop, under RTNL.
+ */
+void ipoib_iface_set_children(struct ipoib_dev *parent, bool up)
+{
+	struct ipoib_dev *priv;
+
+	if (parent->parent)
+		return;
+
+	list_for_each_entry(priv, &ipoib_interfaces, node) {
+		/* A child that is being closed together with its parent is no longer running. */
+		if (priv->parent == parent && netif_running(priv->dev) != up)
+			dev_change_flags(priv->dev, ipoib_iface_flags(priv->dev, up), NULL);
+	}
+}
+
 static void ipoib_iface_set_guid(struct ipoib_dev *priv, __be64 guid)
 {
 	ipoib_identity_choose_guid(priv, guid);

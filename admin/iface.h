@@ -21,6 +21,7 @@ void ipoib_iface_wait_deleted(void);
 void ipoib_iface_configure_child(struct ipoib_dev *priv, struct ipoib_dev *parent, u16 pkey);
 int ipoib_iface_publish(struct ipoib_dev *priv);
 void ipoib_iface_forget(struct ipoib_dev *priv);
+void ipoib_iface_set_children(struct ipoib_dev *parent, bool up);
 int ipoib_iface_set_address(struct net_device *dev, void *sockaddr);
 
 #endif

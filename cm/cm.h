@@ -18,7 +18,7 @@ void ipoib_cm_unlisten(struct ipoib_dev *priv);
 void ipoib_cm_tick(struct ipoib_dev *priv);
 void ipoib_cm_renew(struct ipoib_dev *priv);
 void ipoib_cm_rebuild(struct ipoib_dev *priv);
-void ipoib_cm_step(struct ipoib_peer *peer, bool moved);
+void ipoib_cm_step(struct ipoib_peer *peer);
 bool ipoib_cm_peer_refuses(const struct ipoib_peer *peer);
 
 #endif

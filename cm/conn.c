@@ -100,7 +100,9 @@ void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
 		ipoib_count(priv, IPOIB_CM_REJECT_RESOURCES);
 		ipoib_handshake_reject(priv, conn->hs.cm_id, reason, false);
 	}
-	ipoib_conn_abort(conn, IPOIB_END_LOCAL, ipoib_conn_local_error(err));
+	/* -EINVAL is what a REQ gets that its sender has withdrawn, or filled with nonsense. */
+	ipoib_conn_abort(conn, err == -EINVAL ? IPOIB_END_UNUSABLE : IPOIB_END_LOCAL,
+			 ipoib_conn_local_error(err));
 }
 
 /* The connection is new, and has been given a QP. */
@@ -219,7 +221,7 @@ static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
 static bool ipoib_conn_is_stalled(struct ipoib_conn *conn)
 {
 	unsigned int retries_us = (READ_ONCE(ipoib_params.retry_count) + 1) *
-				  (4 << READ_ONCE(ipoib_params.ack_timeout));
+				  (4 << conn->qp.ack_timeout);
 
 	if (ipoib_sq_is_idle(&conn->sq))
 		return false;
@@ -238,6 +240,10 @@ static void ipoib_conn_step_established(struct ipoib_conn *conn)
 		ipoib_conn_close(conn);
 	} else if (ipoib_conn_has(conn, IPOIB_EVENT_REJ)) {
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, ibcm_reject_msg(conn->hs.rej_reason));
+	} else if (ipoib_conn_has(conn, IPOIB_EVENT_DREP) ||
+		   ipoib_conn_has(conn, IPOIB_EVENT_TIMEWAIT_OVER)) {
+		/* The CM has sent a DREQ itself, as it does when a new REQ names the peer's QP. */
+		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "the CM found it stale");
 	} else if (ipoib_conn_is_stalled(conn)) {
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "the peer takes no more data");
 	} else if (conn->transport == IPOIB_UC && !ipoib_conn_keep_uc_alive(conn)) {
@@ -316,8 +322,11 @@ static void ipoib_conn_step_flushing(struct ipoib_conn *conn)
 	if (conn->qp.ib)
 		ipoib_sq_close(&conn->sq);
 
-	/* No REP or RTU was sent for a QP that never reached RTS, so there is nothing to drain. */
-	if (!conn->qp.ready)
+	/*
+	 * No REP or RTU was sent for a QP that never reached RTS, so there is nothing to drain.
+	 * And the buffers of a broken SRQ need not come back.
+	 */
+	if (!conn->qp.ready || ipoib_srq_is_broken(conn->admission.srq))
 		ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
 	else if ((ipoib_qp_flush(conn) || (overdue && conn->qp.in_error)) &&
 		 !ipoib_sq_post_marker(&conn->sq))
@@ -330,10 +339,26 @@ static void ipoib_conn_step_flushing(struct ipoib_conn *conn)
 
 static void ipoib_conn_step_draining(struct ipoib_conn *conn)
 {
-	if (ipoib_conn_has(conn, IPOIB_EVENT_MARKER))
+	if (ipoib_conn_has(conn, IPOIB_EVENT_MARKER) ||
+	    ipoib_srq_is_broken(conn->admission.srq))
 		ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
 	else if (ipoib_conn_is_overdue(conn))
 		ipoib_conn_give_up_drain(conn);
+}
+
+static bool ipoib_conn_has_failed(struct ipoib_conn *conn)
+{
+	/* If sends are in flight, wait for the first to fail, because it tells the cause. */
+	if (ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE) && ipoib_sq_is_idle(&conn->sq))
+		ipoib_conn_qp_failed(conn, "the QP entered the error state");
+	return ipoib_conn_has(conn, IPOIB_EVENT_QP_FAILED);
+}
+
+static void ipoib_conn_step_failed(struct ipoib_conn *conn)
+{
+	bool dry = READ_ONCE(conn->sq.error) == IB_WC_RNR_RETRY_EXC_ERR;
+
+	ipoib_conn_abort(conn, dry ? IPOIB_END_DRY : IPOIB_END_BROKEN, conn->events.qp_failure);
 }
 
 /* Takes at most one step, and returns whether it did. */
@@ -341,8 +366,8 @@ bool ipoib_conn_step(struct ipoib_conn *conn)
 {
 	enum ipoib_conn_state state = conn->state;
 
-	if (state < IPOIB_CONN_FLUSHING && ipoib_conn_has(conn, IPOIB_EVENT_QP_FAILED))
-		ipoib_conn_abort(conn, IPOIB_END_BROKEN, conn->events.qp_failure);
+	if (state < IPOIB_CONN_FLUSHING && ipoib_conn_has_failed(conn))
+		ipoib_conn_step_failed(conn);
 	else if (state < IPOIB_CONN_ESTABLISHED)
 		ipoib_conn_step_opening(conn);
 	else if (state == IPOIB_CONN_ESTABLISHED)
@@ -372,6 +397,7 @@ struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib
 	conn->transport = transport;
 	conn->active = true;
 	conn->queue = queue;
+	conn->lid = READ_ONCE(peer->path.dlid);
 	conn->deadline = jiffies + ipoib_conn_time_limit[IPOIB_CONN_NEW];
 	conn->last_tx = jiffies;
 	conn->last_rx = jiffies - 1;
@@ -379,10 +405,11 @@ struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib
 	return conn;
 }
 
-/* Makes a new connection the passive side of the REQ that came on @cm_id. */
+/* Makes a new connection the passive side of the REQ that came on @cm_id, from @lid. */
 void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
-		      const struct ipoib_offer *offer)
+		      const struct ipoib_offer *offer, u32 lid)
 {
 	conn->active = false;
+	conn->lid = lid;
 	ipoib_handshake_adopt(conn, cm_id, offer);
 }

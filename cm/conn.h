@@ -13,9 +13,11 @@
 enum ipoib_conn_end {
 	IPOIB_END_ORDERLY,
 	IPOIB_END_LOCAL,	/* this host lacked memory, a QP, or room under its limits */
+	IPOIB_END_UNUSABLE,	/* the CM or the adapter refused what the peer had asked for */
 	IPOIB_END_REJECTED,
 	IPOIB_END_NO_ANSWER,
 	IPOIB_END_BROKEN,
+	IPOIB_END_DRY,		/* the peer had no receive buffer */
 };
 
 /**
@@ -36,7 +38,7 @@ struct ipoib_conn_ops {
 
 /* Written by ipoib_cm.c. */
 struct ipoib_conn_admission {
-	bool uses_srq;			/* it has called ipoib_srq_get() */
+	struct ipoib_srq *srq;		/* NULL until it is being admitted */
 	unsigned int epoch;		/* ipoib_cm.epoch at that time */
 };
 
@@ -65,6 +67,7 @@ struct ipoib_conn {
 	unsigned long deadline;			/* of this state */
 	unsigned long grace_period;		/* after which no sender can be using it */
 	bool active;				/* we sent the REQ */
+	u32 lid;				/* where its data goes */
 	bool lingering;				/* the DREP has come, but the peer may still send */
 	u8 queue;				/* the opener's netdev queue, as on the wire */
 	struct ipoib_conn_uc uc;
@@ -79,7 +82,7 @@ struct ipoib_conn {
 struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib_conn_ops *ops,
 				     enum ipoib_transport transport, unsigned int queue, gfp_t gfp);
 void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
-		      const struct ipoib_offer *offer);
+		      const struct ipoib_offer *offer, u32 lid);
 void ipoib_conn_open(struct ipoib_conn *conn);
 bool ipoib_conn_step(struct ipoib_conn *conn);
 void ipoib_conn_close(struct ipoib_conn *conn);
@@ -92,10 +95,17 @@ static inline bool ipoib_conn_is_live(const struct ipoib_conn *conn)
 	return READ_ONCE(conn->state) <= IPOIB_CONN_ESTABLISHED;
 }
 
+/* Any host can name a peer's GID and QPN in a REQ. Only the SA knows where that peer is. */
+static inline bool ipoib_conn_leads_to_peer(const struct ipoib_conn *conn)
+{
+	return ipoib_path_leads_to(conn->peer, conn->lid);
+}
+
 /* A plain peer receives only on connections that it accepted. */
 static inline bool ipoib_conn_may_send(const struct ipoib_conn *conn)
 {
-	return conn->active || conn->hs.caps & IPOIB_CAP_TWO_WAY;
+	return conn->active ||
+	       (conn->hs.caps & IPOIB_CAP_TWO_WAY && ipoib_conn_leads_to_peer(conn));
 }
 
 static inline unsigned long ipoib_conn_last_used(const struct ipoib_conn *conn)

@@ -34,6 +34,7 @@ static int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_even
 	switch (event->event) {
 	case IB_CM_REP_RECEIVED:
 		conn->hs.offer_is_bad = ipoib_offer_read(event->private_data, &conn->hs.offer);
+		conn->hs.ack_delay = event->param.rep_rcvd.target_ack_delay;
 		ipoib_conn_signal(conn, IPOIB_EVENT_REP);
 		break;
 	case IB_CM_RTU_RECEIVED:
@@ -74,14 +75,14 @@ void ipoib_handshake_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
 	cm_id->cm_handler = ipoib_handshake_event;
 }
 
-static u32 ipoib_handshake_own_caps(const struct ipoib_dev *priv)
+static u32 ipoib_handshake_own_caps(const struct ipoib_conn *conn)
 {
 	u32 caps = IPOIB_CAP_TWO_WAY | IPOIB_CAP_BUNDLE;
 
-	if (READ_ONCE(priv->dev->features) & NETIF_F_RXCSUM)
+	if (READ_ONCE(conn->peer->priv->dev->features) & NETIF_F_RXCSUM)
 		caps |= IPOIB_CAP_CSUM | IPOIB_CAP_GSO;
 	/* Without an SRQ, each further connection would cost its own buffers. */
-	if (priv->srq.ib_srq)
+	if (conn->admission.srq->ib_srq)
 		caps |= IPOIB_CAP_MULTIQUEUE;
 	return caps;
 }
@@ -89,7 +90,7 @@ static u32 ipoib_handshake_own_caps(const struct ipoib_dev *priv)
 /* Settles what the connection may do, from the peer's offer. */
 void ipoib_handshake_agree(struct ipoib_conn *conn)
 {
-	u32 own = conn->active ? conn->hs.caps : ipoib_handshake_own_caps(conn->peer->priv);
+	u32 own = conn->active ? conn->hs.caps : ipoib_handshake_own_caps(conn);
 
 	WRITE_ONCE(conn->hs.caps, own & conn->hs.offer.caps);
 	conn->hs.mtu = conn->hs.offer.mtu;
@@ -136,13 +137,12 @@ int ipoib_handshake_send_req(struct ipoib_conn *conn)
 
 	conn->hs.cm_id = cm_id;
 	conn->hs.psn = req.starting_psn;
-	conn->hs.caps = ipoib_handshake_own_caps(peer->priv);
+	conn->hs.caps = ipoib_handshake_own_caps(conn);
 	/*
 	 * The CM derives the ACK timeout and timewait from this. OpenSM's
 	 * default is a whole second.
 	 */
-	path.packet_life_time = min_t(u8, path.packet_life_time,
-				      READ_ONCE(ipoib_params.ack_timeout) - 1);
+	path.packet_life_time = READ_ONCE(ipoib_params.ack_timeout) - 1;
 	ipoib_handshake_write(conn, &data);
 	return ib_send_cm_req(cm_id, &req);
 }

@@ -20,6 +20,7 @@ struct ipoib_handshake {
 	/* What the peer said. The CM handler writes these before it signals the event. */
 	struct ipoib_offer offer;
 	bool offer_is_bad;
+	u8 ack_delay;		/* of its adapter, from its REP */
 	bool crossed;		/* its REJ says that its own REQ is to be used instead */
 	enum ib_cm_rej_reason rej_reason;
 };

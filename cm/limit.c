@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The limits on the number of connections, and evicting connections to stay within them. */
+#include <linux/sizes.h>
+
 #include "cm/conn.h"
 
 /* A connection must have been idle this long to be evicted for traffic that can use UD instead. */
@@ -9,6 +11,64 @@
  * orderly close takes less, even if the peer does not answer.
  */
 #define IPOIB_EVICT_INTERVAL	(3 * HZ / 2)
+/* Enough for 512 interfaces on one port, and far below max_peers. */
+#define IPOIB_MAX_PORT_CONNS	4096
+/* Beyond the first few, a new connection needs this much free memory for each that exists. */
+#define IPOIB_FREE_CONNS	16
+#define IPOIB_CONN_MEMORY	SZ_32K
+
+/* A remote port and how many connections it has. A host can invent QPNs and GIDs, but not LIDs. */
+struct ipoib_holder {
+	struct hlist_node node;
+	u32 lid;
+	unsigned int count;
+};
+
+/* Which connections may be evicted. */
+struct ipoib_eviction {
+	unsigned long min_idle;
+	unsigned int claimant_has;	/* connections of the port that needs the room */
+	bool half_open_only;
+};
+
+static u32 ipoib_limit_port_of(const struct ipoib_conn *conn)
+{
+	return conn->lid >> READ_ONCE(conn->peer->priv->port.lmc);
+}
+
+static struct ipoib_holder *ipoib_limit_find_holder(const struct ipoib_conn *conn)
+{
+	struct ipoib_limits *limits = &conn->peer->priv->limits;
+	u32 lid = ipoib_limit_port_of(conn);
+	struct ipoib_holder *holder;
+
+	lockdep_assert_held(&limits->lock);
+
+	hash_for_each_possible(limits->holders, holder, node, lid)
+		if (holder->lid == lid)
+			return holder;
+	return NULL;
+}
+
+/* How many other connections the port at the far end of @conn has. */
+static unsigned int ipoib_limit_port_has(const struct ipoib_conn *conn)
+{
+	const struct ipoib_holder *holder = ipoib_limit_find_holder(conn);
+
+	return holder ? holder->count - !!conn->limit.holder : 0;
+}
+
+/* Whether the port at the far end of @conn has more than one interface would need. */
+bool ipoib_limit_port_is_greedy(const struct ipoib_conn *conn)
+{
+	struct ipoib_limits *limits = &conn->peer->priv->limits;
+	bool greedy;
+
+	spin_lock_bh(&limits->lock);
+	greedy = ipoib_limit_port_has(conn) > IPOIB_MAX_QUEUES;
+	spin_unlock_bh(&limits->lock);
+	return greedy;
+}
 
 static bool ipoib_limit_is_evictable(const struct ipoib_conn *conn)
 {
@@ -16,23 +76,44 @@ static bool ipoib_limit_is_evictable(const struct ipoib_conn *conn)
 	       !ipoib_conn_has(conn, IPOIB_EVENT_EVICT);
 }
 
-static bool ipoib_limit_evict(struct ipoib_dev *priv, unsigned long min_idle, bool half_open_only)
+/*
+ * No port loses a connection to one that has more. One that has more than its share loses even a
+ * busy connection.
+ */
+static bool ipoib_limit_qualifies(const struct ipoib_conn *conn, const struct ipoib_eviction *rule)
 {
-	struct ipoib_conn *conn, *idlest = NULL;
+	unsigned int has = conn->limit.holder->count;
+
+	if (!ipoib_limit_is_evictable(conn) || has < rule->claimant_has ||
+	    (rule->half_open_only && !READ_ONCE(conn->limit.half_open)))
+		return false;
+	return has > rule->claimant_has + 1 ||
+	       time_is_before_eq_jiffies(ipoib_conn_last_used(conn) + rule->min_idle);
+}
+
+static bool ipoib_limit_goes_before(const struct ipoib_conn *conn, const struct ipoib_conn *other)
+{
+	if (conn->limit.holder->count != other->limit.holder->count)
+		return conn->limit.holder->count > other->limit.holder->count;
+	return time_before(ipoib_conn_last_used(conn), ipoib_conn_last_used(other));
+}
+
+/* Evicts the longest idle connection of the port that has the most. */
+static bool ipoib_limit_evict(struct ipoib_dev *priv, const struct ipoib_eviction *rule)
+{
+	struct ipoib_conn *conn, *victim = NULL;
 
 	lockdep_assert_held(&priv->limits.lock);
 
 	list_for_each_entry(conn, &priv->limits.conns, limit.node)
-		if (ipoib_limit_is_evictable(conn) &&
-		    (!half_open_only || READ_ONCE(conn->limit.half_open)) &&
-		    (!idlest ||
-		     time_before(ipoib_conn_last_used(conn), ipoib_conn_last_used(idlest))))
-			idlest = conn;
-	if (!idlest || time_is_after_jiffies(ipoib_conn_last_used(idlest) + min_idle))
+		if (ipoib_limit_qualifies(conn, rule) &&
+		    (!victim || ipoib_limit_goes_before(conn, victim)))
+			victim = conn;
+	if (!victim)
 		return false;
 
 	ipoib_count(priv, IPOIB_CM_EVICTIONS);
-	ipoib_conn_signal(idlest, IPOIB_EVENT_EVICT);
+	ipoib_conn_signal(victim, IPOIB_EVENT_EVICT);
 	return true;
 }
 
@@ -48,41 +129,70 @@ static bool ipoib_limit_is_urgent(const struct ipoib_conn *conn)
 /* Evicts a connection for @conn. Returns true if that, or an earlier eviction, is under way. */
 static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idle)
 {
+	struct ipoib_eviction rule = { min_idle, ipoib_limit_port_has(conn) };
+
 	if (time_is_after_jiffies(conn->limit.evict_at))
 		return true;
 	/* A second connection to the same peer only adds speed, which is not worth an eviction. */
 	if (!ipoib_limit_is_urgent(conn) && rcu_access_pointer(conn->peer->conns.any))
 		return false;
-	if (!ipoib_limit_evict(conn->peer->priv, min_idle, false))
+	if (!ipoib_limit_evict(conn->peer->priv, &rule))
 		return false;
 
 	conn->limit.evict_at = jiffies + IPOIB_EVICT_INTERVAL;
 	return true;
 }
 
-/* Counts @conn against the limit. Returns -EAGAIN while an eviction makes room, or -EBUSY. */
+static unsigned int ipoib_limit_now(const struct ipoib_conn *conn)
+{
+	u64 affordable = (u64)si_mem_available() * PAGE_SIZE / IPOIB_CONN_MEMORY;
+	unsigned int limit = READ_ONCE(ipoib_params.max_connections);
+
+	if (!conn->admission.srq->ib_srq)
+		limit = min(limit, conn->admission.srq->own_rq_limit);
+	return min_t(u64, limit, IPOIB_FREE_CONNS + affordable);
+}
+
+static int ipoib_limit_add(struct ipoib_conn *conn)
+{
+	struct ipoib_limits *limits = &conn->peer->priv->limits;
+	struct ipoib_holder *holder = ipoib_limit_find_holder(conn);
+
+	if (!holder) {
+		holder = kzalloc(sizeof(*holder), GFP_ATOMIC | __GFP_NOWARN);
+		if (!holder)
+			return -ENOMEM;
+		holder->lid = ipoib_limit_port_of(conn);
+		hash_add(limits->holders, &holder->node, holder->lid);
+	}
+	holder->count++;
+	conn->limit.holder = holder;
+	list_add_tail(&conn->limit.node, &limits->conns);
+	WRITE_ONCE(limits->count, limits->count + 1);
+	return 0;
+}
+
+/*
+ * Counts @conn against the limits. Returns -EAGAIN while an eviction makes room, -EBUSY if none
+ * can, or -ENOMEM.
+ */
 int ipoib_limit_admit(struct ipoib_conn *conn)
 {
-	unsigned int limit = READ_ONCE(ipoib_params.max_connections);
-	struct ipoib_dev *priv = conn->peer->priv;
-	struct ipoib_limits *limits = &priv->limits;
+	struct ipoib_limits *limits = &conn->peer->priv->limits;
+	unsigned int limit = ipoib_limit_now(conn);
 	bool urgent = ipoib_limit_is_urgent(conn);
-	int err = 0;
+	int err;
 
-	if (!list_empty(&conn->limit.node))
+	if (conn->limit.holder)
 		return 0;
-	if (!priv->srq.ib_srq)
-		limit = min(limit, priv->srq.own_rq_limit);
 
 	spin_lock_bh(&limits->lock);
-	if (limits->count < limit) {
-		list_add_tail(&conn->limit.node, &limits->conns);
-		WRITE_ONCE(limits->count, limits->count + 1);
-	} else if (ipoib_limit_make_room(conn, urgent ? 0 : IPOIB_EVICT_MIN_IDLE) || urgent) {
+	if (limits->count < limit && ipoib_limit_port_has(conn) < IPOIB_MAX_PORT_CONNS)
+		err = ipoib_limit_add(conn);
+	else if (ipoib_limit_make_room(conn, urgent ? 0 : IPOIB_EVICT_MIN_IDLE) || urgent)
 		err = -EAGAIN;
-	} else {
+	else
 		err = -EBUSY;
-	}
 	spin_unlock_bh(&limits->lock);
 	return err;
 }
@@ -105,17 +215,23 @@ bool ipoib_limit_claim_idle_qp(struct ipoib_conn *conn)
 void ipoib_limit_release(struct ipoib_conn *conn)
 {
 	struct ipoib_limits *limits = &conn->peer->priv->limits;
+	struct ipoib_holder *holder = conn->limit.holder;
+
+	if (!holder)
+		return;
 
 	spin_lock_bh(&limits->lock);
-	if (!list_empty(&conn->limit.node)) {
-		list_del_init(&conn->limit.node);
-		WRITE_ONCE(limits->count, limits->count - 1);
+	list_del(&conn->limit.node);
+	WRITE_ONCE(limits->count, limits->count - 1);
+	if (!--holder->count) {
+		hash_del(&holder->node);
+		kfree(holder);
 	}
 	spin_unlock_bh(&limits->lock);
 }
 
 /*
- * Counts an incoming connection as half open. Above the limit the oldest half-open one is
+ * Counts an incoming connection as half open. Above the limit another half-open one is
  * evicted. Above twice the limit, evictions are not keeping up, and the REQ is dropped.
  */
 int ipoib_limit_enter_half_open(struct ipoib_conn *conn)
@@ -132,7 +248,7 @@ int ipoib_limit_enter_half_open(struct ipoib_conn *conn)
 	conn->limit.half_open = true;
 	if (count > limit) {
 		spin_lock_bh(&priv->limits.lock);
-		ipoib_limit_evict(priv, 0, true);
+		ipoib_limit_evict(priv, &(struct ipoib_eviction) { .half_open_only = true });
 		spin_unlock_bh(&priv->limits.lock);
 	}
 	return 0;
@@ -161,7 +277,7 @@ void ipoib_limit_trim(struct ipoib_dev *priv)
 
 	while (live-- > limit) {
 		spin_lock_bh(&priv->limits.lock);
-		ipoib_limit_evict(priv, 0, false);
+		ipoib_limit_evict(priv, &(struct ipoib_eviction) {});
 		spin_unlock_bh(&priv->limits.lock);
 		cond_resched();
 	}
@@ -169,7 +285,6 @@ void ipoib_limit_trim(struct ipoib_dev *priv)
 
 void ipoib_limit_init(struct ipoib_conn *conn)
 {
-	INIT_LIST_HEAD(&conn->limit.node);
 	conn->limit.evict_at = jiffies;
 }
 
@@ -177,4 +292,5 @@ void ipoib_limits_init(struct ipoib_dev *priv)
 {
 	spin_lock_init(&priv->limits.lock);
 	INIT_LIST_HEAD(&priv->limits.conns);
+	hash_init(priv->limits.holders);
 }

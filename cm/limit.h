@@ -2,23 +2,26 @@
 #ifndef IPOIB_LIMIT_H
 #define IPOIB_LIMIT_H
 
-#include <linux/list.h>
+#include <linux/hashtable.h>
 #include <linux/spinlock.h>
 
 struct ipoib_conn;
 struct ipoib_dev;
+struct ipoib_holder;
 
 /* An interface's use of max_connections and max_half_open. */
 struct ipoib_limits {
 	atomic_t half_open;		/* incoming connections that are not yet established */
 
-	spinlock_t lock;		/* guards the rest, and each connection's node */
+	spinlock_t lock;		/* guards the rest, the holders, and each connection's node */
 	struct list_head conns;		/* those that may own a QP, oldest first */
 	unsigned int count;
+	DECLARE_HASHTABLE(holders, 6);	/* by LID */
 };
 
 struct ipoib_conn_limit {
-	struct list_head node;		/* empty until the connection is admitted */
+	struct ipoib_holder *holder;	/* NULL until the connection is admitted */
+	struct list_head node;
 	unsigned long evict_at;		/* it evicts no other connection before this */
 	bool half_open;
 };
@@ -29,6 +32,7 @@ void ipoib_limit_trim(struct ipoib_dev *priv);
 void ipoib_limit_init(struct ipoib_conn *conn);
 int ipoib_limit_admit(struct ipoib_conn *conn);
 bool ipoib_limit_claim_idle_qp(struct ipoib_conn *conn);
+bool ipoib_limit_port_is_greedy(const struct ipoib_conn *conn);
 void ipoib_limit_release(struct ipoib_conn *conn);
 int ipoib_limit_enter_half_open(struct ipoib_conn *conn);
 void ipoib_limit_leave_half_open(struct ipoib_conn *conn);

@@ -29,7 +29,7 @@ static void ipoib_qp_event(struct ib_event *event, void *conn)
 		break;
 	case IB_EVENT_QP_LAST_WQE_REACHED:
 		ipoib_conn_signal(conn, IPOIB_EVENT_LAST_WQE);
-		fallthrough;
+		break;
 	case IB_EVENT_QP_FATAL:
 	case IB_EVENT_QP_REQ_ERR:
 	case IB_EVENT_QP_ACCESS_ERR:
@@ -43,8 +43,8 @@ static void ipoib_qp_event(struct ib_event *event, void *conn)
 int ipoib_qp_create(struct ipoib_conn *conn)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
-	const struct ipoib_srq *srq = &priv->srq;
-	struct ipoib_channel *ch = &priv->channels[conn->queue % srq->nr_channels];
+	const struct ipoib_srq *srq = conn->admission.srq;
+	struct ipoib_channel *ch = &srq->channels[conn->queue % srq->nr_channels];
 	unsigned int depth = min3(READ_ONCE(priv->config.tx_ring), IPOIB_CONN_MAX_DEPTH,
 				  priv->ca->attrs.max_qp_wr - 1U);
 	struct ib_qp_init_attr attr = {
@@ -76,6 +76,21 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud.max_sge);
 }
 
+/*
+ * The peer's adapter may take as long over an ACK as it has declared. A REP says how long that is.
+ * A REQ only has the CM's timeout, which is one above ours unless the declared delay exceeds it.
+ */
+static u8 ipoib_qp_ack_timeout(const struct ipoib_conn *conn, u8 cm_timeout)
+{
+	unsigned int wanted = READ_ONCE(ipoib_params.ack_timeout), delay = conn->hs.ack_delay;
+
+	if (!conn->active && cm_timeout > wanted + 1)
+		delay = cm_timeout;
+	if (wanted < IPOIB_DEFAULT_ACK_TIMEOUT)
+		return wanted;
+	return clamp(delay, wanted, IPOIB_MAX_ACK_TIMEOUT);
+}
+
 static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 {
 	struct ib_qp_attr attr = { .qp_state = state };
@@ -95,20 +110,20 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 	attr.pkey_index = conn->peer->priv->identity.pkey_index;
 	attr.rq_psn = conn->hs.psn;
 	attr.min_rnr_timer = READ_ONCE(ipoib_params.rnr_timer);
-	attr.timeout = READ_ONCE(ipoib_params.ack_timeout);
+	conn->qp.ack_timeout = ipoib_qp_ack_timeout(conn, attr.timeout);
+	attr.timeout = conn->qp.ack_timeout;
 	attr.retry_cnt = READ_ONCE(ipoib_params.retry_count);
-	attr.rnr_retry = READ_ONCE(ipoib_params.rnr_retry_count);
+	/* The receiver chooses the wait, and other drivers' is 655 ms. Reconnecting is faster. */
+	attr.rnr_retry = conn->hs.caps ? READ_ONCE(ipoib_params.rnr_retry_count) : 0;
 	return ib_modify_qp(conn->qp.ib, &attr, mask);
 }
 
 static int ipoib_qp_fill_own_rq(struct ipoib_conn *conn)
 {
-	struct ipoib_dev *priv = conn->peer->priv;
-
-	if (priv->srq.ib_srq || (conn->active && !(conn->hs.caps & IPOIB_CAP_TWO_WAY)))
+	if (conn->qp.ib->srq || (conn->active && !(conn->hs.caps & IPOIB_CAP_TWO_WAY)))
 		return 0;
 
-	conn->qp.own_rq = ipoib_srq_create_own_rq(priv);
+	conn->qp.own_rq = ipoib_srq_create_own_rq(conn->admission.srq);
 	if (!conn->qp.own_rq)
 		return -ENOMEM;
 	return ipoib_rq_start(conn->qp.own_rq, conn->qp.ib, NULL);
@@ -156,10 +171,14 @@ void ipoib_qp_destroy(struct ipoib_conn *conn)
 	if (!conn->qp.ib)
 		return;
 
-	if (conn->qp.connected && !ipoib_conn_has(conn, IPOIB_EVENT_MARKER))
-		ipoib_channel_destroy_qp(conn->sq.ch, conn->qp.ib);
-	else
+	if (!conn->qp.connected || ipoib_conn_has(conn, IPOIB_EVENT_MARKER)) {
 		ib_destroy_qp(conn->qp.ib);
+	} else if (ipoib_srq_is_broken(conn->admission.srq)) {
+		ipoib_channel_abandon(conn->sq.ch);
+		ib_destroy_qp(conn->qp.ib);
+	} else {
+		ipoib_channel_destroy_qp(conn->sq.ch, conn->qp.ib);
+	}
 	conn->qp.ib = NULL;
 	ipoib_sq_release(&conn->sq);
 	ipoib_rq_destroy(conn->qp.own_rq);

@@ -10,6 +10,7 @@ struct ipoib_qp {
 	struct ib_qp *ib;
 	u32 num;			/* outlives the QP, for dumps and the log */
 	struct ipoib_rq *own_rq;	/* only if there is no SRQ */
+	u8 ack_timeout;
 	bool uc_refused;		/* our adapter made no UC QP, and not for lack of memory */
 	bool connected;			/* has left RESET, so it may have completions */
 	bool ready;			/* has reached RTS */

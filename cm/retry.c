@@ -1,16 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What follows when a connection ends: the log line, and when and how to try the next. */
+#include "cm/dry.h"
 #include "cm/retry.h"
 
 #define IPOIB_BACKOFF_MIN		(HZ / 4)
 #define IPOIB_BACKOFF_MAX_SHIFT		7
 #define IPOIB_MAX_FAILED_ACCEPTS	3
+#define IPOIB_REFUSAL_FAILURES		3
+/* The longest wait for a peer that is away, while packets wait that only a connection can carry. */
+#define IPOIB_AWAY_WAIT			(HZ / 2)
 
 /* Allows the next attempt at once. */
 void ipoib_retry_reset(struct ipoib_peer *peer)
 {
 	WRITE_ONCE(peer->retry.failures, 0);
+	WRITE_ONCE(peer->retry.refusals, 0);
+	peer->retry.silent = false;
 	peer->retry.at = jiffies;
+}
+
+bool ipoib_retry_is_refused(const struct ipoib_peer *peer)
+{
+	return READ_ONCE(peer->retry.refusals) >= IPOIB_REFUSAL_FAILURES;
+}
+
+/* When the next attempt may start. */
+unsigned long ipoib_retry_next(const struct ipoib_peer *peer)
+{
+	const struct ipoib_peer_retry *retry = &peer->retry;
+	unsigned long soon = retry->failed_at + IPOIB_AWAY_WAIT;
+
+	if (retry->silent && !ipoib_retry_is_refused(peer) && time_before(soon, retry->at) &&
+	    (retry->heard || ipoib_hold_count(&peer->hold)))
+		return soon;
+	return retry->at;
+}
+
+/* An attempt starts. */
+void ipoib_retry_attempt(struct ipoib_peer *peer)
+{
+	ipoib_count(peer->priv, IPOIB_CM_ATTEMPTS);
+	if (peer->retry.silent)
+		return;
+	peer->retry.silence_from = jiffies;
+	peer->retry.heard = false;
+}
+
+/* Notes the first sign of life since attempts began. */
+void ipoib_retry_listen(struct ipoib_peer *peer)
+{
+	if (peer->retry.heard || !time_after(READ_ONCE(peer->last_heard), peer->retry.silence_from))
+		return;
+	peer->retry.heard = true;
+	peer->retry.heard_at = jiffies;
 }
 
 /* Allows the next attempt after the shortest wait, and counts no failure. */
@@ -24,14 +66,35 @@ void ipoib_retry_accepted(struct ipoib_dev *priv)
 	atomic_set(&priv->failed_accepts, 0);
 }
 
-static void ipoib_retry_back_off(struct ipoib_peer *peer, enum ipoib_conn_end end)
+/*
+ * A host that is down does not answer, and one whose interface is down has no listener. That is a
+ * refusal only if it was heard from, and requests sent after that have failed too. The difference
+ * matters: a refusal lowers the path MTU, which the stack remembers for ten minutes.
+ */
+static void ipoib_retry_count_refusal(struct ipoib_conn *conn, enum ipoib_conn_end end)
 {
-	/* The CM has repeated an unanswered REQ for seconds, so that counts as a refusal. */
-	unsigned int weight = end == IPOIB_END_NO_ANSWER ? IPOIB_REFUSAL_FAILURES : 1;
-	unsigned int failures = min(peer->retry.failures + weight, IPOIB_BACKOFF_MAX_SHIFT + 1U);
+	struct ipoib_peer_retry *retry = &conn->peer->retry;
 
-	WRITE_ONCE(peer->retry.failures, failures);
-	peer->retry.at = jiffies + (IPOIB_BACKOFF_MIN << (failures - 1));
+	retry->silent = end == IPOIB_END_NO_ANSWER ||
+			(end == IPOIB_END_REJECTED &&
+			 conn->hs.rej_reason == IB_CM_REJ_INVALID_SERVICE_ID);
+	if (!retry->silent)
+		WRITE_ONCE(retry->refusals, min(retry->refusals + 1, IPOIB_REFUSAL_FAILURES));
+	else if (retry->heard && time_is_before_jiffies(retry->heard_at + IPOIB_TICK))
+		WRITE_ONCE(retry->refusals, IPOIB_REFUSAL_FAILURES);
+}
+
+static void ipoib_retry_back_off(struct ipoib_conn *conn, enum ipoib_conn_end end)
+{
+	/* The CM has repeated an unanswered REQ for seconds, so that counts for several. */
+	unsigned int weight = end == IPOIB_END_NO_ANSWER ? IPOIB_REFUSAL_FAILURES : 1;
+	struct ipoib_peer_retry *retry = &conn->peer->retry;
+	unsigned int failures = min(retry->failures + weight, IPOIB_BACKOFF_MAX_SHIFT + 1U);
+
+	ipoib_retry_count_refusal(conn, end);
+	WRITE_ONCE(retry->failures, failures);
+	retry->failed_at = jiffies;
+	retry->at = jiffies + (IPOIB_BACKOFF_MIN << (failures - 1));
 }
 
 /*
@@ -57,16 +120,23 @@ static bool ipoib_retry_adapt(struct ipoib_conn *conn, enum ipoib_conn_end end)
 
 /*
  * A plain peer does not fall back to UD, so rejecting it cuts it off. After a few failures
- * the port takes the RC flag out of our address, which makes such peers use UD.
+ * the port takes the RC flag out of our address, which makes such peers use UD. That affects
+ * all peers, so it takes a shortage on this host, and one that the sender has not caused.
  */
-static void ipoib_retry_accept_failed(struct ipoib_conn *conn, const char *why)
+static void ipoib_retry_accept_failed(struct ipoib_conn *conn, enum ipoib_conn_end end,
+				      const char *why)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
 
 	ipoib_warn(priv, "cannot accept a connection from %pI6c: %s\n", conn->peer->addr.gid, why);
-	if (!conn->hs.offer.caps &&
+	if (end == IPOIB_END_LOCAL && !conn->hs.offer.caps && !ipoib_limit_port_is_greedy(conn) &&
 	    atomic_inc_return(&priv->failed_accepts) % IPOIB_MAX_FAILED_ACCEPTS == 0)
 		ipoib_port_notify(priv, IPOIB_PORT_CM_FAILED);
+}
+
+static bool ipoib_retry_failed_here(enum ipoib_conn_end end)
+{
+	return end == IPOIB_END_LOCAL || end == IPOIB_END_UNUSABLE;
 }
 
 static void ipoib_retry_note_failure(struct ipoib_conn *conn, enum ipoib_conn_end end,
@@ -74,6 +144,7 @@ static void ipoib_retry_note_failure(struct ipoib_conn *conn, enum ipoib_conn_en
 {
 	static const char * const what[] = {
 		[IPOIB_END_LOCAL] = "cannot connect",
+		[IPOIB_END_UNUSABLE] = "cannot connect",
 		[IPOIB_END_REJECTED] = "connection rejected",
 		[IPOIB_END_NO_ANSWER] = "connection request",
 		[IPOIB_END_BROKEN] = "connection lost",
@@ -85,8 +156,8 @@ static void ipoib_retry_note_failure(struct ipoib_conn *conn, enum ipoib_conn_en
 	if (end == IPOIB_END_NO_ANSWER || end == IPOIB_END_BROKEN)
 		ipoib_path_mark_stale(peer);
 
-	if (end == IPOIB_END_LOCAL && !conn->active) {
-		ipoib_retry_accept_failed(conn, why);
+	if (ipoib_retry_failed_here(end) && !conn->active) {
+		ipoib_retry_accept_failed(conn, end, why);
 	} else if (!peer->retry.logged) {
 		peer->retry.logged = true;
 		ipoib_warn(peer->priv, "%pI6c: %s: %s; using datagrams meanwhile\n",
@@ -110,24 +181,30 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 		 * The peer opened it, so the peer retries. Only a failure on
 		 * this host is worth noting.
 		 */
-		if (end == IPOIB_END_LOCAL)
+		if (ipoib_retry_failed_here(end))
 			ipoib_retry_note_failure(conn, end, why);
 		return;
 	}
 	if (conn->active && !was_established && ipoib_retry_adapt(conn, end))
 		return;
 
+	/* What a host does that only claims to be the peer must not affect the peer. */
+	if (!conn->active && peer->path.dlid && !ipoib_conn_leads_to_peer(conn))
+		return;
+
 	/* The next packet asks again, so an idle peer gets no new attempt. */
 	ipoib_peer_want_none(peer);
 	if (proven && ipoib_conn_may_send(conn)) {
-		WRITE_ONCE(peer->retry.failures, 0);
+		ipoib_retry_reset(peer);
 		peer->retry.logged = false;
 	}
 	if (end == IPOIB_END_REJECTED && conn->hs.crossed) {
 		ipoib_retry_soon(peer);
+	} else if (end == IPOIB_END_DRY) {
+		peer->retry.at = ipoib_dry_conn_ended(conn);
 	} else if (end != IPOIB_END_ORDERLY) {
 		ipoib_retry_note_failure(conn, end, why);
 		if (!proven && ipoib_conn_may_send(conn))
-			ipoib_retry_back_off(peer, end);
+			ipoib_retry_back_off(conn, end);
 	}
 }

@@ -5,11 +5,14 @@
 #define IPOIB_CQ_SENDS		4096
 #define IPOIB_OWN_RQ_DEPTH	64U
 /* Large, because a program that reads its socket returns a whole receive queue of pages at once. */
-#define IPOIB_CM_POOL_SIZE	4096
+#define IPOIB_CM_POOL_BUFFERS	240
 #define IPOIB_FIRST_FILL_SIZE	16
 /* How long all this outlives the last connection, so that reconnecting does not rebuild it. */
 #define IPOIB_SRQ_LINGER	(2 * HZ)
 #define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
+
+#define ipoib_for_each_srq(srq, priv) \
+	for (srq = (priv)->srqs.sets; srq < (priv)->srqs.sets + IPOIB_CHANNEL_SETS; srq++)
 
 static bool ipoib_adapter_has_srq(const struct ib_device *ca)
 {
@@ -28,41 +31,61 @@ bool ipoib_conns_can_receive(const struct ipoib_dev *priv)
 	return ipoib_adapter_has_srq(priv->ca) || ipoib_params.max_nonsrq_conn_qp;
 }
 
-/* The SRQ or a CQ has failed. Every connection closes, and the next one builds everything anew. */
-static void ipoib_srq_fail(struct ipoib_dev *priv)
+/* Every connection that uses @srq closes at once, and the next one builds everything anew. */
+static void ipoib_srq_fail(struct ipoib_srq *srq)
 {
-	WRITE_ONCE(priv->srq.broken, true);
-	ipoib_peers_kick_all(priv);
+	WRITE_ONCE(srq->broken, true);
+	ipoib_peers_kick_all(srq->priv);
 }
 
-static void ipoib_srq_event(struct ib_event *event, void *priv)
+/**
+ * ipoib_srqs_fail() - give up all connections without waiting for the adapter, which has died
+ * @priv: the interface
+ *
+ * Context: Any context.
+ */
+void ipoib_srqs_fail(struct ipoib_dev *priv)
 {
+	struct ipoib_srq *srq;
+
+	ipoib_for_each_srq(srq, priv)
+		ipoib_srq_fail(srq);
+}
+
+static void ipoib_srq_cq_failed(struct ipoib_channel *ch)
+{
+	ipoib_srq_fail(&ch->priv->srqs.sets[ch->index / IPOIB_MAX_QUEUES]);
+}
+
+static void ipoib_srq_event(struct ib_event *event, void *context)
+{
+	struct ipoib_srq *srq = context;
+
 	if (event->event != IB_EVENT_SRQ_ERR)
 		return;
 
-	ipoib_warn(priv, "the shared receive queue failed; replacing it\n");
-	ipoib_srq_fail(priv);
+	ipoib_warn(srq->priv, "the shared receive queue failed; replacing it\n");
+	ipoib_srq_fail(srq);
 }
 
-static void ipoib_srq_tear_down(struct ipoib_dev *priv)
+static void ipoib_srq_tear_down(struct ipoib_srq *srq)
 {
-	struct ipoib_srq *srq = &priv->srq;
 	unsigned int i;
 
-	lockdep_assert_held(&srq->lock);
+	lockdep_assert_held(&srq->priv->srqs.lock);
 
 	/*
 	 * The CQs go first: destroying one waits for its poll, which may still
 	 * repost to the SRQ.
 	 */
 	for (i = 0; i < srq->nr_channels; i++)
-		ipoib_channel_destroy_cq(&priv->channels[i]);
+		ipoib_channel_destroy_cq(&srq->channels[i]);
 	if (srq->ib_srq)
 		ib_destroy_srq(srq->ib_srq);
 	ipoib_rq_destroy(srq->rq);
 	for (i = 0; i < srq->nr_channels; i++)
-		ipoib_rq_destroy_pool(&priv->channels[i]);
-	page_pool_destroy(srq->first_fill);
+		ipoib_rq_destroy_pool(&srq->channels[i]);
+	ipoib_pool_destroy(srq->first_fill);
 
 	srq->first_fill = NULL;
 	srq->rq = NULL;
@@ -88,46 +111,49 @@ static unsigned int ipoib_srq_depth(const struct ipoib_dev *priv)
 		    ipoib_srq_cq_room(priv));
 }
 
-static struct ib_srq *ipoib_srq_alloc(struct ipoib_dev *priv, unsigned int depth,
+/* Also says how many buffers it is for, and their layout. */
+static struct ib_srq *ipoib_srq_alloc(struct ipoib_srq *srq, unsigned int *depth,
 				      struct ipoib_rx_layout *layout)
 {
+	struct ipoib_dev *priv = srq->priv;
 	struct ib_srq_init_attr attr = {
 		.event_handler = ipoib_srq_event,
-		.srq_context = priv,
+		.srq_context = srq,
 		.srq_type = IB_SRQT_BASIC,
-		.attr.max_wr = depth,
 	};
 
-	lockdep_assert_held(&priv->srq.lock);
+	lockdep_assert_held(&priv->srqs.lock);
 
-	priv->srq.retry_at = jiffies + IPOIB_SRQ_RETRY_TIME;
+	srq->retry_at = jiffies + IPOIB_SRQ_RETRY_TIME;
 	ipoib_rx_layout_cm(layout, priv->ca->attrs.max_srq_sge);
+	*depth = ipoib_rq_affordable(layout, ipoib_srq_depth(priv));
+	attr.attr.max_wr = *depth;
 	attr.attr.max_sge = layout->nr_pages;
 	return ib_create_srq(priv->pd, &attr);
 }
 
 /* Returns how many receives can complete on one CQ, or a negative error. */
-static int ipoib_srq_create(struct ipoib_dev *priv)
+static int ipoib_srq_create(struct ipoib_srq *srq)
 {
-	unsigned int depth = ipoib_srq_depth(priv);
 	struct ib_srq *ib_srq;
+	unsigned int depth;
 
-	if (!ipoib_adapter_has_srq(priv->ca))
+	if (!ipoib_adapter_has_srq(srq->priv->ca))
 		return -EOPNOTSUPP;
 
-	ib_srq = ipoib_srq_alloc(priv, depth, &priv->srq.layout);
+	ib_srq = ipoib_srq_alloc(srq, &depth, &srq->layout);
 	if (IS_ERR(ib_srq)) {
-		ipoib_warn(priv, "cannot create a shared receive queue: %pe\n", ib_srq);
+		ipoib_warn(srq->priv, "cannot create a shared receive queue: %pe\n", ib_srq);
 		return PTR_ERR(ib_srq);
 	}
-	priv->srq.ib_srq = ib_srq;
+	srq->ib_srq = ib_srq;
 	return depth;
 }
 
 /* Sizes the buffers that each connection gets if there is no SRQ. Returns as ipoib_srq_create(). */
-static int ipoib_srq_plan_own_rqs(struct ipoib_dev *priv)
+static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq)
 {
-	struct ipoib_srq *srq = &priv->srq;
+	struct ipoib_dev *priv = srq->priv;
 
 	ipoib_rx_layout_cm(&srq->layout, priv->ca->attrs.max_recv_sge);
 	srq->own_rq_depth = min3(READ_ONCE(priv->config.rx_ring), IPOIB_OWN_RQ_DEPTH,
@@ -137,24 +163,27 @@ static int ipoib_srq_plan_own_rqs(struct ipoib_dev *priv)
 	return srq->own_rq_limit * srq->own_rq_depth ?: -EOPNOTSUPP;
 }
 
-static int ipoib_srq_create_channels(struct ipoib_dev *priv, unsigned int receives)
+static int ipoib_srq_create_channels(struct ipoib_srq *srq, unsigned int receives)
 {
-	unsigned int count = READ_ONCE(priv->config.channels);
+	unsigned int count = READ_ONCE(srq->priv->config.channels);
+	/* A pool's pages cannot be reclaimed, so a host that is short of memory gets small ones. */
+	unsigned int pool_size = ipoib_rq_affordable(&srq->layout, IPOIB_CM_POOL_BUFFERS * count) /
+				 count * IPOIB_RX_MAX_SGE;
 	int err = 0;
 
-	while (!err && priv->srq.nr_channels < count) {
-		struct ipoib_channel *ch = &priv->channels[priv->srq.nr_channels++];
+	while (!err && srq->nr_channels < count) {
+		struct ipoib_channel *ch = &srq->channels[srq->nr_channels++];
 
-		err = ipoib_rq_create_pool(ch, IPOIB_CM_POOL_SIZE) ?:
-		      ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(priv), receives,
-					      ipoib_srq_fail);
+		err = ipoib_rq_create_pool(ch, pool_size) ?:
+		      ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(srq->priv), receives,
+					      ipoib_srq_cq_failed);
 	}
 	return err;
 }
 
-static int ipoib_srq_fill(struct ipoib_dev *priv, unsigned int receives)
+static int ipoib_srq_fill(struct ipoib_srq *srq, unsigned int receives)
 {
-	struct ipoib_srq *srq = &priv->srq;
+	struct ipoib_dev *priv = srq->priv;
 	struct page_pool *pool;
 
 	pool = ipoib_pool_create(priv, srq->layout.order, IPOIB_FIRST_FILL_SIZE);
@@ -167,128 +196,161 @@ static int ipoib_srq_fill(struct ipoib_dev *priv, unsigned int receives)
 	srq->rq = ipoib_rq_create(priv, &srq->layout, receives, pool);
 	if (!srq->rq)
 		return -ENOMEM;
+	if (srq->rq->count < ipoib_srq_depth(priv))
+		ipoib_warn(priv, "memory is short: connections get %u receive buffers, not %u\n",
+			   srq->rq->count, ipoib_srq_depth(priv));
 	return ipoib_rq_start(srq->rq, NULL, srq->ib_srq);
 }
 
-static int ipoib_srq_build(struct ipoib_dev *priv)
+static int ipoib_srq_build(struct ipoib_srq *srq)
 {
-	int receives = ipoib_srq_create(priv);
+	int receives = ipoib_srq_create(srq);
 	int err;
 
 	if (receives < 0)
-		receives = ipoib_srq_plan_own_rqs(priv);
+		receives = ipoib_srq_plan_own_rqs(srq);
 	if (receives < 0)
 		return receives;
 
-	err = ipoib_srq_create_channels(priv, receives) ?: ipoib_srq_fill(priv, receives);
+	err = ipoib_srq_create_channels(srq, receives) ?: ipoib_srq_fill(srq, receives);
 	if (err)
-		ipoib_srq_tear_down(priv);
+		ipoib_srq_tear_down(srq);
 	return err;
+}
+
+static bool ipoib_srq_is_current(const struct ipoib_srq *srq)
+{
+	return srq->nr_channels && !srq->stale && !READ_ONCE(srq->broken);
+}
+
+static struct ipoib_srq *ipoib_srq_find_or_build(struct ipoib_dev *priv)
+{
+	struct ipoib_srq *srq, *unused = NULL;
+
+	ipoib_for_each_srq(srq, priv)
+		if (ipoib_srq_is_current(srq))
+			return srq;
+
+	ipoib_for_each_srq(srq, priv) {
+		if (srq->users)
+			continue;
+		ipoib_srq_tear_down(srq);
+		unused = unused ?: srq;
+	}
+	if (!unused)
+		return ERR_PTR(-EAGAIN);
+	return ERR_PTR(ipoib_srq_build(unused)) ?: unused;
 }
 
 /*
- * Builds the SRQ, CQs and pools if need be, and counts a user. Returns -EAGAIN
- * while stale or broken ones still have users.
+ * Builds the SRQ, CQs and pools if need be, and counts a user. Fails with -EAGAIN while both sets
+ * are stale or broken and still have users.
  */
-int ipoib_srq_get(struct ipoib_dev *priv)
+struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv)
 {
-	struct ipoib_srq *srq = &priv->srq;
-	int err = 0;
+	struct ipoib_srq *srq;
 
-	mutex_lock(&srq->lock);
-	if (srq->stale || READ_ONCE(srq->broken)) {
-		if (srq->users)
-			err = -EAGAIN;
-		else
-			ipoib_srq_tear_down(priv);
-	}
-	if (!err && !srq->nr_channels)
-		err = ipoib_srq_build(priv);
-	if (!err)
+	mutex_lock(&priv->srqs.lock);
+	srq = ipoib_srq_find_or_build(priv);
+	if (!IS_ERR(srq))
 		srq->users++;
-	mutex_unlock(&srq->lock);
-	return err;
+	mutex_unlock(&priv->srqs.lock);
+	return srq;
 }
 
-void ipoib_srq_put(struct ipoib_dev *priv)
+void ipoib_srq_put(struct ipoib_srq *srq)
 {
-	mutex_lock(&priv->srq.lock);
-	priv->srq.users--;
-	priv->srq.last_used = jiffies;
-	mutex_unlock(&priv->srq.lock);
+	mutex_lock(&srq->priv->srqs.lock);
+	srq->users--;
+	srq->last_used = jiffies;
+	mutex_unlock(&srq->priv->srqs.lock);
 }
 
-struct ipoib_rq *ipoib_srq_create_own_rq(struct ipoib_dev *priv)
+struct ipoib_rq *ipoib_srq_create_own_rq(struct ipoib_srq *srq)
 {
-	struct ipoib_srq *srq = &priv->srq;
 	struct ipoib_rq *rq;
 
-	mutex_lock(&srq->lock);
-	rq = ipoib_rq_create(priv, &srq->layout, srq->own_rq_depth, srq->first_fill);
-	mutex_unlock(&srq->lock);
+	mutex_lock(&srq->priv->srqs.lock);
+	rq = ipoib_rq_create(srq->priv, &srq->layout, srq->own_rq_depth, srq->first_fill);
+	mutex_unlock(&srq->priv->srqs.lock);
 	return rq;
 }
 
-void ipoib_srq_outdate(struct ipoib_dev *priv)
+void ipoib_srqs_outdate(struct ipoib_dev *priv)
 {
-	mutex_lock(&priv->srq.lock);
-	priv->srq.stale = true;
-	mutex_unlock(&priv->srq.lock);
+	struct ipoib_srq *srq;
+
+	mutex_lock(&priv->srqs.lock);
+	ipoib_for_each_srq(srq, priv)
+		srq->stale = true;
+	mutex_unlock(&priv->srqs.lock);
 }
 
 /*
  * Without an SRQ only max_nonsrq_conn_qp connections are possible. If the adapter has SRQs
  * but refused us one, try every few seconds whether it would make one now.
  */
-static bool ipoib_srq_is_available_again(struct ipoib_dev *priv)
+static bool ipoib_srq_is_available_again(struct ipoib_srq *srq)
 {
 	struct ipoib_rx_layout layout;
 	struct ib_srq *ib_srq;
+	unsigned int depth;
 
-	if (!ipoib_adapter_has_srq(priv->ca) || time_is_after_jiffies(priv->srq.retry_at))
+	if (!ipoib_adapter_has_srq(srq->priv->ca) || time_is_after_jiffies(srq->retry_at))
 		return false;
 
-	ib_srq = ipoib_srq_alloc(priv, ipoib_srq_depth(priv), &layout);
+	ib_srq = ipoib_srq_alloc(srq, &depth, &layout);
 	if (!IS_ERR(ib_srq))
 		ib_destroy_srq(ib_srq);
 	return !IS_ERR(ib_srq);
 }
 
 /*
- * Reposts refused buffers, or frees everything if it is unused. Returns true if
- * the connections should be rebuilt, because an SRQ can now be had.
+ * Reposts refused buffers, and frees what is unused. Returns true if the connections should be
+ * rebuilt, because an SRQ can now be had.
  */
-bool ipoib_srq_tick(struct ipoib_dev *priv)
+bool ipoib_srqs_tick(struct ipoib_dev *priv)
 {
-	struct ipoib_srq *srq = &priv->srq;
+	struct ipoib_srq *srq;
 	bool rebuild = false;
 
-	mutex_lock(&srq->lock);
-	if (srq->users && srq->rq)
-		ipoib_rq_post_idle(srq->rq);
-	else if (srq->users)
-		rebuild = ipoib_srq_is_available_again(priv);
-	else if (srq->nr_channels &&
-		 time_is_before_jiffies(srq->last_used + IPOIB_SRQ_LINGER))
-		ipoib_srq_tear_down(priv);
-	mutex_unlock(&srq->lock);
+	mutex_lock(&priv->srqs.lock);
+	ipoib_for_each_srq(srq, priv) {
+		if (srq->users && srq->rq)
+			ipoib_rq_post_idle(srq->rq);
+		else if (srq->users)
+			rebuild |= ipoib_srq_is_current(srq) && ipoib_srq_is_available_again(srq);
+		else if (!ipoib_srq_is_current(srq) ||
+			 time_is_before_jiffies(srq->last_used + IPOIB_SRQ_LINGER))
+			ipoib_srq_tear_down(srq);
+	}
+	mutex_unlock(&priv->srqs.lock);
 	return rebuild;
 }
 
 /**
- * ipoib_srq_release() - free the SRQ and the connections' CQs and pools
+ * ipoib_srqs_release() - free the SRQs and the connections' CQs and pools
  * @priv: the interface
  *
- * Context: Process context, once no connection is left. Takes ipoib_srq.lock.
+ * Context: Process context, once no connection is left. Takes ipoib_srqs.lock.
  */
-void ipoib_srq_release(struct ipoib_dev *priv)
+void ipoib_srqs_release(struct ipoib_dev *priv)
 {
-	mutex_lock(&priv->srq.lock);
-	ipoib_srq_tear_down(priv);
-	mutex_unlock(&priv->srq.lock);
+	struct ipoib_srq *srq;
+
+	mutex_lock(&priv->srqs.lock);
+	ipoib_for_each_srq(srq, priv)
+		ipoib_srq_tear_down(srq);
+	mutex_unlock(&priv->srqs.lock);
 }
 
-void ipoib_srq_init(struct ipoib_dev *priv)
+void ipoib_srqs_init(struct ipoib_dev *priv)
 {
-	mutex_init(&priv->srq.lock);
+	unsigned int i;
+
+	mutex_init(&priv->srqs.lock);
+	for (i = 0; i < IPOIB_CHANNEL_SETS; i++) {
+		priv->srqs.sets[i].priv = priv;
+		priv->srqs.sets[i].channels = &priv->channels[i * IPOIB_MAX_QUEUES];
+	}
 }

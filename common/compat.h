@@ -51,6 +51,26 @@ static inline void ipoib_compat_hrtimer_setup(struct hrtimer *timer,
 }
 #endif
 
+/* A kernel that knows a pool's netdev does not warn when the pool's last pages are late. */
+#ifdef IPOIB_HAVE_POOL_NETDEV
+#define ipoib_compat_pool_set_netdev(params, dev) ((params)->netdev = (dev))
+#define ipoib_compat_pool_destroy_quietly page_pool_destroy
+#else
+#define ipoib_compat_pool_set_netdev(params, dev) do { } while (0)
+
+static inline void ipoib_compat_pool_destroy_quietly(struct page_pool *pool)
+{
+	/* The pool lives for as long as it has a page out. */
+	struct page *page = page_pool_dev_alloc_pages(pool);
+
+	page_pool_destroy(pool);
+	if (!page)
+		return;
+	pool->defer_warn = jiffies + MAX_JIFFY_OFFSET;
+	page_pool_put_full_page(pool, page, false);
+}
+#endif
+
 /* Defines fn_compat(), which has the type of rtnl_link_ops.newlink and calls @fn. */
 #ifdef IPOIB_HAVE_NEWLINK_PARAMS
 #define IPOIB_DEFINE_NEWLINK(fn)								\

@@ -10,7 +10,7 @@ struct ipoib_params ipoib_params __read_mostly = {
 	.send_queue_size = 128,
 	.recv_queue_size = 256,
 	.max_nonsrq_conn_qp = 128,
-	.ack_timeout = 13,
+	.ack_timeout = IPOIB_DEFAULT_ACK_TIMEOUT,
 	.retry_count = 7,
 	.rnr_retry_count = 7,
 	.rnr_timer = 16,
@@ -74,8 +74,10 @@ module_param_cb(max_nonsrq_conn_qp, &ipoib_range_ops,
 		IPOIB_CLAMPED(max_nonsrq_conn_qp, 0, 4096), 0444);
 MODULE_PARM_DESC(max_nonsrq_conn_qp,
 		 "Connections per interface on adapters without an SRQ (0-4096, default 128)");
-module_param_cb(ack_timeout, &ipoib_range_ops, IPOIB_RANGE(ack_timeout, 8, 20), 0644);
-MODULE_PARM_DESC(ack_timeout, "RC ACK timeout, 4.096 us * 2^n (8-20, default 13: 34 ms)");
+module_param_cb(ack_timeout, &ipoib_range_ops,
+		IPOIB_RANGE(ack_timeout, 8, IPOIB_MAX_ACK_TIMEOUT), 0644);
+MODULE_PARM_DESC(ack_timeout,
+		 "RC ACK timeout, 4.096 us * 2^n; from 13 up, at least the peer's ACK delay (8-20, default 13: 34 ms)");
 module_param_cb(retry_count, &ipoib_range_ops, IPOIB_RANGE(retry_count, 0, 7), 0644);
 MODULE_PARM_DESC(retry_count, "RC retries after an ACK timeout (0-7, default 7)");
 module_param_cb(rnr_retry_count, &ipoib_range_ops, IPOIB_RANGE(rnr_retry_count, 0, 7), 0644);

@@ -62,16 +62,18 @@ void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event)
 }
 
 /**
- * ipoib_port_notify_later() - set a port event, and have it handled within a tick
+ * ipoib_port_notify_after() - set a port event, and have it handled later
  * @priv: the interface
  * @event: the event
+ * @delay: in jiffies; if the handler is due to run already, that time stands
  *
  * Context: Any context.
  */
-void ipoib_port_notify_later(struct ipoib_dev *priv, enum ipoib_port_event event)
+void ipoib_port_notify_after(struct ipoib_dev *priv, enum ipoib_port_event event,
+			     unsigned long delay)
 {
 	set_bit(event, &priv->port_events.pending);
-	queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, IPOIB_TICK);
+	queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, delay);
 }
 
 /**

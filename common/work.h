@@ -33,7 +33,8 @@ void ipoib_workqueues_destroy(void);
 
 void ipoib_port_events_init(struct ipoib_dev *priv, work_func_t handle);
 void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event);
-void ipoib_port_notify_later(struct ipoib_dev *priv, enum ipoib_port_event event);
+void ipoib_port_notify_after(struct ipoib_dev *priv, enum ipoib_port_event event,
+			     unsigned long delay);
 unsigned long ipoib_port_take_events(struct ipoib_dev *priv);
 void ipoib_port_postpone_events(struct ipoib_dev *priv);
 void ipoib_port_cancel_events(struct ipoib_dev *priv);

@@ -51,15 +51,11 @@ void ipoib_backlog_add(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigne
 
 	if (!skb)
 		return;
-	if (sq->transport != IPOIB_UD && !ipoib_sq_in_flight(sq) && skb_queue_empty(&sq->backlog))
-		sq->flow.moved_at = ktime_get();
 
-	if (unlikely(ipoib_flow_lags(&sq->flow))) {
-		if (ipoib_backlog_refuses(sq, skb))
-			ipoib_drop_all(sq->ch->priv, frames, IPOIB_TX_DROP_BACKLOG_FULL);
-	} else if (likely(queue != IPOIB_NO_QUEUE)) {
+	if (likely(queue != IPOIB_NO_QUEUE && !ipoib_flow_lags(&sq->flow)))
 		ipoib_backlog_charge(sq, frames, queue, more);
-	}
+	else if (ipoib_backlog_refuses(sq, skb))
+		ipoib_drop_all(sq->ch->priv, frames, IPOIB_TX_DROP_BACKLOG_FULL);
 
 	while ((skb = __skb_dequeue(frames))) {
 		ipoib_ah_get(ipoib_frame(skb)->ah);

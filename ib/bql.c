@@ -3,7 +3,12 @@
  * Byte queue limits. A frame is charged to the netdev queue that it came from until it leaves
  * its send ring, and the stack stops a queue that has too much outstanding.
  */
+#include <linux/sizes.h>
+
 #include "ipoib.h"
+
+/* One message of the largest size, so that light traffic never stops a queue. */
+#define IPOIB_BQL_MIN SZ_64K
 
 /* Under the queue's transmit lock, before any of @frames can complete. Returns their bytes. */
 unsigned int ipoib_bql_charge(struct ipoib_dev *priv, struct sk_buff_head *frames,
@@ -62,4 +67,10 @@ void ipoib_bql_init(struct ipoib_dev *priv)
 
 	for (i = 0; i < ARRAY_SIZE(priv->bql); i++)
 		spin_lock_init(&priv->bql[i].lock);
+	for (i = 0; i < priv->dev->num_tx_queues; i++) {
+		struct netdev_queue *txq = netdev_get_tx_queue(priv->dev, i);
+
+		netdev_queue_set_dql_min_limit(txq, IPOIB_BQL_MIN);
+		netdev_tx_reset_queue(txq);
+	}
 }

@@ -5,7 +5,7 @@
 #include <linux/netdevice.h>
 
 #define IPOIB_MAX_QUEUES	8
-/* For frames that do not come straight from a netdev queue, and so are not charged to one. */
+/* For frames that do not come straight from a qdisc, and so are charged to no queue. */
 #define IPOIB_NO_QUEUE		IPOIB_MAX_QUEUES
 
 struct ipoib_channel;

@@ -27,7 +27,7 @@ static void ipoib_cq_event(struct ib_event *event, void *context)
 	struct ipoib_channel *ch = context;
 
 	ipoib_warn(ch->priv, "completion queue failed: %s\n", ib_event_msg(event->event));
-	ch->cq_failed(ch->priv);
+	ch->cq_failed(ch);
 }
 
 /**
@@ -84,6 +84,26 @@ void ipoib_channel_destroy_qp(struct ipoib_channel *ch, struct ib_qp *qp)
 	mutex_unlock(&ch->sweep.lock);
 }
 
+/**
+ * ipoib_channel_abandon() - have NAPI discard whatever completes on a channel's present CQ
+ * @ch: the channel
+ *
+ * All its QPs can then be destroyed undrained, at the cost of one grace period between them.
+ *
+ * Context: Process context, as a user of the CQ. Takes the channel's sweep lock.
+ */
+void ipoib_channel_abandon(struct ipoib_channel *ch)
+{
+	struct ipoib_cq *cq = rcu_dereference_protected(ch->cq, true);
+
+	mutex_lock(&ch->sweep.lock);
+	if (!cq->abandoned) {
+		WRITE_ONCE(cq->abandoned, true);
+		synchronize_rcu();
+	}
+	mutex_unlock(&ch->sweep.lock);
+}
+
 static void ipoib_cq_free(struct ipoib_cq *cq)
 {
 	if (!IS_ERR(cq->cq))
@@ -98,12 +118,12 @@ static void ipoib_cq_free(struct ipoib_cq *cq)
  * @receives: how many receives may complete on it
  * @failed: called if the adapter reports an error on the CQ, perhaps in an interrupt
  *
- * Context: Process context, under RTNL for the UD channel and ipoib_srq.lock for the
+ * Context: Process context, under RTNL for the UD channel and ipoib_srqs.lock for the
  *	others. Takes ipoib_coalesce.lock.
  * Return: 0 or an error.
  */
 int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives,
-			    void (*failed)(struct ipoib_dev *priv))
+			    void (*failed)(struct ipoib_channel *ch))
 {
 	struct ib_cq_init_attr attr = { .cqe = sends + receives, .comp_vector = ch->vector };
 	struct ipoib_cq *cq = kzalloc(sizeof(*cq), GFP_KERNEL);
@@ -184,6 +204,23 @@ void ipoib_channels_disable(struct ipoib_dev *priv)
 	}
 }
 
+/**
+ * ipoib_channels_destroy() - delete an interface's NAPIs
+ * @priv: the interface
+ *
+ * free_netdev() would wait for a grace period after each. This leaves them to the one that the
+ * core waits for before it frees a netdev that was registered.
+ *
+ * Context: ndo_uninit, under RTNL.
+ */
+void ipoib_channels_destroy(struct ipoib_dev *priv)
+{
+	unsigned int i;
+
+	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
+		__netif_napi_del(&priv->channels[i].napi);
+}
+
 void ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
 {
 	static atomic_t interfaces;
@@ -196,13 +233,12 @@ void ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct 
 
 		ch->priv = priv;
 		ch->index = i;
-		ch->vector = (first_vector + i % IPOIB_CONN_CHANNELS) % vectors;
+		ch->vector = (first_vector + i % IPOIB_MAX_QUEUES) % vectors;
 		u64_stats_init(&ch->stats.sync);
 		mutex_init(&ch->sweep.lock);
 		init_completion(&ch->sweep.done);
 		ipoib_sq_init_channel(ch);
 		ipoib_coalesce_init_channel(ch);
-		/* free_netdev() deletes it. */
 		netif_napi_add(priv->dev, &ch->napi, poll);
 	}
 }

@@ -10,15 +10,18 @@
 #include "ib/rq.h"
 #include "ib/sq.h"
 
-/* Connections use one channel for each netdev queue. The UD QP has a channel of its own. */
-#define IPOIB_CONN_CHANNELS	IPOIB_MAX_QUEUES
+/*
+ * Connections use one channel for each netdev queue. There are two such sets, so that new
+ * connections need not wait for old ones to close. The UD QP has a channel of its own.
+ */
+#define IPOIB_CHANNEL_SETS	2
+#define IPOIB_CONN_CHANNELS	(IPOIB_CHANNEL_SETS * IPOIB_MAX_QUEUES)
 #define IPOIB_UD_CHANNEL	IPOIB_CONN_CHANNELS
-
-#define IPOIB_POLL_BATCH	16
 
 /* A channel's CQ. It exists only while it is needed, and NAPI finds it under RCU. */
 struct ipoib_cq {
 	struct ib_cq *cq;
+	bool abandoned;				/* NAPI discards its completions */
 	struct ib_wc wcs[IPOIB_POLL_BATCH];	/* scratch space of netdev/poll.c */
 };
 
@@ -49,19 +52,21 @@ struct ipoib_channel {
 	struct ipoib_traffic_stats stats;	/* common/stats.h */
 	struct ipoib_channel_coalesce coalesce;	/* ib/coalesce.c */
 	struct ipoib_sweep sweep;
-	void (*cq_failed)(struct ipoib_dev *priv);
+	void (*cq_failed)(struct ipoib_channel *ch);
 };
 
 void ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
+void ipoib_channels_destroy(struct ipoib_dev *priv);
 void ipoib_channels_enable(struct ipoib_dev *priv);
 void ipoib_channels_disable(struct ipoib_dev *priv);
 
 int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives,
-			    void (*failed)(struct ipoib_dev *priv));
+			    void (*failed)(struct ipoib_channel *ch));
 void ipoib_channel_destroy_cq(struct ipoib_channel *ch);
 void ipoib_channel_sweep(struct ipoib_channel *ch);
 void ipoib_channel_advance_sweep(struct ipoib_channel *ch, int left);
 void ipoib_channel_destroy_qp(struct ipoib_channel *ch, struct ib_qp *qp);
+void ipoib_channel_abandon(struct ipoib_channel *ch);
 
 /* For callers that keep the CQ alive: under the lock that guards its creation, or as its user. */
 static inline struct ib_cq *ipoib_channel_cq(struct ipoib_channel *ch)

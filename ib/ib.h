@@ -17,6 +17,7 @@ struct ipoib_ud {
 	u32 qkey;
 	struct ipoib_sq sq;
 	struct ipoib_rq *rq;	/* NULL once the QP is reset */
+	struct page_pool *large_pages;	/* only if its buffers need them */
 };
 
 void ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
@@ -25,7 +26,7 @@ int ipoib_ib_speed(struct ipoib_dev *priv);
 int ipoib_ud_create(struct ipoib_dev *priv);
 void ipoib_ud_destroy(struct ipoib_dev *priv);
 int ipoib_ud_start(struct ipoib_dev *priv);
-void ipoib_ud_stop(struct ipoib_dev *priv);
+void ipoib_ud_stop(struct ipoib_dev *priv, bool drain);
 int ipoib_ud_set_qkey(struct ipoib_dev *priv, u32 qkey);
 int ipoib_ud_resume(struct ipoib_dev *priv);
 

@@ -1,14 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Receive buffers: their layout, their pages, and keeping them posted. */
+#include <linux/sizes.h>
+
 #include "ipoib.h"
 
-void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len)
+/* A ring always gets this many buffers' worth of memory, and more only if the host can spare it. */
+#define IPOIB_RQ_MIN_BYTES	SZ_512K
+#define IPOIB_HOST_RESERVE	SZ_16M
+/* A remote packet can cause these allocations, so they must not wake the OOM killer. */
+#define IPOIB_RQ_GFP		(GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN)
+
+/* If the GRH and the frame overflow a page, the GRH gets an SGE of its own, or both a larger page. */
+void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge)
 {
-	bool apart = sizeof(struct ib_grh) + len > PAGE_SIZE;
+	unsigned int order = get_order(sizeof(struct ib_grh) + len);
+	bool apart = order && max_sge > 1;
 
 	*layout = (struct ipoib_rx_layout) {
 		.len = len,
 		.nr_pages = 1,
+		.order = apart ? 0 : order,
 		.offset = apart ? 0 : sizeof(struct ib_grh),
 		.grh_apart = apart,
 	};
@@ -41,7 +52,7 @@ void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge)
  * @size: how many it keeps for reuse
  *
  * Context: Process context; sleeps.
- * Return: The pool, for page_pool_destroy(), or an ERR_PTR().
+ * Return: The pool, for ipoib_pool_destroy(), or an ERR_PTR().
  */
 struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, unsigned int size)
 {
@@ -56,7 +67,22 @@ struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, 
 		params.flags = PP_FLAG_DMA_MAP;
 		params.dev = priv->ca->dma_device;
 	}
+	ipoib_compat_pool_set_netdev(&params, priv->dev);
 	return page_pool_create(&params);
+}
+
+/**
+ * ipoib_pool_destroy() - destroy a pool, once the stack has returned its pages
+ * @pool: may be NULL
+ *
+ * A socket may keep a packet for as long as it likes, so the kernel is not to warn about the wait.
+ *
+ * Context: Process context.
+ */
+void ipoib_pool_destroy(struct page_pool *pool)
+{
+	if (pool)
+		ipoib_compat_pool_destroy_quietly(pool);
 }
 
 /**
@@ -85,7 +111,7 @@ int ipoib_rq_create_pool(struct ipoib_channel *ch, unsigned int size)
  */
 void ipoib_rq_destroy_pool(struct ipoib_channel *ch)
 {
-	page_pool_destroy(ch->recv.pool);
+	ipoib_pool_destroy(ch->recv.pool);
 	ch->recv.pool = NULL;
 }
 
@@ -161,6 +187,15 @@ static void ipoib_rx_buf_park(struct ipoib_rx_buf *buf)
 	atomic_inc_return_release(&rq->nr_idle);
 }
 
+static void ipoib_rx_buf_fill_wr(struct ipoib_rx_buf *buf, struct ib_recv_wr *wr)
+{
+	*wr = (struct ib_recv_wr) {
+		.wr_id = (uintptr_t)buf | IPOIB_WR_RECV,
+		.sg_list = buf->sges,
+		.num_sge = buf->rq->layout.grh_apart + buf->rq->layout.nr_pages,
+	};
+}
+
 static int ipoib_rq_post(struct ipoib_rq *rq, const struct ib_recv_wr *chain)
 {
 	const struct ib_recv_wr *bad = chain;
@@ -171,12 +206,8 @@ static int ipoib_rq_post(struct ipoib_rq *rq, const struct ib_recv_wr *chain)
 		return 0;
 
 	ipoib_count(rq->priv, IPOIB_RX_REPOST_FAILURES);
-	while (bad) {
-		struct ipoib_rx_buf *buf = (void *)(uintptr_t)(bad->wr_id & ~IPOIB_WR_RECV);
-
-		bad = bad->next;
-		ipoib_rx_buf_park(buf);
-	}
+	for (; bad; bad = bad->next)
+		ipoib_rx_buf_park((void *)(uintptr_t)(bad->wr_id & ~IPOIB_WR_RECV));
 	return err;
 }
 
@@ -189,15 +220,19 @@ static int ipoib_rq_post(struct ipoib_rq *rq, const struct ib_recv_wr *chain)
  */
 int ipoib_rq_post_idle(struct ipoib_rq *rq)
 {
-	struct ib_recv_wr *chain = NULL;
-	struct ipoib_rx_buf *buf;
+	struct ipoib_rx_buf *buf, *next;
+	struct ib_recv_wr wr;
+	int err = 0;
 
-	llist_for_each_entry(buf, llist_del_all(&rq->idle), idle) {
+	llist_for_each_entry_safe(buf, next, llist_del_all(&rq->idle), idle) {
 		atomic_dec(&rq->nr_idle);
-		buf->wr.next = chain;
-		chain = &buf->wr;
+		ipoib_rx_buf_fill_wr(buf, &wr);
+		if (err)
+			ipoib_rx_buf_park(buf);
+		else
+			err = ipoib_rq_post(rq, &wr);
 	}
-	return chain ? ipoib_rq_post(rq, chain) : 0;
+	return err;
 }
 
 /**
@@ -235,9 +270,9 @@ void ipoib_rq_close(struct ipoib_rq *rq)
  */
 void ipoib_rq_post_batch(struct ipoib_channel *ch)
 {
-	if (ch->recv.batch)
+	if (ch->recv.batch_len)
 		ipoib_rq_post(ch->recv.batch_rq, ch->recv.batch);
-	ch->recv.batch = NULL;
+	ch->recv.batch_len = 0;
 }
 
 /**
@@ -246,13 +281,15 @@ void ipoib_rq_post_batch(struct ipoib_channel *ch)
  * @buf: the buffer
  * @flushed: it completed with a flush error
  *
- * Buffers are posted in one chain, by the ipoib_rq_post_batch() that the caller owes.
+ * Buffers are posted in one chain, by the ipoib_rq_post_batch() that the caller owes after at
+ * most IPOIB_POLL_BATCH of them.
  *
  * Context: The channel's NAPI, which must not touch @buf afterwards.
  */
 void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, bool flushed)
 {
 	struct ipoib_rq *rq = buf->rq;
+	struct ib_recv_wr *wr;
 
 	/*
 	 * A buffer reposted to a failed QP would be flushed again at once. An
@@ -266,8 +303,10 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 		ipoib_rq_post_batch(ch);
 		ch->recv.batch_rq = rq;
 	}
-	buf->wr.next = ch->recv.batch;
-	ch->recv.batch = &buf->wr;
+	wr = &ch->recv.batch[ch->recv.batch_len++];
+	ipoib_rx_buf_fill_wr(buf, wr);
+	if (wr != ch->recv.batch)
+		wr[-1].next = wr;
 }
 
 /**
@@ -299,7 +338,7 @@ static void ipoib_rx_buf_free(struct ipoib_rx_buf *buf)
 static int ipoib_rx_buf_add_grh(struct ipoib_rx_buf *buf)
 {
 	struct ipoib_dev *priv = buf->rq->priv;
-	struct ib_grh *grh = kzalloc(L1_CACHE_ALIGN(sizeof(*grh)), GFP_KERNEL);
+	struct ib_grh *grh = kzalloc(L1_CACHE_ALIGN(sizeof(*grh)), IPOIB_RQ_GFP);
 	u64 addr;
 
 	if (!grh)
@@ -327,7 +366,7 @@ static struct page *ipoib_pool_alloc_or_reclaim(struct page_pool *pool, unsigned
 	if (page)
 		return page;
 
-	page = alloc_pages(GFP_KERNEL | __GFP_NOWARN, order);
+	page = alloc_pages(IPOIB_RQ_GFP, order);
 	if (!page)
 		return NULL;
 	__free_pages(page, order);
@@ -376,15 +415,12 @@ static int ipoib_rx_buf_fill(struct ipoib_rx_buf *buf, struct page_pool *pool)
 static struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, struct page_pool *pool)
 {
 	struct ipoib_rx_buf *buf = kzalloc(struct_size(buf, pages, rq->layout.nr_pages),
-					   GFP_KERNEL);
+					   IPOIB_RQ_GFP);
 
 	if (!buf)
 		return NULL;
 
 	buf->rq = rq;
-	buf->wr.wr_id = (uintptr_t)buf | IPOIB_WR_RECV;
-	buf->wr.sg_list = buf->sges;
-	buf->wr.num_sge = rq->layout.grh_apart + rq->layout.nr_pages;
 	if (ipoib_rx_buf_fill(buf, pool)) {
 		ipoib_rx_buf_free(buf);
 		return NULL;
@@ -392,11 +428,39 @@ static struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, struct page
 	return buf;
 }
 
+static unsigned int ipoib_rx_buf_size(const struct ipoib_rx_layout *layout)
+{
+	return layout->nr_pages * ipoib_rx_page_size(layout);
+}
+
+/* How many buffers a ring may have, if it is to leave free as much memory as it takes. */
+static unsigned long ipoib_rq_limit(const struct ipoib_rx_layout *layout, unsigned int has)
+{
+	long spare = si_mem_available() - (IPOIB_HOST_RESERVE >> PAGE_SHIFT);
+	unsigned int size = ipoib_rx_buf_size(layout);
+
+	return max_t(long, (has + spare / (long)(size >> PAGE_SHIFT)) / 2,
+		     DIV_ROUND_UP(IPOIB_RQ_MIN_BYTES, size));
+}
+
+/**
+ * ipoib_rq_affordable() - how many buffers can the host spare for a new ring?
+ * @layout: of each buffer
+ * @wanted: the most that are of use
+ *
+ * Context: Any context.
+ * Return: Up to @wanted.
+ */
+unsigned int ipoib_rq_affordable(const struct ipoib_rx_layout *layout, unsigned int wanted)
+{
+	return min_t(unsigned long, wanted, ipoib_rq_limit(layout, 0));
+}
+
 /**
  * ipoib_rq_create() - allocate receive buffers, all idle
  * @priv: the interface
  * @layout: of each buffer
- * @count: how many
+ * @count: how many; it gets fewer if memory runs short meanwhile
  * @pool: for their pages; nobody else may allocate from it meanwhile
  *
  * Context: Process context; sleeps.
@@ -405,7 +469,7 @@ static struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, struct page
 struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_layout *layout,
 				 unsigned int count, struct page_pool *pool)
 {
-	struct ipoib_rq *rq = kvzalloc(struct_size(rq, bufs, count), GFP_KERNEL);
+	struct ipoib_rq *rq = kvzalloc(struct_size(rq, bufs, count), GFP_KERNEL | __GFP_NOWARN);
 
 	if (!rq)
 		return NULL;
@@ -413,7 +477,7 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_l
 	rq->priv = priv;
 	rq->layout = *layout;
 	init_llist_head(&rq->idle);
-	while (rq->count < count) {
+	while (rq->count < count && rq->count < ipoib_rq_limit(layout, rq->count)) {
 		struct ipoib_rx_buf *buf = ipoib_rx_buf_create(rq, pool);
 
 		if (!buf) {

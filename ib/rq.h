@@ -10,6 +10,7 @@
 /* A work request's ID is the address of its send slot, or of its buffer with this bit set. */
 #define IPOIB_WR_RECV 1UL
 
+#define IPOIB_POLL_BATCH 16
 #define IPOIB_RX_MAX_SGE (DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, PAGE_SIZE) + 1)
 
 struct ipoib_channel;
@@ -30,7 +31,6 @@ struct ipoib_rx_page {
 };
 
 struct ipoib_rx_buf {
-	struct ib_recv_wr wr;
 	struct ipoib_rq *rq;
 	struct llist_node idle;
 	struct ib_grh *grh;
@@ -55,8 +55,13 @@ struct ipoib_rq {
 /* What a channel's NAPI needs to refill buffers. */
 struct ipoib_channel_recv {
 	struct page_pool *pool;
-	struct ib_recv_wr *batch;	/* buffers to post after this batch of completions */
-	struct ipoib_rq *batch_rq;	/* where to post them */
+	/*
+	 * Buffers to post after this batch of completions, and where. The requests cannot live in
+	 * the buffers: rdmavt reads a request's link after its buffer may have gone to another CPU.
+	 */
+	struct ipoib_rq *batch_rq;
+	unsigned int batch_len;
+	struct ib_recv_wr batch[IPOIB_POLL_BATCH];
 };
 
 /* Returns the page that held data. The caller owes ipoib_rx_buf_adopt_pages(). */
@@ -74,12 +79,14 @@ static inline unsigned int ipoib_rx_page_size(const struct ipoib_rx_layout *layo
 	return PAGE_SIZE << layout->order;
 }
 
-void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len);
+void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge);
 void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge);
 struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, unsigned int size);
+void ipoib_pool_destroy(struct page_pool *pool);
 int ipoib_rq_create_pool(struct ipoib_channel *ch, unsigned int size);
 void ipoib_rq_destroy_pool(struct ipoib_channel *ch);
 
+unsigned int ipoib_rq_affordable(const struct ipoib_rx_layout *layout, unsigned int wanted);
 struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_layout *layout,
 				 unsigned int count, struct page_pool *pool);
 int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp, struct ib_srq *srq);

@@ -217,6 +217,12 @@ static bool ipoib_sq_is_gathering(const struct ipoib_sq *sq)
 	       skb_queue_len(&sq->backlog) < IPOIB_GATHER;
 }
 
+static void ipoib_sq_note_movement(struct ipoib_sq *sq)
+{
+	if (sq->transport != IPOIB_UD)
+		sq->flow.moved_at = ktime_get();
+}
+
 static void ipoib_sq_stop_queue_if_full(struct ipoib_sq *sq, unsigned int queue)
 {
 	if (likely(skb_queue_len(&sq->backlog) < IPOIB_CHAIN_WRS) || queue == IPOIB_NO_QUEUE ||
@@ -244,6 +250,8 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 	struct ipoib_channel *ch = sq->ch;
 
 	spin_lock(&ch->send.lock);
+	if (!ipoib_sq_in_flight(sq) && skb_queue_empty(&sq->backlog))
+		ipoib_sq_note_movement(sq);
 	if (likely(sq->open))
 		ipoib_backlog_add(sq, frames, queue, !doorbell);
 	else
@@ -300,15 +308,30 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
 		ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_SUPER, 1);
 }
 
+/*
+ * A send that the peer had no buffer for has not arrived, and nor has any after it. They are kept,
+ * and the failure is reported only when all are back.
+ */
 static void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
 {
-	ipoib_sq_drop(sq, ipoib_sq_reap_one(sq), status == IB_WC_WR_FLUSH_ERR ?
-		      IPOIB_TX_ERROR_FLUSHED : IPOIB_TX_ERROR_COMPLETION);
-	if (sq->halted)
-		return;
+	struct sk_buff *skb = ipoib_sq_reap_one(sq);
+	bool first = !sq->halted;
+
+	if (first)
+		WRITE_ONCE(sq->error, status);
 	sq->halted = true;
-	WRITE_ONCE(sq->error, status);
-	sq->ops->failed(sq, ib_wc_status_msg(status));
+
+	if (sq->open && sq->error == IB_WC_RNR_RETRY_EXC_ERR) {
+		ipoib_backlog_refund(sq, skb);
+		__skb_queue_tail(&sq->unsent, skb);
+		if (!ipoib_sq_in_flight(sq))
+			sq->ops->failed(sq, ib_wc_status_msg(sq->error));
+		return;
+	}
+	ipoib_sq_drop(sq, skb, status == IB_WC_WR_FLUSH_ERR ? IPOIB_TX_ERROR_FLUSHED :
+							      IPOIB_TX_ERROR_COMPLETION);
+	if (first)
+		sq->ops->failed(sq, ib_wc_status_msg(status));
 }
 
 /* A completion also covers the unsignalled sends before it, which have succeeded. */
@@ -335,8 +358,7 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 		sq->ops->drained(sq);
 
 	sq->progress = jiffies;
-	if (sq->transport != IPOIB_UD)
-		sq->flow.moved_at = ktime_get();
+	ipoib_sq_note_movement(sq);
 	ipoib_sq_make_ready(sq);
 }
 
@@ -480,6 +502,7 @@ void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_tra
 	sq->transport = transport;
 	sq->ops = ops;
 	__skb_queue_head_init(&sq->backlog);
+	__skb_queue_head_init(&sq->unsent);
 	INIT_LIST_HEAD(&sq->ready);
 	INIT_LIST_HEAD(&sq->flow.node);
 	sq->flow.path = path;
@@ -534,6 +557,23 @@ void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
 }
 
 /**
+ * ipoib_sq_take_unsent() - take back the frames of a ring whose peer had no buffer
+ * @sq: the send ring, halted by that
+ * @frames: gets them, in order
+ *
+ * Context: Process context. Takes the channel's send lock.
+ */
+void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames)
+{
+	spin_lock_bh(&sq->ch->send.lock);
+	ipoib_backlog_release_queues(sq);
+	skb_queue_splice_tail_init(&sq->unsent, frames);
+	while (!skb_queue_empty(&sq->backlog))
+		__skb_queue_tail(frames, ipoib_backlog_take(sq));
+	spin_unlock_bh(&sq->ch->send.lock);
+}
+
+/**
  * ipoib_sq_close() - drop a ring's backlog, and every frame that comes later
  * @sq: the send ring
  *
@@ -546,6 +586,8 @@ void ipoib_sq_close(struct ipoib_sq *sq)
 	spin_lock_bh(&sq->ch->send.lock);
 	sq->open = false;
 	list_del_init(&sq->ready);
+	while (!skb_queue_empty(&sq->unsent))
+		ipoib_sq_drop(sq, __skb_dequeue(&sq->unsent), IPOIB_TX_ERROR_FLUSHED);
 	while (!skb_queue_empty(&sq->backlog))
 		ipoib_sq_drop(sq, ipoib_backlog_take(sq), IPOIB_TX_DROP_CLOSED);
 	ipoib_backlog_release_queues(sq);

@@ -76,6 +76,7 @@ struct ipoib_sq {
 	struct ipoib_sq_map *maps;	/* a second ring, with the slots' DMA mappings */
 	unsigned int map_mask, map_head, map_tail;
 	struct ipoib_sq_slot marker;
+	struct sk_buff_head unsent;	/* frames that the peer had no buffer for */
 
 	/* ib/backlog.c */
 	struct sk_buff_head backlog;
@@ -101,6 +102,7 @@ void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_tra
 		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
 void ipoib_sq_allow_bundles(struct ipoib_sq *sq);
+void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames);
 void ipoib_sq_close(struct ipoib_sq *sq);
 void ipoib_sq_release(struct ipoib_sq *sq);
 int ipoib_sq_post_marker(struct ipoib_sq *sq);

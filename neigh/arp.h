@@ -9,18 +9,19 @@
 
 /**
  * struct ipoib_peer_ops - what a peer's work item needs from the layers above
- * @step_conns: opens, advances and closes the peer's connections. @moved says
- *	that the peer has a new LID. Called in the work item; may sleep.
+ * @step_conns: opens, advances and closes the peer's connections, after any
+ *	change to its path. Called in the work item; may sleep.
  * @retry: offers a held packet to the transmit path again.
  */
 struct ipoib_peer_ops {
-	void (*step_conns)(struct ipoib_peer *peer, bool moved);
+	void (*step_conns)(struct ipoib_peer *peer);
 	ipoib_hold_retry_t retry;
 };
 
 struct ipoib_peers {
 	struct rhashtable by_addr;
 	unsigned long *heard_lids;	/* a bit for each LID that has sent since the last tick */
+	unsigned long ticked_at;
 	unsigned int idle_timeout;	/* the parameter, as the last tick saw it */
 	const struct ipoib_peer_ops *ops;
 
@@ -40,6 +41,8 @@ int ipoib_peers_init(struct ipoib_dev *priv, const struct ipoib_peer_ops *ops);
 void ipoib_peers_destroy(struct ipoib_dev *priv);
 void ipoib_peers_open(struct ipoib_dev *priv);
 void ipoib_peers_close(struct ipoib_dev *priv);
+bool ipoib_peers_are_gone(struct ipoib_dev *priv);
+void ipoib_peers_wait_gone(struct ipoib_dev *priv);
 void ipoib_peers_retire_all(struct ipoib_dev *priv);
 void ipoib_peers_tick(struct ipoib_dev *priv);
 void ipoib_peers_kick_all(struct ipoib_dev *priv);

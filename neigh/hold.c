@@ -67,6 +67,20 @@ bool ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_b
 	return first;
 }
 
+/* Puts @packets, which are older, before all that are held. */
+void ipoib_hold_put_back(struct ipoib_dev *priv, struct ipoib_hold *hold,
+			 struct sk_buff_head *packets)
+{
+	struct sk_buff_head newer;
+	struct sk_buff *skb;
+
+	__skb_queue_head_init(&newer);
+	skb_queue_splice_init(&hold->packets, &newer);
+	while ((skb = __skb_dequeue(packets)))
+		ipoib_hold_add(priv, hold, skb);
+	skb_queue_splice_tail(&newer, &hold->packets);
+}
+
 void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoib_counter reason)
 {
 	ipoib_hold_charge(priv, hold, -hold->bytes);

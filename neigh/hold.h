@@ -32,6 +32,8 @@ static inline unsigned int ipoib_hold_count(const struct ipoib_hold *hold)
 
 bool ipoib_hold_has_expired(const struct sk_buff *skb);
 bool ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_buff *skb);
+void ipoib_hold_put_back(struct ipoib_dev *priv, struct ipoib_hold *hold,
+			 struct sk_buff_head *packets);
 void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoib_counter reason);
 void ipoib_hold_gate(struct ipoib_hold *hold, spinlock_t *lock);
 void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinlock_t *lock,

@@ -163,6 +163,21 @@ bool ipoib_path_is_coming(const struct ipoib_peer *peer)
 	       time_is_after_jiffies(last_answer + msecs_to_jiffies(IPOIB_PATH_TIMEOUT_MS));
 }
 
+/**
+ * ipoib_path_leads_to() - does the SA put a peer at the port that has this LID?
+ * @peer: the peer
+ * @lid: any of a port's LIDs
+ *
+ * Context: Any context.
+ * Return: true if so; false if not, or if the peer has had no path yet.
+ */
+bool ipoib_path_leads_to(const struct ipoib_peer *peer, u32 lid)
+{
+	u32 dlid = READ_ONCE(peer->path.dlid);
+
+	return dlid && !((dlid ^ lid) >> READ_ONCE(peer->priv->port.lmc));
+}
+
 static void ipoib_path_note_latency(struct ipoib_peer *peer)
 {
 	unsigned int latency_ms = jiffies_to_msecs(jiffies - peer->path.query->sent_at);
@@ -315,17 +330,14 @@ static void ipoib_path_ask_if_wanted(struct ipoib_peer *peer)
 		ipoib_peer_wake_at(peer, path->retry_at);
 }
 
-/* Returns true if the peer has moved to another LID. */
-bool ipoib_path_step(struct ipoib_peer *peer)
+void ipoib_path_step(struct ipoib_peer *peer)
 {
 	struct ipoib_path *path = &peer->path;
-	u32 old_dlid = path->dlid;
 
 	if (ipoib_path_is_answered(path))
 		ipoib_path_take_answer(peer);
 	if (!path->query)
 		ipoib_path_ask_if_wanted(peer);
-	return old_dlid && old_dlid != path->dlid;
 }
 
 /* Returns false while a query is still out. Its callback wakes the peer. */

@@ -60,7 +60,8 @@ void ipoib_paths_outdate(struct ipoib_dev *priv);
 
 void ipoib_path_init(struct ipoib_path *path);
 bool ipoib_path_is_coming(const struct ipoib_peer *peer);
-bool ipoib_path_step(struct ipoib_peer *peer);
+bool ipoib_path_leads_to(const struct ipoib_peer *peer, u32 lid);
+void ipoib_path_step(struct ipoib_peer *peer);
 bool ipoib_path_release(struct ipoib_peer *peer);
 void ipoib_path_mark_stale(struct ipoib_peer *peer);
 void ipoib_path_watch(struct ipoib_peer *peer, bool heard);

@@ -82,6 +82,12 @@ void ipoib_peer_mark_heard(struct ipoib_peer *peer)
 	ipoib_stamp(&peer->last_used);
 }
 
+void ipoib_peer_mark_heard_since(struct ipoib_peer *peer, unsigned long when)
+{
+	if (time_before(READ_ONCE(peer->last_heard), when))
+		WRITE_ONCE(peer->last_heard, when);
+}
+
 /**
  * ipoib_peer_set_error() - record a peer's last error, for ipoibctl
  * @peer: the peer
@@ -140,6 +146,21 @@ void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 }
 
 /**
+ * ipoib_peer_send_again() - offer packets that did not arrive to the transmit path once more
+ * @peer: the peer
+ * @packets: consumed; they go before any that are held
+ *
+ * Context: The peer's work item, with no lock held. Takes the peer's lock.
+ */
+void ipoib_peer_send_again(struct ipoib_peer *peer, struct sk_buff_head *packets)
+{
+	spin_lock_bh(&peer->lock);
+	ipoib_hold_put_back(peer->priv, &peer->hold, packets);
+	spin_unlock_bh(&peer->lock);
+	ipoib_peer_release_held(peer);
+}
+
+/**
  * ipoib_peer_release_held() - offer a peer's held packets to the transmit path again
  * @peer: the peer
  *
@@ -171,6 +192,8 @@ struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct ipoib_a
 	peer->last_used = jiffies;
 	peer->last_heard = jiffies - IPOIB_ACTIVE_TIME;
 	peer->retry.at = jiffies;
+	peer->retry.silence_from = jiffies;
+	peer->dry.last_end = jiffies - IPOIB_ACTIVE_TIME;
 	peer->tx.ud_fragment_id = U64_MAX;
 	spin_lock_init(&peer->lock);
 	spin_lock_init(&peer->work_lock);

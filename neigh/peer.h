@@ -36,6 +36,7 @@ struct ipoib_peer_conns {
 	/* The established ones that we may send on, for senders to find under RCU. */
 	struct ipoib_conn __rcu *any;
 	struct ipoib_conn __rcu *by_queue[IPOIB_MAX_QUEUES];
+	u32 lid;			/* of the path by which those were chosen */
 
 	/* Changed under the peer's lock. */
 	struct list_head list;
@@ -47,10 +48,23 @@ struct ipoib_peer_conns {
 /* When and how to try the next connection. Written by cm/retry.c, in the peer's work item. */
 struct ipoib_peer_retry {
 	unsigned long at;		/* no attempt before this */
+	unsigned long failed_at;
 	u8 failures;			/* in a row */
+	u8 refusals;			/* those of them that the peer's absence does not explain */
+	bool silent;			/* the last failure found nobody listening */
+	bool heard;			/* the peer has sent something since silence_from */
+	unsigned long silence_from;	/* when the first such attempt in a row began */
+	unsigned long heard_at;
 	bool logged;			/* this run of failures has had its log line */
 	bool rfc_service;		/* call the RFC's service ID, not Linux's */
 	bool no_uc;			/* one of the two sides has refused UC */
+};
+
+/* Connections that ended because the peer had no buffer. Written by cm/dry.c. */
+struct ipoib_peer_dry {
+	bool redialling;		/* senders are to wait for the next one */
+	unsigned long patience_ends;
+	unsigned long last_end;
 };
 
 /* Another interface on the subnet: one UD QPN on one port. Found under RCU. */
@@ -59,11 +73,12 @@ struct ipoib_peer {
 	struct ipoib_addr addr;		/* with the flags zeroed */
 	struct ipoib_dev *priv;
 	unsigned long last_used;
-	unsigned long last_heard;	/* on a connection */
+	unsigned long last_heard;	/* on UD this is known only to within a tick */
 	unsigned long wanted;		/* a bit for each queue that has asked for a connection */
 	struct ipoib_peer_tx tx;
 	struct ipoib_peer_conns conns;
 	struct ipoib_peer_retry retry;
+	struct ipoib_peer_dry dry;
 	struct ipoib_path path;		/* neigh/path.c */
 
 	/* Guards the next four fields, and changes to conns.list. */
@@ -86,6 +101,7 @@ struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct ipoib_a
 void ipoib_peer_mark_retired(struct ipoib_peer *peer);
 void ipoib_peer_mark_used(struct ipoib_peer *peer);
 void ipoib_peer_mark_heard(struct ipoib_peer *peer);
+void ipoib_peer_mark_heard_since(struct ipoib_peer *peer, unsigned long when);
 void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb);
 void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue);
 void ipoib_peer_kick(struct ipoib_peer *peer);
@@ -96,6 +112,7 @@ void ipoib_peer_requeue_work(struct ipoib_peer *peer);
 void ipoib_peer_stop_work(struct ipoib_peer *peer);
 void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when);
 void ipoib_peer_want_none(struct ipoib_peer *peer);
+void ipoib_peer_send_again(struct ipoib_peer *peer, struct sk_buff_head *packets);
 void ipoib_peer_release_held(struct ipoib_peer *peer);
 void ipoib_peer_drop_held(struct ipoib_peer *peer, enum ipoib_counter reason);
 void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char *why);

@@ -5,28 +5,24 @@
 
 #include "ipoib.h"
 
-/* A 4096-byte frame fills its buffer's page, so the GRH then needs a second SGE. */
-static unsigned int ipoib_identity_max_ud_mtu(struct ipoib_dev *priv, int max_path_mtu)
-{
-	int limit = priv->ca->attrs.max_recv_sge > 1 ? 4096 : 2048;
-
-	return clamp(max_path_mtu, 256, limit) - IPOIB_ENCAP_LEN;
-}
-
-/* A parent takes whichever P_Key is at index 0. A child keeps its own, and looks up the index. */
+/*
+ * A parent takes whichever partition is at index 0, and a child keeps its own. The table can list
+ * a partition twice, and then the lookup prefers the entry of a full member.
+ */
 static bool ipoib_identity_read_pkey(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
-	u16 pkey;
+	u16 pkey = priv->identity.pkey, index;
 
-	info->pkey = priv->identity.pkey;
+	info->pkey = pkey;
 	info->pkey_index = priv->identity.pkey_index;
-	if (priv->parent)
-		return !ib_find_cached_pkey(priv->ca, priv->port_num, info->pkey,
-					    &info->pkey_index);
-
-	if (ib_query_pkey(priv->ca, priv->port_num, 0, &pkey) || !(pkey & IPOIB_PKEY_MASK))
+	if (!priv->parent && ib_get_cached_pkey(priv->ca, priv->port_num, 0, &pkey))
 		return false;
+	if (!(pkey & IPOIB_PKEY_MASK) ||
+	    ib_find_cached_pkey(priv->ca, priv->port_num, pkey, &index))
+		return false;
+
 	info->pkey = pkey | IPOIB_PKEY_FULL;
+	info->pkey_index = index;
 	return true;
 }
 
@@ -72,7 +68,7 @@ int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info)
 	info->lid = attr.lid;
 	info->lmc = attr.lmc;
 	info->max_path_mtu = rdma_mtu_from_attr(priv->ca, priv->port_num, &attr);
-	info->max_ud_mtu = ipoib_identity_max_ud_mtu(priv, info->max_path_mtu);
+	info->max_ud_mtu = clamp(info->max_path_mtu, 256, 4096) - IPOIB_ENCAP_LEN;
 
 	if (attr.state == IB_PORT_INIT || attr.state == IB_PORT_ARMED)
 		info->state = IPOIB_LINK_NO_SM;

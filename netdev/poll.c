@@ -45,7 +45,8 @@ int ipoib_poll(struct napi_struct *napi, int budget)
 		int wanted = min(budget - received, IPOIB_POLL_BATCH);
 		int count = max(ib_poll_cq(cq->cq, wanted, cq->wcs), 0);
 
-		received += ipoib_poll_dispatch(ch, cq->wcs, count);
+		if (likely(!READ_ONCE(cq->abandoned)))
+			received += ipoib_poll_dispatch(ch, cq->wcs, count);
 		polled += count;
 		empty = count < wanted;
 	}

@@ -10,7 +10,9 @@
 
 #define IPOIB_UD_STALL_TIME	(7 * HZ)
 #define IPOIB_CM_RETRY_TIME	(30 * HZ)
-#define IPOIB_ANNOUNCEMENTS	3
+#define IPOIB_ANNOUNCEMENTS	4
+/* Until the stack has seen the carrier, it drops what is sent. */
+#define IPOIB_FIRST_ANNOUNCEMENT	(HZ / 10)
 
 static unsigned int ipoib_port_allowed_mtu(const struct ipoib_dev *priv)
 {
@@ -19,20 +21,37 @@ static unsigned int ipoib_port_allowed_mtu(const struct ipoib_dev *priv)
 }
 
 /**
+ * ipoib_port_max_mtu() - the largest MTU that can be chosen in the present mode
+ * @priv: the interface
+ *
+ * Context: Any context.
+ * Return: The MTU.
+ */
+unsigned int ipoib_port_max_mtu(const struct ipoib_dev *priv)
+{
+	return READ_ONCE(priv->config.connected) ? IPOIB_CM_MTU : priv->identity.max_ud_mtu;
+}
+
+/**
  * ipoib_port_change_mtu() - ndo_change_mtu
  * @dev: the netdev
  * @mtu: at most dev->max_mtu
  *
- * In datagram mode that maximum is the port's, and the broadcast group may allow less. The chosen
- * MTU is remembered for when it allows more.
+ * dev->max_mtu is that of connected mode in both modes, because tools check an MTU before they set
+ * the mode. In datagram mode the port allows less, and the broadcast group may allow less still.
+ * The chosen MTU is then remembered for when the group allows more.
  *
  * Context: Under RTNL.
- * Return: 0.
+ * Return: 0, or -EINVAL if the mode and the port do not allow @mtu.
  */
 int ipoib_port_change_mtu(struct net_device *dev, int mtu)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 
+	if (mtu > ipoib_port_max_mtu(priv)) {
+		netdev_warn(dev, "an MTU above %u needs connected mode\n", ipoib_port_max_mtu(priv));
+		return -EINVAL;
+	}
 	priv->port.chosen_mtu = mtu;
 	WRITE_ONCE(dev->mtu, ipoib_port_allowed_mtu(priv));
 	if (dev->mtu != mtu)
@@ -45,7 +64,6 @@ static void ipoib_port_update_mtu(struct ipoib_dev *priv)
 	unsigned int chosen = priv->port.chosen_mtu;
 	struct net_device *dev = priv->dev;
 
-	dev->max_mtu = priv->config.connected ? IPOIB_CM_MTU : priv->identity.max_ud_mtu;
 	if (dev->reg_state != NETREG_REGISTERED) {
 		dev->mtu = ipoib_port_allowed_mtu(priv);
 		return;
@@ -92,6 +110,9 @@ static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_even
 
 	switch (event->event) {
 	case IB_EVENT_DEVICE_FATAL:
+		WRITE_ONCE(priv->port.adapter_died, true);
+		ipoib_srqs_fail(priv);
+		fallthrough;
 	case IB_EVENT_PORT_ERR:
 		ipoib_port_notify(priv, IPOIB_PORT_LOST);
 		break;
@@ -129,20 +150,37 @@ static void ipoib_port_tick(struct work_struct *work)
 		ipoib_port_tx_timed_out(priv);
 	if (ipoib_identity_has_lost_gid(priv))
 		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
-	if (repost_failures != port->repost_failures || READ_ONCE(port->announcements) ||
-	    READ_ONCE(port->cm_error))
+	if (repost_failures != port->repost_failures || READ_ONCE(port->cm_error))
 		ipoib_port_notify(priv, IPOIB_PORT_RETRY);
 	port->repost_failures = repost_failures;
 	queue_delayed_work(ipoib_conn_wq, &port->tick, IPOIB_TICK);
 	memalloc_noio_restore(noio);
 }
 
+/* Frees what the peers used, if they are gone. */
+static void ipoib_port_finish_stop(struct ipoib_dev *priv)
+{
+	if (!priv->port.stopping || !ipoib_peers_are_gone(priv))
+		return;
+
+	priv->port.stopping = false;
+	ipoib_srqs_release(priv);
+	/*
+	 * Once the UD QP has drained, no send names an address handle, so they can be
+	 * freed. If the QP could not be reset, its handles wait for ndo_uninit.
+	 */
+	ipoib_ud_stop(priv, !READ_ONCE(priv->port.adapter_died));
+	ipoib_ahs_reap_all(priv);
+}
+
+/* Does not wait for the connections to close: a bond needs RTNL to fail over. */
 static void ipoib_port_stop(struct ipoib_dev *priv)
 {
 	if (!priv->port.started)
 		return;
 
 	priv->port.started = false;
+	priv->port.stopping = true;
 	netif_carrier_off(priv->dev);
 	/* First stop the sources of new work: incoming REQs and the tick. */
 	ipoib_cm_unlisten(priv);
@@ -150,13 +188,12 @@ static void ipoib_port_stop(struct ipoib_dev *priv)
 	/* Then remove all groups and peers. No sender can find a destination after that. */
 	ipoib_mcast_close(priv);
 	ipoib_peers_close(priv);
-	ipoib_srq_release(priv);
-	/*
-	 * Once the UD QP has drained, no send names an address handle, so they can be
-	 * freed. If the QP could not be reset, its handles wait for ndo_uninit.
-	 */
-	ipoib_ud_stop(priv);
-	ipoib_ahs_reap_all(priv);
+	ipoib_port_finish_stop(priv);
+}
+
+static bool ipoib_port_is_stopped(const struct ipoib_port *port)
+{
+	return !port->started && !port->stopping;
 }
 
 static int ipoib_port_start(struct ipoib_dev *priv)
@@ -166,6 +203,7 @@ static int ipoib_port_start(struct ipoib_dev *priv)
 	if (err)
 		return err;
 
+	WRITE_ONCE(priv->port.adapter_died, false);
 	priv->port.started = true;
 	priv->port.cm_retry_at = jiffies;
 	ipoib_peers_open(priv);
@@ -241,6 +279,12 @@ static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
 		ipoib_rq_post_idle(priv->ud.rq);
 }
 
+static void ipoib_port_plan_announcements(struct ipoib_port *port)
+{
+	port->announcements = IPOIB_ANNOUNCEMENTS;
+	port->announce_at = jiffies;
+}
+
 static void ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
 	ipoib_identity_adopt(priv, info);
@@ -261,13 +305,13 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 
 	if (info.state != IPOIB_LINK_JOINING || ipoib_identity_differs(priv, &info))
 		ipoib_port_stop(priv);
-	if (!port->started)
+	if (ipoib_port_is_stopped(port))
 		ipoib_port_adopt(priv, &info);
 
 	/* Connections carry our old LID, and peers learn of the new one from ARP. */
 	if (info.lid != port->lid && info.state == IPOIB_LINK_JOINING) {
 		if (port->lid)
-			WRITE_ONCE(port->announcements, IPOIB_ANNOUNCEMENTS);
+			ipoib_port_plan_announcements(port);
 		WRITE_ONCE(port->lid, info.lid);
 		ipoib_peers_retire_all(priv);
 	}
@@ -303,7 +347,9 @@ static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
 		state = IPOIB_LINK_ADMIN_DOWN;
 	else if (port->started)
 		state = ipoib_port_sync_broadcast(priv);
-	else if (state == IPOIB_LINK_JOINING)
+	else if (state == IPOIB_LINK_JOINING && READ_ONCE(port->adapter_died))
+		state = IPOIB_LINK_ADAPTER_FAILED;
+	else if (state == IPOIB_LINK_JOINING && !port->stopping)
 		state = IPOIB_LINK_NO_RESOURCES;
 
 	if (state != port->state && state != IPOIB_LINK_UP && state != IPOIB_LINK_JOINING &&
@@ -316,10 +362,27 @@ static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
 		netif_carrier_off(priv->dev);
 	} else if (!netif_carrier_ok(priv->dev)) {
 		netif_carrier_on(priv->dev);
-	} else if (port->announcements) {
-		WRITE_ONCE(port->announcements, port->announcements - 1);
+		port->announce_at = jiffies + IPOIB_FIRST_ANNOUNCEMENT;
+	}
+}
+
+/* Peers go on using an old QPN or LID until they are told, or their neighbour entry times out. */
+static void ipoib_port_announce(struct ipoib_dev *priv)
+{
+	struct ipoib_port *port = &priv->port;
+
+	if (!port->announcements || !netif_carrier_ok(priv->dev))
+		return;
+
+	if (time_is_before_eq_jiffies(port->announce_at)) {
+		port->announcements--;
+		/* The first ones come close together: switches learn of a join a moment after it. */
+		port->announce_at = jiffies + (2 * IPOIB_TICK >> port->announcements);
 		__netdev_notify_peers(ipoib_identity_bond(priv) ?: priv->dev);
 	}
+	if (port->announcements)
+		ipoib_port_notify_after(priv, IPOIB_PORT_RETRY,
+					max_t(long, port->announce_at - jiffies, 0));
 }
 
 static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
@@ -329,28 +392,32 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 
 	ASSERT_RTNL();
 
+	ipoib_port_finish_stop(priv);
 	if (!netif_running(priv->dev) || events & BIT(IPOIB_PORT_LOST))
 		ipoib_port_stop(priv);
 	if (events & (BIT(IPOIB_PORT_CHANGED) | BIT(IPOIB_PORT_LOST) | BIT(IPOIB_PORT_NEW_SM)))
 		err = ipoib_port_sync_identity(priv);
-	if (events & BIT(IPOIB_PORT_NEW_SM))
+	if (events & BIT(IPOIB_PORT_NEW_SM)) {
 		ipoib_paths_outdate(priv);
+		ipoib_mcast_end_backoff(priv);
+	}
 	ipoib_port_sync_ud(priv, events);
-	if (!err && !port->started && netif_running(priv->dev) &&
+	if (!err && ipoib_port_is_stopped(port) && netif_running(priv->dev) &&
 	    port->port_state == IPOIB_LINK_JOINING)
 		err = ipoib_port_start(priv);
 
 	ipoib_port_sync_cm(priv, events);
-	if (ipoib_identity_update_address(priv) && netif_running(priv->dev))
-		WRITE_ONCE(port->announcements, IPOIB_ANNOUNCEMENTS);
+	if (ipoib_identity_update_address(priv))
+		ipoib_port_plan_announcements(port);
 	ipoib_port_sync_carrier(priv);
+	ipoib_port_announce(priv);
 
 	/*
 	 * Poll: no event reports a port that comes up without an SM, or that memory is back.
 	 */
 	if (err || (netif_running(priv->dev) &&
 		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES)))
-		ipoib_port_notify_later(priv, IPOIB_PORT_CHANGED);
+		ipoib_port_notify_after(priv, IPOIB_PORT_CHANGED, IPOIB_TICK);
 	return err;
 }
 
@@ -360,12 +427,18 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
  *
  * Call it after the administrator has changed something that they depend on.
  *
- * Context: Under RTNL; sleeps.
+ * Context: Under RTNL. If the data path is stopping, waits until it has stopped.
  * Return: 0 or an error. After an error the work item keeps trying.
  */
 int ipoib_port_sync(struct ipoib_dev *priv)
 {
-	return ipoib_port_handle(priv, ipoib_port_take_events(priv) | BIT(IPOIB_PORT_CHANGED));
+	int err = ipoib_port_handle(priv, ipoib_port_take_events(priv) | BIT(IPOIB_PORT_CHANGED));
+
+	while (priv->port.stopping) {
+		ipoib_peers_wait_gone(priv);
+		err = ipoib_port_handle(priv, BIT(IPOIB_PORT_CHANGED));
+	}
+	return err;
 }
 
 static void ipoib_port_work(struct work_struct *work)
@@ -408,6 +481,7 @@ int ipoib_port_init(struct ipoib_dev *priv)
 	}
 	ipoib_port_adopt(priv, &info);
 	ipoib_identity_update_address(priv);
+	ipoib_port_plan_announcements(port);
 	/* dev->mtu is still 0 here, unless `ip link add` gave an MTU. */
 	port->chosen_mtu = priv->dev->mtu;
 	ipoib_port_update_mtu(priv);

@@ -8,7 +8,7 @@
 
 struct ipoib_dev;
 
-/* Written under RTNL, except repost_failures, which is the tick's. */
+/* Written under RTNL, unless noted. */
 struct ipoib_port {
 	u32 lid;
 	u8 lmc;
@@ -20,13 +20,16 @@ struct ipoib_port {
 	enum ipoib_link_state state;
 	enum ipoib_link_state port_state;	/* of the port alone; JOINING if usable */
 	bool started;			/* the data path runs */
+	bool stopping;			/* it has been stopped, but its peers are not gone yet */
+	bool adapter_died;		/* since the last start; set by the event handler */
 	u8 announcements;		/* gratuitous ARPs and NAs still to be sent */
+	unsigned long announce_at;
 	int cm_error;			/* why connected mode is not on offer */
 	unsigned long cm_retry_at;
 
 	struct ib_event_handler handler;
 	struct delayed_work tick;
-	long repost_failures;		/* the counter, as the last tick saw it */
+	long repost_failures;		/* the counter, as the last tick noted it */
 };
 
 int ipoib_port_init(struct ipoib_dev *priv);
@@ -34,6 +37,7 @@ void ipoib_port_destroy(struct ipoib_dev *priv);
 int ipoib_port_sync(struct ipoib_dev *priv);
 int ipoib_port_restart_ud(struct ipoib_dev *priv);
 void ipoib_port_tx_timed_out(struct ipoib_dev *priv);
+unsigned int ipoib_port_max_mtu(const struct ipoib_dev *priv);
 int ipoib_port_change_mtu(struct net_device *dev, int mtu);
 void ipoib_port_mode_changed(struct ipoib_dev *priv);
 

@@ -244,6 +244,7 @@ static int ipoib_rx_apply_flags(struct ipoib_rx *rx, struct sk_buff *skb, u16 fl
 
 static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u32 caps)
 {
+	unsigned int queue = rx->ch->index % IPOIB_MAX_QUEUES;
 	struct ipoib_meta meta = {};
 	struct sk_buff *skb;
 	u16 flags = 0;
@@ -270,7 +271,7 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 		ipoib_drop(rx->ch->priv, skb, IPOIB_RX_DROP_METADATA);
 		return;
 	}
-	skb_record_rx_queue(skb, rx->ch->index < skb->dev->real_num_rx_queues ? rx->ch->index : 0);
+	skb_record_rx_queue(skb, queue < skb->dev->real_num_rx_queues ? queue : 0);
 	ipoib_conn_received(conn, rx->frame_len);
 	ipoib_rx_deliver(rx, skb);
 }

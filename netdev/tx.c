@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Choosing the transport for each packet. */
+#include <net/sch_generic.h>
+
 #include "ipoib.h"
 #include "cm/conn.h"
 #include "netdev/tx.h"
@@ -8,7 +10,7 @@
 struct ipoib_tx {
 	struct ipoib_dev *priv;
 	struct ipoib_packet pkt;
-	unsigned int queue;		/* IPOIB_NO_QUEUE for a packet that was held */
+	unsigned int queue;		/* to charge the packet to, or IPOIB_NO_QUEUE */
 	bool more;			/* leave the doorbell to a later packet */
 	unsigned long doorbells_due;	/* the channels where that was done */
 };
@@ -119,7 +121,7 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 	}
 
 	ah = rcu_dereference(peer->path.ah);
-	if (unlikely(!ah))
+	if (unlikely(!ah || (wants_conn && READ_ONCE(peer->dry.redialling))))
 		return false;
 
 	fit = ipoib_tx_fit_ud(tx, skb, false);
@@ -293,14 +295,14 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 }
 
 /* Rings the doorbells that earlier packets left, also when this one was dropped or held. */
-static void ipoib_tx_finish(struct ipoib_tx *tx)
+static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
 {
 	struct ipoib_dev *priv = tx->priv;
-	struct ipoib_channel *ch = &priv->channels[tx->queue];
+	struct ipoib_channel *ch = &priv->channels[index];
 	unsigned long doorbells_due = ch->xmit.doorbells_due | tx->doorbells_due;
 	unsigned int i;
 
-	if (netif_xmit_stopped(netdev_get_tx_queue(priv->dev, tx->queue))) {
+	if (netif_xmit_stopped(netdev_get_tx_queue(priv->dev, index))) {
 		tx->more = false;
 		ipoib_lag_watch(priv);
 	}
@@ -323,16 +325,16 @@ static void ipoib_tx_finish(struct ipoib_tx *tx)
  */
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 {
-	struct ipoib_tx tx = {
-		.priv = netdev_priv(dev),
-		.queue = skb_get_queue_mapping(skb),
-		.more = netdev_xmit_more(),
-	};
+	struct ipoib_tx tx = { .priv = netdev_priv(dev), .more = netdev_xmit_more() };
+	unsigned int index = skb_get_queue_mapping(skb);
 
 	skb_tx_timestamp(skb);
 	rcu_read_lock();
+	/* With `noqueue`, the stack would drop whatever comes to a stopped queue. */
+	tx.queue = rcu_dereference(netdev_get_tx_queue(dev, index)->qdisc)->enqueue ?
+		   index : IPOIB_NO_QUEUE;
 	ipoib_tx_packet(&tx, skb);
-	ipoib_tx_finish(&tx);
+	ipoib_tx_finish(&tx, index);
 	rcu_read_unlock();
 	return NETDEV_TX_OK;
 }

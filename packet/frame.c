@@ -3,6 +3,7 @@
 #include <linux/netdevice.h>
 
 #include "packet/frame.h"
+#include "packet/wire.h"
 
 #define IPOIB_FRAME_GFP (GFP_ATOMIC | __GFP_NOWARN)
 
@@ -38,6 +39,23 @@ struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_le
 	/* The backlog is limited by truesize, which must therefore include the slice. */
 	skb->truesize += len;
 	return skb;
+}
+
+/**
+ * ipoib_frame_to_packet() - make a frame fit to enter the transmit path again
+ * @skb: a frame without the wire extension; stays the caller's
+ *
+ * Context: Any context.
+ * Return: false if it cannot be done, because the frame is a fragment.
+ */
+bool ipoib_frame_to_packet(struct sk_buff *skb)
+{
+	if (ipoib_frame(skb)->slice_len || !pskb_may_pull(skb, IPOIB_ENCAP_LEN))
+		return false;
+
+	skb->protocol = ((struct ipoib_encap *)skb->data)->proto;
+	skb_set_network_header(skb, IPOIB_ENCAP_LEN);
+	return true;
 }
 
 static unsigned int ipoib_skb_spans(const struct sk_buff *skb, unsigned int offset,

@@ -61,6 +61,7 @@ static inline unsigned int ipoib_frame_len(const struct sk_buff *skb)
 struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_len,
 				  unsigned int offset, unsigned int len);
 unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans);
+bool ipoib_frame_to_packet(struct sk_buff *skb);
 struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans);
 struct sk_buff *ipoib_frame_unshare(struct sk_buff *skb, unsigned int header_len);
 

@@ -32,7 +32,8 @@ def test_bad_values_name_their_cause_and_change_nothing(shared):
         assert_write_refused(host, "mode", text, "mode takes datagram or connected")
     assert_write_refused(host, "cm_transport", "ud", "cm_transport takes rc or uc")
     assert_write_refused(host, "umcast", "maybe", "umcast takes 0 or 1")
-    assert_refused(host, "ip link set ib0 mtu 2045", "greater than device maximum")
+    assert_write_refused(host, "mtu", 2045, "an MTU above 2044 needs connected mode")
+    assert_refused(host, "ip link set ib0 mtu 65521", "greater than device maximum")
     assert_refused(host, "ip link set ib0 mtu 67", "less than device minimum")
     address = host.get("address")
     for bad in "80:ff:ff:fe" + address[11:], address[:12] + "20" + address[14:], (

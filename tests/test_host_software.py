@@ -202,7 +202,7 @@ def test_arping_gets_an_answer_and_finds_a_duplicate(shared):
 def test_tcpdump_decodes_both_directions_and_each_packet_type(shared):
     a, b = shared(connected_pair)
     traffic.join(a, b, "239.1.2.3")
-    capture = b.start("tcpdump -i ib0 -Z root -n -e -l --immediate-mode")
+    capture = b.start("tcpdump -i ib0 -Z root -n -e -l -B 32768 --immediate-mode")
     capture.wait_output("listening on ib0")
     a.run("ip neigh flush dev ib0")
     a.ping(b, "-M", "do", size=60000)

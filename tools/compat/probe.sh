@@ -48,3 +48,8 @@ probe IPOIB_HAVE_HRTIMER_SETUP "$@" <<'END'
 #include <linux/hrtimer.h>
 void *probe = hrtimer_setup;
 END
+
+probe IPOIB_HAVE_POOL_NETDEV "$@" <<'END'
+#include <net/page_pool/types.h>
+struct page_pool_params probe = { .netdev = NULL };
+END

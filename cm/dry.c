@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A plain peer whose receive ring has run dry. That is routine, but it would make us wait 655 ms
+ * to retry. So the connection ends instead, and the next one carries on where it stopped.
+ */
+#include <net/tcp.h>
+
+#include "cm/dry.h"
+#include "packet/parse.h"
+
+/* A peer that takes nothing for this long loses its packets, and new ones go on UD. */
+#define IPOIB_DRY_PATIENCE	(HZ / 5)
+/* Between connections that carry nothing. */
+#define IPOIB_DRY_WAIT		(HZ / 100)
+
+/*
+ * TCP slows down only for a loss, and without one it would overrun every new connection too. So
+ * the flow that met the dry ring loses all but its last segments, which let it repair the loss
+ * without waiting for a timer.
+ */
+static void ipoib_dry_slow_tcp(struct ipoib_dev *priv, struct sk_buff_head *packets)
+{
+	struct sk_buff *skb = skb_peek(packets), *prev;
+	struct ipoib_packet pkt;
+	unsigned int later = 0;
+	u32 flow;
+
+	if (!skb || ipoib_packet_parse(skb, &pkt) || pkt.l4_proto != IPPROTO_TCP)
+		return;
+
+	flow = skb_get_hash(skb);
+	skb_queue_reverse_walk_safe(packets, skb, prev) {
+		if (skb_get_hash(skb) != flow || ++later <= TCP_FASTRETRANS_THRESH)
+			continue;
+		__skb_unlink(skb, packets);
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_CLOSED);
+	}
+}
+
+static void ipoib_dry_send_again(struct ipoib_conn *conn)
+{
+	struct sk_buff_head frames, packets;
+	struct sk_buff *skb;
+
+	__skb_queue_head_init(&frames);
+	__skb_queue_head_init(&packets);
+	ipoib_sq_take_unsent(&conn->sq, &frames);
+	while ((skb = __skb_dequeue(&frames))) {
+		if (ipoib_frame_to_packet(skb))
+			__skb_queue_tail(&packets, skb);
+		else
+			ipoib_drop(conn->peer->priv, skb, IPOIB_TX_ERROR_FLUSHED);
+	}
+	ipoib_dry_slow_tcp(conn->peer->priv, &packets);
+	ipoib_peer_send_again(conn->peer, &packets);
+}
+
+/* Returns when the next connection may be opened. */
+unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn)
+{
+	struct ipoib_peer_dry *dry = &conn->peer->dry;
+	bool took_some = conn->sq.sent.packets;
+
+	ipoib_count(conn->peer->priv, IPOIB_CM_DRY_PEERS);
+	if (took_some || time_is_before_jiffies(dry->last_end + IPOIB_TICK))
+		dry->patience_ends = jiffies + IPOIB_DRY_PATIENCE;
+	dry->last_end = jiffies;
+
+	if (!conn->hs.caps && time_is_after_jiffies(dry->patience_ends)) {
+		/* UD would overtake these packets, and its ring is likely to be dry too. */
+		WRITE_ONCE(dry->redialling, true);
+		ipoib_dry_send_again(conn);
+	}
+	return jiffies + (took_some ? 0 : IPOIB_DRY_WAIT);
+}
+
+/* Lets packets use UD again, if the next connection is slow to come. */
+void ipoib_dry_step(struct ipoib_peer *peer)
+{
+	if (!peer->dry.redialling)
+		return;
+
+	if (time_is_after_jiffies(peer->dry.patience_ends)) {
+		ipoib_peer_wake_at(peer, peer->dry.patience_ends);
+		return;
+	}
+	ipoib_hold_gate(&peer->hold, &peer->lock);
+	WRITE_ONCE(peer->dry.redialling, false);
+	ipoib_peer_release_held(peer);
+}
