@@ -49,6 +49,8 @@ Test, in QEMU (Documentation/testing.md)
       KERNEL=name          the configuration (default: debug)
   bench                  speed and memory, against the kernel's own driver
       BENCH='a b'          only the parts with one of these words in their name
+  parity                 loss, delay and SA load on bad days, against the kernel's own driver
+      PARITY='a b'         only the scenarios with one of these words in their name
   demo                   three simulated hosts run ping, iperf3 and a large multicast
   setup                  install the Debian packages that these need
 
@@ -57,7 +59,7 @@ Test, in QEMU (Documentation/testing.md)
 endef
 
 .PHONY: modules ipoibctl compile_commands compile_commands.json clean kernel-headers
-.PHONY: setup lint test test-all coverage demo bench soak help
+.PHONY: setup lint test test-all coverage demo bench parity soak help
 
 .DEFAULT_GOAL := modules
 
@@ -98,6 +100,9 @@ coverage: setup
 
 demo: setup
 	@$(PYTHON) -u -m tools.demo
+
+parity: setup
+	@$(PYTHON) -u -m tools.parity $(PARITY)
 
 bench: setup
 	@$(PYTHON) -u -m tools.bench $(BENCH)

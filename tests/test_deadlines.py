@@ -5,8 +5,10 @@ import re
 
 import pytest
 
+from admin import start, wait_slaves
+from crowd import Crowd
 from marks import on
-from recovery import Flow, build, introduce, move_to_lids, wait_count
+from recovery import Flow, build, disconnect, introduce, move_to_lids, wait_count
 from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
 # It boots a guest of its own, so it runs beside a configuration with few tests.
@@ -29,6 +31,14 @@ def now(guest):
     return float(guest.run("date +%s.%N").stdout)
 
 
+def first_reply(ping, after):
+    def replies():
+        stamps = re.findall(r"\[([\d.]+)\] \d+ bytes from", ping.stdout)
+        return [float(stamp) for stamp in stamps if float(stamp) > after]
+
+    return wait_for(replies, "a reply")[0]
+
+
 def test_link_goes_down_within_2_s_while_the_sa_is_silent(fabric):
     a, b = build(fabric, "ours", "ours")
     traffic.tcp(a, b, b.ipv4, 1 << 16)
@@ -36,8 +46,8 @@ def test_link_goes_down_within_2_s_while_the_sa_is_silent(fabric):
     before = a.counters()
     traffic.Endpoint(a, "udp-recv", "239.1.2.4")
     wait_count(before, "sa_join")
-    start, end = a.run("date +%s.%N; ip link set ib0 down; date +%s.%N").stdout.split()
-    assert float(end) - float(start) < 2
+    begin, end = a.run("date +%s.%N; ip link set ib0 down; date +%s.%N").stdout.split()
+    assert float(end) - float(begin) < 2
 
     a.adapter.fault("drop_sa_request", 0)
     fabric.bring_up(a)
@@ -50,21 +60,78 @@ def test_peer_with_a_new_lid_is_reached_within_5_s(fabric):
     ping.wait_output("bytes from")
     move_to_lids(fabric, {b: 900})
     moved = now(fabric.guest)
-
-    def replies():
-        stamps = re.findall(r"\[([\d.]+)\] \d+ bytes from", ping.stdout)
-        return [float(stamp) for stamp in stamps if float(stamp) > moved]
-
-    assert wait_for(replies, "a reply from the new LID")[0] - moved < 5
+    assert first_reply(ping, after=moved) - moved < 5
     assert b.adapter.lid == 900
 
 
 def test_rejected_requests_back_off(fabric):
     a, b = build(fabric, "ours", "ours:datagram")
     a.adapter.fault("reject_req", "all")
-    before, start = a.counters(), now(a)
+    before, begin = a.counters(), now(a)
     flow = Flow(a, b)
     wait_count(before, "cm_req", 4)
-    assert now(a) - start > 0.25 + 0.5 + 1 - 0.05
+    assert now(a) - begin > 0.25 + 0.5 + 1 - 0.05
     a.adapter.fault("reject_req", 0)
     flow.wait("rc").finish(lossless=True)
+
+
+def test_new_qpn_is_announced_within_1_s_of_carrier(fabric):
+    a, b = build(fabric, "ours", "ours")
+    ping = a.start(f"stdbuf -oL ping -nD -i 0.05 {b.ipv4}")
+    ping.wait_output("bytes from")
+    b.adapter.unplug()
+    b.adapter.plug()
+    b.attach("connected")
+    b.adapter.wait_active()
+    up = float(b.run("ip link set ib0 up; until grep -q 1 /sys/class/net/ib0/carrier; do "
+                     "sleep 0.02; done; date +%s.%N").stdout)
+    assert first_reply(ping, after=up) - up < 1
+
+
+def test_bond_fails_over_within_1_s_from_a_dead_adapter_with_1000_connections(fabric):
+    fabric.guest.modprobe("bonding", max_bonds=0)
+    host, spare, other = build(fabric, "ours", "ours", "ours")
+    spare.run(f"ip link set ib0 down; ip link set ib0 name ib1 netns {host.name}")
+    host.run("ip -batch -", stdin="""
+        link set ib0 down
+        address flush dev ib0
+        link add bond0 type bond mode active-backup fail_over_mac active miimon 50
+        link set ib0 master bond0
+        link set ib1 master bond0
+        """)
+    start(host, "bond0", f"{host.ipv4}/24")
+    wait_slaves(host, "ib0", "ib1")
+    host.set("bonding/active_slave", "ib0", "bond0")
+    Crowd(fabric, host).connect(1000)
+    ping = other.start(f"stdbuf -oL ping -nD -i 0.05 {host.ipv4}")
+    ping.wait_output("bytes from")
+
+    before, died = map(float, fabric.guest.run(
+        f"date +%s.%N; echo 1 >{host.adapter.debugfs}/fatal; date +%s.%N").stdout.split())
+    assert first_reply(ping, after=died) - before < 1
+    wait_for(lambda: not host.counters()["live_qp_rc"], "the connections to go")
+    assert now(host) - died < 2
+
+
+def test_working_connection_from_the_peer_ends_the_back_off(fabric):
+    a, b = build(fabric, "ours", "ours:datagram")
+    a.adapter.fault("reject_req", "all")
+    before, flow = a.counters(), Flow(a, b)
+    # The next attempt is now 4 s away.
+    wait_count(before, "cm_req", 5)
+    flow.finish()
+    a.adapter.fault("reject_req", 0)
+    b.set_mode("connected")
+    Flow(b, a).wait("rc").finish()
+    disconnect(b, a)
+    assert float(re.search(r"time=([\d.]+)", a.ping(b, "-M", "do", size=8000).stdout)[1]) < 500
+
+
+@pytest.mark.parametrize("change", ["-L ib0 combined 1", "-G ib0 rx 64"])
+def test_new_in_tree_sender_loses_nothing_while_another_ones_connection_closes(fabric, change):
+    b, first, second = build(fabric, "ours", "intree", "intree", vectors=2)
+    b.run("ethtool -L ib0 combined 2")
+    Flow(first, b).wait("rc").finish()
+    introduce(second, b)
+    b.run(f"ethtool {change}")
+    Flow(second, b).wait("rc").finish(lossless=True)

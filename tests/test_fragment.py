@@ -8,7 +8,7 @@ import pytest
 import packets
 from datapath import (CONNECTED_MTU, Lan, both_versions, forget_path_mtus, ip_batch, path_mtu,
                       set_queues, stack_counters, transports, treat_as_datagram_only, udp_counter)
-from marks import checked_in_full, every_kernel
+from marks import checked_in_full, every_kernel, second_tier
 from tools.vm import traffic, wait_for
 
 UD_MTU = 2044
@@ -208,3 +208,22 @@ def test_waiting_for_a_connection_is_bounded_in_bytes_and_time(fabric):
         return path_mtu(a, b.ipv4) == UD_MTU
 
     wait_for(told_the_path_mtu, "the path MTU, now that the peer does not answer")
+
+
+def test_tcp_without_df_that_is_cut_up_repeats_no_ip_id(fabric):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    treat_as_datagram_only(a, b)
+    b.run("ethtool -K ib0 gro off")
+    watch, segment = packets.Watch(b), packets.tcp(a.ipv4, b.ipv4, 8000)
+    packets.send(a, *(packets.ip(a.ipv4, b.ipv4, segment, IPPROTO_TCP, ident=n) for n in (1, 2, 3)))
+    idents = [arrival.ident for arrival in watch.take(3 * 8000, IPPROTO_TCP)]
+    assert len(set(idents)) == len(idents) == 12
+
+
+@second_tier
+def test_path_mtu_is_reported_if_a_peer_is_there_but_no_request_reaches_it(fabric):
+    a, b = fabric.hosts("ours:connected", "ours")
+    a.adapter.fault("drop_cm_req", "all")
+    a.start(f"ping -n -i 0.2 {b.ipv4}")
+    a.start(f"ping -n -i 0.2 -M do -s 8000 {b.ipv4}")
+    wait_for(lambda: path_mtu(a, b.ipv4) == UD_MTU, "the path MTU")

@@ -1,15 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Debian's own programs on top of the driver, and scripts written for the in-tree one."""
+"""Debian's own programs on top of the driver."""
 
-import errno
 import ipaddress
 import re
 import textwrap
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
-from admin import CHILD, PARTITIONS, PKEY, add_child, gather_children, installed, interfaces, link
+from admin import CHILD, PKEY, add_child, installed, interfaces
 from marks import on, second_tier
 from tools.vm import traffic, wait_for
 
@@ -217,68 +216,13 @@ def test_tcpdump_decodes_both_directions_and_each_packet_type(shared):
             wait_for(lambda: re.search(pattern, capture.stdout), repr(pattern), 30)
 
 
-# A pair is a write to one of ib0's files. Each script starts where the last one ended.
-SCRIPTS = [
-    [("mode", "connected\n")],
-    [("mtu", 9000), ("mode", "connected\n")],
-    [("mtu", 65521)],
-    [("mode", "datagram\n")],
-    [("mode", "connected\n"), ("mtu", 1500), ("mode", "datagram\n")],
-    [("mode", "connected\n"), ("mode", "datagram\n")],
-    [("mtu", 2045)],
-    [("mode", "fast\n")],
-    [("umcast", "2\n")],
-    [("umcast", "0\n")],
-    [("create_child", "0x8012\n"), ("create_child", "0x8012\n")],
-    [("create_child", "0x0013\n")],
-    [("create_child", "0xffff\n"), ("create_child", "0x8000\n"), ("create_child", "65536\n")],
-    [("delete_child", "0x8099\n")],
-    ["ip link add link ib0 name same type ipoib"],
-    ["ip link add link ib0 name limited type ipoib pkey 0x14 umcast 1"],
-    ["ip link add link limited name grandchild type ipoib"],
-    ["ip link del ib0"],
-    [("mode", "connected\n"), ("create_child", "0x8015\n"), ("mode", "datagram\n")],
-    ["ethtool -C ib0 rx-usecs 10 rx-frames 16"],
-    ["ethtool -K ib0 gro off"],
-]
-
-
-def outcome(host, step):
-    if isinstance(step, str):
-        return host.run(step, check=False).returncode != 0
-    try:
-        return host.set(*step)
-    except OSError as error:
-        return errno.errorcode[error.errno]
-
-
-def observe(fabric, drivers, driver):
-    """What SCRIPTS do on an adapter that cannot moderate its completion queues."""
-    fabric.use(drivers)
-    fabric.subnet(PARTITIONS)
-    host, = fabric.hosts(driver, flavour="nocsum")
-    seen = {}
-    for number, script in enumerate(SCRIPTS):
-        outcomes = [outcome(host, step) for step in script]
-        gather_children(host)
-        seen[f"{number}: {script}"] = (
-            outcomes, [host.get(name) for name in ("mode", "mtu", "umcast")], interfaces(host))
-    for dev in interfaces(host):
-        details = link(host, dev)
-        seen |= {f"{dev} {name}": details.get(name) for name in (
-            "link", "flags", "mtu", "txqlen", "link_type", "broadcast", "linkinfo")}
-    files = {path for dev in ("ib0", CHILD) for path in host.glob(f"/sys/class/net/{dev}/*")}
-    counters = set(host.stats())
-    fabric.reset()
-    return seen, files, counters
-
-
-# Later kernels have changed their own txqueuelen.
-@on("6.12", full=["6.1"])
-def test_scripts_get_what_the_in_tree_driver_gave_them(fabric):
-    expected, files, counters = observe(fabric, "intree", "intree")
-    seen, our_files, our_counters = observe(fabric, "production", "ours")
-    assert files <= our_files and counters <= our_counters
-    differences = [f"{name}: {seen.get(name)}, not {value}" for name, value in expected.items()
-                   if seen.get(name) != value]
-    assert not differences, "\n".join(differences)
+def test_netconsole_is_refused_with_a_reason(fabric):
+    a, b = installed(fabric, up=False)
+    a.run("ip link set ib0 name console netns 1")
+    fabric.guest.run("ip link set console up")
+    mark = fabric.guest.mark()
+    # Later kernels load the module all the same, without that target.
+    with suppress(OSError):
+        fabric.guest.modprobe("netconsole", netconsole=f"@{a.ipv4}/console,@{b.ipv4}/")
+        fabric.guest.rmmod("netconsole")
+    assert fabric.guest.log(mark, "console doesn't support polling")

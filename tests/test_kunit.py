@@ -6,7 +6,7 @@ import re
 
 from marks import checked
 
-CASES = {"ipoib_bundle": 2, "ipoib_conn": 1, "ipoib_frag": 2, "ipoib_hold": 1, "ipoib_meta": 2,
+CASES = {"ipoib_bundle": 2, "ipoib_conn": 1, "ipoib_frag": 2, "ipoib_hold": 2, "ipoib_meta": 2,
          "ipoib_offer": 2}
 
 

@@ -201,6 +201,7 @@ static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_RNR] = "rnr",
 	[IBSIM_DELAY_SMA] = "delay_sma",
 	[IBSIM_RATE] = "rate",
+	[IBSIM_DELAY_CREATE_QP] = "delay_create_qp",
 	[IBSIM_FAIL_ALLOC_PD] = "fail_alloc_pd",
 	[IBSIM_FAIL_CREATE_CQ] = "fail_create_cq",
 	[IBSIM_FAIL_MODIFY_CQ] = "fail_modify_cq",

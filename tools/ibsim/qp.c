@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Queue pairs and their state machine. */
+#include <linux/delay.h>
+
 #include "ibsim.h"
 
-#define FIRST_QPN 0x48
+#define FIRST_QPN	0x48
+#define MAX_DELAY_MS	10000U
 
 static const char *const state_names[] = {
 	[IB_QPS_RESET] = "RESET", [IB_QPS_INIT] = "INIT", [IB_QPS_RTR] = "RTR",
@@ -96,6 +99,18 @@ static int publish(struct ibsim_qp *qp, u32 port_number)
 	return 0;
 }
 
+static void delay_creation(struct ibsim_adapter *adapter)
+{
+	u32 ms;
+
+	spin_lock_irq(&ibsim_lock);
+	ms = min(adapter->faults[IBSIM_DELAY_CREATE_QP], MAX_DELAY_MS);
+	adapter->count.of[IBSIM_FAULTS_FIRED] += !!ms;
+	spin_unlock_irq(&ibsim_lock);
+	if (ms)
+		msleep(ms);
+}
+
 static void free_queues(struct ibsim_qp *qp)
 {
 	ibsim_queue_free(qp->adapter, &qp->sq);
@@ -115,6 +130,7 @@ static int ibsim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 	ibsim_timer_init(&qp->retry, ibsim_retry);
 	ibsim_irq_init(&qp->events, qp->adapter->index, ibsim_qp_event);
 
+	delay_creation(qp->adapter);
 	err = set_type(qp, init);
 	/* The MAD layer never asks about limits, and no real adapter's are that low. */
 	if (!err && !qp->mad)

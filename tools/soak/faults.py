@@ -27,14 +27,17 @@ class Fault:
     action: Action
     weight: float
     removes: bool
+    # In-tree hosts get it too. They do not survive QP errors, or losing their adapter.
+    for_all: bool
 
 
 FAULTS: list[Fault] = []
 
 
-def fault(weight: float, removes: bool = False) -> Callable[[Action], Action]:
+def fault(weight: float, removes: bool = False,
+          for_all: bool = False) -> Callable[[Action], Action]:
     def register(action: Action) -> Action:
-        FAULTS.append(Fault(action, weight, removes))
+        FAULTS.append(Fault(action, weight, removes, for_all))
         return action
     return register
 
@@ -74,7 +77,7 @@ def rejection(bed: Testbed, host: Host, random: Random) -> str:
     return f"{reason} {done} {_renew_connections(bed, host, random)}"
 
 
-@fault(5)
+@fault(5, for_all=True)
 def sa_message(bed: Testbed, host: Host, random: Random) -> str:
     done = _lose_or_delay(host, random, random.choice(("sa_request", "sa_answer")))
     return f"{done} {_switch(host, 'event', 'client_reregister')}"
@@ -86,10 +89,17 @@ def data_loss(bed: Testbed, host: Host, random: Random) -> str:
     return _switch(host, random.choice([*switches, "drop_ack", "rnr"]), _times(random))
 
 
-@fault(5)
+@fault(5, for_all=True)
 def silence(bed: Testbed, host: Host, random: Random) -> str:
     switch = random.choice(("no_ack", "dead", "stall", "rnr_ms"))
     return _switch(host, switch, random.randrange(50, 2000) if switch == "rnr_ms" else 1)
+
+
+@fault(4, for_all=True)
+def lossy_link(bed: Testbed, host: Host, random: Random) -> str:
+    switch = random.choice(("drop_ud", "drop_rc", "drop_ack", "rnr", "rate"))
+    value = random.choice((1, 10, 100)) if switch == "rate" else _times(random)
+    return _switch(host, switch, value)
 
 
 @fault(8)
@@ -126,7 +136,7 @@ def port_event(bed: Testbed, host: Host, random: Random) -> str:
     return _switch(host, "event", random.choice(EVENTS))
 
 
-@fault(2)
+@fault(2, for_all=True)
 def cable(bed: Testbed, host: Host, random: Random) -> str:
     bed.subnet.disturbed = True
     bed.repairs.append((host, "link", "up"))
@@ -135,7 +145,7 @@ def cable(bed: Testbed, host: Host, random: Random) -> str:
 
 @fault(1.5)
 def lid(bed: Testbed, host: Host, random: Random) -> str:
-    bed.subnet.disturbed = True
+    bed.subnet.disturbed = bed.moved = True
     lasting = not random.randrange(3)
     if lasting:
         bed.subnet.forget_lids()
@@ -145,7 +155,7 @@ def lid(bed: Testbed, host: Host, random: Random) -> str:
 
 @fault(1)
 def guid(bed: Testbed, host: Host, random: Random) -> str:
-    bed.subnet.disturbed = True
+    bed.subnet.disturbed = bed.moved = True
     return _switch(host, "guid", f"{0x0200520000000000 + random.getrandbits(32):x}")
 
 
@@ -217,7 +227,7 @@ def offloads(bed: Testbed, host: Host, random: Random) -> str:
         ("-C", f"rx-usecs {random.randrange(200)} rx-frames {random.randrange(32)}"))))
 
 
-@fault(3)
+@fault(3, for_all=True)
 def link(bed: Testbed, host: Host, random: Random) -> str:
     host.down()
     if random.randrange(2):
@@ -294,7 +304,9 @@ def unplug(bed: Testbed, host: Host, random: Random) -> str:
     if not host.adapter.plugged:
         return "again"
     done = cable(bed, host, random) if random.randrange(2) else ""
-    bed.subnet.disturbed = True
+    if not random.randrange(3):
+        done += " " + _switch(host, "fatal", 1)
+    bed.subnet.disturbed = bed.moved = True
     host.adapter.unplug()
     return done
 

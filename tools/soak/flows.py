@@ -60,39 +60,61 @@ class Datagrams:
 
 
 class Stream:
-    """Paced TCP. Its backoff may outlast a round, but not several."""
+    """Paced TCP."""
 
     def __init__(self, source: Host, sink: Host, address: str) -> None:
         self.name = f"TCP from {source.name} to {address} on {sink.name}"
         self._stream = traffic.Stream(source, sink, address, **ENDLESS, gap_us=STREAM_GAP_US)
-        self._seen = self._still_rounds = 0
 
-    def _has_moved(self) -> bool:
-        before = self._seen
-        self._seen = _checked(self.name, self._stream.receiver.progress()).bytes
-        return self._seen > before
-
-    def check(self) -> None:
-        self._still_rounds = 0 if self._has_moved() else self._still_rounds + 1
-        if self._still_rounds > MAX_STILL_ROUNDS:
-            wait_for(self._has_moved, self.name, STREAM_TIMEOUT)
-            self._still_rounds = 0
+    def received(self) -> int:
+        return _checked(self.name, self._stream.receiver.progress()).bytes
 
     def finish(self) -> int:
         return _checked(self.name, self._stream.finish()).bytes
 
 
-class Flows:
-    """Between three hosts: UDP round the ring, TCP against it, and a multicast group."""
+class SlowFlow:
+    """TCP's backoff may outlast a round, and so may the in-tree driver's. But not several."""
 
-    def __init__(self, first: Host, second: Host, third: Host) -> None:
+    def __init__(self, flow: Stream | Datagrams) -> None:
+        self.flow = flow
+        self._seen = self._still_rounds = 0
+
+    def _has_moved(self) -> bool:
+        before, self._seen = self._seen, self.flow.received()
+        return self._seen > before
+
+    def check(self) -> None:
+        self._still_rounds = 0 if self._has_moved() else self._still_rounds + 1
+        if self._still_rounds > MAX_STILL_ROUNDS:
+            wait_for(self._has_moved, self.flow.name, STREAM_TIMEOUT)
+            self._still_rounds = 0
+
+
+class Flows:
+    """Between our three hosts: UDP round the ring, TCP against it, and a multicast group.
+
+    Each in-tree host exchanges traffic with ours too.
+    """
+
+    def __init__(self, ours: list[Host], intree: list[Host]) -> None:
+        (first, second, third), (connected, datagram) = ours, intree
         self.datagrams = [Datagrams(first, second, second.ipv4, 1000),
                           Datagrams(second, third, third.ipv6, 5000),
                           Datagrams(third, first, first.ipv4, 9000),
                           Datagrams(first, third, GROUP, 3000),
                           # Small and in bursts, so that they are bundled.
                           Datagrams(second, first, first.ipv4, 50, burst=12)]
-        self.streams = [Stream(second, first, first.ipv6), Stream(third, second, second.ipv4)]
+        slow: list[Stream | Datagrams] = [
+            Stream(second, first, first.ipv6), Stream(third, second, second.ipv4),
+            Stream(first, connected, connected.ipv4),
+            Datagrams(connected, third, third.ipv4, 1200),
+            Datagrams(second, datagram, datagram.ipv6, 4000)]
+        self._slow = [SlowFlow(flow) for flow in slow]
+
+    def check_slow_ones(self) -> None:
+        for each in self._slow:
+            each.check()
 
     def wait_moving(self, timeout: float) -> None:
         """Wait until new datagrams have arrived in every flow."""
@@ -110,5 +132,5 @@ class Flows:
 
     def finish(self) -> int:
         """Stop, and return how many bytes arrived and were checked."""
-        return (sum(stream.finish() for stream in self.streams) +
+        return (sum(each.flow.finish() for each in self._slow) +
                 sum(flow.finish() for flow in self.datagrams))

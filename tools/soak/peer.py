@@ -79,11 +79,11 @@ class Peer:
 
     def request(self, target: Target, offer: wire.Offer | bytes, service: int = wire.SERVICE_LINUX,
                 pkey: int = 0xffff, qp_type: int = RC, withhold_rtu: bool = False,
-                path_mtu: int = MTU_CODES[2048]) -> int:
-        """Send a REQ, and return the connection's number."""
+                path_mtu: int = MTU_CODES[2048], as_guid: int = 0) -> int:
+        """Send a REQ, perhaps in another port's name, and return the connection's number."""
         connection = next(self._ids)
         self._command("connect", connection, target.lid, target.guid, service | target.qpn, pkey,
-                      qp_type, withhold_rtu, path_mtu, data=bytes(offer))
+                      qp_type, withhold_rtu, path_mtu, as_guid, data=bytes(offer))
         return connection
 
     def listen(self, offer: wire.Offer, service: int = wire.SERVICE_LINUX) -> None:

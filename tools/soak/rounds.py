@@ -45,14 +45,14 @@ class Outcome:
 class Soak:
     def __init__(self, fabric: Fabric) -> None:
         self.bed = Testbed(fabric)
-        self.flows = Flows(*self.bed.hosts)
+        self.flows = Flows(self.bed.hosts, self.bed.intree_hosts)
         self.flows.wait_moving(GIVE_UP_SECONDS)
         self.outcome = Outcome()
         self._started = time.monotonic()
 
     def _inject(self, fault: Fault, seed: int) -> None:
         random = Random(seed)
-        host = random.choice(self.bed.hosts)
+        host = random.choice(self.bed.all_hosts if fault.for_all else self.bed.hosts)
         print(f"    {host.name} {fault.action.__name__} ", end="", flush=True)
         print(fault.action(self.bed, host, random), flush=True)
         self.outcome.faults += 1
@@ -74,8 +74,7 @@ class Soak:
         time.sleep(this.dwell)
         self.outcome.recoveries.append(seconds := self._recover())
         print(f"    traffic was back in {seconds:.1f} s", flush=True)
-        for stream in self.flows.streams:
-            stream.check()
+        self.flows.check_slow_ones()
         self.bed.peer.restart()
         self.bed.guest.check()
 
@@ -101,5 +100,5 @@ class Soak:
             if not self.bed.guest.channel.lost:
                 self.bed.stop_failing_allocations()
                 self.bed.subnet.close()
-        self.bed.subnet.settle(self.bed.hosts)
+        self.bed.subnet.settle(self.bed.all_hosts)
         return self.outcome

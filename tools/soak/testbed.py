@@ -26,16 +26,20 @@ class Testbed:
         self.fabric = fabric
         self.guest = fabric.guest
         fabric.use("both", **PARAMETERS)
-        # The in-tree driver does not recover unaided. The test peer stands in for plain peers.
         self.guest.rmmod("ib_ipoib")
+        self.guest.modprobe("ib_ipoib", recv_queue_size=PARAMETERS["recv_queue_size"])
         self.subnet = Subnet(fabric)
         self.hosts = [fabric.hosts("ours", adapter=options, up=False)[0] for options in ADAPTERS]
+        self.intree_hosts = fabric.hosts("intree:connected", "intree:datagram", up=False)
+        self.all_hosts = self.hosts + self.intree_hosts
         self.peer = Peer(fabric)
-        fabric.bring_up(*self.hosts)
-        for host in self.hosts:
+        fabric.bring_up(*self.all_hosts)
+        for host in self.all_hosts:
             for timer in FRAGMENT_TIMERS:
                 host.sysctl(timer, 3)
         self.starved = False
+        # Some port may have another LID or GID than before.
+        self.moved = False
         self.repairs: list[tuple[Host, str, str]] = []
         self._failing_allocators: set[str] = set()
 
@@ -78,7 +82,7 @@ class Testbed:
     def _clear_faults(self) -> None:
         self.stop_failing_allocations()
         self.starved = False
-        for host in self.hosts:
+        for host in self.all_hosts:
             if host.adapter.plugged:
                 host.adapter.fault("clear_faults")
         while self.repairs:
@@ -94,14 +98,19 @@ class Testbed:
             if not host.adapter.plugged:
                 host.adapter.plug()
             host.attach()
-        for host in self.hosts:
+        for host in self.all_hosts:
             host.up()
-            # A new interface has a new QPN, which the stack takes half a minute to ask for.
+            # A host that has no carrier yet misses the announcement of a new interface's QPN.
             if lost and host not in lost:
                 host.run("ip neigh flush dev ib0")
 
     def heal(self) -> None:
-        """End every fault. Nothing here touches an interface that stayed in place and up."""
+        """End every fault. Nothing here touches an interface of ours that stayed up."""
         self._clear_faults()
         self._restore_interfaces()
-        self.subnet.settle(self.hosts)
+        self.subnet.settle(self.all_hosts)
+        # The in-tree driver never asks again for a path that it has.
+        for host in self.intree_hosts if self.moved else []:
+            host.down()
+            host.up()
+        self.moved = False

@@ -15,6 +15,8 @@
 static const char usage[] =
 	"usage: traffic tcp-send|udp-send [OPTION=VALUE...] DESTINATION...\n"
 	"       traffic tcp-recv|udp-recv [OPTION=VALUE...] [ADDRESS or GROUP]\n"
+	"       traffic udp-ask count=N DESTINATION   print each round trip in microseconds\n"
+	"       traffic udp-answer [ADDRESS]\n"
 	"  port=5001 seed=1 dev=ib0 (for multicast and link-local addresses)\n"
 	"  timeout=60   give up after this many seconds without progress\n"
 	"  bytes=0      TCP: the stream's length; 0 sends until SIGTERM, or receives any length\n"
@@ -27,6 +29,8 @@ static const char usage[] =
 	"  df=want|do|dont|probe   UDP: path MTU discovery\n"
 	"  gso=0        UDP: 1 hands each burst to the kernel as one packet to segment\n"
 	"  id=0         UDP: tells the senders to one receiver apart (0 to 255)\n"
+	"  tos=0        UDP over IPv4: the type of service\n"
+	"  impatient=0  UDP: 1 keeps the default send buffer, and skips what does not fit it\n"
 	"SIGUSR1 prints the figures so far.\n";
 
 struct options options = {
@@ -58,6 +62,14 @@ const uint8_t *pattern(uint64_t offset)
 	return stream + offset % PERIOD;
 }
 
+long microseconds(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
 void set_option(int fd, int level, int name, int value)
 {
 	if (setsockopt(fd, level, name, &value, sizeof(value)))
@@ -86,6 +98,7 @@ static void report(void)
 {
 	printf("{\"packets\": %ld, \"bytes\": %ld, \"corrupt\": %ld, \"duplicates\": %ld, ",
 	       tally.packets, tally.bytes, tally.corrupt, tally.duplicates);
+	printf("\"microseconds\": %ld, ", tally.microseconds);
 	printf("\"reordered\": %ld, \"senders\": %ld, \"errors\": %ld, \"error\": \"%s\"}\n",
 	       tally.reordered, tally.senders, tally.errors,
 	       tally.errors ? strerrorname_np(tally.last_errno) : "");
@@ -138,7 +151,8 @@ static long *number_option(const char *name)
 		{ "step", &options.step }, { "count", &options.count }, { "id", &options.id },
 		{ "bytes", &options.bytes }, { "burst", &options.burst },
 		{ "gap_us", &options.gap_us }, { "timeout", &options.timeout },
-		{ "sendfile", &options.sendfile }, { "gso", &options.gso }, { NULL },
+		{ "sendfile", &options.sendfile }, { "gso", &options.gso },
+		{ "tos", &options.tos }, { "impatient", &options.impatient }, { NULL },
 	};
 
 	for (int i = 0; numbers[i].name; i++)
@@ -216,7 +230,8 @@ int main(int argc, char **argv)
 		bool (*run)(void);
 	} commands[] = {
 		{ "tcp-send", tcp_send }, { "tcp-recv", tcp_receive },
-		{ "udp-send", udp_send }, { "udp-recv", udp_receive }, { NULL },
+		{ "udp-send", udp_send }, { "udp-recv", udp_receive },
+		{ "udp-ask", udp_ask }, { "udp-answer", udp_answer }, { NULL },
 	};
 	bool complete;
 

@@ -98,13 +98,14 @@ static int open_listener(void)
 static bool receive_stream(int listener)
 {
 	static uint8_t buffer[MAX_CHUNK];
-	long done = 0;
+	long done = 0, start;
 	int fd;
 
 	while ((fd = accept(listener, NULL, NULL)) < 0)
 		if (count_error() || !keep_going())
 			return false;
 
+	start = microseconds();
 	while (keep_going()) {
 		ssize_t size = recv(fd, buffer, sizeof(buffer), 0);
 
@@ -116,6 +117,7 @@ static bool receive_stream(int listener)
 		tally.bytes += size;
 		done += size;
 	}
+	tally.microseconds += microseconds() - start;
 	close(fd);
 	return !options.bytes || done == options.bytes;
 }

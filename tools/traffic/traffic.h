@@ -18,6 +18,7 @@ union address {
 
 struct options {
 	long port, seed, size, step, count, bytes, burst, gap_us, id, timeout, sendfile, gso;
+	long tos, impatient;
 	const char *dev, *df, *md5;
 	union address *addresses;
 	int address_count;
@@ -25,6 +26,7 @@ struct options {
 
 struct tally {
 	long packets, bytes, corrupt, duplicates, reordered, senders, errors;
+	long microseconds;	/* that received TCP streams took */
 	int last_errno;
 };
 
@@ -34,6 +36,7 @@ extern struct tally tally;
 /* MAX_CHUNK bytes of the seed's endless stream, from @offset on. */
 const uint8_t *pattern(uint64_t offset);
 
+long microseconds(void);
 int open_socket(const union address *address, int type);
 void set_option(int fd, int level, int name, int value);
 void announce_ready(void);
@@ -47,5 +50,7 @@ bool tcp_send(void);
 bool tcp_receive(void);
 bool udp_send(void);
 bool udp_receive(void);
+bool udp_ask(void);
+bool udp_answer(void);
 
 #endif

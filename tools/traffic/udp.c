@@ -55,7 +55,8 @@ static int open_sender(void)
 	struct ip_mreqn interface = { .imr_ifindex = if_nametoindex(options.dev) };
 	int fd = open_socket(options.addresses, SOCK_DGRAM);
 
-	set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER);
+	if (!options.impatient)
+		set_option(fd, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER);
 	set_option(fd, SOL_SOCKET, SO_BROADCAST, 1);
 	if (options.gso && (options.step || options.address_count > 1))
 		errx(2, "gso=1 takes one size and one destination");
@@ -66,6 +67,7 @@ static int open_sender(void)
 		set_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, interface.imr_ifindex);
 		return fd;
 	}
+	set_option(fd, IPPROTO_IP, IP_TOS, options.tos);
 	set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, discovery_mode());
 	if (setsockopt(fd, IPPROTO_IP, IP_MULTICAST_IF, &interface, sizeof(interface)))
 		err(2, "multicast on %s", options.dev);
@@ -77,8 +79,10 @@ static void send_one(int fd, const struct datagram *datagram, const union addres
 	long number = datagram->header.sequence + 1L;
 	int flags = options.gso && number % options.burst && number != options.count ? MSG_MORE : 0;
 
+	if (options.impatient)
+		flags |= MSG_DONTWAIT;
 	while (sendto(fd, datagram, datagram->header.size, flags, &to->any, sizeof(*to)) < 0)
-		if (count_error() || !keep_going())
+		if (count_error() || options.impatient || !keep_going())
 			return;
 	tally.packets++;
 	tally.bytes += datagram->header.size;

@@ -2,6 +2,7 @@
 """The kernels that a guest can boot."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +25,8 @@ def module_name(path: Path | str) -> str:
 def _fetch(name: str) -> Path:
     directory = CACHE / "kernels" / name
     if name != "debug":
-        return fetched(name, directory)
+        wanted = re.findall(r"^WANTED_MODULES.*", (HERE / "fetch.sh").read_text(), re.MULTILINE)
+        return fetched(name, directory, recipe="".join(wanted))
     lines = (HERE / "debug.config").read_text().splitlines()
     options = " ".join(sorted(line for line in lines if "CONFIG_" in line) + UNCHECKED)
     return fetched(name, directory, kernel_source(), *UNCHECKED, recipe=options)

@@ -18,6 +18,7 @@ class Tally:
     bytes: int
     corrupt: int
     duplicates: int
+    microseconds: int
     reordered: int
     senders: int
     errors: int

@@ -134,7 +134,15 @@ int peer_connect(struct peer_endpoint *end, const struct peer_request *request,
 
 	end->withholds_rtu = request->withholds_rtu;
 	req.qp_num = end->qp->qp_num;
-	return ib_send_cm_req(end->cm_id, &req);
+	if (request->as_guid)
+		path.sgid.global.interface_id = cpu_to_be64(request->as_guid);
+	/* Else the CM would look for the port that has the path's SGID. */
+	req.ppath_sgid_attr = rdma_get_gid_attr(end->peer->device, PEER_PORT, 0);
+	if (IS_ERR(req.ppath_sgid_attr))
+		return PTR_ERR(req.ppath_sgid_attr);
+	err = ib_send_cm_req(end->cm_id, &req);
+	rdma_put_gid_attr(req.ppath_sgid_attr);
+	return err;
 }
 
 static int peer_accept(struct peer_endpoint *end, const struct peer_endpoint *listener,

@@ -5,7 +5,7 @@
  *
  *   start				close everything, and make a new UD QP
  *   ud LID QPN				send a datagram
- *   connect ID LID GUID SERVICE PKEY QP_TYPE WITHHOLD_RTU PATH_MTU
+ *   connect ID LID GUID SERVICE PKEY QP_TYPE WITHHOLD_RTU PATH_MTU AS_GUID
  *   listen ID SERVICE			accept every REQ, with this private data
  *   send ID				send on a connection
  *
@@ -95,8 +95,9 @@ static int peer_obey(struct peer *peer, const char *command, struct peer_bytes b
 		end = peer_endpoint_create(peer, id, id);
 		return PTR_ERR_OR_ZERO(end) ?: peer_listen(end, to.service, bytes);
 	}
-	if (sscanf(command, "connect %x %hx %llx %llx %hx %x %x %x", &id, &to.lid, &to.guid,
-		   &to.service, &to.pkey, &to.qp_type, &to.withholds_rtu, &to.path_mtu) == 8) {
+	if (sscanf(command, "connect %x %hx %llx %llx %hx %x %x %x %llx", &id, &to.lid, &to.guid,
+		   &to.service, &to.pkey, &to.qp_type, &to.withholds_rtu, &to.path_mtu,
+		   &to.as_guid) == 9) {
 		end = peer_endpoint_create(peer, id, id);
 		return PTR_ERR_OR_ZERO(end) ?: peer_connect(end, &to, bytes);
 	}

@@ -41,6 +41,7 @@ struct peer {
 
 struct peer_request {
 	u64 guid;
+	u64 as_guid;	/* whose REQ it claims to be, or 0 */
 	u64 service;
 	u16 lid;
 	u16 pkey;

@@ -68,7 +68,22 @@ static void hold_release_keeps_the_order_and_ends(struct kunit *test)
 	}
 }
 
+/* Its sender may have looked for the path just before it came. */
+static void hold_gates_later_packets_behind_the_first(struct kunit *test)
+{
+	struct hold_run run = { .test = test, .added = HOLD_FOR_EVER, .sent = HOLD_FOR_EVER };
+
+	ipoib_hold_init(&run.hold);
+	ipoib_hold_gate(&run.hold, &hold_lock);
+	ipoib_hold_release(&hold_priv, &run.hold, &hold_lock, hold_send_one, &run);
+	hold_add_next(&run);
+	KUNIT_EXPECT_TRUE(test, run.hold.gated);
+	ipoib_hold_release(&hold_priv, &run.hold, &hold_lock, hold_send_one, &run);
+	KUNIT_EXPECT_FALSE(test, run.hold.gated);
+}
+
 static struct kunit_case hold_cases[] = {
+	KUNIT_CASE(hold_gates_later_packets_behind_the_first),
 	KUNIT_CASE(hold_release_keeps_the_order_and_ends),
 	{}
 };

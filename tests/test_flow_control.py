@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What waits where, and at whose cost. test_parity.py has the cases that compare the drivers."""
+
+import pytest
+
+from crowd import Crowd
+from datapath import connect
+from marks import also_checked, checked_in_full, second_tier, stock_kernels
+from recovery import Flow, build, introduce, qpns, wait_count, wait_qps
+from tools.vm import traffic, wait_for
+
+
+def in_flight(host):
+    return sum(int(host.read(path)) for path in
+               host.glob("/sys/class/net/ib0/queues/tx-*/byte_queue_limits/inflight"))
+
+
+def qdisc_backlog(host):
+    return sum(qdisc["qlen"] for qdisc in host.run("tc -s -j qdisc show dev ib0 root").json())
+
+
+@also_checked
+@pytest.mark.parametrize("mode", ["connected", "datagram"])
+def test_packets_wait_in_the_qdisc_while_the_adapter_stalls(fabric, mode):
+    a, b = build(fabric, f"ours:{mode}", "ours")
+    a.run("tc qdisc replace dev ib0 root pfifo limit 1000")
+    Flow(a, b).wait("rc" if mode == "connected" else "ud").finish()
+    receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=50)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=400, size=1400, port=receiver.port).wait()
+    assert qdisc_backlog(a) > 300
+    assert 0 < in_flight(a) < 100 * 1400
+    a.adapter.fault("stall", 0)
+    assert receiver.wait().reordered == 0
+    wait_for(lambda: not qdisc_backlog(a) and not in_flight(a), "BQL to have nothing outstanding")
+    assert a.stats()["tx_dropped"] == 0
+
+
+@second_tier
+def test_a_full_ring_stops_the_queue_whatever_bql_allows(fabric):
+    a, b = build(fabric, "ours", "ours")
+    a.run("tc qdisc replace dev ib0 root pfifo limit 1000")
+    a.set("queues/tx-0/byte_queue_limits/limit_min", "max")
+    connect(a, b)
+    receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=400)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=400, port=receiver.port).wait()
+    assert qdisc_backlog(a) > 200
+    a.adapter.fault("stall", 0)
+    assert receiver.wait().reordered == 0
+
+
+@also_checked
+def test_packets_for_a_lagging_peer_leave_the_queue_and_arrive_later(fabric):
+    a, b = build(fabric, "ours", "ours")
+    connect(a, b)
+    receiver, stats = traffic.Endpoint(b, "udp-recv", b.ipv4, count=200), a.stats()
+    b.adapter.fault("rnr", "all")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=200, size=1400, port=receiver.port).wait()
+    wait_for(lambda: not qdisc_backlog(a) and not in_flight(a), "the queue to be let go")
+    b.adapter.fault("rnr", 0)
+    assert receiver.wait().reordered == 0
+    counted = stats.delta()
+    assert counted["tx_link_probes"] and counted["tx_peer_lags"] and not counted["cm_failures"]
+    assert b.stats()["rx_dropped"] == 0
+
+
+@second_tier
+def test_stalled_peers_leave_room_for_one_that_lags_briefly(fabric):
+    a, b, *stalled = build(fabric, "ours", *["ours:datagram"] * 7)
+    # Else their connections would end before the test does.
+    fabric.set_parameter("ack_timeout", 20)
+    for peer in b, *stalled:
+        connect(a, peer)
+    stats = a.stats()
+    for peer in stalled:
+        peer.adapter.fault("no_ack")
+    traffic.Endpoint(a, "udp-send", *(peer.ipv4 for peer in stalled), size=60000, count=300,
+                     gap_us=1000).wait()
+    wait_for(lambda: not qdisc_backlog(a), "the flood to reach the driver")
+    assert stats.delta()["tx_drop_backlog_full"]
+
+    receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=250, timeout=20)
+    b.adapter.fault("rnr", "all")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=250, port=receiver.port).wait()
+    wait_for(lambda: not qdisc_backlog(a), "those to reach the driver")
+    b.adapter.fault("rnr", 0)
+    receiver.wait()
+
+
+@second_tier
+def test_connection_drains_while_others_have_all_the_credit(fabric):
+    a, b = build(fabric, "ours", "ours:datagram", max_cqe=2048)
+    a.run("tc qdisc replace dev ib0 root noqueue")
+    connect(a, b)
+    crowd = Crowd(fabric, a)
+    crowd.connect(270)
+    crowd.introduce()
+    before = a.counters()
+    traffic.Endpoint(a, "udp-send", *crowd.addresses, count=1).wait()
+    wait_count(before, "live_ah", 270)
+    stats, closing = a.stats(), qpns(b)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", *crowd.addresses, count=8, size=300).wait()
+    assert a.counters()["pending_sends"] > 900
+    a.adapter.fault("qp_error", next(qp["remote_qpn"] for qp in b.adapter.table("qps")
+                                     if qp["qpn"] in closing))
+    wait_qps(b, 0)
+    wait_for(lambda: len(qpns(a)) <= 270, "the connection to be gone")
+    a.adapter.fault("stall", 0)
+    assert stats.delta()["cm_drain_timeouts"] == 0
+
+
+@stock_kernels
+def test_dry_in_tree_peer_is_redialled_quietly_and_loses_no_datagram(fabric):
+    a, plain = build(fabric, "ours", "intree:datagram")
+    introduce(a, plain)
+    flow = Flow(a, plain, burst=4).wait("rc")
+    mark, stats = a.guest.mark(), a.stats()
+    for count in range(1, 4):
+        plain.adapter.fault("rnr", 1)
+        wait_count(stats, "cm_dry_peers", count)
+        flow.wait("rc")
+    flow.finish(lossless=True)
+    assert stats.delta()["cm_failures"] == 0
+    assert not a.guest.log(mark, "using datagrams")
+
+
+@checked_in_full
+def test_in_tree_peer_that_stays_dry_is_served_on_ud(fabric):
+    a, plain = build(fabric, "ours", "intree:datagram")
+    flow = Flow(a, plain, gap_us=2000).wait("rc")
+    plain.adapter.fault("rnr", "all")
+    flow.wait("ud")
+    plain.adapter.fault("rnr", 0)
+    flow.wait("rc").finish()

@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Run the same scenarios on this driver and on the in-tree one, and print what each cost."""
+
+import argparse
+import sys
+
+from ..vm import Fabric, Guest
+from . import flow, subnet
+from .bed import CONFIG
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python3 -m tools.parity", description=__doc__)
+    parser.add_argument("words", nargs="*", help="run only scenarios with one of these in the name")
+    words = parser.parse_args().words or [""]
+    chosen = [scenario for scenario in flow.SCENARIOS + subnet.SCENARIOS
+              if any(word in scenario.name for word in words)]
+    if not chosen:
+        parser.error("no scenario has such a name")
+
+    faults = 0
+    print("| Scenario | Cost | This driver | In-tree | |\n|---|---|---|---|---|")
+    with Guest(CONFIG) as guest:
+        fabric = Fabric(guest)
+        for scenario in chosen:
+            for cost, ours, intree in scenario.compare(fabric):
+                complaint = cost.complaint(ours, intree)
+                faults += bool(complaint)
+                print(f"| {scenario.name.replace('_', ' ')} | {cost.name} | {ours:g} | {intree:g} "
+                      f"| {complaint} |", flush=True)
+    sys.exit(f"FAILED: {faults} of the figures" if faults else 0)
+
+
+if __name__ == "__main__":
+    main()
