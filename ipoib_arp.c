@@ -169,16 +169,21 @@ static void ipoib_peer_work(struct work_struct *work)
 
 /*
  * A host that reboots comes back with its old GID and often a new QPN, and so as a new peer. Mark
- * the other peers with that GID, so that their connections close soon unless they are used.
+ * the other peers with that GID: a sign of life from their port is then not taken to be theirs,
+ * and with @close, their connections close soon unless they are used.
  */
-static void ipoib_peers_mark_replaced(struct ipoib_peer *peer)
+static void ipoib_peers_mark_replaced(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+				      bool close)
 {
 	struct rhlist_head *same_gid, *pos;
 	struct ipoib_peer *other;
 
-	same_gid = rhltable_lookup(&peer->priv->peers.by_gid, peer->addr.gid, ipoib_by_gid);
+	same_gid = rhltable_lookup(&priv->peers.by_gid, addr->gid, ipoib_by_gid);
 	rhl_for_each_entry_rcu(other, pos, same_gid, entry.gid_node) {
-		if (other == peer || !READ_ONCE(other->conns.count))
+		if (ipoib_addr_qpn(&other->addr) == ipoib_addr_qpn(addr))
+			continue;
+		WRITE_ONCE(other->entry.sibling_at, jiffies);
+		if (!close || !READ_ONCE(other->conns.count))
 			continue;
 		WRITE_ONCE(other->entry.replaced_at, jiffies);
 		/* Pairs with the acquire in ipoib_conn_idle_at(). */
@@ -237,7 +242,7 @@ static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ip
 		kfree_rcu(peer, rcu);
 		return ERR_PTR(-ENOMEM);
 	}
-	ipoib_peers_mark_replaced(peer);
+	ipoib_peers_mark_replaced(priv, addr, true);
 	return peer;
 }
 
@@ -344,7 +349,8 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 			continue;
 		if (test_bit(READ_ONCE(peer->path.dlid) % IPOIB_LIDS, peers->heard_lids))
 			ipoib_peer_mark_heard_since(peer, peers->ticked_at);
-		ipoib_path_watch(peer, time_after_eq(READ_ONCE(peer->last_heard), peers->ticked_at));
+		ipoib_path_watch(peer,
+				 time_after_eq(READ_ONCE(peer->last_heard), peers->ticked_at));
 		ipoib_peer_kick(peer);
 	}
 	rcu_read_unlock();
@@ -566,7 +572,9 @@ void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid
 	key.flags = 0;
 	rcu_read_lock();
 	peer = ipoib_peer_find(priv, &key);
-	if (peer && rcu_access_pointer(peer->path.ah) && !ipoib_path_leads_to(peer, slid))
+	if (!peer)
+		ipoib_peers_mark_replaced(priv, &key, false);
+	else if (rcu_access_pointer(peer->path.ah) && !ipoib_path_leads_to(peer, slid))
 		ipoib_path_mark_stale(peer);
 	rcu_read_unlock();
 }

@@ -96,6 +96,8 @@ static void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_stat
 
 	if (conn->state >= IPOIB_CONN_ESTABLISHED)
 		ipoib_limit_leave_half_open(conn);
+	if (old == IPOIB_CONN_ESTABLISHED)
+		ipoib_retry_conn_leaving(conn);
 	if (conn->state == IPOIB_CONN_ESTABLISHED || old == IPOIB_CONN_ESTABLISHED)
 		ipoib_cm_publish(conn->peer);
 	if (conn->state != IPOIB_CONN_ESTABLISHED)

@@ -8,10 +8,11 @@
 #include "cm/dry.h"
 #include "packet/parse.h"
 
-/* A peer that takes nothing for this long loses its packets, and new ones go on UD. */
+/* A peer that takes nothing for this long loses its packets, and UD is used between attempts. */
 #define IPOIB_DRY_PATIENCE	(HZ / 5)
-/* Between connections that carry nothing. */
+/* Between connections that carry nothing. Once patience has run out, the wait doubles. */
 #define IPOIB_DRY_WAIT		(HZ / 100)
+#define IPOIB_DRY_MAX_WAIT	(2 * HZ)
 
 /*
  * TCP slows down only for a loss, and without one it would overrun every new connection too. So
@@ -62,7 +63,7 @@ unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn)
 	bool took_some = conn->sq.sent.packets;
 
 	ipoib_count(conn->peer->priv, IPOIB_CM_DRY_PEERS);
-	if (took_some || time_is_before_jiffies(dry->last_end + IPOIB_TICK))
+	if (took_some || time_is_before_jiffies(dry->last_end + 2 * IPOIB_DRY_MAX_WAIT))
 		dry->patience_ends = jiffies + IPOIB_DRY_PATIENCE;
 	dry->last_end = jiffies;
 
@@ -71,7 +72,10 @@ unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn)
 		WRITE_ONCE(dry->redialling, true);
 		ipoib_dry_send_again(conn);
 	}
-	return jiffies + (took_some ? 0 : IPOIB_DRY_WAIT);
+	if (took_some)
+		return jiffies;
+	return jiffies + clamp_t(long, jiffies - dry->patience_ends, IPOIB_DRY_WAIT,
+				 IPOIB_DRY_MAX_WAIT);
 }
 
 /* Lets packets use UD again, if the next connection is slow to come. */

@@ -13,7 +13,7 @@ struct ipoib_holder;
 struct ipoib_limits {
 	atomic_t half_open;		/* incoming connections that are not yet established */
 
-	spinlock_t lock;		/* guards the rest, the holders, and each connection's node */
+	spinlock_t lock;		/* guards the rest, and each holder and node */
 	struct list_head conns;		/* those that may own a QP, oldest first */
 	unsigned int count;
 	DECLARE_HASHTABLE(holders, 6);	/* by LID */

@@ -147,6 +147,16 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 }
 
 /*
+ * Whether a send has failed on a QP that never received. It has no buffer of the SRQ to give back,
+ * and after such a failure rdmavt does not report the last receive.
+ */
+static bool ipoib_qp_only_sent(const struct ipoib_conn *conn)
+{
+	return conn->active && !conn->hs.caps && READ_ONCE(conn->sq.error) != IB_WC_SUCCESS &&
+	       !ipoib_conn_has(conn, IPOIB_EVENT_HEARD);
+}
+
+/*
  * Moves the QP to the error state. Call it until it returns true, which means
  * that the QP has completed its last receive.
  */
@@ -162,7 +172,7 @@ bool ipoib_qp_flush(struct ipoib_conn *conn)
 		return false;
 
 	if (conn->qp.ib->srq)
-		return ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE);
+		return ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE) || ipoib_qp_only_sent(conn);
 	return !conn->qp.own_rq || ipoib_rq_is_drained(conn->qp.own_rq);
 }
 

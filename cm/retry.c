@@ -67,6 +67,16 @@ void ipoib_retry_accepted(struct ipoib_dev *priv)
 }
 
 /*
+ * Only a peer's port can be heard, and what speaks there may be its successor after a reboot. So
+ * after a new QPN has appeared, wait until the packets held for the old one have expired.
+ */
+static bool ipoib_retry_peer_is_there(const struct ipoib_peer *peer)
+{
+	return peer->retry.heard && time_is_before_jiffies(peer->retry.heard_at + IPOIB_TICK) &&
+	       time_is_before_eq_jiffies(READ_ONCE(peer->entry.sibling_at) + 2 * IPOIB_ACTIVE_TIME);
+}
+
+/*
  * A host that is down does not answer, and one whose interface is down has no listener. That is a
  * refusal only if it was heard from, and requests sent after that have failed too. The difference
  * matters: a refusal lowers the path MTU, which the stack remembers for ten minutes.
@@ -80,7 +90,7 @@ static void ipoib_retry_count_refusal(struct ipoib_conn *conn, enum ipoib_conn_e
 			 conn->hs.rej_reason == IB_CM_REJ_INVALID_SERVICE_ID);
 	if (!retry->silent)
 		WRITE_ONCE(retry->refusals, min(retry->refusals + 1, IPOIB_REFUSAL_FAILURES));
-	else if (retry->heard && time_is_before_jiffies(retry->heard_at + IPOIB_TICK))
+	else if (ipoib_retry_peer_is_there(conn->peer))
 		WRITE_ONCE(retry->refusals, IPOIB_REFUSAL_FAILURES);
 }
 
@@ -170,6 +180,16 @@ static bool ipoib_retry_has_carried_data(const struct ipoib_conn *conn)
 	return conn->sq.sent.packets || ipoib_conn_has(conn, IPOIB_EVENT_HEARD);
 }
 
+/* Call it before senders lose the connection, or they would act on refusals from before it. */
+void ipoib_retry_conn_leaving(struct ipoib_conn *conn)
+{
+	if (!ipoib_retry_has_carried_data(conn) || !ipoib_conn_may_send(conn))
+		return;
+
+	ipoib_retry_reset(conn->peer);
+	conn->peer->retry.logged = false;
+}
+
 void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why,
 			    bool was_established)
 {
@@ -194,10 +214,6 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 
 	/* The next packet asks again, so an idle peer gets no new attempt. */
 	ipoib_peer_want_none(peer);
-	if (proven && ipoib_conn_may_send(conn)) {
-		ipoib_retry_reset(peer);
-		peer->retry.logged = false;
-	}
 	if (end == IPOIB_END_REJECTED && conn->hs.crossed) {
 		ipoib_retry_soon(peer);
 	} else if (end == IPOIB_END_DRY) {

@@ -11,6 +11,7 @@ void ipoib_retry_attempt(struct ipoib_peer *peer);
 void ipoib_retry_listen(struct ipoib_peer *peer);
 void ipoib_retry_soon(struct ipoib_peer *peer);
 void ipoib_retry_accepted(struct ipoib_dev *priv);
+void ipoib_retry_conn_leaving(struct ipoib_conn *conn);
 void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why,
 			    bool was_established);
 

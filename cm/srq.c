@@ -11,8 +11,10 @@
 #define IPOIB_SRQ_LINGER	(2 * HZ)
 #define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
 
-#define ipoib_for_each_srq(srq, priv) \
-	for (srq = (priv)->srqs.sets; srq < (priv)->srqs.sets + IPOIB_CHANNEL_SETS; srq++)
+static struct ipoib_srq *ipoib_srqs_end(struct ipoib_dev *priv)
+{
+	return priv->srqs.sets + IPOIB_CHANNEL_SETS;
+}
 
 static bool ipoib_adapter_has_srq(const struct ib_device *ca)
 {
@@ -48,7 +50,7 @@ void ipoib_srqs_fail(struct ipoib_dev *priv)
 {
 	struct ipoib_srq *srq;
 
-	ipoib_for_each_srq(srq, priv)
+	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++)
 		ipoib_srq_fail(srq);
 }
 
@@ -227,11 +229,11 @@ static struct ipoib_srq *ipoib_srq_find_or_build(struct ipoib_dev *priv)
 {
 	struct ipoib_srq *srq, *unused = NULL;
 
-	ipoib_for_each_srq(srq, priv)
+	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++)
 		if (ipoib_srq_is_current(srq))
 			return srq;
 
-	ipoib_for_each_srq(srq, priv) {
+	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++) {
 		if (srq->users)
 			continue;
 		ipoib_srq_tear_down(srq);
@@ -281,7 +283,7 @@ void ipoib_srqs_outdate(struct ipoib_dev *priv)
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	ipoib_for_each_srq(srq, priv)
+	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++)
 		srq->stale = true;
 	mutex_unlock(&priv->srqs.lock);
 }
@@ -315,7 +317,7 @@ bool ipoib_srqs_tick(struct ipoib_dev *priv)
 	bool rebuild = false;
 
 	mutex_lock(&priv->srqs.lock);
-	ipoib_for_each_srq(srq, priv) {
+	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++) {
 		if (srq->users && srq->rq)
 			ipoib_rq_post_idle(srq->rq);
 		else if (srq->users)
@@ -339,7 +341,7 @@ void ipoib_srqs_release(struct ipoib_dev *priv)
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	ipoib_for_each_srq(srq, priv)
+	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++)
 		ipoib_srq_tear_down(srq);
 	mutex_unlock(&priv->srqs.lock);
 }

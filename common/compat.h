@@ -56,7 +56,10 @@ static inline void ipoib_compat_hrtimer_setup(struct hrtimer *timer,
 #define ipoib_compat_pool_set_netdev(params, dev) ((params)->netdev = (dev))
 #define ipoib_compat_pool_destroy_quietly page_pool_destroy
 #else
-#define ipoib_compat_pool_set_netdev(params, dev) do { } while (0)
+static inline void ipoib_compat_pool_set_netdev(struct page_pool_params *params,
+						struct net_device *dev)
+{
+}
 
 static inline void ipoib_compat_pool_destroy_quietly(struct page_pool *pool)
 {
@@ -67,7 +70,10 @@ static inline void ipoib_compat_pool_destroy_quietly(struct page_pool *pool)
 	if (!page)
 		return;
 	pool->defer_warn = jiffies + MAX_JIFFY_OFFSET;
+	/* A page with another reference is unmapped at once, while its adapter is still there. */
+	get_page(page);
 	page_pool_put_full_page(pool, page, false);
+	put_page(page);
 }
 #endif
 

@@ -105,7 +105,7 @@ void ipoib_backlog_refund(struct ipoib_sq *sq, struct sk_buff *skb)
 /* For when BQL allows more than the ring holds, as it does for small frames after large ones. */
 void ipoib_backlog_stop_queue(struct ipoib_sq *sq, unsigned int queue)
 {
-	BUILD_BUG_ON(IPOIB_MAX_QUEUES > BITS_PER_TYPE(sq->flow.stopped));
+	BUILD_BUG_ON(BITS_PER_TYPE(sq->flow.stopped) < IPOIB_MAX_QUEUES);
 
 	sq->flow.stopped |= BIT(queue);
 	netif_stop_subqueue(sq->ch->priv->dev, queue);

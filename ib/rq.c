@@ -10,7 +10,7 @@
 /* A remote packet can cause these allocations, so they must not wake the OOM killer. */
 #define IPOIB_RQ_GFP		(GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN)
 
-/* If the GRH and the frame overflow a page, the GRH gets an SGE of its own, or both a larger page. */
+/* If the GRH and the frame overflow a page, the GRH gets its own SGE, or both a larger page. */
 void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge)
 {
 	unsigned int order = get_order(sizeof(struct ib_grh) + len);
@@ -480,6 +480,8 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_l
 	while (rq->count < count && rq->count < ipoib_rq_limit(layout, rq->count)) {
 		struct ipoib_rx_buf *buf = ipoib_rx_buf_create(rq, pool);
 
+		if (!buf && rq->count * ipoib_rx_buf_size(layout) >= IPOIB_RQ_MIN_BYTES)
+			break;
 		if (!buf) {
 			ipoib_rq_destroy(rq);
 			return NULL;

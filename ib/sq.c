@@ -223,10 +223,11 @@ static void ipoib_sq_note_movement(struct ipoib_sq *sq)
 		sq->flow.moved_at = ktime_get();
 }
 
+/* A ring without a charge is not watched for lag, so it must not stop a queue. */
 static void ipoib_sq_stop_queue_if_full(struct ipoib_sq *sq, unsigned int queue)
 {
 	if (likely(skb_queue_len(&sq->backlog) < IPOIB_CHAIN_WRS) || queue == IPOIB_NO_QUEUE ||
-	    ipoib_flow_lags(&sq->flow))
+	    !sq->flow.charged)
 		return;
 
 	ipoib_sq_post_ready(sq->ch);

@@ -105,6 +105,8 @@ void ipoib_join_forget_refusal(struct ipoib_group *group)
 {
 	lockdep_assert_held(&group->priv->mcast.lock);
 
+	if (group->join.refused)
+		ipoib_join_end_backoff(group);
 	group->join.refused = false;
 }
 
@@ -266,7 +268,8 @@ static unsigned long ipoib_join_backoff(const struct ipoib_group *group)
 	unsigned long longest;
 
 	if (ipoib_join_is_broadcast(group) && shift > IPOIB_BROADCAST_SHIFT)
-		shift = IPOIB_BROADCAST_SHIFT + (shift - IPOIB_BROADCAST_SHIFT) / IPOIB_BROADCAST_TRIES;
+		shift = IPOIB_BROADCAST_SHIFT +
+			(shift - IPOIB_BROADCAST_SHIFT) / IPOIB_BROADCAST_TRIES;
 	longest = IPOIB_JOIN_MIN_RETRY << min_t(unsigned int, shift, IPOIB_JOIN_MAX_SHIFT);
 	return longest - get_random_u32() % (longest / 2);
 }

@@ -192,6 +192,7 @@ struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct ipoib_a
 	peer->last_used = jiffies;
 	peer->last_heard = jiffies - IPOIB_ACTIVE_TIME;
 	peer->retry.at = jiffies;
+	peer->entry.sibling_at = jiffies - 2 * IPOIB_ACTIVE_TIME;
 	peer->retry.silence_from = jiffies;
 	peer->dry.last_end = jiffies - IPOIB_ACTIVE_TIME;
 	peer->tx.ud_fragment_id = U64_MAX;

@@ -23,6 +23,7 @@ struct ipoib_peer_entry {
 	/* A newer peer has the same GID, so this one's host may have rebooted. */
 	bool maybe_replaced;
 	unsigned long replaced_at;
+	unsigned long sibling_at;	/* when an unknown QPN last appeared at its GID; no lock */
 };
 
 /* What senders remember from one packet to the next. Written by netdev/tx.c, without a lock. */

@@ -49,7 +49,8 @@ int ipoib_port_change_mtu(struct net_device *dev, int mtu)
 	struct ipoib_dev *priv = netdev_priv(dev);
 
 	if (mtu > ipoib_port_max_mtu(priv)) {
-		netdev_warn(dev, "an MTU above %u needs connected mode\n", ipoib_port_max_mtu(priv));
+		netdev_warn(dev, "an MTU above %u needs connected mode\n",
+			    ipoib_port_max_mtu(priv));
 		return -EINVAL;
 	}
 	priv->port.chosen_mtu = mtu;
@@ -376,7 +377,7 @@ static void ipoib_port_announce(struct ipoib_dev *priv)
 
 	if (time_is_before_eq_jiffies(port->announce_at)) {
 		port->announcements--;
-		/* The first ones come close together: switches learn of a join a moment after it. */
+		/* The first come close together: switches learn of a join a moment late. */
 		port->announce_at = jiffies + (2 * IPOIB_TICK >> port->announcements);
 		__netdev_notify_peers(ipoib_identity_bond(priv) ?: priv->dev);
 	}

@@ -17,7 +17,7 @@ static bool ipoib_bundle_takes(const struct sk_buff *skb)
 
 /*
  * The bundle's destructor. The original frames are kept until the send
- * completes, so that their sockets stay charged for them.
+ * completes, so that connected sockets stay charged for them.
  */
 static void ipoib_bundle_release(struct sk_buff *bundle)
 {
