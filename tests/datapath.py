@@ -43,6 +43,10 @@ def set_queues(count, *hosts):
         host.run(f"ethtool -L ib0 combined {count}")
 
 
+def qdisc_backlog(host):
+    return sum(qdisc["qlen"] for qdisc in host.run("tc -s -j qdisc show dev ib0 root").json())
+
+
 def ip_batch(shell, *commands):
     shell.run("ip -batch -", stdin="".join(f"{command}\n" for command in commands))
 

@@ -7,6 +7,7 @@ import pytest
 
 from admin import start, wait_slaves
 from crowd import Crowd
+from datapath import path_mtu
 from marks import on
 from recovery import Flow, build, disconnect, introduce, move_to_lids, wait_count
 from tools.vm import Config, Fabric, Guest, traffic, wait_for
@@ -135,3 +136,30 @@ def test_new_in_tree_sender_loses_nothing_while_another_ones_connection_closes(f
     introduce(second, b)
     b.run(f"ethtool {change}")
     Flow(second, b).wait("rc").finish(lossless=True)
+
+
+def test_peer_that_returns_with_a_new_qpn_keeps_its_path_mtu(fabric):
+    a, b = build(fabric, "ours", "ours")
+    ping = a.start(f"stdbuf -oL ping -nD -i 0.2 -M do -s 8000 {b.ipv4}")
+    ping.wait_output("bytes from")
+    stats = a.stats()
+    b.adapter.unplug()
+    b.adapter.plug()
+    b.attach("connected")
+    fabric.bring_up(b)
+    first_reply(ping, after=now(a))
+    wait_for(lambda: not any(peer["held"] for peer in a.run("ipoibctl --json peers").json()),
+             "the packets for the old QPN to go")
+    assert stats.delta()["tx_drop_no_connection"] and path_mtu(a, b.ipv4) is None
+
+
+def test_in_tree_peer_that_stays_dry_is_dialled_ever_more_rarely(fabric):
+    a, plain = build(fabric, "ours", "intree:datagram")
+    flow = Flow(a, plain, gap_us=2000).wait("rc")
+    stats = a.stats()
+    plain.adapter.fault("rnr", "all")
+    a.run("sleep 2")
+    assert 1 < stats.delta()["cm_attempts"] < 45
+    flow.wait("ud")
+    plain.adapter.fault("rnr", 0)
+    flow.wait("rc").finish()

@@ -3,7 +3,7 @@
 
 import pytest
 
-from datapath import path_mtu, stack_counters
+from datapath import path_mtu, qdisc_backlog, stack_counters
 from marks import checked, on
 from recovery import Flow, build, qpns, restart, set_neighbours, wait_count, wait_gone
 from tools.soak import wire
@@ -83,20 +83,21 @@ def test_held_packets_are_dropped_when_the_link_goes_down(fabric):
 
 
 def test_backlog_of_a_peer_that_takes_nothing_is_bounded_and_ends_with_its_connection(fabric):
-    count, size = 100, 60000
+    count, size = 200, 60000
     a, b = quiet_pair(fabric)
     # The driver waits this out before it gives up a stalled connection: over half a minute.
     fabric.set_parameter("ack_timeout", 20)
     a.run("ethtool -G ib0 tx 2")
     Flow(a, b).wait("rc").finish(lossless=True)
     stats, connection = a.stats(), qpns(a)
-    a.adapter.fault("stall")
+    b.adapter.fault("no_ack")
     send(a, b.ipv4, count, size)
+    wait_for(lambda: not qdisc_backlog(a), "the packets to reach the driver")
     a.adapter.fault("qp_error", "rc")
     wait_gone(a, connection)
-    a.adapter.fault("stall", 0)
+    b.adapter.fault("no_ack", 0)
     lost = losses(stats)
-    assert 2 << 20 < lost["tx_drop_closed"] * size < (4 << 20) + size
+    assert 4 << 20 < lost["tx_drop_closed"] * size < (8 << 20) + size
     assert lost["tx_drop_backlog_full"] == count - lost["tx_drop_closed"] - 2
     assert lost["tx_error_flushed"] == 2
     Flow(a, b).wait("rc").finish()

@@ -4,8 +4,8 @@
 import pytest
 
 from crowd import Crowd
-from datapath import connect
-from marks import also_checked, checked_in_full, second_tier, stock_kernels
+from datapath import connect, qdisc_backlog
+from marks import also_checked, second_tier, stock_kernels
 from recovery import Flow, build, introduce, qpns, wait_count, wait_qps
 from tools.vm import traffic, wait_for
 
@@ -13,10 +13,6 @@ from tools.vm import traffic, wait_for
 def in_flight(host):
     return sum(int(host.read(path)) for path in
                host.glob("/sys/class/net/ib0/queues/tx-*/byte_queue_limits/inflight"))
-
-
-def qdisc_backlog(host):
-    return sum(qdisc["qlen"] for qdisc in host.run("tc -s -j qdisc show dev ib0 root").json())
 
 
 @also_checked
@@ -96,9 +92,9 @@ def test_connection_drains_while_others_have_all_the_credit(fabric):
     crowd = Crowd(fabric, a)
     crowd.connect(270)
     crowd.introduce()
-    before = a.counters()
     traffic.Endpoint(a, "udp-send", *crowd.addresses, count=1).wait()
-    wait_count(before, "live_ah", 270)
+    wait_for(lambda: sum(peer["state"] == "connected" for peer in
+                         a.run("ipoibctl --json peers").json()) == 271, "their paths")
     stats, closing = a.stats(), qpns(b)
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", *crowd.addresses, count=8, size=300).wait()
@@ -124,13 +120,3 @@ def test_dry_in_tree_peer_is_redialled_quietly_and_loses_no_datagram(fabric):
     flow.finish(lossless=True)
     assert stats.delta()["cm_failures"] == 0
     assert not a.guest.log(mark, "using datagrams")
-
-
-@checked_in_full
-def test_in_tree_peer_that_stays_dry_is_served_on_ud(fabric):
-    a, plain = build(fabric, "ours", "intree:datagram")
-    flow = Flow(a, plain, gap_us=2000).wait("rc")
-    plain.adapter.fault("rnr", "all")
-    flow.wait("ud")
-    plain.adapter.fault("rnr", 0)
-    flow.wait("rc").finish()

@@ -7,10 +7,8 @@ import pytest
 
 from admin import CHILD, PARTITIONS, gather_children, interfaces, link
 from marks import on
-from tools.parity import flow, subnet
-from tools.parity.bed import CONFIG
+from tools.parity import bed, flow, subnet
 from tools.parity.verdict import Cost, is_listed
-from tools.vm import Fabric, Guest
 
 # A pair is a write to one of ib0's files. Each script starts where the last one ended.
 SCRIPTS = [
@@ -128,8 +126,8 @@ def test_links_look_and_follow_as_the_in_tree_drivers_do(fabric):
 
 @pytest.fixture(scope="module")
 def counted_fabric():
-    with Guest(CONFIG) as guest:
-        yield Fabric(guest)
+    with bed.counted_fabric() as fabric:
+        yield fabric
 
 
 # They boot a guest of their own, so they run beside a configuration with few tests.

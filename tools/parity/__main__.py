@@ -4,9 +4,8 @@
 import argparse
 import sys
 
-from ..vm import Fabric, Guest
 from . import flow, subnet
-from .bed import CONFIG
+from .bed import counted_fabric
 
 
 def main() -> None:
@@ -20,8 +19,7 @@ def main() -> None:
 
     faults = 0
     print("| Scenario | Cost | This driver | In-tree | |\n|---|---|---|---|---|")
-    with Guest(CONFIG) as guest:
-        fabric = Fabric(guest)
+    with counted_fabric() as fabric:
         for scenario in chosen:
             for cost, ours, intree in scenario.compare(fabric):
                 complaint = cost.complaint(ours, intree)

@@ -5,13 +5,25 @@ The guest's clock counts instructions and skips idle time, so a busy machine can
 figure. But the clock races ahead between commands, so each scenario measures in one script.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ..vm import Config, Fabric, Host
+from ..vm import Config, Fabric, Guest, Host
 from .verdict import Cost
 
-CONFIG = Config(icount=True)
+# While the guest waits for one of the host's files it is idle, and its clock jumps. Touching a file
+# copies it to the guest's own memory.
+KEEP_PROGRAMS = r"""
+    programs=$(type -P bash cat grep ip iperf3 ping sed sleep stdbuf sysctl tc traffic)
+    for path in $programs $(ldd $programs | grep -o '/[^ ]* ' | sort -u) /bin /sbin /lib /lib64 \
+                /etc/ld.so.cache /etc/iproute2/* /usr/libexec/coreutils/libstdbuf.so; do
+        while [ -L $path ]; do
+            touch -h $path; path=$(cd $(dirname $path); realpath -s $(readlink $path))
+        done
+        touch -c $path
+    done
+"""
 PRELUDE = r"""
     set -e
     trap 'kill $(jobs -p) 2>/dev/null || :' EXIT
@@ -25,6 +37,14 @@ PRELUDE = r"""
                                     sleep 0.05; done; }
     warm() { reach $1 $2; on $1 traffic udp-send port=9 count=20 gap_us=10000 $2 >/dev/null; }
 """
+
+
+@contextmanager
+def counted_fabric() -> Iterator[Fabric]:
+    """In a guest of its own."""
+    with Guest(Config(icount=True)) as guest:
+        guest.run(["bash", "-ec", KEEP_PROGRAMS], timeout=600)
+        yield Fabric(guest)
 
 
 class Bed:

@@ -90,7 +90,7 @@ def tcp_beside_streams_to_a_stalled_peer(bed: Bed) -> list[float]:
         fault 3 no_ack 0""")
 
 
-@scenario(SCENARIOS, Cost("urgent datagrams of 20 lost", limit=0),
+@scenario(SCENARIOS, Cost("urgent datagrams of 20 lost", limit=0, listed_as=QUEUEING),
           Cost("dropped by the driver", limit=0))
 def prio_qdisc_while_the_adapter_stalls(bed: Bed) -> list[float]:
     bed.fabric.guest.modprobe("sch_prio")
