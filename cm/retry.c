@@ -8,7 +8,7 @@
 #define IPOIB_MAX_FAILED_ACCEPTS	3
 #define IPOIB_REFUSAL_FAILURES		3
 /* The longest wait for a peer that is away, while packets wait that only a connection can carry. */
-#define IPOIB_AWAY_WAIT			(HZ / 2)
+#define IPOIB_AWAY_WAIT			(HZ / 10)
 
 /* Allows the next attempt at once. */
 void ipoib_retry_reset(struct ipoib_peer *peer)

@@ -3,39 +3,41 @@
 
 from dataclasses import replace
 
-from recovery import set_neighbours
+from recovery import set_neighbours, wait_count
 from tools.soak.peer import Peer, Target
-from tools.vm import wait_for
+from tools.vm import traffic
 
-FIRST_QPN = 0x700000
+FIRST_QPN, FIRST_GUID = 0x700000, 0x0200530000000001
+# As many REQs as the MAD layer's receive ring can take at once.
+BATCH = 50
 
 
 class Crowd:
+    """Each has a GID of its own, or the host would close the idle ones as replaced."""
+
     def __init__(self, fabric, host):
         self.peer, self.host = Peer(fabric), host
-        self.addresses = []
+        self._connected = self._introduced = 0
 
-    def request(self, count, plain=False, target=None):
-        """Each REQ names a QPN of its own. Returns the connections' numbers."""
-        offer = self.peer.plain_offer() if plain else self.peer.extended_offer()
-        target, first = target or Target.of(self.host), len(self.addresses)
-        numbers = range(first, first + count)
-        self.addresses += [f"198.18.{number // 250}.{number % 250 + 1}" for number in numbers]
-        return [self.peer.request(target, replace(offer, qpn=FIRST_QPN + number))
-                for number in numbers]
-
-    def connect(self, count, **options):
-        stats = self.host.stats()
-        # In batches that the MAD layer's receive ring can take.
-        for done in range(0, count, 50):
-            self.request(min(50, count - done), **options)
-            wait_for(lambda: stats.delta()["cm_established"] >= min(done + 50, count),
-                     f"{count} connections")
-
-    def introduce(self):
-        """Make them the host's neighbours, at self.addresses."""
-        gid = self.peer.address[4:].hex(":")
+    def introduce(self, count):
+        """Make the first ones known at the peer's true GID instead. Returns their addresses."""
+        gid, self._introduced = self.peer.address[4:].hex(":"), count
+        neighbours = {f"198.18.{number // 250}.{number % 250 + 1}":
+                      f"80:{(FIRST_QPN + number).to_bytes(3, 'big').hex(':')}:{gid}"
+                      for number in range(count)}
         self.host.run("ip route replace 198.18.0.0/16 dev ib0")
-        set_neighbours(self.host, {
-            address: f"80:{(FIRST_QPN + number).to_bytes(3, 'big').hex(':')}:{gid}"
-            for number, address in enumerate(self.addresses)})
+        set_neighbours(self.host, neighbours)
+        before = self.host.counters()
+        traffic.Endpoint(self.host, "udp-send", *neighbours, count=1).wait()
+        wait_count(before, "ud_tx_udp", count)
+        return list(neighbours)
+
+    def connect(self, count, plain=False):
+        offer = self.peer.plain_offer() if plain else self.peer.extended_offer()
+        stats, target = self.host.stats(), Target.of(self.host)
+        for done in range(1, count + 1):
+            number, self._connected = self._connected, self._connected + 1
+            self.peer.request(target, replace(offer, qpn=FIRST_QPN + number),
+                              as_guid=0 if number < self._introduced else FIRST_GUID + number)
+            if done % BATCH == 0 or done == count:
+                wait_count(stats, "cm_established", done)

@@ -107,6 +107,7 @@ def test_bond_fails_over_within_1_s_from_a_dead_adapter_with_1000_connections(fa
     ping = other.start(f"stdbuf -oL ping -nD -i 0.05 {host.ipv4}")
     ping.wait_output("bytes from")
 
+    assert host.counters()["live_qp_rc"] >= 1000
     before, died = map(float, fabric.guest.run(
         f"date +%s.%N; echo 1 >{host.adapter.debugfs}/fatal; date +%s.%N").stdout.split())
     assert first_reply(ping, after=died) - before < 1

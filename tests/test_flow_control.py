@@ -86,18 +86,16 @@ def test_stalled_peers_leave_room_for_one_that_lags_briefly(fabric):
 
 @second_tier
 def test_connection_drains_while_others_have_all_the_credit(fabric):
-    a, b = build(fabric, "ours", "ours:datagram", max_cqe=2048)
+    a, b = build(fabric, "ours:datagram", "ours:datagram", max_cqe=2048)
     a.run("tc qdisc replace dev ib0 root noqueue")
-    connect(a, b)
     crowd = Crowd(fabric, a)
+    addresses = crowd.introduce(270)
+    a.set_mode("connected")
+    connect(a, b)
     crowd.connect(270)
-    crowd.introduce()
-    traffic.Endpoint(a, "udp-send", *crowd.addresses, count=1).wait()
-    wait_for(lambda: sum(peer["state"] == "connected" for peer in
-                         a.run("ipoibctl --json peers").json()) == 271, "their paths")
     stats, closing = a.stats(), qpns(b)
     a.adapter.fault("stall")
-    traffic.Endpoint(a, "udp-send", *crowd.addresses, count=8, size=300).wait()
+    traffic.Endpoint(a, "udp-send", *addresses, count=8, size=300).wait()
     assert a.counters()["pending_sends"] > 900
     a.adapter.fault("qp_error", next(qp["remote_qpn"] for qp in b.adapter.table("qps")
                                      if qp["qpn"] in closing))

@@ -7,7 +7,7 @@ from .verdict import Cost
 SCENARIOS: list[Scenario] = []
 JOINS = "Joins that fail"
 GROUPS = "239.7.0.{1..50}"
-OUTAGE = (Cost("ms until large packets pass again", noise=600, limit=1500,
+OUTAGE = (Cost("ms until large packets pass again", noise=500, limit=1000,
                listed_as="A peer that was away"),
           Cost("path MTUs learnt", limit=0))
 
@@ -107,8 +107,8 @@ def slow_sa_and_1000_absent_ipv6_neighbours(bed: Bed) -> list[float]:
         fault 1 delay_sa_answer 0; on 1 ip link set ib0 down; sleep 20""")
 
 
-@scenario(SCENARIOS, Cost("ms to go down", noise=50, listed_as="Going down, and deleting children"),
-          Cost("ms from up to an answer", noise=150, listed_as="A peer that was away"))
+@scenario(SCENARIOS, Cost("ms to go down", noise=20),
+          Cost("ms from up to an answer", noise=100))
 def link_goes_down_and_up(bed: Bed) -> list[float]:
     bed.hosts(2)
     return bed.run("""
@@ -118,7 +118,7 @@ def link_goes_down_and_up(bed: Bed) -> list[float]:
         start=$(now); on 1 ip link set ib0 up; reach 1 192.0.2.2; echo $(($(now) - start))""")
 
 
-@scenario(SCENARIOS, Cost("ms", listed_as="Going down, and deleting children"))
+@scenario(SCENARIOS, Cost("ms", listed_as="Deleting a child"))
 def deleting_50_children(bed: Bed) -> list[float]:
     # The guest expedites every grace period, which would hide how many there are.
     bed.fabric.override("/sys/kernel/rcu_expedited", 0)
