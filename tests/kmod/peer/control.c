@@ -19,7 +19,7 @@
 #define PEER_EVENT_BYTES	SZ_64K
 #define PEER_BYTES_SHOWN	64
 #define PEER_MAX_COMMAND	SZ_128K
-#define PEER_CQ_ENTRIES		1024
+#define PEER_CQ_ENTRIES		16384
 
 static struct dentry *peer_root;
 
