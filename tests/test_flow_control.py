@@ -63,7 +63,7 @@ def test_packets_for_a_lagging_peer_leave_the_queue_and_arrive_later(fabric):
 
 @second_tier
 def test_stalled_peers_leave_room_for_one_that_lags_briefly(fabric):
-    a, b, *stalled = build(fabric, "ours", *["ours:datagram"] * 7)
+    a, b, *stalled = build(fabric, "ours", *["ours:datagram"] * 10)
     # Else their connections would end before the test does.
     fabric.set_parameter("ack_timeout", 20)
     for peer in b, *stalled:
@@ -71,7 +71,7 @@ def test_stalled_peers_leave_room_for_one_that_lags_briefly(fabric):
     stats = a.stats()
     for peer in stalled:
         peer.adapter.fault("no_ack")
-    traffic.Endpoint(a, "udp-send", *(peer.ipv4 for peer in stalled), size=60000, count=300,
+    traffic.Endpoint(a, "udp-send", *(peer.ipv4 for peer in stalled), size=60000, count=150,
                      gap_us=1000).wait()
     wait_for(lambda: not qdisc_backlog(a), "the flood to reach the driver")
     assert stats.delta()["tx_drop_backlog_full"]

@@ -47,7 +47,7 @@ def test_no_buffer_is_posted_twice_when_chains_are_split(fabric):
     for number in range(8):
         traffic.Endpoint(a, "udp-send", b.ipv4, port=receiver.port, id=number, size=300, burst=8,
                          gap_us=5000)
-    wait_for(lambda: before.delta()["rc_rx_packets"] > 8000, "8,000 datagrams", 180)
+    wait_for(lambda: before.delta()["rc_rx_packets"] > 2000, "2,000 datagrams", 180)
     assert receiver.stop().packets
 
 

@@ -5,7 +5,8 @@
 
 #include "ibsim.h"
 
-#define SPLIT_PAUSE_US 50
+/* Long enough for an emulated CPU to take a buffer through a whole receive. */
+#define SPLIT_PAUSE_US 1500
 
 /* With real DMA this is the bounce buffer, if there is one. NULL if it is not memory. */
 static void *bus_to_memory(const struct ibsim_adapter *adapter, const struct ib_sge *sge)

@@ -100,7 +100,7 @@ def slow_sa_and_1000_absent_ipv6_neighbours(bed: Bed) -> list[float]:
     bed.fabric.override("/proc/sys/net/ipv6/neigh/default/gc_thresh3", 4096)
     bed.hosts(1)
     return bed.run("""
-        sleep 10; fault 1 delay_sa_answer 1000; before=$(counter 1 sa_request)
+        sleep 10; fault 1 delay_sa_answer 4000; before=$(counter 1 sa_request)
         on 1 traffic udp-send count=1 size=20 2001:db8::1:{1..1000} >/dev/null
         sleep 45; echo $(($(counter 1 sa_request) - before)); before=$(counter 1 sa_request)
         sleep 10; echo $(($(counter 1 sa_request) - before))

@@ -102,7 +102,8 @@ class Testbed:
             host.up()
             # A host that has no carrier yet misses the announcement of a new interface's QPN.
             if lost and host not in lost:
-                host.run("ip neigh flush dev ib0")
+                # It complains if traffic makes new entries as fast as it removes them.
+                host.run("ip neigh flush dev ib0", check=False)
 
     def heal(self) -> None:
         """End every fault. Nothing here touches an interface of ours that stayed up."""
