@@ -34,13 +34,13 @@ def tcp_to_an_in_tree_host_whose_ring_runs_dry(bed: Bed) -> list[float]:
 
 
 def _lost_beside(bed: Bed, trouble: str) -> list[float]:
-    """One socket with the default buffer sends to host 2 and to 192.0.2.3 in turn."""
+    """One socket with the default buffer sends to 192.0.2.3 and to host 2 in turn."""
     return bed.run(f"""
         warm 1 192.0.2.2
         {trouble}
         spawn 2 traffic udp-recv count=1000 timeout=8; sleep 0.1
         on 1 traffic udp-send impatient=1 count=1000 size=1400 gap_us=2000 \\
-            192.0.2.2 192.0.2.3 >/dev/null || :
+            192.0.2.3 192.0.2.2 >/dev/null || :
         wait $! || :
         echo $((1000 - $(tally 2 packets)))""")
 
