@@ -17,7 +17,14 @@
 
 static void ipoib_lag_probe_done(struct sk_buff *skb)
 {
-	struct ipoib_lag *lag = skb_shinfo(skb)->destructor_arg;
+	struct ipoib_dev *priv = skb_shinfo(skb)->destructor_arg;
+	struct ipoib_lag *lag = &priv->lag;
+	unsigned int i;
+
+	/* Interrupt moderation may be hiding sends that completed before the probe. */
+	for (i = 0; i < IPOIB_CONN_CHANNELS; i++)
+		if (!list_empty(&priv->channels[i].send.charged))
+			napi_schedule(&priv->channels[i].napi);
 
 	lag->probe_took = ktime_get() - lag->probe_sent_at;
 	/* Pairs with the acquire in ipoib_lag_check(). */
@@ -34,7 +41,7 @@ static void ipoib_lag_probe(struct ipoib_dev *priv, struct ipoib_ah *ah)
 
 	__skb_put_zero(skb, IPOIB_ENCAP_LEN);
 	*ipoib_frame(skb) = (struct ipoib_frame) { .ah = ah, .qpn = IPOIB_PROBE_QPN, .probe = 1 };
-	skb_shinfo(skb)->destructor_arg = &priv->lag;
+	skb_shinfo(skb)->destructor_arg = priv;
 	skb->destructor = ipoib_lag_probe_done;
 	priv->lag.probing = true;
 	priv->lag.probe_sent_at = ktime_get();

@@ -15,7 +15,7 @@ from .verdict import Cost
 # While the guest waits for one of the host's files it is idle, and its clock jumps. Touching a file
 # copies it to the guest's own memory.
 KEEP_PROGRAMS = r"""
-    programs=$(type -P bash cat grep ip iperf3 ping sed sleep stdbuf sysctl tc traffic)
+    programs=$(type -P bash cat ethtool grep ip iperf3 ping sed sleep stdbuf sysctl tc traffic)
     for path in $programs $(ldd $programs | grep -o '/[^ ]* ' | sort -u) /bin /sbin /lib /lib64 \
                 /etc/ld.so.cache /etc/iproute2/* /usr/libexec/coreutils/libstdbuf.so; do
         while [ -L $path ]; do

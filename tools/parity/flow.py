@@ -111,15 +111,18 @@ def prio_qdisc_while_the_adapter_stalls(bed: Bed) -> list[float]:
 @scenario(SCENARIOS, Cost("ms for a round trip", limit=10, listed_as=QUEUEING),
           Cost("percent of the link unused", noise=3), Cost("dropped by the driver", limit=0))
 def requests_beside_48_streams_on_a_slow_link(bed: Bed) -> list[float]:
-    bed.fabric.guest.modprobe("sch_fq_codel")
+    """With the default qdisc, fq_codel, and requests far enough apart for it to favour them."""
     bed.hosts(2)
     *trips, mbps, dropped = bed.run("""
-        on 1 tc qdisc replace dev ib0 root fq_codel
+        on 1 ethtool -L ib0 combined 4 2>/dev/null || :
         fault 1 rate 1000; warm 1 192.0.2.2; warm 2 192.0.2.1
         spawn 2 traffic udp-answer; spawn 2 iperf3 -s; sleep 0.2
         spawn 1 iperf3 -c 192.0.2.2 -P 48 -t 20 -i 0; sleep 1.5
         start=$(now) bytes=$(counter 1 rc_tx_bytes)
-        on 1 traffic udp-ask count=15 gap_us=7000 192.0.2.2 | grep -v packets
+        # A socket for each, because a flow can share its bucket with a stream.
+        for _ in {1..11}; do
+            on 1 traffic udp-ask count=1 gap_us=80000 192.0.2.2 | grep -v packets
+        done
         echo $((($(counter 1 rc_tx_bytes) - bytes) / 125 / ($(now) - start)))
         on 1 cat /sys/class/net/ib0/statistics/tx_dropped""")
     return [median(trips) / 1000, max(100 - mbps / 10, 0), dropped]
