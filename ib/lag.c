@@ -7,11 +7,17 @@
  * same adapter and link, but no answer. If such a probe gets out and the ring still does not move,
  * the peer is the cause.
  */
+#include <linux/sizes.h>
+
 #include "ipoib.h"
 
 #define IPOIB_LAG_INTERVAL	NSEC_PER_MSEC
 /* Less than the default RNR wait, and far more than an ACK takes. */
 #define IPOIB_LAG_PATIENCE	(3 * NSEC_PER_MSEC / 2)
+/* The slowest link that is not mistaken for a lag: 1 Gbit/s. */
+#define IPOIB_LAG_NS_PER_BYTE	8
+/* Probes that follow each other within this time describe the same spell of trouble. */
+#define IPOIB_LAG_MEMORY	(10 * NSEC_PER_MSEC)
 /* No adapter gives out this number, so the peer's drops the probe without a trace. */
 #define IPOIB_PROBE_QPN		(IPOIB_QPN_MASK - 1)
 
@@ -26,7 +32,8 @@ static void ipoib_lag_probe_done(struct sk_buff *skb)
 		if (!list_empty(&priv->channels[i].send.charged))
 			napi_schedule(&priv->channels[i].napi);
 
-	lag->probe_took = ktime_get() - lag->probe_sent_at;
+	/* One lucky probe does not show that the link has been free. */
+	lag->link_delay = max(ktime_get() - lag->probe_sent_at, lag->link_delay / 2);
 	/* Pairs with the acquire in ipoib_lag_check(). */
 	smp_store_release(&lag->probing, false);
 }
@@ -43,6 +50,8 @@ static void ipoib_lag_probe(struct ipoib_dev *priv, struct ipoib_ah *ah)
 	*ipoib_frame(skb) = (struct ipoib_frame) { .ah = ah, .qpn = IPOIB_PROBE_QPN, .probe = 1 };
 	skb_shinfo(skb)->destructor_arg = priv;
 	skb->destructor = ipoib_lag_probe_done;
+	if (ktime_get() - priv->lag.probe_sent_at > priv->lag.link_delay + IPOIB_LAG_MEMORY)
+		priv->lag.link_delay = 0;
 	priv->lag.probing = true;
 	priv->lag.probe_sent_at = ktime_get();
 
@@ -52,16 +61,43 @@ static void ipoib_lag_probe(struct ipoib_dev *priv, struct ipoib_ah *ah)
 	ipoib_sq_send(&priv->ud.sq, &frames, IPOIB_NO_QUEUE, true);
 }
 
+/* The most that a ring sends before it has something to report. */
+static unsigned int ipoib_lag_turn_bytes(const struct ipoib_sq *sq)
+{
+	return min_t(unsigned int, sq->flow.charged, SZ_64K);
+}
+
+/* What all connections together may send before each has had a turn. */
+static s64 ipoib_lag_round_bytes(struct ipoib_dev *priv)
+{
+	struct ipoib_channel *ch;
+	struct ipoib_sq *sq;
+	s64 bytes = 0;
+
+	for (ch = priv->channels; ch < priv->channels + IPOIB_CONN_CHANNELS; ch++) {
+		if (list_empty(&ch->send.charged))
+			continue;
+		spin_lock(&ch->send.lock);
+		list_for_each_entry(sq, &ch->send.charged, flow.node)
+			bytes += ipoib_lag_turn_bytes(sq);
+		spin_unlock(&ch->send.lock);
+	}
+	return bytes;
+}
+
 /*
- * An adapter serves its QPs in turn, and the probe had to wait for one turn. On a busy link a
- * ring needs a turn for each send up to its next signalled one.
+ * An adapter serves its QPs in turn, and a ring needs a turn for each send up to its next
+ * signalled one. A probe waits for about one turn. But a small probe can also slip in between
+ * large messages, so allow as well for what our other connections have to send.
  */
 static bool ipoib_lag_is_proven(const struct ipoib_lag *lag, const struct ipoib_sq *sq, ktime_t now)
 {
 	unsigned int turns = 1 + min(ipoib_sq_in_flight(sq), IPOIB_SIGNAL_EVERY);
+	s64 others = max_t(s64, lag->round_bytes - ipoib_lag_turn_bytes(sq), 0);
 
 	return lag->probe_sent_at > sq->flow.moved_at &&
-	       now - sq->flow.moved_at >= IPOIB_LAG_PATIENCE + turns * lag->probe_took;
+	       now - sq->flow.moved_at >= IPOIB_LAG_PATIENCE + turns * lag->link_delay +
+					  others * IPOIB_LAG_NS_PER_BYTE;
 }
 
 /* Returns the path of a ring that has stood still but is not proven to lag, if there is one. */
@@ -93,6 +129,7 @@ static void ipoib_lag_check(struct ipoib_dev *priv)
 	if (smp_load_acquire(&priv->lag.probing))
 		return;
 
+	priv->lag.round_bytes = ipoib_lag_round_bytes(priv);
 	rcu_read_lock();
 	for (i = 0; i < IPOIB_CONN_CHANNELS; i++)
 		if (!list_empty(&priv->channels[i].send.charged))

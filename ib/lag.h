@@ -11,7 +11,8 @@ struct ipoib_lag {
 	struct hrtimer timer;
 	bool probing;
 	ktime_t probe_sent_at;
-	ktime_t probe_took;
+	ktime_t link_delay;	/* that recent probes have met */
+	s64 round_bytes;
 };
 
 void ipoib_lag_init(struct ipoib_dev *priv);
