@@ -111,10 +111,11 @@ def prio_qdisc_while_the_adapter_stalls(bed: Bed) -> list[float]:
 @scenario(SCENARIOS, Cost("ms for a round trip", limit=10, listed_as=QUEUEING),
           Cost("percent of the link unused", noise=3), Cost("dropped by the driver", limit=0))
 def requests_beside_48_streams_on_a_slow_link(bed: Bed) -> list[float]:
-    """With the default qdisc, fq_codel, and requests far enough apart for it to favour them."""
+    """The requests are far enough apart for fq_codel to favour them."""
     bed.hosts(2)
     *trips, mbps, dropped = bed.run("""
         on 1 ethtool -L ib0 combined 4 2>/dev/null || :
+        on 1 tc qdisc replace dev ib0 root fq_codel
         fault 1 rate 1000; warm 1 192.0.2.2; warm 2 192.0.2.1
         spawn 2 traffic udp-answer; spawn 2 iperf3 -s; sleep 0.2
         spawn 1 iperf3 -c 192.0.2.2 -P 48 -t 20 -i 0; sleep 1.5

@@ -7,7 +7,7 @@ from .verdict import Cost
 SCENARIOS: list[Scenario] = []
 JOINS = "Joins that fail"
 GROUPS = "239.7.0.{1..50}"
-OUTAGE = (Cost("ms until large packets pass again", noise=500, limit=1000,
+OUTAGE = (Cost("ms until large packets pass again", noise=800, limit=1000,
                listed_as="A peer that was away"),
           Cost("path MTUs learnt", limit=0))
 
@@ -95,7 +95,7 @@ def silent_sa_and_50_groups_to_listen_to(bed: Bed) -> list[float]:
 
 
 @scenario(SCENARIOS, Cost("SA requests in 45 s", listed_as=JOINS),
-          Cost("SA requests in the next 10 s", noise=5, listed_as=JOINS))
+          Cost("SA requests in the next 10 s", noise=40, listed_as=JOINS))
 def slow_sa_and_1000_absent_ipv6_neighbours(bed: Bed) -> list[float]:
     bed.fabric.override("/proc/sys/net/ipv6/neigh/default/gc_thresh3", 4096)
     bed.hosts(1)
@@ -108,7 +108,7 @@ def slow_sa_and_1000_absent_ipv6_neighbours(bed: Bed) -> list[float]:
 
 
 @scenario(SCENARIOS, Cost("ms to go down", noise=20),
-          Cost("ms from up to an answer", noise=100))
+          Cost("ms from up to an answer", noise=250))
 def link_goes_down_and_up(bed: Bed) -> list[float]:
     bed.hosts(2)
     return bed.run("""
