@@ -30,6 +30,9 @@ CHOSEN = {
     "controls": "values guid_can virtual_functions site_options bad_parameters cannot_work",
     "drops": "does_not_know group_expire backlog too_big qdisc",
     "ethtool": "driver_and_speed statistics bad_settings [connected-rc] without_moderation",
+    "flow_control": "adapter_stalls lagging_peer redialled_quietly full_ring",
+    "habits": "finds_stale one_receive_sge [discard]",
+    "trust": "another_hosts_name many_qpns protocols_place",
     "fragment": "smaller_segments path_mtu[4] checksum[4] without_a_copy options split_again "
                 "do-8000 for_the_connection[4]",
     "ipoibctl": "status_describes peers_shows_transport groups_shows errors_name each_state",
