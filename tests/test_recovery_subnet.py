@@ -116,7 +116,7 @@ def test_traffic_returns_after_a_cable_pull(pair, end):
     stream = traffic.Stream(a, b, b.ipv4, gap_us=50000)
     pulled.adapter.fault("link", "down")
     pulled.wait_carrier(present=False)
-    assert not qps(pulled)
+    wait_for(lambda: not qps(pulled), "the connections to close")
     pulled.adapter.fault("link", "up")
     pulled.wait_carrier()
     stream.wait_progress()
