@@ -145,6 +145,7 @@ def test_peer_that_returns_with_a_new_qpn_keeps_its_path_mtu(fabric):
     ping.wait_output("bytes from")
     stats = a.stats()
     b.adapter.unplug()
+    wait_for(lambda: stats.delta()["tx_held"], "a packet to wait for the old QPN")
     b.adapter.plug()
     b.attach("connected")
     fabric.bring_up(b)
