@@ -15,7 +15,7 @@ export LC_ALL=C
 WANTED_MODULES='/kernel/(lib|crypto|fs/(9p|netfs|fscache|overlayfs|configfs)'
 WANTED_MODULES+='|net/(9p|802|8021q|bridge|core|ipv4|ipv6|llc|sched|tls|xfrm)'
 WANTED_MODULES+='|drivers/(virtio|infiniband/(core|ulp/ipoib)|net/bonding))/'
-WANTED_MODULES+='|/(virtio_console|veth|dummy|tun|tap|macvlan|netconsole)\.ko'
+WANTED_MODULES+='|/(virtio_console|veth|dummy|tun|tap|macvlan|netconsole|vxlan|geneve)\.ko'
 
 # extract_elf BZIMAGE ELF: the boot header says where the compressed kernel is.
 extract_elf() {
