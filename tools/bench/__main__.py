@@ -12,6 +12,7 @@ from .figures import chart
 # The tests turn these off to save time.
 AS_DEBIAN_SHIPS_IT = "init_on_alloc=1 mitigations=auto"
 PARTS = {"veth": speed.veth, "interface memory": memory.interfaces,
+         "receive memory": memory.receiving,
          "connection memory": memory.connections, "peer entries": memory.peers}
 
 

@@ -12,12 +12,10 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    name: str
-    unit: str
+class Pair:
     ours: Sample
     intree: Sample
-    lower_is_better: bool = False
+    lower_is_better: bool
 
     @property
     def ratio(self) -> float:
@@ -25,14 +23,32 @@ class Comparison:
         return 1 / ratio if self.lower_is_better else ratio
 
     @property
-    def shown_ratio(self) -> float:
-        """Rounded down, so that a gain is never overstated."""
-        return int(self.ratio * 100) / 100
+    def own_ratio(self) -> float:
+        """Without the time that went to the fabric."""
+        return self.ratio * (1 - self.intree.fabric_share) / (1 - self.ours.fabric_share)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    unit: str
+    shared: Pair
+    prompt: Pair
+
+    @property
+    def ratio(self) -> float:
+        return self.shared.ratio
 
     def row(self) -> str:
-        return row(self.name, self.unit, number(self.ours.value), number(self.intree.value),
-                   f"{self.shown_ratio:.2f}x",
-                   f"{self.ours.fabric_share:.0%} / {self.intree.fabric_share:.0%}")
+        return row(self.name, self.unit, number(self.shared.ours.value),
+                   number(self.shared.intree.value),
+                   *(times(ratio) for pair in (self.shared, self.prompt)
+                     for ratio in (pair.ratio, pair.own_ratio)))
+
+
+def times(ratio: float) -> str:
+    """Rounded down, so that a gain is never overstated."""
+    return f"{int(ratio * 100) / 100:.2f}x"
 
 
 def number(value: float) -> str:
@@ -49,7 +65,7 @@ def heading(*cells: str) -> str:
 
 def chart(comparisons: list[Comparison]) -> str:
     """An SVG with a bar for each ratio."""
-    left, width, step, top = 300, 400, 26, 44
+    left, width, step, top = 360, 400, 24, 44
     scale = width / max(1, *(each.ratio for each in comparisons))
     height = top + step * len(comparisons) + 10
     parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 60}" '
@@ -65,7 +81,7 @@ def chart(comparisons: list[Comparison]) -> str:
             f'<text x="{left - 8}" y="{y + 14}" text-anchor="end">{escape(each.name)}</text>',
             f'<rect x="{left}" y="{y}" width="{each.ratio * scale:.0f}" height="18" '
             'fill="#5b9bd5"/>',
-            f'<text x="{end + 6:.0f}" y="{y + 14}">{each.shown_ratio:.2f}x</text>']
+            f'<text x="{end + 6:.0f}" y="{y + 14}">{times(each.ratio)}</text>']
     parts += [f'<path d="M{left + scale:.0f} {top - 6}V{height - 8}" stroke="#555" '
               'stroke-dasharray="3"/>', "</svg>\n"]
     return "\n".join(parts)

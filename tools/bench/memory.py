@@ -15,11 +15,11 @@ PEER_COUNTS = (100, 1000, 10000)
 PATIENT = {"idle_timeout": 86400}
 
 
-def _used_kib(fabric: Fabric) -> float:
+def _used_kib(fabric: Fabric, settle: int = 2) -> float:
     """Up to a constant, and without the rings inside the adapters."""
     guest = fabric.guest
     guest.write("/proc/sys/vm/drop_caches", 3)
-    for _ in range(2):
+    for _ in range(settle):
         guest.run("sleep 1")
     guest.write("/proc/sys/vm/stat_refresh", 1)
     pages = re.findall(r"(?:pages free|count:) +(\d+)", guest.read("/proc/zoneinfo"))
@@ -80,6 +80,35 @@ def connections(fabric: Fabric) -> None:
     print(heading("Idle connection, with its peer and neighbour entries", "KiB"))
     print(row("This driver", number(each)))
     fabric.reset()
+
+
+def receive_kib(fabric: Fabric) -> tuple[float, float]:
+    """What each of two hosts gains by going up and connecting; and still has 10 s after a burst."""
+    fabric.use("production", **PATIENT)
+    hosts = fabric.hosts("ours", "ours", mode="connected", up=False)
+    a, b = hosts
+
+    def exchange(size: int) -> None:
+        for source, sink in hosts, hosts[::-1]:
+            traffic.tcp(source, sink, sink.ipv4, size)
+
+    a.adapter.wait_active()
+    b.adapter.wait_active()
+    down = _used_kib(fabric)
+    fabric.bring_up(a, b)
+    exchange(1)
+    wait_for(lambda: a.counters()["live_qp_rc"], "a connection")
+    idle = _used_kib(fabric, settle=4)
+    exchange(64 << 20)
+    fabric.guest.run("sleep 10")
+    later = _used_kib(fabric, settle=0)
+    fabric.reset()
+    return (idle - down) / 2, (later - down) / 2
+
+
+def receiving(fabric: Fabric) -> None:
+    print(heading("More than while down, in KiB", "With an idle connection", "10 s after a burst"))
+    print(row("This driver", *map(number, receive_kib(fabric))))
 
 
 def peers(fabric: Fabric) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One measurement each, with iperf3 or ping.
+"""One measurement each, with iperf3, ping or load.c.
 
 An idle guest's clock races ahead, so each warms up and measures within one command.
 """
@@ -9,7 +9,9 @@ import re
 from statistics import median
 from typing import Any
 
+from ..vm import build
 from ..vm.adapter import SIMULATOR
+from ..vm.host import Host
 from ..vm.shell import Shell
 from .figures import Sample
 
@@ -27,7 +29,7 @@ def _runs(source: Shell, warm_up: str, command: str) -> list[tuple[str, float]]:
             for text, before, after in zip(result.stdout.split("\0"), busy, busy[1:])]
 
 
-def _median(samples: list[Sample]) -> Sample:
+def median_of(samples: list[Sample]) -> Sample:
     return Sample(median(sample.value for sample in samples),
                   median(sample.fabric_share for sample in samples))
 
@@ -45,19 +47,19 @@ def _iperf(source: Shell, sink: Shell, address: str, warm_up: str,
     return [(json.loads(text)["end"]["sum_received"], busy) for text, busy in runs]
 
 
-def tcp(source: Shell, sink: Shell, address: str, megabytes: int, streams: int = 1) -> Sample:
+def tcp(source: Shell, sink: Shell, address: str, megabytes: int, options: str = "") -> Sample:
     """Mbit/s, as the receiver counted them."""
-    runs = _iperf(source, sink, address, f"-P {streams} -n 4M", f"-P {streams} -n {megabytes}M")
-    return _median([Sample(got["bits_per_second"] / 1e6, busy / got["seconds"])
-                    for got, busy in runs])
+    runs = _iperf(source, sink, address, f"{options} -n 4M", f"{options} -n {megabytes}M")
+    return median_of([Sample(got["bits_per_second"] / 1e6, busy / got["seconds"])
+                      for got, busy in runs])
 
 
 def udp(source: Shell, sink: Shell, address: str, size: int = 64) -> Sample:
     """Thousands of datagrams delivered each second, from a sender that never pauses."""
     options = f"-u -b 0 -l {size}"
     runs = _iperf(source, sink, address, f"{options} -k 200", f"{options} -k 10000")
-    return _median([Sample(got["bytes"] / size / got["seconds"] / 1e3, busy / got["seconds"])
-                    for got, busy in runs])
+    return median_of([Sample(got["bytes"] / size / got["seconds"] / 1e3, busy / got["seconds"])
+                      for got, busy in runs])
 
 
 def ping(source: Shell, address: str, count: int = 5000) -> Sample:
@@ -70,4 +72,36 @@ def ping(source: Shell, address: str, count: int = 5000) -> Sample:
             raise RuntimeError(f"ping lost packets:\n{text}")
         seconds = int(found[1]) / 1e3
         samples.append(Sample(seconds / count * 1e6, busy / seconds))
-    return _median(samples)
+    return median_of(samples)
+
+
+def _load(source: Shell, sink: Host, kind: str, *arguments: object) -> Sample:
+    """Microseconds for one run."""
+    command = [build.program("load", "tools/bench/load.c"), kind, sink.netns_path, sink.ipv4]
+    lines = source.run([*command, *arguments], timeout=TIMEOUT).stdout.splitlines()
+    return median_of([Sample(int(took) / 1e3, int(fabric) / int(took))
+                      for took, fabric in map(str.split, lines)])
+
+
+def bursts(source: Shell, sink: Host, size: int, segments: int, count: int) -> Sample:
+    """Thousands of datagrams each second, in bursts of 16 sends that are each read in full."""
+    run = _load(source, sink, "bursts", size, segments, count)
+    return Sample(segments * count / run.value * 1e3, run.fabric_share)
+
+
+def trips(source: Shell, sink: Host, size: int, count: int, after_megabytes: int = 0,
+          beside_streams: int = 0) -> Sample:
+    """Microseconds for each TCP request and its answer."""
+    run = _load(source, sink, "trips", size, count, after_megabytes << 20, beside_streams)
+    return Sample(run.value / count, run.fabric_share)
+
+
+def first(source: Shell, sink: Host, size: int) -> Sample:
+    """Microseconds from connect() until the sink has answered this many bytes."""
+    return _load(source, sink, "first", size)
+
+
+def fan_in(sources: list[Host], sink: Host, megabytes: int) -> Sample:
+    """Mbit/s of all together."""
+    run = _load(sink, sink, "fan-in", megabytes << 20, *(each.netns_path for each in sources))
+    return Sample(len(sources) * (megabytes << 23) / run.value, run.fabric_share)

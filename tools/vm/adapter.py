@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """One simulated adapter."""
 
-from .shell import Shell
+from .guest import Guest
 from .waiting import Counters, wait_for
 
 SIMULATOR = "/sys/kernel/debug/ibsim"
 
 
 class Adapter:
-    def __init__(self, guest: Shell, number: int, options: dict[str, object]) -> None:
+    def __init__(self, guest: Guest, number: int, options: dict[str, object]) -> None:
         self.guest = guest
         self.number = number
         self.options = options
@@ -28,8 +28,9 @@ class Adapter:
 
     @property
     def guid(self) -> int:
-        """The port's GUID."""
-        return int(self.guest.read(f"{self.port}/gids/0").replace(":", "")[16:], 16)
+        """The port's GUID. It reads as 0 while the RDMA core renews its table."""
+        return wait_for(
+            lambda: int(self.guest.read(f"{self.port}/gids/0").replace(":", "")[16:], 16), "a GUID")
 
     @property
     def lid(self) -> int:

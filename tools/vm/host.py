@@ -5,6 +5,7 @@ import re
 
 from . import netlink
 from .adapter import Adapter
+from .guest import Guest
 from .shell import CommandFailed, Result, Shell
 from .waiting import Counters, wait_for
 
@@ -15,7 +16,7 @@ CONNECTED_MTU = 65520
 class Namespace(Shell):
     """A network namespace that ip(8) knows by its name. Its addresses need no DAD wait."""
 
-    def __init__(self, guest: Shell, name: str) -> None:
+    def __init__(self, guest: Guest, name: str) -> None:
         super().__init__(guest.channel, guest.processes, name)
         self.guest = guest
         self.name = name
@@ -59,6 +60,9 @@ class Namespace(Shell):
 
     def set_mtu(self, mtu: int, dev: str = "ib0") -> None:
         self.set("mtu", mtu, dev)
+
+    def set_offload_sizes(self, gso: int, gro: int, dev: str = "ib0") -> None:
+        netlink.set_offload_sizes(self, dev, gso, gro)
 
     def set_mode(self, mode: str, mtu: int | None = None, dev: str = "ib0") -> None:
         """Connected mode gets the largest MTU unless another is given."""

@@ -11,6 +11,7 @@ from .shell import Shell
 RTM_GETLINK, RTM_SETLINK, RTM_NEWADDR = 18, 19, 20
 NLM_F_REQUEST_ACK, NLM_F_REPLACE_CREATE = 0x5, 0x500
 IFLA_IFNAME, IFLA_NET_NS_FD = 3, 28
+IFLA_GSO_MAX_SIZES, IFLA_GRO_MAX_SIZES = (41, 63), (58, 64)
 IFA_LOCAL, IFA_BROADCAST, IFA_F_NODAD = 2, 4, 2
 IFF_UP = 1
 
@@ -39,6 +40,14 @@ def move(shell: Shell, index: int, netns_fd: int, name: str) -> None:
     body = (struct.pack("<IiII", 0, index, 0, 0) + _name(name) +
             _attribute(IFLA_NET_NS_FD, struct.pack("<I", netns_fd)))
     _request(shell, f"move interface {index}", RTM_SETLINK, body)
+
+
+def set_offload_sizes(shell: Shell, name: str, gso: int, gro: int) -> None:
+    """For IPv6 and IPv4. Debian 12's ip(8) does not know the second; old kernels ignore it."""
+    body = bytes(16) + _name(name)
+    for kinds, size in (IFLA_GSO_MAX_SIZES, gso), (IFLA_GRO_MAX_SIZES, gro):
+        body += b"".join(_attribute(kind, struct.pack("<I", size)) for kind in kinds)
+    _request(shell, f"set the offload sizes of {name}", RTM_SETLINK, body)
 
 
 def add_address(shell: Shell, index: int, cidr: str) -> None:

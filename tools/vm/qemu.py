@@ -30,6 +30,8 @@ class Config:
     # With icount, whether an idle guest's clock jumps to its next timer.
     skip_idle: bool = True
     swiotlb: bool = False
+    # The CPUs and the memory are divided evenly between these.
+    numa_nodes: int = 1
     cmdline: str = ""
 
 
@@ -62,6 +64,15 @@ def _processor(config: Config) -> list[str]:
             "-smp", str(config.cpus)]
 
 
+def _numa(config: Config) -> list[str]:
+    cpus, mib = config.cpus // config.numa_nodes, config.memory_mib // config.numa_nodes
+    words = ["-smp", f"sockets={config.numa_nodes}"]
+    for node in range(config.numa_nodes):
+        words += ["-object", f"memory-backend-ram,id=ram{node},size={mib}M",
+                  "-numa", f"node,memdev=ram{node},cpus={node * cpus}-{(node + 1) * cpus - 1}"]
+    return words if config.numa_nodes > 1 else []
+
+
 def _share(tag: str, path: Path) -> list[str]:
     return ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on,"
             "multidevs=remap"]
@@ -71,8 +82,8 @@ def command(config: Config, kernel: Kernel, scratch: Path, channel_fd: int) -> l
     """The console is on standard input and output. QEMU ends when its parent does."""
     swiotlb = "swiotlb=131072,force" if config.swiotlb else ""
     return ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-machine", "q35,sata=off",
-            *_processor(config), "-m", str(config.memory_mib), "-nodefaults", "-no-reboot",
-            "-display", "none", "-nic", "none",
+            *_processor(config), "-m", str(config.memory_mib), *_numa(config), "-nodefaults",
+            "-no-reboot", "-display", "none", "-nic", "none",
             "-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
             "-kernel", str(kernel.directory / "vmlinux"),
             "-initrd", str(_initramfs(kernel, scratch / "initramfs")),

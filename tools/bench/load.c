@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Usage: load KIND SINK_NETNS ADDRESS NUMBER...
+ * Workloads that iperf3 lacks. One process holds both ends, so that no start of a program is in
+ * the time. Prints the nanoseconds that each run took, and how many of them the fabric worked.
+ *
+ *   bursts SIZE SEGMENTS COUNT	sends UDP in bursts, and reads each burst in full
+ *   trips SIZE COUNT BULK STREAMS	TCP round trips, after BULK bytes and beside STREAMS others
+ *   first SIZE			connects, sends, and waits for one byte in answer
+ *   fan-in SIZE NETNS...		a TCP stream from each of the namespaces
+ */
+#include <arpa/inet.h>
+#include <err.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define RUNS		3
+#define BURST		16
+#define WARM_UP_BYTES	(4 << 20)
+/* Long enough for a connection to come up. */
+#define SETTLE_US	100000
+/* Beside streams, requests are far enough apart for fq_codel to favour them. */
+#define SPARSE_GAP_US	80000
+
+struct moment {
+	long long now, fabric;
+};
+
+static char buffer[1 << 17];
+static struct sockaddr_in sink = { AF_INET };
+static const char *sink_netns;
+
+static struct moment moment(void)
+{
+	int busy = open("/sys/kernel/debug/ibsim/busy_ns", O_RDONLY);
+	char text[32] = "";
+	struct timespec time;
+
+	if (read(busy, text, sizeof(text) - 1) <= 0)
+		err(1, "the fabric's time");
+	close(busy);
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (struct moment) { time.tv_sec * 1000000000LL + time.tv_nsec, atoll(text) };
+}
+
+static void report(struct moment start)
+{
+	struct moment end = moment();
+
+	printf("%lld %lld\n", end.now - start.now, end.fabric - start.fabric);
+	fflush(stdout);
+}
+
+static int socket_in(const char *netns, int type)
+{
+	int home = open("/proc/self/ns/net", O_RDONLY), there = open(netns, O_RDONLY), fd;
+
+	if (setns(there, CLONE_NEWNET))
+		err(1, "%s", netns);
+	fd = socket(AF_INET, type, 0);
+	setns(home, CLONE_NEWNET);
+	close(home);
+	close(there);
+	return fd;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+	if (setsockopt(fd, level, name, &value, sizeof(value)))
+		err(1, "socket option %d", name);
+}
+
+static int open_sink(int type)
+{
+	int fd = socket_in(sink_netns, type);
+	socklen_t len = sizeof(sink);
+
+	if (bind(fd, (void *)&sink, len) || getsockname(fd, (void *)&sink, &len) ||
+	    (type == SOCK_STREAM && listen(fd, SOMAXCONN)))
+		err(1, "cannot listen");
+	return fd;
+}
+
+static int dial(int fd)
+{
+	if (connect(fd, (void *)&sink, sizeof(sink)))
+		err(1, "cannot connect");
+	return fd;
+}
+
+static size_t chunk(long left)
+{
+	return left < (long)sizeof(buffer) ? (size_t)left : sizeof(buffer);
+}
+
+static void put(int fd, long bytes)
+{
+	for (long done; bytes; bytes -= done) {
+		done = write(fd, buffer, chunk(bytes));
+		if (done < 0)
+			err(1, "cannot send");
+	}
+}
+
+static void get(int fd, long bytes)
+{
+	for (long done; bytes; bytes -= done) {
+		done = read(fd, buffer, chunk(bytes));
+		if (done <= 0)
+			err(1, "cannot receive");
+	}
+}
+
+/* Returns true in the child, which ends with its parent. */
+static int in_child(void)
+{
+	return !fork() && !prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+/* Forks a child that takes requests of @size bytes, and answers each with @answer bytes. */
+static void serve(int listener, long bulk, long size, long answer)
+{
+	int fd;
+
+	if (!in_child())
+		return;
+	fd = accept(listener, NULL, NULL);
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	for (;;) {
+		get(fd, bulk);
+		get(fd, size);
+		put(fd, answer);
+		bulk = 0;
+	}
+}
+
+static void bursts(long size, long segments, long count)
+{
+	int in = open_sink(SOCK_DGRAM), out = dial(socket(AF_INET, SOCK_DGRAM, 0));
+	struct timeval patience = { 1 };
+
+	setsockopt(in, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	set_option(in, SOL_SOCKET, SO_RCVBUFFORCE, 16 << 20);
+	if (segments > 1) {
+		set_option(in, IPPROTO_UDP, UDP_GRO, 1);
+		set_option(out, IPPROTO_UDP, UDP_SEGMENT, size);
+	}
+	put(out, 1);
+	get(in, 1);
+	usleep(SETTLE_US);
+	for (int run = -1; run < RUNS; run++) {
+		struct moment start = moment();
+
+		for (long sent = 0; sent < count; sent += BURST) {
+			for (int i = 0; i < BURST; i++)
+				put(out, size * segments);
+			get(in, BURST * size * segments);
+		}
+		if (run >= 0)
+			report(start);
+	}
+}
+
+static void stream(int listener)
+{
+	int out = dial(socket(AF_INET, SOCK_STREAM, 0)), in = accept(listener, NULL, NULL);
+
+	if (in_child())
+		put(out, -1UL >> 1);
+	if (in_child())
+		get(in, -1UL >> 1);
+}
+
+static void trips(long size, long count, long bulk, long streams)
+{
+	int listener = open_sink(SOCK_STREAM);
+
+	for (long i = 0; i < streams; i++)
+		stream(listener);
+	usleep(streams ? 15 * SETTLE_US : 0);
+	/* A socket for each run, because a flow can share its qdisc's bucket with a stream. */
+	for (int run = streams ? -2 * RUNS : -1; run < RUNS; run++) {
+		struct moment start;
+		int fd;
+
+		serve(listener, bulk, size, size);
+		fd = dial(socket(AF_INET, SOCK_STREAM, 0));
+		set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+		usleep(SETTLE_US);
+		put(fd, bulk + size);
+		get(fd, size);
+		usleep(streams ? SPARSE_GAP_US : 0);
+		start = moment();
+		for (long i = 0; i < count; i++) {
+			put(fd, size);
+			get(fd, size);
+		}
+		if (run >= 0 || streams)
+			report(start);
+	}
+}
+
+static void first(long size)
+{
+	int listener = open_sink(SOCK_STREAM), fd = socket(AF_INET, SOCK_STREAM, 0);
+	struct moment start;
+
+	serve(listener, 0, size, 1);
+	usleep(SETTLE_US);
+	moment();
+	start = moment();
+	put(dial(fd), size);
+	get(fd, 1);
+	report(start);
+}
+
+static void fan_in(long size, char **sources)
+{
+	int listener = open_sink(SOCK_STREAM);
+
+	for (int run = -1; run < RUNS; run++) {
+		long bytes = run < 0 ? WARM_UP_BYTES : size;
+		struct moment start = moment();
+
+		for (char **source = sources; *source; source++) {
+			if (in_child()) {
+				put(dial(socket_in(*source, SOCK_STREAM)), bytes);
+				exit(0);
+			}
+			if (in_child()) {
+				get(accept(listener, NULL, NULL), bytes);
+				exit(0);
+			}
+		}
+		for (int status; wait(&status) > 0;)
+			if (status)
+				errx(1, "a stream failed");
+		if (run >= 0)
+			report(start);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 5 || !inet_aton(argv[3], &sink.sin_addr))
+		errx(2, "usage: load KIND SINK_NETNS ADDRESS NUMBER...");
+
+	sink_netns = argv[2];
+	memset(buffer, 0x5a, sizeof(buffer));
+	if (!strcmp(argv[1], "bursts") && argc == 7)
+		bursts(atol(argv[4]), atol(argv[5]), atol(argv[6]));
+	else if (!strcmp(argv[1], "trips") && argc == 8)
+		trips(atol(argv[4]), atol(argv[5]), atol(argv[6]), atol(argv[7]));
+	else if (!strcmp(argv[1], "first"))
+		first(atol(argv[4]));
+	else if (!strcmp(argv[1], "fan-in"))
+		fan_in(atol(argv[4]), argv + 5);
+	else
+		errx(2, "no such workload");
+	return 0;
+}
