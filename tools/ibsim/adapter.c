@@ -103,6 +103,7 @@ static void init_adapter(struct ibsim_adapter *adapter)
 	device->phys_port_cnt = adapter->flavour.ports;
 	device->num_comp_vectors = adapter->flavour.vectors;
 	device->dev.parent = adapter->slot;
+	set_dev_node(adapter->slot, adapter->flavour.node);
 	strscpy(device->node_desc, adapter->name, sizeof(device->node_desc));
 	set_ops(adapter);
 }

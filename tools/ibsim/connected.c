@@ -86,7 +86,10 @@ static enum answer respond(struct ibsim_qp *qp, const struct ibsim_packet *packe
 		count[reliable ? IBSIM_RNR_NAKS_SENT : IBSIM_DROP_NO_RECEIVE]++;
 		return NAK_RNR;
 	}
-	if (!ibsim_receive(qp, packet, qp->attr.pkey_index)) {
+	if (qp->ib.srq && ibsim_fault(qp->adapter, IBSIM_STRAND)) {
+		to_srq(qp->ib.srq)->queue.done++;
+		count[IBSIM_POSTED_RECEIVES]--;
+	} else if (!ibsim_receive(qp, packet, qp->attr.pkey_index)) {
 		ibsim_qp_set_error(qp);
 		return NAK_INVALID;
 	}

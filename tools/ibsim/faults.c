@@ -192,6 +192,7 @@ static const struct command {
 
 static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_LOSE_ACK] = "drop_ack",
+	[IBSIM_STRAND] = "strand",
 	[IBSIM_LOSE_LAST_WQE] = "drop_last_wqe",
 	[IBSIM_REJECT_REQ] = "reject_req",
 	[IBSIM_REJECT_REASON] = "reject_reason",

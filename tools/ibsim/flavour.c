@@ -37,6 +37,7 @@ static const struct option options[] = {
 	{ "block_loopback", FIELD(block_loopback), 0, 0, 1 },
 	{ "chain", FIELD(split_chains), .words = { "atomic", "split" } },
 	{ "max_recv_sge", FIELD(max_recv_sge), 64, 1, 64 },
+	{ "node", FIELD(node), 0, 0, MAX_NUMNODES - 1 },
 	{}
 };
 
@@ -83,7 +84,10 @@ int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
 	while ((word = strsep(&text, " \t")))
 		if (*word && parse_word(flavour, word))
 			return -EINVAL;
-	return 0;
+	if (node_online(flavour->node))
+		return 0;
+	pr_notice("there is no NUMA node %u\n", flavour->node);
+	return -EINVAL;
 }
 
 void ibsim_show_flavour(struct seq_file *file, struct ibsim_adapter *adapter)

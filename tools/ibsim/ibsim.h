@@ -47,7 +47,7 @@ struct ibsim_flavour {
 	u32 srq, uc, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
 	u32 virtual_dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
-	u32 ack_delay, qpns_restart, block_loopback, split_chains, max_recv_sge;
+	u32 ack_delay, qpns_restart, block_loopback, split_chains, max_recv_sge, node;
 };
 
 /* Fires in the fabric thread, under ibsim_lock. */
