@@ -32,11 +32,17 @@ static void ipoib_path_answered(int status, struct sa_path_rec *rec, ipoib_path_
 	if (!status)
 		query->rec = *rec;
 
-	/* After complete(), the work item may free the peer. RCU keeps it for the kick. */
+	if (!peer) {
+		complete(&query->done);
+		return;
+	}
+
+	/* After complete(), the work item may free the peer. RCU keeps it, and its interface. */
 	rcu_read_lock();
+	spin_lock(&peer->priv->paths.lock);
 	complete(&query->done);
-	if (peer)
-		ipoib_peer_kick(peer);
+	spin_unlock(&peer->priv->paths.lock);
+	ipoib_peer_kick(peer);
 	rcu_read_unlock();
 }
 
@@ -340,15 +346,31 @@ void ipoib_path_step(struct ipoib_peer *peer)
 		ipoib_path_ask_if_wanted(peer);
 }
 
+/*
+ * Returns true if a query was still out. ib_sa_cancel_query() reads freed memory if the answer
+ * comes meanwhile. The core frees a query only after its callback, so hold that up.
+ */
+static bool ipoib_path_cancel(struct ipoib_peer *peer)
+{
+	struct ipoib_path *path = &peer->path;
+	bool out;
+
+	spin_lock(&peer->priv->paths.lock);
+	out = path->query && !ipoib_path_is_answered(path);
+	if (out)
+		ib_sa_cancel_query(path->query->id, path->query->query);
+	spin_unlock(&peer->priv->paths.lock);
+	return out;
+}
+
 /* Returns false while a query is still out. Its callback wakes the peer. */
 bool ipoib_path_release(struct ipoib_peer *peer)
 {
 	struct ipoib_path *path = &peer->path;
 
-	if (path->query && !ipoib_path_is_answered(path)) {
-		ib_sa_cancel_query(path->query->id, path->query->query);
+	if (ipoib_path_cancel(peer))
 		return false;
-	}
+
 	kfree(path->query);
 	path->query = NULL;
 	ipoib_path_give_up_turn(peer);

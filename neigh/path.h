@@ -26,7 +26,8 @@ struct ipoib_paths {
 	unsigned int latency_ms;	/* of recent answers */
 	unsigned long last_answer;
 
-	spinlock_t lock;		/* guards the rest, and each path's waiting and has_turn */
+	/* Guards the rest, each path's waiting and has_turn, and the end of its query. */
+	spinlock_t lock;
 	struct list_head waiting;
 	unsigned int turns;
 };
