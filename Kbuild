@@ -8,16 +8,19 @@ IPOIB_NAME ?= ib_ipoib
 ipoib_parts := ipoib_main
 ipoib_parts += admin/sysfs admin/rtnl admin/genl admin/ethtool admin/counters admin/lookup admin/vf
 ipoib_parts += admin/iface admin/settings
-ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_build netdev/pmtu netdev/poll
-ipoib_parts += netdev/rx
+ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_build netdev/tx_csum netdev/pmtu
+ipoib_parts += netdev/poll netdev/rx netdev/merge
 ipoib_parts += ipoib_cm
 ipoib_parts += cm/req cm/retry cm/dry cm/limit cm/conn cm/handshake cm/qp cm/events cm/srq
+ipoib_parts += cm/sink
 ipoib_parts += ipoib_arp
 ipoib_parts += neigh/mcast neigh/join neigh/group neigh/path neigh/peer neigh/hold
 ipoib_parts += ipoib_ib
-ipoib_parts += ib/channel ib/coalesce ib/lag ib/sq ib/backlog ib/bql ib/rq ib/ah
+ipoib_parts += ib/channel ib/coalesce ib/lag ib/sq ib/backlog ib/bql ib/rq ib/rx_buf ib/pool
+ipoib_parts += ib/ah ib/affinity
 ipoib_parts += ipoib_frag
-ipoib_parts += packet/offload packet/bundle packet/frame packet/parse packet/wire
+ipoib_parts += packet/big packet/meta packet/tunnel packet/offload
+ipoib_parts += packet/bundle packet/frame packet/parse packet/wire
 ipoib_parts += common/link common/params common/work common/stats
 
 # All parts are compiled as one unit, which takes a fifth of the time and lets the compiler inline
@@ -29,6 +32,8 @@ obj-m += $(IPOIB_NAME).o
 $(IPOIB_NAME)-y := $(ipoib_objects)
 
 ccflags-y += -I$(src) -I$(obj) -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
+# A packet passes through some forty short functions, which gcc would mostly not inline.
+ccflags-y += $(call cc-option,--param=max-inline-insns-auto=80)
 ifeq ($(IPOIB_NAME),ib_ipoib)
 ccflags-y += -DIPOIB_REPLACES_IN_TREE
 endif

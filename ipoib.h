@@ -42,6 +42,9 @@
  * queue	By itself, a transmit queue of the netdev.
  * channel	A CQ with its NAPI and completion vector, as in `ethtool -L`.
  * ring		The sends that one QP has in flight; also its receive buffers.
+ * piece	A page or part of one, as a pool gives it out. A receive buffer has one
+ *		for each SGE.
+ * sink		A UD QP that exists only to use up an SRQ's buffers.
  * slot		One entry of a send ring.
  * backlog	Frames that wait for a slot.
  * charged	Said of a frame that BQL counts against its queue.
@@ -73,6 +76,7 @@
  *   ipoib_limits.lock			the connections that count against the limit
  *   ipoib_channel_send.lock		the send rings of a channel
  *   ipoib_bql.lock			BQL's completions of one queue
+ *   ipoib_rq.lock, ipoib_pools.lock	a receive ring's size; a channel's pages
  *   ipoib_paths.lock			whose turn it is to ask the SA
  *   ipoib_peer.work_lock		queueing a peer's work, from any context
  *   ipoib_pmtu.unanswered.lock		packets that wait for their ICMP error
@@ -102,8 +106,10 @@
 #include "neigh/arp.h"
 #include "neigh/mcast.h"
 #include "netdev/identity.h"
+#include "netdev/merge.h"
 #include "netdev/pmtu.h"
 #include "netdev/port.h"
+#include "netdev/tx.h"
 
 #define IPOIB_VERSION	"1.0.0"
 #define IPOIB_TICK	HZ
@@ -114,6 +120,7 @@ struct ipoib_config {
 	bool use_uc;
 	bool umcast;
 	unsigned int channels;	/* for connections; also the number of netdev queues */
+	unsigned int first_vector;	/* the completion vector of the first; never changes */
 	unsigned int tx_ring;
 	unsigned int rx_ring;
 };
@@ -127,6 +134,8 @@ struct ipoib_dev {
 	struct ipoib_config config;		/* admin/ */
 	struct ipoib_identity identity;		/* netdev/identity.c */
 	struct ipoib_port port;			/* netdev/port.c */
+	struct ipoib_txq txqs[IPOIB_MAX_QUEUES];	/* netdev/tx.c */
+	struct ipoib_merge merge;		/* netdev/merge.c */
 	struct ipoib_pmtu pmtu;			/* netdev/pmtu.c */
 	struct ipoib_cm cm;			/* ipoib_cm.c */
 	struct ipoib_limits limits;		/* cm/limit.c */
@@ -141,9 +150,9 @@ struct ipoib_dev {
 	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
 	struct ipoib_lag lag;			/* ib/lag.c */
 	struct ipoib_bql bql[IPOIB_MAX_QUEUES];	/* ib/bql.c */
-	struct ipoib_channel channels[IPOIB_CONN_CHANNELS + 1];	/* ib/channel.c */
+	struct ipoib_channels channels;		/* ib/channel.c */
 	struct ipoib_port_events port_events;	/* common/work.c */
-	atomic_long_t counters[IPOIB_COUNTERS];	/* common/stats.c */
+	struct ipoib_counts __percpu *counts;	/* common/stats.c */
 	struct ratelimit_state log_limit;	/* ipoib_warn() */
 
 	/* admin/iface.c, under RTNL. */
@@ -152,6 +161,9 @@ struct ipoib_dev {
 	bool made_by_sysfs;
 	bool deleting;				/* delete_child has named it */
 };
+
+#define ipoib_for_each_channel(ch, priv) \
+	list_for_each_entry_lockless(ch, &(priv)->channels.list, node)
 
 #define ipoib_warn(priv, fmt, ...)						\
 do {										\

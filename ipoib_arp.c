@@ -82,6 +82,8 @@ static void ipoib_peer_retire(struct ipoib_peer *peer)
 	rhashtable_remove_fast(&peers->by_addr, &peer->entry.hash_node, ipoib_by_addr);
 	rhltable_remove(&peers->by_gid, &peer->entry.gid_node, ipoib_by_gid);
 	peers->count--;
+	/* Pairs with the acquire in ipoib_peer_get_again(). */
+	smp_store_release(&peers->retirements, peers->retirements + 1);
 	ipoib_peer_mark_retired(peer);
 }
 
@@ -265,6 +267,32 @@ struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_add
 	} else if (time_is_before_jiffies(READ_ONCE(peer->last_used))) {
 		ipoib_peer_mark_used(peer);
 	}
+	return peer;
+}
+
+/**
+ * ipoib_peer_get_again() - ipoib_peer_get(), without the search if it is the same peer as before
+ * @priv: the interface
+ * @addr: as there
+ * @memo: the caller's own, zeroed at first
+ *
+ * Context: As there.
+ * Return: As there.
+ */
+struct ipoib_peer *ipoib_peer_get_again(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+					struct ipoib_peer_memo *memo)
+{
+	/* Pairs with the release in ipoib_peer_retire(). */
+	unsigned long retirements = smp_load_acquire(&priv->peers.retirements);
+	struct rhashtable_compare_arg key = { .key = addr };
+	struct ipoib_peer *peer = memo->peer;
+
+	if (peer && memo->retirements == retirements && !ipoib_addr_differs(&key, peer) &&
+	    time_is_after_eq_jiffies(READ_ONCE(peer->last_used)))
+		return peer;
+
+	peer = ipoib_peer_get(priv, addr);
+	*memo = (struct ipoib_peer_memo) { IS_ERR(peer) ? NULL : peer, retirements };
 	return peer;
 }
 

@@ -9,9 +9,12 @@
 #include "cm/req.h"
 #include "cm/retry.h"
 
-/* Connections to one peer from one LID; and from all, so that a false LID cannot shut it out. */
-#define IPOIB_MAX_LID_CONNS	64
-#define IPOIB_MAX_PEER_CONNS	96
+/*
+ * Connections to one peer from one LID: for each queue, a new one beside one that is closing.
+ * And from all LIDs, so that a false one cannot shut the peer out.
+ */
+#define IPOIB_MAX_LID_CONNS	128
+#define IPOIB_MAX_PEER_CONNS	192
 /* How often a new connection looks whether an eviction has made room for it. */
 #define IPOIB_ROOM_POLL		(HZ / 100)
 
@@ -50,24 +53,39 @@ static bool ipoib_cm_serves(const struct ipoib_conn *conn, unsigned int queue)
 	return ipoib_conn_may_send(conn) && ipoib_cm_is_for(conn, queue);
 }
 
+static struct ipoib_conn_table *ipoib_cm_alloc_table(const struct ipoib_dev *priv)
+{
+	unsigned int queues = READ_ONCE(priv->config.channels);
+	struct ipoib_conn_table *table;
+
+	table = kzalloc(struct_size(table, by_queue, queues), GFP_KERNEL | __GFP_NOWARN);
+	if (table)
+		table->queues = queues;
+	return table;
+}
+
 static void ipoib_cm_publish(struct ipoib_peer *peer)
 {
-	struct ipoib_conn *by_queue[IPOIB_MAX_QUEUES] = {}, *any = NULL, *conn;
+	struct ipoib_conn_table *table = NULL;
+	struct ipoib_conn *any = NULL, *conn;
 	unsigned int i;
 
 	ipoib_for_each_conn(conn, peer) {
 		if (conn->state != IPOIB_CONN_ESTABLISHED || !ipoib_conn_may_send(conn))
 			continue;
-		any = any ?: conn;
-		for (i = 0; i < IPOIB_MAX_QUEUES; i++)
-			if (!by_queue[i] && ipoib_cm_serves(conn, i))
-				by_queue[i] = conn;
+		if (!any) {
+			any = conn;
+			table = ipoib_cm_alloc_table(peer->priv);
+		}
+		for (i = 0; table && i < table->queues; i++)
+			if (!table->by_queue[i] && ipoib_cm_serves(conn, i))
+				table->by_queue[i] = conn;
 	}
 
 	ipoib_hold_gate(&peer->hold, &peer->lock);
-	for (i = 0; i < IPOIB_MAX_QUEUES; i++)
-		rcu_assign_pointer(peer->conns.by_queue[i], by_queue[i]);
+	table = rcu_replace_pointer(peer->conns.table, table, true);
 	rcu_assign_pointer(peer->conns.any, any);
+	kfree_rcu(table, rcu);
 	ipoib_peer_release_held(peer);
 }
 
@@ -208,7 +226,7 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 		 * epoch differs too.
 		 */
 		conn->admission.epoch = atomic_read_acquire(&priv->cm.epoch);
-		srq = ipoib_srq_get(priv);
+		srq = ipoib_srq_get(priv, conn->queue);
 		if (IS_ERR(srq))
 			return PTR_ERR(srq);
 		conn->admission.srq = srq;

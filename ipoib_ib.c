@@ -13,16 +13,12 @@
 #define IPOIB_UD_MIN_RECV_WR	1024U
 /* The fragments of one packet arrive together, and UD drops what finds no buffer. */
 #define IPOIB_UD_MIN_BUFFERS	64U
-#define IPOIB_UD_POOL_SIZE	128
+/* Large, because a program that reads its socket returns a whole receive queue at once. */
+#define IPOIB_UD_POOL_BYTES	SZ_8M
 #define IPOIB_UD_DRAIN_US	(2 * USEC_PER_SEC)
 #define IPOIB_UD_MODIFY_TRIES	8
 /* SGEs for an skb's head and the default MAX_SKB_FRAGS. A kernel can be built with more. */
 #define IPOIB_UD_USUAL_SGES	18U
-
-static struct ipoib_channel *ipoib_ud_channel(struct ipoib_dev *priv)
-{
-	return &priv->channels[IPOIB_UD_CHANNEL];
-}
 
 static void ipoib_ud_send_failed(struct ipoib_sq *sq, const char *why)
 {
@@ -54,7 +50,7 @@ static void ipoib_ud_qp_event(struct ib_event *event, void *priv)
 
 static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 {
-	struct ib_cq *cq = ipoib_channel_cq(ipoib_ud_channel(priv));
+	struct ib_cq *cq = ipoib_channel_cq(priv->channels.ud);
 	struct ipoib_ud *ud = &priv->ud;
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_ud_qp_event,
@@ -121,7 +117,7 @@ static bool ipoib_ud_shrink_request(struct ipoib_dev *priv)
  */
 int ipoib_ud_create(struct ipoib_dev *priv)
 {
-	struct ipoib_channel *ch = ipoib_ud_channel(priv);
+	struct ipoib_channel *ch = priv->channels.ud;
 	int err;
 
 	ipoib_ud_read_limits(priv);
@@ -144,9 +140,7 @@ static void ipoib_ud_free_rings(struct ipoib_dev *priv)
 	ipoib_sq_release(&priv->ud.sq);
 	ipoib_rq_destroy(priv->ud.rq);
 	priv->ud.rq = NULL;
-	ipoib_pool_destroy(priv->ud.large_pages);
-	priv->ud.large_pages = NULL;
-	ipoib_rq_destroy_pool(ipoib_ud_channel(priv));
+	ipoib_pools_destroy(&priv->channels.ud->recv.pools);
 }
 
 /**
@@ -159,7 +153,7 @@ void ipoib_ud_destroy(struct ipoib_dev *priv)
 {
 	ib_destroy_qp(priv->ud.qp);
 	ipoib_ud_free_rings(priv);
-	ipoib_channel_destroy_cq(ipoib_ud_channel(priv));
+	ipoib_channel_destroy_cq(priv->channels.ud);
 }
 
 static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int mask)
@@ -192,23 +186,19 @@ static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state
 static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 {
 	unsigned int buffers = max(priv->config.rx_ring, IPOIB_UD_MIN_BUFFERS);
-	struct ipoib_channel *ch = ipoib_ud_channel(priv);
+	struct ipoib_channel *ch = priv->channels.ud;
 	struct ipoib_ud *ud = &priv->ud;
 	struct ipoib_rx_layout layout;
-	struct page_pool *pool;
 	int err;
-
-	err = ipoib_rq_create_pool(ch, IPOIB_UD_POOL_SIZE);
-	if (err)
-		return err;
 
 	ipoib_rx_layout_ud(&layout, priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN,
 			   priv->ca->attrs.max_recv_sge);
-	pool = layout.order ? ipoib_pool_create(priv, layout.order, 1) : ch->recv.pool;
-	if (!IS_ERR(pool)) {
-		ud->large_pages = layout.order ? pool : NULL;
-		ud->rq = ipoib_rq_create(priv, &layout, min(buffers, ud->max_recv_wr), pool);
-	}
+	err = ipoib_pools_create(priv, &ch->recv.pools, layout.large,
+				 ipoib_rq_affordable(IPOIB_UD_POOL_BYTES));
+	if (err)
+		return err;
+
+	ud->rq = ipoib_rq_create(ch, &layout, min(buffers, ud->max_recv_wr));
 	if (!ud->rq) {
 		ipoib_ud_free_rings(priv);
 		return -ENOMEM;
@@ -221,7 +211,7 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
 	struct ipoib_ud *ud = &priv->ud;
 
 	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
-	       ipoib_rq_start(ud->rq, ud->qp, NULL) ?:
+	       ipoib_rq_start(ud->rq, ud->qp) ?:
 	       ipoib_ud_modify(priv, IB_QPS_RTR, 0) ?:
 	       ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_SQ_PSN) ?:
 	       ipoib_sq_open(&ud->sq, ud->qp, min(priv->config.tx_ring, ud->max_send_wr),
@@ -292,7 +282,7 @@ void ipoib_ud_stop(struct ipoib_dev *priv, bool drain)
 		ipoib_warn(priv, "the adapter refuses to reset the UD QP\n");
 		return;
 	}
-	ipoib_channel_sweep(ipoib_ud_channel(priv));
+	ipoib_channel_sweep(priv->channels.ud);
 	ipoib_ud_free_rings(priv);
 }
 
@@ -369,12 +359,13 @@ int ipoib_ib_speed(struct ipoib_dev *priv)
  * @poll: the NAPI poll function
  *
  * Context: ndo_init.
+ * Return: 0 or -ENOMEM. Either way the caller owes ipoib_channels_remove().
  */
-void ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
+int ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
 {
 	ipoib_coalesce_init(priv);
-	ipoib_channels_init(priv, poll);
 	ipoib_ahs_init(priv);
 	ipoib_bql_init(priv);
 	ipoib_lag_init(priv);
+	return ipoib_channels_init(priv, poll);
 }

@@ -18,13 +18,14 @@
 #include "admin/vf.h"
 #include "netdev/poll.h"
 #include "netdev/tx.h"
+#include "packet/tunnel.h"
 
 #define IPOIB_WATCHDOG_TIME	(10 * HZ)
 #define IPOIB_TX_QUEUE_LEN	256
 
 /* Always on offer: if the adapter lacks one, the peer or ipoib_tx_build() does the work. */
 #define IPOIB_FEATURES (NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_RXCSUM | NETIF_F_TSO | \
-			NETIF_F_TSO6 | NETIF_F_TSO_ECN | NETIF_F_GSO_UDP_L4)
+			NETIF_F_TSO6 | NETIF_F_TSO_ECN | NETIF_F_GSO_UDP_L4 | IPOIB_TUNNEL_FEATURES)
 
 static const struct header_ops ipoib_header_ops = {
 	.create = ipoib_tx_put_header,
@@ -102,20 +103,34 @@ free_pd:
 	return err;
 }
 
+static int ipoib_create_tables_and_verbs(struct ipoib_dev *priv)
+{
+	int err = ipoib_create_tables(priv);
+
+	if (err)
+		return err;
+	err = ipoib_create_verbs(priv);
+	if (err)
+		ipoib_destroy_tables(priv);
+	return err;
+}
+
 static int ipoib_init(struct net_device *dev)
 {
 	struct ipoib_dev *priv = netdev_priv(dev);
 	int err;
 
-	ipoib_ib_init(priv, ipoib_poll);
+	priv->counts = alloc_percpu(struct ipoib_counts);
+	if (!priv->counts)
+		return -ENOMEM;
+
 	ipoib_pmtu_init(&priv->pmtu);
 	ipoib_cm_init(priv);
-	err = ipoib_create_tables(priv);
-	if (err)
-		return err;
-	err = ipoib_create_verbs(priv);
+	err = ipoib_ib_init(priv, ipoib_poll) ?: ipoib_create_tables_and_verbs(priv);
 	if (err) {
-		ipoib_destroy_tables(priv);
+		ipoib_channels_remove(priv);
+		ipoib_channels_free(priv);
+		free_percpu(priv->counts);
 		return err;
 	}
 
@@ -140,7 +155,7 @@ static void ipoib_uninit(struct net_device *dev)
 	/* A QP that could not be reset has kept its sends' address handles until now. */
 	ipoib_ahs_reap_all(priv);
 	ib_dealloc_pd(priv->pd);
-	ipoib_channels_destroy(priv);
+	ipoib_channels_remove(priv);
 }
 
 static void ipoib_destructor(struct net_device *dev)
@@ -148,6 +163,8 @@ static void ipoib_destructor(struct net_device *dev)
 	struct ipoib_dev *priv = netdev_priv(dev);
 
 	ipoib_destroy_tables(priv);
+	ipoib_channels_free(priv);
+	free_percpu(priv->counts);
 	if (priv->parent)
 		dev_put(priv->parent->dev);
 }
@@ -219,6 +236,8 @@ static void ipoib_netdev_setup(struct net_device *dev)
 	dev->features = IPOIB_FEATURES | NETIF_F_HIGHDMA | NETIF_F_VLAN_CHALLENGED;
 	/* A bond takes its features from these. */
 	dev->vlan_features = IPOIB_FEATURES | NETIF_F_HIGHDMA;
+	dev->hw_enc_features = (IPOIB_FEATURES & ~NETIF_F_GSO_UDP_L4) | NETIF_F_HIGHDMA;
+	netif_set_tso_max_size(dev, GSO_MAX_SIZE);
 	/* Reporting a path MTU needs the route. */
 	netif_keep_dst(dev);
 }

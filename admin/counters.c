@@ -5,6 +5,9 @@
 #include "ipoib.h"
 #include "admin/counters.h"
 
+/* Scripts may read the counters of this many queues, whether or not they exist. */
+#define IPOIB_LISTED_QUEUES 8U
+
 static const char * const ipoib_traffic_names[] = {
 	[IPOIB_RX_PACKETS] = "rx_packets",
 	[IPOIB_RX_BYTES] = "rx_bytes",
@@ -18,7 +21,7 @@ static u64 ipoib_counter_sum(struct ipoib_dev *priv, enum ipoib_counter first,
 	u64 sum = 0;
 
 	while (first <= last)
-		sum += atomic_long_read(&priv->counters[first++]);
+		sum += ipoib_counter_read(priv, first++);
 	return sum;
 }
 
@@ -38,11 +41,11 @@ static u64 ipoib_traffic_read(struct ipoib_channel *ch, enum ipoib_transport tra
 static u64 ipoib_transport_total(struct ipoib_dev *priv, enum ipoib_transport transport,
 				 enum ipoib_traffic kind)
 {
-	unsigned int i;
+	struct ipoib_channel *ch;
 	u64 sum = 0;
 
-	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
-		sum += ipoib_traffic_read(&priv->channels[i], transport, kind);
+	ipoib_for_each_channel(ch, priv)
+		sum += ipoib_traffic_read(ch, transport, kind);
 	return sum;
 }
 
@@ -72,7 +75,7 @@ void ipoib_counters_get64(struct net_device *dev, struct rtnl_link_stats64 *stat
 	stats->tx_dropped = ipoib_counter_sum(priv, IPOIB_TX_DROP_MALFORMED, IPOIB_TX_DROP_CLOSED);
 	stats->tx_errors = ipoib_counter_sum(priv, IPOIB_TX_ERROR_POST, IPOIB_TX_ERROR_FLUSHED);
 	stats->rx_dropped = ipoib_counter_sum(priv, IPOIB_RX_DROP_SHORT, IPOIB_RX_DROP_NO_MEMORY);
-	stats->rx_errors = atomic_long_read(&priv->counters[IPOIB_RX_ERROR_COMPLETION]);
+	stats->rx_errors = ipoib_counter_read(priv, IPOIB_RX_ERROR_COMPLETION);
 }
 
 /* One walk yields the count, the names and the values, so they cannot disagree. */
@@ -94,11 +97,12 @@ static void ipoib_list(struct ipoib_listing *out, const char *prefix, const char
 static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 {
 	struct rtnl_link_stats64 stats = {};
+	struct ipoib_channel *ch;
 	unsigned int i;
 	u64 doorbells = 0;
 
-	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
-		doorbells += READ_ONCE(priv->channels[i].send.doorbells);
+	ipoib_for_each_channel(ch, priv)
+		doorbells += READ_ONCE(ch->send.doorbells);
 	for (i = 0; i < ARRAY_SIZE(ipoib_traffic_names); i++)
 		ipoib_list(out, "", ipoib_traffic_names[i], ipoib_total(priv, i));
 
@@ -117,12 +121,13 @@ static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 
 static u64 ipoib_queue_total(struct ipoib_dev *priv, unsigned int queue, enum ipoib_traffic kind)
 {
-	unsigned int i;
+	struct ipoib_channel *ch;
 	u64 sum = 0;
 
-	for (i = queue; i < IPOIB_CONN_CHANNELS; i += IPOIB_MAX_QUEUES)
-		sum += ipoib_traffic_read(&priv->channels[i], IPOIB_RC, kind) +
-		       ipoib_traffic_read(&priv->channels[i], IPOIB_UC, kind);
+	ipoib_for_each_channel(ch, priv)
+		if (!ch->is_ud && ch->queue == queue)
+			sum += ipoib_traffic_read(ch, IPOIB_RC, kind) +
+			       ipoib_traffic_read(ch, IPOIB_UC, kind);
 	return sum;
 }
 
@@ -141,6 +146,8 @@ static void ipoib_list_queue(struct ipoib_dev *priv, unsigned int queue, struct 
 int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 {
 	struct ipoib_listing out = { .names = names, .values = values };
+	/* All that there have ever been, so that no counter disappears. */
+	unsigned int queues = max(priv->channels.count / IPOIB_CHANNEL_SETS, IPOIB_LISTED_QUEUES);
 	unsigned int i, kind;
 
 	ipoib_list_totals(priv, &out);
@@ -149,12 +156,8 @@ int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 			ipoib_list(&out, ipoib_transport_name(i), ipoib_traffic_names[kind],
 				   ipoib_transport_total(priv, i, kind));
 	for (i = 0; i < IPOIB_COUNTERS; i++)
-		ipoib_list(&out, "", ipoib_counter_name(i), atomic_long_read(&priv->counters[i]));
-	/*
-	 * List unused queues too: the number must not change between ethtool's
-	 * request for the count and its request for the values.
-	 */
-	for (i = 0; i < IPOIB_MAX_QUEUES; i++)
+		ipoib_list(&out, "", ipoib_counter_name(i), ipoib_counter_read(priv, i));
+	for (i = 0; i < queues; i++)
 		ipoib_list_queue(priv, i, &out);
 	return out.count;
 }

@@ -5,6 +5,7 @@
 #include "ipoib.h"
 #include "admin/counters.h"
 #include "admin/ethtool.h"
+#include "ib/affinity.h"
 
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
@@ -104,11 +105,14 @@ static int ipoib_set_channels(struct net_device *dev, struct ethtool_channels *c
 	struct ipoib_dev *priv = netdev_priv(dev);
 	int err;
 
-	err = netif_set_real_num_queues(dev, channels->combined_count, channels->combined_count);
+	err = ipoib_channels_provide(priv, channels->combined_count) ?:
+	      netif_set_real_num_queues(dev, channels->combined_count, channels->combined_count);
 	if (err)
 		return err;
 
-	WRITE_ONCE(priv->config.channels, channels->combined_count);
+	/* Pairs with the acquire in ipoib_srq_get(). */
+	smp_store_release(&priv->config.channels, channels->combined_count);
+	ipoib_affinity_set_xps(priv);
 	ipoib_cm_rebuild(priv);
 	return 0;
 }

@@ -4,6 +4,7 @@
 
 #include "admin/iface.h"
 #include "admin/settings.h"
+#include "ib/affinity.h"
 
 #define IPOIB_DELETE_WAIT	(5 * HZ)
 
@@ -58,16 +59,31 @@ void ipoib_iface_configure_child(struct ipoib_dev *priv, struct ipoib_dev *paren
 	ipoib_iface_configure(priv, parent->ca, parent->port_num, pkey);
 }
 
+/* Goes on where the newest interface of the same NUMA node ends, so that they use other CPUs. */
+static unsigned int ipoib_iface_next_vector(const struct ipoib_dev *priv)
+{
+	const struct ipoib_dev *other;
+
+	list_for_each_entry_reverse(other, &ipoib_interfaces, node)
+		if (ipoib_node(other) == ipoib_node(priv))
+			return other->config.first_vector + other->config.channels;
+	return 0;
+}
+
 int ipoib_iface_publish(struct ipoib_dev *priv)
 {
 	unsigned int channels = priv->config.channels;
 	int err;
 
+	priv->config.first_vector = ipoib_iface_next_vector(priv);
 	err = netif_set_real_num_queues(priv->dev, channels, channels) ?:
 	      register_netdevice(priv->dev);
-	if (!err)
-		list_add_tail_rcu(&priv->node, &ipoib_interfaces);
-	return err;
+	if (err)
+		return err;
+
+	ipoib_affinity_set_xps(priv);
+	list_add_tail_rcu(&priv->node, &ipoib_interfaces);
+	return 0;
 }
 
 /**

@@ -4,7 +4,7 @@
 
 #include "admin/settings.h"
 
-#define IPOIB_DEFAULT_CHANNELS	4U
+#define IPOIB_DEFAULT_CHANNELS	8U
 #define IPOIB_NO_RECEIVE_QUEUES	"the adapter has no SRQ and max_nonsrq_conn_qp is 0"
 
 int ipoib_check_mode(struct ipoib_dev *priv, bool connected, struct netlink_ext_ack *extack)
@@ -39,7 +39,7 @@ void ipoib_set_transport(struct ipoib_dev *priv, bool use_uc)
 
 	WRITE_ONCE(priv->config.use_uc, use_uc);
 	ipoib_port_sync(priv);
-	ipoib_cm_renew(priv);
+	ipoib_cm_rebuild(priv);
 }
 
 void ipoib_set_umcast(struct ipoib_dev *priv, bool umcast)

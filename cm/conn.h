@@ -53,13 +53,15 @@ struct ipoib_conn_uc {
 /* Senders find it under RCU. It changes only in the peer's work item, unless noted. */
 struct ipoib_conn {
 	struct ipoib_sq sq;			/* ib/sq.c; unused until there is a QP */
-	enum ipoib_transport transport;
 	unsigned long last_tx;			/* by senders */
-	unsigned long last_rx;			/* by NAPI, as are the next two */
+
+	/* By NAPI, which may run on another CPU than the senders. */
+	unsigned long last_rx ____cacheline_aligned_in_smp;
 	unsigned int messages_heard;
 	struct ipoib_tally received;
-	struct ipoib_handshake hs;		/* cm/handshake.c */
 
+	enum ipoib_transport transport ____cacheline_aligned_in_smp;
+	struct ipoib_handshake hs;		/* cm/handshake.c */
 	struct ipoib_peer *peer;
 	const struct ipoib_conn_ops *ops;
 	struct list_head node;			/* ipoib_cm.c: in peer->conns.list */

@@ -80,7 +80,7 @@ static u32 ipoib_handshake_own_caps(const struct ipoib_conn *conn)
 	u32 caps = IPOIB_CAP_TWO_WAY | IPOIB_CAP_BUNDLE;
 
 	if (READ_ONCE(conn->peer->priv->dev->features) & NETIF_F_RXCSUM)
-		caps |= IPOIB_CAP_CSUM | IPOIB_CAP_GSO;
+		caps |= IPOIB_CAP_CSUM | IPOIB_CAP_GSO | IPOIB_CAP_TUNNEL;
 	/* Without an SRQ, each further connection would cost its own buffers. */
 	if (conn->admission.srq->ib_srq)
 		caps |= IPOIB_CAP_MULTIQUEUE;

@@ -13,6 +13,8 @@
 #define IPOIB_EVICT_INTERVAL	(3 * HZ / 2)
 /* Enough for 512 interfaces on one port, and far below max_peers. */
 #define IPOIB_MAX_PORT_CONNS	4096
+/* More than a plain peer's interfaces usually need. */
+#define IPOIB_FAIR_PORT_CONNS	8
 /* Beyond the first few, a new connection needs this much free memory for each that exists. */
 #define IPOIB_FREE_CONNS	16
 #define IPOIB_CONN_MEMORY	SZ_32K
@@ -65,7 +67,7 @@ bool ipoib_limit_port_is_greedy(const struct ipoib_conn *conn)
 	bool greedy;
 
 	spin_lock_bh(&limits->lock);
-	greedy = ipoib_limit_port_has(conn) > IPOIB_MAX_QUEUES;
+	greedy = ipoib_limit_port_has(conn) > IPOIB_FAIR_PORT_CONNS;
 	spin_unlock_bh(&limits->lock);
 	return greedy;
 }

@@ -44,7 +44,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
 	const struct ipoib_srq *srq = conn->admission.srq;
-	struct ipoib_channel *ch = &srq->channels[conn->queue % srq->nr_channels];
+	struct ipoib_channel *ch = srq->ch;
 	unsigned int depth = min3(READ_ONCE(priv->config.tx_ring), IPOIB_CONN_MAX_DEPTH,
 				  priv->ca->attrs.max_qp_wr - 1U);
 	struct ib_qp_init_attr attr = {
@@ -55,13 +55,18 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 		.srq = srq->ib_srq,
 		.cap.max_send_wr = depth + 1,	/* and the drain marker */
 		.cap.max_send_sge = priv->ud.max_sge,
-		.cap.max_recv_wr = srq->ib_srq ? 0 : srq->own_rq_depth,
-		.cap.max_recv_sge = srq->ib_srq ? 0 : srq->layout.nr_pages,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = conn->transport == IPOIB_UC ? IB_QPT_UC : IB_QPT_RC,
 	};
-	struct ib_qp *qp = ib_create_qp(priv->pd, &attr);
+	struct ipoib_rx_layout layout;
+	struct ib_qp *qp;
 
+	if (!srq->ib_srq) {
+		ipoib_srq_own_layout(priv, &layout);
+		attr.cap.max_recv_wr = srq->own_rq_depth;
+		attr.cap.max_recv_sge = layout.max_sge;
+	}
+	qp = ib_create_qp(priv->pd, &attr);
 	/* mlx5 says -EAGAIN when it is out of resources. */
 	if (qp == ERR_PTR(-ENOMEM) || qp == ERR_PTR(-EAGAIN))
 		return -ENOMEM;
@@ -120,13 +125,17 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 
 static int ipoib_qp_fill_own_rq(struct ipoib_conn *conn)
 {
+	const struct ipoib_srq *srq = conn->admission.srq;
+	struct ipoib_rx_layout layout;
+
 	if (conn->qp.ib->srq || (conn->active && !(conn->hs.caps & IPOIB_CAP_TWO_WAY)))
 		return 0;
 
-	conn->qp.own_rq = ipoib_srq_create_own_rq(conn->admission.srq);
+	ipoib_srq_own_layout(conn->peer->priv, &layout);
+	conn->qp.own_rq = ipoib_rq_create(srq->ch, &layout, srq->own_rq_depth);
 	if (!conn->qp.own_rq)
 		return -ENOMEM;
-	return ipoib_rq_start(conn->qp.own_rq, conn->qp.ib, NULL);
+	return ipoib_rq_start(conn->qp.own_rq, conn->qp.ib);
 }
 
 /* Goes all the way to RTS on both sides: some firmware flushes the marker only from there. */
@@ -139,6 +148,9 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 
 	if (conn->hs.caps & IPOIB_CAP_BUNDLE)
 		ipoib_sq_allow_bundles(&conn->sq);
+	/* Only a peer on this driver, and with an SRQ, has a ring that grows. */
+	if (conn->hs.caps & IPOIB_CAP_MULTIQUEUE && conn->transport == IPOIB_RC)
+		ipoib_sq_start_slowly(&conn->sq);
 	conn->qp.connected = true;
 	err = ipoib_qp_fill_own_rq(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR) ?:
 	      ipoib_qp_advance(conn, IB_QPS_RTS);

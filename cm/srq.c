@@ -1,19 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The SRQ, CQs and page pools of connected mode, made when a connection first needs them. */
+/* Each queue's SRQ, CQ and page pools, made when a connection first needs them. */
 #include "ipoib.h"
 
 #define IPOIB_CQ_SENDS		4096
 #define IPOIB_OWN_RQ_DEPTH	64U
-/* Large, because a program that reads its socket returns a whole receive queue of pages at once. */
-#define IPOIB_CM_POOL_BUFFERS	240
-#define IPOIB_FIRST_FILL_SIZE	16
+/* Large, because a program that reads its socket returns a whole receive queue at once. */
+#define IPOIB_CM_POOL_BYTES	SZ_16M
+/* The buffers that an interface's SRQs keep between them when idle. */
+#define IPOIB_IDLE_BUFFERS	32U
+/* A first connection waits for no more than these. The tick adds the rest. */
+#define IPOIB_FIRST_BUFFERS	8U
 /* How long all this outlives the last connection, so that reconnecting does not rebuild it. */
 #define IPOIB_SRQ_LINGER	(2 * HZ)
 #define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
 
 static struct ipoib_srq *ipoib_srqs_end(struct ipoib_dev *priv)
 {
-	return priv->srqs.sets + IPOIB_CHANNEL_SETS;
+	return priv->srqs.all + IPOIB_CONN_CHANNELS;
 }
 
 static bool ipoib_adapter_has_srq(const struct ib_device *ca)
@@ -33,11 +36,16 @@ bool ipoib_conns_can_receive(const struct ipoib_dev *priv)
 	return ipoib_adapter_has_srq(priv->ca) || ipoib_params.max_nonsrq_conn_qp;
 }
 
-/* Every connection that uses @srq closes at once, and the next one builds everything anew. */
-static void ipoib_srq_fail(struct ipoib_srq *srq)
+static struct ipoib_srq *ipoib_srq_of(const struct ipoib_channel *ch)
 {
-	WRITE_ONCE(srq->broken, true);
-	ipoib_peers_kick_all(srq->priv);
+	return &ch->priv->srqs.all[ch->index];
+}
+
+/* Every connection on @ch closes at once, and the next one builds everything anew. */
+static void ipoib_srq_fail(struct ipoib_channel *ch)
+{
+	WRITE_ONCE(ipoib_srq_of(ch)->broken, true);
+	ipoib_peers_kick_all(ch->priv);
 }
 
 /**
@@ -50,51 +58,38 @@ void ipoib_srqs_fail(struct ipoib_dev *priv)
 {
 	struct ipoib_srq *srq;
 
-	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++)
-		ipoib_srq_fail(srq);
-}
-
-static void ipoib_srq_cq_failed(struct ipoib_channel *ch)
-{
-	ipoib_srq_fail(&ch->priv->srqs.sets[ch->index / IPOIB_MAX_QUEUES]);
+	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
+		WRITE_ONCE(srq->broken, true);
+	ipoib_peers_kick_all(priv);
 }
 
 static void ipoib_srq_event(struct ib_event *event, void *context)
 {
-	struct ipoib_srq *srq = context;
+	struct ipoib_channel *ch = context;
 
 	if (event->event != IB_EVENT_SRQ_ERR)
 		return;
 
-	ipoib_warn(srq->priv, "the shared receive queue failed; replacing it\n");
-	ipoib_srq_fail(srq);
+	ipoib_warn(ch->priv, "the shared receive queue failed; replacing it\n");
+	ipoib_srq_fail(ch);
 }
 
 static void ipoib_srq_tear_down(struct ipoib_srq *srq)
 {
-	unsigned int i;
+	struct ipoib_channel *ch = srq->ch;
 
-	lockdep_assert_held(&srq->priv->srqs.lock);
-
-	/*
-	 * The CQs go first: destroying one waits for its poll, which may still
-	 * repost to the SRQ.
-	 */
-	for (i = 0; i < srq->nr_channels; i++)
-		ipoib_channel_destroy_cq(&srq->channels[i]);
-	if (srq->ib_srq)
-		ib_destroy_srq(srq->ib_srq);
-	ipoib_rq_destroy(srq->rq);
-	for (i = 0; i < srq->nr_channels; i++)
-		ipoib_rq_destroy_pool(&srq->channels[i]);
-	ipoib_pool_destroy(srq->first_fill);
-
-	srq->first_fill = NULL;
-	srq->rq = NULL;
-	srq->ib_srq = NULL;
-	srq->nr_channels = 0;
-	srq->stale = false;
-	WRITE_ONCE(srq->broken, false);
+	if (ch) {
+		lockdep_assert_held(&ch->priv->srqs.lock);
+		ipoib_sink_destroy(&srq->sink, ch);
+		/* Destroying the CQ waits for its poll, which may still repost to the SRQ. */
+		ipoib_channel_destroy_cq(ch);
+		if (srq->ib_srq)
+			ib_destroy_srq(srq->ib_srq);
+		ipoib_rq_destroy(srq->rq);
+		ipoib_pools_destroy(&ch->recv.pools);
+		ch->priv->srqs.built--;
+	}
+	*srq = (struct ipoib_srq) {};
 }
 
 static unsigned int ipoib_srq_cq_sends(const struct ipoib_dev *priv)
@@ -107,20 +102,35 @@ static unsigned int ipoib_srq_cq_room(const struct ipoib_dev *priv)
 	return priv->ca->attrs.max_cqe - ipoib_srq_cq_sends(priv);
 }
 
-static unsigned int ipoib_srq_depth(const struct ipoib_dev *priv)
+/* Bounce buffers are scarce, and every mapped page holds one. Then all queues share one size. */
+static unsigned int ipoib_srq_share(const struct ipoib_dev *priv, unsigned int size)
 {
-	return min3(READ_ONCE(priv->config.rx_ring), (unsigned int)priv->ca->attrs.max_srq_wr,
-		    ipoib_srq_cq_room(priv));
+	if (ib_uses_virt_dma(priv->ca) || dma_max_mapping_size(priv->ca->dma_device) == SIZE_MAX)
+		return size;
+	return max(size / READ_ONCE(priv->config.channels), min(size, IPOIB_FIRST_BUFFERS));
 }
 
-/* Also says how many buffers it is for, and their layout. */
-static struct ib_srq *ipoib_srq_alloc(struct ipoib_srq *srq, unsigned int *depth,
+static unsigned int ipoib_srq_depth(const struct ipoib_dev *priv)
+{
+	return min3(ipoib_srq_share(priv, READ_ONCE(priv->config.rx_ring)),
+		    (unsigned int)priv->ca->attrs.max_srq_wr, ipoib_srq_cq_room(priv));
+}
+
+/* A pool's pages cannot be reclaimed, so a host that is short of memory gets small ones. */
+static unsigned long ipoib_srq_pool_bytes(const struct ipoib_dev *priv)
+{
+	unsigned long each = ipoib_srq_share(priv, IPOIB_CM_POOL_BYTES);
+
+	return ipoib_rq_affordable(each * priv->srqs.built) / priv->srqs.built;
+}
+
+static struct ib_srq *ipoib_srq_alloc(struct ipoib_srq *srq, unsigned int depth,
 				      struct ipoib_rx_layout *layout)
 {
-	struct ipoib_dev *priv = srq->priv;
+	struct ipoib_dev *priv = srq->ch->priv;
 	struct ib_srq_init_attr attr = {
 		.event_handler = ipoib_srq_event,
-		.srq_context = srq,
+		.srq_context = srq->ch,
 		.srq_type = IB_SRQT_BASIC,
 	};
 
@@ -128,36 +138,42 @@ static struct ib_srq *ipoib_srq_alloc(struct ipoib_srq *srq, unsigned int *depth
 
 	srq->retry_at = jiffies + IPOIB_SRQ_RETRY_TIME;
 	ipoib_rx_layout_cm(layout, priv->ca->attrs.max_srq_sge);
-	*depth = ipoib_rq_affordable(layout, ipoib_srq_depth(priv));
-	attr.attr.max_wr = *depth;
-	attr.attr.max_sge = layout->nr_pages;
+	attr.attr.max_wr = depth;
+	attr.attr.max_sge = layout->max_sge;
 	return ib_create_srq(priv->pd, &attr);
 }
 
-/* Returns how many receives can complete on one CQ, or a negative error. */
-static int ipoib_srq_create(struct ipoib_srq *srq)
+/* Returns how many receives can complete on the CQ, or a negative error. */
+static int ipoib_srq_create(struct ipoib_srq *srq, struct ipoib_rx_layout *layout)
 {
+	struct ipoib_dev *priv = srq->ch->priv;
+	unsigned int depth = ipoib_srq_depth(priv);
 	struct ib_srq *ib_srq;
-	unsigned int depth;
 
-	if (!ipoib_adapter_has_srq(srq->priv->ca))
+	if (!ipoib_adapter_has_srq(priv->ca))
 		return -EOPNOTSUPP;
 
-	ib_srq = ipoib_srq_alloc(srq, &depth, &srq->layout);
+	ib_srq = ipoib_srq_alloc(srq, depth, layout);
 	if (IS_ERR(ib_srq)) {
-		ipoib_warn(srq->priv, "cannot create a shared receive queue: %pe\n", ib_srq);
+		ipoib_warn(priv, "cannot create a shared receive queue: %pe\n", ib_srq);
 		return PTR_ERR(ib_srq);
 	}
 	srq->ib_srq = ib_srq;
 	return depth;
 }
 
-/* Sizes the buffers that each connection gets if there is no SRQ. Returns as ipoib_srq_create(). */
-static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq)
+/* Of the buffers that each connection gets if there is no SRQ. */
+void ipoib_srq_own_layout(const struct ipoib_dev *priv, struct ipoib_rx_layout *layout)
 {
-	struct ipoib_dev *priv = srq->priv;
+	ipoib_rx_layout_cm(layout, priv->ca->attrs.max_recv_sge);
+}
 
-	ipoib_rx_layout_cm(&srq->layout, priv->ca->attrs.max_recv_sge);
+/* Returns as ipoib_srq_create(). */
+static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq, struct ipoib_rx_layout *layout)
+{
+	struct ipoib_dev *priv = srq->ch->priv;
+
+	ipoib_srq_own_layout(priv, layout);
 	srq->own_rq_depth = min3(READ_ONCE(priv->config.rx_ring), IPOIB_OWN_RQ_DEPTH,
 				 (unsigned int)priv->ca->attrs.max_qp_wr);
 	srq->own_rq_limit = min(ipoib_params.max_nonsrq_conn_qp,
@@ -165,95 +181,87 @@ static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq)
 	return srq->own_rq_limit * srq->own_rq_depth ?: -EOPNOTSUPP;
 }
 
-static int ipoib_srq_create_channels(struct ipoib_srq *srq, unsigned int receives)
+/* UC does not wait for a buffer as RC does, so a ring that is still growing would lose packets. */
+static unsigned int ipoib_srq_least(const struct ipoib_dev *priv, unsigned int at_most)
 {
-	unsigned int count = READ_ONCE(srq->priv->config.channels);
-	/* A pool's pages cannot be reclaimed, so a host that is short of memory gets small ones. */
-	unsigned int pool_size = ipoib_rq_affordable(&srq->layout, IPOIB_CM_POOL_BUFFERS * count) /
-				 count * IPOIB_RX_MAX_SGE;
-	int err = 0;
-
-	while (!err && srq->nr_channels < count) {
-		struct ipoib_channel *ch = &srq->channels[srq->nr_channels++];
-
-		err = ipoib_rq_create_pool(ch, pool_size) ?:
-		      ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(srq->priv), receives,
-					      ipoib_srq_cq_failed);
-	}
-	return err;
+	if (READ_ONCE(priv->config.use_uc))
+		return IPOIB_MAX_RING;
+	return clamp(IPOIB_IDLE_BUFFERS / priv->srqs.built, IPOIB_FIRST_WINDOW, at_most);
 }
 
-static int ipoib_srq_fill(struct ipoib_srq *srq, unsigned int receives)
+static int ipoib_srq_fill(struct ipoib_srq *srq, const struct ipoib_rx_layout *layout,
+			  unsigned int depth)
 {
-	struct ipoib_dev *priv = srq->priv;
-	struct page_pool *pool;
+	unsigned int count = min(ipoib_srq_least(srq->ch->priv, IPOIB_FIRST_BUFFERS), depth);
 
-	pool = ipoib_pool_create(priv, srq->layout.order, IPOIB_FIRST_FILL_SIZE);
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-	srq->first_fill = pool;
-	if (!srq->ib_srq)
-		return 0;
-
-	srq->rq = ipoib_rq_create(priv, &srq->layout, receives, pool);
-	if (!srq->rq)
-		return -ENOMEM;
-	if (srq->rq->count < ipoib_srq_depth(priv))
-		ipoib_warn(priv, "memory is short: connections get %u receive buffers, not %u\n",
-			   srq->rq->count, ipoib_srq_depth(priv));
-	return ipoib_rq_start(srq->rq, NULL, srq->ib_srq);
+	srq->rq = ipoib_rq_create(srq->ch, layout, count);
+	return srq->rq ? ipoib_rq_start_shared(srq->rq, srq->ib_srq, depth) : -ENOMEM;
 }
 
-static int ipoib_srq_build(struct ipoib_srq *srq)
+static int ipoib_srq_equip(struct ipoib_srq *srq)
 {
-	int receives = ipoib_srq_create(srq);
-	int err;
+	struct ipoib_channel *ch = srq->ch;
+	struct ipoib_rx_layout layout;
+	int receives = ipoib_srq_create(srq, &layout), err;
 
 	if (receives < 0)
-		receives = ipoib_srq_plan_own_rqs(srq);
+		receives = ipoib_srq_plan_own_rqs(srq, &layout);
 	if (receives < 0)
 		return receives;
 
-	err = ipoib_srq_create_channels(srq, receives) ?: ipoib_srq_fill(srq, receives);
-	if (err)
-		ipoib_srq_tear_down(srq);
-	return err;
+	err = ipoib_pools_create(ch->priv, &ch->recv.pools, layout.large,
+				 ipoib_srq_pool_bytes(ch->priv)) ?:
+	      ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(ch->priv), receives, ipoib_srq_fail);
+	return err || !srq->ib_srq ? err : ipoib_srq_fill(srq, &layout, receives);
+}
+
+static struct ipoib_srq *ipoib_srq_build(struct ipoib_dev *priv, struct ipoib_srq *srq)
+{
+	int err;
+
+	srq->ch = priv->channels.conn[srq - priv->srqs.all];
+	priv->srqs.built++;
+	err = ipoib_srq_equip(srq);
+	if (!err)
+		return srq;
+
+	ipoib_srq_tear_down(srq);
+	return ERR_PTR(err);
 }
 
 static bool ipoib_srq_is_current(const struct ipoib_srq *srq)
 {
-	return srq->nr_channels && !srq->stale && !READ_ONCE(srq->broken);
+	return srq->ch && !srq->stale && !READ_ONCE(srq->broken);
 }
 
-static struct ipoib_srq *ipoib_srq_find_or_build(struct ipoib_dev *priv)
+static struct ipoib_srq *ipoib_srq_find_or_build(struct ipoib_dev *priv, unsigned int queue)
 {
-	struct ipoib_srq *srq, *unused = NULL;
+	struct ipoib_srq *first = &priv->srqs.all[queue * IPOIB_CHANNEL_SETS], *srq, *unused = NULL;
 
-	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++)
+	for (srq = first; srq < first + IPOIB_CHANNEL_SETS; srq++)
 		if (ipoib_srq_is_current(srq))
 			return srq;
 
-	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++) {
+	for (srq = first; srq < first + IPOIB_CHANNEL_SETS; srq++) {
 		if (srq->users)
 			continue;
 		ipoib_srq_tear_down(srq);
 		unused = unused ?: srq;
 	}
-	if (!unused)
-		return ERR_PTR(-EAGAIN);
-	return ERR_PTR(ipoib_srq_build(unused)) ?: unused;
+	return unused ? ipoib_srq_build(priv, unused) : ERR_PTR(-EAGAIN);
 }
 
 /*
- * Builds the SRQ, CQs and pools if need be, and counts a user. Fails with -EAGAIN while both sets
- * are stale or broken and still have users.
+ * Builds a queue's SRQ, CQ and pools if need be, and counts a user. @queue may be a peer's, and
+ * beyond ours. Fails with -EAGAIN while both of the queue's are stale or broken and still in use.
  */
-struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv)
+struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue)
 {
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	srq = ipoib_srq_find_or_build(priv);
+	/* Pairs with the release in ipoib_set_channels(): that many channels exist. */
+	srq = ipoib_srq_find_or_build(priv, queue % smp_load_acquire(&priv->config.channels));
 	if (!IS_ERR(srq))
 		srq->users++;
 	mutex_unlock(&priv->srqs.lock);
@@ -262,20 +270,12 @@ struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv)
 
 void ipoib_srq_put(struct ipoib_srq *srq)
 {
-	mutex_lock(&srq->priv->srqs.lock);
+	struct ipoib_dev *priv = srq->ch->priv;
+
+	mutex_lock(&priv->srqs.lock);
 	srq->users--;
 	srq->last_used = jiffies;
-	mutex_unlock(&srq->priv->srqs.lock);
-}
-
-struct ipoib_rq *ipoib_srq_create_own_rq(struct ipoib_srq *srq)
-{
-	struct ipoib_rq *rq;
-
-	mutex_lock(&srq->priv->srqs.lock);
-	rq = ipoib_rq_create(srq->priv, &srq->layout, srq->own_rq_depth, srq->first_fill);
-	mutex_unlock(&srq->priv->srqs.lock);
-	return rq;
+	mutex_unlock(&priv->srqs.lock);
 }
 
 void ipoib_srqs_outdate(struct ipoib_dev *priv)
@@ -283,7 +283,7 @@ void ipoib_srqs_outdate(struct ipoib_dev *priv)
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++)
+	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
 		srq->stale = true;
 	mutex_unlock(&priv->srqs.lock);
 }
@@ -294,21 +294,52 @@ void ipoib_srqs_outdate(struct ipoib_dev *priv)
  */
 static bool ipoib_srq_is_available_again(struct ipoib_srq *srq)
 {
+	struct ipoib_dev *priv = srq->ch->priv;
 	struct ipoib_rx_layout layout;
 	struct ib_srq *ib_srq;
-	unsigned int depth;
 
-	if (!ipoib_adapter_has_srq(srq->priv->ca) || time_is_after_jiffies(srq->retry_at))
+	if (!ipoib_adapter_has_srq(priv->ca) || time_is_after_jiffies(srq->retry_at))
 		return false;
 
-	ib_srq = ipoib_srq_alloc(srq, &depth, &layout);
+	ib_srq = ipoib_srq_alloc(srq, ipoib_srq_depth(priv), &layout);
 	if (!IS_ERR(ib_srq))
 		ib_destroy_srq(ib_srq);
 	return !IS_ERR(ib_srq);
 }
 
+static void ipoib_srq_resize(struct ipoib_srq *srq)
+{
+	struct ipoib_dev *priv = srq->ch->priv;
+	unsigned int least = ipoib_srq_least(priv, IPOIB_IDLE_BUFFERS);
+	int surplus;
+
+	ipoib_sink_look(&srq->sink, srq->rq, srq->users);
+	surplus = ipoib_rq_resize(srq->rq, max(least, srq->sink.stranded + IPOIB_FIRST_WINDOW));
+	ipoib_sink_ask(&srq->sink, srq->ch, srq->rq, srq->users, max(surplus, 0));
+	if (surplus < 0 && !srq->short_of_memory) {
+		srq->short_of_memory = true;
+		ipoib_warn(priv, "memory is short: a queue has only %u receive buffers\n",
+			   READ_ONCE(srq->rq->count));
+	}
+}
+
+/* Returns true if an SRQ can now be had. */
+static bool ipoib_srq_tick(struct ipoib_srq *srq)
+{
+	if (!srq->users && (!ipoib_srq_is_current(srq) ||
+			    time_is_before_jiffies(srq->last_used + IPOIB_SRQ_LINGER))) {
+		ipoib_srq_tear_down(srq);
+		return false;
+	}
+	if (srq->rq && srq->users && !ipoib_srq_is_broken(srq))
+		ipoib_srq_resize(srq);
+	ipoib_pools_tick(&srq->ch->recv.pools);
+	return !srq->rq && srq->users && ipoib_srq_is_current(srq) &&
+	       ipoib_srq_is_available_again(srq);
+}
+
 /*
- * Reposts refused buffers, and frees what is unused. Returns true if the connections should be
+ * Resizes the rings, and frees what is unused. Returns true if the connections should be
  * rebuilt, because an SRQ can now be had.
  */
 bool ipoib_srqs_tick(struct ipoib_dev *priv)
@@ -316,17 +347,13 @@ bool ipoib_srqs_tick(struct ipoib_dev *priv)
 	struct ipoib_srq *srq;
 	bool rebuild = false;
 
-	mutex_lock(&priv->srqs.lock);
-	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++) {
-		if (srq->users && srq->rq)
-			ipoib_rq_post_idle(srq->rq);
-		else if (srq->users)
-			rebuild |= ipoib_srq_is_current(srq) && ipoib_srq_is_available_again(srq);
-		else if (!ipoib_srq_is_current(srq) ||
-			 time_is_before_jiffies(srq->last_used + IPOIB_SRQ_LINGER))
-			ipoib_srq_tear_down(srq);
+	/* Freeing one takes grace periods, so new connections get their turn in between. */
+	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++) {
+		mutex_lock(&priv->srqs.lock);
+		if (srq->ch)
+			rebuild |= ipoib_srq_tick(srq);
+		mutex_unlock(&priv->srqs.lock);
 	}
-	mutex_unlock(&priv->srqs.lock);
 	return rebuild;
 }
 
@@ -341,18 +368,12 @@ void ipoib_srqs_release(struct ipoib_dev *priv)
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	for (srq = priv->srqs.sets; srq < ipoib_srqs_end(priv); srq++)
+	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
 		ipoib_srq_tear_down(srq);
 	mutex_unlock(&priv->srqs.lock);
 }
 
 void ipoib_srqs_init(struct ipoib_dev *priv)
 {
-	unsigned int i;
-
 	mutex_init(&priv->srqs.lock);
-	for (i = 0; i < IPOIB_CHANNEL_SETS; i++) {
-		priv->srqs.sets[i].priv = priv;
-		priv->srqs.sets[i].channels = &priv->channels[i * IPOIB_MAX_QUEUES];
-	}
 }

@@ -2,26 +2,24 @@
 #ifndef IPOIB_SRQ_H
 #define IPOIB_SRQ_H
 
-#include "ib/channel.h"
+#include "cm/sink.h"
 
 /*
- * What connections share: an SRQ with its buffers, and the CQs and page pools of one set of
- * channels. It is built for its first user, and freed soon after the last.
+ * What the connections of one queue share: an SRQ with its buffers, and a channel's CQ and pools.
+ * It is built for its first user, and freed soon after the last.
  */
 struct ipoib_srq {
-	struct ipoib_dev *priv;
-	struct ipoib_channel *channels;
-	bool broken;		/* the adapter, the SRQ or a CQ has failed; set from anywhere */
+	bool broken;		/* the adapter, the SRQ or the CQ has failed; set from anywhere */
 
 	/* Under ipoib_srqs.lock. A user needs no lock to read what was built for it. */
+	bool stale;		/* built for an earlier configuration */
+	bool short_of_memory;	/* and the log has said so */
 	unsigned int users;
 	unsigned long last_used;
-	bool stale;		/* built for an earlier configuration */
-	unsigned int nr_channels;	/* 0 until built */
-	struct ipoib_rx_layout layout;
-	struct page_pool *first_fill;	/* for new buffers; a channel's pool is NAPI's alone */
+	struct ipoib_channel *ch;	/* NULL until built */
 	struct ib_srq *ib_srq;
 	struct ipoib_rq *rq;
+	struct ipoib_sink sink;	/* cm/sink.c */
 
 	/* If there is no SRQ. */
 	unsigned int own_rq_depth;	/* buffers for each connection */
@@ -29,13 +27,17 @@ struct ipoib_srq {
 	unsigned long retry_at;		/* when to ask for an SRQ again */
 };
 
-/* At most one takes new users. The other is unbuilt, or waits for its last users to close. */
+/*
+ * One for each connection channel. Of a queue's two, at most one takes new users. The other is
+ * unbuilt, or waits for its last users to close.
+ */
 struct ipoib_srqs {
-	struct mutex lock;	/* guards the building and the use counts of both */
-	struct ipoib_srq sets[IPOIB_CHANNEL_SETS];
+	struct mutex lock;	/* guards the building and the use counts of all */
+	unsigned int built;
+	struct ipoib_srq all[IPOIB_CONN_CHANNELS];
 };
 
-/* If so, its CQs may never report anything again. @srq may be NULL. */
+/* If so, its CQ may never report anything again. @srq may be NULL. */
 static inline bool ipoib_srq_is_broken(const struct ipoib_srq *srq)
 {
 	return srq && READ_ONCE(srq->broken);
@@ -48,8 +50,8 @@ bool ipoib_srqs_tick(struct ipoib_dev *priv);
 void ipoib_srqs_release(struct ipoib_dev *priv);
 bool ipoib_conns_can_receive(const struct ipoib_dev *priv);
 
-struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv);
+struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue);
 void ipoib_srq_put(struct ipoib_srq *srq);
-struct ipoib_rq *ipoib_srq_create_own_rq(struct ipoib_srq *srq);
+void ipoib_srq_own_layout(const struct ipoib_dev *priv, struct ipoib_rx_layout *layout);
 
 #endif

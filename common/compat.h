@@ -33,10 +33,37 @@
 #define ipoib_path_count_t unsigned int
 #endif
 
-#ifdef IPOIB_HAVE_DIM_SAMPLE_POINTER
-#define ipoib_compat_net_dim(dim, sample) net_dim(dim, sample)
+static inline unsigned int ipoib_compat_gro_max_size(const struct sk_buff *skb)
+{
+#ifdef IPOIB_HAVE_GRO_IPV4_MAX_SIZE
+	if (skb->protocol == htons(ETH_P_IP))
+		return READ_ONCE(skb->dev->gro_ipv4_max_size);
+#endif
+	return READ_ONCE(skb->dev->gro_max_size);
+}
+
+/* Older GRO cannot follow the IP IDs of an IPv4 GSO packet, and declares them fixed. */
+#ifdef IPOIB_HAVE_GRO_IS_ATOMIC
+#define IPOIB_GRO_KEEPS_OFF SKB_GSO_TCPV4
 #else
-#define ipoib_compat_net_dim(dim, sample) net_dim(dim, *(sample))
+#define IPOIB_GRO_KEEPS_OFF 0
+#endif
+
+/* Whether GRO has no packet that another could overtake. */
+static inline bool ipoib_compat_gro_is_empty(const struct napi_struct *napi)
+{
+#ifdef IPOIB_HAVE_GRO_NODE
+	return !napi->gro.bitmask && !napi->gro.rx_count;
+#else
+	return !napi->gro_bitmask && !napi->rx_count;
+#endif
+}
+
+/* Pools once had to be told that their pages would be handed out in pieces. */
+#ifdef PP_FLAG_PAGE_FRAG
+#define IPOIB_POOL_FLAGS PP_FLAG_PAGE_FRAG
+#else
+#define IPOIB_POOL_FLAGS 0
 #endif
 
 #ifdef IPOIB_HAVE_HRTIMER_SETUP
@@ -70,6 +97,7 @@ static inline void ipoib_compat_pool_destroy_quietly(struct page_pool *pool)
 	if (!page)
 		return;
 	pool->defer_warn = jiffies + MAX_JIFFY_OFFSET;
+	page_pool_fragment_page(page, 1);
 	/* A page with another reference is unmapped at once, while its adapter is still there. */
 	get_page(page);
 	page_pool_put_full_page(pool, page, false);

@@ -83,7 +83,25 @@ const char *ipoib_transport_name(enum ipoib_transport transport)
  */
 void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter)
 {
-	atomic_long_inc(&priv->counters[counter]);
+	this_cpu_inc(priv->counts->of[counter]);
+}
+
+/**
+ * ipoib_counter_read() - add up a counter over all CPUs
+ * @priv: the interface
+ * @counter: which
+ *
+ * Context: Any context.
+ * Return: Its value.
+ */
+u64 ipoib_counter_read(struct ipoib_dev *priv, enum ipoib_counter counter)
+{
+	u64 sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu_ptr(priv->counts, cpu)->of[counter]);
+	return sum;
 }
 
 /**

@@ -77,6 +77,11 @@ enum ipoib_counter {
 	IPOIB_COUNTERS
 };
 
+/* One CPU's share of those. */
+struct ipoib_counts {
+	unsigned long of[IPOIB_COUNTERS];
+};
+
 /* Counted on the fast path: one set for each channel, written only by its NAPI. */
 enum ipoib_traffic {
 	IPOIB_RX_PACKETS,
@@ -118,6 +123,7 @@ static inline void ipoib_traffic_add(struct ipoib_traffic_stats *stats,
 
 const char *ipoib_counter_name(enum ipoib_counter counter);
 const char *ipoib_transport_name(enum ipoib_transport transport);
+u64 ipoib_counter_read(struct ipoib_dev *priv, enum ipoib_counter counter);
 void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter);
 void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len);
 void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason);

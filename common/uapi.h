@@ -68,6 +68,7 @@ enum ipoib_cap {
 	IPOIB_CAP_GSO		= 1 << 2,
 	IPOIB_CAP_MULTIQUEUE	= 1 << 3,
 	IPOIB_CAP_BUNDLE	= 1 << 4,
+	IPOIB_CAP_TUNNEL	= 1 << 5,
 };
 
 #endif

@@ -28,7 +28,14 @@ struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *at
 	return ah;
 }
 
-static void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
+/**
+ * ipoib_ah_retire() - destroy an address handle later, once no send names it
+ * @priv: the interface
+ * @ah: no longer published
+ *
+ * Context: Any context.
+ */
+void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
 {
 	llist_add(&ah->retired, &priv->ahs.retired);
 	queue_delayed_work(ipoib_conn_wq, &priv->ahs.reaper, IPOIB_AH_REAP_DELAY);
@@ -58,7 +65,7 @@ void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 
 static bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah)
 {
-	struct ipoib_channel *ch = &priv->channels[IPOIB_UD_CHANNEL];
+	struct ipoib_channel *ch = priv->channels.ud;
 	bool in_use;
 
 	spin_lock_bh(&ch->send.lock);

@@ -36,7 +36,7 @@ static bool ipoib_backlog_refuses(const struct ipoib_sq *sq, const struct sk_buf
 static void ipoib_backlog_charge(struct ipoib_sq *sq, struct sk_buff_head *frames,
 				 unsigned int queue, bool more)
 {
-	if (!sq->flow.charged && sq->transport != IPOIB_UD)
+	if (list_empty(&sq->flow.node) && sq->transport != IPOIB_UD)
 		list_add_tail(&sq->flow.node, &sq->ch->send.charged);
 	sq->flow.charged += ipoib_bql_charge(sq->ch->priv, frames, queue, more);
 }
@@ -98,15 +98,11 @@ struct sk_buff *ipoib_backlog_take_message(struct ipoib_sq *sq)
 void ipoib_backlog_refund(struct ipoib_sq *sq, struct sk_buff *skb)
 {
 	sq->flow.charged -= ipoib_bql_refund(&sq->ch->send.refunds, skb);
-	if (!sq->flow.charged && sq->transport != IPOIB_UD)
-		list_del_init(&sq->flow.node);
 }
 
 /* For when BQL allows more than the ring holds, as it does for small frames after large ones. */
 void ipoib_backlog_stop_queue(struct ipoib_sq *sq, unsigned int queue)
 {
-	BUILD_BUG_ON(BITS_PER_TYPE(sq->flow.stopped) < IPOIB_MAX_QUEUES);
-
 	sq->flow.stopped |= BIT(queue);
 	netif_stop_subqueue(sq->ch->priv->dev, queue);
 }
@@ -129,8 +125,17 @@ void ipoib_backlog_release_queues(struct ipoib_sq *sq)
 		ipoib_backlog_refund(sq, sq->slots[i & sq->slot_mask].skb);
 	skb_queue_walk(&sq->backlog, skb)
 		ipoib_backlog_refund(sq, skb);
+	list_del_init(&sq->flow.node);
 	ipoib_bql_report(sq->ch);
 	ipoib_backlog_wake_queues(sq);
+}
+
+/* Taking a ring off the list with each last refund would cost every sparse packet its time. */
+bool ipoib_backlog_forget_if_uncharged(struct ipoib_sq *sq)
+{
+	if (!sq->flow.charged)
+		list_del_init(&sq->flow.node);
+	return !sq->flow.charged;
 }
 
 void ipoib_backlog_set_lagging(struct ipoib_sq *sq, ktime_t now)

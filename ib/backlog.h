@@ -11,7 +11,7 @@ struct ipoib_sq;
 /* What a send ring holds against the netdev queues. Under its channel's send lock. */
 struct ipoib_sq_flow {
 	unsigned int charged;		/* bytes, in flight or in the backlog, that BQL counts */
-	u8 stopped;			/* a bit for each queue that waits for the backlog to go */
+	unsigned long stopped;		/* a bit for each queue that waits for the backlog to go */
 
 	/* For connections only. */
 	struct list_head node;		/* in ipoib_channel_send.charged */
@@ -36,6 +36,7 @@ void ipoib_backlog_refund(struct ipoib_sq *sq, struct sk_buff *skb);
 void ipoib_backlog_stop_queue(struct ipoib_sq *sq, unsigned int queue);
 void ipoib_backlog_wake_queues(struct ipoib_sq *sq);
 void ipoib_backlog_release_queues(struct ipoib_sq *sq);
+bool ipoib_backlog_forget_if_uncharged(struct ipoib_sq *sq);
 void ipoib_backlog_set_lagging(struct ipoib_sq *sq, ktime_t now);
 
 #endif

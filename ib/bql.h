@@ -4,7 +4,8 @@
 
 #include <linux/netdevice.h>
 
-#define IPOIB_MAX_QUEUES	8
+/* A set of queues is one word of bits. */
+#define IPOIB_MAX_QUEUES	BITS_PER_LONG
 /* For frames that do not come straight from a qdisc, and so are charged to no queue. */
 #define IPOIB_NO_QUEUE		IPOIB_MAX_QUEUES
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Channels: their CQs, their interrupts, and starting and stopping their NAPIs. */
 #include "ipoib.h"
+#include "ib/affinity.h"
 
 static void ipoib_channel_schedule(struct ipoib_channel *ch)
 {
@@ -99,7 +100,7 @@ void ipoib_channel_abandon(struct ipoib_channel *ch)
 	mutex_lock(&ch->sweep.lock);
 	if (!cq->abandoned) {
 		WRITE_ONCE(cq->abandoned, true);
-		synchronize_rcu();
+		synchronize_net();
 	}
 	mutex_unlock(&ch->sweep.lock);
 }
@@ -125,8 +126,11 @@ static void ipoib_cq_free(struct ipoib_cq *cq)
 int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives,
 			    void (*failed)(struct ipoib_channel *ch))
 {
-	struct ib_cq_init_attr attr = { .cqe = sends + receives, .comp_vector = ch->vector };
-	struct ipoib_cq *cq = kzalloc(sizeof(*cq), GFP_KERNEL);
+	struct ib_cq_init_attr attr = {
+		.cqe = sends + receives,
+		.comp_vector = ipoib_queue_vector(ch->priv, ch->queue),
+	};
+	struct ipoib_cq *cq = kzalloc_node(sizeof(*cq), GFP_KERNEL, ipoib_node(ch->priv));
 	int err;
 
 	if (!cq)
@@ -165,6 +169,7 @@ void ipoib_channel_destroy_cq(struct ipoib_channel *ch)
 	ipoib_coalesce_set_cq(ch, NULL);
 	/* Waits for a poll that still uses the CQ. */
 	synchronize_net();
+	ipoib_coalesce_stop(ch);
 	ipoib_sq_stop_channel(ch);
 	ipoib_cq_free(cq);
 }
@@ -177,15 +182,15 @@ void ipoib_channel_destroy_cq(struct ipoib_channel *ch)
  */
 void ipoib_channels_enable(struct ipoib_dev *priv)
 {
-	unsigned int i;
+	struct ipoib_channel *ch;
 
-	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
-		napi_enable(&priv->channels[i].napi);
+	ipoib_for_each_channel(ch, priv)
+		napi_enable(&ch->napi);
 	/*
 	 * The UD CQ exists while the interface is down, and the last poll may
 	 * have left it unarmed.
 	 */
-	ipoib_channel_schedule(&priv->channels[IPOIB_UD_CHANNEL]);
+	ipoib_channel_schedule(priv->channels.ud);
 }
 
 /**
@@ -196,49 +201,94 @@ void ipoib_channels_enable(struct ipoib_dev *priv)
  */
 void ipoib_channels_disable(struct ipoib_dev *priv)
 {
-	unsigned int i;
+	struct ipoib_channel *ch;
 
-	for (i = 0; i < ARRAY_SIZE(priv->channels); i++) {
-		napi_disable(&priv->channels[i].napi);
-		ipoib_coalesce_wait(&priv->channels[i]);
-	}
+	ipoib_for_each_channel(ch, priv)
+		napi_disable(&ch->napi);
 }
 
 /**
- * ipoib_channels_destroy() - delete an interface's NAPIs
+ * ipoib_channels_remove() - delete an interface's NAPIs
  * @priv: the interface
  *
- * free_netdev() would wait for a grace period after each. This leaves them to the one that the
- * core waits for before it frees a netdev that was registered.
+ * free_netdev() would wait for a grace period after each. ipoib_channels_free() waits for none.
  *
  * Context: ndo_uninit, under RTNL.
  */
-void ipoib_channels_destroy(struct ipoib_dev *priv)
+void ipoib_channels_remove(struct ipoib_dev *priv)
 {
-	unsigned int i;
+	struct ipoib_channel *ch;
 
-	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
-		__netif_napi_del(&priv->channels[i].napi);
+	ipoib_for_each_channel(ch, priv)
+		__netif_napi_del(&ch->napi);
 }
 
-void ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
+/**
+ * ipoib_channels_free() - free an interface's channels, with their counts of traffic
+ * @priv: the interface
+ *
+ * Context: After ipoib_channels_remove(), once nobody can ask for the interface's statistics.
+ */
+void ipoib_channels_free(struct ipoib_dev *priv)
 {
-	static atomic_t interfaces;
-	/* Interfaces start at different vectors, so that their first channels do not share one. */
-	unsigned int first_vector = atomic_fetch_inc(&interfaces);
-	unsigned int i, vectors = max(priv->ca->num_comp_vectors, 1);
+	struct ipoib_channel *ch, *next;
 
-	for (i = 0; i < ARRAY_SIZE(priv->channels); i++) {
-		struct ipoib_channel *ch = &priv->channels[i];
+	list_for_each_entry_safe(ch, next, &priv->channels.list, node)
+		kfree_rcu(ch, rcu);
+}
 
-		ch->priv = priv;
-		ch->index = i;
-		ch->vector = (first_vector + i % IPOIB_MAX_QUEUES) % vectors;
-		u64_stats_init(&ch->stats.sync);
-		mutex_init(&ch->sweep.lock);
-		init_completion(&ch->sweep.done);
-		ipoib_sq_init_channel(ch);
-		ipoib_coalesce_init_channel(ch);
-		netif_napi_add(priv->dev, &ch->napi, poll);
-	}
+static int ipoib_channel_add(struct ipoib_dev *priv)
+{
+	struct ipoib_channel *ch = kzalloc_node(sizeof(*ch), GFP_KERNEL, ipoib_node(priv));
+	struct ipoib_channels *channels = &priv->channels;
+
+	if (!ch)
+		return -ENOMEM;
+
+	ch->priv = priv;
+	ch->is_ud = !channels->ud;
+	ch->index = channels->count;
+	ch->queue = ch->index / IPOIB_CHANNEL_SETS;
+	u64_stats_init(&ch->stats.sync);
+	mutex_init(&ch->sweep.lock);
+	init_completion(&ch->sweep.done);
+	ipoib_pools_init(&ch->recv.pools);
+	ipoib_sq_init_channel(ch);
+	ipoib_coalesce_init_channel(ch);
+	netif_napi_add(priv->dev, &ch->napi, channels->poll);
+	if (netif_running(priv->dev))
+		napi_enable(&ch->napi);
+
+	if (ch->is_ud)
+		channels->ud = ch;
+	else
+		channels->conn[channels->count++] = ch;
+	list_add_tail_rcu(&ch->node, &channels->list);
+	return 0;
+}
+
+/**
+ * ipoib_channels_provide() - see that there are channels for a number of queues
+ * @priv: the interface
+ * @queues: up to IPOIB_MAX_QUEUES
+ *
+ * Context: Under RTNL.
+ * Return: 0 or -ENOMEM.
+ */
+int ipoib_channels_provide(struct ipoib_dev *priv, unsigned int queues)
+{
+	int err = 0;
+
+	ASSERT_RTNL();
+
+	while (!err && priv->channels.count < IPOIB_CHANNEL_SETS * queues)
+		err = ipoib_channel_add(priv);
+	return err;
+}
+
+int ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
+{
+	INIT_LIST_HEAD(&priv->channels.list);
+	priv->channels.poll = poll;
+	return ipoib_channels_provide(priv, priv->config.channels);
 }

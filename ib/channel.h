@@ -11,12 +11,11 @@
 #include "ib/sq.h"
 
 /*
- * Connections use one channel for each netdev queue. There are two such sets, so that new
+ * Connections use one channel for each netdev queue. Each queue has a second, so that new
  * connections need not wait for old ones to close. The UD QP has a channel of its own.
  */
 #define IPOIB_CHANNEL_SETS	2
 #define IPOIB_CONN_CHANNELS	(IPOIB_CHANNEL_SETS * IPOIB_MAX_QUEUES)
-#define IPOIB_UD_CHANNEL	IPOIB_CONN_CHANNELS
 
 /* A channel's CQ. It exists only while it is needed, and NAPI finds it under RCU. */
 struct ipoib_cq {
@@ -37,14 +36,11 @@ struct ipoib_sweep {
 struct ipoib_channel {
 	struct ipoib_dev *priv;
 	struct ipoib_cq __rcu *cq;
-	unsigned int index;
-	unsigned int vector;
+	struct list_head node;
+	bool is_ud;
+	unsigned int index;			/* in ipoib_channels.conn */
+	unsigned int queue;			/* 0 for UD */
 	struct ipoib_channel_send send;		/* ib/sq.c */
-
-	/* netdev/tx.c, under the transmit lock of the netdev queue with this index. */
-	struct {
-		unsigned long doorbells_due;	/* a bit for each channel */
-	} xmit;
 
 	/* What NAPI writes for each packet starts a new cache line. */
 	struct napi_struct napi ____cacheline_aligned_in_smp;
@@ -53,10 +49,22 @@ struct ipoib_channel {
 	struct ipoib_channel_coalesce coalesce;	/* ib/coalesce.c */
 	struct ipoib_sweep sweep;
 	void (*cq_failed)(struct ipoib_channel *ch);
+	struct rcu_head rcu;
 };
 
-void ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
-void ipoib_channels_destroy(struct ipoib_dev *priv);
+/* They are added under RTNL as queues are, and stay until the interface goes. */
+struct ipoib_channels {
+	struct list_head list;		/* of all; it can be walked without a lock */
+	struct ipoib_channel *ud;
+	unsigned int count;		/* of those for connections */
+	struct ipoib_channel *conn[IPOIB_CONN_CHANNELS];
+	int (*poll)(struct napi_struct *napi, int budget);
+};
+
+int ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
+int ipoib_channels_provide(struct ipoib_dev *priv, unsigned int queues);
+void ipoib_channels_remove(struct ipoib_dev *priv);
+void ipoib_channels_free(struct ipoib_dev *priv);
 void ipoib_channels_enable(struct ipoib_dev *priv);
 void ipoib_channels_disable(struct ipoib_dev *priv);
 

@@ -1,34 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Interrupt moderation of the CQs: as the administrator set it, or following the load. */
+/*
+ * Interrupt moderation of the CQs: as the administrator set it, or only while interrupts find much
+ * to receive. net_dim does not suit: it goes by throughput, and stays high after a transfer.
+ */
 #include "ipoib.h"
 
-/* The setting for each of net_dim's levels. The first is off, so that light traffic never waits. */
-static const struct ipoib_moderation ipoib_levels[] = {
-	{ .usecs = 0, .frames = 0 },
-	{ .usecs = 24, .frames = 16 },
-	{ .usecs = 32, .frames = 16 },
-	{ .usecs = 48, .frames = 32 },
-	{ .usecs = 64, .frames = 32 },
-};
+#define IPOIB_BUSY_PACKETS	8
+#define IPOIB_BUSY_BYTES	120000
+/* One burst is not a load: what follows it may be the answer that a program is waiting for. */
+#define IPOIB_BUSY_POLLS	4
+#define IPOIB_LIGHT_POLLS	2
+/* A change costs a firmware command. This is the least pause before one that adds delay. */
+#define IPOIB_COALESCE_PAUSE	(HZ / 100)
+
+static const struct ipoib_moderation ipoib_when_busy = { .usecs = 64, .frames = 32 };
 
 /* UD carries ARP and ping, which no bulk transfer should delay. */
 static bool ipoib_coalesce_adapts(const struct ipoib_channel *ch)
 {
-	return READ_ONCE(ch->priv->coalesce.setting.adaptive) && ch->index != IPOIB_UD_CHANNEL;
+	return READ_ONCE(ch->priv->coalesce.setting.adaptive) && !ch->is_ud;
 }
 
 /* Gives the current setting to the channel's CQ, if it has one. */
 static int ipoib_coalesce_cq(struct ipoib_channel *ch)
 {
 	const struct ipoib_moderation *setting = &ch->priv->coalesce.setting;
-	unsigned int level = READ_ONCE(ch->coalesce.dim.profile_ix);
 
 	lockdep_assert_held(&ch->priv->coalesce.lock);
 
 	if (!ch->coalesce.cq)
 		return 0;
+	if (ipoib_coalesce_adapts(ch) && !ch->coalesce.on)
+		return rdma_set_cq_moderation(ch->coalesce.cq, 0, 0);
 	if (ipoib_coalesce_adapts(ch))
-		setting = &ipoib_levels[min_t(unsigned int, level, ARRAY_SIZE(ipoib_levels) - 1)];
+		setting = &ipoib_when_busy;
 	return rdma_set_cq_moderation(ch->coalesce.cq, setting->frames, setting->usecs);
 }
 
@@ -38,21 +43,21 @@ void ipoib_coalesce_set_cq(struct ipoib_channel *ch, struct ib_cq *cq)
 	mutex_lock(&ch->priv->coalesce.lock);
 	ch->coalesce.cq = cq;
 	/* The UD CQ is made with the interface, before anything can have been set. */
-	if (ch->index != IPOIB_UD_CHANNEL)
+	if (!ch->is_ud)
 		ipoib_coalesce_cq(ch);
 	mutex_unlock(&ch->priv->coalesce.lock);
 }
 
 static int ipoib_coalesce_apply(struct ipoib_dev *priv, const struct ipoib_moderation *setting)
 {
-	unsigned int i;
+	struct ipoib_channel *ch;
 	int err = 0;
 
 	lockdep_assert_held(&priv->coalesce.lock);
 
 	priv->coalesce.setting = *setting;
-	for (i = 0; i < ARRAY_SIZE(priv->channels); i++)
-		err = ipoib_coalesce_cq(&priv->channels[i]) ?: err;
+	ipoib_for_each_channel(ch, priv)
+		err = ipoib_coalesce_cq(ch) ?: err;
 	return err;
 }
 
@@ -78,54 +83,83 @@ int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wa
 	return err;
 }
 
+/* Runs again for as long as moderation is on, because traffic may stop without a light poll. */
 static void ipoib_coalesce_work(struct work_struct *work)
 {
-	struct ipoib_channel *ch = container_of(work, struct ipoib_channel, coalesce.dim.work);
+	struct ipoib_channel *ch = container_of(work, struct ipoib_channel, coalesce.work.work);
+	struct ipoib_channel_coalesce *state = &ch->coalesce;
+	bool on = READ_ONCE(state->busy) &&
+		  time_is_after_eq_jiffies(READ_ONCE(state->busy_at) + IPOIB_COALESCE_PAUSE);
 
 	mutex_lock(&ch->priv->coalesce.lock);
-	ipoib_coalesce_cq(ch);
+	if (on != state->on) {
+		WRITE_ONCE(state->on, on);
+		WRITE_ONCE(state->changed_at, jiffies);
+		ipoib_coalesce_cq(ch);
+	}
 	mutex_unlock(&ch->priv->coalesce.lock);
-	ch->coalesce.dim.state = DIM_START_MEASURE;
+	if (on)
+		queue_delayed_work(ipoib_conn_wq, &state->work, IPOIB_COALESCE_PAUSE);
 }
 
-static u64 ipoib_coalesce_total(struct ipoib_channel *ch, enum ipoib_traffic rx,
-				enum ipoib_traffic tx)
+static u64 ipoib_coalesce_total(struct ipoib_channel *ch, enum ipoib_traffic kind)
 {
-	return u64_stats_read(&ch->stats.value[IPOIB_RC][rx]) +
-	       u64_stats_read(&ch->stats.value[IPOIB_RC][tx]) +
-	       u64_stats_read(&ch->stats.value[IPOIB_UC][rx]) +
-	       u64_stats_read(&ch->stats.value[IPOIB_UC][tx]);
+	return u64_stats_read(&ch->stats.value[IPOIB_RC][kind]) +
+	       u64_stats_read(&ch->stats.value[IPOIB_UC][kind]);
+}
+
+static bool ipoib_coalesce_poll_was_busy(struct ipoib_channel *ch)
+{
+	struct ipoib_tally *seen = &ch->coalesce.seen, before = *seen;
+
+	seen->packets = ipoib_coalesce_total(ch, IPOIB_RX_PACKETS);
+	seen->bytes = ipoib_coalesce_total(ch, IPOIB_RX_BYTES);
+	return seen->packets - before.packets >= IPOIB_BUSY_PACKETS ||
+	       seen->bytes - before.bytes >= IPOIB_BUSY_BYTES;
 }
 
 /**
- * ipoib_coalesce_sample() - tell net_dim of one interrupt's traffic
+ * ipoib_coalesce_sample() - take note of one interrupt's traffic
  * @ch: the channel
+ * @received: the poll has received something
  *
  * Context: The channel's NAPI, when a poll has emptied the CQ.
  */
-void ipoib_coalesce_sample(struct ipoib_channel *ch)
+void ipoib_coalesce_sample(struct ipoib_channel *ch, bool received)
 {
-	struct dim_sample sample = {};
+	struct ipoib_channel_coalesce *state = &ch->coalesce;
+	bool busy;
 
-	if (!ipoib_coalesce_adapts(ch))
+	if ((!received && !state->busy) || !ipoib_coalesce_adapts(ch))
 		return;
 
-	dim_update_sample(++ch->coalesce.interrupts,
-			  ipoib_coalesce_total(ch, IPOIB_RX_PACKETS, IPOIB_TX_PACKETS),
-			  ipoib_coalesce_total(ch, IPOIB_RX_BYTES, IPOIB_TX_BYTES), &sample);
-	ipoib_compat_net_dim(&ch->coalesce.dim, &sample);
+	busy = ipoib_coalesce_poll_was_busy(ch);
+	state->against = busy == state->busy ? 0 : state->against + 1;
+	if (busy)
+		WRITE_ONCE(state->busy_at, jiffies);
+	if (state->against == (busy ? IPOIB_BUSY_POLLS : IPOIB_LIGHT_POLLS)) {
+		state->against = 0;
+		WRITE_ONCE(state->busy, busy);
+	}
+
+	if (likely(state->busy == READ_ONCE(state->on)))
+		return;
+	if (!state->busy)
+		mod_delayed_work(ipoib_conn_wq, &state->work, 0);
+	else if (busy && jiffies - READ_ONCE(state->changed_at) > IPOIB_COALESCE_PAUSE)
+		queue_delayed_work(ipoib_conn_wq, &state->work, 0);
 }
 
-/* Waits for a change that net_dim has queued. The channel's NAPI must be disabled. */
-void ipoib_coalesce_wait(struct ipoib_channel *ch)
+/* The channel's CQ is gone, and so is any poll that used it. */
+void ipoib_coalesce_stop(struct ipoib_channel *ch)
 {
-	flush_work(&ch->coalesce.dim.work);
+	cancel_delayed_work_sync(&ch->coalesce.work);
+	WRITE_ONCE(ch->coalesce.on, false);
 }
 
 void ipoib_coalesce_init_channel(struct ipoib_channel *ch)
 {
-	INIT_WORK(&ch->coalesce.dim.work, ipoib_coalesce_work);
-	ch->coalesce.dim.tune_state = DIM_GOING_RIGHT;
+	INIT_DELAYED_WORK(&ch->coalesce.work, ipoib_coalesce_work);
 }
 
 void ipoib_coalesce_init(struct ipoib_dev *priv)

@@ -2,9 +2,11 @@
 #ifndef IPOIB_COALESCE_H
 #define IPOIB_COALESCE_H
 
-#include <linux/dim.h>
 #include <linux/mutex.h>
+#include <linux/workqueue.h>
 #include <rdma/ib_verbs.h>
+
+#include "common/stats.h"
 
 struct ipoib_channel;
 struct ipoib_dev;
@@ -17,14 +19,21 @@ struct ipoib_moderation {
 };
 
 struct ipoib_coalesce {
-	struct mutex lock;	/* guards each channel's coalesce.cq, and changes to the setting */
+	struct mutex lock;	/* guards changes to the setting, and to each channel's CQ */
 	struct ipoib_moderation setting;
 };
 
 struct ipoib_channel_coalesce {
-	struct dim dim;
-	u16 interrupts;
-	struct ib_cq *cq;	/* NULL while the channel has none */
+	/* By NAPI. */
+	struct ipoib_tally seen;	/* the channel's traffic when the last poll ended */
+	bool busy;
+	unsigned int against;		/* polls in a row that say otherwise */
+	unsigned long busy_at;
+
+	struct ib_cq *cq;		/* NULL while the channel has none */
+	bool on;			/* adaptive moderation delays interrupts now */
+	unsigned long changed_at;
+	struct delayed_work work;
 };
 
 void ipoib_coalesce_init(struct ipoib_dev *priv);
@@ -32,7 +41,7 @@ int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wa
 
 void ipoib_coalesce_init_channel(struct ipoib_channel *ch);
 void ipoib_coalesce_set_cq(struct ipoib_channel *ch, struct ib_cq *cq);
-void ipoib_coalesce_sample(struct ipoib_channel *ch);
-void ipoib_coalesce_wait(struct ipoib_channel *ch);
+void ipoib_coalesce_sample(struct ipoib_channel *ch, bool received);
+void ipoib_coalesce_stop(struct ipoib_channel *ch);
 
 #endif

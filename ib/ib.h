@@ -17,10 +17,9 @@ struct ipoib_ud {
 	u32 qkey;
 	struct ipoib_sq sq;
 	struct ipoib_rq *rq;	/* NULL once the QP is reset */
-	struct page_pool *large_pages;	/* only if its buffers need them */
 };
 
-void ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
+int ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
 int ipoib_ib_speed(struct ipoib_dev *priv);
 
 int ipoib_ud_create(struct ipoib_dev *priv);

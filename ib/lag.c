@@ -25,12 +25,12 @@ static void ipoib_lag_probe_done(struct sk_buff *skb)
 {
 	struct ipoib_dev *priv = skb_shinfo(skb)->destructor_arg;
 	struct ipoib_lag *lag = &priv->lag;
-	unsigned int i;
+	struct ipoib_channel *ch;
 
 	/* Interrupt moderation may be hiding sends that completed before the probe. */
-	for (i = 0; i < IPOIB_CONN_CHANNELS; i++)
-		if (!list_empty(&priv->channels[i].send.charged))
-			napi_schedule(&priv->channels[i].napi);
+	ipoib_for_each_channel(ch, priv)
+		if (!list_empty(&ch->send.charged))
+			napi_schedule(&ch->napi);
 
 	/* One lucky probe does not show that the link has been free. */
 	lag->link_delay = max(ktime_get() - lag->probe_sent_at, lag->link_delay / 2);
@@ -40,14 +40,12 @@ static void ipoib_lag_probe_done(struct sk_buff *skb)
 
 static void ipoib_lag_probe(struct ipoib_dev *priv, struct ipoib_ah *ah)
 {
-	struct sk_buff *skb = alloc_skb(IPOIB_ENCAP_LEN, GFP_ATOMIC | __GFP_NOWARN);
+	struct sk_buff *skb = ipoib_frame_empty(ah, IPOIB_PROBE_QPN);
 	struct sk_buff_head frames;
 
 	if (!skb)
 		return;
 
-	__skb_put_zero(skb, IPOIB_ENCAP_LEN);
-	*ipoib_frame(skb) = (struct ipoib_frame) { .ah = ah, .qpn = IPOIB_PROBE_QPN, .probe = 1 };
 	skb_shinfo(skb)->destructor_arg = priv;
 	skb->destructor = ipoib_lag_probe_done;
 	if (ktime_get() - priv->lag.probe_sent_at > priv->lag.link_delay + IPOIB_LAG_MEMORY)
@@ -74,7 +72,7 @@ static s64 ipoib_lag_round_bytes(struct ipoib_dev *priv)
 	struct ipoib_sq *sq;
 	s64 bytes = 0;
 
-	for (ch = priv->channels; ch < priv->channels + IPOIB_CONN_CHANNELS; ch++) {
+	ipoib_for_each_channel(ch, priv) {
 		if (list_empty(&ch->send.charged))
 			continue;
 		spin_lock(&ch->send.lock);
@@ -108,7 +106,8 @@ static struct ipoib_ah *ipoib_lag_check_channel(struct ipoib_channel *ch, ktime_
 
 	spin_lock(&ch->send.lock);
 	list_for_each_entry_safe(sq, next, &ch->send.charged, flow.node) {
-		if (now - sq->flow.moved_at < IPOIB_LAG_INTERVAL)
+		if (ipoib_backlog_forget_if_uncharged(sq) ||
+		    now - sq->flow.moved_at < IPOIB_LAG_INTERVAL)
 			continue;
 		if (ipoib_lag_is_proven(&ch->priv->lag, sq, now))
 			ipoib_backlog_set_lagging(sq, now);
@@ -123,7 +122,7 @@ static void ipoib_lag_check(struct ipoib_dev *priv)
 {
 	struct ipoib_ah *suspect = NULL;
 	ktime_t now = ktime_get();
-	unsigned int i;
+	struct ipoib_channel *ch;
 
 	/* Pairs with the release in ipoib_lag_probe_done(). */
 	if (smp_load_acquire(&priv->lag.probing))
@@ -131,9 +130,9 @@ static void ipoib_lag_check(struct ipoib_dev *priv)
 
 	priv->lag.round_bytes = ipoib_lag_round_bytes(priv);
 	rcu_read_lock();
-	for (i = 0; i < IPOIB_CONN_CHANNELS; i++)
-		if (!list_empty(&priv->channels[i].send.charged))
-			suspect = ipoib_lag_check_channel(&priv->channels[i], now) ?: suspect;
+	ipoib_for_each_channel(ch, priv)
+		if (!list_empty(&ch->send.charged))
+			suspect = ipoib_lag_check_channel(ch, now) ?: suspect;
 	if (suspect)
 		ipoib_lag_probe(priv, suspect);
 	rcu_read_unlock();

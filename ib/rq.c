@@ -1,182 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Receive buffers: their layout, their pages, and keeping them posted. */
-#include <linux/sizes.h>
-
+/* Receive rings: keeping their buffers posted, and as many of them as the load needs. */
 #include "ipoib.h"
+#include "ib/affinity.h"
 
-/* A ring always gets this many buffers' worth of memory, and more only if the host can spare it. */
+/* A ring can always have this much memory, and more only if the host can spare it. */
 #define IPOIB_RQ_MIN_BYTES	SZ_512K
 #define IPOIB_HOST_RESERVE	SZ_16M
-/* A remote packet can cause these allocations, so they must not wake the OOM killer. */
-#define IPOIB_RQ_GFP		(GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN)
-
-/* If the GRH and the frame overflow a page, the GRH gets its own SGE, or both a larger page. */
-void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge)
-{
-	unsigned int order = get_order(sizeof(struct ib_grh) + len);
-	bool apart = order && max_sge > 1;
-
-	*layout = (struct ipoib_rx_layout) {
-		.len = len,
-		.nr_pages = 1,
-		.order = apart ? 0 : order,
-		.offset = apart ? 0 : sizeof(struct ib_grh),
-		.grh_apart = apart,
-	};
-}
-
-/**
- * ipoib_rx_layout_cm() - lay out a buffer for connections
- * @layout: the result
- * @max_sge: how many SGEs the adapter allows for a receive
- *
- * It always has the full size, because some peers ignore a smaller one when they send.
- *
- * Context: Any context.
- */
-void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge)
-{
-	unsigned int order = get_order(DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, max(max_sge, 1U)));
-
-	*layout = (struct ipoib_rx_layout) {
-		.len = IPOIB_CM_BUFFER_LEN,
-		.nr_pages = DIV_ROUND_UP(IPOIB_CM_BUFFER_LEN, PAGE_SIZE << order),
-		.order = order,
-	};
-}
-
-/**
- * ipoib_pool_create() - create a pool of pages that the adapter can receive into
- * @priv: the interface
- * @order: of its pages
- * @size: how many it keeps for reuse
- *
- * Context: Process context; sleeps.
- * Return: The pool, for ipoib_pool_destroy(), or an ERR_PTR().
- */
-struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order, unsigned int size)
-{
-	struct page_pool_params params = {
-		.order = order,
-		.pool_size = size,
-		.nid = NUMA_NO_NODE,
-		.dma_dir = DMA_FROM_DEVICE,
-	};
-
-	if (!ib_uses_virt_dma(priv->ca)) {
-		params.flags = PP_FLAG_DMA_MAP;
-		params.dev = priv->ca->dma_device;
-	}
-	ipoib_compat_pool_set_netdev(&params, priv->dev);
-	return page_pool_create(&params);
-}
-
-/**
- * ipoib_pool_destroy() - destroy a pool, once the stack has returned its pages
- * @pool: may be NULL
- *
- * A socket may keep a packet for as long as it likes, so the kernel is not to warn about the wait.
- *
- * Context: Process context.
- */
-void ipoib_pool_destroy(struct page_pool *pool)
-{
-	if (pool)
-		ipoib_compat_pool_destroy_quietly(pool);
-}
-
-/**
- * ipoib_rq_create_pool() - create the pool from which a channel's NAPI refills buffers
- * @ch: the channel
- * @size: how many pages it keeps for reuse
- *
- * Context: Process context, while no receive can complete on @ch.
- * Return: 0 or an error.
- */
-int ipoib_rq_create_pool(struct ipoib_channel *ch, unsigned int size)
-{
-	struct page_pool *pool = ipoib_pool_create(ch->priv, 0, size);
-
-	if (IS_ERR(pool))
-		return PTR_ERR(pool);
-	ch->recv.pool = pool;
-	return 0;
-}
-
-/**
- * ipoib_rq_destroy_pool() - destroy a channel's refill pool, if it has one
- * @ch: the channel
- *
- * Context: Process context, once the buffers that it refilled are freed.
- */
-void ipoib_rq_destroy_pool(struct ipoib_channel *ch)
-{
-	ipoib_pool_destroy(ch->recv.pool);
-	ch->recv.pool = NULL;
-}
-
-static struct ib_sge *ipoib_rx_buf_sge(struct ipoib_rx_buf *buf, unsigned int page)
-{
-	return &buf->sges[buf->rq->layout.grh_apart + page];
-}
-
-/**
- * ipoib_rx_buf_adopt_pages() - point a buffer's SGEs at new pages, and sync those for the adapter
- * @buf: the buffer
- * @count: how many of its first pages are new
- *
- * Context: Any context, while the adapter does not have @buf.
- */
-void ipoib_rx_buf_adopt_pages(struct ipoib_rx_buf *buf, unsigned int count)
-{
-	struct ib_device *ca = buf->rq->priv->ca;
-	struct ib_sge *sges = ipoib_rx_buf_sge(buf, 0);
-	unsigned int i;
-
-	if (ib_uses_virt_dma(ca)) {
-		for (i = 0; i < count; i++)
-			sges[i].addr = ib_dma_map_page(ca, buf->pages[i].page, 0, sges[i].length,
-						       DMA_FROM_DEVICE);
-		return;
-	}
-
-	for (i = 0; i < count; i++)
-		sges[i].addr = page_pool_get_dma_addr(buf->pages[i].page);
-	for (i = 0; buf->needs_sync && i < count; i++)
-		ib_dma_sync_single_for_device(ca, sges[i].addr, sges[i].length, DMA_FROM_DEVICE);
-}
-
-/**
- * ipoib_rx_buf_sync_for_cpu() - make what was received readable
- * @buf: the buffer
- * @len: as the completion gives it, which on UD includes the GRH
- *
- * Context: NAPI, if buf->needs_sync.
- */
-void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len)
-{
-	const struct ib_sge *sge;
-
-	for (sge = buf->sges; len; len -= min(len, sge->length), sge++)
-		ib_dma_sync_single_for_cpu(buf->rq->priv->ca, sge->addr, min(len, sge->length),
-					   DMA_FROM_DEVICE);
-}
-
-/**
- * ipoib_rx_buf_sync_for_device() - undo ipoib_rx_buf_sync_for_cpu()
- * @buf: the buffer
- * @len: as given there
- *
- * Context: NAPI, if buf->needs_sync.
- */
-void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len)
-{
-	const struct ib_sge *sge;
-
-	for (sge = buf->sges; len; len -= min(len, sge->length), sge++)
-		ib_dma_sync_single_for_device(buf->rq->priv->ca, sge->addr, min(len, sge->length),
-					      DMA_FROM_DEVICE);
-}
+/* A ring keeps the size that it has needed for at least this long. Senders count on a second. */
+#define IPOIB_RQ_MEMORY		(5 * HZ / 2)
 
 static void ipoib_rx_buf_park(struct ipoib_rx_buf *buf)
 {
@@ -192,7 +23,7 @@ static void ipoib_rx_buf_fill_wr(struct ipoib_rx_buf *buf, struct ib_recv_wr *wr
 	*wr = (struct ib_recv_wr) {
 		.wr_id = (uintptr_t)buf | IPOIB_WR_RECV,
 		.sg_list = buf->sges,
-		.num_sge = buf->rq->layout.grh_apart + buf->rq->layout.nr_pages,
+		.num_sge = buf->count,
 	};
 }
 
@@ -212,10 +43,10 @@ static int ipoib_rq_post(struct ipoib_rq *rq, const struct ib_recv_wr *chain)
 }
 
 /**
- * ipoib_rq_post_idle() - post again the buffers that the adapter once refused
+ * ipoib_rq_post_idle() - post new buffers, and those that the adapter once refused
  * @rq: the receive ring
  *
- * Context: Process context. NAPI may run meanwhile.
+ * Context: Process context or NAPI, even both at once.
  * Return: 0 or the adapter's error.
  */
 int ipoib_rq_post_idle(struct ipoib_rq *rq)
@@ -236,19 +67,156 @@ int ipoib_rq_post_idle(struct ipoib_rq *rq)
 }
 
 /**
- * ipoib_rq_start() - post the buffers of a new ring
+ * ipoib_rq_start() - post the buffers of a new ring to a QP
  * @rq: the receive ring
- * @qp: where to post them, or NULL
- * @srq: where to post them if @qp is NULL
+ * @qp: the QP
  *
  * Context: Process context.
  * Return: 0 or the adapter's error.
  */
-int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp, struct ib_srq *srq)
+int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp)
 {
 	rq->qp = qp;
-	rq->srq = srq;
 	return ipoib_rq_post_idle(rq);
+}
+
+/**
+ * ipoib_rq_start_shared() - post the buffers of a new ring to an SRQ, and let the ring grow
+ * @rq: the receive ring
+ * @srq: the SRQ
+ * @max: the most buffers that it takes
+ *
+ * Context: Process context. The caller owes ipoib_rq_resize() at each tick.
+ * Return: 0 or the adapter's error.
+ */
+int ipoib_rq_start_shared(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max)
+{
+	rq->srq = srq;
+	rq->max = max;
+	return ipoib_rq_post_idle(rq);
+}
+
+/**
+ * ipoib_rq_affordable() - how much memory can the host spare for receiving?
+ * @bytes: the most that is of use
+ *
+ * Context: Any context.
+ * Return: Up to @bytes, and no more than half of what is free.
+ */
+unsigned long ipoib_rq_affordable(unsigned long bytes)
+{
+	s64 spare = (s64)si_mem_available() * PAGE_SIZE - IPOIB_HOST_RESERVE;
+
+	return min_t(s64, bytes, max_t(s64, spare / 2, IPOIB_RQ_MIN_BYTES));
+}
+
+static unsigned long ipoib_rq_bytes(const struct ipoib_rq *rq)
+{
+	return (unsigned long)READ_ONCE(rq->count) * rq->layout.len;
+}
+
+static bool ipoib_rq_add(struct ipoib_rq *rq, bool may_sleep)
+{
+	unsigned long bytes = ipoib_rq_bytes(rq) + 1;
+	struct ipoib_rx_buf *buf;
+	bool fits;
+
+	if (ipoib_rq_affordable(bytes) < bytes)
+		return false;
+	buf = ipoib_rx_buf_create(rq, may_sleep);
+	if (!buf)
+		return false;
+
+	spin_lock_bh(&rq->lock);
+	fits = rq->count < rq->max;
+	if (fits) {
+		list_add(&buf->node, &rq->bufs);
+		WRITE_ONCE(rq->count, rq->count + 1);
+	}
+	spin_unlock_bh(&rq->lock);
+	if (fits)
+		ipoib_rx_buf_park(buf);
+	else
+		ipoib_rx_buf_free(buf);
+	return fits;
+}
+
+static int ipoib_rq_surplus(const struct ipoib_rq *rq)
+{
+	return READ_ONCE(rq->count) - READ_ONCE(rq->wanted);
+}
+
+/* After a failure, only the tick or a still higher load tries again. */
+static void ipoib_rq_grow(struct ipoib_rq *rq)
+{
+	while (ipoib_rq_surplus(rq) < 0 && ipoib_rq_add(rq, false))
+		;
+	ipoib_rq_post_idle(rq);
+
+	spin_lock(&rq->lock);
+	WRITE_ONCE(rq->wanted, min(rq->wanted, rq->count));
+	spin_unlock(&rq->lock);
+}
+
+static void ipoib_rq_remove(struct ipoib_rq *rq, struct ipoib_rx_buf *buf)
+{
+	spin_lock(&rq->lock);
+	list_del(&buf->node);
+	WRITE_ONCE(rq->count, rq->count - 1);
+	spin_unlock(&rq->lock);
+	ipoib_rx_buf_free(buf);
+}
+
+/**
+ * ipoib_rq_add_load() - count a message, so that the ring can take twice as many next time
+ * @rq: the receive ring
+ *
+ * Context: The channel's NAPI. May take ipoib_rq.lock.
+ */
+void ipoib_rq_add_load(struct ipoib_rq *rq)
+{
+	unsigned long now = jiffies;
+
+	rq->load = min((rq->load >> min(now - rq->load_at, 31UL)) + 2, rq->max);
+	rq->load_at = now;
+	if (likely(rq->load <= READ_ONCE(rq->peak)))
+		return;
+
+	spin_lock(&rq->lock);
+	WRITE_ONCE(rq->peak, rq->load);
+	WRITE_ONCE(rq->wanted, max(rq->wanted, rq->peak));
+	spin_unlock(&rq->lock);
+}
+
+/**
+ * ipoib_rq_resize() - give an SRQ's ring the size that its recent load calls for
+ * @rq: the receive ring
+ * @least: its size without any load
+ *
+ * A posted buffer cannot be taken back. One that is not wanted is freed when it completes.
+ *
+ * Context: The tick. Takes ipoib_rq.lock.
+ * Return: How many buffers it has too many, or -ENOMEM if it has too few.
+ */
+int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int least)
+{
+	unsigned int wanted;
+
+	spin_lock_bh(&rq->lock);
+	wanted = max(rq->peak, min(least, rq->max));
+	if (time_is_after_jiffies(rq->peak_from + IPOIB_RQ_MEMORY)) {
+		wanted = max(wanted, rq->wanted);
+	} else {
+		WRITE_ONCE(rq->peak, 0);
+		rq->peak_from = jiffies;
+	}
+	WRITE_ONCE(rq->wanted, wanted);
+	spin_unlock_bh(&rq->lock);
+
+	while (ipoib_rq_surplus(rq) < 0 && ipoib_rq_add(rq, true))
+		cond_resched();
+	ipoib_rq_post_idle(rq);
+	return READ_ONCE(rq->count) < wanted ? -ENOMEM : max(ipoib_rq_surplus(rq), 0);
 }
 
 /**
@@ -263,16 +231,25 @@ void ipoib_rq_close(struct ipoib_rq *rq)
 }
 
 /**
- * ipoib_rq_post_batch() - post the buffers that ipoib_rx_buf_repost() has gathered
+ * ipoib_rq_post_batch() - post what ipoib_rx_buf_repost() has gathered, and grow the ring
  * @ch: the channel
  *
  * Context: The channel's NAPI.
  */
 void ipoib_rq_post_batch(struct ipoib_channel *ch)
 {
-	if (ch->recv.batch_len)
-		ipoib_rq_post(ch->recv.batch_rq, ch->recv.batch);
+	struct ipoib_rq *rq = ch->recv.batch_rq;
+	bool grows;
+
+	if (!ch->recv.batch_len)
+		return;
+
+	/* Read first: a ring that cannot grow may be freed once its buffers are refused. */
+	grows = ipoib_rq_surplus(rq) < 0;
+	ipoib_rq_post(rq, ch->recv.batch);
 	ch->recv.batch_len = 0;
+	if (unlikely(grows))
+		ipoib_rq_grow(rq);
 }
 
 /**
@@ -291,12 +268,17 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 	struct ipoib_rq *rq = buf->rq;
 	struct ib_recv_wr *wr;
 
+	WRITE_ONCE(rq->completions, rq->completions + 1);
 	/*
 	 * A buffer reposted to a failed QP would be flushed again at once. An
 	 * SRQ is not affected by one QP's failure.
 	 */
 	if (unlikely((flushed && !rq->srq) || READ_ONCE(rq->closing))) {
 		ipoib_rx_buf_park(buf);
+		return;
+	}
+	if (unlikely(ipoib_rq_surplus(rq) > 0)) {
+		ipoib_rq_remove(rq, buf);
 		return;
 	}
 	if (ch->recv.batch_rq != rq) {
@@ -321,175 +303,39 @@ bool ipoib_rq_is_drained(struct ipoib_rq *rq)
 	return atomic_read_acquire(&rq->nr_idle) == rq->count;
 }
 
-static void ipoib_rx_buf_free(struct ipoib_rx_buf *buf)
-{
-	const struct ipoib_rq *rq = buf->rq;
-	unsigned int i;
-
-	for (i = 0; i < rq->layout.nr_pages && buf->pages[i].page; i++)
-		page_pool_put_full_page(buf->pages[i].pool, buf->pages[i].page, false);
-	if (buf->grh)
-		ib_dma_unmap_single(rq->priv->ca, buf->sges[0].addr, sizeof(*buf->grh),
-				    DMA_FROM_DEVICE);
-	kfree(buf->grh);
-	kfree(buf);
-}
-
-static int ipoib_rx_buf_add_grh(struct ipoib_rx_buf *buf)
-{
-	struct ipoib_dev *priv = buf->rq->priv;
-	struct ib_grh *grh = kzalloc(L1_CACHE_ALIGN(sizeof(*grh)), IPOIB_RQ_GFP);
-	u64 addr;
-
-	if (!grh)
-		return -ENOMEM;
-
-	addr = ib_dma_map_single(priv->ca, grh, sizeof(*grh), DMA_FROM_DEVICE);
-	if (ib_dma_mapping_error(priv->ca, addr)) {
-		kfree(grh);
-		return -ENOMEM;
-	}
-	buf->grh = grh;
-	buf->sges[0] = (struct ib_sge) { addr, sizeof(*grh), priv->pd->local_dma_lkey };
-	return 0;
-}
-
-/*
- * page_pool can sleep with bottom halves off if it is given GFP_KERNEL. So the
- * pool is never allowed to block: if it has no page, allocate and free one here
- * to force reclaim, and ask the pool again.
- */
-static struct page *ipoib_pool_alloc_or_reclaim(struct page_pool *pool, unsigned int order)
-{
-	struct page *page = page_pool_alloc_pages(pool, GFP_NOWAIT | __GFP_NOWARN);
-
-	if (page)
-		return page;
-
-	page = alloc_pages(IPOIB_RQ_GFP, order);
-	if (!page)
-		return NULL;
-	__free_pages(page, order);
-	return page_pool_dev_alloc_pages(pool);
-}
-
-/*
- * Decided once for each buffer, although its pages get replaced: if the adapter
- * can reach all memory, then what holds for one page holds for all.
- */
-static bool ipoib_rx_buf_needs_sync(struct ipoib_rx_buf *buf)
-{
-	struct ib_device *ca = buf->rq->priv->ca;
-
-	if (ib_uses_virt_dma(ca))
-		return false;
-	return dma_addressing_limited(ca->dma_device) ||
-	       dma_need_sync(ca->dma_device, page_pool_get_dma_addr(buf->pages[0].page)) ||
-	       (buf->grh && dma_need_sync(ca->dma_device, buf->sges[0].addr));
-}
-
-static int ipoib_rx_buf_fill(struct ipoib_rx_buf *buf, struct page_pool *pool)
-{
-	const struct ipoib_rx_layout *layout = &buf->rq->layout;
-	unsigned int i, left = layout->offset + layout->len;
-
-	if (layout->grh_apart && ipoib_rx_buf_add_grh(buf))
-		return -ENOMEM;
-
-	for (i = 0; i < layout->nr_pages; i++) {
-		struct page *page = ipoib_pool_alloc_or_reclaim(pool, layout->order);
-		struct ib_sge *sge = ipoib_rx_buf_sge(buf, i);
-
-		if (!page)
-			return -ENOMEM;
-		sge->length = min(left, ipoib_rx_page_size(layout));
-		sge->lkey = buf->rq->priv->pd->local_dma_lkey;
-		left -= sge->length;
-		buf->pages[i] = (struct ipoib_rx_page) { page, pool };
-	}
-	buf->needs_sync = ipoib_rx_buf_needs_sync(buf);
-	ipoib_rx_buf_adopt_pages(buf, layout->nr_pages);
-	return 0;
-}
-
-static struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, struct page_pool *pool)
-{
-	struct ipoib_rx_buf *buf = kzalloc(struct_size(buf, pages, rq->layout.nr_pages),
-					   IPOIB_RQ_GFP);
-
-	if (!buf)
-		return NULL;
-
-	buf->rq = rq;
-	if (ipoib_rx_buf_fill(buf, pool)) {
-		ipoib_rx_buf_free(buf);
-		return NULL;
-	}
-	return buf;
-}
-
-static unsigned int ipoib_rx_buf_size(const struct ipoib_rx_layout *layout)
-{
-	return layout->nr_pages * ipoib_rx_page_size(layout);
-}
-
-/* How many buffers a ring may have, if it is to leave free as much memory as it takes. */
-static unsigned long ipoib_rq_limit(const struct ipoib_rx_layout *layout, unsigned int has)
-{
-	long spare = si_mem_available() - (IPOIB_HOST_RESERVE >> PAGE_SHIFT);
-	unsigned int size = ipoib_rx_buf_size(layout);
-
-	return max_t(long, (has + spare / (long)(size >> PAGE_SHIFT)) / 2,
-		     DIV_ROUND_UP(IPOIB_RQ_MIN_BYTES, size));
-}
-
-/**
- * ipoib_rq_affordable() - how many buffers can the host spare for a new ring?
- * @layout: of each buffer
- * @wanted: the most that are of use
- *
- * Context: Any context.
- * Return: Up to @wanted.
- */
-unsigned int ipoib_rq_affordable(const struct ipoib_rx_layout *layout, unsigned int wanted)
-{
-	return min_t(unsigned long, wanted, ipoib_rq_limit(layout, 0));
-}
-
 /**
  * ipoib_rq_create() - allocate receive buffers, all idle
- * @priv: the interface
+ * @ch: the channel on which they will complete, with its pools
  * @layout: of each buffer
- * @count: how many; it gets fewer if memory runs short meanwhile
- * @pool: for their pages; nobody else may allocate from it meanwhile
+ * @count: how many; it gets fewer if memory is short
  *
  * Context: Process context; sleeps.
- * Return: The ring, for ipoib_rq_start(), or NULL.
+ * Return: The ring, for ipoib_rq_start() or ipoib_rq_start_shared(), or NULL.
  */
-struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_layout *layout,
-				 unsigned int count, struct page_pool *pool)
+struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx_layout *layout,
+				 unsigned int count)
 {
-	struct ipoib_rq *rq = kvzalloc(struct_size(rq, bufs, count), GFP_KERNEL | __GFP_NOWARN);
+	struct ipoib_rq *rq = kzalloc_node(sizeof(*rq), IPOIB_REMOTE_GFP, ipoib_node(ch->priv));
 
 	if (!rq)
 		return NULL;
 
-	rq->priv = priv;
+	rq->priv = ch->priv;
+	rq->pools = &ch->recv.pools;
 	rq->layout = *layout;
+	rq->max = count;
+	rq->peak_from = jiffies;
 	init_llist_head(&rq->idle);
-	while (rq->count < count && rq->count < ipoib_rq_limit(layout, rq->count)) {
-		struct ipoib_rx_buf *buf = ipoib_rx_buf_create(rq, pool);
-
-		if (!buf && rq->count * ipoib_rx_buf_size(layout) >= IPOIB_RQ_MIN_BYTES)
-			break;
-		if (!buf) {
-			ipoib_rq_destroy(rq);
-			return NULL;
-		}
-		rq->bufs[rq->count++] = buf;
-		ipoib_rx_buf_park(buf);
+	spin_lock_init(&rq->lock);
+	INIT_LIST_HEAD(&rq->bufs);
+	while (rq->count < count && ipoib_rq_add(rq, true))
 		cond_resched();
+	if (rq->count < count && ipoib_rq_bytes(rq) < IPOIB_RQ_MIN_BYTES) {
+		ipoib_rq_destroy(rq);
+		return NULL;
 	}
+	rq->max = rq->count;
+	rq->wanted = rq->count;
 	return rq;
 }
 
@@ -501,10 +347,12 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_dev *priv, const struct ipoib_rx_l
  */
 void ipoib_rq_destroy(struct ipoib_rq *rq)
 {
+	struct ipoib_rx_buf *buf, *next;
+
 	if (!rq)
 		return;
 
-	while (rq->count)
-		ipoib_rx_buf_free(rq->bufs[--rq->count]);
-	kvfree(rq);
+	list_for_each_entry_safe(buf, next, &rq->bufs, node)
+		ipoib_rx_buf_free(buf);
+	kfree(rq);
 }

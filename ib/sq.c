@@ -3,6 +3,7 @@
 #include <linux/sizes.h>
 
 #include "ipoib.h"
+#include "ib/affinity.h"
 
 /* Large frames are signalled sooner, so that BQL can keep few of them in flight. */
 #define IPOIB_SIGNAL_BYTES	SZ_32K
@@ -12,6 +13,8 @@
  */
 #define IPOIB_BUSY_RING		8
 #define IPOIB_GATHER		16
+/* Less than the time for which a peer keeps the buffers that it has added. */
+#define IPOIB_WINDOW_MEMORY	HZ
 #define IPOIB_MIN_MAPS		256U
 #define IPOIB_MARKER_CREDIT	64
 /*
@@ -108,7 +111,7 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
 	const struct ipoib_channel_send *send = &sq->ch->send;
-	unsigned int depth = sq->depth;
+	unsigned int depth = sq->window;
 
 	if (unlikely(send->credit < 2 * send->reserve) && ipoib_flow_lags(&sq->flow))
 		depth = 1;
@@ -223,6 +226,25 @@ static void ipoib_sq_note_movement(struct ipoib_sq *sq)
 		sq->flow.moved_at = ktime_get();
 }
 
+/* An idle ring gets work. */
+static void ipoib_sq_wake(struct ipoib_sq *sq)
+{
+	ipoib_sq_note_movement(sq);
+	if (time_is_before_jiffies(sq->window_used_at + IPOIB_WINDOW_MEMORY))
+		sq->window = sq->first_window;
+}
+
+/* The peer is about to add two buffers for each of the @count sends that have completed. */
+static void ipoib_sq_open_window(struct ipoib_sq *sq, unsigned int count)
+{
+	if (2 * ipoib_sq_in_flight(sq) < sq->window)
+		return;
+
+	sq->window_used_at = jiffies;
+	if (ipoib_sq_in_flight(sq) == sq->window)
+		sq->window = min(sq->window + count, sq->depth);
+}
+
 /* A ring without a charge is not watched for lag, so it must not stop a queue. */
 static void ipoib_sq_stop_queue_if_full(struct ipoib_sq *sq, unsigned int queue)
 {
@@ -252,14 +274,18 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 
 	spin_lock(&ch->send.lock);
 	if (!ipoib_sq_in_flight(sq) && skb_queue_empty(&sq->backlog))
-		ipoib_sq_note_movement(sq);
+		ipoib_sq_wake(sq);
 	if (likely(sq->open))
 		ipoib_backlog_add(sq, frames, queue, !doorbell);
 	else
 		ipoib_drop_all(ch->priv, frames, IPOIB_TX_DROP_CLOSED);
 
-	if (!ipoib_sq_is_gathering(sq))
+	if (!ipoib_sq_is_gathering(sq)) {
+		/* With no other ring waiting for its turn, the list is only a detour. */
+		if (doorbell && list_empty(&ch->send.ready) && ch->send.credit && !sq->flow.stopped)
+			ipoib_sq_post_chain(sq);
 		ipoib_sq_make_ready(sq);
+	}
 	if (doorbell && !list_empty(&ch->send.ready))
 		ipoib_sq_post_ready(ch);
 	ipoib_sq_stop_queue_if_full(sq, queue);
@@ -295,7 +321,7 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
 	unsigned int len = ipoib_frame_len(skb) - frame->padding;
 	unsigned int packets = frame->nr_bundled ?: 1;
 
-	if (unlikely(frame->probe))
+	if (unlikely(frame->empty))
 		return;
 	if (frame->ah)
 		ipoib_ah_count_sent(frame->ah, packets, len);
@@ -345,6 +371,7 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 	if (unlikely(count > ipoib_sq_in_flight(sq)))
 		return;
 
+	ipoib_sq_open_window(sq, count);
 	for (count -= failed; count; count--) {
 		struct sk_buff *skb = ipoib_sq_reap_one(sq);
 
@@ -359,7 +386,8 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 		sq->ops->drained(sq);
 
 	sq->progress = jiffies;
-	ipoib_sq_note_movement(sq);
+	if (ipoib_sq_in_flight(sq) || !skb_queue_empty(&sq->backlog))
+		ipoib_sq_note_movement(sq);
 	ipoib_sq_make_ready(sq);
 }
 
@@ -388,7 +416,8 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 		ipoib_sq_reap(sq, slot, wc->status, &sent);
 	else
 		sq->ops->drained(sq);
-	ipoib_sq_post_ready(ch);
+	if (!list_empty(&ch->send.ready))
+		ipoib_sq_post_ready(ch);
 	spin_unlock(&ch->send.lock);
 
 	while ((skb = __skb_dequeue(&sent)))
@@ -535,6 +564,8 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 	spin_lock_bh(&sq->ch->send.lock);
 	sq->qp = qp;
 	sq->depth = depth;
+	sq->window = depth;
+	sq->first_window = depth;
 	sq->max_sge = max_sge;
 	sq->slots = slots;
 	sq->slot_mask = nr_slots - 1;
@@ -555,6 +586,20 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
 {
 	sq->may_bundle = true;
+}
+
+/**
+ * ipoib_sq_start_slowly() - have a ring begin each burst with few sends, and double from there
+ * @sq: the send ring
+ *
+ * An idle peer has few buffers. This gives it time to add more, and spares us the RNR wait.
+ *
+ * Context: Before the ring's first send.
+ */
+void ipoib_sq_start_slowly(struct ipoib_sq *sq)
+{
+	sq->first_window = min(IPOIB_FIRST_WINDOW, sq->depth);
+	sq->window = sq->first_window;
 }
 
 /**
@@ -641,15 +686,16 @@ void ipoib_sq_stop_channel(struct ipoib_channel *ch)
 int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit)
 {
 	struct ipoib_channel_send *send = &ch->send;
+	int node = ipoib_node(ch->priv);
 
-	send->wrs = kcalloc(IPOIB_CHAIN_WRS, sizeof(*send->wrs), GFP_KERNEL);
-	send->sges = kcalloc(IPOIB_CHAIN_SGES, sizeof(*send->sges), GFP_KERNEL);
-	send->spans = kcalloc(IPOIB_MAX_SPANS, sizeof(*send->spans), GFP_KERNEL);
+	send->wrs = kcalloc_node(IPOIB_CHAIN_WRS, sizeof(*send->wrs), GFP_KERNEL, node);
+	send->sges = kcalloc_node(IPOIB_CHAIN_SGES, sizeof(*send->sges), GFP_KERNEL, node);
+	send->spans = kcalloc_node(IPOIB_MAX_SPANS, sizeof(*send->spans), GFP_KERNEL, node);
 	if (!send->wrs || !send->sges || !send->spans) {
 		ipoib_sq_stop_channel(ch);
 		return -ENOMEM;
 	}
-	send->marker_credit = ch->index == IPOIB_UD_CHANNEL ? 0 : IPOIB_MARKER_CREDIT;
+	send->marker_credit = ch->is_ud ? 0 : IPOIB_MARKER_CREDIT;
 	send->credit = credit - send->marker_credit;
 	send->reserve = credit / 4;
 	return 0;

@@ -14,6 +14,8 @@
 #define IPOIB_CHAIN_WRS		40
 #define IPOIB_CHAIN_SGES	128
 #define IPOIB_SIGNAL_EVERY	32U
+/* The sends with which a burst starts, and so the fewest buffers that an SRQ has. */
+#define IPOIB_FIRST_WINDOW	4U
 
 struct ipoib_channel;
 struct ipoib_sq;
@@ -23,7 +25,7 @@ struct ipoib_channel_send {
 	/* Guards this struct, those rings, and the users and tally of their address handles. */
 	spinlock_t lock;
 	struct list_head ready;		/* rings with a backlog to post */
-	struct list_head charged;	/* connections' rings with frames that BQL counts */
+	struct list_head charged;	/* connections' rings that BQL may be counting */
 	struct ipoib_refunds refunds;	/* ib/bql.c */
 	unsigned int credit;		/* sends that the CQ still has room for */
 	unsigned int reserve;		/* with less credit than this, connections are rationed */
@@ -73,6 +75,9 @@ struct ipoib_sq {
 
 	struct ipoib_sq_slot *slots;
 	unsigned int depth, slot_mask, head, tail;
+	unsigned int window;		/* how much of the depth may be used now */
+	unsigned int first_window;
+	unsigned long window_used_at;
 	struct ipoib_sq_map *maps;	/* a second ring, with the slots' DMA mappings */
 	unsigned int map_mask, map_head, map_tail;
 	struct ipoib_sq_slot marker;
@@ -102,6 +107,7 @@ void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_tra
 		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
 void ipoib_sq_allow_bundles(struct ipoib_sq *sq);
+void ipoib_sq_start_slowly(struct ipoib_sq *sq);
 void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames);
 void ipoib_sq_close(struct ipoib_sq *sq);
 void ipoib_sq_release(struct ipoib_sq *sq);

@@ -20,6 +20,7 @@ struct ipoib_peer_ops {
 
 struct ipoib_peers {
 	struct rhashtable by_addr;
+	unsigned long retirements;	/* changes under the lock */
 	unsigned long *heard_lids;	/* a bit for each LID that has sent since the last tick */
 	unsigned long ticked_at;
 	unsigned int idle_timeout;	/* the parameter, as the last tick saw it */
@@ -37,6 +38,12 @@ struct ipoib_peers {
 	struct work_struct trim;
 };
 
+/* The peer that was last looked up. It may have been freed if any peer has been retired since. */
+struct ipoib_peer_memo {
+	struct ipoib_peer *peer;
+	unsigned long retirements;
+};
+
 int ipoib_peers_init(struct ipoib_dev *priv, const struct ipoib_peer_ops *ops);
 void ipoib_peers_destroy(struct ipoib_dev *priv);
 void ipoib_peers_open(struct ipoib_dev *priv);
@@ -47,6 +54,8 @@ void ipoib_peers_retire_all(struct ipoib_dev *priv);
 void ipoib_peers_tick(struct ipoib_dev *priv);
 void ipoib_peers_kick_all(struct ipoib_dev *priv);
 struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr);
+struct ipoib_peer *ipoib_peer_get_again(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+					struct ipoib_peer_memo *memo);
 
 bool ipoib_arp_is_reply(const struct sk_buff *skb);
 void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid);

@@ -32,11 +32,18 @@ struct ipoib_peer_tx {
 	u64 ud_fragment_id;		/* of the last IP datagram whose fragments began on UD */
 };
 
+/* Which connection each netdev queue sends on. It is replaced, never changed. */
+struct ipoib_conn_table {
+	struct rcu_head rcu;
+	unsigned int queues;
+	struct ipoib_conn *by_queue[];
+};
+
 /* A peer's connections. Written by ipoib_cm.c. */
 struct ipoib_peer_conns {
 	/* The established ones that we may send on, for senders to find under RCU. */
 	struct ipoib_conn __rcu *any;
-	struct ipoib_conn __rcu *by_queue[IPOIB_MAX_QUEUES];
+	struct ipoib_conn_table __rcu *table;	/* NULL without any, or without memory */
 	u32 lid;			/* of the path by which those were chosen */
 
 	/* Changed under the peer's lock. */

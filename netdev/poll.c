@@ -7,13 +7,17 @@
 /* Send completions cost no NAPI budget, but one poll must still end. */
 #define IPOIB_POLL_LIMIT 512
 
-static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs, int count)
+/* @whole says that no other receive completes in this poll. */
+static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs, int count,
+			       bool whole)
 {
-	int i, received = 0;
+	int i, receives = 0, received = 0;
 
+	for (i = 0; whole && i < count; i++)
+		receives += wcs[i].wr_id & IPOIB_WR_RECV;
 	for (i = 0; i < count; i++) {
 		if (wcs[i].wr_id & IPOIB_WR_RECV)
-			received += ipoib_rx_complete(ch, &wcs[i]);
+			received += ipoib_rx_complete(ch, &wcs[i], receives == 1);
 		else
 			ipoib_sq_complete(ch, &wcs[i]);
 	}
@@ -45,11 +49,13 @@ int ipoib_poll(struct napi_struct *napi, int budget)
 		int wanted = min(budget - received, IPOIB_POLL_BATCH);
 		int count = max(ib_poll_cq(cq->cq, wanted, cq->wcs), 0);
 
-		if (likely(!READ_ONCE(cq->abandoned)))
-			received += ipoib_poll_dispatch(ch, cq->wcs, count);
 		polled += count;
 		empty = count < wanted;
+		if (likely(!READ_ONCE(cq->abandoned)))
+			received += ipoib_poll_dispatch(ch, cq->wcs, count, empty && !received);
 	}
+	if (ch->is_ud)
+		ipoib_merge_flush(&ch->priv->merge, napi);
 	ipoib_sq_end_poll(ch);
 	if (unlikely(sweep))
 		ipoib_channel_advance_sweep(ch, empty ? 0 : sweep - polled);
@@ -57,7 +63,8 @@ int ipoib_poll(struct napi_struct *napi, int budget)
 	if (!empty || received >= budget)
 		return budget;
 
-	ipoib_coalesce_sample(ch);
+	if (cq)
+		ipoib_coalesce_sample(ch, received);
 	if (napi_complete_done(napi, received) && cq &&
 	    ib_req_notify_cq(cq->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
 		napi_schedule(napi);

@@ -136,12 +136,13 @@ static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_even
 static void ipoib_port_tick(struct work_struct *work)
 {
 	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port.tick.work);
-	long repost_failures = atomic_long_read(&priv->counters[IPOIB_RX_REPOST_FAILURES]);
+	u64 repost_failures = ipoib_counter_read(priv, IPOIB_RX_REPOST_FAILURES);
 	unsigned int noio = memalloc_noio_save();
 	struct ipoib_port *port = &priv->port;
 
 	ipoib_peers_tick(priv);
 	ipoib_cm_tick(priv);
+	ipoib_pools_tick(&priv->channels.ud->recv.pools);
 
 	/*
 	 * The netdev watchdog notices a stall only once a queue has stopped,

@@ -29,7 +29,7 @@ struct ipoib_port {
 
 	struct ib_event_handler handler;
 	struct delayed_work tick;
-	long repost_failures;		/* the counter, as the last tick noted it */
+	u64 repost_failures;		/* the counter, as the last tick noted it */
 };
 
 int ipoib_port_init(struct ipoib_dev *priv);

@@ -4,15 +4,18 @@
 #include <linux/ipv6.h>
 #include <linux/tcp.h>
 #include <linux/udp.h>
+#include <net/busy_poll.h>
 
 #include "ipoib.h"
 #include "cm/conn.h"
 #include "netdev/rx.h"
 #include "packet/bundle.h"
-#include "packet/offload.h"
+#include "packet/meta.h"
 
-/* A packet up to this size is copied, and its buffer keeps its page. */
-#define IPOIB_COPYBREAK max_t(unsigned int, 256, PAGE_SIZE / 16)
+/* A packet up to this size is copied, and its buffer keeps its piece. */
+#define IPOIB_COPYBREAK 256
+/* Up to here, a TCP header of any length lies within that many bytes. */
+#define IPOIB_MAX_TCP_OFFSET (IPOIB_COPYBREAK - 60)
 /* Enough for the headers of any protocol that is not picked apart here. */
 #define IPOIB_DEFAULT_PULL 64U
 
@@ -21,14 +24,16 @@ struct ipoib_rx {
 	struct ipoib_rx_buf *buf;
 	enum ipoib_transport transport;
 	unsigned int frame_len;
-	unsigned int offset;	/* of the packet in the first page */
+	unsigned int offset;	/* of the packet in the first piece */
 	unsigned int len;	/* of the packet */
+	unsigned int tcp_offset;	/* as a super-packet's metadata has it, or 0 */
 	__be16 proto;
+	bool alone;		/* in its poll */
 };
 
 static void *ipoib_rx_data(const struct ipoib_rx *rx)
 {
-	return page_address(rx->buf->pages[0].page) + rx->offset;
+	return ipoib_rx_buf_data(rx->buf, 0) + rx->offset;
 }
 
 static void *ipoib_rx_pull(struct ipoib_rx *rx, unsigned int len)
@@ -55,7 +60,10 @@ static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
 	unsigned int len;
 	u8 l4_proto;
 
-	if (rx->proto == htons(ETH_P_IP)) {
+	if (rx->tcp_offset) {
+		len = rx->tcp_offset;
+		l4_proto = IPPROTO_TCP;
+	} else if (rx->proto == htons(ETH_P_IP)) {
 		len = ((const struct iphdr *)data)->ihl * 4;
 		l4_proto = ((const struct iphdr *)data)->protocol;
 	} else if (rx->proto == htons(ETH_P_IPV6)) {
@@ -70,55 +78,6 @@ static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
 	return l4_proto == IPPROTO_UDP ? len + sizeof(struct udphdr) : IPOIB_DEFAULT_PULL;
 }
 
-/*
- * Moves the pages that hold data to @skb. Each is replaced before it is taken, so a
- * failed allocation loses this packet but leaves the buffer complete.
- */
-static int ipoib_rx_attach_pages(struct ipoib_rx *rx, struct sk_buff *skb)
-{
-	unsigned int i, offset = rx->offset, left = rx->len;
-	struct page_pool *pool = rx->ch->recv.pool;
-	struct ipoib_rx_buf *buf = rx->buf;
-
-	for (i = 0; left; i++, offset = 0) {
-		unsigned int len = min_t(unsigned int, left, PAGE_SIZE - offset);
-		struct page *fresh = page_pool_dev_alloc_pages(pool);
-
-		if (unlikely(!fresh))
-			break;
-		__skb_fill_page_desc(skb, i, ipoib_rx_buf_swap_page(buf, i, fresh, pool), offset,
-				     len);
-		left -= len;
-	}
-	ipoib_rx_buf_adopt_pages(buf, i);
-	skb_shinfo(skb)->nr_frags = i;
-	skb->data_len = rx->len - left;
-	skb->len += skb->data_len;
-	skb->truesize += i * PAGE_SIZE;
-	return left ? -ENOMEM : 0;
-}
-
-/* For a buffer of high-order pages, which NAPI could not reliably replace: copy out of it. */
-static int ipoib_rx_copy_pages(struct ipoib_rx *rx, struct sk_buff *skb)
-{
-	unsigned int size = ipoib_rx_page_size(&rx->buf->rq->layout), i;
-
-	for (i = 0; rx->len; i++) {
-		unsigned int len = min_t(unsigned int, rx->len,
-					 PAGE_SIZE - offset_in_page(rx->offset));
-		struct page *page = page_pool_dev_alloc_pages(rx->ch->recv.pool);
-
-		if (!page)
-			return -ENOMEM;
-		memcpy(page_address(page),
-		       page_address(rx->buf->pages[rx->offset / size].page) + rx->offset % size,
-		       len);
-		skb_add_rx_frag(skb, i, page, 0, len, PAGE_SIZE);
-		ipoib_rx_pull(rx, len);
-	}
-	return 0;
-}
-
 /* Returns an skb that starts at the IP header, behind the header that packet sockets see. */
 static struct sk_buff *ipoib_rx_build_skb(struct ipoib_rx *rx)
 {
@@ -126,15 +85,11 @@ static struct sk_buff *ipoib_rx_build_skb(struct ipoib_rx *rx)
 	struct ipoib_encap *encap;
 	struct sk_buff *skb;
 
-	skb = napi_alloc_skb(&rx->ch->napi, NET_IP_ALIGN + IPOIB_HARD_HEADER_LEN + linear);
+	skb = ipoib_pools_alloc_skb(&rx->ch->recv.pools, IPOIB_HARD_HEADER_LEN + linear);
 	if (unlikely(!skb))
 		goto no_memory;
 
-	/*
-	 * napi_alloc_skb() has reserved NET_IP_ALIGN for Ethernet's 14-byte header. Ours is
-	 * a multiple of 4, so reserve as much again to align the IP header.
-	 */
-	skb_reserve(skb, NET_IP_ALIGN);
+	skb->dev = rx->ch->priv->dev;
 	skb->protocol = rx->proto;
 	skb_reset_mac_header(skb);
 	__skb_put_zero(skb, INFINIBAND_ALEN);
@@ -142,26 +97,41 @@ static struct sk_buff *ipoib_rx_build_skb(struct ipoib_rx *rx)
 	*encap = (struct ipoib_encap) { rx->proto };
 	__skb_pull(skb, IPOIB_HARD_HEADER_LEN);
 	__skb_put_data(skb, ipoib_rx_pull(rx, linear), linear);
-	if (!rx->len)
+	if (!rx->len || likely(!ipoib_rx_buf_give(rx->buf, rx->offset, rx->len, skb)))
 		return skb;
 
-	skb_mark_for_recycle(skb);
-	if (likely(!(rx->buf->rq->layout.order ? ipoib_rx_copy_pages(rx, skb) :
-						 ipoib_rx_attach_pages(rx, skb))))
-		return skb;
 	kfree_skb(skb);
 no_memory:
 	ipoib_rx_drop(rx, IPOIB_RX_DROP_NO_MEMORY);
 	return NULL;
 }
 
+static void ipoib_rx_count(const struct ipoib_rx *rx)
+{
+	ipoib_traffic_add(&rx->ch->stats, rx->transport, IPOIB_RX_PACKETS, 1);
+	ipoib_traffic_add(&rx->ch->stats, rx->transport, IPOIB_RX_BYTES, rx->frame_len);
+}
+
+/* A super-packet may be untrusted, or as large as GRO would make it. */
+static bool ipoib_rx_is_complete(const struct sk_buff *skb)
+{
+	return skb->ip_summed == CHECKSUM_PARTIAL &&
+	       (skb_shinfo(skb)->gso_type & SKB_GSO_DODGY ||
+		skb->len > ipoib_compat_gro_max_size(skb) / 2);
+}
+
 static void ipoib_rx_deliver(const struct ipoib_rx *rx, struct sk_buff *skb)
 {
-	struct ipoib_channel *ch = rx->ch;
+	struct napi_struct *napi = &rx->ch->napi;
 
-	ipoib_traffic_add(&ch->stats, rx->transport, IPOIB_RX_PACKETS, 1);
-	ipoib_traffic_add(&ch->stats, rx->transport, IPOIB_RX_BYTES, rx->frame_len);
-	napi_gro_receive(&ch->napi, skb);
+	ipoib_rx_count(rx);
+	if (!(rx->alone || ipoib_rx_is_complete(skb)) || !ipoib_compat_gro_is_empty(napi)) {
+		napi_gro_receive(napi, skb);
+		return;
+	}
+	/* There is nothing to merge it with, and finding that out is much of its cost. */
+	skb_mark_napi_id(skb, napi);
+	netif_receive_skb(skb);
 }
 
 /* Reads the encapsulation header. Returns false if the frame has been dropped. */
@@ -195,22 +165,54 @@ static unsigned int ipoib_rx_pkt_type(const struct ipoib_rx *rx, const struct ib
 	return PACKET_MULTICAST;
 }
 
+/* Returns false, having done nothing, unless the packet is a TCP segment that may be merged. */
+static bool ipoib_rx_segment(struct ipoib_rx *rx, bool verified)
+{
+	struct ipoib_merge *merge = &rx->ch->priv->merge;
+	struct ipoib_segment seg;
+	struct sk_buff *skb;
+
+	if (rx->len <= IPOIB_COPYBREAK || rx->offset + rx->len > rx->buf->sges[0].length ||
+	    rx->alone || netif_elide_gro(rx->ch->priv->dev) ||
+	    !ipoib_segment_parse(&seg, ipoib_rx_data(rx), rx->len, rx->proto, verified))
+		return false;
+
+	/* The payload is at most a small piece, so it is appended whole or not at all. */
+	if (ipoib_merge_takes(merge, &seg) &&
+	    !ipoib_rx_buf_give(rx->buf, rx->offset + seg.header_len, seg.payload, merge->skb)) {
+		ipoib_merge_add(merge, &seg);
+	} else {
+		ipoib_merge_flush(merge, &rx->ch->napi);
+		skb = ipoib_rx_build_skb(rx);
+		if (unlikely(!skb))
+			return true;
+		ipoib_merge_begin(merge, skb, &seg);
+	}
+	ipoib_rx_count(rx);
+	return true;
+}
+
 static void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
 {
 	struct ipoib_dev *priv = rx->ch->priv;
+	bool verified = wc->wc_flags & IB_WC_IP_CSUM_OK && priv->ud.rx_csum &&
+			priv->dev->features & NETIF_F_RXCSUM;
 	const struct ib_grh *grh = NULL;
 	unsigned int pkt_type;
 	struct sk_buff *skb;
 
 	if (wc->wc_flags & IB_WC_GRH)
-		grh = rx->buf->grh ?: page_address(rx->buf->pages[0].page);
+		grh = ipoib_rx_buf_data(rx->buf, 0);
 	pkt_type = ipoib_rx_pkt_type(rx, grh);
 	if (pkt_type != PACKET_HOST && ipoib_rx_is_own_multicast(priv, wc, grh))
 		return;
 
 	ipoib_peers_heard_lid(&priv->peers, wc->slid);
-	if (!ipoib_rx_decapsulate(rx))
+	if (!ipoib_rx_decapsulate(rx) ||
+	    (pkt_type == PACKET_HOST && ipoib_rx_segment(rx, verified)))
 		return;
+
+	ipoib_merge_flush(&priv->merge, &rx->ch->napi);
 	skb = ipoib_rx_build_skb(rx);
 	if (unlikely(!skb))
 		return;
@@ -218,8 +220,7 @@ static void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
 	skb->pkt_type = pkt_type;
 	if (pkt_type == PACKET_MULTICAST)
 		ipoib_traffic_add(&rx->ch->stats, IPOIB_UD, IPOIB_RX_MULTICAST, 1);
-	if (wc->wc_flags & IB_WC_IP_CSUM_OK && priv->ud.rx_csum &&
-	    priv->dev->features & NETIF_F_RXCSUM)
+	if (verified)
 		skb->ip_summed = CHECKSUM_UNNECESSARY;
 	if (rx->proto != htons(ETH_P_IP))
 		ipoib_arp_snoop(priv, skb, wc->slid);
@@ -244,7 +245,7 @@ static int ipoib_rx_apply_flags(struct ipoib_rx *rx, struct sk_buff *skb, u16 fl
 
 static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u32 caps)
 {
-	unsigned int queue = rx->ch->index % IPOIB_MAX_QUEUES;
+	unsigned int queue = rx->ch->queue;
 	struct ipoib_meta meta = {};
 	struct sk_buff *skb;
 	u16 flags = 0;
@@ -262,6 +263,9 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 			return;
 		}
 		memcpy(&meta, ipoib_rx_pull(rx, sizeof(meta)), sizeof(meta));
+		if (meta.gso_type == IPOIB_GSO_TCP &&
+		    ntohs(meta.csum_start) <= IPOIB_MAX_TCP_OFFSET)
+			rx->tcp_offset = ntohs(meta.csum_start);
 	}
 	skb = ipoib_rx_build_skb(rx);
 	if (unlikely(!skb))
@@ -278,7 +282,7 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 
 /*
  * Returns how many frames the message had. All but the last are small enough to
- * be copied, so only the last can take pages from the buffer.
+ * be copied, so only the last can take pieces from the buffer.
  */
 static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
 {
@@ -286,13 +290,17 @@ static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *c
 	unsigned int count = 0;
 	int len = 0;
 
-	BUILD_BUG_ON(IPOIB_BUNDLE_LEN > PAGE_SIZE || IPOIB_BUNDLE_FRAME_LEN > IPOIB_COPYBREAK);
+	BUILD_BUG_ON(IPOIB_BUNDLE_LEN > IPOIB_SMALL_PIECE);
+	BUILD_BUG_ON(IPOIB_BUNDLE_FRAME_LEN > IPOIB_COPYBREAK);
 	rx->transport = conn->transport;
 	ipoib_conn_heard(conn);
+	ipoib_rq_add_load(rx->buf->rq);
 	while (caps & IPOIB_CAP_BUNDLE &&
 	       (len = ipoib_bundle_frame_len(ipoib_rx_data(rx), rx->len, count)) > 0) {
-		struct ipoib_rx frame = *rx;
+		struct ipoib_rx frame;
 
+		rx->alone = false;
+		frame = *rx;
 		frame.len = len;
 		frame.frame_len = len;
 		ipoib_rx_conn_frame(&frame, conn, caps);
@@ -311,7 +319,7 @@ static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *c
 }
 
 static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_buf *buf,
-				     const struct ib_wc *wc, struct ipoib_conn *conn)
+				     const struct ib_wc *wc, struct ipoib_conn *conn, bool alone)
 {
 	unsigned int grh_len = conn ? 0 : sizeof(struct ib_grh), frames = 1;
 	const struct ipoib_rx_layout *layout = &buf->rq->layout;
@@ -321,6 +329,7 @@ static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_b
 		.frame_len = wc->byte_len - grh_len,
 		.len = wc->byte_len - grh_len,
 		.offset = layout->offset,
+		.alone = alone,
 	};
 
 	if (unlikely(wc->byte_len < grh_len || rx.len > layout->len)) {
@@ -350,18 +359,27 @@ static void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc *wc,
 		ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
 }
 
-/* Handles one receive completion. Returns the number of frames, which count against the budget. */
-unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
+/* Not for a QP that is gone, nor for a sink. */
+static bool ipoib_rx_is_traffic(const struct ipoib_channel *ch, const struct ib_wc *wc)
+{
+	return wc->qp != READ_ONCE(ch->sweep.dead_qp) && wc->qp->qp_context;
+}
+
+/*
+ * Handles one receive completion, which may be @alone in its poll. Returns the number of frames,
+ * which count against the budget.
+ */
+unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc, bool alone)
 {
 	struct ipoib_rx_buf *buf = (void *)(uintptr_t)(wc->wr_id & ~IPOIB_WR_RECV);
 	bool closing = READ_ONCE(buf->rq->closing);
 	unsigned int frames = 1;
 
-	if (likely(wc->qp != READ_ONCE(ch->sweep.dead_qp))) {
-		struct ipoib_conn *conn = ch->index == IPOIB_UD_CHANNEL ? NULL : wc->qp->qp_context;
+	if (likely(ipoib_rx_is_traffic(ch, wc))) {
+		struct ipoib_conn *conn = ch->is_ud ? NULL : wc->qp->qp_context;
 
 		if (likely(wc->status == IB_WC_SUCCESS))
-			frames = ipoib_rx_message(ch, buf, wc, conn);
+			frames = ipoib_rx_message(ch, buf, wc, conn, alone);
 		else
 			ipoib_rx_error(ch, wc, conn, closing);
 	}

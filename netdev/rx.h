@@ -4,6 +4,6 @@
 
 #include "ib/channel.h"
 
-unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc);
+unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc, bool alone);
 
 #endif

@@ -6,20 +6,21 @@
 #include "cm/conn.h"
 #include "netdev/tx.h"
 #include "netdev/tx_build.h"
+#include "packet/big.h"
 
 struct ipoib_tx {
 	struct ipoib_dev *priv;
+	struct ipoib_txq *txq;		/* NULL for a packet that was held */
 	struct ipoib_packet pkt;
 	unsigned int queue;		/* to charge the packet to, or IPOIB_NO_QUEUE */
 	bool more;			/* leave the doorbell to a later packet */
-	unsigned long doorbells_due;	/* the channels where that was done */
+	struct ipoib_channel *channel;	/* where the packet went, if it did */
 };
 
 static void ipoib_tx_on_target(struct ipoib_tx *tx, const struct ipoib_tx_target *target,
 			       struct sk_buff *skb, enum ipoib_fit fit)
 {
-	if (tx->more)
-		tx->doorbells_due |= BIT(target->sq->ch->index);
+	tx->channel = target->sq->ch;
 	ipoib_tx_build(target, skb, &tx->pkt, fit, tx->queue, !tx->more);
 }
 
@@ -94,10 +95,11 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 /* Until a queue has a connection of its own, it borrows another queue's. */
 static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, unsigned int queue)
 {
-	struct ipoib_conn *conn = rcu_dereference(peer->conns.by_queue[queue]);
+	struct ipoib_conn_table *table = rcu_dereference(peer->conns.table);
+	struct ipoib_conn *conn;
 
-	if (likely(conn))
-		return conn;
+	if (likely(table && queue < table->queues && table->by_queue[queue]))
+		return table->by_queue[queue];
 
 	conn = rcu_dereference(peer->conns.any);
 	if (!conn || conn->hs.caps & IPOIB_CAP_MULTIQUEUE)
@@ -216,7 +218,7 @@ static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 	}
 
 	dest->flags = 0;
-	peer = ipoib_peer_get(tx->priv, dest);
+	peer = ipoib_peer_get_again(tx->priv, dest, &tx->txq->last);
 	if (IS_ERR(peer)) {
 		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(peer));
 		return;
@@ -277,7 +279,7 @@ static int ipoib_tx_take_header(struct sk_buff *skb, struct ipoib_addr *dest)
 	if (unlikely(skb->ip_summed == CHECKSUM_PARTIAL &&
 		     skb_checksum_start_offset(skb) < (int)IPOIB_ENCAP_LEN))
 		return -EINVAL;
-	return 0;
+	return unlikely(skb->len > U16_MAX) ? ipoib_big_remove_jumbo(skb) : 0;
 }
 
 static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
@@ -294,25 +296,26 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 		ipoib_tx_unicast(tx, skb, &dest);
 }
 
-/* Rings the doorbells that earlier packets left, also when this one was dropped or held. */
-static void ipoib_tx_finish(struct ipoib_tx *tx, unsigned int index)
+/*
+ * Rings the doorbell that earlier packets left, unless this one has done so or a later one will.
+ * This one may have been dropped or held, or have gone to another channel.
+ */
+static void ipoib_tx_finish(struct ipoib_tx *tx, const struct netdev_queue *queue)
 {
-	struct ipoib_dev *priv = tx->priv;
-	struct ipoib_channel *ch = &priv->channels[index];
-	unsigned long doorbells_due = ch->xmit.doorbells_due | tx->doorbells_due;
-	unsigned int i;
+	struct ipoib_channel *due = tx->txq->doorbell_due;
 
-	if (netif_xmit_stopped(netdev_get_tx_queue(priv->dev, index))) {
-		tx->more = false;
-		ipoib_lag_watch(priv);
+	if (tx->channel) {
+		if (due && due != tx->channel)
+			ipoib_sq_ring_doorbells(due);
+		due = tx->more ? tx->channel : NULL;
 	}
-	if (likely(!doorbells_due))
-		return;
-
-	ch->xmit.doorbells_due = tx->more ? doorbells_due : 0;
-	if (!tx->more)
-		for_each_set_bit(i, &doorbells_due, ARRAY_SIZE(priv->channels))
-			ipoib_sq_ring_doorbells(&priv->channels[i]);
+	if (netif_xmit_stopped(queue)) {
+		tx->more = false;
+		ipoib_lag_watch(tx->priv);
+	}
+	if (due && !tx->more)
+		ipoib_sq_ring_doorbells(due);
+	tx->txq->doorbell_due = tx->more ? due : NULL;
 }
 
 /**
@@ -327,14 +330,15 @@ netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 {
 	struct ipoib_tx tx = { .priv = netdev_priv(dev), .more = netdev_xmit_more() };
 	unsigned int index = skb_get_queue_mapping(skb);
+	struct netdev_queue *queue = netdev_get_tx_queue(dev, index);
 
+	tx.txq = &tx.priv->txqs[index];
 	skb_tx_timestamp(skb);
 	rcu_read_lock();
 	/* With `noqueue`, the stack would drop whatever comes to a stopped queue. */
-	tx.queue = rcu_dereference(netdev_get_tx_queue(dev, index)->qdisc)->enqueue ?
-		   index : IPOIB_NO_QUEUE;
+	tx.queue = rcu_dereference(queue->qdisc)->enqueue ? index : IPOIB_NO_QUEUE;
 	ipoib_tx_packet(&tx, skb);
-	ipoib_tx_finish(&tx, index);
+	ipoib_tx_finish(&tx, queue);
 	rcu_read_unlock();
 	return NETDEV_TX_OK;
 }

@@ -4,6 +4,14 @@
 
 #include <linux/netdevice.h>
 
+#include "neigh/arp.h"
+
+/* One netdev queue. Under its transmit lock. */
+struct ipoib_txq {
+	struct ipoib_peer_memo last;
+	struct ipoib_channel *doorbell_due;	/* where earlier packets wait to be posted */
+} ____cacheline_aligned_in_smp;
+
 int ipoib_tx_put_header(struct sk_buff *skb, struct net_device *dev, unsigned short type,
 			const void *daddr, const void *saddr, unsigned int len);
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);

@@ -2,8 +2,12 @@
 /* Turning a packet into frames that its target can carry. */
 #include "ipoib.h"
 #include "netdev/tx_build.h"
+#include "netdev/tx_csum.h"
+#include "packet/big.h"
 #include "packet/frag.h"
+#include "packet/meta.h"
 #include "packet/offload.h"
+#include "packet/tunnel.h"
 
 /* Every function here that takes an skb consumes it, whether or not it fails. */
 struct ipoib_build {
@@ -28,11 +32,13 @@ static void ipoib_build_drop(struct ipoib_build *build, struct sk_buff *skb, int
 
 static bool ipoib_build_has_sges(const struct ipoib_build *build, const struct sk_buff *skb)
 {
-	unsigned int max_sge = build->target->sq->max_sge;
+	unsigned int max_sge = build->target->sq->max_sge, most = 1 + skb_shinfo(skb)->nr_frags;
+	const struct ipoib_frame *frame = ipoib_frame(skb);
 
-	if (likely(!ipoib_frame(skb)->slice_len && skb_shinfo(skb)->nr_frags < max_sge))
-		return true;
-	return ipoib_frame_spans(skb, NULL) <= max_sge;
+	if (frame->slice_len)
+		most += skb_shinfo(frame->parent)->nr_frags +
+			(frame->slice_offset < skb_headlen(frame->parent));
+	return likely(most <= max_sge) || ipoib_frame_spans(skb, NULL) <= max_sge;
 }
 
 static void ipoib_build_frame(struct ipoib_build *build, struct sk_buff *skb)
@@ -59,7 +65,7 @@ static void ipoib_build_fragments(struct ipoib_build *build, struct sk_buff *skb
 	int err;
 
 	__skb_queue_head_init(&fragments);
-	err = ipoib_checksum_in_software(&skb) ?:
+	err = ipoib_tx_checksum(build->target->sq->ch, &skb) ?:
 	      ipoib_fragment(dev_net(build->priv->dev), skb, build->target->mtu, &fragments);
 	if (err) {
 		ipoib_build_drop(build, skb, err);
@@ -88,7 +94,7 @@ static void ipoib_build_packet(struct ipoib_build *build, struct sk_buff *skb)
 	else if (target->offloads && ipoib_adapter_can_checksum(skb, build->pkt))
 		ipoib_frame(skb)->hw_csum = true;
 	else
-		err = ipoib_checksum_in_software(&skb);
+		err = ipoib_tx_checksum(build->target->sq->ch, &skb);
 
 	if (unlikely(err))
 		ipoib_build_drop(build, skb, err);
@@ -128,16 +134,43 @@ static bool ipoib_build_try_lso(struct ipoib_build *build, struct sk_buff *skb)
 	return true;
 }
 
+static void ipoib_build_big(struct ipoib_build *build, struct sk_buff *skb)
+{
+	struct sk_buff_head parts;
+	struct sk_buff *part;
+	int err;
+
+	__skb_queue_head_init(&parts);
+	err = ipoib_big_cut(skb, build->pkt, build->target->mtu, &parts);
+	if (err) {
+		ipoib_build_drop(build, skb, err);
+		return;
+	}
+
+	consume_skb(skb);
+	while ((part = __skb_dequeue(&parts)))
+		ipoib_build_frame(build, part);
+}
+
 static void ipoib_build_gso(struct ipoib_build *build, struct sk_buff *skb)
 {
 	const struct ipoib_tx_target *target = build->target;
+	bool for_peer;
 
-	if (ipoib_packet_len(skb) <= target->mtu &&
-	    ipoib_meta_can_describe(skb, build->pkt, target->caps)) {
+	if (skb_shinfo(skb)->gso_type & SKB_GSO_UDP_TUNNEL_CSUM &&
+	    unlikely(ipoib_tunnel_reopen_csum(skb, build->pkt))) {
+		ipoib_build_drop(build, skb, -ENOMEM);
+		return;
+	}
+
+	for_peer = ipoib_meta_can_describe(skb, build->pkt, target->caps);
+	if (for_peer && ipoib_packet_len(skb) <= target->mtu) {
 		if (unlikely(ipoib_meta_write(skb)))
 			ipoib_build_drop(build, skb, -ENOMEM);
 		else
 			ipoib_build_frame(build, skb);
+	} else if (for_peer && ipoib_big_can_cut(skb, build->pkt, target->mtu)) {
+		ipoib_build_big(build, skb);
 	} else if (!target->offloads || !ipoib_build_try_lso(build, skb)) {
 		ipoib_build_segments(build, skb);
 	}

@@ -42,6 +42,25 @@ struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_le
 }
 
 /**
+ * ipoib_frame_empty() - make a datagram that carries no packet, and counts as none
+ * @ah: where it goes
+ * @qpn: and to which QP
+ *
+ * Context: Any context.
+ * Return: The frame, or NULL.
+ */
+struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah, u32 qpn)
+{
+	struct sk_buff *skb = alloc_skb(IPOIB_ENCAP_LEN, IPOIB_FRAME_GFP);
+
+	if (skb) {
+		__skb_put_zero(skb, IPOIB_ENCAP_LEN);
+		*ipoib_frame(skb) = (struct ipoib_frame) { .ah = ah, .qpn = qpn, .empty = 1 };
+	}
+	return skb;
+}
+
+/**
  * ipoib_frame_to_packet() - make a frame fit to enter the transmit path again
  * @skb: a frame without the wire extension; stays the caller's
  *
@@ -143,25 +162,36 @@ static int ipoib_frame_copy_pages(const struct sk_buff *skb, struct sk_buff *cop
 	return 0;
 }
 
-/* On success the copy takes over the caller's reference to @skb. */
-static struct sk_buff *ipoib_frame_copy(struct sk_buff *skb, unsigned int headroom,
-					unsigned int head_len, unsigned int order)
+/**
+ * ipoib_frame_replace() - let a copy of a frame's bytes take its place
+ * @skb: consumed, but kept until the copy is freed, so that its socket stays charged
+ * @copy: with the same headroom, if header offsets are to hold
+ *
+ * Context: Atomic context.
+ */
+void ipoib_frame_replace(struct sk_buff *skb, struct sk_buff *copy)
 {
-	struct sk_buff *copy = alloc_skb(headroom + head_len, IPOIB_FRAME_GFP);
+	skb_copy_header(copy, skb);
+	ipoib_frame(copy)->slice_len = 0;
+	ipoib_frame_keep_parent(copy, skb);
+	consume_skb(skb);
+}
+
+/* On success the copy takes over the caller's reference to @skb. */
+static struct sk_buff *ipoib_frame_copy(struct sk_buff *skb, unsigned int head_len,
+					unsigned int order)
+{
+	struct sk_buff *copy = alloc_skb(head_len, IPOIB_FRAME_GFP);
 
 	if (!copy)
 		return NULL;
 
-	skb_reserve(copy, headroom);
 	if (ipoib_frame_read(skb, 0, __skb_put(copy, head_len), head_len) ||
 	    ipoib_frame_copy_pages(skb, copy, order)) {
 		kfree_skb(copy);
 		return NULL;
 	}
-	skb_copy_header(copy, skb);
-	ipoib_frame(copy)->slice_len = 0;
-	ipoib_frame_keep_parent(copy, skb);
-	consume_skb(skb);
+	ipoib_frame_replace(skb, copy);
 	return copy;
 }
 
@@ -178,17 +208,8 @@ struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans)
 	unsigned int len = ipoib_frame_len(skb);
 
 	if (len <= SKB_MAX_HEAD(0))
-		return ipoib_frame_copy(skb, 0, len, 0);
+		return ipoib_frame_copy(skb, len, 0);
 
 	max_spans = min_t(unsigned int, max_spans, MAX_SKB_FRAGS);
-	return ipoib_frame_copy(skb, 0, 0, get_order(DIV_ROUND_UP(len, max_spans)));
-}
-
-/*
- * Moves a payload that its owner may still change into pages of our own.
- * skb_checksum_help() would do it with one allocation of the whole length.
- */
-struct sk_buff *ipoib_frame_unshare(struct sk_buff *skb, unsigned int header_len)
-{
-	return ipoib_frame_copy(skb, skb_headroom(skb), header_len, 0);
+	return ipoib_frame_copy(skb, 0, get_order(DIV_ROUND_UP(len, max_spans)));
 }

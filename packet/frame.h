@@ -30,7 +30,7 @@ struct ipoib_frame {
 	u16 lso_header_len;	/* not 0 if the adapter is to segment it */
 	u8 nr_sge;
 	u8 hw_csum:1;
-	u8 probe:1;		/* not a packet: see ib/lag.c */
+	u8 empty:1;		/* not a packet */
 	u8 queue;		/* the netdev queue that has the charge */
 	u8 nr_bundled;		/* not 0 if it is a bundle of that many frames */
 	u8 padding;		/* bytes between those frames */
@@ -60,9 +60,10 @@ static inline unsigned int ipoib_frame_len(const struct sk_buff *skb)
 
 struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_len,
 				  unsigned int offset, unsigned int len);
+struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah, u32 qpn);
 unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans);
 bool ipoib_frame_to_packet(struct sk_buff *skb);
 struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans);
-struct sk_buff *ipoib_frame_unshare(struct sk_buff *skb, unsigned int header_len);
+void ipoib_frame_replace(struct sk_buff *skb, struct sk_buff *copy);
 
 #endif

@@ -5,14 +5,21 @@
 #include "packet/parse.h"
 #include "packet/wire.h"
 
-bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packet *pkt, u32 caps);
-int ipoib_meta_write(struct sk_buff *skb);
-int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta, u32 caps);
+/* Where the checksummed data starts, from the IP header. */
+static inline unsigned int ipoib_csum_start(const struct sk_buff *skb)
+{
+	return skb_checksum_start_offset(skb) - skb_network_offset(skb);
+}
 
+static inline unsigned int ipoib_tcp_gso_type(__be16 proto)
+{
+	return proto == htons(ETH_P_IP) ? SKB_GSO_TCPV4 : SKB_GSO_TCPV6;
+}
+
+bool ipoib_csum_is_outer(const struct sk_buff *skb, const struct ipoib_packet *pkt);
 bool ipoib_adapter_can_checksum(const struct sk_buff *skb, const struct ipoib_packet *pkt);
 unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb,
 					  const struct ipoib_packet *pkt);
-int ipoib_checksum_in_software(struct sk_buff **skb);
 int ipoib_tcp_shrink_segments(struct net *net, struct sk_buff *skb, const struct ipoib_packet *pkt,
 			      unsigned int mtu);
 

@@ -5,7 +5,7 @@
 #include "packet/wire.h"
 
 #define IPOIB_KNOWN_CAPS (IPOIB_CAP_TWO_WAY | IPOIB_CAP_CSUM | IPOIB_CAP_GSO | \
-			  IPOIB_CAP_MULTIQUEUE | IPOIB_CAP_BUNDLE)
+			  IPOIB_CAP_MULTIQUEUE | IPOIB_CAP_BUNDLE | IPOIB_CAP_TUNNEL)
 
 /**
  * ipoib_offer_write() - encode the private data of a CM message
@@ -39,6 +39,8 @@ static void ipoib_offer_read_extension(const struct ipoib_cm_data *data, struct 
 	/* A super-packet has no checksums, so it needs the receiver's trust. */
 	if (!(offer->caps & IPOIB_CAP_CSUM))
 		offer->caps &= ~IPOIB_CAP_GSO;
+	if (!(offer->caps & IPOIB_CAP_GSO))
+		offer->caps &= ~IPOIB_CAP_TUNNEL;
 	if (offer->mtu + IPOIB_ENCAP_LEN < IPOIB_BUNDLE_LEN)
 		offer->caps &= ~IPOIB_CAP_BUNDLE;
 	offer->queue = data->queue;

@@ -271,3 +271,19 @@ def test_no_high_order_allocation_is_needed(fabric):
     for counted in (snapshot.delta() for snapshot in stats):
         assert not any(counted[name] for name in
                        ("tx_drop_no_memory", "rx_drop_no_memory", "cm_failures"))
+
+
+def test_large_pages_that_cannot_be_replaced_are_copied_from(fabric):
+    a, b = build(fabric, "ours", "ours")
+    flow = Flow(a, b, size=60000, gap_us=20000).wait("rc")
+    pages = Injector(fabric, "fail_page_alloc", NEAR, **{"min-order": 1},
+                     spared=fabric.guest.function_range("___slab_alloc"))
+    pages.start()
+    # While the socket keeps the pages, none comes back to the pool.
+    flow.receiver.process.signal(signal.SIGSTOP)
+    wait_for(lambda: pages.failures() >= 3, "the pool to run out")
+    flow.receiver.process.signal(signal.SIGCONT)
+    flow.wait("rc").finish()
+    traffic.tcp(a, b, b.ipv4, size=1 << 19)
+    pages.stop()
+    assert not b.stats()["rx_drop_no_memory"]

@@ -219,9 +219,10 @@ def test_malformed_metadata_is_counted_and_dropped(scene):
         before = scene.dropped()
         scene.deliver(connection, good, after=[frame])
         assert scene.dropped() == before + 1, name
+    scene.send(connection, scene.packets.tunnelled(scene.packets.tcp()))
     scene.deliver(connection, wire.described(scene.packets.udp(400), gso=wire.GSO_UDP, size=100))
     assert scene.failures() == {"rx_drop_metadata": len(cases)}
-    assert scene.stats.delta()["rx_super_packets"] == 1
+    assert scene.stats.delta()["rx_super_packets"] == 2
     assert not scene.peer.events("dreq")
 
 
@@ -230,11 +231,12 @@ def test_metadata_beyond_the_agreed_capabilities_is_dropped(scene):
     super_packet = wire.described(udp, gso=wire.GSO_UDP, size=100)
     unchecked = [super_packet, wire.described(udp), wire.frame(udp, flags=wire.VERIFIED)]
     bundle = wire.bundle(*[wire.frame(scene.packets.udp())] * 2)
-    cases = {wire.CSUM: [super_packet, bundle], wire.GSO | wire.MULTIQUEUE: unchecked}
+    cases = {wire.CSUM: [super_packet, bundle], wire.GSO | wire.MULTIQUEUE: unchecked,
+             wire.CSUM | wire.GSO: [scene.packets.tunnelled(scene.packets.tcp())]}
     for caps, frames in cases.items():
         connection, _ = scene.connect(replace(scene.peer.extended_offer(), caps=caps))
         scene.deliver(connection, after=frames)
-    assert scene.failures() == {"rx_drop_metadata": 5}
+    assert scene.failures() == {"rx_drop_metadata": 6}
 
 
 def test_bundles_are_taken_apart_up_to_their_limits(scene):

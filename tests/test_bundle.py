@@ -8,8 +8,8 @@ from tools.vm import traffic, wait_for
 COUNT = 200
 
 
-def connected_hosts(fabric, *drivers):
-    hosts = fabric.hosts(*drivers, mode="connected")
+def connected_hosts(fabric, *drivers, **adapter):
+    hosts = fabric.hosts(*drivers, mode="connected", adapter=adapter)
     set_queues(1, hosts[0])
     connect(*hosts)
     return hosts
@@ -43,7 +43,8 @@ def test_waiting_datagrams_share_messages_and_arrive_in_order(fabric):
 
 
 def test_each_packet_of_a_failed_bundle_counts_as_lost(fabric):
-    a, b = connected_hosts(fabric, "ours", "ours")
+    # Without an SRQ, the first burst can already have the whole send ring.
+    a, b = connected_hosts(fabric, "ours", "ours", srq=0)
     wait_for(lambda: a.stats()["rc_tx_packets"] == b.stats()["rc_rx_packets"], "quiet")
     sent = a.stats()
     send_behind_a_full_ring(a, b, "send_error_rc")

@@ -6,7 +6,7 @@ import pytest
 from datapath import connect, stack_counters, treat_as_datagram_only
 from tools.vm import traffic, wait_for
 
-RING = 256
+RING, IDLE_BUFFERS = 256, 32
 
 
 def datagram_only_pair(fabric):
@@ -40,7 +40,7 @@ def test_tcp_segments_are_merged_before_the_stack_sees_them(pair):
 
 def test_receive_buffers_exist_only_while_they_can_be_used(fabric):
     fabric.use("production")
-    a, b = fabric.hosts("ours", "ours", mode="connected", up=False)
+    a, b = fabric.hosts("ours", "ours", mode="connected", up=False, adapter={"vectors": 1})
 
     def wait_posted(count):
         wait_for(lambda: a.counters()["posted_receives"] == count, f"{count} buffers")
@@ -49,6 +49,6 @@ def test_receive_buffers_exist_only_while_they_can_be_used(fabric):
     fabric.bring_up(a, b)
     wait_posted(RING)
     connect(a, b)
-    wait_posted(2 * RING)
+    wait_posted(RING + IDLE_BUFFERS)
     a.down()
     wait_posted(0)

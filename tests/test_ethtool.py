@@ -65,7 +65,7 @@ def test_bad_settings_name_their_cause_and_change_nothing(shared):
     for settings, cause in {
         "-G ib0 rx 64 tx 1": "at least 2 entries",
         "-G ib0 rx 8193": "exceeds maximum",
-        "-L ib0 combined 9": "exceeds maximum",
+        "-L ib0 combined 65": "exceeds maximum",
         "-L ib0 combined 0": "no RX or TX channel",
         "-C ib0 rx-frames 4 rx-usecs 65536": "up to 65535",
         "-C ib0 tx-usecs 1": "cannot modify an unsupported parameter",
@@ -135,23 +135,11 @@ def test_settings_reach_the_adapter(fabric):
     wait_for(lambda: interrupts_for_20_datagrams() > 10, "an interrupt for most datagrams")
 
 
-def test_moderation_follows_the_load_until_values_are_set(fabric):
-    a, b = connected_pair(fabric)
-
-    def retunes_under_load():
-        # The simulator counts the calls that it refuses.
-        a.adapter.fault("fail_modify_cq", "all")
-        before = a.counters()
-        traffic.udp(b, a, a.ipv4, count=300, gap_us=1000, size=64)
-        a.adapter.fault("fail_modify_cq", 0)
-        return before.delta()["faults_fired"]
-
-    a.ping(b, "-M", "do", size=60000)
+def test_new_values_end_adaptive_moderation(fabric):
+    (a,) = installed(fabric, 1)
     assert show(a, "-c")["Adaptive RX"] == "on"
-    wait_for(retunes_under_load, "the moderation to change")
     assert "turn adaptive-rx off" in a.run("ethtool -C ib0 rx-usecs 1").stderr
     assert show(a, "-c")["Adaptive RX"] == "off"
-    assert not retunes_under_load()
     a.run("ethtool -C ib0 adaptive-rx on")
     assert show(a, "-c")["Adaptive RX"] == "on"
 

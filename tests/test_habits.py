@@ -3,9 +3,10 @@
 
 import pytest
 
+from crowd import Crowd
 from datapath import connect, set_queues
 from marks import also_checked, checked, second_tier
-from recovery import Flow, build, qpns, qps, wait_gone
+from recovery import Flow, build, qpns, qps, wait_count, wait_gone
 from tools.soak.peer import Peer, Target
 from tools.vm import traffic, wait_for
 
@@ -98,3 +99,16 @@ def test_dead_adapter_is_given_up_without_waiting_for_it(fabric, undrained):
     assert not a.guest.log(mark, "the adapter did not")
     for flow in flows:
         flow.finish()
+
+
+@also_checked
+def test_small_ring_recovers_when_dead_senders_keep_all_its_buffers(fabric):
+    fabric.use("production", recv_queue_size=64)
+    a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"vectors": 1})
+    flow = Flow(a, b).wait("rc")
+    Crowd(fabric, b).connect(40)
+    wait_for(lambda: b.counters()["posted_receives"] >= 64 + 32, "the ring's idle size")
+    b.adapter.fault("strand", "all")
+    wait_count(b.counters(), "rnr_naks_sent")
+    b.adapter.fault("strand", 0)
+    flow.wait("rc").finish()

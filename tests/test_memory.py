@@ -18,13 +18,15 @@ def available_mib(guest):
 
 
 @pytest.mark.parametrize("ring, left_mib", [(8192, None), (256, 14)])
-def test_first_connection_takes_only_what_the_host_can_spare(ring, left_mib):
+def test_ring_grows_only_by_what_the_host_can_spare(ring, left_mib):
     with Guest(Config(memory_mib=400, parallel=False)) as guest:
         fabric = Fabric(guest)
         fabric.use("production")
         a, b = fabric.hosts("ours", "ours")
         a.run("ethtool -G ib0 rx 8")
         b.run(f"ethtool -G ib0 rx {ring}")
+        # With this, a ring is to have its whole size at once.
+        b.set("cm_transport", "uc")
         flow = Flow(a, b).wait()
         if left_mib:
             guest.run("mount -t tmpfs -o size=100% ballast /mnt; "
@@ -32,7 +34,7 @@ def test_first_connection_takes_only_what_the_host_can_spare(ring, left_mib):
         mark = guest.mark()
         a.set_mode("connected")
         flow.wait("rc").finish(lossless=True)
-        assert guest.log(mark, "memory is short")
+        wait_for(lambda: guest.log(mark, "memory is short"), "the warning")
         guest.run("rm -f /mnt/ballast")
         traffic.tcp(a, b, b.ipv4)
         fabric.reset()

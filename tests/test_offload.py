@@ -154,3 +154,20 @@ def test_full_mtu_works_with_only_two_sges(fabric):
     assert a.stats()["tx_copied"]
     a.set_mode("datagram")
     traffic.tcp(a, b, b.ipv4, SIZE // 2)
+
+
+@every_kernel
+@each_version
+def test_merged_datagrams_are_the_same_segments_again_after_a_router(fabric, version):
+    a, b = fabric.hosts("ours", "ours", mtu=1500)
+    a.sysctl("net.ipv4.tcp_min_tso_segs", 16)
+    lan = Lan(fabric, b, a, mtu=1500)
+    for setting, merged in ("on", True), ("off", False):
+        b.run(f"ethtool -K ib0 gro {setting}")
+        stack = stack_counters(lan.shell)
+        watches = packets.Watch(b), packets.Watch(lan.shell, "eth0")
+        traffic.tcp(a, lan.shell, lan.address(version), SIZE // 4)
+        before, after = (max(each.length for each in watch.take(SIZE // 4, IPPROTO_TCP))
+                         for watch in watches)
+        assert (before > 1500, after) == (merged, 1500)
+        assert stack.delta()["TcpInCsumErrors"] == 0

@@ -2,20 +2,28 @@
 """Flows spread over queues, and each queue has a connection and a completion vector."""
 
 from datapath import connect, connections, set_queues
-from marks import stock_kernels
-from tools.vm import traffic, wait_for
+from marks import also_checked, on, stock_kernels
+from recovery import wait_count
+from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
 QUEUES = 4
 
 
 def busy_queues(counted, direction):
-    return {queue for queue in range(8) if counted[f"queue{queue}_{direction}_packets"]}
+    return {queue for queue in range(64) if counted.get(f"queue{queue}_{direction}_packets")}
 
 
-def start_flows(source, sink):
+def xps_masks(host):
+    paths = host.glob("/sys/class/net/ib0/queues/tx-*/xps_cpus")
+    return [int(host.read(path), 16) for path in paths]
+
+
+def start_flows(source, sink, count=64):
     """One flow to each of so many addresses that the hash leaves no queue out."""
-    addresses = [f"203.0.113.{number}" for number in range(1, 65)]
-    source.run(f"ip route add 203.0.113.0/24 via {sink.ipv4}")
+    for path in source.glob("/sys/class/net/ib0/queues/tx-*/xps_cpus"):
+        source.write(path, 0)
+    addresses = [f"203.0.113.{number}" for number in range(1, count + 1)]
+    source.run(f"ip route replace 203.0.113.0/24 via {sink.ipv4}")
     return traffic.Endpoint(source, "udp-send", *addresses, size=64, gap_us=100000)
 
 
@@ -35,15 +43,76 @@ def test_flows_spread_over_queues_connections_and_vectors(fabric):
         # The loser of two crossing REQs may still be on its way out.
         wait_for(lambda: sorted(int(qp["recv_vector"]) for qp in connections(host)) ==
                  list(range(QUEUES)), "one connection on each vector")
+        assert host.counters()["live_srq"] == QUEUES
+
+
+@also_checked
+def test_64_queues_each_get_a_connection_and_few_buffers(fabric):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    before = b.counters()
+    set_queues(64, a, b)
+    flows = start_flows(a, b, count=250)
+    wait_for(lambda: len(busy_queues(b.stats(), "rx")) > 56, "traffic on nearly all queues", 180)
+    flows.stop()
+    wait_for(lambda: before.delta()["posted_receives"] == 4 * b.counters()["live_srq"],
+             "four buffers in each SRQ")
+    assert b.counters()["live_srq"] > 56
+    assert not a.stats()["cm_failures"]
+
+
+@stock_kernels
+def test_each_cpu_sends_on_the_queue_of_its_vector(fabric):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    assert sorted(xps_masks(a)) == [1, 2]
+    for queue, mask in enumerate(xps_masks(a)):
+        flow = a.start(f"taskset {mask} traffic udp-send gap_us=10000 {b.ipv4}")
+        wait_count(a.stats(), f"queue{queue}_tx_packets", 5)
+        stats = a.stats()
+        wait_count(stats, "rc_tx_packets", 20)
+        assert busy_queues(stats.delta(), "tx") == {queue}
+        flow.kill()
+    set_queues(QUEUES, a)
+    assert sorted(xps_masks(a)) == [1, 1, 2, 2]
+
+
+def test_two_adapters_take_different_vectors(fabric):
+    fabric.use("production")
+    hosts = fabric.hosts("ours", "ours", mode="connected")
+    start_flows(*hosts)
+    wait_for(lambda: [len(connections(host)) for host in hosts] == [2, 2], "two connections")
+    assert {int(qp["recv_vector"]) for host in hosts for qp in connections(host)} == {0, 1, 2, 3}
+
+
+@on("7.3")
+def test_buffers_and_queues_are_on_the_adapters_numa_node():
+    """It boots a guest of its own, so it runs beside a configuration with few tests."""
+    def free_mib(node):
+        meminfo = guest.read(f"/sys/devices/system/node/node{node}/meminfo")
+        return int(meminfo.split("MemFree:")[1].split()[0]) // 1024
+
+    with Guest(Config(cpus=4, numa_nodes=2, parallel=False)) as guest:
+        # Else the work item that fills the ring could be on that node by chance.
+        guest.write("/sys/devices/virtual/workqueue/cpumask", 3)
+        fabric = Fabric(guest)
+        fabric.use("production")
+        a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"node": 1})
+        set_queues(2, a, b)
+        assert sorted(xps_masks(b)) == [4, 8]
+        b.run("ethtool -L ib0 combined 1; ethtool -G ib0 rx 2048")
+        b.set("cm_transport", "uc")
+        before = free_mib(0), free_mib(1)
+        connect(a, b)
+        assert before[0] - free_mib(0) < 32 and before[1] - free_mib(1) > 96
+        fabric.reset()
 
 
 def test_queue_count_changes_under_traffic(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     stream = traffic.Stream(a, b, b.ipv4, gap_us=5000)
-    start_flows(a, b)
     # The receiver has fewer queues than the sender at first.
     for count, hosts in (QUEUES, [a]), (1, [a, b]):
         set_queues(count, *hosts)
+        start_flows(a, b)
         wait_for(lambda: [int(qp["sent"]) > 0 for qp in connections(a)] == [True] * count,
                  f"{count} connections")
         stats = a.stats()
@@ -64,7 +133,7 @@ def test_plain_peer_gets_one_connection_for_all_queues(fabric):
 
 
 def test_adapter_with_small_cqs_still_has_many_sends_in_flight(fabric):
-    a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"max_cqe": 2048})
+    a, b = fabric.hosts("ours", "intree", mode="connected", adapter={"max_cqe": 2048})
     connect(a, b)
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=64)

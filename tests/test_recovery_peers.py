@@ -26,7 +26,7 @@ def test_stalled_peer_does_not_hold_up_another(shared, switch):
     stats, old = a.stats(), qpns(b)
     b.adapter.fault(switch, "all" if switch == "rnr" else 1)
     if switch == "rnr":
-        wait_for(lambda: a.counters()["pending_sends"] >= 100, "the connection's ring to fill")
+        wait_count(stats, "tx_peer_lags")
     bystander.wait("rc", count=20)
     wait_gone(b, old)
     b.adapter.fault("clear_faults")

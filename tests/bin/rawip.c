@@ -15,7 +15,8 @@
 
 static const char usage[] =
 	"usage: rawip send HEX...   send these packets, routed by their headers\n"
-	"       rawip watch DEV     print the length, checksum state and start of each arrival";
+	"       rawip watch DEV     print the length, checksum state and start of each arrival\n"
+	"       rawip watch-out DEV the same for what it sends";
 
 static size_t parse_hex(const char *hex, unsigned char *bytes, size_t room)
 {
@@ -54,7 +55,7 @@ static const char *checksum_state(unsigned int status)
 	return status & TP_STATUS_CSUM_VALID ? "verified" : "unchecked";
 }
 
-static void show_next(int fd)
+static void show_next(int fd, int type)
 {
 	unsigned char bytes[SHOWN];
 	struct sockaddr_ll from;
@@ -72,7 +73,7 @@ static void show_next(int fd)
 
 	if (size < 0)
 		err(1, "receive");
-	if (from.sll_pkttype != PACKET_HOST ||
+	if (from.sll_pkttype != type ||
 	    (from.sll_protocol != htons(ETH_P_IP) && from.sll_protocol != htons(ETH_P_IPV6)))
 		return;
 
@@ -83,7 +84,7 @@ static void show_next(int fd)
 	fflush(stdout);
 }
 
-static void watch(const char *dev)
+static void watch(const char *dev, int type)
 {
 	struct sockaddr_ll link = {
 		.sll_family = AF_PACKET,
@@ -99,13 +100,15 @@ static void watch(const char *dev)
 		err(2, "cannot listen on %s", dev);
 	fputs("ready\n", stderr);
 	for (;;)
-		show_next(fd);
+		show_next(fd, type);
 }
 
 int main(int argc, char **argv)
 {
 	if (argc == 3 && !strcmp(argv[1], "watch"))
-		watch(argv[2]);
+		watch(argv[2], PACKET_HOST);
+	if (argc == 3 && !strcmp(argv[1], "watch-out"))
+		watch(argv[2], PACKET_OUTGOING);
 	if (argc < 3 || strcmp(argv[1], "send"))
 		errx(2, "%s", usage);
 	for (int i = 2; i < argc; i++)

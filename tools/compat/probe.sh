@@ -39,9 +39,19 @@ int ib_sa_path_rec_get(struct ib_sa_client *, struct ib_device *, u32, struct sa
 		       struct ib_sa_query **);
 END
 
-probe IPOIB_HAVE_DIM_SAMPLE_POINTER "$@" <<'END'
-#include <linux/dim.h>
-void net_dim(struct dim *, const struct dim_sample *);
+probe IPOIB_HAVE_GRO_IPV4_MAX_SIZE "$@" <<'END'
+#include <linux/netdevice.h>
+int probe = offsetof(struct net_device, gro_ipv4_max_size);
+END
+
+probe IPOIB_HAVE_GRO_IS_ATOMIC "$@" <<'END'
+#include <net/gro.h>
+struct napi_gro_cb probe = { .is_atomic = 1 };
+END
+
+probe IPOIB_HAVE_GRO_NODE "$@" <<'END'
+#include <linux/netdevice.h>
+struct gro_node probe;
 END
 
 probe IPOIB_HAVE_HRTIMER_SETUP "$@" <<'END'

@@ -34,6 +34,8 @@ static const char *capability_name(uint64_t bit)
 		return "multiqueue";
 	case IPOIB_CAP_BUNDLE:
 		return "bundle";
+	case IPOIB_CAP_TUNNEL:
+		return "tunnel";
 	default:
 		return NULL;
 	}

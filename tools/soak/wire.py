@@ -6,12 +6,12 @@ import struct
 from dataclasses import dataclass
 
 IPV4, ARP, IPV6 = 0x0800, 0x0806, 0x86dd
-TCP, UDP = 6, 17
+IPIP, TCP, UDP, GRE = 4, 6, 17, 47
 SERVICE_LINUX, SERVICE_RFC = 0x10 << 56, 0x01 << 56
 META, VERIFIED, KEEPALIVE = 1, 2, 4
 GSO_TCP, GSO_TCP_ECN, GSO_UDP = 1, 2, 3
-TWO_WAY, CSUM, GSO, MULTIQUEUE, BUNDLE = 1, 2, 4, 8, 16
-ALL_CAPS = TWO_WAY | CSUM | GSO | MULTIQUEUE | BUNDLE
+TWO_WAY, CSUM, GSO, MULTIQUEUE, BUNDLE, TUNNEL = 1, 2, 4, 8, 16, 32
+ALL_CAPS = TWO_WAY | CSUM | GSO | MULTIQUEUE | BUNDLE | TUNNEL
 MAGIC = b"IPOX"
 # Nothing listens there, so the stack counts what reaches it as NoPorts.
 CLOSED_PORT = 9
@@ -80,6 +80,12 @@ class Packets:
         header = struct.pack("!HH8xBBH4x", CLOSED_PORT, CLOSED_PORT, words << 4, 0x10, 1000)
         return self.ip(TCP, header + bytes(size))
 
+    def tunnelled(self, inner: bytes, protocol: int = IPIP, header: bytes = b"",
+                  shift: int = 0, gso: int = GSO_TCP, size: int = 100) -> bytes:
+        """A frame with a super-packet in a tunnel. `shift` misplaces its checksum."""
+        start = 20 + len(header) + 20 + shift
+        return described(self.ip(protocol, header + inner), start, 16, gso, size)
+
 
 def bad_frames(packets: Packets) -> dict[str, list[bytes]]:
     """Frames that are wrong on any transport, by the counter that they belong in."""
@@ -130,4 +136,13 @@ def bad_metadata(packets: Packets) -> dict[str, bytes]:
             described(packets.tcp(10, words=15), offset=16, gso=GSO_TCP, size=100),
         "a super-packet cut short": described(tcp[:-1], offset=16, gso=GSO_TCP, size=100),
         "a super-packet with a tail": described(tcp + b"x", offset=16, gso=GSO_TCP, size=100),
+        "a tunnel's checksum in the payload": packets.tunnelled(tcp, shift=20),
+        "a tunnel's checksum in the inner IP header": packets.tunnelled(tcp, shift=-16),
+        "a tunnel with an inner tail": packets.tunnelled(tcp + b"x"),
+        "a tunnel with UDP inside": packets.tunnelled(udp),
+        "a tunnel with UDP segments": packets.tunnelled(tcp, gso=GSO_UDP),
+        "a tunnel with one segment": packets.tunnelled(tcp, size=400),
+        "GRE with sequence numbers": packets.tunnelled(tcp, GRE, b"\x10\0\x08\0" + bytes(4)),
+        "an unknown tunnel in UDP":
+            packets.tunnelled(tcp, UDP, struct.pack("!HHH10x", 9, 9, 16 + len(tcp))),
     }

@@ -5,7 +5,7 @@
 #include <net/ipv6.h>
 #include <net/tcp.h>
 
-#include "packet/offload.h"
+#include "packet/meta.h"
 #include "random.h"
 
 #define META_RUNS		300
@@ -127,8 +127,10 @@ static void meta_is_applied_as_written(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, skb->csum_offset, packet->csum_offset);
 		KUNIT_ASSERT_EQ(test, skb_shinfo(skb)->gso_size, packet->gso_size);
 		KUNIT_ASSERT_EQ(test, skb_shinfo(skb)->gso_segs, packet->gso_segs);
-		KUNIT_ASSERT_EQ(test, skb_shinfo(skb)->gso_type,
-				packet->gso_size ? packet->gso_type | SKB_GSO_DODGY : 0);
+		KUNIT_ASSERT_EQ(test, skb_shinfo(skb)->gso_type & ~SKB_GSO_DODGY, packet->gso_type);
+		if (packet->gso_size && !(skb_shinfo(skb)->gso_type & SKB_GSO_DODGY))
+			KUNIT_ASSERT_TRUE(test, skb_is_gso_tcp(skb) &&
+					  skb_headlen(skb) == packet->header_len);
 		consume_skb(skb);
 	}
 }

@@ -4,7 +4,7 @@
 #include "random.h"
 
 #define OFFER_RUNS	5000
-#define OFFER_CAPS	0x1f
+#define OFFER_CAPS	0x3f
 
 static void offer_is_read_as_written(struct kunit *test)
 {
@@ -16,6 +16,8 @@ static void offer_is_read_as_written(struct kunit *test)
 		};
 		struct ipoib_cm_data data;
 
+		if (written.caps & IPOIB_CAP_TUNNEL)
+			written.caps |= IPOIB_CAP_GSO;
 		if (written.caps & IPOIB_CAP_GSO)
 			written.caps |= IPOIB_CAP_CSUM;
 		if (written.mtu + 4 < 4096)

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_RX_BUF_H
+#define IPOIB_RX_BUF_H
+
+#include <linux/llist.h>
+#include <rdma/ib_verbs.h>
+
+#include "ib/pool.h"
+
+struct ipoib_rq;
+
+/*
+ * A buffer is a row of pieces, one for each SGE. Where a large piece cannot be had, it has single
+ * pages in its place if the SGEs allow.
+ */
+struct ipoib_rx_layout {
+	unsigned int offset;	/* of the frame: on UD the GRH lands in front of it */
+	unsigned int len;	/* of the largest frame */
+	unsigned int first;	/* the size of the first piece */
+	unsigned int large;	/* and of the others */
+	unsigned int max_sge;
+};
+
+struct ipoib_rx_buf {
+	struct ipoib_rq *rq;		/* ib/rq.c, as are the next two */
+	struct list_head node;
+	struct llist_node idle;
+	bool needs_sync;
+	unsigned int count;
+	struct ipoib_piece *pieces;
+	struct ib_sge sges[];
+};
+
+static inline void *ipoib_rx_buf_data(const struct ipoib_rx_buf *buf, unsigned int index)
+{
+	return page_address(buf->pieces[index].page) + buf->pieces[index].offset;
+}
+
+void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge);
+void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge);
+
+struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, bool may_sleep);
+void ipoib_rx_buf_free(struct ipoib_rx_buf *buf);
+int ipoib_rx_buf_give(struct ipoib_rx_buf *buf, unsigned int offset, unsigned int len,
+		      struct sk_buff *skb);
+void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len);
+void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len);
+
+#endif

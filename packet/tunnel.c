@@ -1,0 +1,172 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Finding the TCP header in a VXLAN, Geneve, GRE or IP-in-IP packet. Sender and receiver both read
+ * the headers with this code, so no offset in them has to be taken on trust.
+ */
+#include <net/geneve.h>
+#include <net/gre.h>
+#include <net/ip.h>
+#include <net/ip6_checksum.h>
+#include <net/vxlan.h>
+
+#include "packet/offload.h"
+#include "packet/tunnel.h"
+
+/* The flags of a plain VXLAN header, and those that a group policy adds. */
+#define IPOIB_VXLAN_FLAGS	(VXLAN_HF_VNI | VXLAN_GBP_USED_BITS)
+
+/* Returns NULL unless the bytes are in the linear part. */
+static const void *ipoib_tunnel_at(const struct sk_buff *skb, unsigned int offset, size_t len)
+{
+	offset += skb_network_offset(skb);
+	return offset + len <= skb_headlen(skb) ? skb->data + offset : NULL;
+}
+
+/* The port does not tell which it is. A VXLAN header names no protocol, and Geneve's does. */
+static bool ipoib_tunnel_skip_udp(const struct sk_buff *skb, struct ipoib_tunnel *tunnel)
+{
+	const struct udphdr *udp = ipoib_tunnel_at(skb, tunnel->payload, VXLAN_HLEN);
+	const struct genevehdr *geneve = (const void *)(udp + 1);
+	const struct vxlanhdr *vxlan = (const void *)(udp + 1);
+
+	if (!udp || ntohs(udp->len) != ipoib_packet_len(skb) - tunnel->payload)
+		return false;
+
+	tunnel->gso_type = udp->check ? SKB_GSO_UDP_TUNNEL_CSUM : SKB_GSO_UDP_TUNNEL;
+	tunnel->payload += VXLAN_HLEN;
+	if (!geneve->ver && geneve->proto_type) {
+		tunnel->carries = geneve->proto_type;
+		tunnel->payload += geneve->opt_len * 4;
+		return true;
+	}
+	tunnel->carries = htons(ETH_P_TEB);
+	return vxlan->vx_flags & VXLAN_HF_VNI && !(vxlan->vx_flags & ~IPOIB_VXLAN_FLAGS);
+}
+
+/* A sequence number would have to differ from segment to segment. */
+static bool ipoib_tunnel_skip_gre(const struct sk_buff *skb, struct ipoib_tunnel *tunnel)
+{
+	const struct gre_base_hdr *gre = ipoib_tunnel_at(skb, tunnel->payload, sizeof(*gre));
+
+	if (!gre || gre->flags & ~(GRE_CSUM | GRE_KEY))
+		return false;
+
+	tunnel->gso_type = gre->flags & GRE_CSUM ? SKB_GSO_GRE_CSUM : SKB_GSO_GRE;
+	tunnel->carries = gre->protocol;
+	tunnel->payload += sizeof(*gre) + GRE_HEADER_SECTION * hweight16((__force u16)gre->flags);
+	return true;
+}
+
+static bool ipoib_tunnel_skip_outer(const struct sk_buff *skb, const struct ipoib_packet *pkt,
+				    struct ipoib_tunnel *tunnel)
+{
+	tunnel->payload = pkt->l4_offset;
+	if (pkt->l4_proto == IPPROTO_UDP)
+		return ipoib_tunnel_skip_udp(skb, tunnel);
+	if (pkt->l4_proto == IPPROTO_GRE)
+		return ipoib_tunnel_skip_gre(skb, tunnel);
+
+	tunnel->gso_type = skb->protocol == htons(ETH_P_IP) ? SKB_GSO_IPXIP4 : SKB_GSO_IPXIP6;
+	tunnel->carries = pkt->l4_proto == IPPROTO_IPIP ? htons(ETH_P_IP) : htons(ETH_P_IPV6);
+	return pkt->l4_proto == IPPROTO_IPIP || pkt->l4_proto == IPPROTO_IPV6;
+}
+
+/* Returns the length of the inner IP header, or 0 unless TCP follows and fills the packet. */
+static unsigned int ipoib_tunnel_ip_len(const struct sk_buff *skb, unsigned int offset,
+					__be16 proto)
+{
+	/* What is read of an IPv6 header lies within as many bytes. */
+	const struct iphdr *ip = ipoib_tunnel_at(skb, offset, sizeof(*ip));
+	const struct ipv6hdr *ipv6 = (const void *)ip;
+	unsigned int len = ipoib_packet_len(skb) - offset;
+
+	if (ip && proto == htons(ETH_P_IP) && ip->version == 4 && ip->ihl >= 5 &&
+	    ip->protocol == IPPROTO_TCP && !ip_is_fragment(ip) && ntohs(ip->tot_len) == len)
+		return ip->ihl * 4;
+	if (ip && proto == htons(ETH_P_IPV6) && ipv6->version == 6 &&
+	    ipv6->nexthdr == IPPROTO_TCP && sizeof(*ipv6) + ntohs(ipv6->payload_len) == len)
+		return sizeof(*ipv6);
+	return 0;
+}
+
+static bool ipoib_tunnel_skip_inner(const struct sk_buff *skb, struct ipoib_tunnel *tunnel)
+{
+	__be16 proto = tunnel->carries;
+	const struct ethhdr *eth;
+
+	tunnel->ip = tunnel->payload;
+	if (proto == htons(ETH_P_TEB)) {
+		eth = ipoib_tunnel_at(skb, tunnel->payload, ETH_HLEN);
+		proto = eth ? eth->h_proto : 0;
+		tunnel->ip += ETH_HLEN;
+	}
+	tunnel->gso_type |= ipoib_tcp_gso_type(proto);
+	tunnel->tcp = tunnel->ip + ipoib_tunnel_ip_len(skb, tunnel->ip, proto);
+	return tunnel->tcp != tunnel->ip;
+}
+
+/*
+ * Returns true if @skb is TCP in a tunnel, and lacks the checksum of that TCP header. The headers
+ * are untrusted, and must be linear up to that checksum.
+ */
+bool ipoib_tunnel_parse(const struct sk_buff *skb, const struct ipoib_packet *pkt,
+			struct ipoib_tunnel *tunnel)
+{
+	const struct tcphdr *tcp;
+
+	if (skb->ip_summed != CHECKSUM_PARTIAL || pkt->fragment ||
+	    !ipoib_tunnel_skip_outer(skb, pkt, tunnel) || !ipoib_tunnel_skip_inner(skb, tunnel) ||
+	    ipoib_csum_start(skb) != tunnel->tcp ||
+	    skb->csum_offset != offsetof(struct tcphdr, check))
+		return false;
+
+	tcp = ipoib_tunnel_at(skb, tunnel->tcp, offsetofend(struct tcphdr, check));
+	tunnel->tcp_len = tcp ? tcp->doff * 4 : 0;
+	return tcp;
+}
+
+/**
+ * ipoib_tunnel_reopen_csum() - see that a GSO packet's outer UDP checksum is still to be done
+ * @skb: of the type SKB_GSO_UDP_TUNNEL_CSUM; stays the caller's
+ * @pkt: its parsed headers
+ *
+ * The stack splits a forwarded packet with a frag_list into smaller GSO packets, and finishes that
+ * checksum in each as if it were a segment. Segmenting those would then give wrong ones.
+ *
+ * Context: The transmit path.
+ * Return: 0 or -ENOMEM.
+ */
+int ipoib_tunnel_reopen_csum(struct sk_buff *skb, const struct ipoib_packet *pkt)
+{
+	const struct udphdr *udp = ipoib_tunnel_at(skb, pkt->l4_offset, sizeof(*udp));
+	unsigned int len = ipoib_packet_len(skb) - pkt->l4_offset;
+	__sum16 pseudo;
+
+	if (!udp || pkt->l4_proto != IPPROTO_UDP)
+		return 0;
+	if (skb->protocol == htons(ETH_P_IP))
+		pseudo = ~udp_v4_check(len, ip_hdr(skb)->saddr, ip_hdr(skb)->daddr, 0);
+	else if (pkt->l4_offset == sizeof(struct ipv6hdr))
+		pseudo = ~udp_v6_check(len, &ipv6_hdr(skb)->saddr, &ipv6_hdr(skb)->daddr, 0);
+	else
+		return 0;
+
+	if (likely(udp->check == pseudo))
+		return 0;
+	if (skb_cow_head(skb, 0))
+		return -ENOMEM;
+	((struct udphdr *)(skb_network_header(skb) + pkt->l4_offset))->check = pseudo;
+	return 0;
+}
+
+/* Leaves a received skb as the tunnel's driver had made it, so that it can be segmented. */
+void ipoib_tunnel_mark(struct sk_buff *skb, const struct ipoib_packet *pkt,
+		       const struct ipoib_tunnel *tunnel)
+{
+	skb->encapsulation = 1;
+	skb_set_transport_header(skb, pkt->l4_offset);
+	skb_set_inner_protocol(skb, tunnel->carries);
+	skb_set_inner_mac_header(skb, tunnel->payload);
+	skb_set_inner_network_header(skb, tunnel->ip);
+	skb_set_inner_transport_header(skb, tunnel->tcp);
+}
