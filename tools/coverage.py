@@ -21,9 +21,11 @@ GUEST = "debug"
 # whatever their marks. All of the suite would take this kernel an hour, mostly for variants that
 # run the same lines. The soak is left out too: what it reaches, it reaches by chance.
 CHOSEN = {
-    "allocation": "creating_an_interface opening_recovers [failslab] ring_full[rc]",
+    "allocation": "creating_an_interface opening_recovers [failslab] ring_full[rc] "
+                  "large_pages",
     "bad_input": "short_frames wrong_requests rfc_service bad_size malformed bundles "
                  "before_the_rtu half_open",
+    "big_tcp": "allows_them[1500",
     "bond": "new_address",
     "bundle": "waiting_datagrams",
     "children": "are_alike bad_child two_namespaces",
@@ -31,14 +33,14 @@ CHOSEN = {
     "drops": "does_not_know group_expire backlog too_big qdisc",
     "ethtool": "driver_and_speed statistics bad_settings [connected-rc] without_moderation",
     "flow_control": "adapter_stalls lagging_peer redialled_quietly full_ring",
-    "habits": "finds_stale one_receive_sge [discard]",
+    "habits": "finds_stale one_receive_sge [discard] dead_senders",
     "trust": "another_hosts_name many_qpns protocols_place",
     "fragment": "smaller_segments path_mtu[4] checksum[4] without_a_copy options split_again "
                 "do-8000 for_the_connection[4]",
     "ipoibctl": "status_describes peers_shows_transport groups_shows errors_name each_state",
     "lifecycle": "without_an_srq",
     "limits": "[max_connections] lowering peer_table idle_group",
-    "offload": "mtu_1500[4] routed_on refused[4] [mlx-True] sendfile two_sges",
+    "offload": "after_a_router mtu_1500[4] routed_on refused[4] [mlx-True] sendfile two_sges",
     "other_protocols": "frame",
     "rdma_cm": "over_a_parent",
     "recovery_adapter": "idle_is_replaced ud_qp_that failed_sends stalled_adapter refused_posts "
@@ -50,6 +52,8 @@ CHOSEN = {
     "refused_connections": "rc_flag message_above",
     "refused_joins": "no_resources rings refused_sender",
     "transport": "crossing_reqs",
+    "tunnels": "super_packets[vxlan-4] super_packets[geneve-6] super_packets[sit "
+               "super_packets[gre-c",
     "tunables": "outside_the_range idle_timeout",
     "two_builds": "second_build",
     "uc": "uc_carries lost_message shortage[opener]",

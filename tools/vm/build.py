@@ -19,7 +19,8 @@ from .cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, locked, say
 from .kernel import Kernel
 from .sources import Sources
 
-DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib", "by-file": "ib_ipoib"}
+DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib", "by-file": "ib_ipoib",
+                "first-release": "ipoib_first"}
 MODULE_FLAGS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
 PROGRAM_FLAGS = ("-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread",
                  "-Wno-missing-field-initializers")
@@ -96,6 +97,8 @@ class Module:
     def _sources(self) -> Sources:
         if self.target == "ibsim":
             found = sources.pinned("tools/ibsim/*")
+        elif self.target == "first-release":
+            found = sources.first_release()
         elif self.target in DRIVER_NAMES:
             found = sources.driver()
         elif self.needs_kunit:

@@ -11,6 +11,7 @@ from .cache import CHECKOUT, ENVIRONMENT
 
 Sources = dict[str, bytes]
 REVISION = os.environ.get("IPOIB_REV", "")
+FIRST_RELEASE = "2d0af3d"
 # An in-place build leaves these beside the sources.
 GENERATED = (".mod.c", "ipoib_probes.h", "ipoib_unit.c")
 
@@ -29,15 +30,15 @@ def _read(top: Path, *patterns: str) -> Sources:
 
 
 @cache
-def _revision() -> TemporaryDirectory[str]:
+def _revision(name: str) -> TemporaryDirectory[str]:
     top = TemporaryDirectory(prefix="ipoib-rev-")
-    archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", REVISION])
+    archive = subprocess.check_output(["git", "-C", CHECKOUT, "archive", name])
     subprocess.run(["tar", "-x", "-C", top.name], input=archive, check=True)
     return top
 
 
 def _pinned_top() -> Path:
-    return Path(_revision().name) if REVISION else CHECKOUT
+    return Path(_revision(REVISION).name) if REVISION else CHECKOUT
 
 
 def from_tree(*patterns: str) -> Sources:
@@ -52,6 +53,11 @@ def pinned(*patterns: str) -> Sources:
 def driver() -> Sources:
     """The driver's files. IPOIB_REV applies."""
     return pinned(*driver_files(_pinned_top()))
+
+
+def first_release() -> Sources:
+    top = Path(_revision(FIRST_RELEASE).name)
+    return _read(top, *driver_files(top))
 
 
 def stage(sources: Sources, directory: Path) -> None:

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Receive rings and interrupt moderation follow the load. The clock counts instructions."""
+
+import re
+import signal
+
+import pytest
+
+from datapath import connect, connections, stack_counters
+from marks import on
+from recovery import wait_count
+from tools.bench import memory
+from tools.vm import Config, Fabric, Guest, traffic
+
+# They boot a guest of their own, so they run beside a configuration with few tests.
+pytestmark = on("6.12+swiotlb")
+
+IDLE_BUFFERS = 32
+
+
+@pytest.fixture(scope="module")
+def counted_fabric():
+    with Guest(Config(icount=True)) as guest:
+        yield Fabric(guest)
+
+
+@pytest.fixture
+def fabric(counted_fabric):
+    yield counted_fabric
+    counted_fabric.reset()
+
+
+def idle_pair(fabric, flavour="mlx"):
+    fabric.use("production", idle_timeout=86400)
+    a, b = fabric.hosts("ours", "ours", mode="connected", flavour=flavour)
+    connect(a, b)
+    a.run("sleep 10")
+    return a, b
+
+
+def posted_after(a, b, *commands, ud_buffers=256):
+    """The receiver's buffers for connections after each command, before the clock can race on."""
+    count = f"grep posted_receives {b.adapter.debugfs}/counters"
+    output = a.run("; ".join(f"{command} >/dev/null; {count}" for command in commands)).stdout
+    return [int(number) - ud_buffers for number in re.findall(r"\d+", output)]
+
+
+@pytest.mark.parametrize("flavour", ["mlx", "hfi"])
+def test_ring_grows_ahead_of_each_burst_and_shrinks_under_its_idle_connection(fabric, flavour):
+    a, b = idle_pair(fabric, flavour)
+    before, stack, qps = b.counters(), stack_counters(b), connections(b)
+    burst = f"traffic udp-send count=400 size=1400 {b.ipv4}"
+    idle, busy, idle_again, busy_again = posted_after(a, b, "true", burst, "sleep 10", burst)
+    assert idle == idle_again == IDLE_BUFFERS and min(busy, busy_again) > 2 * IDLE_BUFFERS
+    assert stack.delta()["UdpNoPorts"] == 800
+    assert before.delta()["rnr_naks_sent"] == 0
+    assert [qp["qpn"] for qp in connections(b)] == [qp["qpn"] for qp in qps]
+    assert b.stats()["rx_dropped"] == b.stats()["rx_errors"] == 0
+
+
+def test_ring_grows_no_further_than_ethtool_says(fabric):
+    a, b = idle_pair(fabric)
+    burst = f"traffic udp-send count=4000 size=300 {b.ipv4}"
+    b.run("ethtool -G ib0 rx 64")
+    connect(a, b)
+    a.run("sleep 10")
+    assert posted_after(a, b, burst, ud_buffers=64) == [64]
+
+
+def test_burst_from_an_in_tree_host_to_an_idle_ring_loses_nothing(fabric):
+    fabric.use("both", idle_timeout=86400)
+    plain, b = fabric.hosts("intree", "ours", mode="connected")
+    stack = stack_counters(b)
+    send = f"traffic udp-send size=1400 {b.ipv4}"
+    plain.run(f"{send} count=1; sleep 10; {send} count=400; sleep 1")
+    assert stack.delta()["UdpNoPorts"] == 401
+
+
+def test_idle_connections_keep_at_most_4_mib_also_after_a_burst(fabric):
+    assert max(memory.receive_kib(fabric)) < 4096
+
+
+def test_socket_is_not_charged_for_a_large_page_that_is_mostly_empty(fabric):
+    a, b = idle_pair(fabric)
+    reader = traffic.Endpoint(b, "udp-recv", b.ipv4, timeout=10**6)
+    reader.process.signal(signal.SIGSTOP)
+    before = b.counters()
+    traffic.Endpoint(a, "udp-send", b.ipv4, port=reader.port, count=4, size=8000).wait()
+    wait_count(before, "rc_rx_udp", 4)
+    charged = int(re.search(r"skmem:\(r(\d+)", b.run("ss -uam").stdout)[1])
+    assert 4 * 8000 < charged < 4 * 10000
+
+
+def test_interrupts_are_moderated_under_load_and_not_for_what_follows(fabric):
+    a, b = idle_pair(fabric)
+    b.start("traffic udp-answer")
+    b.start("iperf3 -s --forceflush").wait_output("listening")
+    ask = f"traffic udp-ask count=9 gap_us=20000 {b.ipv4} | grep -v packets"
+
+    def measure():
+        before = b.counters()
+        trips = a.run(f"iperf3 -c {b.ipv4} -n 64M >/dev/null; {ask}").stdout.split()
+        interrupts = sum(n for name, n in before.delta().items() if name.startswith("interrupts_"))
+        return interrupts, sorted(map(float, trips))[len(trips) // 2]
+
+    adaptive_interrupts, adaptive_us = measure()
+    b.run("ethtool -C ib0 adaptive-rx off")
+    interrupts, us = measure()
+    assert adaptive_interrupts < 0.8 * interrupts
+    assert adaptive_us < us + 20
