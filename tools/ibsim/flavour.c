@@ -37,7 +37,7 @@ static const struct option options[] = {
 	{ "block_loopback", FIELD(block_loopback), 0, 0, 1 },
 	{ "chain", FIELD(split_chains), .words = { "atomic", "split" } },
 	{ "max_recv_sge", FIELD(max_recv_sge), 64, 1, 64 },
-	{ "node", FIELD(node), 0, 0, MAX_NUMNODES - 1 },
+	{ "node", FIELD(node), (u32)NUMA_NO_NODE, 0, MAX_NUMNODES - 1 },
 	{}
 };
 
@@ -84,7 +84,7 @@ int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
 	while ((word = strsep(&text, " \t")))
 		if (*word && parse_word(flavour, word))
 			return -EINVAL;
-	if (node_online(flavour->node))
+	if (flavour->node == (u32)NUMA_NO_NODE || node_online(flavour->node))
 		return 0;
 	pr_notice("there is no NUMA node %u\n", flavour->node);
 	return -EINVAL;
