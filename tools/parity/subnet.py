@@ -113,6 +113,8 @@ def link_goes_down_and_up(bed: Bed) -> list[float]:
     bed.hosts(2)
     return bed.run("""
         warm 1 192.0.2.2; warm 2 192.0.2.1
+        # Whether the first ARP request gets out is a matter of chance, and must not cost a second.
+        on 1 sysctl -qw net.ipv4.neigh.ib0.retrans_time_ms=50
         start=$(now); on 1 ip link set ib0 down; echo $(($(now) - start))
         sleep 3
         start=$(now); on 1 ip link set ib0 up; reach 1 192.0.2.2; echo $(($(now) - start))""")
