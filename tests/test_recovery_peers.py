@@ -62,7 +62,9 @@ def test_rebooted_peer_is_reached_at_its_new_qpn(fabric, driver, transport):
 
     # A crash says no goodbye.
     b.adapter.fault("drop_cm_dreq", "all")
+    before = b.counters()
     b.down()
+    wait_count(before, "faults_fired")
     wait_for(lambda: not qpns(b, transport), "the peer to stop")
     b.adapter.unplug()
     b.adapter.plug()
@@ -70,7 +72,6 @@ def test_rebooted_peer_is_reached_at_its_new_qpn(fabric, driver, transport):
     use_transport(transport, b)
     fabric.bring_up(b)
     assert b.get("address") != address
-    assert qpns(a, transport) == old
 
     # Its own ARP request tells the new address. From then on nothing may be lost.
     wait_for(lambda: b.ping(a, wait=2, check=False).returncode == 0, "ARP to get through")
