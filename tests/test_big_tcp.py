@@ -19,21 +19,28 @@ def big_sender(host):
     host.set_offload_sizes(gso=BIG, gro=USUAL)
     # Else TCP sizes its packets by its rate, and so by the speed of the machine.
     host.sysctl("net.ipv4.tcp_min_tso_segs", 255)
+    # CUBIC can leave slow start with a window that is too small for such packets.
+    host.sysctl("net.ipv4.tcp_congestion_control", "reno")
     host.sysctl("net.ipv4.tcp_wmem", "4096 4000000 8000000")
 
 
-def largest_packets(source, sink, address, watched, **options):
-    """What each of the watched (host, direction) pairs sees of a transfer."""
+def largest(watched):
+    return max((int(line.split()[0]) for line in watched.stdout.split("\n")[:-1]), default=0)
+
+
+def carry_until_big(source, sink, address, watched, **options):
+    """TCP makes a big packet only of data that has had to wait, so one transfer may have none."""
     sink.sysctl("net.ipv4.tcp_rmem", "4096 4000000 8000000")
-    watches = [host.start(["rawip", verb, "ib0"]) for host, verb in watched]
-    for watch in watches:
-        watch.wait_output("ready")
     stack = stack_counters(sink)
-    traffic.tcp(source, sink, address, SIZE, **options)
+    wait_for(lambda: traffic.tcp(source, sink, address, SIZE, **options) and
+             largest(watched) > USUAL, "a big packet", 180)
     assert not stack.delta()["TcpInCsumErrors"]
-    wait_for(lambda: all(watch.stdout for watch in watches), "the packets")
-    return [max(int(line.split()[0]) for line in watch.kill().stdout.split("\n")[:-1])
-            for watch in watches]
+
+
+def watch(host, verb="watch"):
+    process = host.start(["rawip", verb, "ib0"])
+    process.wait_output("ready")
+    return process
 
 
 @each_version
@@ -42,15 +49,14 @@ def test_receiver_gets_big_packets_only_if_it_allows_them(fabric, version, mtu):
     a, b = fabric.hosts("ours", "ours", mode="connected", mtu=mtu)
     big_sender(a)
     connect(a, b)
-    watched = [(a, "watch-out"), (b, "watch")]
-    stats = a.stats()
-    sent, received = largest_packets(a, b, b.address(version), watched)
-    assert received <= USUAL < sent
-    assert stats.delta()["rc_tx_packets"] < SIZE / 1500 / 8
+    arrivals, stats = watch(b), a.stats()
+    carry_until_big(a, b, b.address(version), watch(a, "watch-out"))
+    assert 0 < largest(arrivals) <= USUAL
+    counted = stats.delta()
+    assert counted["rc_tx_packets"] < counted["rc_tx_bytes"] / 1500 / 8
 
     b.set_offload_sizes(gso=USUAL, gro=BIG)
-    wait_for(lambda: min(largest_packets(a, b, b.address(version), watched)) > USUAL,
-             "a big packet to arrive whole")
+    carry_until_big(a, b, b.address(version), arrivals)
     assert not a.stats()["tx_dropped"] and not b.stats()["rx_dropped"]
 
 
@@ -61,8 +67,7 @@ def test_big_packet_routed_on_to_a_link_without_offloads_arrives_intact(fabric, 
     big_sender(a)
     b.set_offload_sizes(gso=USUAL, gro=BIG)
     connect(a, b)
-    wait_for(lambda: largest_packets(a, lan.shell, lan.address(version), [(b, "watch")])[0] > USUAL,
-             "a big packet to be routed", 180)
+    carry_until_big(a, lan.shell, lan.address(version), watch(b))
 
 
 @on("6.12", "7.3", full=["debug"])
@@ -71,9 +76,7 @@ def test_big_packet_is_segmented_for_any_other_path(fabric, peer, mode):
     a, b = fabric.hosts("ours", peer, mode=mode, mtu=2044)
     big_sender(a)
     for version in both_versions:
-        sent, = largest_packets(a, b, b.address(version), [(a, "watch-out")],
-                                sendfile=int(version == 6))
-        assert sent > USUAL
+        carry_until_big(a, b, b.address(version), watch(a, "watch-out"), sendfile=int(version == 6))
     assert max(b.counters()[f"{transport}_rx_largest"] for transport in ("rc", "ud")) == 2048
     # A burst may find the in-tree ring dry.
     assert a.stats()["tx_dropped"] == a.stats()["tx_drop_closed"]
