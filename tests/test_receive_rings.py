@@ -40,7 +40,9 @@ def idle_pair(fabric, flavour="mlx"):
 
 def posted_after(a, b, *commands, ud_buffers=256):
     """The receiver's buffers for connections after each command, before the clock can race on."""
-    count = f"grep posted_receives {b.adapter.debugfs}/counters"
+    # Starting a program can wait for the host, and an idle guest's clock then jumps by seconds.
+    count = ("while read -r name number; do [ $name != posted_receives ] || echo $number; done "
+             f"<{b.adapter.debugfs}/counters")
     output = a.run("; ".join(f"{command} >/dev/null; {count}" for command in commands)).stdout
     return [int(number) - ud_buffers for number in re.findall(r"\d+", output)]
 

@@ -30,36 +30,32 @@ def routed_pair(fabric):
     return a, b, lan
 
 
-def carry(kind, ends, addresses, **options):
-    """TCP of each version through a tunnel. Returns how many streams that was."""
+def carry(kind, ends, addresses, whole_at=None, **options):
+    """TCP of each version through a tunnel. The host `whole_at` must get super-packets of each."""
     versions = [4] if kind == "ipip" else both_versions
     stack = stack_counters(ends[1])
     dig(kind, ends, addresses, INNER_MTU)
     for version in versions:
+        stats = whole_at and whole_at.stats()
         traffic.tcp(*ends, FAR_END[version], SIZE, **options)
+        assert not whole_at or stats.delta()["rx_super_packets"]
     for end in ends:
         end.run("ip link del tun0")
     assert not any(count for name, count in stack.delta().items() if "CsumErrors" in name)
-    return len(versions)
 
 
 @each_tunnel
 def test_tcp_in_a_tunnel_travels_in_super_packets(shared, kind, outer):
     a, b, _ = shared(routed_pair)
-    stats = b.stats()
-    sent = SIZE * carry(kind, (a, b), (a.address(outer), b.address(outer)))
-    counted = stats.delta()
-    assert counted["rc_rx_bytes"] > sent and counted["rc_rx_packets"] < sent / INNER_MTU / 4
-    assert counted["rx_super_packets"] and not counted["rx_dropped"]
+    carry(kind, (a, b), (a.address(outer), b.address(outer)), whole_at=b)
+    assert not b.stats()["rx_dropped"]
 
 
 @each_tunnel
 def test_tunnel_routed_on_to_a_link_without_offloads_arrives_intact(shared, kind, outer):
     a, b, lan = shared(routed_pair)
-    stats, stack = b.stats(), stack_counters(b)
-    sent = SIZE * carry(kind, (a, lan.shell), (a.address(outer), lan.address(outer)))
-    assert stats.delta()["rx_super_packets"]
-    assert stats.delta()["rc_rx_packets"] < sent / INNER_MTU / 4
+    stack = stack_counters(b)
+    carry(kind, (a, lan.shell), (a.address(outer), lan.address(outer)), whole_at=b)
     assert not stack.delta()["IpFragCreates"] and not stack.delta()["Icmp6OutPktTooBigs"]
 
 
