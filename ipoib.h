@@ -13,7 +13,7 @@
  *     netdev/			sending, receiving, and following the port's state
  *   ipoib_cm.c, cm/		connected mode: the listener and the connections
  *   ipoib_arp.c, neigh/	peers and their paths; multicast groups
- *   ipoib_ib.c, ib/		the UD QP; channels, send rings, receive buffers
+ *   ipoib_ib.c, ib/		datagrams; channels, send rings, receive buffers
  *   ipoib_frag.c, packet/	oversized packets, offloads, wire formats; no verbs
  *   this header, common/	parameters, counters, workqueues, kernel differences
  *
@@ -31,7 +31,11 @@
  * message	By itself, what one work request carries: a frame, or a bundle.
  * bundle	Several small frames in one message.
  * super-packet	A GSO packet that crosses a connection whole, in one frame.
- * datagram	A message on the UD QP. "IP datagram" is what fragments add up to.
+ * datagram	A UD message. "IP datagram" is what fragments add up to.
+ * provider	An adapter driver's own, accelerated path for datagrams: its
+ *		struct rdma_netdev. It shares our netdev.
+ * back end	What carries the datagrams: a provider, or the UD QP on plain verbs.
+ * feed		One queue's frames, on their way to the provider.
  * peer		Another interface on the subnet, known by its UD QPN and its GID.
  * plain peer	A peer that runs standard IPoIB, without this driver's wire
  *		extension. The in-tree driver is one.
@@ -56,7 +60,7 @@
  * marker	An empty send, posted last, whose completion ends a drain.
  * sweep	A poll of all that a CQ holds, for when no marker can be posted.
  * link		The carrier, and the reason why there is none.
- * data path	The UD QP, the listener, the peers and the groups, started and
+ * data path	The back end, the listener, the peers and the groups, started and
  *		stopped together.
  * kick		To make a peer's or a group's work item run at once.
  * retire	To take an object out of use; it is freed later.
@@ -66,7 +70,7 @@
  * -----
  * Outermost first:
  *
- *   RTNL				interfaces, settings, the port, the UD QP, listeners
+ *   RTNL				interfaces, settings, the port, the back end, listeners
  *   ipoib_srqs.lock			the SRQs, and the connections' CQs and pools
  *   ipoib_coalesce.lock		interrupt moderation
  *   ipoib_sweep.lock			one sweep of a CQ at a time
@@ -101,8 +105,11 @@
 #include "common/work.h"
 #include "ib/ah.h"
 #include "ib/channel.h"
+#include "ib/feed.h"
 #include "ib/ib.h"
 #include "ib/lag.h"
+#include "ib/provider.h"
+#include "ib/ud_qp.h"
 #include "neigh/arp.h"
 #include "neigh/mcast.h"
 #include "netdev/identity.h"
@@ -125,16 +132,16 @@ struct ipoib_config {
 	unsigned int rx_ring;
 };
 
-/* An interface: the private data of its netdev. Each part is listed with its owner. */
+/* An interface. It ends its netdev's private area. Each part is listed with its owner. */
 struct ipoib_dev {
-	struct net_device *dev;			/* ipoib_main.c */
+	struct net_device *dev;			/* admin/iface.c */
 	struct ib_pd *pd;			/* ipoib_main.c */
 	struct ib_device *ca;			/* admin/iface.c */
 	u32 port_num;				/* admin/iface.c */
 	struct ipoib_config config;		/* admin/ */
 	struct ipoib_identity identity;		/* netdev/identity.c */
 	struct ipoib_port port;			/* netdev/port.c */
-	struct ipoib_txq txqs[IPOIB_MAX_QUEUES];	/* netdev/tx.c */
+	struct ipoib_txq *txqs;			/* netdev/tx.c: one for each queue */
 	struct ipoib_merge merge;		/* netdev/merge.c */
 	struct ipoib_pmtu pmtu;			/* netdev/pmtu.c */
 	struct ipoib_cm cm;			/* ipoib_cm.c */
@@ -146,6 +153,9 @@ struct ipoib_dev {
 	struct ipoib_mcast mcast;		/* neigh/mcast.c */
 	atomic_t held_bytes;			/* neigh/hold.c: for all peers and groups */
 	struct ipoib_ud ud;			/* ipoib_ib.c */
+	struct ipoib_feed *feeds;		/* ib/feed.c: one for each queue, or NULL */
+	struct ipoib_provider provider;		/* ib/provider.c */
+	struct ipoib_ud_qp ud_qp;		/* ib/ud_qp.c */
 	struct ipoib_ahs ahs;			/* ib/ah.c */
 	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
 	struct ipoib_lag lag;			/* ib/lag.c */
@@ -154,6 +164,7 @@ struct ipoib_dev {
 	struct ipoib_port_events port_events;	/* common/work.c */
 	struct ipoib_counts __percpu *counts;	/* common/stats.c */
 	struct ratelimit_state log_limit;	/* ipoib_warn() */
+	struct ethtool_ops ethtool_ops;		/* admin/ethtool.c */
 
 	/* admin/iface.c, under RTNL. */
 	struct list_head node;			/* in ipoib_interfaces */
@@ -161,6 +172,17 @@ struct ipoib_dev {
 	bool made_by_sysfs;
 	bool deleting;				/* delete_child has named it */
 };
+
+/* The private area begins with this on either back end. A provider's own data follows it. */
+static inline struct rdma_netdev *ipoib_rn(const struct net_device *dev)
+{
+	return netdev_priv(dev);
+}
+
+static inline struct ipoib_dev *ipoib_priv(const struct net_device *dev)
+{
+	return ipoib_rn(dev)->clnt_priv;
+}
 
 #define ipoib_for_each_channel(ch, priv) \
 	list_for_each_entry_lockless(ch, &(priv)->channels.list, node)

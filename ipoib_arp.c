@@ -26,6 +26,13 @@ struct ipoib_arp_head {
 	struct ipoib_addr sender;
 };
 
+struct ipoib_arp_ipv4 {
+	struct ipoib_arp_head head;
+	__be32 sender_ip;
+	struct ipoib_addr target;
+	__be32 target_ip;
+} __packed;
+
 /* A solicitation or advertisement whose first option is the sender's address. */
 struct ipoib_nd_head {
 	struct ipv6hdr ip;
@@ -240,6 +247,7 @@ static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ip
 	if (!peer)
 		return ERR_PTR(-ENOMEM);
 	ipoib_path_init(&peer->path);
+	ipoib_watch_init(peer);
 	if (ipoib_peer_insert(peers, peer)) {
 		kfree_rcu(peer, rcu);
 		return ERR_PTR(-ENOMEM);
@@ -377,8 +385,7 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 			continue;
 		if (test_bit(READ_ONCE(peer->path.dlid) % IPOIB_LIDS, peers->heard_lids))
 			ipoib_peer_mark_heard_since(peer, peers->ticked_at);
-		ipoib_path_watch(peer,
-				 time_after_eq(READ_ONCE(peer->last_heard), peers->ticked_at));
+		ipoib_watch_tick(peer, time_after_eq(READ_ONCE(peer->last_heard), peers->ticked_at));
 		ipoib_peer_kick(peer);
 	}
 	rcu_read_unlock();
@@ -534,22 +541,6 @@ void ipoib_peers_destroy(struct ipoib_dev *priv)
 	kvfree(priv->peers.heard_lids);
 }
 
-/**
- * ipoib_arp_is_reply() - is an outgoing ARP packet a reply?
- * @skb: stays the caller's
- *
- * Context: Any context.
- * Return: true if so.
- */
-bool ipoib_arp_is_reply(const struct sk_buff *skb)
-{
-	struct arphdr copy;
-	const struct arphdr *arp = skb_header_pointer(skb, skb_network_offset(skb), sizeof(copy),
-						      &copy);
-
-	return arp && arp->ar_op == htons(ARPOP_REPLY);
-}
-
 static const struct ipoib_addr *ipoib_arp_sender(const struct sk_buff *skb)
 {
 	const struct ipoib_arp_head *arp = (void *)skb->data;
@@ -572,6 +563,20 @@ static const struct ipoib_addr *ipoib_nd_sender(const struct sk_buff *skb)
 	return NULL;
 }
 
+/* Under RCU. Returns the peer that ARP or ND names as its sender, or NULL if it is a new one. */
+static struct ipoib_peer *ipoib_peer_of_sender(struct ipoib_dev *priv,
+					       const struct ipoib_addr *sender)
+{
+	struct ipoib_addr key __aligned(sizeof(u32)) = *sender;
+	struct ipoib_peer *peer;
+
+	key.flags = 0;
+	peer = ipoib_peer_find(priv, &key);
+	if (!peer)
+		ipoib_peers_mark_replaced(priv, &key, false);
+	return peer;
+}
+
 /**
  * ipoib_arp_snoop() - learn from a received ARP or ND packet that a peer has moved
  * @priv: the interface
@@ -585,7 +590,6 @@ static const struct ipoib_addr *ipoib_nd_sender(const struct sk_buff *skb)
  */
 void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid)
 {
-	struct ipoib_addr key __aligned(sizeof(u32));
 	const struct ipoib_addr *sender = NULL;
 	struct ipoib_peer *peer;
 
@@ -596,13 +600,56 @@ void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid
 	if (!sender)
 		return;
 
-	key = *sender;
-	key.flags = 0;
 	rcu_read_lock();
-	peer = ipoib_peer_find(priv, &key);
-	if (!peer)
-		ipoib_peers_mark_replaced(priv, &key, false);
-	else if (rcu_access_pointer(peer->path.ah) && !ipoib_path_leads_to(peer, slid))
+	peer = ipoib_peer_of_sender(priv, sender);
+	if (peer && rcu_access_pointer(peer->path.ah) && !ipoib_path_leads_to(peer, slid))
 		ipoib_path_mark_stale(peer);
 	rcu_read_unlock();
+}
+
+static int ipoib_arp_tap(struct sk_buff *skb, struct net_device *dev, struct packet_type *tap,
+			 struct net_device *first_dev)
+{
+	struct ipoib_dev *priv = container_of(tap, struct ipoib_dev, peers.tap);
+	struct ipoib_arp_ipv4 copy;
+	const struct ipoib_arp_ipv4 *arp = skb_header_pointer(skb, 0, sizeof(copy), &copy);
+	struct ipoib_peer *peer = NULL;
+
+	if (arp && arp->head.header.ar_hln == INFINIBAND_ALEN)
+		peer = ipoib_peer_of_sender(priv, &arp->head.sender);
+	if (peer)
+		ipoib_watch_arp(peer, arp->sender_ip == arp->target_ip);
+	consume_skb(skb);
+	return NET_RX_SUCCESS;
+}
+
+/**
+ * ipoib_arp_tap_add() - have the stack show us the ARP packets that the back end hides
+ * @priv: the interface
+ *
+ * ND has no protocol number of its own, and a tap for all of IPv6 would slow every packet.
+ *
+ * Context: ndo_init.
+ */
+void ipoib_arp_tap_add(struct ipoib_dev *priv)
+{
+	if (priv->ud.sees_senders)
+		return;
+
+	priv->peers.tap = (struct packet_type) {
+		.type = htons(ETH_P_ARP), .dev = priv->dev, .func = ipoib_arp_tap,
+	};
+	dev_add_pack(&priv->peers.tap);
+}
+
+/**
+ * ipoib_arp_tap_remove() - undo ipoib_arp_tap_add()
+ * @priv: the interface
+ *
+ * Context: ndo_uninit. The core waits for an RCU grace period before it calls the destructor.
+ */
+void ipoib_arp_tap_remove(struct ipoib_dev *priv)
+{
+	if (priv->peers.tap.func)
+		__dev_remove_pack(&priv->peers.tap);
 }

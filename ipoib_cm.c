@@ -198,7 +198,7 @@ static bool ipoib_cm_wins_crossing(struct ipoib_conn *incoming)
 	struct ipoib_addr own = { .flags = 0 };
 	struct ipoib_conn *conn;
 
-	put_unaligned_be32(peer->priv->ud.qp->qp_num, &own);
+	put_unaligned_be32(peer->priv->ud.qpn, &own);
 	memcpy(own.gid, &peer->priv->identity.gid, sizeof(own.gid));
 
 	ipoib_for_each_conn(conn, peer) {
@@ -487,7 +487,7 @@ int ipoib_cm_listen(struct ipoib_dev *priv)
 		if (err)
 			break;
 		priv->cm.listeners[i] = id;
-		err = ib_cm_listen(id, cpu_to_be64(services[i] | priv->ud.qp->qp_num));
+		err = ib_cm_listen(id, cpu_to_be64(services[i] | priv->ud.qpn));
 	}
 	if (err)
 		ipoib_cm_unlisten(priv);

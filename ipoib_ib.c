@@ -1,333 +1,398 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The way into the verbs layer, and the UD QP: making, starting and draining it.
- * ib/ has the parts that connections use too: channels, rings and buffers.
+ * The way into the verbs layer, and the one interface to the two back ends for datagrams: the UD
+ * QP on plain verbs, and the provider, where the adapter has one. ib/ also has the parts that
+ * connections use: channels, rings and buffers.
  */
-#include <linux/iopoll.h>
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
 
-/* A QP cannot grow, so it is made with room for what ethtool is likely to ask. */
-#define IPOIB_UD_MIN_SEND_WR	256U
-#define IPOIB_UD_MIN_RECV_WR	1024U
-/* The fragments of one packet arrive together, and UD drops what finds no buffer. */
-#define IPOIB_UD_MIN_BUFFERS	64U
-/* Large, because a program that reads its socket returns a whole receive queue at once. */
-#define IPOIB_UD_POOL_BYTES	SZ_8M
-#define IPOIB_UD_DRAIN_US	(2 * USEC_PER_SEC)
-#define IPOIB_UD_MODIFY_TRIES	8
-/* SGEs for an skb's head and the default MAX_SKB_FRAGS. A kernel can be built with more. */
-#define IPOIB_UD_USUAL_SGES	18U
+static const struct ethtool_ops ipoib_no_settings;
 
-static void ipoib_ud_send_failed(struct ipoib_sq *sq, const char *why)
+static bool ipoib_ud_is_provided(const struct ipoib_dev *priv)
 {
-	if (sq->open)
-		ipoib_warn(sq->ch->priv, "a datagram could not be sent: %s\n", why);
-}
-
-static void ipoib_ud_send_drained(struct ipoib_sq *sq)
-{
-	ipoib_port_notify(sq->ch->priv, IPOIB_PORT_UD_HALTED);
-}
-
-static const struct ipoib_sq_ops ipoib_ud_sq_ops = {
-	.failed = ipoib_ud_send_failed,
-	.drained = ipoib_ud_send_drained,
-};
-
-static void ipoib_ud_cq_failed(struct ipoib_channel *ch)
-{
-	ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
-}
-
-static void ipoib_ud_qp_event(struct ib_event *event, void *priv)
-{
-	if (event->event == IB_EVENT_QP_FATAL || event->event == IB_EVENT_QP_REQ_ERR ||
-	    event->event == IB_EVENT_QP_ACCESS_ERR)
-		ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
-}
-
-static int ipoib_ud_create_qp(struct ipoib_dev *priv)
-{
-	struct ib_cq *cq = ipoib_channel_cq(priv->channels.ud);
-	struct ipoib_ud *ud = &priv->ud;
-	struct ib_qp_init_attr attr = {
-		.event_handler = ipoib_ud_qp_event,
-		.qp_context = priv,
-		.send_cq = cq,
-		.recv_cq = cq,
-		.cap.max_send_wr = ud->max_send_wr,
-		.cap.max_recv_wr = ud->max_recv_wr,
-		.cap.max_send_sge = ud->max_sge,
-		.cap.max_recv_sge = min(priv->ca->attrs.max_recv_sge, 2),
-		.sq_sig_type = IB_SIGNAL_REQ_WR,
-		.qp_type = IB_QPT_UD,
-		.create_flags = ud->offloads ? IB_QP_CREATE_IPOIB_UD_LSO : 0,
-	};
-
-	if (priv->ca->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
-		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
-	if (priv->ca->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
-		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
-	ud->qp = ib_create_qp(priv->pd, &attr);
-	return PTR_ERR_OR_ZERO(ud->qp);
-}
-
-static void ipoib_ud_read_limits(struct ipoib_dev *priv)
-{
-	const struct ib_device_attr *attrs = &priv->ca->attrs;
-	unsigned int max_wr = min(attrs->max_qp_wr, attrs->max_cqe / 2);
-	struct ipoib_ud *ud = &priv->ud;
-
-	ud->max_send_wr = min(max(priv->config.tx_ring, IPOIB_UD_MIN_SEND_WR), max_wr);
-	ud->max_recv_wr = min(max(priv->config.rx_ring, IPOIB_UD_MIN_RECV_WR), max_wr);
-	ud->max_sge = min_t(unsigned int, attrs->max_send_sge, MAX_SKB_FRAGS + 1);
-	ud->rx_csum = attrs->device_cap_flags & IB_DEVICE_UD_IP_CSUM;
-	/* mlx5 silently skips the checksum on a QP that was made without LSO. */
-	ud->offloads = ud->rx_csum && attrs->kernel_cap_flags & IBK_UD_TSO;
-}
-
-/*
- * An adapter's maximum of requests and its maximum of SGEs need not be possible together.
- * Lowers one of them after a refusal, or returns false if neither can go lower.
- */
-static bool ipoib_ud_shrink_request(struct ipoib_dev *priv)
-{
-	struct ipoib_ud *ud = &priv->ud;
-
-	if (ud->max_sge > IPOIB_UD_USUAL_SGES)
-		ud->max_sge = IPOIB_UD_USUAL_SGES;
-	else if (ud->max_send_wr > IPOIB_UD_MIN_SEND_WR)
-		ud->max_send_wr = max(ud->max_send_wr / 2, IPOIB_UD_MIN_SEND_WR);
-	else
-		return false;
-
-	netdev_info(priv->dev, "the adapter refuses the UD QP; asking for %u sends of %u SGEs\n",
-		    ud->max_send_wr, ud->max_sge);
-	return true;
+	return priv->provider.ops;
 }
 
 /**
- * ipoib_ud_create() - create the UD QP and its CQ, without buffers
+ * ipoib_ud_room() - how large must a port's netdevs be?
+ * @ca: the adapter
+ * @port: the port number
+ *
+ * Context: Process context.
+ * Return: What the provider asks for, or else what plain verbs need.
+ */
+struct ipoib_room ipoib_ud_room(struct ib_device *ca, u32 port)
+{
+	struct rdma_netdev_alloc_params params;
+
+	if (!ipoib_params.enhanced || ipoib_provider_ask(ca, port, &params))
+		params = (struct rdma_netdev_alloc_params) {
+			sizeof(struct rdma_netdev), IPOIB_MAX_QUEUES, IPOIB_MAX_QUEUES
+		};
+	return (struct ipoib_room) { L1_CACHE_ALIGN(params.sizeof_priv), params.txqs, params.rxqs };
+}
+
+static void ipoib_ud_fall_back(struct ipoib_dev *priv, const char *why, int err)
+{
+	ipoib_provider_release(priv);
+	priv->ud.why_verbs = why;
+	ibdev_warn(priv->ca, "IPoIB on port %u, P_Key 0x%04x, uses plain verbs: %s (%pe)\n",
+		   priv->port_num, priv->identity.pkey, why, ERR_PTR(err));
+}
+
+/* A provider that has its own QP looks for a child's parent in the child's namespace. */
+static bool ipoib_ud_parent_is_hidden(const struct ipoib_dev *priv)
+{
+	return priv->parent && !ipoib_ud_qp_receives(priv->parent) &&
+	       !net_eq(dev_net(priv->dev), dev_net(priv->parent->dev));
+}
+
+static void ipoib_ud_try_provider(struct ipoib_dev *priv)
+{
+	int err = ipoib_provider_attach(priv, &ipoib_no_settings);
+
+	if (err == -EOPNOTSUPP)
+		priv->ud.why_verbs = "the adapter offers no accelerated path";
+	else if (err)
+		ipoib_ud_fall_back(priv, "the accelerated path could not be set up", err);
+	else if (priv->provider.wants_netdev_lock)
+		ipoib_ud_fall_back(priv, "the accelerated path needs the netdev's instance lock",
+				   -EOPNOTSUPP);
+	else if (ipoib_provider_is_taken(priv))
+		ipoib_ud_fall_back(priv, "another IPoIB driver has the accelerated path", -EBUSY);
+}
+
+/**
+ * ipoib_ud_choose() - choose the back end, and let a provider set up the netdev
+ * @priv: the interface, in its namespace
+ *
+ * The caller owes ipoib_ud_release().
+ *
+ * Context: Just before the netdev is registered; for a child, under RTNL.
+ */
+void ipoib_ud_choose(struct ipoib_dev *priv)
+{
+	if (priv->parent && !ipoib_ud_is_provided(priv->parent))
+		priv->ud.why_verbs = priv->parent->ud.why_verbs;
+	else if (!ipoib_params.enhanced)
+		priv->ud.why_verbs = "ipoib_enhanced is 0";
+	else if (ipoib_ud_parent_is_hidden(priv))
+		ipoib_ud_fall_back(priv, "the child was made in another namespace than its parent's",
+				   -EXDEV);
+	else
+		ipoib_ud_try_provider(priv);
+}
+
+/**
+ * ipoib_ud_release() - undo ipoib_ud_choose(), if that has not been done yet
  * @priv: the interface
+ *
+ * Context: The netdev's destructor, or after a failed registration. Children come first.
+ */
+void ipoib_ud_release(struct ipoib_dev *priv)
+{
+	ipoib_provider_release(priv);
+}
+
+static int ipoib_ud_create_provided(struct ipoib_dev *priv)
+{
+	bool steered = priv->ca->attrs.kernel_cap_flags & IBK_RDMA_NETDEV_OPA;
+	int err = ipoib_ud_qp_create(priv, steered ? IB_QP_CREATE_NETDEV_USE : 0);
+
+	if (err)
+		return err;
+	err = ipoib_provider_init(priv);
+	if (err) {
+		ipoib_ud_qp_destroy(priv);
+		return err;
+	}
+
+	priv->ud = (struct ipoib_ud) {
+		.qpn = ipoib_addr_qpn((const struct ipoib_addr *)priv->dev->dev_addr),
+		.offloads = priv->provider.features,
+		.max_sge = IPOIB_MAX_SPANS,
+		.shares_queues = true,
+		.ethtool = priv->provider.ethtool,
+	};
+	return 0;
+}
+
+static int ipoib_ud_create_plain(struct ipoib_dev *priv)
+{
+	unsigned int queues = priv->config.channels;
+	struct ipoib_ud *ud = &priv->ud;
+	int err;
+
+	err = netif_set_real_num_queues(priv->dev, queues, queues) ?: ipoib_ud_qp_create(priv, 0);
+	if (err)
+		return err;
+
+	ud->qpn = priv->ud_qp.qp->qp_num;
+	/* IPv4 is all that the verbs promise. */
+	ud->offloads = priv->ud_qp.offloads ? NETIF_F_IP_CSUM | NETIF_F_TSO : 0;
+	ud->max_sge = priv->ud_qp.max_sge;
+	ud->sees_senders = true;
+	ud->ethtool = &ipoib_no_settings;
+	return 0;
+}
+
+/**
+ * ipoib_ud_create() - create the back end, without buffers, and fill in priv->ud
+ * @priv: the interface
+ *
+ * Plain verbs take over from a provider that fails.
  *
  * Context: ndo_init, under RTNL.
  * Return: 0 or an error.
  */
 int ipoib_ud_create(struct ipoib_dev *priv)
 {
-	struct ipoib_channel *ch = priv->channels.ud;
-	int err;
+	int err = ipoib_ud_is_provided(priv) ? ipoib_ud_create_provided(priv) : 0;
 
-	ipoib_ud_read_limits(priv);
-	ipoib_sq_init(&priv->ud.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL);
-	err = ipoib_channel_create_cq(ch, priv->ud.max_send_wr, priv->ud.max_recv_wr,
-				      ipoib_ud_cq_failed);
+	if (err)
+		ipoib_ud_fall_back(priv, "the accelerated path could not be initialised", err);
+	err = ipoib_ud_is_provided(priv) ? 0 : ipoib_ud_create_plain(priv);
 	if (err)
 		return err;
 
-	do {
-		err = ipoib_ud_create_qp(priv);
-	} while (err && ipoib_ud_shrink_request(priv));
+	err = ipoib_bql_create(priv);
 	if (err)
-		ipoib_channel_destroy_cq(ch);
+		ipoib_ud_destroy(priv);
 	return err;
 }
 
-static void ipoib_ud_free_rings(struct ipoib_dev *priv)
-{
-	ipoib_sq_release(&priv->ud.sq);
-	ipoib_rq_destroy(priv->ud.rq);
-	priv->ud.rq = NULL;
-	ipoib_pools_destroy(&priv->channels.ud->recv.pools);
-}
-
 /**
- * ipoib_ud_destroy() - destroy the UD QP and its CQ
+ * ipoib_ud_destroy() - undo ipoib_ud_create()
  * @priv: the interface
  *
  * Context: ndo_uninit, under RTNL.
  */
 void ipoib_ud_destroy(struct ipoib_dev *priv)
 {
-	ib_destroy_qp(priv->ud.qp);
-	ipoib_ud_free_rings(priv);
-	ipoib_channel_destroy_cq(priv->channels.ud);
-}
-
-static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int mask)
-{
-	struct ib_qp_attr attr = {
-		.qp_state = state,
-		.qkey = priv->ud.qkey,
-		.pkey_index = priv->identity.pkey_index,
-		.port_num = priv->port_num,
-	};
-
-	return ib_modify_qp(priv->ud.qp, &attr, IB_QP_STATE | mask);
-}
-
-/*
- * For the steps to ERR and RESET. A firmware command can fail for a moment, for
- * example for lack of memory, and a QP that cannot be reset keeps its buffers and
- * cannot be started again. The number of tries is only a bound.
- */
-static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state state)
-{
-	int err, tries = IPOIB_UD_MODIFY_TRIES;
-
-	do {
-		err = ipoib_ud_modify(priv, state, 0);
-	} while (err && --tries);
-	return err;
-}
-
-static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
-{
-	unsigned int buffers = max(priv->config.rx_ring, IPOIB_UD_MIN_BUFFERS);
-	struct ipoib_channel *ch = priv->channels.ud;
-	struct ipoib_ud *ud = &priv->ud;
-	struct ipoib_rx_layout layout;
-	int err;
-
-	ipoib_rx_layout_ud(&layout, priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN,
-			   priv->ca->attrs.max_recv_sge);
-	err = ipoib_pools_create(priv, &ch->recv.pools, layout.large,
-				 ipoib_rq_affordable(IPOIB_UD_POOL_BYTES));
-	if (err)
-		return err;
-
-	ud->rq = ipoib_rq_create(ch, &layout, min(buffers, ud->max_recv_wr));
-	if (!ud->rq) {
-		ipoib_ud_free_rings(priv);
-		return -ENOMEM;
-	}
-	return 0;
-}
-
-static int ipoib_ud_bring_up(struct ipoib_dev *priv)
-{
-	struct ipoib_ud *ud = &priv->ud;
-
-	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
-	       ipoib_rq_start(ud->rq, ud->qp) ?:
-	       ipoib_ud_modify(priv, IB_QPS_RTR, 0) ?:
-	       ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_SQ_PSN) ?:
-	       ipoib_sq_open(&ud->sq, ud->qp, min(priv->config.tx_ring, ud->max_send_wr),
-			     ud->max_sge);
+	if (ipoib_ud_is_provided(priv))
+		ipoib_provider_uninit(priv);
+	ipoib_ud_qp_destroy(priv);
+	ipoib_bql_destroy(priv);
 }
 
 /**
- * ipoib_ud_start() - give the UD QP its rings, and bring it to RTS
+ * ipoib_ud_start() - begin to send and receive datagrams
  * @priv: the interface
  *
- * A QP that is running is stopped first. It keeps its number and its groups.
- *
  * Context: Under RTNL, with NAPI enabled; sleeps.
- * Return: 0; -EBUSY if the QP could not be reset; or another error, with the QP stopped.
+ * Return: 0, or an error with the back end stopped.
  */
 int ipoib_ud_start(struct ipoib_dev *priv)
 {
-	int err;
+	int err = ipoib_ud_qp_start(priv);
 
-	ASSERT_RTNL();
+	if (err || !ipoib_ud_is_provided(priv))
+		return err;
 
-	ipoib_ud_stop(priv, true);
-	if (priv->ud.rq)
-		return -EBUSY;
-
-	err = ipoib_ud_alloc_rings(priv) ?: ipoib_ud_bring_up(priv);
-	if (err)
-		ipoib_ud_stop(priv, true);
+	err = ipoib_provider_start(priv);
+	if (err) {
+		ipoib_warn(priv, "cannot open the accelerated path: %pe\n", ERR_PTR(err));
+		ipoib_ud_qp_stop(priv, true);
+	}
 	return err;
 }
 
-static bool ipoib_ud_is_drained(struct ipoib_ud *ud)
+/**
+ * ipoib_ud_restart() - give the running back end new rings
+ * @priv: the interface
+ *
+ * It keeps its QPN and its groups. The netdev's queues wait meanwhile.
+ *
+ * Context: As for ipoib_ud_start().
+ * Return: As there.
+ */
+int ipoib_ud_restart(struct ipoib_dev *priv)
 {
-	return ipoib_rq_is_drained(ud->rq) && ipoib_sq_is_idle(&ud->sq);
+	bool carrier = netif_carrier_ok(priv->dev);
+	int err;
+
+	if (ipoib_ud_is_provided(priv)) {
+		ipoib_provider_close(priv);
+		err = ipoib_ud_start(priv);
+		/* A provider may take the carrier away as it closes. */
+		if (!err && carrier)
+			netif_carrier_on(priv->dev);
+	} else {
+		netif_device_detach(priv->dev);
+		err = ipoib_ud_start(priv);
+		netif_device_attach(priv->dev);
+	}
+	return err;
 }
 
 /**
- * ipoib_ud_stop() - drain and reset the UD QP, and free its rings
+ * ipoib_ud_stop() - stop sending datagrams, and let go of every address handle
  * @priv: the interface
- * @drain: false if the adapter has died, and so may never flush the QP
+ * @drain: false if the adapter has died, and so may never flush a QP
  *
- * If the adapter refuses the reset, the rings are kept, and ud.rq stays set.
+ * A provider that does not depend on the UD QP stays open until ipoib_ud_close(). Opening it again
+ * would hold RTNL for long, and children receive through it.
  *
- * Context: Under RTNL, with NAPI enabled. Can wait IPOIB_UD_DRAIN_US for the adapter.
+ * Context: Under RTNL, with NAPI enabled. Can wait two seconds for the adapter.
  */
 void ipoib_ud_stop(struct ipoib_dev *priv, bool drain)
 {
-	struct ipoib_ud *ud = &priv->ud;
-	bool drained;
-
-	ASSERT_RTNL();
-
-	if (!ud->rq)
-		return;
-
-	ipoib_sq_close(&ud->sq);
-	ipoib_rq_close(ud->rq);
-	/* Waits for a poll that may still be reposting buffers. */
-	synchronize_net();
-
-	if (drain && !ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) &&
-	    read_poll_timeout(ipoib_ud_is_drained, drained, drained, 500, IPOIB_UD_DRAIN_US, false,
-			      ud))
-		ipoib_warn(priv, "the adapter did not flush the UD QP\n");
-
-	/* Until the QP is reset the adapter may write to its buffers, so they cannot be freed. */
-	if (ipoib_ud_modify_with_retries(priv, IB_QPS_RESET)) {
-		ipoib_warn(priv, "the adapter refuses to reset the UD QP\n");
-		return;
-	}
-	ipoib_channel_sweep(priv->channels.ud);
-	ipoib_ud_free_rings(priv);
+	ipoib_feed_stop(priv);
+	if (ipoib_ud_qp_receives(priv))
+		ipoib_provider_close(priv);
+	ipoib_ud_qp_stop(priv, drain);
 }
 
 /**
- * ipoib_ud_set_qkey() - give the running UD QP the broadcast group's Q_Key
+ * ipoib_ud_close() - close what ipoib_ud_stop() has left open
  * @priv: the interface
- * @qkey: the Q_Key
+ *
+ * Context: ndo_stop, under RTNL.
+ */
+void ipoib_ud_close(struct ipoib_dev *priv)
+{
+	ipoib_provider_close(priv);
+}
+
+/**
+ * ipoib_ud_set_mtu() - tell the running back end the broadcast group's MTU
+ * @priv: the interface
+ * @mtu: no sender may make larger datagrams meanwhile
  *
  * Context: Under RTNL; sleeps.
+ * Return: 0, or an error if it cannot take that much.
+ */
+int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu)
+{
+	return ipoib_ud_is_provided(priv) ? ipoib_provider_set_mtu(priv, mtu) : 0;
+}
+
+/**
+ * ipoib_ud_attach() - receive a group
+ * @priv: the interface
+ * @mgid: the group
+ * @lid: its LID
+ * @qkey: for the broadcast group, its Q_Key, which a provider learns in no other way; else NULL
+ *
+ * Context: The multicast work item; sleeps.
  * Return: 0 or the adapter's error.
  */
-int ipoib_ud_set_qkey(struct ipoib_dev *priv, u32 qkey)
+int ipoib_ud_attach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid, const u32 *qkey)
 {
-	u32 old = priv->ud.qkey;
-	int err;
+	if (ipoib_ud_is_provided(priv))
+		return ipoib_provider_attach_group(priv, mgid, lid, qkey);
+	return ib_attach_mcast(priv->ud_qp.qp, mgid, lid);
+}
 
-	if (qkey == old)
-		return 0;
-
-	priv->ud.qkey = qkey;
-	err = ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_QKEY);
-	if (err)
-		priv->ud.qkey = old;
-	return err;
+static int ipoib_ud_try_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid, bool provider)
+{
+	if (provider)
+		return ipoib_rn(priv->dev)->detach_mcast(priv->dev, priv->ca, mgid, lid);
+	return ib_detach_mcast(priv->ud_qp.qp, mgid, lid);
 }
 
 /**
- * ipoib_ud_resume() - go on sending after a failed send has left the UD QP in SQE
+ * ipoib_ud_detach() - undo ipoib_ud_attach()
  * @priv: the interface
+ * @mgid: the group
+ * @lid: its LID
  *
- * Context: Under RTNL; sleeps.
- * Return: 0, or an error if the QP must be restarted.
+ * A QP that is still attached cannot be destroyed, so this tries twice. The second try goes
+ * straight to the UD QP if that is the one: a provider cannot find it while it is reset.
+ *
+ * Context: Process context; sleeps.
+ * Return: 0 or the adapter's error.
  */
-int ipoib_ud_resume(struct ipoib_dev *priv)
+int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid)
 {
-	struct ib_qp_init_attr init;
-	struct ib_qp_attr attr;
-	int err;
+	if (!ipoib_ud_try_detach(priv, mgid, lid, ipoib_ud_is_provided(priv)))
+		return 0;
+	return ipoib_ud_try_detach(priv, mgid, lid, !ipoib_ud_qp_receives(priv));
+}
 
-	err = ib_query_qp(priv->ud.qp, &attr, IB_QP_STATE, &init);
-	if (!err && attr.qp_state != IB_QPS_RTS)
-		err = attr.qp_state == IB_QPS_SQE ? ipoib_ud_modify(priv, IB_QPS_RTS, 0) : -EIO;
-	if (!err)
-		ipoib_sq_resume(&priv->ud.sq);
-	return err;
+/**
+ * ipoib_ud_is_busy() - must a burst of packets wait, although its queue was running?
+ * @priv: the interface
+ * @queue: the netdev queue
+ *
+ * A provider wakes a queue without knowing what else waits for it: frames of earlier packets, or
+ * connections that are above their byte limit.
+ *
+ * Context: Under the queue's transmit lock, before the first packet of a burst.
+ * Return: true if the queue has stopped again.
+ */
+bool ipoib_ud_is_busy(struct ipoib_dev *priv, unsigned int queue)
+{
+	return ipoib_ud_is_provided(priv) &&
+	       (ipoib_feed_catch_up(priv, queue) || ipoib_bql_stop_if_over(priv, queue));
+}
+
+/**
+ * ipoib_ud_send() - send frames as datagrams
+ * @priv: the interface
+ * @frames: consumed. Each names its destination
+ * @queue: the netdev queue that they come from
+ * @charge_to: the same, or IPOIB_NO_QUEUE if they are not to stop it
+ * @doorbell: false puts off the posting, and the caller owes ipoib_ud_ring_doorbell() before it
+ *	unlocks the queue
+ *
+ * Context: Under RCU and the queue's transmit lock, with bottom halves off.
+ */
+void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
+		   unsigned int charge_to, bool doorbell)
+{
+	if (ipoib_ud_is_provided(priv))
+		ipoib_feed_send(priv, frames, queue, doorbell);
+	else
+		ipoib_sq_send(&priv->ud_qp.sq, frames, charge_to, doorbell);
+}
+
+/**
+ * ipoib_ud_ring_doorbell() - post what ipoib_ud_send() has put off
+ * @priv: the interface
+ * @queue: the netdev queue
+ *
+ * Context: As for ipoib_ud_send().
+ */
+void ipoib_ud_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
+{
+	if (ipoib_ud_is_provided(priv))
+		ipoib_feed_ring_doorbell(priv, queue);
+	else
+		ipoib_sq_ring_doorbells(priv->channels.ud);
+}
+
+/**
+ * ipoib_ud_report_timeout() - let the back end log what it knows of a queue that hangs
+ * @priv: the interface
+ * @queue: the netdev queue
+ *
+ * Context: ndo_tx_timeout.
+ */
+void ipoib_ud_report_timeout(struct ipoib_dev *priv, unsigned int queue)
+{
+	if (ipoib_ud_is_provided(priv) && ipoib_rn(priv->dev)->tx_timeout)
+		ipoib_rn(priv->dev)->tx_timeout(priv->dev, queue);
+}
+
+/**
+ * ipoib_ud_read_stats() - read the counts of the datagrams that pass no channel
+ * @priv: the interface
+ * @stats: zeroed by the caller
+ *
+ * Context: Any context.
+ */
+void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats)
+{
+	if (!ipoib_ud_is_provided(priv))
+		return;
+
+	if (priv->provider.ops->ndo_get_stats64)
+		priv->provider.ops->ndo_get_stats64(priv->dev, stats);
+	else if (priv->dev->tstats)
+		dev_get_tstats64(priv->dev, stats);
 }
 
 /**
@@ -354,7 +419,7 @@ int ipoib_ib_speed(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_ib_init() - prepare an interface's channels, address handles and flow control
+ * ipoib_ib_init() - prepare an interface's channels, address handles and search for lags
  * @priv: the interface
  * @poll: the NAPI poll function
  *
@@ -365,7 +430,6 @@ int ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int)
 {
 	ipoib_coalesce_init(priv);
 	ipoib_ahs_init(priv);
-	ipoib_bql_init(priv);
 	ipoib_lag_init(priv);
 	return ipoib_channels_init(priv, poll);
 }

@@ -38,10 +38,11 @@ static const struct ipoib_peer_ops ipoib_peer_ops = {
 
 static int ipoib_stop(struct net_device *dev)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	netif_tx_disable(dev);
 	ipoib_port_sync(priv);
+	ipoib_ud_close(priv);
 	ipoib_lag_stop(priv);
 	ipoib_pmtu_wait(&priv->pmtu);
 	ipoib_channels_disable(priv);
@@ -55,7 +56,7 @@ static int ipoib_stop(struct net_device *dev)
  */
 static int ipoib_open(struct net_device *dev)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	ipoib_channels_enable(priv);
 	netif_tx_start_all_queues(dev);
@@ -115,14 +116,9 @@ static int ipoib_create_tables_and_verbs(struct ipoib_dev *priv)
 	return err;
 }
 
-static int ipoib_init(struct net_device *dev)
+static int ipoib_create_layers(struct ipoib_dev *priv)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
 	int err;
-
-	priv->counts = alloc_percpu(struct ipoib_counts);
-	if (!priv->counts)
-		return -ENOMEM;
 
 	ipoib_pmtu_init(&priv->pmtu);
 	ipoib_cm_init(priv);
@@ -130,10 +126,26 @@ static int ipoib_init(struct net_device *dev)
 	if (err) {
 		ipoib_channels_remove(priv);
 		ipoib_channels_free(priv);
+	}
+	return err;
+}
+
+static int ipoib_init(struct net_device *dev)
+{
+	struct ipoib_dev *priv = ipoib_priv(dev);
+	int err;
+
+	priv->counts = alloc_percpu(struct ipoib_counts);
+	priv->txqs = kvcalloc(dev->num_tx_queues, sizeof(*priv->txqs), GFP_KERNEL);
+	err = priv->counts && priv->txqs ? ipoib_create_layers(priv) : -ENOMEM;
+	if (err) {
+		kvfree(priv->txqs);
 		free_percpu(priv->counts);
 		return err;
 	}
 
+	ipoib_arp_tap_add(priv);
+	ipoib_ethtool_install(priv);
 	netif_carrier_off(dev);
 	if (priv->parent)
 		dev_hold(priv->parent->dev);
@@ -146,9 +158,10 @@ static int ipoib_init(struct net_device *dev)
  */
 static void ipoib_uninit(struct net_device *dev)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	ipoib_iface_forget(priv);
+	ipoib_arp_tap_remove(priv);
 	/* The QP goes first, because its events would queue the port's work again. */
 	ipoib_ud_destroy(priv);
 	ipoib_port_destroy(priv);
@@ -160,28 +173,32 @@ static void ipoib_uninit(struct net_device *dev)
 
 static void ipoib_destructor(struct net_device *dev)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
+	ipoib_ud_release(priv);
 	ipoib_destroy_tables(priv);
 	ipoib_channels_free(priv);
+	kvfree(priv->txqs);
 	free_percpu(priv->counts);
+	/* Last: this reference is what makes a provider's children go before their parent. */
 	if (priv->parent)
 		dev_put(priv->parent->dev);
 }
 
 static void ipoib_tx_timeout(struct net_device *dev, unsigned int queue)
 {
-	ipoib_port_tx_timed_out(netdev_priv(dev));
+	ipoib_ud_report_timeout(ipoib_priv(dev), queue);
+	ipoib_port_tx_timed_out(ipoib_priv(dev));
 }
 
 static void ipoib_set_rx_mode(struct net_device *dev)
 {
-	ipoib_mcast_resync(netdev_priv(dev));
+	ipoib_mcast_resync(ipoib_priv(dev));
 }
 
 static int ipoib_get_iflink(const struct net_device *dev)
 {
-	const struct ipoib_dev *priv = netdev_priv(dev);
+	const struct ipoib_dev *priv = ipoib_priv(dev);
 
 	return READ_ONCE((priv->parent ?: priv)->dev->ifindex);
 }
@@ -206,16 +223,10 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_get_vf_guid = ipoib_get_vf_guid,
 };
 
+/* The interface's place in the private area is not known yet. */
 static void ipoib_netdev_setup(struct net_device *dev)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
-
-	priv->dev = dev;
-	INIT_LIST_HEAD(&priv->node);
-	ratelimit_state_init(&priv->log_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
-
 	dev->netdev_ops = &ipoib_netdev_ops;
-	dev->ethtool_ops = &ipoib_ethtool_ops;
 	dev->header_ops = &ipoib_header_ops;
 	dev->rtnl_link_ops = ipoib_rtnl_kind();
 	dev->sysfs_groups[0] = &ipoib_sysfs_group;
@@ -252,6 +263,7 @@ static int ipoib_add_adapter(struct ib_device *ca)
 
 		if (!rdma_protocol_ib(ca, port))
 			continue;
+		ipoib_rtnl_make_room(ca, port);
 		err = ipoib_iface_add_port(ca, port);
 		if (err)
 			ibdev_warn(ca, "no IPoIB interface for port %u: %pe\n", port, ERR_PTR(err));

@@ -65,17 +65,31 @@ static u64 ipoib_total(struct ipoib_dev *priv, enum ipoib_traffic kind)
  */
 void ipoib_counters_get64(struct net_device *dev, struct rtnl_link_stats64 *stats)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
-	stats->rx_packets = ipoib_total(priv, IPOIB_RX_PACKETS);
-	stats->rx_bytes = ipoib_total(priv, IPOIB_RX_BYTES);
-	stats->tx_packets = ipoib_total(priv, IPOIB_TX_PACKETS);
-	stats->tx_bytes = ipoib_total(priv, IPOIB_TX_BYTES);
-	stats->multicast = ipoib_total(priv, IPOIB_RX_MULTICAST);
-	stats->tx_dropped = ipoib_counter_sum(priv, IPOIB_TX_DROP_MALFORMED, IPOIB_TX_DROP_CLOSED);
-	stats->tx_errors = ipoib_counter_sum(priv, IPOIB_TX_ERROR_POST, IPOIB_TX_ERROR_FLUSHED);
-	stats->rx_dropped = ipoib_counter_sum(priv, IPOIB_RX_DROP_SHORT, IPOIB_RX_DROP_NO_MEMORY);
-	stats->rx_errors = ipoib_counter_read(priv, IPOIB_RX_ERROR_COMPLETION);
+	ipoib_ud_read_stats(priv, stats);
+	stats->rx_packets += ipoib_total(priv, IPOIB_RX_PACKETS);
+	stats->rx_bytes += ipoib_total(priv, IPOIB_RX_BYTES);
+	stats->tx_packets += ipoib_total(priv, IPOIB_TX_PACKETS);
+	stats->tx_bytes += ipoib_total(priv, IPOIB_TX_BYTES);
+	stats->multicast += ipoib_total(priv, IPOIB_RX_MULTICAST);
+	stats->tx_dropped += ipoib_counter_sum(priv, IPOIB_TX_DROP_MALFORMED, IPOIB_TX_DROP_CLOSED);
+	stats->tx_errors += ipoib_counter_sum(priv, IPOIB_TX_ERROR_POST, IPOIB_TX_ERROR_FLUSHED);
+	stats->rx_dropped += ipoib_counter_sum(priv, IPOIB_RX_DROP_SHORT, IPOIB_RX_DROP_NO_MEMORY);
+	stats->rx_errors += ipoib_counter_read(priv, IPOIB_RX_ERROR_COMPLETION);
+}
+
+/* @kind is one that has a name. */
+static u64 ipoib_traffic_in(const struct rtnl_link_stats64 *stats, enum ipoib_traffic kind)
+{
+	const u64 values[] = {
+		[IPOIB_RX_PACKETS] = stats->rx_packets,
+		[IPOIB_RX_BYTES] = stats->rx_bytes,
+		[IPOIB_TX_PACKETS] = stats->tx_packets,
+		[IPOIB_TX_BYTES] = stats->tx_bytes,
+	};
+
+	return values[kind];
 }
 
 /* One walk yields the count, the names and the values, so they cannot disagree. */
@@ -103,10 +117,9 @@ static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 
 	ipoib_for_each_channel(ch, priv)
 		doorbells += READ_ONCE(ch->send.doorbells);
-	for (i = 0; i < ARRAY_SIZE(ipoib_traffic_names); i++)
-		ipoib_list(out, "", ipoib_traffic_names[i], ipoib_total(priv, i));
-
 	ipoib_counters_get64(priv->dev, &stats);
+	for (i = 0; i < ARRAY_SIZE(ipoib_traffic_names); i++)
+		ipoib_list(out, "", ipoib_traffic_names[i], ipoib_traffic_in(&stats, i));
 	ipoib_list(out, "", "rx_errors", stats.rx_errors);
 	ipoib_list(out, "", "tx_errors", stats.tx_errors);
 	ipoib_list(out, "", "rx_dropped", stats.rx_dropped);
@@ -117,6 +130,20 @@ static void ipoib_list_totals(struct ipoib_dev *priv, struct ipoib_listing *out)
 	ipoib_list(out, "", "rx_bundled_packets", ipoib_total(priv, IPOIB_RX_BUNDLED));
 	ipoib_list(out, "", "tx_bundled_packets", ipoib_total(priv, IPOIB_TX_BUNDLED));
 	ipoib_list(out, "", "tx_doorbells", doorbells);
+}
+
+static void ipoib_list_transport(struct ipoib_dev *priv, enum ipoib_transport transport,
+				 struct ipoib_listing *out)
+{
+	struct rtnl_link_stats64 unseen = {};
+	unsigned int kind;
+
+	if (transport == IPOIB_UD)
+		ipoib_ud_read_stats(priv, &unseen);
+	for (kind = 0; kind < ARRAY_SIZE(ipoib_traffic_names); kind++)
+		ipoib_list(out, ipoib_transport_name(transport), ipoib_traffic_names[kind],
+			   ipoib_transport_total(priv, transport, kind) +
+			   ipoib_traffic_in(&unseen, kind));
 }
 
 static u64 ipoib_queue_total(struct ipoib_dev *priv, unsigned int queue, enum ipoib_traffic kind)
@@ -148,13 +175,11 @@ int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 	struct ipoib_listing out = { .names = names, .values = values };
 	/* All that there have ever been, so that no counter disappears. */
 	unsigned int queues = max(priv->channels.count / IPOIB_CHANNEL_SETS, IPOIB_LISTED_QUEUES);
-	unsigned int i, kind;
+	unsigned int i;
 
 	ipoib_list_totals(priv, &out);
 	for (i = 0; i < IPOIB_TRANSPORTS; i++)
-		for (kind = 0; kind < ARRAY_SIZE(ipoib_traffic_names); kind++)
-			ipoib_list(&out, ipoib_transport_name(i), ipoib_traffic_names[kind],
-				   ipoib_transport_total(priv, i, kind));
+		ipoib_list_transport(priv, i, &out);
 	for (i = 0; i < IPOIB_COUNTERS; i++)
 		ipoib_list(&out, "", ipoib_counter_name(i), ipoib_counter_read(priv, i));
 	for (i = 0; i < queues; i++)

@@ -1,15 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
-/* ethtool. Every setting can change while the interface carries traffic. */
+/*
+ * ethtool. Every setting can change while the interface carries traffic.
+ *
+ * Where the back end has a setting of its own, ethtool shows that one, and the back end decides
+ * which values are allowed. What is changed there changes for connections too.
+ */
 #include <linux/ethtool.h>
 
 #include "ipoib.h"
 #include "admin/counters.h"
 #include "admin/ethtool.h"
+#include "common/compat.h"
 #include "ib/affinity.h"
+
+static const struct ethtool_ops *ipoib_below(const struct net_device *dev)
+{
+	return ipoib_priv(dev)->ud.ethtool;
+}
 
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 	char firmware[IB_FW_VERSION_NAME_MAX] = "";
 
 	/* Scripts look for this name, whatever the module was built as. */
@@ -23,7 +34,7 @@ static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *in
 
 static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *link)
 {
-	int speed = netif_carrier_ok(dev) ? ipoib_ib_speed(netdev_priv(dev)) : -ENOLINK;
+	int speed = netif_carrier_ok(dev) ? ipoib_ib_speed(ipoib_priv(dev)) : -ENOLINK;
 
 	link->base.speed = speed > 0 ? speed : SPEED_UNKNOWN;
 	link->base.duplex = speed > 0 ? DUPLEX_FULL : DUPLEX_UNKNOWN;
@@ -32,33 +43,93 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 	return 0;
 }
 
+static int ipoib_get_ts_info(struct net_device *dev, struct ipoib_ts_info *info)
+{
+	int err = (ipoib_below(dev)->get_ts_info ?: ethtool_op_get_ts_info)(dev, info);
+
+	info->so_timestamping |= SOF_TIMESTAMPING_TX_SOFTWARE;
+	return err;
+}
+
+static int ipoib_count_below(struct net_device *dev, int set)
+{
+	if (!ipoib_below(dev)->get_sset_count)
+		return -EOPNOTSUPP;
+	return ipoib_below(dev)->get_sset_count(dev, set);
+}
+
+/* The back end's counters follow ours. */
 static int ipoib_get_sset_count(struct net_device *dev, int set)
 {
+	int below = ipoib_count_below(dev, set);
+
 	if (set != ETH_SS_STATS)
-		return -EOPNOTSUPP;
-	return ipoib_counters_list(netdev_priv(dev), NULL, NULL);
+		return below;
+	return ipoib_counters_list(ipoib_priv(dev), NULL, NULL) + max(below, 0);
+}
+
+/* Renames the counter at @name if one of the @count at @ours is called the same. */
+static void ipoib_tell_apart(u8 *name, const u8 *ours, int count)
+{
+	for (; count--; ours += ETH_GSTRING_LEN) {
+		if (!strncmp(name, ours, ETH_GSTRING_LEN)) {
+			ethtool_sprintf(&name, "adapter_%s", ours);
+			return;
+		}
+	}
 }
 
 static void ipoib_get_strings(struct net_device *dev, u32 set, u8 *names)
 {
-	if (set == ETH_SS_STATS)
-		ipoib_counters_list(netdev_priv(dev), names, NULL);
+	int ours = set == ETH_SS_STATS ? ipoib_counters_list(ipoib_priv(dev), names, NULL) : 0;
+	int i, below = ipoib_count_below(dev, set);
+
+	if (below > 0)
+		ipoib_below(dev)->get_strings(dev, set, names + ours * ETH_GSTRING_LEN);
+	for (i = 0; i < below; i++)
+		ipoib_tell_apart(names + (ours + i) * ETH_GSTRING_LEN, names, ours);
 }
 
 static void ipoib_get_stats(struct net_device *dev, struct ethtool_stats *stats, u64 *values)
 {
-	ipoib_counters_list(netdev_priv(dev), NULL, values);
+	int ours = ipoib_counters_list(ipoib_priv(dev), NULL, values);
+
+	if (ipoib_count_below(dev, ETH_SS_STATS) > 0)
+		ipoib_below(dev)->get_ethtool_stats(dev, stats, values + ours);
 }
 
 static void ipoib_get_rings(struct net_device *dev, struct ethtool_ringparam *rings,
 			    struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *extack)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	rings->rx_max_pending = IPOIB_MAX_RING;
 	rings->tx_max_pending = IPOIB_MAX_RING;
 	rings->rx_pending = priv->config.rx_ring;
 	rings->tx_pending = priv->config.tx_ring;
+}
+
+/* ethtool repeats the size that it was not given, and that one is the back end's. */
+static int ipoib_set_rings_below(struct net_device *dev, struct ethtool_ringparam *rings,
+				 struct kernel_ethtool_ringparam *more,
+				 struct netlink_ext_ack *extack)
+{
+	struct ipoib_config *config = &ipoib_priv(dev)->config;
+	struct kernel_ethtool_ringparam old_more = {};
+	struct ethtool_ringparam old = {};
+	int err;
+
+	ipoib_below(dev)->get_ringparam(dev, &old, &old_more, extack);
+	err = ipoib_below(dev)->set_ringparam(dev, rings, more, extack);
+	if (err)
+		return err;
+
+	if (rings->rx_pending != old.rx_pending)
+		WRITE_ONCE(config->rx_ring, clamp(rings->rx_pending, IPOIB_MIN_RING, IPOIB_MAX_RING));
+	if (rings->tx_pending != old.tx_pending)
+		WRITE_ONCE(config->tx_ring, clamp(rings->tx_pending, IPOIB_MIN_RING, IPOIB_MAX_RING));
+	ipoib_cm_rebuild(ipoib_priv(dev));
+	return 0;
 }
 
 static int ipoib_apply_rings(struct ipoib_dev *priv, unsigned int rx, unsigned int tx)
@@ -71,7 +142,7 @@ static int ipoib_apply_rings(struct ipoib_dev *priv, unsigned int rx, unsigned i
 static int ipoib_set_rings(struct net_device *dev, struct ethtool_ringparam *rings,
 			   struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *extack)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 	unsigned int rx = priv->config.rx_ring, tx = priv->config.tx_ring;
 	int err;
 
@@ -92,26 +163,37 @@ static int ipoib_set_rings(struct net_device *dev, struct ethtool_ringparam *rin
 
 static void ipoib_get_channels(struct net_device *dev, struct ethtool_channels *channels)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
-	channels->max_combined = min3(dev->num_tx_queues, dev->num_rx_queues,
-				      (unsigned int)IPOIB_MAX_QUEUES);
+	channels->max_combined = IPOIB_MAX_QUEUES;
+	if (!priv->ud.shares_queues)
+		channels->max_combined = min3(dev->num_tx_queues, dev->num_rx_queues,
+					      channels->max_combined);
 	channels->combined_count = priv->config.channels;
+}
+
+static int ipoib_set_queues(struct net_device *dev, struct ethtool_channels *channels)
+{
+	if (ipoib_below(dev)->set_channels)
+		return ipoib_below(dev)->set_channels(dev, channels);
+	if (ipoib_priv(dev)->ud.shares_queues)
+		return 0;
+	return netif_set_real_num_queues(dev, channels->combined_count, channels->combined_count);
 }
 
 /* The core has checked the count against the maximum, and against 0. */
 static int ipoib_set_channels(struct net_device *dev, struct ethtool_channels *channels)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	unsigned int count = clamp_t(unsigned int, channels->combined_count, 1, IPOIB_MAX_QUEUES);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 	int err;
 
-	err = ipoib_channels_provide(priv, channels->combined_count) ?:
-	      netif_set_real_num_queues(dev, channels->combined_count, channels->combined_count);
+	err = ipoib_channels_provide(priv, count) ?: ipoib_set_queues(dev, channels);
 	if (err)
 		return err;
 
 	/* Pairs with the acquire in ipoib_srq_get(). */
-	smp_store_release(&priv->config.channels, channels->combined_count);
+	smp_store_release(&priv->config.channels, count);
 	ipoib_affinity_set_xps(priv);
 	ipoib_cm_rebuild(priv);
 	return 0;
@@ -120,7 +202,7 @@ static int ipoib_set_channels(struct net_device *dev, struct ethtool_channels *c
 static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *coalesce,
 			      struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	coalesce->use_adaptive_rx_coalesce = priv->coalesce.setting.adaptive;
 	coalesce->rx_max_coalesced_frames = priv->coalesce.setting.frames;
@@ -128,16 +210,21 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	return 0;
 }
 
+static struct ipoib_moderation ipoib_moderation_in(const struct ethtool_coalesce *coalesce)
+{
+	return (struct ipoib_moderation) {
+		.adaptive = coalesce->use_adaptive_rx_coalesce,
+		.frames = min_t(u32, coalesce->rx_max_coalesced_frames, U16_MAX),
+		.usecs = min_t(u32, coalesce->rx_coalesce_usecs, U16_MAX),
+	};
+}
+
 static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *coalesce,
 			      struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 	const struct ipoib_moderation *now = &priv->coalesce.setting;
-	struct ipoib_moderation wanted = {
-		.adaptive = coalesce->use_adaptive_rx_coalesce,
-		.frames = coalesce->rx_max_coalesced_frames,
-		.usecs = coalesce->rx_coalesce_usecs,
-	};
+	struct ipoib_moderation wanted = ipoib_moderation_in(coalesce);
 	int err;
 
 	if (coalesce->rx_max_coalesced_frames > U16_MAX || coalesce->rx_coalesce_usecs > U16_MAX) {
@@ -168,20 +255,57 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	return err;
 }
 
-const struct ethtool_ops ipoib_ethtool_ops = {
-	.supported_coalesce_params = ETHTOOL_COALESCE_RX_USECS | ETHTOOL_COALESCE_RX_MAX_FRAMES |
-				     ETHTOOL_COALESCE_USE_ADAPTIVE_RX,
-	.get_drvinfo = ipoib_get_drvinfo,
-	.get_link = ethtool_op_get_link,
-	.get_link_ksettings = ipoib_get_link_ksettings,
-	.get_ts_info = ethtool_op_get_ts_info,
-	.get_sset_count = ipoib_get_sset_count,
-	.get_strings = ipoib_get_strings,
-	.get_ethtool_stats = ipoib_get_stats,
-	.get_ringparam = ipoib_get_rings,
-	.set_ringparam = ipoib_set_rings,
-	.get_channels = ipoib_get_channels,
-	.set_channels = ipoib_set_channels,
-	.get_coalesce = ipoib_get_coalesce,
-	.set_coalesce = ipoib_set_coalesce,
-};
+static int ipoib_set_coalesce_below(struct net_device *dev, struct ethtool_coalesce *coalesce,
+				    struct kernel_ethtool_coalesce *more,
+				    struct netlink_ext_ack *extack)
+{
+	struct ipoib_moderation wanted = ipoib_moderation_in(coalesce), was;
+	const struct ethtool_ops *below = ipoib_below(dev);
+	struct kernel_ethtool_coalesce old_more = {};
+	struct ethtool_coalesce old = {};
+	int err;
+
+	err = below->get_coalesce(dev, &old, &old_more, extack) ?:
+	      below->set_coalesce(dev, coalesce, more, extack);
+	was = ipoib_moderation_in(&old);
+	if (err || (wanted.adaptive == was.adaptive && wanted.frames == was.frames &&
+		    wanted.usecs == was.usecs))
+		return err;
+
+	err = ipoib_coalesce_set(ipoib_priv(dev), &wanted);
+	if (!err || err == -EOPNOTSUPP)
+		return 0;
+	below->set_coalesce(dev, &old, &old_more, NULL);
+	NL_SET_ERR_MSG(extack, "The adapter refuses these values");
+	return err;
+}
+
+/**
+ * ipoib_ethtool_install() - give a netdev the back end's ethtool operations, with ours on top
+ * @priv: the interface
+ *
+ * Context: ndo_init, once the back end exists.
+ */
+void ipoib_ethtool_install(struct ipoib_dev *priv)
+{
+	struct ethtool_ops *ops = &priv->ethtool_ops;
+
+	*ops = *priv->ud.ethtool;
+	ops->get_drvinfo = ipoib_get_drvinfo;
+	ops->get_link = ethtool_op_get_link;
+	ops->get_link_ksettings = ipoib_get_link_ksettings;
+	ops->get_ts_info = ipoib_get_ts_info;
+	ops->get_sset_count = ipoib_get_sset_count;
+	ops->get_strings = ipoib_get_strings;
+	ops->get_ethtool_stats = ipoib_get_stats;
+	ops->get_ringparam = ops->get_ringparam ?: ipoib_get_rings;
+	ops->set_ringparam = ops->set_ringparam ? ipoib_set_rings_below : ipoib_set_rings;
+	ops->get_channels = ops->get_channels ?: ipoib_get_channels;
+	ops->set_channels = ipoib_set_channels;
+	ops->get_coalesce = ops->get_coalesce ?: ipoib_get_coalesce;
+	ops->set_coalesce = ops->set_coalesce ? ipoib_set_coalesce_below : ipoib_set_coalesce;
+	ops->supported_coalesce_params |= ETHTOOL_COALESCE_RX_USECS |
+					  ETHTOOL_COALESCE_RX_MAX_FRAMES |
+					  ETHTOOL_COALESCE_USE_ADAPTIVE_RX;
+	priv->dev->ethtool_ops = ops;
+}

@@ -2,8 +2,8 @@
 #ifndef IPOIB_ETHTOOL_H
 #define IPOIB_ETHTOOL_H
 
-#include <linux/ethtool.h>
+struct ipoib_dev;
 
-extern const struct ethtool_ops ipoib_ethtool_ops;
+void ipoib_ethtool_install(struct ipoib_dev *priv);
 
 #endif

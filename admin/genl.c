@@ -53,6 +53,14 @@ static int ipoib_put_errno(struct sk_buff *skb, const char *what, int err)
 	return err ? nla_put_string(skb, IPOIB_A_LAST_ERROR, text) : 0;
 }
 
+static int ipoib_put_ud_path(struct sk_buff *skb, const char *why_verbs)
+{
+	if (!why_verbs)
+		return nla_put_string(skb, IPOIB_A_UD_PATH, "accelerated");
+	return nla_put_string(skb, IPOIB_A_UD_PATH, "verbs") ?:
+	       nla_put_string(skb, IPOIB_A_UD_PATH_REASON, why_verbs);
+}
+
 static int ipoib_fill_status(struct sk_buff *skb, void *object)
 {
 	struct ipoib_dev *priv = object;
@@ -79,6 +87,7 @@ static int ipoib_fill_status(struct sk_buff *skb, void *object)
 	       nla_put_u32(skb, IPOIB_A_PEERS, READ_ONCE(priv->peers.count)) ?:
 	       nla_put_u32(skb, IPOIB_A_CONNECTIONS, READ_ONCE(priv->limits.count)) ?:
 	       nla_put_u32(skb, IPOIB_A_GROUPS, READ_ONCE(priv->mcast.count)) ?:
+	       ipoib_put_ud_path(skb, priv->ud.why_verbs) ?:
 	       ipoib_put_errno(skb, "connected mode is unavailable", READ_ONCE(port->cm_error));
 }
 
@@ -121,15 +130,14 @@ static const char *ipoib_peer_state_name(struct ipoib_peer *peer)
 /* The lock keeps a closing connection from being counted twice, or not at all. */
 static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
 {
-	const struct ipoib_ah *ah = rcu_dereference(peer->path.ah);
-	struct ipoib_tally sent = peer->conns.sent, received = peer->conns.received;
+	struct ipoib_tally sent = ipoib_ah_sent(rcu_dereference(peer->path.ah));
+	struct ipoib_tally received = peer->conns.received;
 	char error[IPOIB_ERROR_LEN];
 	struct ipoib_conn *conn;
 
 	lockdep_assert_held(&peer->lock);
 
-	if (ah)
-		ipoib_tally_add(&sent, ah->sent.packets, ah->sent.bytes);
+	ipoib_tally_add(&sent, peer->conns.sent.packets, peer->conns.sent.bytes);
 	ipoib_for_each_conn(conn, peer) {
 		ipoib_tally_add(&sent, conn->sq.sent.packets, conn->sq.sent.bytes);
 		ipoib_tally_add(&received, conn->received.packets, conn->received.bytes);
@@ -181,7 +189,7 @@ static int ipoib_fill_group(struct sk_buff *skb, void *object)
 {
 	struct ipoib_group *group = object;
 	const struct ipoib_ah *ah = rcu_dereference(group->join.ah);
-	struct ipoib_tally sent = ah ? ah->sent : (struct ipoib_tally) {};
+	struct ipoib_tally sent = ipoib_ah_sent(ah);
 	int error = READ_ONCE(group->join.error);
 	struct ipoib_addr addr;
 

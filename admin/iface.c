@@ -39,6 +39,18 @@ struct ipoib_dev *ipoib_iface_find(const struct net_device *dev)
 	return NULL;
 }
 
+/* Puts an interface into a new netdev's private area, after the @reserved bytes. */
+struct ipoib_dev *ipoib_iface_place(struct net_device *dev, size_t reserved)
+{
+	struct ipoib_dev *priv = netdev_priv(dev) + reserved;
+
+	ipoib_rn(dev)->clnt_priv = priv;
+	priv->dev = dev;
+	INIT_LIST_HEAD(&priv->node);
+	ratelimit_state_init(&priv->log_limit, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST);
+	return priv;
+}
+
 static void ipoib_iface_configure(struct ipoib_dev *priv, struct ib_device *ca, u32 port, u16 pkey)
 {
 	struct net_device *dev = priv->dev;
@@ -70,20 +82,29 @@ static unsigned int ipoib_iface_next_vector(const struct ipoib_dev *priv)
 	return 0;
 }
 
-int ipoib_iface_publish(struct ipoib_dev *priv)
+/* The back end has been chosen. */
+static int ipoib_iface_register(struct ipoib_dev *priv)
 {
-	unsigned int channels = priv->config.channels;
 	int err;
 
 	priv->config.first_vector = ipoib_iface_next_vector(priv);
-	err = netif_set_real_num_queues(priv->dev, channels, channels) ?:
-	      register_netdevice(priv->dev);
-	if (err)
+	err = register_netdevice(priv->dev);
+	if (err) {
+		/* In any other state, the destructor has run or will. */
+		if (priv->dev->reg_state == NETREG_UNINITIALIZED)
+			ipoib_ud_release(priv);
 		return err;
+	}
 
 	ipoib_affinity_set_xps(priv);
 	list_add_tail_rcu(&priv->node, &ipoib_interfaces);
 	return 0;
+}
+
+int ipoib_iface_publish_child(struct ipoib_dev *priv)
+{
+	ipoib_ud_choose(priv);
+	return ipoib_iface_register(priv);
 }
 
 /**
@@ -101,13 +122,14 @@ void ipoib_iface_forget(struct ipoib_dev *priv)
 		list_del_rcu(&priv->node);
 }
 
-static struct ipoib_dev *ipoib_iface_alloc(const char *name)
+static struct ipoib_dev *ipoib_iface_alloc(struct ib_device *ca, u32 port, const char *name)
 {
-	struct net_device *dev = alloc_netdev_mqs(sizeof(struct ipoib_dev), name, NET_NAME_UNKNOWN,
-						  ipoib_iface_setup, IPOIB_MAX_QUEUES,
-						  IPOIB_MAX_QUEUES);
+	struct ipoib_room room = ipoib_ud_room(ca, port);
+	struct net_device *dev;
 
-	return dev ? netdev_priv(dev) : NULL;
+	dev = alloc_netdev_mqs(room.reserved + sizeof(struct ipoib_dev), name, NET_NAME_UNKNOWN,
+			       ipoib_iface_setup, room.tx_queues, room.rx_queues);
+	return dev ? ipoib_iface_place(dev, room.reserved) : NULL;
 }
 
 /**
@@ -120,15 +142,16 @@ static struct ipoib_dev *ipoib_iface_alloc(const char *name)
  */
 int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 {
-	struct ipoib_dev *priv = ipoib_iface_alloc("ib%d");
+	struct ipoib_dev *priv = ipoib_iface_alloc(ca, port, "ib%d");
 	int err;
 
 	if (!priv)
 		return -ENOMEM;
 
 	ipoib_iface_configure(priv, ca, port, IPOIB_DEFAULT_PKEY);
+	ipoib_ud_choose(priv);
 	rtnl_lock();
-	err = ipoib_iface_publish(priv);
+	err = ipoib_iface_register(priv);
 	if (err)
 		free_netdev(priv->dev);
 	rtnl_unlock();
@@ -189,14 +212,14 @@ int ipoib_iface_add_child(struct ipoib_dev *parent, u16 pkey)
 
 	/* NetworkManager expects the P_Key in the name as it wrote it. */
 	snprintf(name, sizeof(name), "%.10s.%04x", parent->dev->name, pkey);
-	priv = ipoib_iface_alloc(name);
+	priv = ipoib_iface_alloc(parent->ca, parent->port_num, name);
 	if (!priv)
 		return -ENOMEM;
 
 	ipoib_iface_configure_child(priv, parent, pkey);
 	priv->made_by_sysfs = true;
 	dev_net_set(priv->dev, dev_net(parent->dev));
-	err = ipoib_iface_publish(priv);
+	err = ipoib_iface_publish_child(priv);
 	if (err)
 		free_netdev(priv->dev);
 	return err;
@@ -293,7 +316,7 @@ int ipoib_iface_set_address(struct net_device *dev, void *sockaddr)
 {
 	const u8 *bytes = sockaddr + offsetof(struct sockaddr, sa_data);
 	const unsigned int guid_at = INFINIBAND_ALEN - sizeof(__be64);
-	struct ipoib_dev *priv = netdev_priv(dev), *child;
+	struct ipoib_dev *priv = ipoib_priv(dev), *child;
 	__be64 guid = get_unaligned((const __be64 *)(bytes + guid_at));
 
 	if (memcmp(bytes + 1, dev->dev_addr + 1, guid_at - 1) || !guid) {

@@ -18,8 +18,9 @@ int ipoib_iface_add_child(struct ipoib_dev *parent, u16 pkey);
 int ipoib_iface_delete_child(struct ipoib_dev *parent, u16 pkey);
 void ipoib_iface_wait_deleted(void);
 
+struct ipoib_dev *ipoib_iface_place(struct net_device *dev, size_t reserved);
 void ipoib_iface_configure_child(struct ipoib_dev *priv, struct ipoib_dev *parent, u16 pkey);
-int ipoib_iface_publish(struct ipoib_dev *priv);
+int ipoib_iface_publish_child(struct ipoib_dev *priv);
 void ipoib_iface_forget(struct ipoib_dev *priv);
 void ipoib_iface_set_children(struct ipoib_dev *parent, bool up);
 int ipoib_iface_set_address(struct net_device *dev, void *sockaddr);

@@ -7,6 +7,9 @@
 #include "admin/settings.h"
 
 static bool ipoib_owns_kind;
+/* rtnetlink allocates a child before its parent is known, so this suits every port. Under RTNL. */
+static size_t ipoib_child_reserved = L1_CACHE_ALIGN(sizeof(struct rdma_netdev));
+static unsigned int ipoib_child_queues = IPOIB_MAX_QUEUES;
 
 static const struct nla_policy ipoib_rtnl_policy[IFLA_IPOIB_MAX + 1] = {
 	[IFLA_IPOIB_UMCAST] = { .type = NLA_U16 },
@@ -59,7 +62,7 @@ static int ipoib_rtnl_new(struct net *link_net, struct net_device *dev, struct n
 			  struct nlattr **data, struct netlink_ext_ack *extack)
 {
 	struct ipoib_dev *parent = ipoib_rtnl_find_parent(link_net, tb, extack);
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_iface_place(dev, ipoib_child_reserved);
 	struct ipoib_config *config = &priv->config;
 
 	if (IS_ERR(parent))
@@ -69,7 +72,7 @@ static int ipoib_rtnl_new(struct net *link_net, struct net_device *dev, struct n
 				    ipoib_rtnl_attr(data, IFLA_IPOIB_PKEY, parent->identity.pkey));
 	config->connected = ipoib_rtnl_attr(data, IFLA_IPOIB_MODE, config->connected);
 	config->umcast = ipoib_rtnl_attr(data, IFLA_IPOIB_UMCAST, 0);
-	return ipoib_check_mode(priv, config->connected, extack) ?: ipoib_iface_publish(priv);
+	return ipoib_check_mode(priv, config->connected, extack) ?: ipoib_iface_publish_child(priv);
 }
 
 IPOIB_DEFINE_NEWLINK(ipoib_rtnl_new)
@@ -77,7 +80,7 @@ IPOIB_DEFINE_NEWLINK(ipoib_rtnl_new)
 static int ipoib_rtnl_change(struct net_device *dev, struct nlattr **tb, struct nlattr **data,
 			     struct netlink_ext_ack *extack)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 	int err;
 
 	if ((ipoib_rtnl_attr(data, IFLA_IPOIB_PKEY, priv->identity.pkey) | IPOIB_PKEY_FULL) !=
@@ -96,7 +99,7 @@ static int ipoib_rtnl_change(struct net_device *dev, struct nlattr **tb, struct 
 /* `ip link del` deletes only children. A parent exists for as long as its port does. */
 static void ipoib_rtnl_delete(struct net_device *dev, struct list_head *to_delete)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	if (priv->parent)
 		unregister_netdevice_queue(dev, to_delete);
@@ -109,7 +112,7 @@ static size_t ipoib_rtnl_info_size(const struct net_device *dev)
 
 static int ipoib_rtnl_fill_info(struct sk_buff *skb, const struct net_device *dev)
 {
-	const struct ipoib_dev *priv = netdev_priv(dev);
+	const struct ipoib_dev *priv = ipoib_priv(dev);
 
 	return nla_put_u16(skb, IFLA_IPOIB_PKEY, READ_ONCE(priv->identity.pkey)) ?:
 	       nla_put_u16(skb, IFLA_IPOIB_MODE, READ_ONCE(priv->config.connected)) ?:
@@ -118,14 +121,14 @@ static int ipoib_rtnl_fill_info(struct sk_buff *skb, const struct net_device *de
 
 static struct net *ipoib_rtnl_parent_net(const struct net_device *dev)
 {
-	const struct ipoib_dev *priv = netdev_priv(dev);
+	const struct ipoib_dev *priv = ipoib_priv(dev);
 
 	return dev_net(priv->parent ? priv->parent->dev : dev);
 }
 
 static unsigned int ipoib_rtnl_num_queues(void)
 {
-	return IPOIB_MAX_QUEUES;
+	return ipoib_child_queues;
 }
 
 static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
@@ -135,7 +138,7 @@ static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
 	 * flag applies to the whole kind, so children move back too.
 	 */
 	.netns_refund = true,
-	.priv_size = sizeof(struct ipoib_dev),
+	.priv_size = L1_CACHE_ALIGN(sizeof(struct rdma_netdev)) + sizeof(struct ipoib_dev),
 	.get_num_tx_queues = ipoib_rtnl_num_queues,
 	.get_num_rx_queues = ipoib_rtnl_num_queues,
 	.policy = ipoib_rtnl_policy,
@@ -148,6 +151,26 @@ static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
 	.fill_info = ipoib_rtnl_fill_info,
 	.get_link_net = ipoib_rtnl_parent_net,
 };
+
+/**
+ * ipoib_rtnl_make_room() - see that `ip link add` allocates children large enough for a port
+ * @ca: the adapter
+ * @port: the port number
+ *
+ * A provider's child needs as many receive queues as its parent can have.
+ *
+ * Context: Before the port has its interface. Takes RTNL.
+ */
+void ipoib_rtnl_make_room(struct ib_device *ca, u32 port)
+{
+	struct ipoib_room room = ipoib_ud_room(ca, port);
+
+	rtnl_lock();
+	ipoib_child_queues = max(ipoib_child_queues, room.rx_queues);
+	ipoib_child_reserved = max(ipoib_child_reserved, room.reserved);
+	ipoib_rtnl_ops.priv_size = ipoib_child_reserved + sizeof(struct ipoib_dev);
+	rtnl_unlock();
+}
 
 /**
  * ipoib_rtnl_register() - register the rtnetlink kind "ipoib"

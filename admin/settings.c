@@ -65,7 +65,7 @@ int ipoib_set_features(struct net_device *dev, netdev_features_t features)
 
 	WRITE_ONCE(dev->features, features);
 	if (renew)
-		ipoib_cm_renew(netdev_priv(dev));
+		ipoib_cm_renew(ipoib_priv(dev));
 	return 0;
 }
 

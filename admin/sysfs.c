@@ -12,7 +12,7 @@
 
 static struct ipoib_dev *ipoib_of(struct device *device)
 {
-	return netdev_priv(to_net_dev(device));
+	return ipoib_priv(to_net_dev(device));
 }
 
 /* Calls @apply under RTNL, with the text stripped of the white space around it. */

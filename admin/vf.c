@@ -19,7 +19,7 @@ static int ipoib_vf_may_change(const struct ipoib_dev *priv)
 
 int ipoib_set_vf_link_state(struct net_device *dev, int vf, int state)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	return ipoib_vf_may_change(priv) ?:
 	       ib_set_vf_link_state(priv->ca, vf, priv->port_num, state);
@@ -27,7 +27,7 @@ int ipoib_set_vf_link_state(struct net_device *dev, int vf, int state)
 
 int ipoib_get_vf_config(struct net_device *dev, int vf, struct ifla_vf_info *info)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 	int err = ib_get_vf_config(priv->ca, vf, priv->port_num, info);
 
 	if (!err) {
@@ -39,14 +39,14 @@ int ipoib_get_vf_config(struct net_device *dev, int vf, struct ifla_vf_info *inf
 
 int ipoib_get_vf_stats(struct net_device *dev, int vf, struct ifla_vf_stats *stats)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	return ib_get_vf_stats(priv->ca, vf, priv->port_num, stats);
 }
 
 int ipoib_set_vf_guid(struct net_device *dev, int vf, u64 guid, int type)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	if (type != IFLA_VF_IB_NODE_GUID && type != IFLA_VF_IB_PORT_GUID)
 		return -EINVAL;
@@ -57,7 +57,7 @@ int ipoib_set_vf_guid(struct net_device *dev, int vf, u64 guid, int type)
 int ipoib_get_vf_guid(struct net_device *dev, int vf, struct ifla_vf_guid *node,
 		      struct ifla_vf_guid *port)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	return ib_get_vf_guid(priv->ca, vf, priv->port_num, node, port);
 }

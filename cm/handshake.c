@@ -99,7 +99,7 @@ void ipoib_handshake_agree(struct ipoib_conn *conn)
 static void ipoib_handshake_write(const struct ipoib_conn *conn, struct ipoib_cm_data *data)
 {
 	struct ipoib_offer offer = {
-		.qpn = conn->peer->priv->ud.qp->qp_num,
+		.qpn = conn->peer->priv->ud.qpn,
 		.mtu = IPOIB_CM_MTU,
 		.caps = conn->hs.caps,
 		.queue = conn->queue,
@@ -178,7 +178,7 @@ void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,
 			    enum ib_cm_rej_reason reason, bool crossed)
 {
 	struct ipoib_offer offer = {
-		.qpn = priv->ud.qp->qp_num,
+		.qpn = priv->ud.qpn,
 		.mtu = IPOIB_CM_MTU,
 		.caps = crossed ? IPOIB_CAP_TWO_WAY : 0,
 		.crossed = crossed,

@@ -54,7 +54,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 		.recv_cq = ipoib_channel_cq(ch),
 		.srq = srq->ib_srq,
 		.cap.max_send_wr = depth + 1,	/* and the drain marker */
-		.cap.max_send_sge = priv->ud.max_sge,
+		.cap.max_send_sge = priv->ud_qp.max_sge,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = conn->transport == IPOIB_UC ? IB_QPT_UC : IB_QPT_RC,
 	};
@@ -78,7 +78,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 	conn->qp.ib = qp;
 	conn->qp.num = qp->qp_num;
 	ipoib_sq_init(&conn->sq, ch, conn->transport, &ipoib_qp_sq_ops, &conn->peer->path.ah);
-	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud.max_sge);
+	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud_qp.max_sge);
 }
 
 /*

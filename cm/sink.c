@@ -18,7 +18,7 @@ static int ipoib_sink_open(struct ipoib_dev *priv, struct ib_qp *sink)
 {
 	struct ib_qp_attr attr = {
 		.qp_state = IB_QPS_INIT,
-		.qkey = READ_ONCE(priv->ud.qkey),
+		.qkey = READ_ONCE(priv->ud_qp.qkey),
 		.pkey_index = priv->identity.pkey_index,
 		.port_num = priv->port_num,
 	};
@@ -84,7 +84,7 @@ static void ipoib_sink_fill(struct ipoib_dev *priv, struct ib_qp *sink, unsigned
 	while (count-- && (skb = ipoib_frame_empty(ah, sink->qp_num)))
 		__skb_queue_tail(&frames, skb);
 	local_bh_disable();
-	ipoib_sq_send(&priv->ud.sq, &frames, IPOIB_NO_QUEUE, true);
+	ipoib_sq_send(&priv->ud_qp.sq, &frames, IPOIB_NO_QUEUE, true);
 	local_bh_enable();
 	ipoib_ah_retire(priv, ah);
 }

@@ -105,6 +105,34 @@ static inline void ipoib_compat_pool_destroy_quietly(struct page_pool *pool)
 }
 #endif
 
+/* Hardware timestamps were once set up by an ioctl. */
+static inline void ipoib_compat_copy_timestamp_ops(struct net_device_ops *to,
+						   const struct net_device_ops *from)
+{
+	to->ndo_eth_ioctl = from->ndo_eth_ioctl;
+#ifdef IPOIB_HAVE_HWTSTAMP_OPS
+	to->ndo_hwtstamp_get = from->ndo_hwtstamp_get;
+	to->ndo_hwtstamp_set = from->ndo_hwtstamp_set;
+#endif
+}
+
+#ifdef IPOIB_HAVE_KERNEL_TS_INFO
+#define ipoib_ts_info kernel_ethtool_ts_info
+#else
+#define ipoib_ts_info ethtool_ts_info
+#endif
+
+/* Returns true if someone had asked the core to lock the netdev around its operations. */
+static inline bool ipoib_compat_cancel_lock_request(struct net_device *dev)
+{
+	bool requested = false;
+
+#ifdef IPOIB_HAVE_OPS_LOCK
+	swap(requested, dev->request_ops_lock);
+#endif
+	return requested;
+}
+
 /* Defines fn_compat(), which has the type of rtnl_link_ops.newlink and calls @fn. */
 #ifdef IPOIB_HAVE_NEWLINK_PARAMS
 #define IPOIB_DEFINE_NEWLINK(fn)								\

@@ -19,6 +19,7 @@ struct ipoib_params ipoib_params __read_mostly = {
 	.max_half_open = 16384,
 	.max_peers = 32768,
 	.max_groups = 16384,
+	.enhanced = true,
 };
 
 struct ipoib_range {
@@ -140,6 +141,27 @@ static int ipoib_default_mode_get(char *buf, const struct kernel_param *kp)
 module_param_call(default_mode, ipoib_default_mode_set, ipoib_default_mode_get, NULL, 0644);
 MODULE_PARM_DESC(default_mode, "Mode of new interfaces: datagram (default) or connected");
 
+/* No value stops the module from loading, because existing configs may hold any. */
+static int ipoib_enhanced_set(const char *text, const struct kernel_param *kp)
+{
+	int number;
+
+	if (!kstrtoint(text, 0, &number))
+		ipoib_params.enhanced = number;
+	else if (kstrtobool(text, &ipoib_params.enhanced))
+		pr_warn("ipoib_enhanced takes 0 or 1, using %d\n", ipoib_params.enhanced);
+	return 0;
+}
+
+static int ipoib_enhanced_get(char *buf, const struct kernel_param *kp)
+{
+	return sysfs_emit(buf, "%d\n", ipoib_params.enhanced);
+}
+
+module_param_call(ipoib_enhanced, ipoib_enhanced_set, ipoib_enhanced_get, NULL, 0444);
+MODULE_PARM_DESC(ipoib_enhanced,
+		 "1 (default): datagrams use the adapter's accelerated path, if it has one; 0: plain verbs");
+
 module_param_named(debug_level, ipoib_params.debug_level, int, 0644);
 MODULE_PARM_DESC(debug_level, "Above 0, log paths and connection states");
 module_param_named(mcast_debug_level, ipoib_params.mcast_debug_level, int, 0644);
@@ -156,8 +178,6 @@ static int ipoib_ignored_get(char *buf, const struct kernel_param *kp)
 	return sysfs_emit(buf, "0\n");
 }
 
-module_param_call(ipoib_enhanced, ipoib_ignored_set, ipoib_ignored_get, NULL, 0444);
-MODULE_PARM_DESC(ipoib_enhanced, "Ignored: the driver always uses plain verbs");
 module_param_call(data_debug_level, ipoib_ignored_set, ipoib_ignored_get, NULL, 0644);
 MODULE_PARM_DESC(data_debug_level, "Ignored: use the ipoib tracepoints");
 module_param_call(cm_data_debug_level, ipoib_ignored_set, ipoib_ignored_get, NULL, 0644);

@@ -24,6 +24,7 @@ struct ipoib_params {
 	unsigned int max_peers;
 	unsigned int max_groups;
 	bool default_connected;
+	bool enhanced;
 	int debug_level;
 	int mcast_debug_level;
 };

@@ -56,6 +56,10 @@ enum ipoib_genl_attribute {
 	IPOIB_A_ROLE,		/* string: active or passive; for a group full or send-only */
 	IPOIB_A_QPN,		/* u32: a connection's local QP; absent until it has one */
 
+	/* Interfaces */
+	IPOIB_A_UD_PATH,	/* string: accelerated or verbs */
+	IPOIB_A_UD_PATH_REASON,	/* string: why it is verbs; otherwise absent */
+
 	__IPOIB_A_MAX
 };
 

@@ -38,7 +38,7 @@ unsigned int ipoib_queue_vector(const struct ipoib_dev *priv, unsigned int queue
  * @priv: the interface, registered
  *
  * A send then completes on the CPU that made it. Other CPUs choose a queue by the flow's hash, as
- * all do if this fails.
+ * all do if this fails. A provider's queues are left to it.
  *
  * Context: Under RTNL, whenever the number of queues has been set.
  */
@@ -47,6 +47,9 @@ void ipoib_affinity_set_xps(struct ipoib_dev *priv)
 	unsigned int queue, cpu;
 
 	ASSERT_RTNL();
+
+	if (priv->ud.shares_queues)
+		return;
 
 	for (queue = 0; queue < priv->config.channels; queue++) {
 		cpu = cpumask_local_spread(ipoib_queue_vector(priv, queue), ipoib_node(priv));

@@ -56,11 +56,26 @@ void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 {
 	struct ipoib_ah *old = rcu_dereference_protected(*published, true);
 
-	if (old && ah)
-		ah->sent = old->sent;
+	if (ah)
+		ah->sent = ipoib_ah_sent(old);
 	rcu_assign_pointer(*published, ah);
 	if (old)
 		ipoib_ah_retire(priv, old);
+}
+
+/* Keeps a handle beyond the RCU section that found it. With bottom halves off. */
+void ipoib_ah_keep(struct ipoib_dev *priv, struct ipoib_ah *ah)
+{
+	spin_lock(&priv->channels.ud->send.lock);
+	ipoib_ah_get(ah);
+	spin_unlock(&priv->channels.ud->send.lock);
+}
+
+void ipoib_ah_let_go(struct ipoib_dev *priv, struct ipoib_ah *ah)
+{
+	spin_lock(&priv->channels.ud->send.lock);
+	ipoib_ah_put(ah);
+	spin_unlock(&priv->channels.ud->send.lock);
 }
 
 static bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah)

@@ -10,8 +10,11 @@
 struct ipoib_ah {
 	struct ib_ah *ah;
 	/* Both change under the UD channel's send lock. */
-	unsigned int users;	/* frames in the UD ring or its backlog */
+	unsigned int users;	/* frames in the UD ring or its backlog, or waiting for a provider */
 	struct ipoib_tally sent;
+	/* What a provider was given. Its queues have no lock in common. */
+	atomic64_t fed_packets;
+	atomic64_t fed_bytes;
 	struct llist_node retired;
 };
 
@@ -26,6 +29,8 @@ struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *at
 void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah);
 void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 		      struct ipoib_ah *ah);
+void ipoib_ah_keep(struct ipoib_dev *priv, struct ipoib_ah *ah);
+void ipoib_ah_let_go(struct ipoib_dev *priv, struct ipoib_ah *ah);
 
 /* For the send rings, under their lock. A frame on a connection has no handle, and passes NULL. */
 static inline void ipoib_ah_get(struct ipoib_ah *ah)
@@ -43,6 +48,22 @@ static inline void ipoib_ah_put(struct ipoib_ah *ah)
 static inline void ipoib_ah_count_sent(struct ipoib_ah *ah, unsigned int packets, unsigned int len)
 {
 	ipoib_tally_add(&ah->sent, packets, len);
+}
+
+static inline void ipoib_ah_count_fed(struct ipoib_ah *ah, unsigned int len)
+{
+	atomic64_inc(&ah->fed_packets);
+	atomic64_add(len, &ah->fed_bytes);
+}
+
+static inline struct ipoib_tally ipoib_ah_sent(const struct ipoib_ah *ah)
+{
+	struct ipoib_tally sent = {};
+
+	if (ah)
+		ipoib_tally_add(&sent, ah->sent.packets + atomic64_read(&ah->fed_packets),
+				ah->sent.bytes + atomic64_read(&ah->fed_bytes));
+	return sent;
 }
 
 #endif

@@ -2,6 +2,10 @@
 /*
  * Byte queue limits. A frame is charged to the netdev queue that it came from until it leaves
  * its send ring, and the stack stops a queue that has too much outstanding.
+ *
+ * A provider uses the queues' own limits, without a lock, and resets them when it likes.
+ * Connections then have a second limit, which stops a queue by the same bit. Either side may
+ * clear that bit while the other wants it set, at no risk: a full ring is marked by another.
  */
 #include <linux/sizes.h>
 
@@ -9,6 +13,39 @@
 
 /* One message of the largest size, so that light traffic never stops a queue. */
 #define IPOIB_BQL_MIN SZ_64K
+
+/* For the second limit. Under the queue's transmit lock. Returns true if the queue is stopped. */
+bool ipoib_bql_stop_if_over(struct ipoib_dev *priv, unsigned int queue)
+{
+	struct netdev_queue *txq = netdev_get_tx_queue(priv->dev, queue);
+
+	if (queue >= IPOIB_MAX_QUEUES || likely(dql_avail(priv->bql[queue].own) >= 0))
+		return false;
+
+	set_bit(__QUEUE_STATE_STACK_XOFF, &txq->state);
+	/* Pairs with the barrier in ipoib_bql_complete(), so that one of the two wakes it. */
+	smp_mb__after_atomic();
+	if (dql_avail(priv->bql[queue].own) < 0)
+		return true;
+	clear_bit(__QUEUE_STATE_STACK_XOFF, &txq->state);
+	return false;
+}
+
+static void ipoib_bql_complete(struct ipoib_bql *bql, struct netdev_queue *txq, unsigned int bytes)
+{
+	lockdep_assert_held(&bql->lock);
+
+	if (!bql->own) {
+		netdev_tx_completed_queue(txq, 1, bytes);
+		return;
+	}
+
+	dql_completed(bql->own, bytes);
+	/* Pairs with the barrier in ipoib_bql_stop_if_over(). */
+	smp_mb();
+	if (dql_avail(bql->own) >= 0 && test_and_clear_bit(__QUEUE_STATE_STACK_XOFF, &txq->state))
+		netif_schedule_queue(txq);
+}
 
 /* Under the queue's transmit lock, before any of @frames can complete. Returns their bytes. */
 unsigned int ipoib_bql_charge(struct ipoib_dev *priv, struct sk_buff_head *frames,
@@ -22,7 +59,14 @@ unsigned int ipoib_bql_charge(struct ipoib_dev *priv, struct sk_buff_head *frame
 		ipoib_frame(skb)->charge = ipoib_frame_len(skb);
 		bytes += ipoib_frame_len(skb);
 	}
-	__netdev_tx_sent_queue(netdev_get_tx_queue(priv->dev, queue), bytes, more);
+	if (!priv->bql[queue].own) {
+		__netdev_tx_sent_queue(netdev_get_tx_queue(priv->dev, queue), bytes, more);
+		return bytes;
+	}
+
+	dql_queued(priv->bql[queue].own, bytes);
+	if (!more)
+		ipoib_bql_stop_if_over(priv, queue);
 	return bytes;
 }
 
@@ -53,24 +97,50 @@ void ipoib_bql_report(struct ipoib_channel *ch)
 		unsigned int queue = __ffs(queues);
 
 		spin_lock(&priv->bql[queue].lock);
-		netdev_tx_completed_queue(netdev_get_tx_queue(priv->dev, queue), 1,
-					  refunds->bytes[queue]);
+		ipoib_bql_complete(&priv->bql[queue], netdev_get_tx_queue(priv->dev, queue),
+				   refunds->bytes[queue]);
 		spin_unlock(&priv->bql[queue].lock);
 		refunds->bytes[queue] = 0;
 	}
 	WRITE_ONCE(refunds->queues, 0);
 }
 
-void ipoib_bql_init(struct ipoib_dev *priv)
+static int ipoib_bql_create_own(struct ipoib_dev *priv, unsigned int queues)
 {
+	struct dql *limits = kcalloc(queues, sizeof(*limits), GFP_KERNEL);
 	unsigned int i;
 
-	for (i = 0; i < ARRAY_SIZE(priv->bql); i++)
+	if (!limits)
+		return -ENOMEM;
+
+	for (i = 0; i < queues; i++) {
+		dql_init(&limits[i], HZ);
+		limits[i].min_limit = IPOIB_BQL_MIN;
+		dql_reset(&limits[i]);
+		priv->bql[i].own = &limits[i];
+	}
+	return 0;
+}
+
+int ipoib_bql_create(struct ipoib_dev *priv)
+{
+	unsigned int i, queues = min_t(unsigned int, priv->dev->num_tx_queues, IPOIB_MAX_QUEUES);
+
+	for (i = 0; i < queues; i++)
 		spin_lock_init(&priv->bql[i].lock);
-	for (i = 0; i < priv->dev->num_tx_queues; i++) {
+	if (priv->ud.shares_queues)
+		return ipoib_bql_create_own(priv, queues);
+
+	for (i = 0; i < queues; i++) {
 		struct netdev_queue *txq = netdev_get_tx_queue(priv->dev, i);
 
 		netdev_queue_set_dql_min_limit(txq, IPOIB_BQL_MIN);
 		netdev_tx_reset_queue(txq);
 	}
+	return 0;
+}
+
+void ipoib_bql_destroy(struct ipoib_dev *priv)
+{
+	kfree(priv->bql[0].own);
 }

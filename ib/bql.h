@@ -16,6 +16,7 @@ struct ipoib_dev;
 struct ipoib_bql {
 	/* Guards its BQL completions: its frames can complete on several channels at once. */
 	spinlock_t lock;
+	struct dql *own;	/* the limit, if a provider uses that of the queue */
 } ____cacheline_aligned_in_smp;
 
 /* Bytes that have left a channel's rings, and that BQL has not been told of. */
@@ -24,7 +25,9 @@ struct ipoib_refunds {
 	unsigned int bytes[IPOIB_MAX_QUEUES];
 };
 
-void ipoib_bql_init(struct ipoib_dev *priv);
+int ipoib_bql_create(struct ipoib_dev *priv);
+void ipoib_bql_destroy(struct ipoib_dev *priv);
+bool ipoib_bql_stop_if_over(struct ipoib_dev *priv, unsigned int queue);
 unsigned int ipoib_bql_charge(struct ipoib_dev *priv, struct sk_buff_head *frames,
 			      unsigned int queue, bool more);
 unsigned int ipoib_bql_refund(struct ipoib_refunds *refunds, struct sk_buff *skb);

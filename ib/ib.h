@@ -1,32 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* ipoib_ib.c: the UD QP. */
+/* ipoib_ib.c: datagrams, on either back end. */
 #ifndef IPOIB_IB_H
 #define IPOIB_IB_H
 
-#include "ib/rq.h"
-#include "ib/sq.h"
+#include <linux/ethtool.h>
+#include <rdma/ib_verbs.h>
 
-/* The QP lives as long as the interface, because its number is part of the address. */
+struct ipoib_dev;
+
+/* What the back end can do. Settled in ndo_init. */
 struct ipoib_ud {
-	struct ib_qp *qp;
-	unsigned int max_send_wr;
-	unsigned int max_recv_wr;
+	u32 qpn;			/* in the interface's address */
+	netdev_features_t offloads;	/* the checksums and TSO that it can be left */
 	unsigned int max_sge;
-	bool rx_csum;
-	bool offloads;		/* the adapter makes checksums and segments TCP */
-	u32 qkey;
-	struct ipoib_sq sq;
-	struct ipoib_rq *rq;	/* NULL once the QP is reset */
+	bool sees_senders;		/* each datagram passes netdev/rx.c, with its LID */
+	bool shares_queues;		/* it numbers, stops and charges the netdev's queues */
+	const struct ethtool_ops *ethtool;	/* the settings that it has itself; never NULL */
+	const char *why_verbs;		/* NULL if a provider is in use */
+};
+
+/* What a netdev must be allocated with. */
+struct ipoib_room {
+	size_t reserved;		/* of its private area, before struct ipoib_dev */
+	unsigned int tx_queues;
+	unsigned int rx_queues;
 };
 
 int ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
 int ipoib_ib_speed(struct ipoib_dev *priv);
 
+struct ipoib_room ipoib_ud_room(struct ib_device *ca, u32 port);
+void ipoib_ud_choose(struct ipoib_dev *priv);
+void ipoib_ud_release(struct ipoib_dev *priv);
 int ipoib_ud_create(struct ipoib_dev *priv);
 void ipoib_ud_destroy(struct ipoib_dev *priv);
+
 int ipoib_ud_start(struct ipoib_dev *priv);
+int ipoib_ud_restart(struct ipoib_dev *priv);
 void ipoib_ud_stop(struct ipoib_dev *priv, bool drain);
-int ipoib_ud_set_qkey(struct ipoib_dev *priv, u32 qkey);
-int ipoib_ud_resume(struct ipoib_dev *priv);
+void ipoib_ud_close(struct ipoib_dev *priv);
+int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu);
+int ipoib_ud_attach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid, const u32 *qkey);
+int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid);
+
+bool ipoib_ud_is_busy(struct ipoib_dev *priv, unsigned int queue);
+void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
+		   unsigned int charge_to, bool doorbell);
+void ipoib_ud_ring_doorbell(struct ipoib_dev *priv, unsigned int queue);
+void ipoib_ud_report_timeout(struct ipoib_dev *priv, unsigned int queue);
+void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats);
 
 #endif

@@ -56,7 +56,7 @@ static void ipoib_lag_probe(struct ipoib_dev *priv, struct ipoib_ah *ah)
 	ipoib_count(priv, IPOIB_TX_LINK_PROBES);
 	__skb_queue_head_init(&frames);
 	__skb_queue_tail(&frames, skb);
-	ipoib_sq_send(&priv->ud.sq, &frames, IPOIB_NO_QUEUE, true);
+	ipoib_sq_send(&priv->ud_qp.sq, &frames, IPOIB_NO_QUEUE, true);
 }
 
 /* The most that a ring sends before it has something to report. */

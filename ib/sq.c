@@ -101,7 +101,7 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 
 	wr->ah = frame->ah->ah;
 	wr->remote_qpn = frame->qpn;
-	wr->remote_qkey = sq->ch->priv->ud.qkey;
+	wr->remote_qkey = sq->ch->priv->ud_qp.qkey;
 	wr->header = skb->data;
 	wr->hlen = frame->lso_header_len;
 	wr->mss = skb_shinfo(skb)->gso_size;
@@ -245,11 +245,14 @@ static void ipoib_sq_open_window(struct ipoib_sq *sq, unsigned int count)
 		sq->window = min(sq->window + count, sq->depth);
 }
 
-/* A ring without a charge is not watched for lag, so it must not stop a queue. */
+/*
+ * A ring without a charge is not watched for lag, so it must not stop a queue. Nor may any beside
+ * a provider, because waking the queue again could overrun the provider's ring.
+ */
 static void ipoib_sq_stop_queue_if_full(struct ipoib_sq *sq, unsigned int queue)
 {
 	if (likely(skb_queue_len(&sq->backlog) < IPOIB_CHAIN_WRS) || queue == IPOIB_NO_QUEUE ||
-	    !sq->flow.charged)
+	    !sq->flow.charged || sq->ch->priv->ud.shares_queues)
 		return;
 
 	ipoib_sq_post_ready(sq->ch);

@@ -25,6 +25,7 @@ struct ipoib_peers {
 	unsigned long ticked_at;
 	unsigned int idle_timeout;	/* the parameter, as the last tick saw it */
 	const struct ipoib_peer_ops *ops;
+	struct packet_type tap;
 
 	/* Guards changes to by_addr, and all that follows. */
 	spinlock_t lock;
@@ -57,8 +58,9 @@ struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_add
 struct ipoib_peer *ipoib_peer_get_again(struct ipoib_dev *priv, const struct ipoib_addr *addr,
 					struct ipoib_peer_memo *memo);
 
-bool ipoib_arp_is_reply(const struct sk_buff *skb);
 void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid);
+void ipoib_arp_tap_add(struct ipoib_dev *priv);
+void ipoib_arp_tap_remove(struct ipoib_dev *priv);
 
 static inline void ipoib_peers_heard_lid(struct ipoib_peers *peers, u32 lid)
 {

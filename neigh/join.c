@@ -148,36 +148,33 @@ static void ipoib_join_drop_member(struct ipoib_group *group)
 
 static void ipoib_join_detach(struct ipoib_group *group)
 {
-	struct ib_qp *qp = group->priv->ud.qp;
 	u16 lid = group->join.attached_lid;
-	int err;
 
-	if (!lid)
-		return;
-
-	err = ib_detach_mcast(qp, &group->mgid, lid);
-	/* A QP that is still attached to a group cannot be destroyed, so try once more. */
-	if (err)
-		err = ib_detach_mcast(qp, &group->mgid, lid);
-	if (err)
+	if (lid && ipoib_ud_detach(group->priv, &group->mgid, lid))
 		ipoib_warn(group->priv, "cannot detach from %pI6c\n", &group->mgid);
 	group->join.attached_lid = 0;
 }
 
-/* Makes the UD QP receive the group at @lid, or with 0, not at all. */
-static int ipoib_join_attach(struct ipoib_group *group, u16 lid)
+/* Makes the interface receive the group as @rec describes it, if the host listens to it. */
+static int ipoib_join_attach(struct ipoib_group *group, const struct ib_sa_mcmember_rec *rec)
 {
+	u16 lid = group->subscribed ? be16_to_cpu(rec->mlid) : 0;
+	u32 qkey = be32_to_cpu(rec->qkey);
 	int err = 0;
 
-	if (lid == group->join.attached_lid)
+	if (lid == group->join.attached_lid && qkey == group->join.attached_qkey)
 		return 0;
 
 	ipoib_join_detach(group);
 	if (lid)
-		err = ib_attach_mcast(group->priv->ud.qp, &group->mgid, lid);
-	if (!err)
-		group->join.attached_lid = lid;
-	return err;
+		err = ipoib_ud_attach(group->priv, &group->mgid, lid,
+				      ipoib_join_is_broadcast(group) ? &qkey : NULL);
+	if (err)
+		return err;
+
+	group->join.attached_lid = lid;
+	group->join.attached_qkey = qkey;
+	return 0;
 }
 
 void ipoib_join_leave(struct ipoib_group *group)
@@ -303,7 +300,7 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 	if (!ipoib_join_mtu_fits(priv, rec->mtu))
 		return -EMSGSIZE;
 	/* Report any local failure as -ENOMEM, because -EINVAL would mean that the SA refused. */
-	if (ipoib_join_attach(group, group->subscribed ? be16_to_cpu(rec->mlid) : 0) ||
+	if (ipoib_join_attach(group, rec) ||
 	    ib_init_ah_from_mcmember(priv->ca, priv->port_num, rec, NULL, IB_GID_TYPE_IB, &attr))
 		return -ENOMEM;
 	ah = ipoib_ah_create(priv, &attr);

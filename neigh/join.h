@@ -16,7 +16,8 @@ struct ipoib_join {
 	u8 state;			/* the JoinState that we asked for */
 	bool joined;
 	bool refused;			/* no send-only join is possible, so hold no packets */
-	u16 attached_lid;		/* 0 unless the UD QP is attached */
+	u16 attached_lid;		/* 0 unless the back end receives the group */
+	u32 attached_qkey;
 	u16 mlid;
 	u8 failures;			/* in a row */
 	int error;			/* of the last attempt */

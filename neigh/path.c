@@ -14,7 +14,6 @@
 #define IPOIB_PATH_MIN_RETRY	(HZ / 20)
 #define IPOIB_PATH_MAX_SHIFT	5
 #define IPOIB_PATH_MIN_AGE	HZ
-#define IPOIB_MAX_SILENCE_SHIFT	5
 
 #define IPOIB_PATH_MASK (IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_NUMB_PATH | \
 			 IB_SA_PATH_REC_PKEY | IB_SA_PATH_REC_TRAFFIC_CLASS)
@@ -390,26 +389,4 @@ void ipoib_path_mark_stale(struct ipoib_peer *peer)
 {
 	WRITE_ONCE(peer->path.stale, true);
 	ipoib_peer_kick(peer);
-}
-
-/*
- * Called once a tick. UD reports no loss, so a peer that stays silent while we
- * send may have a new LID, and its path is asked for again. One-way traffic
- * looks the same, so the interval doubles each time.
- */
-void ipoib_path_watch(struct ipoib_peer *peer, bool heard)
-{
-	struct ipoib_path *path = &peer->path;
-	bool used = READ_ONCE(path->used);
-
-	if (used)
-		WRITE_ONCE(path->used, false);
-	if (heard) {
-		path->silent_ticks = 0;
-		path->silence_shift = 0;
-	} else if (used && ++path->silent_ticks >= 2 << path->silence_shift) {
-		path->silent_ticks = 0;
-		path->silence_shift = min(path->silence_shift + 1, IPOIB_MAX_SILENCE_SHIFT);
-		WRITE_ONCE(path->stale, true);
-	}
 }

@@ -36,7 +36,6 @@ struct ipoib_path {
 	struct ipoib_ah __rcu *ah;
 	u32 dlid;
 	bool stale;			/* set from anywhere */
-	bool used;			/* a datagram has gone out since the last tick */
 
 	/* For the peer's work item. */
 	struct sa_path_rec rec;		/* valid once there is an ah */
@@ -48,10 +47,6 @@ struct ipoib_path {
 
 	struct list_head waiting;
 	bool has_turn;
-
-	/* Ticks with sends but nothing heard. After 2 << silence_shift, the path is stale. */
-	u8 silent_ticks;
-	u8 silence_shift;
 };
 
 extern struct ib_sa_client ipoib_sa_client;
@@ -65,13 +60,6 @@ bool ipoib_path_leads_to(const struct ipoib_peer *peer, u32 lid);
 void ipoib_path_step(struct ipoib_peer *peer);
 bool ipoib_path_release(struct ipoib_peer *peer);
 void ipoib_path_mark_stale(struct ipoib_peer *peer);
-void ipoib_path_watch(struct ipoib_peer *peer, bool heard);
 int ipoib_path_of_group(struct ipoib_dev *priv, const union ib_gid *mgid, struct sa_path_rec *rec);
-
-static inline void ipoib_path_mark_used(struct ipoib_path *path)
-{
-	if (!READ_ONCE(path->used))
-		WRITE_ONCE(path->used, true);
-}
 
 #endif

@@ -7,6 +7,7 @@
 #include "ib/channel.h"
 #include "neigh/hold.h"
 #include "neigh/path.h"
+#include "neigh/watch.h"
 #include "packet/wire.h"
 
 /* A peer or group counts as in use for this long after its last packet. */
@@ -88,6 +89,7 @@ struct ipoib_peer {
 	struct ipoib_peer_retry retry;
 	struct ipoib_peer_dry dry;
 	struct ipoib_path path;		/* neigh/path.c */
+	struct ipoib_watch watch;	/* neigh/watch.c */
 
 	/* Guards the next four fields, and changes to conns.list. */
 	spinlock_t lock;

@@ -146,7 +146,7 @@ bool ipoib_identity_update_address(struct ipoib_dev *priv)
 
 	ASSERT_RTNL();
 
-	put_unaligned_be32(priv->ud.qp->qp_num, &addr);
+	put_unaligned_be32(priv->ud.qpn, &addr);
 	memcpy(addr.gid, &priv->identity.gid, sizeof(addr.gid));
 	if (!priv->port.cm_error)
 		addr.flags = IPOIB_ADDR_RC | (priv->config.use_uc ? IPOIB_ADDR_UC : 0);

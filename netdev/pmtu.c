@@ -11,19 +11,11 @@
 
 #define IPOIB_MAX_UNANSWERED 64
 
-static bool ipoib_pmtu_has_route(const struct sk_buff *skb)
-{
-	const struct dst_entry *dst = skb_dst(skb);
-
-	return dst && ((skb->protocol == htons(ETH_P_IP) && dst->ops->family == AF_INET) ||
-		       (skb->protocol == htons(ETH_P_IPV6) && dst->ops->family == AF_INET6));
-}
-
 /* Consumes @skb. */
 void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu)
 {
 	struct ipoib_pmtu *pmtu = &priv->pmtu;
-	bool routed = ipoib_pmtu_has_route(skb);
+	bool routed = ipoib_packet_has_route(skb);
 
 	if (routed)
 		skb_dst_update_pmtu_no_confirm(skb, mtu);

@@ -46,7 +46,7 @@ unsigned int ipoib_port_max_mtu(const struct ipoib_dev *priv)
  */
 int ipoib_port_change_mtu(struct net_device *dev, int mtu)
 {
-	struct ipoib_dev *priv = netdev_priv(dev);
+	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	if (mtu > ipoib_port_max_mtu(priv)) {
 		netdev_warn(dev, "an MTU above %u needs connected mode\n",
@@ -148,7 +148,7 @@ static void ipoib_port_tick(struct work_struct *work)
 	 * The netdev watchdog notices a stall only once a queue has stopped,
 	 * which may take long.
 	 */
-	if (ipoib_sq_is_stalled(&priv->ud.sq, IPOIB_UD_STALL_TIME))
+	if (ipoib_sq_is_stalled(&priv->ud_qp.sq, IPOIB_UD_STALL_TIME))
 		ipoib_port_tx_timed_out(priv);
 	if (ipoib_identity_has_lost_gid(priv))
 		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
@@ -217,7 +217,7 @@ static int ipoib_port_start(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_port_restart_ud() - reset the UD QP and give it new rings
+ * ipoib_port_restart_ud() - reset the back end and give it new rings
  * @priv: the interface
  *
  * The carrier, the groups and the connections stay.
@@ -235,9 +235,7 @@ int ipoib_port_restart_ud(struct ipoib_dev *priv)
 		return 0;
 
 	ipoib_count(priv, IPOIB_UD_RESTARTS);
-	netif_device_detach(priv->dev);
-	err = ipoib_ud_start(priv);
-	netif_device_attach(priv->dev);
+	err = ipoib_ud_restart(priv);
 	/* The core does not call ndo_set_rx_mode while a device is detached. */
 	ipoib_mcast_resync(priv);
 	if (err) {
@@ -275,10 +273,10 @@ static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
 		return;
 
 	if (events & BIT(IPOIB_PORT_UD_FAILED) ||
-	    (events & BIT(IPOIB_PORT_UD_HALTED) && ipoib_ud_resume(priv)))
+	    (events & BIT(IPOIB_PORT_UD_HALTED) && ipoib_ud_qp_resume(priv)))
 		ipoib_port_restart_ud(priv);
 	else if (events & BIT(IPOIB_PORT_RETRY))
-		ipoib_rq_post_idle(priv->ud.rq);
+		ipoib_rq_post_idle(priv->ud_qp.rq);
 }
 
 static void ipoib_port_plan_announcements(struct ipoib_port *port)
@@ -323,19 +321,32 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 	return 0;
 }
 
+/* Senders keep to the smaller of the two MTUs until the back end has the new one. */
+static int ipoib_port_set_ud_mtu(struct ipoib_dev *priv, unsigned int mtu)
+{
+	int err;
+
+	WRITE_ONCE(priv->port.ud_mtu, min(priv->port.ud_mtu, mtu));
+	err = ipoib_ud_set_mtu(priv, mtu);
+	if (!err)
+		WRITE_ONCE(priv->port.ud_mtu, mtu);
+	return err;
+}
+
 static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
 {
 	struct ib_sa_mcmember_rec rec;
 	enum ipoib_link_state state = ipoib_mcast_broadcast_result(priv, &rec);
+	unsigned int mtu;
 
 	if (state != IPOIB_LINK_UP)
 		return state;
-	if (ipoib_ud_set_qkey(priv, be32_to_cpu(rec.qkey)))
+
+	mtu = rdma_mtu_enum_to_int(priv->ca, priv->port_num, rec.mtu) - IPOIB_ENCAP_LEN;
+	if (ipoib_ud_qp_set_qkey(priv, be32_to_cpu(rec.qkey)) || ipoib_port_set_ud_mtu(priv, mtu))
 		return IPOIB_LINK_NO_RESOURCES;
 
 	WRITE_ONCE(priv->port.traffic_class, rec.traffic_class);
-	WRITE_ONCE(priv->port.ud_mtu,
-		   rdma_mtu_enum_to_int(priv->ca, priv->port_num, rec.mtu) - IPOIB_ENCAP_LEN);
 	ipoib_port_update_mtu(priv);
 	return IPOIB_LINK_UP;
 }

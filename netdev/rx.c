@@ -152,7 +152,7 @@ static bool ipoib_rx_decapsulate(struct ipoib_rx *rx)
 static bool ipoib_rx_is_own_multicast(const struct ipoib_dev *priv, const struct ib_wc *wc,
 				      const struct ib_grh *grh)
 {
-	return wc->src_qp == priv->ud.qp->qp_num && wc->slid == READ_ONCE(priv->port.lid) &&
+	return wc->src_qp == priv->ud.qpn && wc->slid == READ_ONCE(priv->port.lid) &&
 	       grh->sgid.global.interface_id == priv->identity.gid.global.interface_id;
 }
 
@@ -195,7 +195,7 @@ static bool ipoib_rx_segment(struct ipoib_rx *rx, bool verified)
 static void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
 {
 	struct ipoib_dev *priv = rx->ch->priv;
-	bool verified = wc->wc_flags & IB_WC_IP_CSUM_OK && priv->ud.rx_csum &&
+	bool verified = wc->wc_flags & IB_WC_IP_CSUM_OK && priv->ud_qp.rx_csum &&
 			priv->dev->features & NETIF_F_RXCSUM;
 	const struct ib_grh *grh = NULL;
 	unsigned int pkt_type;

@@ -8,20 +8,33 @@
 #include "netdev/tx_build.h"
 #include "packet/big.h"
 
+/* One packet on its way, under its queue's transmit lock. */
 struct ipoib_tx {
 	struct ipoib_dev *priv;
-	struct ipoib_txq *txq;		/* NULL for a packet that was held */
+	struct ipoib_txq *txq;
 	struct ipoib_packet pkt;
-	unsigned int queue;		/* to charge the packet to, or IPOIB_NO_QUEUE */
+	unsigned int queue;
+	unsigned int charge_to;		/* the same, or IPOIB_NO_QUEUE */
 	bool more;			/* leave the doorbell to a later packet */
-	struct ipoib_channel *channel;	/* where the packet went, if it did */
 };
 
-static void ipoib_tx_on_target(struct ipoib_tx *tx, const struct ipoib_tx_target *target,
-			       struct sk_buff *skb, enum ipoib_fit fit)
+static void ipoib_tx_ring_doorbell(struct ipoib_tx *tx)
 {
-	tx->channel = target->sq->ch;
-	ipoib_tx_build(target, skb, &tx->pkt, fit, tx->queue, !tx->more);
+	struct ipoib_channel *due = tx->txq->doorbell_due;
+
+	if (due->is_ud)
+		ipoib_ud_ring_doorbell(tx->priv, tx->queue);
+	else
+		ipoib_sq_ring_doorbells(due);
+	tx->txq->doorbell_due = NULL;
+}
+
+/* The packet is about to go to @ch. First rings what earlier ones left on another channel. */
+static void ipoib_tx_turn_to(struct ipoib_tx *tx, struct ipoib_channel *ch)
+{
+	if (tx->txq->doorbell_due && tx->txq->doorbell_due != ch)
+		ipoib_tx_ring_doorbell(tx);
+	tx->txq->doorbell_due = tx->more ? ch : NULL;
 }
 
 static enum ipoib_fit ipoib_tx_fit_ud(struct ipoib_tx *tx, struct sk_buff *skb, bool multicast)
@@ -34,29 +47,37 @@ static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoi
 {
 	struct ipoib_dev *priv = tx->priv;
 	struct ipoib_tx_target target = {
-		.sq = &priv->ud.sq,
+		.ch = priv->channels.ud,
+		.max_sge = priv->ud.max_sge,
 		.mtu = READ_ONCE(priv->port.ud_mtu),
 		.ah = ah,
 		.qpn = qpn,
 		.offloads = priv->ud.offloads,
 	};
+	struct sk_buff_head frames;
 
-	ipoib_tx_on_target(tx, &target, skb, fit);
+	ipoib_tx_build(&target, skb, &tx->pkt, fit, &frames);
+	ipoib_tx_turn_to(tx, target.ch);
+	ipoib_ud_send(priv, &frames, tx->queue, tx->charge_to, !tx->more);
 }
 
 static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_conn *conn)
 {
 	struct ipoib_tx_target target = {
-		.sq = &conn->sq,
+		.ch = conn->sq.ch,
+		.max_sge = conn->sq.max_sge,
 		.mtu = conn->hs.mtu,
 		.caps = conn->hs.caps,
 	};
 	enum ipoib_fit fit = ipoib_packet_fit(skb, &tx->pkt, target.mtu, false);
+	struct sk_buff_head frames;
 
 	if (ipoib_packet_shares_socket(skb) && likely(fit != IPOIB_TOO_BIG))
 		skb_orphan(skb);
 	ipoib_conn_sending(conn);
-	ipoib_tx_on_target(tx, &target, skb, fit);
+	ipoib_tx_build(&target, skb, &tx->pkt, fit, &frames);
+	ipoib_tx_turn_to(tx, target.ch);
+	ipoib_sq_send(&conn->sq, &frames, tx->charge_to, !tx->more);
 }
 
 static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, struct sk_buff *skb)
@@ -80,7 +101,7 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 
 	if (unlikely(skb->protocol == htons(ETH_P_ARP) || skb->protocol == htons(ETH_P_RARP))) {
 		/* A host that asked for our address is about to send, so connect ahead of time. */
-		if (ipoib_arp_is_reply(skb) && !rcu_access_pointer(peer->conns.any))
+		if (ipoib_packet_is_arp_reply(skb) && !rcu_access_pointer(peer->conns.any))
 			ipoib_peer_want_conn(peer, 0);
 		return false;
 	}
@@ -92,12 +113,18 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 	       READ_ONCE(peer->tx.ud_fragment_id) != tx->pkt.fragment_id;
 }
 
-/* Until a queue has a connection of its own, it borrows another queue's. */
+/*
+ * Until a queue has a connection of its own, it borrows another queue's. A provider can have more
+ * queues than there are channels, and then they share.
+ */
 static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, unsigned int queue)
 {
 	struct ipoib_conn_table *table = rcu_dereference(peer->conns.table);
+	unsigned int channels = READ_ONCE(peer->priv->config.channels);
 	struct ipoib_conn *conn;
 
+	if (queue >= channels)
+		queue %= channels;
 	if (likely(table && queue < table->queues && table->by_queue[queue]))
 		return table->by_queue[queue];
 
@@ -116,7 +143,7 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 	enum ipoib_fit fit;
 
 	if (wants_conn)
-		conn = ipoib_tx_pick_conn(peer, skb_get_queue_mapping(skb) % IPOIB_MAX_QUEUES);
+		conn = ipoib_tx_pick_conn(peer, tx->queue);
 	if (conn) {
 		ipoib_tx_on_conn(tx, skb, conn);
 		return true;
@@ -133,9 +160,22 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 
 	if (unlikely(tx->pkt.fragment))
 		WRITE_ONCE(peer->tx.ud_fragment_id, tx->pkt.fragment_id);
-	ipoib_path_mark_used(&peer->path);
+	ipoib_watch_datagram(peer, skb, &tx->pkt);
 	ipoib_tx_on_ud(tx, skb, ah, ipoib_addr_qpn(&peer->addr), fit);
 	return true;
+}
+
+/* For a packet that was held. Returns the queue to lock, which may be stopped. */
+static struct netdev_queue *ipoib_tx_resume(struct ipoib_tx *tx, struct ipoib_dev *priv,
+					    struct sk_buff *skb)
+{
+	unsigned int index = skb_get_queue_mapping(skb) % READ_ONCE(priv->dev->real_num_tx_queues);
+
+	*tx = (struct ipoib_tx) {
+		.priv = priv, .txq = &priv->txqs[index], .queue = index, .charge_to = IPOIB_NO_QUEUE,
+	};
+	ipoib_packet_parse(skb, &tx->pkt);
+	return netdev_get_tx_queue(priv->dev, index);
 }
 
 /**
@@ -143,16 +183,20 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
  * @owner: the peer
  * @skb: consumed only if this returns true
  *
- * Context: The peer's work item, under RCU with bottom halves off.
+ * Context: The peer's work item, under RCU with bottom halves off. Takes a transmit lock.
  * Return: true if @skb was consumed: sent, or dropped and counted.
  */
 bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 {
 	struct ipoib_peer *peer = owner;
-	struct ipoib_tx tx = { .priv = peer->priv, .queue = IPOIB_NO_QUEUE };
+	struct ipoib_tx tx;
+	struct netdev_queue *queue = ipoib_tx_resume(&tx, peer->priv, skb);
+	bool sent;
 
-	ipoib_packet_parse(skb, &tx.pkt);
-	if (ipoib_tx_to_peer(&tx, peer, skb))
+	__netif_tx_lock(queue, smp_processor_id());
+	sent = ipoib_tx_to_peer(&tx, peer, skb);
+	__netif_tx_unlock(queue);
+	if (sent)
 		return true;
 	if (!ipoib_hold_has_expired(skb) || ipoib_path_is_coming(peer))
 		return false;
@@ -167,16 +211,20 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
  * @owner: the group
  * @skb: consumed only if this returns true
  *
- * Context: The multicast work item, under RCU with bottom halves off.
+ * Context: The multicast work item, under RCU with bottom halves off. Takes a transmit lock.
  * Return: true if @skb was consumed: sent, or dropped and counted.
  */
 bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
 {
 	struct ipoib_group *group = owner;
-	struct ipoib_tx tx = { .priv = group->priv, .queue = IPOIB_NO_QUEUE };
+	struct ipoib_tx tx;
+	struct netdev_queue *queue = ipoib_tx_resume(&tx, group->priv, skb);
+	bool sent;
 
-	ipoib_packet_parse(skb, &tx.pkt);
-	if (ipoib_tx_to_group(&tx, group, skb))
+	__netif_tx_lock(queue, smp_processor_id());
+	sent = ipoib_tx_to_group(&tx, group, skb);
+	__netif_tx_unlock(queue);
+	if (sent)
 		return true;
 	if (!ipoib_hold_has_expired(skb))
 		return false;
@@ -296,47 +344,46 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 		ipoib_tx_unicast(tx, skb, &dest);
 }
 
-/*
- * Rings the doorbell that earlier packets left, unless this one has done so or a later one will.
- * This one may have been dropped or held, or have gone to another channel.
- */
+/* Rings a doorbell that is still due, if no packet follows. This one may have been held. */
 static void ipoib_tx_finish(struct ipoib_tx *tx, const struct netdev_queue *queue)
 {
-	struct ipoib_channel *due = tx->txq->doorbell_due;
-
-	if (tx->channel) {
-		if (due && due != tx->channel)
-			ipoib_sq_ring_doorbells(due);
-		due = tx->more ? tx->channel : NULL;
-	}
-	if (netif_xmit_stopped(queue)) {
-		tx->more = false;
+	if (tx->txq->doorbell_due && (!tx->more || netif_xmit_stopped(queue)))
+		ipoib_tx_ring_doorbell(tx);
+	if (netif_xmit_stopped(queue))
 		ipoib_lag_watch(tx->priv);
-	}
-	if (due && !tx->more)
-		ipoib_sq_ring_doorbells(due);
-	tx->txq->doorbell_due = tx->more ? due : NULL;
+}
+
+static bool ipoib_tx_may_charge(const struct ipoib_tx *tx, const struct netdev_queue *queue)
+{
+	/* With `noqueue`, the stack would drop whatever comes to a stopped queue. */
+	return rcu_dereference(queue->qdisc)->enqueue && tx->queue < IPOIB_MAX_QUEUES;
 }
 
 /**
  * ipoib_start_xmit() - ndo_start_xmit
- * @skb: consumed: it is sent, held, or dropped and counted
+ * @skb: sent, held, or dropped and counted
  * @dev: the netdev
  *
  * Context: Bottom halves off, under the queue's transmit lock.
- * Return: Always NETDEV_TX_OK.
+ * Return: NETDEV_TX_OK; or NETDEV_TX_BUSY, with @skb untouched and the queue stopped.
  */
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 {
-	struct ipoib_tx tx = { .priv = netdev_priv(dev), .more = netdev_xmit_more() };
-	unsigned int index = skb_get_queue_mapping(skb);
-	struct netdev_queue *queue = netdev_get_tx_queue(dev, index);
+	struct ipoib_tx tx = {
+		.priv = ipoib_priv(dev), .queue = skb_get_queue_mapping(skb),
+		.more = netdev_xmit_more(),
+	};
+	struct netdev_queue *queue = netdev_get_tx_queue(dev, tx.queue);
 
-	tx.txq = &tx.priv->txqs[index];
+	tx.txq = &tx.priv->txqs[tx.queue];
+	if (!tx.txq->doorbell_due && unlikely(ipoib_ud_is_busy(tx.priv, tx.queue))) {
+		ipoib_lag_watch(tx.priv);
+		return NETDEV_TX_BUSY;
+	}
+
 	skb_tx_timestamp(skb);
 	rcu_read_lock();
-	/* With `noqueue`, the stack would drop whatever comes to a stopped queue. */
-	tx.queue = rcu_dereference(queue->qdisc)->enqueue ? index : IPOIB_NO_QUEUE;
+	tx.charge_to = ipoib_tx_may_charge(&tx, queue) ? tx.queue : IPOIB_NO_QUEUE;
 	ipoib_tx_packet(&tx, skb);
 	ipoib_tx_finish(&tx, queue);
 	rcu_read_unlock();

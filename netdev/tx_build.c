@@ -14,7 +14,7 @@ struct ipoib_build {
 	struct ipoib_dev *priv;
 	const struct ipoib_tx_target *target;
 	const struct ipoib_packet *pkt;
-	struct sk_buff_head frames;
+	struct sk_buff_head *frames;
 };
 
 static void ipoib_build_drop(struct ipoib_build *build, struct sk_buff *skb, int err)
@@ -32,7 +32,7 @@ static void ipoib_build_drop(struct ipoib_build *build, struct sk_buff *skb, int
 
 static bool ipoib_build_has_sges(const struct ipoib_build *build, const struct sk_buff *skb)
 {
-	unsigned int max_sge = build->target->sq->max_sge, most = 1 + skb_shinfo(skb)->nr_frags;
+	unsigned int max_sge = build->target->max_sge, most = 1 + skb_shinfo(skb)->nr_frags;
 	const struct ipoib_frame *frame = ipoib_frame(skb);
 
 	if (frame->slice_len)
@@ -44,7 +44,7 @@ static bool ipoib_build_has_sges(const struct ipoib_build *build, const struct s
 static void ipoib_build_frame(struct ipoib_build *build, struct sk_buff *skb)
 {
 	if (unlikely(!ipoib_build_has_sges(build, skb))) {
-		struct sk_buff *copy = ipoib_frame_compact(skb, build->target->sq->max_sge);
+		struct sk_buff *copy = ipoib_frame_compact(skb, build->target->max_sge);
 
 		if (!copy) {
 			ipoib_build_drop(build, skb, -ENOMEM);
@@ -55,7 +55,7 @@ static void ipoib_build_frame(struct ipoib_build *build, struct sk_buff *skb)
 	}
 	ipoib_frame(skb)->ah = build->target->ah;
 	ipoib_frame(skb)->qpn = build->target->qpn;
-	__skb_queue_tail(&build->frames, skb);
+	__skb_queue_tail(build->frames, skb);
 }
 
 static void ipoib_build_fragments(struct ipoib_build *build, struct sk_buff *skb)
@@ -65,7 +65,7 @@ static void ipoib_build_fragments(struct ipoib_build *build, struct sk_buff *skb
 	int err;
 
 	__skb_queue_head_init(&fragments);
-	err = ipoib_tx_checksum(build->target->sq->ch, &skb) ?:
+	err = ipoib_tx_checksum(build->target->ch, &skb) ?:
 	      ipoib_fragment(dev_net(build->priv->dev), skb, build->target->mtu, &fragments);
 	if (err) {
 		ipoib_build_drop(build, skb, err);
@@ -91,10 +91,10 @@ static void ipoib_build_packet(struct ipoib_build *build, struct sk_buff *skb)
 
 	if (ipoib_meta_can_describe(skb, build->pkt, target->caps))
 		err = ipoib_meta_write(skb);
-	else if (target->offloads && ipoib_adapter_can_checksum(skb, build->pkt))
+	else if (target->offloads && ipoib_adapter_can_checksum(skb, build->pkt, target->offloads))
 		ipoib_frame(skb)->hw_csum = true;
 	else
-		err = ipoib_tx_checksum(build->target->sq->ch, &skb);
+		err = ipoib_tx_checksum(build->target->ch, &skb);
 
 	if (unlikely(err))
 		ipoib_build_drop(build, skb, err);
@@ -124,7 +124,8 @@ static bool ipoib_build_try_lso(struct ipoib_build *build, struct sk_buff *skb)
 {
 	struct ipoib_frame *frame = ipoib_frame(skb);
 
-	frame->lso_header_len = ipoib_adapter_lso_header_len(skb, build->pkt);
+	frame->lso_header_len = ipoib_adapter_lso_header_len(skb, build->pkt,
+							     build->target->offloads);
 	if (!frame->lso_header_len || !ipoib_build_has_sges(build, skb) ||
 	    !skb_gso_validate_network_len(skb, build->target->mtu))
 		return false;
@@ -188,17 +189,13 @@ static void ipoib_build_smaller_segments(struct ipoib_build *build, struct sk_bu
 		ipoib_build_gso(build, skb);
 }
 
-/*
- * @fit is what ipoib_packet_fit() said of the target's MTU, and @queue and @doorbell are for
- * ipoib_sq_send(). Consumes @skb.
- */
+/* Consumes @skb, and fills @frames. @fit is what ipoib_packet_fit() said of the target's MTU. */
 void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
-		    const struct ipoib_packet *pkt, enum ipoib_fit fit, unsigned int queue,
-		    bool doorbell)
+		    const struct ipoib_packet *pkt, enum ipoib_fit fit, struct sk_buff_head *frames)
 {
-	struct ipoib_build build = { .priv = target->sq->ch->priv, .target = target, .pkt = pkt };
+	struct ipoib_build build = { target->ch->priv, target, pkt, frames };
 
-	__skb_queue_head_init(&build.frames);
+	__skb_queue_head_init(frames);
 	ipoib_frame_init(skb);
 	if (unlikely(fit == IPOIB_TOO_BIG))
 		ipoib_pmtu_too_big(build.priv, skb, target->mtu);
@@ -208,5 +205,4 @@ void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
 		ipoib_build_gso(&build, skb);
 	else
 		ipoib_build_packet(&build, skb);
-	ipoib_sq_send(target->sq, &build.frames, queue, doorbell);
 }

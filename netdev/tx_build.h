@@ -7,16 +7,16 @@
 
 /* The transport that was chosen for a packet, and the offloads that it has. */
 struct ipoib_tx_target {
-	struct ipoib_sq *sq;
+	struct ipoib_channel *ch;
+	unsigned int max_sge;
 	unsigned int mtu;
-	u32 caps;		/* of a connection */
-	struct ipoib_ah *ah;	/* on UD */
-	u32 qpn;		/* on UD */
-	bool offloads;		/* on UD: checksums and LSO */
+	u32 caps;			/* of a connection */
+	u32 qpn;			/* on UD */
+	struct ipoib_ah *ah;		/* on UD */
+	netdev_features_t offloads;	/* on UD */
 };
 
 void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
-		    const struct ipoib_packet *pkt, enum ipoib_fit fit, unsigned int queue,
-		    bool doorbell);
+		    const struct ipoib_packet *pkt, enum ipoib_fit fit, struct sk_buff_head *frames);
 
 #endif

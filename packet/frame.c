@@ -213,3 +213,34 @@ struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans)
 	max_spans = min_t(unsigned int, max_spans, MAX_SKB_FRAGS);
 	return ipoib_frame_copy(skb, 0, get_order(DIV_ROUND_UP(len, max_spans)));
 }
+
+/**
+ * ipoib_frame_absorb_slice() - make a frame's slice part of its own skb
+ * @skb: has a slice, and no pages of its own. Taken over by the result; on failure it stays the
+ *	caller's
+ *
+ * The parent's pages are shared. Its linear part cannot be, so a slice of that is copied.
+ *
+ * Context: Atomic context.
+ * Return: @skb, a copy, or NULL.
+ */
+struct sk_buff *ipoib_frame_absorb_slice(struct sk_buff *skb)
+{
+	struct ipoib_frame *frame = ipoib_frame(skb);
+	struct ipoib_span spans[IPOIB_MAX_SPANS];
+	unsigned int i, count, len = ipoib_frame_len(skb);
+
+	skb->protocol = frame->parent->protocol;
+	skb_set_network_header(skb, IPOIB_ENCAP_LEN);
+	if (frame->slice_offset < skb_headlen(frame->parent))
+		return ipoib_frame_copy(skb, len <= SKB_MAX_HEAD(0) ? len : skb->len, 0);
+
+	count = ipoib_skb_spans(frame->parent, frame->slice_offset, frame->slice_len, spans);
+	for (i = 0; i < count; i++) {
+		get_page(spans[i].page);
+		/* Its truesize has the slice already. */
+		skb_add_rx_frag(skb, i, spans[i].page, spans[i].offset, spans[i].len, 0);
+	}
+	frame->slice_len = 0;
+	return skb;
+}

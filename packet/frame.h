@@ -64,6 +64,7 @@ struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah, u32 qpn);
 unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans);
 bool ipoib_frame_to_packet(struct sk_buff *skb);
 struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans);
+struct sk_buff *ipoib_frame_absorb_slice(struct sk_buff *skb);
 void ipoib_frame_replace(struct sk_buff *skb, struct sk_buff *copy);
 
 #endif

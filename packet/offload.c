@@ -18,32 +18,40 @@ bool ipoib_csum_is_outer(const struct sk_buff *skb, const struct ipoib_packet *p
 }
 
 /**
- * ipoib_adapter_can_checksum() - can an adapter with offloads complete this packet's checksum?
+ * ipoib_adapter_can_checksum() - can an adapter complete this packet's checksum?
  * @skb: stays the caller's
  * @pkt: its parsed headers
+ * @offloads: of the adapter
  *
  * Context: Any context.
- * Return: true for TCP and UDP over IPv4, which is all that the verbs promise.
+ * Return: true only for TCP and UDP, outside a tunnel and without IPv6 extension headers.
  */
-bool ipoib_adapter_can_checksum(const struct sk_buff *skb, const struct ipoib_packet *pkt)
+bool ipoib_adapter_can_checksum(const struct sk_buff *skb, const struct ipoib_packet *pkt,
+				netdev_features_t offloads)
 {
-	return skb->protocol == htons(ETH_P_IP) && ipoib_csum_is_outer(skb, pkt);
+	if (skb->encapsulation || !ipoib_csum_is_outer(skb, pkt))
+		return false;
+	if (skb->protocol == htons(ETH_P_IP))
+		return offloads & NETIF_F_IP_CSUM;
+	return offloads & NETIF_F_IPV6_CSUM && pkt->l4_offset == sizeof(struct ipv6hdr);
 }
 
 /**
  * ipoib_adapter_lso_header_len() - how much of a GSO packet would LSO repeat in each segment?
  * @skb: stays the caller's
  * @pkt: its parsed headers
+ * @offloads: of the adapter
  *
  * Context: Any context.
- * Return: The length of its headers, or 0 if an adapter cannot segment it.
+ * Return: The length of its headers, or 0 if the adapter cannot segment it.
  */
-unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb, const struct ipoib_packet *pkt)
+unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb, const struct ipoib_packet *pkt,
+					  netdev_features_t offloads)
 {
-	unsigned int len;
+	unsigned int len, type = skb_shinfo(skb)->gso_type & ~SKB_GSO_DODGY;
 
-	if ((skb_shinfo(skb)->gso_type & ~SKB_GSO_DODGY) != SKB_GSO_TCPV4 || pkt->len > U16_MAX ||
-	    !ipoib_adapter_can_checksum(skb, pkt) ||
+	if (type != ipoib_tcp_gso_type(skb->protocol) || !net_gso_ok(offloads, type) ||
+	    pkt->len > U16_MAX || !ipoib_adapter_can_checksum(skb, pkt, offloads) ||
 	    skb_headlen(skb) < skb_transport_offset(skb) + sizeof(struct tcphdr))
 		return 0;
 

@@ -2,6 +2,8 @@
 #ifndef IPOIB_OFFLOAD_H
 #define IPOIB_OFFLOAD_H
 
+#include <linux/netdev_features.h>
+
 #include "packet/parse.h"
 #include "packet/wire.h"
 
@@ -17,9 +19,10 @@ static inline unsigned int ipoib_tcp_gso_type(__be16 proto)
 }
 
 bool ipoib_csum_is_outer(const struct sk_buff *skb, const struct ipoib_packet *pkt);
-bool ipoib_adapter_can_checksum(const struct sk_buff *skb, const struct ipoib_packet *pkt);
-unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb,
-					  const struct ipoib_packet *pkt);
+bool ipoib_adapter_can_checksum(const struct sk_buff *skb, const struct ipoib_packet *pkt,
+				netdev_features_t offloads);
+unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb, const struct ipoib_packet *pkt,
+					  netdev_features_t offloads);
 int ipoib_tcp_shrink_segments(struct net *net, struct sk_buff *skb, const struct ipoib_packet *pkt,
 			      unsigned int mtu);
 

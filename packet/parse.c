@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reading an IP packet's headers. */
+#include <linux/if_arp.h>
 #include <net/ip.h>
 #include <net/ipv6.h>
 
@@ -89,4 +90,20 @@ int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt)
 	    skb_is_gso(skb))
 		pkt->len = ipoib_packet_len(skb);
 	return err || !pskb_network_may_pull(skb, pkt->l4_offset) ? -EINVAL : 0;
+}
+
+/**
+ * ipoib_packet_is_arp_reply() - is an outgoing ARP packet a reply?
+ * @skb: stays the caller's
+ *
+ * Context: Any context.
+ * Return: true if so.
+ */
+bool ipoib_packet_is_arp_reply(const struct sk_buff *skb)
+{
+	struct arphdr copy;
+	const struct arphdr *arp = skb_header_pointer(skb, skb_network_offset(skb), sizeof(copy),
+						      &copy);
+
+	return arp && arp->ar_op == htons(ARPOP_REPLY);
 }

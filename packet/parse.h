@@ -18,6 +18,7 @@ struct ipoib_packet {
 };
 
 int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt);
+bool ipoib_packet_is_arp_reply(const struct sk_buff *skb);
 
 static inline bool ipoib_packet_is_icmp(const struct ipoib_packet *pkt)
 {
@@ -27,6 +28,15 @@ static inline bool ipoib_packet_is_icmp(const struct ipoib_packet *pkt)
 static inline unsigned int ipoib_packet_len(const struct sk_buff *skb)
 {
 	return skb->len - skb_network_offset(skb);
+}
+
+/* Whether it is an IP packet with a route of its own family. */
+static inline bool ipoib_packet_has_route(const struct sk_buff *skb)
+{
+	const struct dst_entry *dst = skb_dst(skb);
+
+	return dst && ((skb->protocol == htons(ETH_P_IP) && dst->ops->family == AF_INET) ||
+		       (skb->protocol == htons(ETH_P_IPV6) && dst->ops->family == AF_INET6));
 }
 
 /*

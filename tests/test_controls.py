@@ -104,12 +104,12 @@ def test_virtual_functions_are_set_and_shown(fabric):
 def test_site_options_are_accepted_and_applied(fabric):
     options = {"send_queue_size": 32, "recv_queue_size": 64, "max_nonsrq_conn_qp": 16,
                "debug_level": 1, "mcast_debug_level": 1, "default_mode": "connected",
-               "ipoib_enhanced": 0}
+               "ipoib_enhanced": 0, "data_debug_level": 0}
     since = fabric.guest.mark()
     a, b = installed(fabric, parameters=options)
     assert {name: a.read(f"{PARAMETERS}/{name}") for name in options} == {
         name: str(value) for name, value in options.items()}
-    assert fabric.guest.log(since, "ipoib_enhanced is accepted and has no effect")
+    assert fabric.guest.log(since, "data_debug_level is accepted and has no effect")
     assert not fabric.guest.log(since, "unknown parameter")
     assert a.run("ethtool -g ib0").stdout.partition("Current")[2].split()[2:4] == ["RX:", "64"]
     a.ping(b, "-M", "do", size=65492)

@@ -63,3 +63,18 @@ probe IPOIB_HAVE_POOL_NETDEV "$@" <<'END'
 #include <net/page_pool/types.h>
 struct page_pool_params probe = { .netdev = NULL };
 END
+
+probe IPOIB_HAVE_HWTSTAMP_OPS "$@" <<'END'
+#include <linux/netdevice.h>
+struct net_device_ops probe = { .ndo_hwtstamp_get = NULL };
+END
+
+probe IPOIB_HAVE_KERNEL_TS_INFO "$@" <<'END'
+#include <linux/ethtool.h>
+struct kernel_ethtool_ts_info probe;
+END
+
+probe IPOIB_HAVE_OPS_LOCK "$@" <<'END'
+#include <linux/netdevice.h>
+int probe = offsetof(struct net_device, request_ops_lock);
+END

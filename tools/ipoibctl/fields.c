@@ -22,6 +22,8 @@ const struct field status_fields[MAX_FIELDS] = {
 	{ "peers", "peers", IPOIB_A_PEERS, FORMAT_NUMBER },
 	{ "connections", "connections", IPOIB_A_CONNECTIONS, FORMAT_NUMBER },
 	{ "groups", "groups", IPOIB_A_GROUPS, FORMAT_NUMBER },
+	{ "ud_path", "datagram path", IPOIB_A_UD_PATH, FORMAT_STRING },
+	{ "ud_path_reason", "why verbs", IPOIB_A_UD_PATH_REASON, FORMAT_STRING },
 	{ "last_error", "last error", IPOIB_A_LAST_ERROR, FORMAT_STRING },
 };
 

@@ -19,14 +19,17 @@ from .qemu import Config as Config
 from .shell import Shell
 from .waiting import wait_for
 
-# The configurations that tests run on, slowest first.
-CONFIGS = {
+PROVIDERS = ("mlx5", "hfi1")
+PLAIN_CONFIGS = {
     "debug": Config("debug"),
     "6.12": Config("6.12", parallel=False, memory_mib=3072),
     "6.12+swiotlb": Config("6.12", parallel=False, swiotlb=True),
     "6.1": Config("6.1", parallel=False),
     "7.3": Config("7.3", parallel=False),
 }
+# The configurations that tests run on. The slowest of each kind come first.
+CONFIGS = PLAIN_CONFIGS | {f"{name}+{provider}": replace(PLAIN_CONFIGS[name], provider=provider)
+                           for name in ("debug", "6.12") for provider in PROVIDERS}
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 _MARK = "vm-mark"
 

@@ -33,6 +33,8 @@ class Config:
     # The CPUs and the memory are divided evenly between these.
     numa_nodes: int = 1
     cmdline: str = ""
+    # The accelerated path that hosts' adapters offer, unless their flavour says.
+    provider: str = ""
 
 
 def _cpio(files: dict[str, bytes]) -> bytes:

@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Handing frames to a provider, as the stack would hand packets to a driver: one whole skb for
+ * each call, on a running queue, under its lock.
+ *
+ * A provider checks none of that, and stops the queue when it has room for just one more. But one
+ * packet can make many frames, so the rest wait here. Nothing reports that a queue has been woken:
+ * the next packet finds out, or else a timer.
+ */
+#include "ipoib.h"
+#include "common/compat.h"
+
+#define IPOIB_FEED_MIN_PAUSE	(50 * NSEC_PER_USEC)
+#define IPOIB_FEED_MAX_PAUSE	(2 * NSEC_PER_MSEC)
+/* hfi1 would never wake a queue whose ring is half full of frames without a doorbell. */
+#define IPOIB_FEED_MAX_UNRUNG	63
+
+static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
+{
+	ipoib_rn(dev)->send(dev, skb, ipoib_frame(skb)->ah->ah, ipoib_frame(skb)->qpn);
+	return NETDEV_TX_OK;
+}
+
+/* The provider reads netdev_xmit_more(), and __netdev_start_xmit() is the way to set that. */
+static const struct net_device_ops ipoib_feed_ops = { .ndo_start_xmit = ipoib_feed_call };
+
+/* @more promises another call before the queue is unlocked, unless the provider stops it. */
+static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
+{
+	struct net_device *dev = feed->priv->dev;
+
+	lockdep_assert_held(&feed->txq->_xmit_lock);
+
+	/* After `ethtool -L`, a queue that has no ring any more looks as if it were running. */
+	if (unlikely(feed->queue >= dev->real_num_tx_queues)) {
+		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_CLOSED);
+		return;
+	}
+
+	feed->unrung = more && feed->unrung < IPOIB_FEED_MAX_UNRUNG ? feed->unrung + 1 : 0;
+	skb->dev = dev;
+	skb_set_queue_mapping(skb, feed->queue);
+	ipoib_ah_count_fed(ipoib_frame(skb)->ah, skb->len);
+	__netdev_start_xmit(&ipoib_feed_ops, skb, dev, feed->unrung);
+}
+
+static void ipoib_feed_start_timer(struct ipoib_feed *feed, unsigned int pause_ns)
+{
+	feed->pause_ns = pause_ns;
+	hrtimer_start(&feed->timer, pause_ns, HRTIMER_MODE_REL_SOFT);
+}
+
+static void ipoib_feed_push(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
+{
+	bool first = skb_queue_empty(&feed->waiting);
+
+	if (likely(first && !netif_xmit_frozen_or_stopped(feed->txq))) {
+		ipoib_feed_give(feed, skb, more);
+		return;
+	}
+
+	ipoib_ah_keep(feed->priv, ipoib_frame(skb)->ah);
+	__skb_queue_tail(&feed->waiting, skb);
+	if (first)
+		ipoib_feed_start_timer(feed, IPOIB_FEED_MIN_PAUSE);
+}
+
+/* Returns the frame as one skb, or NULL if it has been dropped. */
+static struct sk_buff *ipoib_feed_admit(struct ipoib_feed *feed, struct sk_buff *skb)
+{
+	struct sk_buff *whole;
+
+	if (unlikely(!feed->open)) {
+		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_CLOSED);
+		return NULL;
+	}
+	if (likely(!ipoib_frame(skb)->slice_len))
+		return skb;
+
+	whole = ipoib_frame_absorb_slice(skb);
+	if (!whole)
+		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_NO_MEMORY);
+	return whole;
+}
+
+/*
+ * A provider rings its doorbell only with a frame. The packet that the stack has promised may go
+ * on a connection, or be held or dropped, so the newest frame is kept back until that is known.
+ */
+void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
+		     bool doorbell)
+{
+	struct ipoib_feed *feed = &priv->feeds[queue];
+	struct sk_buff *skb;
+
+	while ((skb = __skb_dequeue(frames))) {
+		skb = ipoib_feed_admit(feed, skb);
+		if (unlikely(!skb))
+			continue;
+		if (feed->last)
+			ipoib_feed_push(feed, feed->last, true);
+		feed->last = skb;
+	}
+	if (doorbell)
+		ipoib_feed_ring_doorbell(priv, queue);
+}
+
+void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
+{
+	struct ipoib_feed *feed = &priv->feeds[queue];
+
+	if (feed->last)
+		ipoib_feed_push(feed, feed->last, false);
+	feed->last = NULL;
+}
+
+/* Gives the provider the frames that wait. Returns true if that has left the queue stopped. */
+bool ipoib_feed_catch_up(struct ipoib_dev *priv, unsigned int queue)
+{
+	struct ipoib_feed *feed = &priv->feeds[queue];
+
+	if (likely(skb_queue_empty(&feed->waiting)))
+		return false;
+
+	while (!skb_queue_empty(&feed->waiting) && !netif_xmit_frozen_or_stopped(feed->txq)) {
+		struct sk_buff *skb = __skb_dequeue(&feed->waiting);
+		struct ipoib_ah *ah = ipoib_frame(skb)->ah;
+
+		ipoib_feed_give(feed, skb, !skb_queue_empty(&feed->waiting));
+		ipoib_ah_let_go(priv, ah);
+		txq_trans_cond_update(feed->txq);
+	}
+	return !skb_queue_empty(&feed->waiting) || netif_xmit_stopped(feed->txq);
+}
+
+static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)
+{
+	struct ipoib_feed *feed = container_of(timer, struct ipoib_feed, timer);
+	unsigned int before, left;
+
+	__netif_tx_lock(feed->txq, smp_processor_id());
+	before = skb_queue_len(&feed->waiting);
+	ipoib_feed_catch_up(feed->priv, feed->queue);
+	left = skb_queue_len(&feed->waiting);
+	if (left == before && left)
+		ipoib_feed_start_timer(feed, min_t(u32, 2 * feed->pause_ns, IPOIB_FEED_MAX_PAUSE));
+	else if (left)
+		ipoib_feed_start_timer(feed, IPOIB_FEED_MIN_PAUSE);
+	__netif_tx_unlock(feed->txq);
+	return HRTIMER_NORESTART;
+}
+
+static void ipoib_feed_set_open(struct ipoib_feed *feed, bool open)
+{
+	struct sk_buff *skb;
+
+	__netif_tx_lock_bh(feed->txq);
+	feed->open = open;
+	while (!open && (skb = __skb_dequeue(&feed->waiting))) {
+		ipoib_ah_let_go(feed->priv, ipoib_frame(skb)->ah);
+		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_CLOSED);
+	}
+	__netif_tx_unlock_bh(feed->txq);
+}
+
+void ipoib_feed_start(struct ipoib_dev *priv)
+{
+	unsigned int i;
+
+	for (i = 0; priv->feeds && i < priv->dev->num_tx_queues; i++)
+		ipoib_feed_set_open(&priv->feeds[i], true);
+}
+
+/* Drops the frames that wait, and all that come later. No call to the provider is under way. */
+void ipoib_feed_stop(struct ipoib_dev *priv)
+{
+	unsigned int i;
+
+	for (i = 0; priv->feeds && i < priv->dev->num_tx_queues; i++) {
+		ipoib_feed_set_open(&priv->feeds[i], false);
+		hrtimer_cancel(&priv->feeds[i].timer);
+	}
+}
+
+int ipoib_feed_create(struct ipoib_dev *priv)
+{
+	unsigned int i, count = priv->dev->num_tx_queues;
+
+	priv->feeds = kvcalloc(count, sizeof(*priv->feeds), GFP_KERNEL);
+	if (!priv->feeds)
+		return -ENOMEM;
+
+	for (i = 0; i < count; i++) {
+		struct ipoib_feed *feed = &priv->feeds[i];
+
+		feed->priv = priv;
+		feed->txq = netdev_get_tx_queue(priv->dev, i);
+		feed->queue = i;
+		__skb_queue_head_init(&feed->waiting);
+		ipoib_compat_hrtimer_setup(&feed->timer, ipoib_feed_timer, CLOCK_MONOTONIC,
+					   HRTIMER_MODE_REL_SOFT);
+	}
+	return 0;
+}
+
+void ipoib_feed_destroy(struct ipoib_dev *priv)
+{
+	kvfree(priv->feeds);
+	priv->feeds = NULL;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_FEED_H
+#define IPOIB_FEED_H
+
+#include <linux/hrtimer.h>
+#include <linux/netdevice.h>
+
+struct ipoib_dev;
+
+/* One netdev queue's frames, on their way to the provider. Under that queue's transmit lock. */
+struct ipoib_feed {
+	struct ipoib_dev *priv;
+	struct netdev_queue *txq;
+	u16 queue;
+	bool open;
+	u8 unrung;			/* frames that the provider has, without a doorbell */
+	struct sk_buff *last;		/* kept back to carry the doorbell; only within a burst */
+	struct sk_buff_head waiting;	/* for the queue to run again; each keeps its AH */
+	unsigned int pause_ns;		/* of the timer */
+	struct hrtimer timer;		/* runs while frames wait */
+} ____cacheline_aligned_in_smp;
+
+/* Under RTNL. Starting and stopping do nothing on plain verbs. */
+int ipoib_feed_create(struct ipoib_dev *priv);
+void ipoib_feed_destroy(struct ipoib_dev *priv);
+void ipoib_feed_start(struct ipoib_dev *priv);
+void ipoib_feed_stop(struct ipoib_dev *priv);
+
+/* Under RCU and the queue's transmit lock. */
+void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
+		     bool doorbell);
+void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue);
+bool ipoib_feed_catch_up(struct ipoib_dev *priv, unsigned int queue);
+
+#endif

@@ -1,0 +1,271 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Setting up, opening and closing the adapter's own datagram path, its struct rdma_netdev.
+ *
+ * There are two kinds. mlx5 has a QP of its own, and replaces the netdev's operations. hfi1 wraps
+ * those operations, and takes over the sends and the unicast of our UD QP. Both are served by one
+ * order: the UD QP is made and started before the provider, and stopped and destroyed after it.
+ */
+#include <linux/rtnetlink.h>
+
+#include "ipoib.h"
+#include "common/compat.h"
+
+/* mlx5 receives with this Q_Key, whatever the broadcast group has. */
+#define IPOIB_USUAL_QKEY 0x0b1b
+
+static int ipoib_inner_step(struct net_device *dev)
+{
+	return 0;
+}
+
+static void ipoib_inner_uninit(struct net_device *dev)
+{
+}
+
+/* For a provider to wrap. What they stand for is done around the calls to the provider. */
+static const struct net_device_ops ipoib_inner_ops = {
+	.ndo_init = ipoib_inner_step,
+	.ndo_uninit = ipoib_inner_uninit,
+	.ndo_open = ipoib_inner_step,
+	.ndo_stop = ipoib_inner_step,
+};
+
+/* Returns -EOPNOTSUPP if the port has no provider. */
+int ipoib_provider_ask(struct ib_device *ca, u32 port, struct rdma_netdev_alloc_params *params)
+{
+	if (!ca->ops.rdma_netdev_get_params)
+		return -EOPNOTSUPP;
+	return ca->ops.rdma_netdev_get_params(ca, port, RDMA_NETDEV_IPOIB, params);
+}
+
+/* A provider writes its own operations, features and MTUs to the netdev. Note them, and undo it. */
+static int ipoib_provider_set_up(struct ipoib_dev *priv, const struct ethtool_ops *none)
+{
+	struct ipoib_provider *provider = &priv->provider;
+	struct net_device *dev = priv->dev;
+	unsigned int min_mtu = dev->min_mtu, max_mtu = dev->max_mtu;
+	int err;
+
+	provider->ops = &ipoib_inner_ops;
+	provider->ethtool = none;
+	swap(dev->netdev_ops, provider->ops);
+	swap(dev->ethtool_ops, provider->ethtool);
+	swap(dev->priv_destructor, provider->destructor);
+	swap(dev->hw_features, provider->features);
+	swap(dev->mtu, provider->rx_mtu);
+
+	err = rdma_init_netdev(priv->ca, priv->port_num, RDMA_NETDEV_IPOIB, dev->name,
+			       dev->name_assign_type, NULL, dev);
+
+	swap(dev->netdev_ops, provider->ops);
+	swap(dev->ethtool_ops, provider->ethtool);
+	swap(dev->priv_destructor, provider->destructor);
+	swap(dev->hw_features, provider->features);
+	swap(dev->mtu, provider->rx_mtu);
+	dev->min_mtu = min_mtu;
+	dev->max_mtu = max_mtu;
+	ipoib_rn(dev)->clnt_priv = priv;
+	provider->wants_netdev_lock = ipoib_compat_cancel_lock_request(dev);
+	return err;
+}
+
+/* @none stands for the ethtool operations of a provider that has none. */
+int ipoib_provider_attach(struct ipoib_dev *priv, const struct ethtool_ops *none)
+{
+	struct rdma_netdev_alloc_params params;
+	int err = ipoib_provider_ask(priv->ca, priv->port_num, &params);
+
+	if (err)
+		return err;
+	/* The same question may have failed when the netdev was allocated. */
+	if (netdev_priv(priv->dev) + params.sizeof_priv > (void *)priv)
+		return -ENOSPC;
+
+	err = ipoib_provider_set_up(priv, none);
+	if (err)
+		priv->provider.ops = NULL;
+	return err;
+}
+
+/*
+ * mlx5 takes every netdev after its first for a child, and children have no channels to set.
+ * That befalls a parent only when this module is loaded beside another IPoIB driver.
+ */
+bool ipoib_provider_is_taken(const struct ipoib_dev *priv)
+{
+	const struct ethtool_ops *ethtool = priv->provider.ethtool;
+
+	return !__is_defined(IPOIB_REPLACES_IN_TREE) && !priv->parent && ethtool->get_drvinfo &&
+	       !ethtool->get_channels;
+}
+
+void ipoib_provider_release(struct ipoib_dev *priv)
+{
+	struct ipoib_provider *provider = &priv->provider;
+
+	if (provider->ops && provider->destructor)
+		provider->destructor(priv->dev);
+	provider->ops = NULL;
+}
+
+/* Connections are charged only to the first IPOIB_MAX_QUEUES queues, so keep them there. */
+static u16 ipoib_provider_select_queue(struct net_device *dev, struct sk_buff *skb,
+				       struct net_device *subordinate)
+{
+	u16 queue = netdev_pick_tx(dev, skb, subordinate);
+
+	return READ_ONCE(ipoib_priv(dev)->config.connected) ? queue % IPOIB_MAX_QUEUES : queue;
+}
+
+static void ipoib_provider_join_ops(struct ipoib_dev *priv)
+{
+	struct ipoib_provider *provider = &priv->provider;
+	struct net_device *dev = priv->dev;
+
+	provider->joint_ops = *dev->netdev_ops;
+	ipoib_compat_copy_timestamp_ops(&provider->joint_ops, provider->ops);
+	if (max(dev->num_rx_queues, dev->real_num_tx_queues) > IPOIB_MAX_QUEUES)
+		provider->joint_ops.ndo_select_queue = ipoib_provider_select_queue;
+	dev->netdev_ops = &provider->joint_ops;
+
+	/* Ours cover all its other features. */
+	dev->hw_features |= provider->features & NETIF_F_RXHASH;
+	dev->features |= provider->features & NETIF_F_RXHASH;
+}
+
+/* Leaves the QPN in the netdev's address: the UD QP's, unless the provider has its own. */
+int ipoib_provider_init(struct ipoib_dev *priv)
+{
+	__be32 qpn = cpu_to_be32(priv->ud_qp.qp->qp_num);
+	int err = ipoib_feed_create(priv);
+
+	if (err)
+		return err;
+
+	dev_addr_mod(priv->dev, 0, &qpn, sizeof(qpn));
+	err = priv->provider.ops->ndo_init(priv->dev);
+	if (err)
+		ipoib_feed_destroy(priv);
+	else
+		ipoib_provider_join_ops(priv);
+	return err;
+}
+
+void ipoib_provider_uninit(struct ipoib_dev *priv)
+{
+	priv->provider.ops->ndo_uninit(priv->dev);
+	ipoib_feed_destroy(priv);
+}
+
+/* The provider's change_mtu sizes its receive buffers, and takes the netdev's MTU to be that. */
+static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
+{
+	struct ipoib_provider *provider = &priv->provider;
+	struct net_device *dev = priv->dev;
+	unsigned int mtu = max_t(unsigned int, ipoib_rn(dev)->mtu, provider->children_mtu);
+	unsigned int own = dev->mtu;
+	int err;
+
+	if (mtu == provider->rx_mtu || !provider->ops->ndo_change_mtu)
+		return 0;
+
+	err = provider->ops->ndo_change_mtu(dev, mtu);
+	WRITE_ONCE(dev->mtu, own);
+	if (!err)
+		provider->rx_mtu = mtu;
+	return mtu > provider->rx_mtu ? err : 0;
+}
+
+/* A child receives into its parent's buffers, and its partition may have the larger MTU. */
+static int ipoib_provider_size_parent(struct ipoib_dev *parent, unsigned int mtu)
+{
+	if (!parent)
+		return 0;
+
+	parent->provider.children_mtu = max(parent->provider.children_mtu, mtu);
+	return mtu > parent->provider.rx_mtu ? ipoib_provider_size_buffers(parent) : 0;
+}
+
+/* For the running provider. */
+int ipoib_provider_set_mtu(struct ipoib_dev *priv, unsigned int mtu)
+{
+	struct rdma_netdev *rn = ipoib_rn(priv->dev);
+
+	ASSERT_RTNL();
+
+	if (mtu < rn->mtu) {
+		/* Frames that wait may be too large now. */
+		ipoib_feed_stop(priv);
+		ipoib_feed_start(priv);
+	}
+	WRITE_ONCE(rn->mtu, mtu);
+	return ipoib_provider_size_buffers(priv) ?: ipoib_provider_size_parent(priv->parent, mtu);
+}
+
+static int ipoib_provider_open(struct ipoib_dev *priv)
+{
+	struct ipoib_provider *provider = &priv->provider;
+	struct net_device *dev = priv->dev;
+	int err;
+
+	provider->pkey_index = priv->identity.pkey_index;
+	ipoib_rn(dev)->set_id(dev, provider->pkey_index);
+	err = provider->ops->ndo_open(dev);
+	if (err)
+		return err;
+
+	provider->open = true;
+	/* Only now, with its rings empty, may we overrule the provider about a queue. */
+	netif_tx_start_all_queues(dev);
+	if (priv->parent && !priv->parent->provider.open && !ipoib_ud_qp_receives(priv))
+		ipoib_warn(priv, "this adapter lets a child receive only while %s is up\n",
+			   priv->parent->dev->name);
+	return 0;
+}
+
+/* The UD QP has been started. */
+int ipoib_provider_start(struct ipoib_dev *priv)
+{
+	struct ipoib_provider *provider = &priv->provider;
+	int err;
+
+	ASSERT_RTNL();
+
+	if (provider->pkey_index != priv->identity.pkey_index)
+		ipoib_provider_close(priv);
+	WRITE_ONCE(ipoib_rn(priv->dev)->mtu, priv->port.ud_mtu);
+	err = ipoib_provider_size_buffers(priv);
+	if (!err && !provider->open)
+		err = ipoib_provider_open(priv);
+	if (err)
+		return err;
+
+	ipoib_feed_start(priv);
+	netif_tx_schedule_all(priv->dev);
+	return 0;
+}
+
+/* Does nothing unless it is open. Leaves the netdev's queues stopped. */
+void ipoib_provider_close(struct ipoib_dev *priv)
+{
+	ASSERT_RTNL();
+
+	if (!priv->provider.open)
+		return;
+
+	netif_tx_disable(priv->dev);
+	ipoib_feed_stop(priv);
+	priv->provider.ops->ndo_stop(priv->dev);
+	priv->provider.open = false;
+}
+
+int ipoib_provider_attach_group(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid,
+				const u32 *qkey)
+{
+	if (qkey && *qkey != IPOIB_USUAL_QKEY && !ipoib_ud_qp_receives(priv))
+		ipoib_warn(priv, "the accelerated path may receive nothing with Q_Key %#x; if so, set ipoib_enhanced=0\n",
+			   *qkey);
+	return ipoib_rn(priv->dev)->attach_mcast(priv->dev, priv->ca, mgid, lid, !!qkey,
+						 qkey ? *qkey : 0);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_PROVIDER_H
+#define IPOIB_PROVIDER_H
+
+#include <linux/netdevice.h>
+#include <rdma/ib_verbs.h>
+
+struct ipoib_dev;
+
+/* Changes under RTNL, or before the netdev is registered. */
+struct ipoib_provider {
+	/* What it put on the netdev, before ours were put back. */
+	const struct net_device_ops *ops;	/* NULL on plain verbs */
+	const struct ethtool_ops *ethtool;
+	void (*destructor)(struct net_device *dev);
+	netdev_features_t features;
+	bool wants_netdev_lock;
+
+	bool open;
+	u16 pkey_index;			/* with which it was opened */
+	unsigned int rx_mtu;		/* that its buffers are sized for */
+	unsigned int children_mtu;	/* the largest that a child has had */
+
+	struct net_device_ops joint_ops;	/* the netdev's: ours, with its timestamping */
+};
+
+int ipoib_provider_ask(struct ib_device *ca, u32 port, struct rdma_netdev_alloc_params *params);
+int ipoib_provider_attach(struct ipoib_dev *priv, const struct ethtool_ops *none);
+bool ipoib_provider_is_taken(const struct ipoib_dev *priv);
+void ipoib_provider_release(struct ipoib_dev *priv);
+int ipoib_provider_init(struct ipoib_dev *priv);
+void ipoib_provider_uninit(struct ipoib_dev *priv);
+int ipoib_provider_start(struct ipoib_dev *priv);
+void ipoib_provider_close(struct ipoib_dev *priv);
+int ipoib_provider_set_mtu(struct ipoib_dev *priv, unsigned int mtu);
+int ipoib_provider_attach_group(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid,
+				const u32 *qkey);
+
+#endif

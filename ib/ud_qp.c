@@ -1,0 +1,316 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The UD QP: making, starting and draining it. Every interface has one. Beside a provider it
+ * carries only what the provider leaves to it, and the driver's own empty datagrams.
+ */
+#include <linux/iopoll.h>
+#include <linux/rtnetlink.h>
+
+#include "ipoib.h"
+
+/* A QP cannot grow, so it is made with room for what ethtool is likely to ask. */
+#define IPOIB_UD_MIN_SEND_WR	256U
+#define IPOIB_UD_MIN_RECV_WR	1024U
+/* The fragments of one packet arrive together, and UD drops what finds no buffer. */
+#define IPOIB_UD_MIN_BUFFERS	64U
+/* Large, because a program that reads its socket returns a whole receive queue at once. */
+#define IPOIB_UD_POOL_BYTES	SZ_8M
+#define IPOIB_UD_DRAIN_US	(2 * USEC_PER_SEC)
+#define IPOIB_UD_MODIFY_TRIES	8
+/* SGEs for an skb's head and the default MAX_SKB_FRAGS. A kernel can be built with more. */
+#define IPOIB_UD_USUAL_SGES	18U
+
+static void ipoib_ud_send_failed(struct ipoib_sq *sq, const char *why)
+{
+	if (sq->open)
+		ipoib_warn(sq->ch->priv, "a datagram could not be sent: %s\n", why);
+}
+
+static void ipoib_ud_send_drained(struct ipoib_sq *sq)
+{
+	ipoib_port_notify(sq->ch->priv, IPOIB_PORT_UD_HALTED);
+}
+
+static const struct ipoib_sq_ops ipoib_ud_sq_ops = {
+	.failed = ipoib_ud_send_failed,
+	.drained = ipoib_ud_send_drained,
+};
+
+static void ipoib_ud_cq_failed(struct ipoib_channel *ch)
+{
+	ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
+}
+
+static void ipoib_ud_qp_event(struct ib_event *event, void *priv)
+{
+	if (event->event == IB_EVENT_QP_FATAL || event->event == IB_EVENT_QP_REQ_ERR ||
+	    event->event == IB_EVENT_QP_ACCESS_ERR)
+		ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
+}
+
+static int ipoib_ud_create_qp(struct ipoib_dev *priv, u32 flags)
+{
+	struct ib_cq *cq = ipoib_channel_cq(priv->channels.ud);
+	struct ipoib_ud_qp *ud = &priv->ud_qp;
+	struct ib_qp_init_attr attr = {
+		.event_handler = ipoib_ud_qp_event,
+		.qp_context = priv,
+		.send_cq = cq,
+		.recv_cq = cq,
+		.cap.max_send_wr = ud->max_send_wr,
+		.cap.max_recv_wr = ud->max_recv_wr,
+		.cap.max_send_sge = ud->max_sge,
+		.cap.max_recv_sge = min(priv->ca->attrs.max_recv_sge, 2),
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_UD,
+		.create_flags = flags | (ud->offloads ? IB_QP_CREATE_IPOIB_UD_LSO : 0),
+	};
+
+	if (priv->ca->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
+		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
+	if (priv->ca->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
+		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
+	ud->qp = ib_create_qp(priv->pd, &attr);
+	return PTR_ERR_OR_ZERO(ud->qp);
+}
+
+static void ipoib_ud_read_limits(struct ipoib_dev *priv)
+{
+	const struct ib_device_attr *attrs = &priv->ca->attrs;
+	unsigned int max_wr = min(attrs->max_qp_wr, attrs->max_cqe / 2);
+	struct ipoib_ud_qp *ud = &priv->ud_qp;
+
+	ud->max_send_wr = min(max(priv->config.tx_ring, IPOIB_UD_MIN_SEND_WR), max_wr);
+	ud->max_recv_wr = min(max(priv->config.rx_ring, IPOIB_UD_MIN_RECV_WR), max_wr);
+	ud->max_sge = min_t(unsigned int, attrs->max_send_sge, MAX_SKB_FRAGS + 1);
+	ud->rx_csum = attrs->device_cap_flags & IB_DEVICE_UD_IP_CSUM;
+	/* mlx5 silently skips the checksum on a QP that was made without LSO. */
+	ud->offloads = ud->rx_csum && attrs->kernel_cap_flags & IBK_UD_TSO;
+}
+
+/*
+ * An adapter's maximum of requests and its maximum of SGEs need not be possible together.
+ * Lowers one of them after a refusal, or returns false if neither can go lower.
+ */
+static bool ipoib_ud_shrink_request(struct ipoib_dev *priv)
+{
+	struct ipoib_ud_qp *ud = &priv->ud_qp;
+
+	if (ud->max_sge > IPOIB_UD_USUAL_SGES)
+		ud->max_sge = IPOIB_UD_USUAL_SGES;
+	else if (ud->max_send_wr > IPOIB_UD_MIN_SEND_WR)
+		ud->max_send_wr = max(ud->max_send_wr / 2, IPOIB_UD_MIN_SEND_WR);
+	else
+		return false;
+
+	netdev_info(priv->dev, "the adapter refuses the UD QP; asking for %u sends of %u SGEs\n",
+		    ud->max_send_wr, ud->max_sge);
+	return true;
+}
+
+/* Creates the QP, with these create flags, and its CQ. */
+int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags)
+{
+	struct ipoib_channel *ch = priv->channels.ud;
+	int err;
+
+	ipoib_ud_read_limits(priv);
+	ipoib_sq_init(&priv->ud_qp.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL);
+	err = ipoib_channel_create_cq(ch, priv->ud_qp.max_send_wr, priv->ud_qp.max_recv_wr,
+				      ipoib_ud_cq_failed);
+	if (err)
+		return err;
+
+	do {
+		err = ipoib_ud_create_qp(priv, flags);
+	} while (err && ipoib_ud_shrink_request(priv));
+	if (err)
+		ipoib_channel_destroy_cq(ch);
+	return err;
+}
+
+static void ipoib_ud_free_rings(struct ipoib_dev *priv)
+{
+	ipoib_sq_release(&priv->ud_qp.sq);
+	ipoib_rq_destroy(priv->ud_qp.rq);
+	priv->ud_qp.rq = NULL;
+	ipoib_pools_destroy(&priv->channels.ud->recv.pools);
+}
+
+void ipoib_ud_qp_destroy(struct ipoib_dev *priv)
+{
+	ib_destroy_qp(priv->ud_qp.qp);
+	ipoib_ud_free_rings(priv);
+	ipoib_channel_destroy_cq(priv->channels.ud);
+}
+
+static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int mask)
+{
+	struct ib_qp_attr attr = {
+		.qp_state = state,
+		.qkey = priv->ud_qp.qkey,
+		.pkey_index = priv->identity.pkey_index,
+		.port_num = priv->port_num,
+	};
+
+	return ib_modify_qp(priv->ud_qp.qp, &attr, IB_QP_STATE | mask);
+}
+
+/*
+ * For the steps to ERR and RESET. A firmware command can fail for a moment, for
+ * example for lack of memory, and a QP that cannot be reset keeps its buffers and
+ * cannot be started again. The number of tries is only a bound.
+ */
+static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state state)
+{
+	int err, tries = IPOIB_UD_MODIFY_TRIES;
+
+	do {
+		err = ipoib_ud_modify(priv, state, 0);
+	} while (err && --tries);
+	return err;
+}
+
+/* False if the address names a provider's own QP. */
+bool ipoib_ud_qp_receives(const struct ipoib_dev *priv)
+{
+	return priv->ud.qpn == priv->ud_qp.qp->qp_num;
+}
+
+static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
+{
+	unsigned int buffers = max(priv->config.rx_ring, IPOIB_UD_MIN_BUFFERS);
+	struct ipoib_channel *ch = priv->channels.ud;
+	struct ipoib_ud_qp *ud = &priv->ud_qp;
+	struct ipoib_rx_layout layout;
+	int err;
+
+	ipoib_rx_layout_ud(&layout, priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN,
+			   priv->ca->attrs.max_recv_sge);
+	err = ipoib_pools_create(priv, &ch->recv.pools, layout.large,
+				 ipoib_rq_affordable(IPOIB_UD_POOL_BYTES));
+	if (err)
+		return err;
+
+	ud->rq = ipoib_rq_create(ch, &layout,
+				 ipoib_ud_qp_receives(priv) ? min(buffers, ud->max_recv_wr) : 0);
+	if (!ud->rq) {
+		ipoib_ud_free_rings(priv);
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+static int ipoib_ud_bring_up(struct ipoib_dev *priv)
+{
+	struct ipoib_ud_qp *ud = &priv->ud_qp;
+
+	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
+	       ipoib_rq_start(ud->rq, ud->qp) ?:
+	       ipoib_ud_modify(priv, IB_QPS_RTR, 0) ?:
+	       ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_SQ_PSN) ?:
+	       ipoib_sq_open(&ud->sq, ud->qp, min(priv->config.tx_ring, ud->max_send_wr),
+			     ud->max_sge);
+}
+
+/*
+ * Gives the QP its rings, and brings it to RTS. One that is running is stopped first, and keeps
+ * its number and its groups. Returns -EBUSY if it could not be reset.
+ */
+int ipoib_ud_qp_start(struct ipoib_dev *priv)
+{
+	int err;
+
+	ASSERT_RTNL();
+
+	ipoib_ud_qp_stop(priv, true);
+	if (priv->ud_qp.rq)
+		return -EBUSY;
+
+	err = ipoib_ud_alloc_rings(priv) ?: ipoib_ud_bring_up(priv);
+	if (err)
+		ipoib_ud_qp_stop(priv, true);
+	return err;
+}
+
+static bool ipoib_ud_is_drained(struct ipoib_ud_qp *ud)
+{
+	return ipoib_rq_is_drained(ud->rq) && ipoib_sq_is_idle(&ud->sq);
+}
+
+/*
+ * Drains and resets the QP, and frees its rings. @drain is false if the adapter has died, and so
+ * may never flush it. If the adapter refuses the reset, the rings are kept, and rq stays set.
+ */
+void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain)
+{
+	struct ipoib_ud_qp *ud = &priv->ud_qp;
+	bool drained;
+
+	ASSERT_RTNL();
+
+	if (!ud->rq)
+		return;
+
+	ipoib_sq_close(&ud->sq);
+	ipoib_rq_close(ud->rq);
+	/* Waits for a poll that may still be reposting buffers. */
+	synchronize_net();
+
+	if (drain && !ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) &&
+	    read_poll_timeout(ipoib_ud_is_drained, drained, drained, 500, IPOIB_UD_DRAIN_US, false,
+			      ud))
+		ipoib_warn(priv, "the adapter did not flush the UD QP\n");
+
+	/* Until the QP is reset the adapter may write to its buffers, so they cannot be freed. */
+	if (ipoib_ud_modify_with_retries(priv, IB_QPS_RESET)) {
+		ipoib_warn(priv, "the adapter refuses to reset the UD QP\n");
+		return;
+	}
+	ipoib_channel_sweep(priv->channels.ud);
+	ipoib_ud_free_rings(priv);
+}
+
+/**
+ * ipoib_ud_qp_set_qkey() - give the running UD QP the broadcast group's Q_Key
+ * @priv: the interface
+ * @qkey: the Q_Key
+ *
+ * Context: Under RTNL; sleeps.
+ * Return: 0 or the adapter's error.
+ */
+int ipoib_ud_qp_set_qkey(struct ipoib_dev *priv, u32 qkey)
+{
+	u32 old = priv->ud_qp.qkey;
+	int err;
+
+	if (qkey == old)
+		return 0;
+
+	priv->ud_qp.qkey = qkey;
+	err = ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_QKEY);
+	if (err)
+		priv->ud_qp.qkey = old;
+	return err;
+}
+
+/**
+ * ipoib_ud_qp_resume() - go on sending after a failed send has left the UD QP in SQE
+ * @priv: the interface
+ *
+ * Context: Under RTNL; sleeps.
+ * Return: 0, or an error if the QP must be restarted.
+ */
+int ipoib_ud_qp_resume(struct ipoib_dev *priv)
+{
+	struct ib_qp_init_attr init;
+	struct ib_qp_attr attr;
+	int err;
+
+	err = ib_query_qp(priv->ud_qp.qp, &attr, IB_QP_STATE, &init);
+	if (!err && attr.qp_state != IB_QPS_RTS)
+		err = attr.qp_state == IB_QPS_SQE ? ipoib_ud_modify(priv, IB_QPS_RTS, 0) : -EIO;
+	if (!err)
+		ipoib_sq_resume(&priv->ud_qp.sq);
+	return err;
+}

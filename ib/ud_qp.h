@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_UD_QP_H
+#define IPOIB_UD_QP_H
+
+#include "ib/rq.h"
+#include "ib/sq.h"
+
+/* The QP lives as long as the interface, because its number may be part of the address. */
+struct ipoib_ud_qp {
+	struct ib_qp *qp;
+	unsigned int max_send_wr;
+	unsigned int max_recv_wr;
+	unsigned int max_sge;
+	bool rx_csum;
+	bool offloads;		/* the adapter makes checksums and segments TCP */
+	u32 qkey;
+	struct ipoib_sq sq;
+	struct ipoib_rq *rq;	/* NULL once the QP is reset */
+};
+
+/* All under RTNL. Starting and stopping need NAPI enabled. */
+int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags);
+void ipoib_ud_qp_destroy(struct ipoib_dev *priv);
+bool ipoib_ud_qp_receives(const struct ipoib_dev *priv);
+int ipoib_ud_qp_start(struct ipoib_dev *priv);
+void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain);
+int ipoib_ud_qp_set_qkey(struct ipoib_dev *priv, u32 qkey);
+int ipoib_ud_qp_resume(struct ipoib_dev *priv);
+
+#endif
