@@ -50,6 +50,8 @@ static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *a
 		attr->kernel_cap_flags |= IBK_UD_TSO;
 	if (flavour->block_loopback)
 		attr->kernel_cap_flags |= IBK_BLOCK_MULTICAST_LOOPBACK;
+	if (flavour->netdev == IBSIM_HFI1)
+		attr->kernel_cap_flags |= IBK_RDMA_NETDEV_OPA;
 	if (flavour->moderation) {
 		attr->cq_caps.max_cq_moderation_count = U16_MAX;
 		attr->cq_caps.max_cq_moderation_period = U16_MAX;
@@ -81,6 +83,8 @@ static void set_ops(struct ibsim_adapter *adapter)
 		ib_set_device_ops(device, &ibsim_moderation_ops);
 	if (adapter->flavour.vf)
 		ib_set_device_ops(device, &ibsim_vf_ops);
+	if (adapter->flavour.netdev)
+		ib_set_device_ops(device, &ibsim_netdev_ops);
 }
 
 static void init_adapter(struct ibsim_adapter *adapter)
@@ -91,6 +95,7 @@ static void init_adapter(struct ibsim_adapter *adapter)
 	snprintf(adapter->name, sizeof(adapter->name), "sim%u", adapter->index);
 	xa_init_flags(&adapter->qps, XA_FLAGS_ALLOC);
 	INIT_LIST_HEAD(&adapter->srqs);
+	INIT_LIST_HEAD(&adapter->netdevs);
 	INIT_LIST_HEAD(&adapter->stalled_qps);
 	hash_init(adapter->attachments);
 	ibsim_timer_init(&adapter->link_timer, ibsim_link_is_free);
@@ -201,6 +206,7 @@ static bool report_leaks(struct ibsim_adapter *adapter)
 
 static void free_adapter(struct ibsim_adapter *adapter)
 {
+	ibsim_free_leaked_netdevs(adapter);
 	xa_destroy(&adapter->qps);
 	ib_dealloc_device(&adapter->ib);
 }
@@ -223,6 +229,7 @@ static void destroy_adapter(struct ibsim_adapter *adapter)
 	for (i = 0; i < adapter->flavour.ports; i++)
 		ibsim_irq_disable(&adapter->ports[i].events);
 	ib_unregister_device(&adapter->ib);
+	ibsim_settle_netdevs(adapter);
 	disconnect_ports(adapter);
 	device_unregister(adapter->slot);
 	if (!report_leaks(adapter)) {

@@ -3,6 +3,8 @@
 #ifndef IBSIM_COMPAT_H
 #define IBSIM_COMPAT_H
 
+#include <linux/netdevice.h>
+#include <linux/rtnetlink.h>
 #include <rdma/ib_verbs.h>
 
 #ifdef HAVE_LINUX_UNALIGNED_H
@@ -31,5 +33,53 @@ static inline struct ib_mr *ibsim_reg_user_mr(struct ib_pd *pd, u64 start, u64 l
 {
 	return ERR_PTR(-EOPNOTSUPP);
 }
+
+#ifdef HAVE_KERNEL_TS_INFO
+#define ibsim_ts_info kernel_ethtool_ts_info
+#else
+#define ibsim_ts_info ethtool_ts_info
+#endif
+
+static inline bool ibsim_private_area_holds(const struct net_device *dev, size_t bytes)
+{
+#ifdef HAVE_PRIV_LEN
+	return dev->priv_len >= bytes;
+#else
+	const void *start = (const void *)dev - dev->padded;
+
+	return is_vmalloc_addr(start) || netdev_priv(dev) + bytes <= start + ksize(start);
+#endif
+}
+
+/* Where the kernel has a lock for each netdev's operations, mlx5 asks for it. Else it is RTNL. */
+#ifdef HAVE_OPS_LOCK
+#define ibsim_request_ops_lock(dev)	((dev)->request_ops_lock = true)
+#define ibsim_ops_are_locked(dev)	mutex_is_locked(&(dev)->lock)
+#define ibsim_lock_ops(dev)		netdev_lock(dev)
+#define ibsim_unlock_ops(dev)		netdev_unlock(dev)
+
+static inline void ibsim_napi_enable(struct napi_struct *napi)
+{
+	if (napi->dev->request_ops_lock)
+		napi_enable_locked(napi);
+	else
+		napi_enable(napi);
+}
+
+static inline void ibsim_napi_disable(struct napi_struct *napi)
+{
+	if (napi->dev->request_ops_lock)
+		napi_disable_locked(napi);
+	else
+		napi_disable(napi);
+}
+#else
+#define ibsim_request_ops_lock(dev)	((void)(dev))
+#define ibsim_ops_are_locked(dev)	((void)(dev), rtnl_is_locked())
+#define ibsim_lock_ops(dev)		((void)(dev))
+#define ibsim_unlock_ops(dev)		((void)(dev))
+#define ibsim_napi_enable		napi_enable
+#define ibsim_napi_disable		napi_disable
+#endif
 
 #endif

@@ -7,6 +7,7 @@
 
 /* An extended frame may have this much between its encapsulation and its IP header. */
 #define MAX_METADATA	32
+#define QUEUES_SHOWN	16U
 #define PEEK		(IBSIM_ENCAP_LEN + MAX_METADATA + sizeof(struct ipv6hdr) + 4)
 
 const char *const ibsim_transport_names[IBSIM_TRANSPORTS] = { "ud", "rc", "uc" };
@@ -17,7 +18,7 @@ const char *const ibsim_mad_names[IBSIM_MAD_KINDS] = {
 };
 
 const char *const ibsim_object_names[IBSIM_OBJECTS] = {
-	"qp_ud", "qp_rc", "qp_uc", "qp_mad", "pd", "cq", "srq", "ah", "mr", "mcast",
+	"qp_ud", "qp_rc", "qp_uc", "qp_mad", "pd", "cq", "srq", "ah", "mr", "mcast", "netdev",
 };
 
 static const char *const payload_names[IBSIM_PAYLOADS] = {
@@ -39,6 +40,9 @@ static const char *const counter_names[IBSIM_COUNTERS] = {
 	[IBSIM_CSUM_TX] = "csum_tx",
 	[IBSIM_CSUM_RX] = "csum_rx",
 	[IBSIM_LSO_SENDS] = "lso_sends",
+	[IBSIM_NETDEV_TX] = "netdev_tx",
+	[IBSIM_NETDEV_RX] = "netdev_rx",
+	[IBSIM_NETDEV_OPENS] = "netdev_opens",
 	[IBSIM_SA_PATH] = "sa_path",
 	[IBSIM_SA_JOIN] = "sa_join",
 	[IBSIM_SA_LEAVE] = "sa_leave",
@@ -168,6 +172,16 @@ static void show_traffic(struct seq_file *file, const char *transport, const cha
 	show_table(file, prefix, payload_names, traffic->payload, IBSIM_PAYLOADS);
 }
 
+static void show_queues(struct seq_file *file, const struct ibsim_adapter *adapter)
+{
+	u32 i;
+
+	for (i = 0; i < max(adapter->flavour.netdev_channels, QUEUES_SHOWN); i++) {
+		seq_printf(file, "netdev_tx_%u %llu\n", i, adapter->count.netdev_tx[i]);
+		seq_printf(file, "netdev_rx_%u %llu\n", i, adapter->count.netdev_rx[i]);
+	}
+}
+
 void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter)
 {
 	const struct ibsim_counters *count = &adapter->count;
@@ -183,5 +197,7 @@ void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter)
 	show_table(file, "live_", ibsim_object_names, count->live, IBSIM_OBJECTS);
 	for (i = 0; i < adapter->flavour.vectors; i++)
 		seq_printf(file, "interrupts_%u %llu\n", i, count->interrupts[i]);
+	if (adapter->flavour.netdev)
+		show_queues(file, adapter);
 	seq_printf(file, "busy_ns %llu\n", ibsim_busy_ns);
 }

@@ -37,10 +37,30 @@ void ibsim_datagram_to_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet
 		count[IBSIM_DROP_PKEY]++;
 	else if (packet->qkey != qp->attr.qkey && !smi)
 		count[IBSIM_DROP_QKEY]++;
+	else if (qp->hidden)
+		count[IBSIM_MULTICAST_RX] += ibsim_netdev_receive(qp, packet) &&
+					     is_multicast(packet);
 	else if (!ibsim_can_receive(qp))
 		count[IBSIM_DROP_NO_RECEIVE]++;
 	else if (ibsim_receive(qp, packet, pkey_index) && !qp->mad)
 		count[IBSIM_MULTICAST_RX] += is_multicast(packet);
+}
+
+/* The hfi1-like fast path looks at neither the QP's state nor its keys. */
+static void bypass_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet)
+{
+	u64 *count = qp->adapter->count.of;
+
+	if (qp->adapter->faults[IBSIM_DEAD])
+		count[IBSIM_DROP_FAULT]++;
+	else if (!qp->netdev)
+		count[IBSIM_DROP_NO_QP]++;
+	else if (packet->length > ib_mtu_enum_to_int(ibsim_port_mtu(qp->port)))
+		count[IBSIM_DROP_MTU]++;
+	else if (ibsim_find_pkey(qp->port, packet->pkey) < 0)
+		count[IBSIM_DROP_PKEY]++;
+	else
+		ibsim_netdev_receive(qp, packet);
 }
 
 void ibsim_datagram_to_port(struct ibsim_port *port, const struct ibsim_packet *packet)
@@ -52,11 +72,13 @@ void ibsim_datagram_to_port(struct ibsim_port *port, const struct ibsim_packet *
 		qp = port->mad_qp[packet->dest_qpn];
 	else
 		qp = xa_load(&port->adapter->qps, packet->dest_qpn);
-	if (qp && qp->transport == IBSIM_UD && qp->port == port &&
-	    (!packet->has_grh || packet->grh.dgid.global.interface_id == port->guid))
-		ibsim_datagram_to_qp(qp, packet);
-	else
+	if (!qp || qp->transport != IBSIM_UD || qp->port != port ||
+	    (packet->has_grh && packet->grh.dgid.global.interface_id != port->guid))
 		port->adapter->count.of[IBSIM_DROP_NO_QP]++;
+	else if (qp->for_netdev && !packet->has_grh)
+		bypass_qp(qp, packet);
+	else
+		ibsim_datagram_to_qp(qp, packet);
 }
 
 static bool send_unicast(struct ibsim_qp *qp, const struct ibsim_packet *packet)
@@ -101,9 +123,8 @@ void ibsim_transmit_datagram(struct ibsim_qp *qp, struct ibsim_packet *packet)
 }
 
 static void address(const struct ibsim_qp *qp, const struct ibsim_wqe *wqe,
-		    struct ibsim_packet *packet)
+		    const struct rdma_ah_attr *ah, struct ibsim_packet *packet)
 {
-	const struct rdma_ah_attr *ah = &wqe->ah->attr;
 	struct ib_grh *grh = &packet->grh;
 
 	packet->dlid = ah->ib.dlid;
@@ -122,6 +143,21 @@ static void address(const struct ibsim_qp *qp, const struct ibsim_wqe *wqe,
 	grh->dgid = ah->grh.dgid;
 }
 
+/* Sends what @wqe asks for, in packets that the caller knows to fit the MTU. */
+void ibsim_emit_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, const struct rdma_ah_attr *ah,
+			 struct ibsim_packet *packet)
+{
+	address(qp, wqe, ah, packet);
+	if (qp->mad)
+		ibsim_send_mad(qp, packet);
+	else if (wqe->mss)
+		ibsim_send_segmented(qp, wqe, packet);
+	else if (qp->lso && (wqe->flags & IB_SEND_IP_CSUM))
+		ibsim_send_checksummed(qp, packet);
+	else
+		ibsim_transmit_datagram(qp, packet);
+}
+
 void ibsim_send_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet)
 {
 	u32 mtu = qp->mad ? IB_MGMT_MAD_SIZE : ib_mtu_enum_to_int(ibsim_port_mtu(qp->port));
@@ -137,14 +173,6 @@ void ibsim_send_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsi
 		ibsim_complete_send(qp, IB_WC_LOC_LEN_ERR);
 		return;
 	}
-	address(qp, wqe, packet);
-	if (qp->mad)
-		ibsim_send_mad(qp, packet);
-	else if (wqe->mss)
-		ibsim_send_segmented(qp, wqe, packet);
-	else if (qp->lso && (wqe->flags & IB_SEND_IP_CSUM))
-		ibsim_send_checksummed(qp, packet);
-	else
-		ibsim_transmit_datagram(qp, packet);
+	ibsim_emit_datagram(qp, wqe, &wqe->ah->attr, packet);
 	ibsim_complete_send(qp, IB_WC_SUCCESS);
 }

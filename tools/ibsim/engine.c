@@ -101,8 +101,8 @@ void ibsim_link_is_free(struct ibsim_timer *timer)
 	ibsim_resume(container_of(timer, struct ibsim_adapter, link_timer));
 }
 
-/* Takes the link for as long as @wqe needs it, or returns false if it is busy. */
-static bool ibsim_take_link(struct ibsim_adapter *adapter, const struct ibsim_wqe *wqe)
+/* Takes the link for as long as @length bytes need it, or returns false if it is busy. */
+static bool ibsim_take_link(struct ibsim_adapter *adapter, u32 length)
 {
 	u32 mbps = adapter->faults[IBSIM_RATE];
 	ktime_t now;
@@ -118,8 +118,29 @@ static bool ibsim_take_link(struct ibsim_adapter *adapter, const struct ibsim_wq
 		return false;
 	}
 	adapter->link_free_at = max(adapter->link_free_at, now - LINK_SLACK_NS) +
-				div_u64(wqe->length * 8000ULL, mbps);
+				div_u64(length * 8000ULL, mbps);
 	return true;
+}
+
+/* Sets the QP aside if its adapter cannot send now. */
+static bool ibsim_must_wait(struct ibsim_qp *qp, u32 length)
+{
+	if (!qp->adapter->faults[IBSIM_STALL] && ibsim_take_link(qp->adapter, length))
+		return false;
+	list_add_tail(&qp->ready, &qp->adapter->stalled_qps);
+	return true;
+}
+
+static u32 ibsim_serve_netdev(struct ibsim_qp *qp)
+{
+	u32 length = ibsim_netdev_next_length(qp->netdev);
+
+	if (!length || ibsim_must_wait(qp, length))
+		return 0;
+	ibsim_netdev_execute(qp->netdev);
+	if (ibsim_netdev_pending(qp->netdev))
+		ibsim_schedule(qp);
+	return length;
 }
 
 /* Returns the number of bytes moved. */
@@ -129,16 +150,16 @@ static u32 ibsim_serve(struct ibsim_qp *qp)
 
 	if (qp->adapter->fatal && !qp->mad)
 		return 0;
+	if (qp->hidden)
+		return ibsim_serve_netdev(qp);
 	if (qp->attr.qp_state == IB_QPS_ERR || qp->attr.qp_state == IB_QPS_SQE) {
 		ibsim_flush(qp);
 		return 0;
 	}
 	if (!wqe || qp->attr.qp_state != IB_QPS_RTS || timerqueue_node_queued(&qp->retry.node))
 		return 0;
-	if (!qp->mad && (qp->adapter->faults[IBSIM_STALL] || !ibsim_take_link(qp->adapter, wqe))) {
-		list_add_tail(&qp->ready, &qp->adapter->stalled_qps);
+	if (!qp->mad && ibsim_must_wait(qp, wqe->length))
 		return 0;
-	}
 	ibsim_execute(qp, wqe);
 	if (qp->sq.done != qp->sq.posted)
 		ibsim_schedule(qp);

@@ -133,7 +133,7 @@ static int fail_cqs(struct ibsim_port *port, char *text)
 	if (transport < 0)
 		return -EINVAL;
 	xa_for_each(&port->adapter->qps, qpn, qp)
-		if ((int)qp->transport == transport)
+		if ((int)qp->transport == transport && !qp->hidden)
 			ibsim_cq_fail(qp->ib.recv_cq);
 	return 0;
 }
@@ -215,6 +215,11 @@ static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_FAIL_POST_RECV] = "fail_post_recv",
 	[IBSIM_FAIL_POST_SRQ_RECV] = "fail_post_srq_recv",
 	[IBSIM_FAIL_QUERY_PORT] = "fail_query_port",
+	[IBSIM_FAIL_NETDEV_PARAMS] = "fail_netdev_params",
+	[IBSIM_FAIL_NETDEV_SETUP] = "fail_netdev_setup",
+	[IBSIM_FAIL_NETDEV_INIT] = "fail_netdev_init",
+	[IBSIM_FAIL_NETDEV_OPEN] = "fail_netdev_open",
+	[IBSIM_FAIL_NETDEV_MTU] = "fail_netdev_mtu",
 };
 
 /* What one file stands for: a command, or else a switch. */

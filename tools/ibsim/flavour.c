@@ -7,7 +7,7 @@ struct option {
 	size_t offset;
 	u32 initial, min, max;
 	/* If set, the value is one of these words and is stored as its index. */
-	const char *words[3];
+	const char *words[4];
 };
 
 #define FIELD(name) offsetof(struct ibsim_flavour, name)
@@ -38,6 +38,11 @@ static const struct option options[] = {
 	{ "chain", FIELD(split_chains), .words = { "atomic", "split" } },
 	{ "max_recv_sge", FIELD(max_recv_sge), 64, 1, 64 },
 	{ "node", FIELD(node), (u32)NUMA_NO_NODE, 0, MAX_NUMNODES - 1 },
+	{ "netdev", FIELD(netdev), .words = { "none", "mlx5", "hfi1" } },
+	{ "netdev_channels", FIELD(netdev_channels), 0, 1, IBSIM_MAX_CHANNELS },
+	{ "netdev_fails", FIELD(netdev_fails), .words = { "none", "params", "setup", "init" } },
+	{ "functions", FIELD(shared_function), .words = { "separate", "shared" } },
+	{ "oversize", FIELD(drops_oversize), .words = { "violation", "drop" } },
 	{}
 };
 
@@ -84,6 +89,8 @@ int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
 	while ((word = strsep(&text, " \t")))
 		if (*word && parse_word(flavour, word))
 			return -EINVAL;
+	if (!flavour->netdev_channels)
+		flavour->netdev_channels = ibsim_default_channels(flavour);
 	if (flavour->node == (u32)NUMA_NO_NODE || node_online(flavour->node))
 		return 0;
 	pr_notice("there is no NUMA node %u\n", flavour->node);

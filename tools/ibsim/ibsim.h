@@ -41,6 +41,10 @@
 #define IBSIM_GUID_BASE		0x0200510000000000ULL
 
 enum ibsim_csum { IBSIM_CSUM_OFF, IBSIM_CSUM_ON, IBSIM_CSUM_NO_LSO };
+enum ibsim_netdev_kind { IBSIM_NO_NETDEV, IBSIM_MLX5, IBSIM_HFI1 };
+enum ibsim_netdev_step { IBSIM_NO_STEP, IBSIM_STEP_PARAMS, IBSIM_STEP_SETUP, IBSIM_STEP_INIT };
+
+struct ibsim_netdev;
 
 /* Fixed once the adapter is plugged. */
 struct ibsim_flavour {
@@ -48,6 +52,7 @@ struct ibsim_flavour {
 	u32 virtual_dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
 	u32 ack_delay, qpns_restart, block_loopback, split_chains, max_recv_sge, node;
+	u32 netdev, netdev_channels, netdev_fails, shared_function, drops_oversize;
 };
 
 /* Fires in the fabric thread, under ibsim_lock. */
@@ -96,6 +101,7 @@ struct ibsim_adapter {
 	struct xarray qps;
 	struct list_head leaky_node;
 	struct list_head srqs;
+	struct list_head netdevs;
 	struct list_head stalled_qps;
 	DECLARE_HASHTABLE(attachments, 8);
 	struct ibsim_counters count;
@@ -179,6 +185,8 @@ struct ibsim_qp {
 	struct ib_qp ib;
 	struct ibsim_adapter *adapter;
 	struct ibsim_port *port;
+	/* The accelerated netdev that it is part of, or that holds it while open. */
+	struct ibsim_netdev *netdev;
 	struct ibsim_queue sq, rq;
 	/* On the engine's ready list, or the adapter's stalled list. */
 	struct list_head ready;
@@ -193,6 +201,10 @@ struct ibsim_qp {
 	u32 attachments;
 	u8 retries, rnr_retries;
 	bool mad, signal_all, lso, passive, blocks_loopback;
+	/* Part of a netdev: it has no queues, PD or CQs. */
+	bool hidden;
+	/* Made with IB_QP_CREATE_NETDEV_USE. */
+	bool for_netdev;
 	bool reached_rts, established, last_wqe_due, ack_overdue;
 	/* The adapter changed the state, so the consumer may not know it yet. */
 	bool failed;
@@ -296,6 +308,8 @@ void ibsim_cq_forget(struct ib_cq *ibcq, struct ibsim_qp *qp);
 
 /* datagram.c */
 void ibsim_send_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
+void ibsim_emit_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, const struct rdma_ah_attr *ah,
+			 struct ibsim_packet *packet);
 void ibsim_transmit_datagram(struct ibsim_qp *qp, struct ibsim_packet *packet);
 void ibsim_datagram_to_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet);
 void ibsim_datagram_to_port(struct ibsim_port *port, const struct ibsim_packet *packet);
@@ -348,6 +362,17 @@ void ibsim_multicast_to_port(struct ibsim_port *port, const struct ibsim_packet 
 void ibsim_detach_all(struct ibsim_qp *qp);
 void ibsim_show_groups(struct seq_file *file, struct ibsim_adapter *adapter);
 
+/* netdev*.c, which share netdev.h */
+extern const struct ib_device_ops ibsim_netdev_ops;
+u32 ibsim_default_channels(const struct ibsim_flavour *flavour);
+void ibsim_settle_netdevs(struct ibsim_adapter *adapter);
+void ibsim_free_leaked_netdevs(struct ibsim_adapter *adapter);
+void ibsim_netdev_release_qp(struct ibsim_netdev *netdev);
+bool ibsim_netdev_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet);
+u32 ibsim_netdev_pending(const struct ibsim_netdev *netdev);
+u32 ibsim_netdev_next_length(struct ibsim_netdev *netdev);
+void ibsim_netdev_execute(struct ibsim_netdev *netdev);
+
 /* offload.c */
 void ibsim_send_checksummed(struct ibsim_qp *qp, struct ibsim_packet *packet);
 void ibsim_send_segmented(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
@@ -369,6 +394,9 @@ int ibsim_post_receives(struct ibsim_adapter *adapter, struct ibsim_queue *queue
 /* qp.c */
 extern const struct ib_device_ops ibsim_qp_ops;
 void ibsim_qp_numbers_init(struct ibsim_adapter *adapter);
+void ibsim_qp_init(struct ibsim_qp *qp, struct ibsim_adapter *adapter);
+int ibsim_qp_publish(struct ibsim_qp *qp);
+void ibsim_qp_withdraw(struct ibsim_qp *qp);
 void ibsim_qp_set_error(struct ibsim_qp *qp);
 void ibsim_qp_fatal(struct ibsim_qp *qp);
 void ibsim_qp_halt(struct ibsim_qp *qp);

@@ -5,6 +5,7 @@
 #include "ibsim.h"
 
 #define FIRST_QPN	0x48
+#define NETDEV_QPNS	0x810000
 #define MAX_DELAY_MS	10000U
 
 static const char *const state_names[] = {
@@ -13,12 +14,14 @@ static const char *const state_names[] = {
 };
 
 /* Outlives an adapter, so that its numbers differ after a replug. Guarded by its qps' lock. */
-static u32 next_qpn[IBSIM_MAX_ADAPTERS];
+static u32 next_qpn[IBSIM_MAX_ADAPTERS], next_netdev_qpn[IBSIM_MAX_ADAPTERS];
 
 void ibsim_qp_numbers_init(struct ibsim_adapter *adapter)
 {
-	if (adapter->flavour.qpns_restart)
-		next_qpn[adapter->index] = 0;
+	if (!adapter->flavour.qpns_restart)
+		return;
+	next_qpn[adapter->index] = 0;
+	next_netdev_qpn[adapter->index] = 0;
 }
 
 static void ibsim_qp_event(struct ibsim_irq *irq, unsigned int cause)
@@ -39,7 +42,8 @@ static int set_type(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
 {
 	const struct ibsim_flavour *flavour = &qp->adapter->flavour;
 	u32 ud_flags = (flavour->csum == IBSIM_CSUM_ON ? IB_QP_CREATE_IPOIB_UD_LSO : 0) |
-		       (flavour->block_loopback ? IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK : 0);
+		       (flavour->block_loopback ? IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK : 0) |
+		       (flavour->netdev == IBSIM_HFI1 ? IB_QP_CREATE_NETDEV_USE : 0);
 
 	qp->mad = init->qp_type == IB_QPT_SMI || init->qp_type == IB_QPT_GSI;
 	if (qp->mad || init->qp_type == IB_QPT_UD)
@@ -54,6 +58,7 @@ static int set_type(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	qp->lso = init->create_flags & IB_QP_CREATE_IPOIB_UD_LSO;
 	qp->blocks_loopback = init->create_flags & IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
+	qp->for_netdev = init->create_flags & IB_QP_CREATE_NETDEV_USE;
 	if (init->create_flags & ~(init->qp_type == IB_QPT_UD ? ud_flags : 0))
 		return -EOPNOTSUPP;
 	return 0;
@@ -81,20 +86,33 @@ static int check_limits(struct ibsim_adapter *adapter, const struct ib_qp_init_a
 	return ibsim_verb_fails(adapter, IBSIM_FAIL_CREATE_QP) ? -ENOMEM : 0;
 }
 
-static int publish(struct ibsim_qp *qp, u32 port_number)
+/* Gives the QP a number, by which packets find it. ibsim_qp_withdraw() undoes it. */
+int ibsim_qp_publish(struct ibsim_qp *qp)
 {
+	struct xa_limit limit = XA_LIMIT(FIRST_QPN, NETDEV_QPNS - 1);
 	struct ibsim_adapter *adapter = qp->adapter;
+	u32 *next = &next_qpn[adapter->index];
+	int err;
 
-	if (!qp->mad)
-		return xa_alloc_cyclic(&adapter->qps, &qp->ib.qp_num, qp,
-				       XA_LIMIT(FIRST_QPN, IBSIM_24_BITS - 1),
-				       &next_qpn[adapter->index], GFP_KERNEL);
+	if (qp->for_netdev) {
+		limit = XA_LIMIT(NETDEV_QPNS + FIRST_QPN, NETDEV_QPNS + U16_MAX);
+		next = &next_netdev_qpn[adapter->index];
+	}
+	err = xa_alloc_cyclic(&adapter->qps, &qp->ib.qp_num, qp, limit, next, GFP_KERNEL);
+	if (err < 0)
+		return err;
+	ibsim_count_object(adapter, object_kind(qp), 1);
+	return 0;
+}
 
+static int publish_mad_qp(struct ibsim_qp *qp, u32 port_number)
+{
 	qp->ib.qp_num = qp->ib.qp_type == IB_QPT_GSI;
-	qp->port = ibsim_port(&adapter->ib, port_number);
+	qp->port = ibsim_port(&qp->adapter->ib, port_number);
 	to_pd(qp->ib.pd)->management = true;
 	spin_lock_irq(&ibsim_lock);
 	qp->port->mad_qp[qp->ib.qp_num] = qp;
+	qp->adapter->count.live[IBSIM_QP_MAD]++;
 	spin_unlock_irq(&ibsim_lock);
 	return 0;
 }
@@ -117,19 +135,23 @@ static void free_queues(struct ibsim_qp *qp)
 	ibsim_queue_free(qp->adapter, &qp->rq);
 }
 
+void ibsim_qp_init(struct ibsim_qp *qp, struct ibsim_adapter *adapter)
+{
+	qp->adapter = adapter;
+	qp->port = &adapter->ports[0];
+	INIT_LIST_HEAD(&qp->ready);
+	ibsim_timer_init(&qp->retry, ibsim_retry);
+	ibsim_irq_init(&qp->events, adapter->index, ibsim_qp_event);
+}
+
 static int ibsim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	const struct ib_qp_cap *cap = &init->cap;
 	struct ibsim_qp *qp = to_qp(ibqp);
 	int err;
 
-	qp->adapter = to_adapter(ibqp->device);
-	qp->port = &qp->adapter->ports[0];
+	ibsim_qp_init(qp, to_adapter(ibqp->device));
 	qp->attr.cap = *cap;
-	INIT_LIST_HEAD(&qp->ready);
-	ibsim_timer_init(&qp->retry, ibsim_retry);
-	ibsim_irq_init(&qp->events, qp->adapter->index, ibsim_qp_event);
-
 	delay_creation(qp->adapter);
 	err = set_type(qp, init);
 	/* The MAD layer never asks about limits, and no real adapter's are that low. */
@@ -141,13 +163,10 @@ static int ibsim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 	if (!err && !init->srq)
 		err = ibsim_queue_init(&qp->rq, ibqp->pd, cap->max_recv_wr, cap->max_recv_sge, 0);
 	if (!err)
-		err = publish(qp, init->port_num);
-	if (err < 0) {
+		err = qp->mad ? publish_mad_qp(qp, init->port_num) : ibsim_qp_publish(qp);
+	if (err)
 		free_queues(qp);
-		return err;
-	}
-	ibsim_count_object(qp->adapter, object_kind(qp), 1);
-	return 0;
+	return err;
 }
 
 /* Takes the QP away from the engine. */
@@ -169,14 +188,17 @@ static void reset(struct ibsim_qp *qp)
 	qp->last_wqe_due = false;
 }
 
-static int ibsim_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+void ibsim_qp_withdraw(struct ibsim_qp *qp)
 {
-	struct ibsim_qp *qp = to_qp(ibqp);
+	struct ib_qp *ibqp = &qp->ib;
 
-	might_sleep();
-	if (qp->mad)
-		ibsim_stop_mad_handler(qp);
 	spin_lock_irq(&ibsim_lock);
+	/* The real adapter would wait here for ever. */
+	if (qp->netdev && !qp->hidden) {
+		ibsim_violation(qp->adapter, "QP %u destroyed while its netdev is open",
+				ibqp->qp_num);
+		ibsim_netdev_release_qp(qp->netdev);
+	}
 	if (qp->attachments) {
 		ibsim_violation(qp->adapter, "QP %u destroyed while attached to %u groups",
 				ibqp->qp_num, qp->attachments);
@@ -191,8 +213,18 @@ static int ibsim_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 		xa_erase(&qp->adapter->qps, ibqp->qp_num);
 	/* This takes ibsim_lock, and so also waits for whoever had found the QP. */
 	ibsim_irq_disable(&qp->events);
-	free_queues(qp);
 	ibsim_count_object(qp->adapter, object_kind(qp), -1);
+}
+
+static int ibsim_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct ibsim_qp *qp = to_qp(ibqp);
+
+	might_sleep();
+	if (qp->mad)
+		ibsim_stop_mad_handler(qp);
+	ibsim_qp_withdraw(qp);
+	free_queues(qp);
 	return 0;
 }
 
@@ -213,7 +245,7 @@ void ibsim_qp_set_error(struct ibsim_qp *qp)
 
 void ibsim_qp_fatal(struct ibsim_qp *qp)
 {
-	if (qp->attr.qp_state == IB_QPS_RESET || qp->attr.qp_state == IB_QPS_ERR)
+	if (qp->hidden || qp->attr.qp_state == IB_QPS_RESET || qp->attr.qp_state == IB_QPS_ERR)
 		return;
 	ibsim_qp_set_error(qp);
 	ibsim_irq_raise(&qp->events, IB_EVENT_QP_FATAL);
@@ -360,6 +392,16 @@ static int ibsim_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	return 0;
 }
 
+static u32 vector_of(const struct ib_cq *cq)
+{
+	return cq ? to_cq(cq)->vector : 0;
+}
+
+static unsigned long pending_sends(const struct ibsim_qp *qp)
+{
+	return qp->sq.posted - qp->sq.done + (qp->netdev ? ibsim_netdev_pending(qp->netdev) : 0);
+}
+
 void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter)
 {
 	struct ibsim_qp *qp;
@@ -377,10 +419,10 @@ void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter)
 			   attr->qp_access_flags);
 		seq_printf(file, "timeout=%u retry_cnt=%u rnr_retry=%u min_rnr_timer=%u ",
 			   attr->timeout, attr->retry_cnt, attr->rnr_retry, attr->min_rnr_timer);
-		seq_printf(file, "send_vector=%u recv_vector=%u ", to_cq(qp->ib.send_cq)->vector,
-			   to_cq(qp->ib.recv_cq)->vector);
-		seq_printf(file, "pending=%lu sent=%llu received=%llu\n",
-			   qp->sq.posted - qp->sq.done, qp->sent, qp->received);
+		seq_printf(file, "send_vector=%u recv_vector=%u ", vector_of(qp->ib.send_cq),
+			   vector_of(qp->ib.recv_cq));
+		seq_printf(file, "pending=%lu sent=%llu received=%llu\n", pending_sends(qp),
+			   qp->sent, qp->received);
 		if (seq_has_overflowed(file))
 			break;
 	}

@@ -18,6 +18,8 @@ FLAVOURS: dict[str, dict[str, object]] = {
     "nolso": {"csum": "nolso"},
     "nocsum": {"csum": 0},
 }
+FLAVOURS["mlx5"] = FLAVOURS["mlx"] | {"netdev": "mlx5"}
+FLAVOURS["hfi1"] = FLAVOURS["hfi"] | {"netdev": "hfi1"}
 # The in-tree driver goes first: it refuses to load if the link kind "ipoib" is taken.
 DRIVER_SETS: dict[str, list[str]] = {
     "none": [], "intree": ["intree"], "both": ["intree", "driver"], "production": ["production"]}

@@ -1,0 +1,304 @@
+// SPDX-License-Identifier: GPL-2.0
+/* An accelerated netdev's transmit rings: filled by the ULP, sent by the engine, reaped by NAPI. */
+#include <linux/tcp.h>
+
+#include "netdev.h"
+
+/* The request that the engine is executing, in the form that verbs have. Under ibsim_lock. */
+static u8 request[sizeof(struct ibsim_wqe) + (MAX_SKB_FRAGS + 1) * sizeof(struct kvec) +
+		  IBSIM_MAX_LSO_HEADER] __aligned(8);
+
+static u32 slots_used(const struct ibsim_channel *channel)
+{
+	return channel->posted - READ_ONCE(channel->freed);
+}
+
+/* The queue stops when this many slots are used. hfi1-like follows tx_queue_len as it changes. */
+static u32 stop_level(const struct ibsim_netdev *netdev)
+{
+	u32 most = netdev->layout.tx_size - 1;
+
+	return netdev->mlx5 ? most : clamp(READ_ONCE(netdev->dev->tx_queue_len), 1U, most);
+}
+
+static u32 wake_level(const struct ibsim_netdev *netdev)
+{
+	return netdev->mlx5 ? stop_level(netdev) - 1 : stop_level(netdev) / 2;
+}
+
+/* The caller holds the transmit queue's lock. */
+void ibsim_ring_doorbell(struct ibsim_channel *channel)
+{
+	struct ibsim_netdev *netdev = channel->netdev;
+	u32 fresh = channel->posted - channel->rung;
+	u64 *count = netdev->adapter->count.of;
+	unsigned long flags;
+
+	if (!fresh)
+		return;
+	spin_lock_irqsave(&ibsim_lock, flags);
+	channel->rung = channel->posted;
+	netdev->pending += fresh;
+	count[IBSIM_PENDING_SENDS] += fresh;
+	count[IBSIM_DOORBELLS]++;
+	if (list_empty(&channel->turn))
+		list_add_tail(&channel->turn, &netdev->turns);
+	ibsim_schedule(&netdev->hidden);
+	spin_unlock_irqrestore(&ibsim_lock, flags);
+}
+
+static struct ibsim_send *post(struct ibsim_channel *channel, struct sk_buff *skb, struct ib_ah *ah,
+			       u32 qpn)
+{
+	struct ibsim_send *send = ibsim_ring_slot(channel, channel->posted++);
+	u32 packets = 1;
+
+	*send = (struct ibsim_send) {
+		.skb = skb,
+		.ah = to_ah(ah)->attr,
+		.remote_qpn = qpn & IBSIM_24_BITS,
+		.qkey = READ_ONCE(channel->netdev->qkey),
+		.wire_bytes = skb->len,
+	};
+	if (skb_is_gso(skb)) {
+		packets = skb_shinfo(skb)->gso_segs ?: 1;
+		send->header_len = skb_tcp_all_headers(skb);
+		send->wire_bytes += (packets - 1) * send->header_len;
+		channel->stats[IBSIM_TX_TSO_PACKETS]++;
+	}
+	channel->stats[IBSIM_TX_PACKETS] += packets;
+	channel->stats[IBSIM_TX_BYTES] += send->wire_bytes;
+	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_HW_TSTAMP) && channel->netdev->mlx5)
+		skb_shinfo(skb)->tx_flags |= SKBTX_IN_PROGRESS;
+	return send;
+}
+
+/* Returns whether the doorbell is due. One follows each stop, so a completion does too. */
+static bool account(struct ibsim_channel *channel, const struct ibsim_send *send, bool more)
+{
+	struct netdev_queue *queue = ibsim_tx_queue(channel);
+
+	channel->stats[IBSIM_TX_XMIT_MORE] += more;
+	if (unlikely(slots_used(channel) >= stop_level(channel->netdev))) {
+		channel->stopped = true;
+		channel->stats[IBSIM_TX_STOPPED]++;
+		netif_tx_stop_queue(queue);
+	}
+	if (channel->netdev->mlx5)
+		return __netdev_tx_sent_queue(queue, send->wire_bytes, more);
+	return !more || channel->stopped;
+}
+
+static bool has_room(const struct ibsim_channel *channel)
+{
+	const struct ibsim_netdev *netdev = channel->netdev;
+
+	return slots_used(channel) < (netdev->mlx5 ? netdev->layout.tx_size : stop_level(netdev));
+}
+
+static bool post_fails(struct ibsim_adapter *adapter)
+{
+	return unlikely(READ_ONCE(adapter->faults[IBSIM_FAIL_POST_SEND])) &&
+	       ibsim_verb_fails(adapter, IBSIM_FAIL_POST_SEND);
+}
+
+static void drop(struct ibsim_channel *channel, struct sk_buff *skb)
+{
+	channel->stats[IBSIM_TX_DROPPED]++;
+	if (!channel->netdev->mlx5)
+		DEV_STATS_INC(channel->netdev->dev, tx_errors);
+	dev_kfree_skb_any(skb);
+	ibsim_ring_doorbell(channel);
+}
+
+int ibsim_netdev_send(struct net_device *dev, struct sk_buff *skb, struct ib_ah *ah, u32 qpn)
+{
+	struct ibsim_netdev *netdev = to_netdev(dev);
+	struct ibsim_channel *channel = ibsim_channel_for(netdev, skb);
+
+	if (!channel)
+		dev_kfree_skb_any(skb);
+	else if (!ibsim_may_send(channel, skb, ah) || !has_room(channel) ||
+		 post_fails(netdev->adapter))
+		drop(channel, skb);
+	else if (account(channel, post(channel, skb, ah, qpn), netdev_xmit_more()))
+		ibsim_ring_doorbell(channel);
+	else if (!delayed_work_pending(&netdev->doorbell_watch))
+		schedule_delayed_work(&netdev->doorbell_watch, HZ);
+	return NETDEV_TX_OK;
+}
+
+static void add_vec(struct ibsim_wqe *wqe, void *start, u32 length)
+{
+	if (length)
+		wqe->vec[wqe->vecs++] = (struct kvec) { start, length };
+}
+
+static struct ibsim_wqe *make_request(const struct ibsim_send *send)
+{
+	const struct skb_shared_info *shared = skb_shinfo(send->skb);
+	struct ibsim_wqe *wqe = (void *)request;
+	const struct sk_buff *skb = send->skb;
+	u32 i;
+
+	*wqe = (struct ibsim_wqe) {
+		.length = skb->len - send->header_len,
+		.remote_qpn = send->remote_qpn,
+		.remote_qkey = send->qkey,
+		.mss = shared->gso_size,
+		.header_len = send->header_len,
+		.flags = skb->ip_summed == CHECKSUM_PARTIAL ? IB_SEND_IP_CSUM : 0,
+	};
+	add_vec(wqe, skb->data + send->header_len, skb_headlen(skb) - send->header_len);
+	for (i = 0; i < shared->nr_frags; i++)
+		add_vec(wqe, skb_frag_address(&shared->frags[i]), skb_frag_size(&shared->frags[i]));
+	memcpy(ibsim_lso_header(wqe), skb->data, send->header_len);
+	return wqe;
+}
+
+static void transmit(struct ibsim_netdev *netdev, const struct ibsim_send *send)
+{
+	struct ibsim_wqe *wqe = make_request(send);
+	struct ibsim_qp *qp = netdev->qp;
+	struct ibsim_packet packet = {
+		.vec = wqe->vec,
+		.length = wqe->length,
+		.source_qpn = qp->ib.qp_num,
+		.slid = ibsim_port_lid(qp->port),
+		.pkey = netdev->mlx5 ? qp->port->pkeys[qp->attr.pkey_index] : netdev->pkey,
+	};
+
+	ibsim_emit_datagram(qp, wqe, &send->ah, &packet);
+}
+
+static struct ibsim_channel *next_channel(struct ibsim_netdev *netdev)
+{
+	lockdep_assert_held(&ibsim_lock);
+	return list_first_entry_or_null(&netdev->turns, struct ibsim_channel, turn);
+}
+
+/* The length of what ibsim_netdev_execute() would send, or 0 if nothing waits. */
+u32 ibsim_netdev_next_length(struct ibsim_netdev *netdev)
+{
+	struct ibsim_channel *channel = next_channel(netdev);
+
+	return channel ? ibsim_ring_slot(channel, channel->done)->skb->len : 0;
+}
+
+u32 ibsim_netdev_pending(const struct ibsim_netdev *netdev)
+{
+	return netdev->pending;
+}
+
+/* Sends one request. The rings take turns. An error costs that request and no other. */
+void ibsim_netdev_execute(struct ibsim_netdev *netdev)
+{
+	struct ibsim_channel *channel = next_channel(netdev);
+	struct ibsim_send *send = ibsim_ring_slot(channel, channel->done);
+	struct ibsim_counters *count = &netdev->adapter->count;
+
+	send->failed = ibsim_fault(netdev->adapter, IBSIM_SEND_ERROR + IBSIM_UD);
+	if (send->failed) {
+		count->of[IBSIM_SEND_ERRORS]++;
+	} else {
+		count->of[IBSIM_NETDEV_TX]++;
+		count->netdev_tx[channel->index % IBSIM_MAX_CHANNELS]++;
+		transmit(netdev, send);
+	}
+	count->of[IBSIM_PENDING_SENDS]--;
+	netdev->pending--;
+	/* Pairs with ibsim_reap_sends(). */
+	smp_store_release(&channel->done, channel->done + 1);
+	if (channel->done == channel->rung)
+		list_del_init(&channel->turn);
+	else
+		list_move_tail(&channel->turn, &netdev->turns);
+	ibsim_channel_notify(channel);
+}
+
+static void finish(struct ibsim_netdev *netdev, const struct ibsim_send *send, int budget)
+{
+	struct sk_buff *skb = send->skb;
+
+	if (!netdev->mlx5 && send->failed) {
+		DEV_STATS_INC(netdev->dev, tx_errors);
+	} else if (!netdev->mlx5) {
+		dev_sw_netstats_tx_add(netdev->dev, 1, skb->len);
+	} else if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_HW_TSTAMP)) {
+		struct skb_shared_hwtstamps stamps = { .hwtstamp = ktime_get_real() };
+
+		skb_tstamp_tx(skb, &stamps);
+	}
+	napi_consume_skb(skb, budget);
+}
+
+/* Like the real one, a mlx5-like netdev wakes a queue whoever stopped it. */
+static bool waits_for_room(const struct ibsim_channel *channel)
+{
+	return READ_ONCE(channel->stopped) ||
+	       (channel->netdev->mlx5 && netif_tx_queue_stopped(ibsim_tx_queue(channel)));
+}
+
+static void wake_queue(struct ibsim_channel *channel)
+{
+	struct netdev_queue *queue = ibsim_tx_queue(channel);
+
+	__netif_tx_lock(queue, smp_processor_id());
+	if (waits_for_room(channel) && slots_used(channel) <= wake_level(channel->netdev)) {
+		channel->stopped = false;
+		channel->stats[IBSIM_TX_WAKE]++;
+		netif_tx_wake_queue(queue);
+	}
+	__netif_tx_unlock(queue);
+}
+
+void ibsim_reap_sends(struct ibsim_channel *channel, int budget)
+{
+	/* Pairs with ibsim_netdev_execute(). */
+	unsigned long n, done = smp_load_acquire(&channel->done);
+	u32 packets = done - channel->freed, bytes = 0;
+
+	if (!packets)
+		return;
+	for (n = channel->freed; n != done; n++) {
+		bytes += ibsim_ring_slot(channel, n)->wire_bytes;
+		finish(channel->netdev, ibsim_ring_slot(channel, n), budget);
+	}
+	/* The slots have been read before slots_used() lets a sender have them. */
+	smp_store_release(&channel->freed, done);
+	if (channel->netdev->mlx5)
+		netdev_tx_completed_queue(ibsim_tx_queue(channel), packets, bytes);
+	if (unlikely(waits_for_room(channel)))
+		wake_queue(channel);
+}
+
+static void withdraw_from_engine(struct ibsim_netdev *netdev)
+{
+	u64 *count = netdev->adapter->count.of;
+	struct ibsim_channel *channel;
+
+	spin_lock_irq(&ibsim_lock);
+	ibsim_qp_halt(&netdev->hidden);
+	while ((channel = next_channel(netdev))) {
+		channel->done = channel->rung;
+		list_del_init(&channel->turn);
+	}
+	count[IBSIM_PENDING_SENDS] -= netdev->pending;
+	count[IBSIM_FLUSHED] += netdev->pending;
+	netdev->pending = 0;
+	spin_unlock_irq(&ibsim_lock);
+}
+
+/* The senders and the NAPIs have stopped, and every doorbell has been rung. */
+void ibsim_discard_sends(struct ibsim_netdev *netdev)
+{
+	u32 i;
+
+	withdraw_from_engine(netdev);
+	for (i = 0; i < netdev->layout.channels; i++) {
+		struct ibsim_channel *channel = &netdev->channels[i];
+
+		while (channel->freed != channel->done)
+			dev_kfree_skb_any(ibsim_ring_slot(channel, channel->freed++)->skb);
+	}
+}
