@@ -35,7 +35,8 @@ Install (Documentation/install.md)
 Test, in QEMU (Documentation/testing.md)
   test                   the first tier of tests, on Linux 6.12, and the linters but checkpatch
       T=pattern            only the tests that match a pytest -k pattern, or a path under tests/
-      KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug or 6.12+swiotlb
+      KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug, 6.12+swiotlb;
+                           or 6.12 or debug with +mlx5 or +hfi1
       FULL=1               everything, with the slowest variants
   test-all               both tiers; builds the checking kernel once; takes T=, KERNEL= and FULL=
       TIER=2               only what `make test` leaves out
@@ -51,6 +52,7 @@ Test, in QEMU (Documentation/testing.md)
       BENCH='a b'          only the parts with one of these words in their name
   parity                 loss, delay and SA load on bad days, against the kernel's own driver
       PARITY='a b'         only the scenarios with one of these words in their name
+      PROVIDER=name        with the accelerated path mlx5 or hfi1
   demo                   three simulated hosts run ping, iperf3 and a large multicast
   setup                  install the Debian packages that these need
 
@@ -102,7 +104,7 @@ demo: setup
 	@$(PYTHON) -u -m tools.demo
 
 parity: setup
-	@$(PYTHON) -u -m tools.parity $(PARITY)
+	@$(PYTHON) -u -m tools.parity $(if $(PROVIDER),--provider $(PROVIDER)) $(PARITY)
 
 bench: setup
 	@$(PYTHON) -u -m tools.bench $(BENCH)

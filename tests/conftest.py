@@ -65,6 +65,12 @@ def no_memory_leaks(request):
     request.session.harness.check_memory_leaks()
 
 
+@pytest.fixture(scope="session")
+def provider(request):
+    """The accelerated path that the configuration gives its hosts; empty if none."""
+    return request.session.harness.config.provider
+
+
 @pytest.fixture
 def guest(harness):
     """The running guest. The simulator may or may not be loaded."""

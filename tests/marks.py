@@ -7,10 +7,10 @@ The configurations named in `full` are added by FULL=1.
 
 import pytest
 
-from tools.vm import CONFIGS
+from tools.vm import PLAIN_CONFIGS
 
 on = pytest.mark.on
-everywhere = on(*CONFIGS)
+everywhere = on(*PLAIN_CONFIGS)
 every_kernel = on("6.12", "6.1", "7.3", "debug")
 stock_kernels = on("6.12", "6.1", "7.3", full=["debug"])
 checked = on("debug")
@@ -19,3 +19,7 @@ checked_in_full = on("6.12", full=["debug"])
 only_in_full = on(full=["6.12"])
 # For a variant or a slow repetition of what the first tier already covers.
 second_tier = pytest.mark.second_tier
+# FULL=1 repeats every test that has a fabric with each accelerated path under its hosts. These
+# do so in `make test-all` already, and never.
+with_providers = pytest.mark.with_providers
+without_providers = pytest.mark.without_providers

@@ -17,8 +17,8 @@ pytestmark = on("7.3")
 
 
 @pytest.fixture(scope="module")
-def counted_fabric():
-    with Guest(Config(icount=True, skip_idle=False)) as guest:
+def counted_fabric(provider):
+    with Guest(Config(icount=True, skip_idle=False, provider=provider)) as guest:
         yield Fabric(guest)
 
 

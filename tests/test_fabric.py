@@ -13,7 +13,8 @@ from tools.vm.fabric import FLAVOURS
 
 # With few SGEs, DMA debugging finds a bug in the in-tree driver.
 @pytest.mark.parametrize("flavour", [
-    pytest.param(name, marks=stock_kernels if name == "mlx" else second_tier) for name in FLAVOURS])
+    pytest.param(name, marks=stock_kernels if name == "mlx" else second_tier)
+    for name in FLAVOURS if name != "mlx5"])
 def test_in_tree_driver_works_in_both_modes(fabric, flavour):
     a, b = hosts = fabric.hosts("intree", "intree", flavour=flavour)
     if flavour == "nolso":

@@ -29,7 +29,7 @@ DATAGRAMS = 4
 @pytest.fixture(scope="module", params=[
     pytest.param(name, marks=[on(*CONFIGURATIONS[name], full=(*USUAL, "7.3")),
                               *([] if name == "mlx" else [second_tier])])
-    for name in FLAVOURS])
+    for name in CONFIGURATIONS])
 def flavour(request):
     return request.param
 

@@ -125,8 +125,8 @@ def test_links_look_and_follow_as_the_in_tree_drivers_do(fabric):
 
 
 @pytest.fixture(scope="module")
-def counted_fabric():
-    with bed.counted_fabric() as fabric:
+def counted_fabric(provider):
+    with bed.counted_fabric(provider) as fabric:
         yield fabric
 
 

@@ -19,8 +19,8 @@ IDLE_BUFFERS = 32
 
 
 @pytest.fixture(scope="module")
-def counted_fabric():
-    with Guest(Config(icount=True)) as guest:
+def counted_fabric(provider):
+    with Guest(Config(icount=True, provider=provider)) as guest:
         yield Fabric(guest)
 
 

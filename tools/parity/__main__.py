@@ -4,6 +4,7 @@
 import argparse
 import sys
 
+from ..vm import PROVIDERS
 from . import flow, subnet
 from .bed import counted_fabric
 
@@ -11,7 +12,10 @@ from .bed import counted_fabric
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m tools.parity", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only scenarios with one of these in the name")
-    words = parser.parse_args().words or [""]
+    parser.add_argument("--provider", choices=PROVIDERS, default="",
+                        help="give the adapters this accelerated path")
+    arguments = parser.parse_args()
+    words = arguments.words or [""]
     chosen = [scenario for scenario in flow.SCENARIOS + subnet.SCENARIOS
               if any(word in scenario.name for word in words)]
     if not chosen:
@@ -19,7 +23,7 @@ def main() -> None:
 
     faults = 0
     print("| Scenario | Cost | This driver | In-tree | |\n|---|---|---|---|---|")
-    with counted_fabric() as fabric:
+    with counted_fabric(arguments.provider) as fabric:
         for scenario in chosen:
             for cost, ours, intree in scenario.compare(fabric):
                 complaint = cost.complaint(ours, intree)

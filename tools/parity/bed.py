@@ -40,9 +40,9 @@ PRELUDE = r"""
 
 
 @contextmanager
-def counted_fabric() -> Iterator[Fabric]:
+def counted_fabric(provider: str) -> Iterator[Fabric]:
     """In a guest of its own."""
-    with Guest(Config(icount=True)) as guest:
+    with Guest(Config(icount=True, provider=provider)) as guest:
         guest.run(["bash", "-ec", KEEP_PROGRAMS], timeout=600)
         yield Fabric(guest)
 

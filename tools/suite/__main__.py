@@ -47,7 +47,8 @@ def collect(pattern: str, scratch: Path) -> list[Test]:
 def run_labelled(report: Report, label: str, *arguments: str) -> tuple[int, str]:
     """Run a Python module. Returns its status, and its output without the results."""
     # The checking kernel's CPUs run in parallel, and spin while one of them is kept waiting.
-    priority = ["nice", "-n", "10"] if label != "debug" and "debug" in report.guests else []
+    checking = [guest for guest in report.guests if CONFIGS[guest].kernel == "debug"]
+    priority = ["nice", "-n", "10"] if checking and label not in checking else []
     with subprocess.Popen([*priority, sys.executable, "-u", "-m", *arguments], cwd=CHECKOUT,
                           text=True, errors="replace", stdout=subprocess.PIPE,
                           stderr=subprocess.STDOUT) as job:

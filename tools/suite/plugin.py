@@ -2,15 +2,28 @@
 """The suite's side inside pytest: it lists the tests, or runs those that it takes from a queue."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import chain, pairwise
 from pathlib import Path
 
 import pytest
 
-from ..vm import CONFIGS
+from ..vm import CONFIGS, PLAIN_CONFIGS, PROVIDERS
 from .plan import FIRST_TIER_GUEST, Queue, Test
 from .report import Result
+
+
+def _with_providers(item: pytest.Item, configurations: Sequence[str]) -> list[str]:
+    """Where a test that has a fabric runs again, with an accelerated path under its hosts."""
+    spared = {name for mark in item.iter_markers("without_providers")
+              for name in mark.args or PROVIDERS}
+    kernels = {"debug" if name == "debug" else "6.12" for name in configurations
+               if name in PLAIN_CONFIGS}
+    if not {"fabric", "shared", "provider"} & set(getattr(item, "fixturenames", ())):
+        return []
+    return [f"{kernel}+{name}" for kernel in sorted(kernels) for name in PROVIDERS
+            if name not in spared]
 
 
 def describe(item: pytest.Item) -> Test:
@@ -19,7 +32,9 @@ def describe(item: pytest.Item) -> Test:
     if unknown := {*on, *in_full} - set(CONFIGS):
         raise pytest.UsageError(f"{item.nodeid}: no such guest configuration: {unknown}")
     shares = "shared" in getattr(item, "fixturenames", ())
-    return Test(item.nodeid, list(on), list(in_full), bool(item.get_closest_marker("second_tier")),
+    on = [*on, *_with_providers(item, on if item.get_closest_marker("with_providers") else ())]
+    in_full = [*in_full, *_with_providers(item, [*on, *in_full])]
+    return Test(item.nodeid, on, in_full, bool(item.get_closest_marker("second_tier")),
                 batch=str(item.path) if shares else item.nodeid)
 
 

@@ -60,7 +60,8 @@ def populate(guest: Guest, arguments: argparse.Namespace) -> None:
 def boot(arguments: argparse.Namespace) -> int:
     named = CONFIGS[arguments.kernel]
     config = Config(named.kernel, cpus=arguments.cpus, memory_mib=arguments.memory,
-                    icount=arguments.icount, swiotlb=named.swiotlb, cmdline=arguments.cmdline)
+                    icount=arguments.icount, swiotlb=named.swiotlb, cmdline=arguments.cmdline,
+                    provider=named.provider)
     if arguments.command == "shell":
         guest = Guest(config, interactive=True)
         try:

@@ -134,6 +134,13 @@ class Fabric:
         self.namespaces.append(namespace := Namespace(self.guest, name))
         return namespace
 
+    def _provider_for(self, driver: str, mode: str | None) -> dict[str, object]:
+        """The guest's. But on mlx5's, the in-tree driver could never enter connected mode."""
+        provider = self.guest.config.provider
+        if not provider or (provider, driver) == ("mlx5", "intree") and mode != "datagram":
+            return {}
+        return {"netdev": provider}
+
     def hosts(self, *drivers: str, mode: str | None = None, mtu: int | None = None,
               flavour: str = "mlx", up: bool = True, addresses: bool = True,
               adapter: dict[str, object] | None = None) -> list[Host]:
@@ -142,7 +149,8 @@ class Fabric:
         options = FLAVOURS[flavour] | (adapter or {})
         self._load_for([driver for driver, _, _ in wanted])
         self.subnet(default_partition(int(str(options.get("mtu", 2048)))))
-        adapters = [self.plug(flavour, **options) for _ in wanted]
+        adapters = [self.plug(flavour, **self._provider_for(driver, own_mode or mode) | options)
+                    for driver, _, own_mode in wanted]
         hosts = []
         for plugged, (driver, _, own_mode) in zip(adapters, wanted):
             number = 1 + sum(isinstance(other, Host) for other in self.namespaces)
