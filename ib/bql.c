@@ -40,6 +40,9 @@ static void ipoib_bql_complete(struct ipoib_bql *bql, struct netdev_queue *txq, 
 		return;
 	}
 
+	/* The bounds in the queue's sysfs files apply to both limits. */
+	bql->own->max_limit = READ_ONCE(txq->dql.max_limit);
+	bql->own->min_limit = READ_ONCE(txq->dql.min_limit) ?: IPOIB_BQL_MIN;
 	dql_completed(bql->own, bytes);
 	/* Pairs with the barrier in ipoib_bql_stop_if_over(). */
 	smp_mb();

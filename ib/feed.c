@@ -12,8 +12,7 @@
 
 #define IPOIB_FEED_MIN_PAUSE	(50 * NSEC_PER_USEC)
 #define IPOIB_FEED_MAX_PAUSE	(2 * NSEC_PER_MSEC)
-/* hfi1 would never wake a queue whose ring is half full of frames without a doorbell. */
-#define IPOIB_FEED_MAX_UNRUNG	63
+#define IPOIB_FEED_MAX_UNRUNG	63U
 
 static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
 {
@@ -23,6 +22,15 @@ static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
 
 /* The provider reads netdev_xmit_more(), and __netdev_start_xmit() is the way to set that. */
 static const struct net_device_ops ipoib_feed_ops = { .ndo_start_xmit = ipoib_feed_call };
+
+/*
+ * hfi1 stops a queue at tx_queue_len frames and wakes it at half that. It would wait for ever for
+ * frames that have had no doorbell.
+ */
+static bool ipoib_feed_may_put_off_doorbell(const struct ipoib_feed *feed)
+{
+	return feed->unrung < min(IPOIB_FEED_MAX_UNRUNG, READ_ONCE(feed->priv->dev->tx_queue_len) / 4);
+}
 
 /* @more promises another call before the queue is unlocked, unless the provider stops it. */
 static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
@@ -37,7 +45,7 @@ static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool m
 		return;
 	}
 
-	feed->unrung = more && feed->unrung < IPOIB_FEED_MAX_UNRUNG ? feed->unrung + 1 : 0;
+	feed->unrung = more && ipoib_feed_may_put_off_doorbell(feed) ? feed->unrung + 1 : 0;
 	skb->dev = dev;
 	skb_set_queue_mapping(skb, feed->queue);
 	ipoib_ah_count_fed(ipoib_frame(skb)->ah, skb->len);

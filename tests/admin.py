@@ -2,6 +2,7 @@
 """What an administrator sets up around the driver: partitions, children, second ports, bonds."""
 
 import errno
+import re
 from contextlib import suppress
 
 import pytest
@@ -120,3 +121,13 @@ def assert_write_refused(host, attribute, value, cause, error=errno.EINVAL):
 def assert_refused(shell, command, cause):
     result = shell.run(command, check=False)
     assert result.returncode and cause in result.stderr, result
+
+
+def show(host, option=""):
+    """The "name: value" lines. A current setting replaces the maximum that precedes it."""
+    return dict(re.findall(r"^\s*([^:\n]+):[ \t]+(\S+)", host.run(f"ethtool {option} ib0").stdout,
+                           re.MULTILINE))
+
+
+def status(host, dev="ib0"):
+    return host.run(f"ipoibctl --json status {dev}").json()[0]

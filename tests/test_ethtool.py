@@ -5,15 +5,9 @@ import re
 
 import pytest
 
-from admin import assert_refused, idle_host, installed
+from admin import assert_refused, idle_host, installed, show
 from marks import second_tier, stock_kernels
 from tools.vm import traffic, wait_for
-
-
-def show(host, option=""):
-    """The "name: value" lines. A current setting replaces the maximum that precedes it."""
-    return dict(re.findall(r"^\s*([^:\n]+):[ \t]+(\S+)", host.run(f"ethtool {option} ib0").stdout,
-                           re.MULTILINE))
 
 
 def connected_pair(fabric):

@@ -60,6 +60,7 @@ def _ping(a: Host, b: Host) -> Sample:
     return workloads.ping(a, b.ipv4)
 
 
+@cache
 def _trips(size: int, after_megabytes: int = 0) -> Workload:
     return lambda a, b: workloads.trips(a, b, size, 300, after_megabytes)
 
@@ -69,6 +70,10 @@ def _trips_beside_streams(a: Host, b: Host) -> Sample:
     a.run("tc qdisc replace dev ib0 root fq_codel")
     a.adapter.fault("rate", 1000)
     return workloads.trips(a, b, 1, 1, beside_streams=48)
+
+
+def _accelerated(name: str, workload: Workload, unit: str = "Mbit/s") -> Case:
+    return Case(f"mlx5-like, datagram: {name}", workload, unit, "datagram", 2044, flavour="mlx5")
 
 
 CASES = [
@@ -100,6 +105,16 @@ CASES = [
     Case("ping, datagram", _ping, "µs", "datagram", 2044),
     Case("The first MiB to the first, cold peer", lambda a, b: workloads.first(a, b, 1 << 20), "µs",
          fresh_hosts=3),
+    _accelerated("TCP", _tcp(128)),
+    _accelerated("TCP, IPv6", _tcp(128, version=6)),
+    _accelerated("TCP, 4 streams", _tcp(128, "-P 4")),
+    _accelerated("UDP with GSO and GRO", _bursts(1400, 44, 320), "kpps"),
+    _accelerated("64-byte UDP", _udp, "kpps"),
+    _accelerated("round trip, 1 byte", _trips(1), "µs"),
+    _accelerated("ping", _ping, "µs"),
+    Case("mlx5-like, connected: TCP", _tcp(128), flavour="mlx5"),
+    Case("mlx5-like, connected: round trip, 1 byte", _trips(1), "µs", flavour="mlx5"),
+    Case("hfi1-like, datagram: TCP", _tcp(48), mode="datagram", mtu=4092, flavour="hfi1"),
 ]
 
 
@@ -131,6 +146,9 @@ def _measure(fabric: Fabric, case: Case, prompt: bool) -> Sample:
 
 def _pair(fabric: Fabric, case: Case, prompt: bool) -> Pair:
     rival = replace(case, name="", drivers=("intree",) * len(case.drivers), big_tcp=False)
+    if case.flavour == "mlx5":
+        # It has no other mode there.
+        rival = replace(rival, mode="datagram", mtu=2044)
     return Pair(_measure(fabric, case, prompt), _measure(fabric, rival, prompt),
                 lower_is_better=case.unit == "µs")
 

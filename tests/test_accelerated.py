@@ -1,0 +1,262 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Datagrams through an adapter's accelerated path, and connections beside them.
+
+The simulator reports any call that a real provider would not survive, and that fails the test.
+"""
+
+import re
+
+import pytest
+
+from admin import PARTITIONS, installed, status
+from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, qdisc_backlog
+from marks import also_checked, every_kernel, second_tier, without_providers
+from recovery import Flow, move_to_lids, wait_count
+from tools.vm import PROVIDERS, traffic, tunnel, wait_for
+
+pytestmark = without_providers
+each_provider = pytest.mark.parametrize("flavour", PROVIDERS)
+
+
+def busy_queues(counted, way):
+    return sum(1 for name, count in counted.items()
+               if count and re.fullmatch(rf"netdev_{way}_\d+", name))
+
+
+def pair(fabric, flavour, mode="datagram", **adapter):
+    fabric.use("production")
+    a, b = fabric.hosts("ours", "ours", flavour=flavour, mode=mode, adapter=adapter)
+    a.ping(b)
+    return a, b
+
+
+def one_queue_with_a_plain_qdisc(host):
+    for xps in host.glob("/sys/class/net/ib0/queues/tx-*/xps_cpus"):
+        host.write(xps, "3" if "/tx-0/" in xps else "0")
+    host.run("tc qdisc replace dev ib0 root pfifo limit 2000")
+
+
+@every_kernel
+@each_provider
+def test_datagrams_take_the_accelerated_path_and_are_counted(fabric, flavour):
+    a, plain = fabric.hosts("ours", "intree", flavour=flavour)
+    assert status(a)["ud_path"] == "accelerated" and "ud_path_reason" not in status(a)
+    assert address_flags(a) == RC_FLAG
+    before, stats = a.counters(), a.stats()
+    for version in both_versions:
+        traffic.tcp(a, plain, plain.address(version), 1 << 18)
+        traffic.tcp(plain, a, a.address(version), 1 << 18)
+    a.ping(plain, size=30000)
+    assert before.delta()["netdev_tx"] and before.delta()["netdev_rx"] > 100
+    for way in "rx", "tx":
+        assert stats.delta()[f"ud_{way}_bytes"] > 1 << 19
+        assert int(a.get(f"statistics/{way}_bytes")) > 1 << 19
+    peer, = a.run("ipoibctl --json peers ib0").json()
+    assert peer["tx_bytes"] > 1 << 19
+
+
+@each_provider
+def test_flows_spread_over_the_providers_queues(fabric, flavour):
+    a, b = pair(fabric, flavour, netdev_channels=4)
+    sent, received = a.counters(), b.counters()
+    traffic.Endpoint(a, "tcp-send", *[b.ipv4] * 32, bytes=1000,
+                     port=traffic.Endpoint(b, "tcp-recv", count=32, bytes=1000).port).wait()
+    # Two CPUs may each keep to a queue of their own.
+    assert busy_queues(sent.delta(), "tx") >= 2 or a.get("queues/tx-0/xps_cpus").strip("0")
+    assert busy_queues(received.delta(), "rx") >= 3
+
+
+@every_kernel
+@each_provider
+def test_mode_changes_under_traffic(fabric, flavour):
+    a, b = pair(fabric, flavour)
+    address, opens = a.get("address"), a.counters()["netdev_opens"]
+    streams = [traffic.Stream(a, b, b.ipv4, gap_us=20000),
+               traffic.Stream(b, a, a.ipv6, gap_us=20000)]
+    for mode, used in [("connected", "rc_tx_tcp"), ("datagram", "ud_tx_tcp")] * 2:
+        for host in a, b:
+            host.set_mode(mode)
+        wait_count(a.counters(), used, 10)
+        if mode == "connected":
+            a.ping(b, "-M", "do", size=CONNECTED_MTU - 28)
+    for stream in streams:
+        stream.finish()
+    assert (a.get("address"), a.counters()["netdev_opens"]) == (address, opens)
+
+
+@also_checked
+@each_provider
+def test_provider_gets_only_the_offloads_that_it_has(fabric, flavour):
+    a, b = pair(fabric, flavour)
+    for version in both_versions:
+        before = a.counters()
+        traffic.tcp(a, b, b.address(version), 1 << 18)
+        traffic.udp(a, b, b.address(version), count=8)
+        assert bool(before.delta()["lso_sends"]) == bool(before.delta()["csum_tx"]) == (
+            flavour == "mlx5")
+        traffic.tcp(a, b, b.address(version), 1 << 18, sendfile=1)
+        traffic.udp(a, b, b.address(version), count=80, size=1400, gso=1, burst=40)
+    tunnel.dig("vxlan", (a, b), (a.ipv4, b.ipv4), mtu=1450)
+    traffic.tcp(a, b, tunnel.FAR_END[4], 1 << 18)
+
+
+@also_checked
+@each_provider
+def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
+    a, b = pair(fabric, flavour, "connected")
+    one_queue_with_a_plain_qdisc(a)
+    # So that the ring fills first, and in the middle of a packet.
+    a.set("queues/tx-0/byte_queue_limits/limit_min", "max")
+    a.run("ethtool -G ib0 tx 64" if flavour == "mlx5" else "ip link set ib0 txqueuelen 40")
+    member = traffic.join(a, b, "239.1.2.3")
+    a.adapter.fault("rate", 50)
+    # Nothing follows the first few, so a timer has to send their last fragments.
+    for number, count in enumerate((3, 12), 1):
+        goal = member.progress().bytes + count * 60000
+        a.adapter.fault("stall")
+        traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, id=number, count=count,
+                         size=60000).wait()
+        assert a.counters()["pending_sends"] >= 39
+        a.adapter.fault("stall", 0)
+        wait_for(lambda: member.progress().bytes >= goal, "every fragment")
+    received = member.stop()
+    assert (received.corrupt, received.reordered, a.stats()["tx_dropped"]) == (0, 0, 0)
+
+
+@also_checked
+@each_provider
+@pytest.mark.parametrize("last", ["connection", "hold"])
+def test_doorbell_is_rung_when_a_burst_ends_elsewhere(fabric, flavour, last):
+    fabric.guest.modprobe("sch_netem")
+    a, b = pair(fabric, flavour, "connected")
+    connect(a, b)
+    address = b.get("address")
+    a.run(f"ip neigh replace {b.ipv4} lladdr {address} dev ib0;"
+          f"ip neigh replace {b.ipv6} lladdr 00{address[2:]} dev ib0;"
+          f"ip neigh replace 192.0.2.99 lladdr {address[:-5]}ee:ee dev ib0")
+    one_queue_with_a_plain_qdisc(a)
+    # The stack sends in bursts only from a queue's own qdisc, and as far as BQL lets it.
+    a.run("tc qdisc replace dev ib0 root handle 1: mq;"
+          "tc qdisc replace dev ib0 parent 1:1 netem slot 200ms 200ms")
+    a.set("queues/tx-0/byte_queue_limits/limit_min", 100000)
+    traffic.udp(a, b, b.ipv6)
+    receiver = traffic.Endpoint(b, "udp-recv", b.ipv6, count=1, timeout=10)
+    traffic.Endpoint(a, "udp-send", b.ipv6, b.ipv4 if last == "connection" else "192.0.2.99",
+                     port=receiver.port, count=1).wait()
+    receiver.wait()
+
+
+@also_checked
+@each_provider
+def test_datagrams_do_not_open_the_queue_for_connections(fabric, flavour):
+    """Each datagram's completion makes mlx5 wake a queue that connections have stopped."""
+    a, b = pair(fabric, flavour, "connected")
+    connect(a, b)
+    a.run(f"ip neigh replace {b.ipv6} lladdr 00{b.get('address')[2:]} dev ib0")
+    one_queue_with_a_plain_qdisc(a)
+    a.set("queues/tx-0/byte_queue_limits/limit_max", 100000)
+    traffic.udp(a, b, b.ipv6)
+    receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=300)
+    before = a.counters()
+    a.adapter.fault("stall")
+    for _ in range(2):
+        traffic.Endpoint(a, "udp-send", b.ipv4, b.ipv6, port=receiver.port, id=_, count=150,
+                         size=1400).wait()
+    assert qdisc_backlog(a) > 400 and before.delta()["rc_tx_udp"] == 0
+    a.adapter.fault("stall", 0)
+    assert receiver.wait().reordered == 0
+    assert a.stats()["tx_dropped"] == 0
+
+
+@second_tier
+@each_provider
+def test_queue_that_hangs_is_restarted_with_its_qpn_and_groups(fabric, flavour):
+    a, b = pair(fabric, flavour)
+    member, address = traffic.join(b, a, "239.1.2.3"), a.get("address")
+    before, stats = a.counters(), a.stats()
+    with a.guest.expecting("NETDEV WATCHDOG"):
+        a.adapter.fault("stall")
+        traffic.Endpoint(a, "udp-send", b.ipv4, count=600, size=1400).wait()
+        wait_count(before, "netdev_opens")
+        a.adapter.fault("stall", 0)
+    assert stats.delta()["tx_timeouts"] and a.get("address") == address
+    a.wait_carrier()
+    Flow(a, b).wait().finish()
+    goal = member.progress().packets + 1
+    traffic.Endpoint(b, "udp-send", "239.1.2.3", port=member.port, id=1, count=1).wait()
+    wait_for(lambda: member.progress().packets == goal, "the group to be received")
+
+
+@second_tier
+def test_mlx5_stays_open_through_a_cable_pull_and_reopens_for_a_new_pkey_index(fabric):
+    a, b = installed(fabric, flavour="mlx5")
+    before = a.counters()
+    a.adapter.fault("link", "down")
+    a.wait_carrier(present=False)
+    a.adapter.fault("link", "up")
+    a.wait_carrier()
+    Flow(a, b).wait().finish()
+    assert before.delta()["netdev_opens"] == 0
+
+    with fabric.sm.paused():
+        # A lookup prefers the full member's entry.
+        a.adapter.fault("pkey", "5 0xffff")
+        a.adapter.fault("pkey", "0 0x7fff")
+        wait_count(before, "netdev_opens")
+    a.wait_carrier()
+    Flow(a, b).wait().finish()
+
+
+@second_tier
+def test_sends_use_the_broadcast_groups_qkey(fabric):
+    fabric.subnet(PARTITIONS.replace("ipoib,", "ipoib, Q_Key=0x1234,", 1))
+    since = fabric.guest.mark()
+    a, = fabric.hosts("ours", flavour="mlx5")
+    b, = fabric.hosts("ours")
+    traffic.join(a, b, "239.1.2.3").stop()
+    assert fabric.guest.log(since, "Q_Key 0x1234; if so, set ipoib_enhanced=0")
+
+
+def settle(host, seconds):
+    """Waits by the driver's own clock."""
+    start = float(host.read("/proc/uptime").split()[0])
+    wait_for(lambda: float(host.read("/proc/uptime").split()[0]) > start + seconds, "time to pass")
+
+
+@second_tier
+def test_peers_that_answer_cost_no_path_queries(fabric):
+    a, b = pair(fabric, "mlx5")
+    settle(a, 3)
+    stats = a.stats(), b.stats()
+    flows = Flow(a, b).wait(), traffic.Stream(b, a, a.ipv4, gap_us=50000)
+    settle(a, 8)
+    for flow in flows:
+        flow.finish()
+    assert [each.delta()["path_queries"] for each in stats] == [0, 0]
+
+
+@each_provider
+@pytest.mark.parametrize("version", [4, pytest.param(6, marks=second_tier)])
+def test_one_way_flow_follows_an_in_tree_peer_to_its_new_lid(fabric, flavour, version):
+    a, plain = fabric.hosts("ours", "intree", flavour=flavour)
+    flow = Flow(a, plain, plain.address(version)).wait()
+    move_to_lids(fabric, {plain: 900})
+    flow.wait().finish()
+    assert a.run("ipoibctl --json peers ib0").json()[0]["lid"] == 900
+
+
+@second_tier
+@pytest.mark.parametrize("sign", ["announcement", "arp", "nd"])
+def test_signs_that_a_peer_has_moved_cause_a_path_query(fabric, sign):
+    a, b = pair(fabric, "mlx5")
+    settle(a, 3)
+    # One packet is too little for the peer to count as silent.
+    a.ping(b.ipv6 if sign == "nd" else b.ipv4)
+    stats = a.stats()
+    if sign == "announcement":
+        b.run(f"arping -U -c 1 -I ib0 {b.ipv4}")
+    else:
+        b.adapter.fault("dead")
+        a.sysctl(f"net.ipv{6 if sign == 'nd' else 4}.neigh.ib0.ucast_solicit", 2)
+        a.run(f"ip neigh change {b.ipv6 if sign == 'nd' else b.ipv4} dev ib0 nud probe")
+    wait_count(stats, "path_queries")

@@ -1,0 +1,204 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Choosing the accelerated path, falling back from it, and its children and settings."""
+
+import pytest
+
+from admin import (CHILD, PARTITIONS, PKEY, add_child, assert_refused, installed, interfaces, show,
+                   start, status)
+from datapath import connect, connections
+from marks import also_checked, every_kernel, second_tier, stock_kernels, without_providers
+from recovery import wait_count
+from tools.vm import PROVIDERS, traffic, wait_for
+
+pytestmark = without_providers
+each_provider = pytest.mark.parametrize("flavour", PROVIDERS)
+ADD = f"ip link add link ib0 name {CHILD} type ipoib pkey {PKEY:#x}"
+ENHANCED = "/sys/module/ib_ipoib/parameters/ipoib_enhanced"
+
+
+def path_of(host, dev="ib0"):
+    found = status(host, dev)
+    return found["ud_path"], found.get("ud_path_reason")
+
+
+def assert_works_on_verbs(a, b):
+    before = a.counters()
+    traffic.tcp(a, b, b.ipv4, 1 << 17)
+    traffic.tcp(b, a, a.ipv6, 1 << 17)
+    assert before.delta()["netdev_tx"] == before.delta()["netdev_rx"] == 0
+
+
+@each_provider
+def test_ipoib_enhanced_0_keeps_plain_verbs(fabric, flavour):
+    a, b = installed(fabric, parameters={"ipoib_enhanced": 0}, flavour=flavour)
+    a.run(ADD)
+    assert path_of(a) == path_of(a, CHILD) == ("verbs", "ipoib_enhanced is 0")
+    assert "ipoib_enhanced is 0" in a.run("ipoibctl status ib0").stdout
+    assert_works_on_verbs(a, b)
+
+
+@second_tier
+def test_ipoib_enhanced_is_taken_as_typed(fabric):
+    for text, value in ("", "1"), ("off", "0"), ("N", "0"), ("2", "1"), ("maybe", "1"):
+        since = fabric.guest.mark()
+        fabric.use("production", **{"ipoib_enhanced": text} if text else {})
+        assert fabric.guest.read(ENHANCED) == value
+        assert bool(fabric.guest.log(since, "ipoib_enhanced takes 0 or 1")) == (text == "maybe")
+    host, = fabric.hosts("ours", up=False)
+    assert path_of(host) == ("verbs", "the adapter offers no accelerated path")
+
+
+@also_checked
+@each_provider
+@pytest.mark.parametrize("step, reason", [("params", "set up"), ("setup", "set up"),
+                                          ("init", "initialised")])
+def test_interface_comes_up_on_verbs_if_the_path_fails(fabric, flavour, step, reason):
+    since = fabric.guest.mark()
+    a, b = installed(fabric, flavour=flavour, adapter={"netdev_fails": step})
+    reason = f"the accelerated path could not be {reason}"
+    a.run(ADD)
+    assert path_of(a) == path_of(a, CHILD) == ("verbs", reason)
+    assert fabric.guest.log(since, f"uses plain verbs: {reason}")
+    assert_works_on_verbs(a, b)
+    a.set_mode("connected")
+    connect(a, b)
+
+
+@also_checked
+@each_provider
+def test_child_falls_back_by_itself(fabric, flavour):
+    a, b = installed(fabric, flavour=flavour)
+    add_child(b, "198.51.100.2/24")
+    for step in "params", "setup", "init":
+        for command in ADD, f"echo {PKEY:#x} >/sys/class/net/ib0/create_child":
+            a.adapter.fault(f"fail_netdev_{step}")
+            a.run(command)
+            assert path_of(a, CHILD)[0] == "verbs" and path_of(a)[0] == "accelerated"
+            start(a, CHILD, "198.51.100.1/24")
+            wait_for(lambda: not a.ping("198.51.100.2", wait=1, check=False).returncode, "a reply")
+            a.run(f"ip link del {CHILD}")
+
+
+@also_checked
+@each_provider
+def test_child_that_cannot_be_registered_gives_the_path_back(fabric, flavour):
+    a, = installed(fabric, 1, flavour=flavour, up=False)
+    a.run(f"ip link add {CHILD} type bridge || ip link set lo down name {CHILD}")
+    with pytest.raises(FileExistsError):
+        a.set("create_child", f"{PKEY:#x}")
+    assert interfaces(a) == {"ib0"}
+
+
+@each_provider
+def test_carrier_waits_until_the_path_opens(fabric, flavour):
+    a, b = installed(fabric, flavour=flavour, up=False)
+    since = fabric.guest.mark()
+    a.adapter.fault("fail_netdev_open", "all")
+    a.adapter.wait_active()
+    a.up()
+    wait_for(lambda: status(a)["state"] == "no-resources", "the failure to show")
+    assert fabric.guest.log(since, "cannot open the accelerated path")
+    a.adapter.fault("fail_netdev_open", 0)
+    fabric.bring_up(a, b)
+    traffic.tcp(a, b, b.ipv4, 1 << 16)
+
+
+@every_kernel
+@each_provider
+def test_children_are_accelerated_and_connect(fabric, flavour):
+    a, b = installed(fabric, flavour=flavour)
+    add_child(a, "198.51.100.1/24")
+    b.run(ADD)
+    start(b, CHILD, "198.51.100.2/24")
+    assert path_of(a, CHILD) == path_of(b, CHILD) == ("accelerated", None)
+    for mode, used in ("datagram", "netdev_rx"), ("connected", "rc_rx_tcp"):
+        for host in a, b:
+            host.set_mode(mode, dev=CHILD)
+        a.ping("198.51.100.2", "-M", "do", size=int(a.get("mtu", CHILD)) - 28)
+        before = b.counters()
+        traffic.tcp(a, b, "198.51.100.2", 1 << 17)
+        assert before.delta()[used]
+
+
+@also_checked
+@pytest.mark.parametrize("flavour, path", [("mlx5", "verbs"), ("hfi1", "accelerated")])
+def test_child_made_in_another_namespace_works(fabric, flavour, path):
+    a, b = installed(fabric, flavour=flavour)
+    box = fabric.namespace("box")
+    a.run("ip link add link ib0 name ib0 netns box type ipoib")
+    assert path_of(box)[0] == path
+    start(box, "ib0", "192.0.2.50/24")
+    traffic.tcp(box, b, b.ipv4, 1 << 16)
+
+
+@second_tier
+def test_child_receives_a_larger_mtu_than_its_parents(fabric):
+    fabric.use("production")
+    fabric.subnet(PARTITIONS.replace("ipoib, mtu=4 : ALL=full;\n", "ipoib, mtu=5 : ALL=full;\n")
+                  .replace("mtu=5", "mtu=4", PARTITIONS.count("mtu=4") - 1))
+    a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"mtu": 4096})
+    for number, host in enumerate((a, b), 1):
+        add_child(host, f"198.51.100.{number}/24")
+    assert (a.get("mtu"), a.get("mtu", CHILD)) == ("2044", "4092")
+    a.ping("198.51.100.2", "-M", "do", size=4092 - 28)
+
+
+@also_checked
+def test_build_under_another_name_leaves_the_path_to_the_first_driver(fabric):
+    fabric.use("both")
+    a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"functions": "shared"})
+    assert path_of(a) == ("verbs", "another IPoIB driver has the accelerated path")
+    assert_works_on_verbs(a, b)
+
+
+@stock_kernels
+def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
+    ours, plain = fabric.hosts("ours", "intree", flavour="mlx5")
+
+    def both(command):
+        results = [host.run(command, check=False) for host in (ours, plain)]
+        assert len({(each.returncode, each.stdout) for each in results}) == 1, results
+        return results[0].returncode
+
+    for change, refused in (("-G ib0 rx 200 tx 128", False), ("-L ib0 combined 3", False),
+                            ("-C ib0 adaptive-tx off tx-usecs 7 rx-frames 9", False),
+                            ("-G ib0 tx 2", True), ("-L ib0 combined 13", True),
+                            ("-C ib0 rx-usecs 5000", True)):
+        assert bool(both(f"ethtool {change}")) == refused
+        for option in "glc":
+            assert not both(f"ethtool -{option} ib0")
+    assert "3 RX rings" in ours.run("ethtool -n ib0", check=False).stdout
+    assert show(ours, "-k")["receive-hashing"] == "on"
+    assert set(plain.run("ethtool -T ib0").stdout.split()) <= set(
+        ours.run("ethtool -T ib0").stdout.split()) >= {"software-transmit"}
+
+    traffic.tcp(ours, plain, plain.ipv4, 1 << 17)
+    names = [line.partition(":")[0].strip() for line in
+             ours.run("ethtool -S ib0").stdout.splitlines()[1:]]
+    assert len(names) == len(set(names)) and set(plain.stats()) <= set(names)
+    assert ours.stats()["tx_tso_packets"] and ours.stats()["adapter_tx_bytes"] > 1 << 17
+
+
+@also_checked
+@each_provider
+def test_settings_change_under_traffic_and_reach_connections(fabric, flavour):
+    a, b = installed(fabric, flavour=flavour, mode="connected")
+    b.set_mode("datagram")
+    streams = [traffic.Stream(a, b, b.ipv4, gap_us=20000), traffic.Stream(b, a, a.ipv6, gap_us=20000)]
+    chatter = traffic.Endpoint(a, "udp-send", "239.1.2.3", size=30000, gap_us=5000)
+    for change in "-L ib0 combined 1", "-G ib0 rx 64 tx 64", "-L ib0 combined 4", "-C ib0 rx-usecs 9":
+        a.run(f"ethtool {change}")
+        wait_count(a.counters(), "rc_tx_tcp", 5)
+        wait_count(a.counters(), "netdev_rx", 5)
+    chatter.process.kill()
+    for stream in streams:
+        stream.finish()
+    assert (a.get("mtu"), status(a)["queues"]) == ("65520", 4) and connections(a)
+
+
+def test_channels_are_fixed_while_mlx5_has_children(fabric):
+    a, = installed(fabric, 1, flavour="mlx5", up=False)
+    a.run(ADD)
+    before = show(a, "-l"), status(a)["queues"]
+    assert_refused(a, "ethtool -L ib0 combined 5", "Invalid argument")
+    assert (show(a, "-l"), status(a)["queues"]) == before
