@@ -43,6 +43,7 @@ static const struct option options[] = {
 	{ "netdev_fails", FIELD(netdev_fails), .words = { "none", "params", "setup", "init" } },
 	{ "functions", FIELD(shared_function), .words = { "separate", "shared" } },
 	{ "oversize", FIELD(drops_oversize), .words = { "violation", "drop" } },
+	{ "qp_qkey", FIELD(qp_keeps_qkey), .words = { "follows", "kept" } },
 	{}
 };
 

@@ -148,6 +148,20 @@ static struct ibsim_qp *multicast_qp(struct ibsim_netdev *netdev)
 	return qp;
 }
 
+/*
+ * The real adapter leaves the QP's own Q_Key alone, and so does the in-tree driver, which then
+ * hears only groups whose Q_Key is 0. OpenSM's have another, so by default the QP is given it.
+ */
+static void take_qkey(struct ibsim_netdev *netdev, struct ibsim_qp *qp, u32 qkey)
+{
+	WRITE_ONCE(netdev->qkey, qkey);
+	if (netdev->adapter->flavour.qp_keeps_qkey)
+		return;
+	spin_lock_irq(&ibsim_lock);
+	qp->attr.qkey = qkey;
+	spin_unlock_irq(&ibsim_lock);
+}
+
 static int ibsim_hfi1_attach(struct net_device *dev, struct ib_device *device, union ib_gid *mgid,
 			     u16 mlid, int set_qkey, u32 qkey)
 {
@@ -157,7 +171,7 @@ static int ibsim_hfi1_attach(struct net_device *dev, struct ib_device *device, u
 	if (!qp)
 		return -EINVAL;
 	if (set_qkey)
-		WRITE_ONCE(netdev->qkey, qkey);
+		take_qkey(netdev, qp, qkey);
 	return ib_attach_mcast(&qp->ib, mgid, mlid);
 }
 
