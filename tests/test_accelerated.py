@@ -11,10 +11,11 @@ import pytest
 from admin import PARTITIONS, installed, status
 from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, qdisc_backlog
 from marks import also_checked, every_kernel, second_tier, without_providers
-from recovery import Flow, move_to_lids, wait_count
+from recovery import Flow, move_to_lids, set_neighbours, wait_count
 from tools.vm import PROVIDERS, traffic, tunnel, wait_for
 
 pytestmark = without_providers
+BY_DATAGRAM, ABSENT = "192.0.2.52", "192.0.2.99"
 each_provider = pytest.mark.parametrize("flavour", PROVIDERS)
 
 
@@ -30,6 +31,13 @@ def pair(fabric, flavour, mode="datagram", **adapter):
     return a, b
 
 
+def second_address_by_datagram(a, b):
+    """Gives b another address, which a is told takes no connections."""
+    b.add_address(f"{BY_DATAGRAM}/24")
+    set_neighbours(a, {b.ipv4: b.get("address"), BY_DATAGRAM: "00" + b.get("address")[2:]})
+    traffic.udp(a, b, BY_DATAGRAM)
+
+
 def one_queue_with_a_plain_qdisc(host):
     for xps in host.glob("/sys/class/net/ib0/queues/tx-*/xps_cpus"):
         host.write(xps, "3" if "/tx-0/" in xps else "0")
@@ -40,7 +48,7 @@ def one_queue_with_a_plain_qdisc(host):
 @each_provider
 def test_datagrams_take_the_accelerated_path_and_are_counted(fabric, flavour):
     a, plain = fabric.hosts("ours", "intree", flavour=flavour)
-    assert status(a)["ud_path"] == "accelerated" and "ud_path_reason" not in status(a)
+    assert (status(a)["ud_path"], status(a)["ud_path_reason"]) == ("accelerated", None)
     assert address_flags(a) == RC_FLAG
     before, stats = a.counters(), a.stats()
     for version in both_versions:
@@ -58,12 +66,13 @@ def test_datagrams_take_the_accelerated_path_and_are_counted(fabric, flavour):
 @each_provider
 def test_flows_spread_over_the_providers_queues(fabric, flavour):
     a, b = pair(fabric, flavour, netdev_channels=4)
+    # Else each of the two CPUs keeps to a queue of its own.
+    for xps in a.glob("/sys/class/net/ib0/queues/tx-*/xps_cpus"):
+        a.write(xps, "0")
     sent, received = a.counters(), b.counters()
     traffic.Endpoint(a, "tcp-send", *[b.ipv4] * 32, bytes=1000,
                      port=traffic.Endpoint(b, "tcp-recv", count=32, bytes=1000).port).wait()
-    # Two CPUs may each keep to a queue of their own.
-    assert busy_queues(sent.delta(), "tx") >= 2 or a.get("queues/tx-0/xps_cpus").strip("0")
-    assert busy_queues(received.delta(), "rx") >= 3
+    assert busy_queues(sent.delta(), "tx") >= 3 and busy_queues(received.delta(), "rx") >= 3
 
 
 @every_kernel
@@ -130,38 +139,32 @@ def test_doorbell_is_rung_when_a_burst_ends_elsewhere(fabric, flavour, last):
     fabric.guest.modprobe("sch_netem")
     a, b = pair(fabric, flavour, "connected")
     connect(a, b)
-    address = b.get("address")
-    a.run(f"ip neigh replace {b.ipv4} lladdr {address} dev ib0;"
-          f"ip neigh replace {b.ipv6} lladdr 00{address[2:]} dev ib0;"
-          f"ip neigh replace 192.0.2.99 lladdr {address[:-5]}ee:ee dev ib0")
+    set_neighbours(a, {ABSENT: b.get("address")[:-5] + "ee:ee"})
     one_queue_with_a_plain_qdisc(a)
     # The stack sends in bursts only from a queue's own qdisc, and as far as BQL lets it.
     a.run("tc qdisc replace dev ib0 root handle 1: mq;"
           "tc qdisc replace dev ib0 parent 1:1 netem slot 200ms 200ms")
     a.set("queues/tx-0/byte_queue_limits/limit_min", 100000)
-    traffic.udp(a, b, b.ipv6)
-    receiver = traffic.Endpoint(b, "udp-recv", b.ipv6, count=1, timeout=10)
-    traffic.Endpoint(a, "udp-send", b.ipv6, b.ipv4 if last == "connection" else "192.0.2.99",
+    second_address_by_datagram(a, b)
+    receiver = traffic.Endpoint(b, "udp-recv", BY_DATAGRAM, count=1, timeout=10)
+    traffic.Endpoint(a, "udp-send", BY_DATAGRAM, b.ipv4 if last == "connection" else ABSENT,
                      port=receiver.port, count=1).wait()
     receiver.wait()
 
 
 @also_checked
 @each_provider
-def test_datagrams_do_not_open_the_queue_for_connections(fabric, flavour):
-    """Each datagram's completion makes mlx5 wake a queue that connections have stopped."""
+def test_connection_and_provider_share_a_queue_that_either_can_stop(fabric, flavour):
     a, b = pair(fabric, flavour, "connected")
     connect(a, b)
-    a.run(f"ip neigh replace {b.ipv6} lladdr 00{b.get('address')[2:]} dev ib0")
     one_queue_with_a_plain_qdisc(a)
     a.set("queues/tx-0/byte_queue_limits/limit_max", 100000)
-    traffic.udp(a, b, b.ipv6)
+    second_address_by_datagram(a, b)
     receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=300)
     before = a.counters()
     a.adapter.fault("stall")
-    for _ in range(2):
-        traffic.Endpoint(a, "udp-send", b.ipv4, b.ipv6, port=receiver.port, id=_, count=150,
-                         size=1400).wait()
+    traffic.Endpoint(a, "udp-send", b.ipv4, BY_DATAGRAM, port=receiver.port, count=300,
+                     size=1400).wait()
     assert qdisc_backlog(a) > 400 and before.delta()["rc_tx_udp"] == 0
     a.adapter.fault("stall", 0)
     assert receiver.wait().reordered == 0
@@ -174,11 +177,10 @@ def test_queue_that_hangs_is_restarted_with_its_qpn_and_groups(fabric, flavour):
     a, b = pair(fabric, flavour)
     member, address = traffic.join(b, a, "239.1.2.3"), a.get("address")
     before, stats = a.counters(), a.stats()
-    with a.guest.expecting("NETDEV WATCHDOG"):
-        a.adapter.fault("stall")
-        traffic.Endpoint(a, "udp-send", b.ipv4, count=600, size=1400).wait()
-        wait_count(before, "netdev_opens")
-        a.adapter.fault("stall", 0)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=600, size=1400).wait()
+    wait_count(before, "netdev_opens")
+    a.adapter.fault("stall", 0)
     assert stats.delta()["tx_timeouts"] and a.get("address") == address
     a.wait_carrier()
     Flow(a, b).wait().finish()

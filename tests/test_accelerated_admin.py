@@ -3,12 +3,13 @@
 
 import pytest
 
-from admin import (CHILD, PARTITIONS, PKEY, add_child, assert_refused, installed, interfaces, show,
-                   start, status)
+from admin import (CHILD, PKEY, add_child, assert_refused, installed, interfaces, show, start,
+                   status)
 from datapath import connect, connections
 from marks import also_checked, every_kernel, second_tier, stock_kernels, without_providers
 from recovery import wait_count
 from tools.vm import PROVIDERS, traffic, wait_for
+from tools.vm.opensm import default_partition
 
 pytestmark = without_providers
 each_provider = pytest.mark.parametrize("flavour", PROVIDERS)
@@ -83,7 +84,7 @@ def test_child_falls_back_by_itself(fabric, flavour):
 @each_provider
 def test_child_that_cannot_be_registered_gives_the_path_back(fabric, flavour):
     a, = installed(fabric, 1, flavour=flavour, up=False)
-    a.run(f"ip link add {CHILD} type bridge || ip link set lo down name {CHILD}")
+    a.run(f"ip link set lo down name {CHILD}")
     with pytest.raises(FileExistsError):
         a.set("create_child", f"{PKEY:#x}")
     assert interfaces(a) == {"ib0"}
@@ -125,17 +126,16 @@ def test_children_are_accelerated_and_connect(fabric, flavour):
 def test_child_made_in_another_namespace_works(fabric, flavour, path):
     a, b = installed(fabric, flavour=flavour)
     box = fabric.namespace("box")
-    a.run("ip link add link ib0 name ib0 netns box type ipoib")
-    assert path_of(box)[0] == path
-    start(box, "ib0", "192.0.2.50/24")
+    a.run("ip link add link ib0 name kid netns box type ipoib")
+    assert path_of(box, "kid")[0] == path
+    start(box, "kid", "192.0.2.50/24")
     traffic.tcp(box, b, b.ipv4, 1 << 16)
 
 
 @second_tier
 def test_child_receives_a_larger_mtu_than_its_parents(fabric):
     fabric.use("production")
-    fabric.subnet(PARTITIONS.replace("ipoib, mtu=4 : ALL=full;\n", "ipoib, mtu=5 : ALL=full;\n")
-                  .replace("mtu=5", "mtu=4", PARTITIONS.count("mtu=4") - 1))
+    fabric.subnet(default_partition(2048) + f"Jumbo={PKEY:#x}, ipoib, mtu=5 : ALL=full;\n")
     a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"mtu": 4096})
     for number, host in enumerate((a, b), 1):
         add_child(host, f"198.51.100.{number}/24")

@@ -30,7 +30,8 @@ class Testbed:
         self.guest.modprobe("ib_ipoib", recv_queue_size=PARAMETERS["recv_queue_size"])
         self.subnet = Subnet(fabric)
         self.hosts = [fabric.hosts("ours", adapter=options, up=False)[0] for options in ADAPTERS]
-        self.intree_hosts = fabric.hosts("intree:connected", "intree:datagram", up=False)
+        self.intree_hosts = [fabric.hosts("intree", mode=mode, up=False)[0]
+                             for mode in ("connected", "datagram")]
         self.all_hosts = self.hosts + self.intree_hosts
         self.peer = Peer(fabric)
         fabric.bring_up(*self.all_hosts)

@@ -135,7 +135,7 @@ class Fabric:
         return namespace
 
     def _provider_for(self, driver: str, mode: str | None) -> dict[str, object]:
-        """The guest's. But on mlx5's, the in-tree driver could never enter connected mode."""
+        """The guest's. But the in-tree driver has no connections on mlx5's, in either mode."""
         provider = self.guest.config.provider
         if not provider or (provider, driver) == ("mlx5", "intree") and mode != "datagram":
             return {}
@@ -149,8 +149,8 @@ class Fabric:
         options = FLAVOURS[flavour] | (adapter or {})
         self._load_for([driver for driver, _, _ in wanted])
         self.subnet(default_partition(int(str(options.get("mtu", 2048)))))
-        adapters = [self.plug(flavour, **self._provider_for(driver, own_mode or mode) | options)
-                    for driver, _, own_mode in wanted]
+        adapters = [self.plug(flavour, **self._provider_for(driver, mode) | options)
+                    for driver, _, _ in wanted]
         hosts = []
         for plugged, (driver, _, own_mode) in zip(adapters, wanted):
             number = 1 + sum(isinstance(other, Host) for other in self.namespaces)
