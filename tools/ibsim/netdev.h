@@ -63,6 +63,9 @@ struct ibsim_channel {
 
 	/* The NAPI's. */
 	unsigned long freed;
+	/* Pages that have been receive buffers, oldest first. It keeps a reference to each. */
+	struct list_head pages;
+	u32 page_count;
 
 	/* Each has one writer: the NAPI for receiving, the queue's lock holder for sending. */
 	u64 stats[IBSIM_STATS];
@@ -154,6 +157,11 @@ int ibsim_netdev_may_open(struct ibsim_netdev *netdev);
 void ibsim_netdev_set_stage(struct ibsim_netdev *netdev, enum ibsim_stage stage);
 bool ibsim_netdev_takes_id(struct ibsim_netdev *netdev, int index);
 void ibsim_check_poison(struct ibsim_netdev *netdev);
+
+/* netdev_buffers.c */
+struct sk_buff *ibsim_first_buffer(struct ibsim_channel *channel);
+struct sk_buff *ibsim_next_buffer(struct ibsim_channel *channel);
+void ibsim_free_buffers(struct ibsim_channel *channel);
 
 /* netdev_channel.c */
 void ibsim_channels_add(struct ibsim_netdev *netdev);

@@ -59,6 +59,7 @@ void ibsim_channels_add(struct ibsim_netdev *netdev)
 		channel->netdev = netdev;
 		channel->index = i;
 		INIT_LIST_HEAD(&channel->turn);
+		INIT_LIST_HEAD(&channel->pages);
 		__skb_queue_head_init(&channel->buffers);
 		__skb_queue_head_init(&channel->arrived);
 		ibsim_irq_init(&channel->irq, netdev->adapter->index + i, ibsim_channel_interrupt);
@@ -151,7 +152,7 @@ struct ibsim_rings *ibsim_channels_stop(struct ibsim_netdev *netdev)
 	cancel_delayed_work_sync(&netdev->doorbell_watch);
 	for (i = 0; i < netdev->layout.channels; i++) {
 		ibsim_report_unrung(&netdev->channels[i]);
-		__skb_queue_purge(&netdev->channels[i].buffers);
+		ibsim_free_buffers(&netdev->channels[i]);
 	}
 	ibsim_discard_sends(netdev);
 	return netdev->rings;

@@ -1,10 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * An accelerated netdev's receive rings: the engine fills buffers, and NAPI passes them up.
- *
- * A ring starts without buffers, and the engine makes one when it finds none. NAPI replaces each
- * that it uses. So an idle ring takes no memory, and a busy one is paid for by the host.
- */
+/* An accelerated netdev's receive rings: the engine fills buffers, and NAPI passes them up. */
 #include <linux/jhash.h>
 #include <net/ip.h>
 
@@ -30,20 +25,15 @@ static struct arrival *arrival_of(struct sk_buff *skb)
 	return (struct arrival *)skb->cb;
 }
 
-static u32 buffer_size(const struct ibsim_netdev *owner)
-{
-	return GRH_LEN + IBSIM_ENCAP_LEN + owner->layout.mtu;
-}
-
 /* By addresses, and by ports too for whole TCP and UDP packets. */
 static void hash_flow(const struct ibsim_packet *packet, struct arrival *arrival)
 {
+	bool has_ports = packet->payload == IBSIM_TCP || packet->payload == IBSIM_UDP;
 	u8 frame[IBSIM_ENCAP_LEN + 64] __aligned(4) = {};
 	const void *ip = frame + IBSIM_ENCAP_LEN;
 	const struct ipv6hdr *v6 = ip;
 	const struct iphdr *v4 = ip;
 	u32 ports = 0;
-	bool has_ports = packet->payload == IBSIM_TCP || packet->payload == IBSIM_UDP;
 
 	ibsim_gather(frame, packet, min_t(u32, packet->length, sizeof(frame)));
 	if (get_unaligned_be16(frame) == ETH_P_IP) {
@@ -62,12 +52,9 @@ static void hash_flow(const struct ibsim_packet *packet, struct arrival *arrival
 
 static struct sk_buff *take_buffer(struct ibsim_channel *channel)
 {
-	struct ibsim_netdev *owner = channel->netdev;
-
-	if (skb_queue_len(&channel->arrived) >= owner->layout.rx_size)
+	if (skb_queue_len(&channel->arrived) >= channel->netdev->layout.rx_size)
 		return NULL;
-	return __skb_dequeue(&channel->buffers) ?:
-	       __netdev_alloc_skb(NULL, buffer_size(owner), GFP_ATOMIC | __GFP_NOWARN);
+	return __skb_dequeue(&channel->buffers) ?: ibsim_first_buffer(channel);
 }
 
 static void fill_buffer(struct sk_buff *skb, const struct ibsim_packet *packet,
@@ -191,7 +178,7 @@ static struct sk_buff *deliver_in_place(struct ibsim_channel *channel, struct sk
 	__skb_pull(skb, PSEUDO_HEADER_LEN + IBSIM_ENCAP_LEN);
 	describe(skb, &arrival, channel->index);
 	napi_gro_receive(&channel->napi, skb);
-	return napi_alloc_skb(&channel->napi, buffer_size(channel->netdev));
+	return ibsim_next_buffer(channel);
 }
 
 /* As on the real adapter, the mac header starts 20 bytes into the headroom, which is stale. */
@@ -246,7 +233,7 @@ int ibsim_deliver_arrivals(struct ibsim_channel *channel, int budget)
 			__skb_queue_tail(&fresh, skb);
 	}
 	spin_lock_irqsave(&ibsim_lock, flags);
-	skb_queue_splice(&fresh, &channel->buffers);
+	skb_queue_splice_tail(&fresh, &channel->buffers);
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 	return count;
 }
