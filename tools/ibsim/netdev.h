@@ -133,6 +133,11 @@ static inline struct ibsim_netdev *to_netdev(const struct net_device *dev)
 	return ((struct ibsim_private *)netdev_priv(dev))->netdev;
 }
 
+static inline u32 ibsim_largest_mtu(const struct ibsim_netdev *netdev)
+{
+	return netdev->adapter->flavour.mtu_4096 ? 4096 : 2048;
+}
+
 static inline struct netdev_queue *ibsim_tx_queue(const struct ibsim_channel *channel)
 {
 	return netdev_get_tx_queue(channel->netdev->dev, channel->index);

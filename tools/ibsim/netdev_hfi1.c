@@ -195,8 +195,8 @@ static void ibsim_hfi1_destructor(struct net_device *dev)
 
 	if (!netdev)
 		return;
-	if (netdev->open)
-		close_netdev(netdev);
+	if (netdev->stage == IBSIM_INITIALIZED)
+		ibsim_hfi1_uninit(dev);
 	ibsim_netdev_destroy(netdev);
 }
 
@@ -235,7 +235,7 @@ int ibsim_hfi1_setup(struct ib_device *device, u32 port, struct net_device *dev,
 		.channels = dev->num_tx_queues,
 		.tx_size = roundup_pow_of_two(clamp(dev->tx_queue_len, 1U, MAX_TX_SIZE - 1) + 1),
 		.rx_size = RX_SIZE,
-		.mtu = (adapter->flavour.mtu_4096 ? 4096 : 2048) - IBSIM_ENCAP_LEN,
+		.mtu = ibsim_largest_mtu(netdev) - IBSIM_ENCAP_LEN,
 	};
 	wrap(netdev, port);
 	return 0;

@@ -102,18 +102,13 @@ int ibsim_mlx5_change_layout(struct ibsim_netdev *netdev, const struct ibsim_lay
 	return err;
 }
 
-static u32 largest_mtu(const struct ibsim_netdev *netdev)
-{
-	return netdev->adapter->flavour.mtu_4096 ? 4096 : 2048;
-}
-
 static int ibsim_mlx5_change_mtu(struct net_device *dev, int mtu)
 {
 	struct ibsim_netdev *netdev = to_netdev(dev);
 	struct ibsim_layout layout = netdev->layout;
 	int err;
 
-	if (mtu < ETH_MIN_MTU || mtu > largest_mtu(netdev))
+	if (mtu < ETH_MIN_MTU || mtu > ibsim_largest_mtu(netdev))
 		return ibsim_misuse(netdev, "change_mtu to %d, beyond its limits", mtu);
 	if (ibsim_verb_fails(netdev->adapter, IBSIM_FAIL_NETDEV_MTU))
 		return -ENOMEM;
@@ -301,7 +296,7 @@ static void set_defaults(struct ibsim_netdev *netdev)
 
 	netdev->max_channels = min3(netdev->channel_count, dev->num_rx_queues, dev->num_tx_queues);
 	netdev->layout = (struct ibsim_layout) {
-		.channels = netdev->max_channels, .mtu = largest_mtu(netdev),
+		.channels = netdev->max_channels, .mtu = ibsim_largest_mtu(netdev),
 		.tx_size = DEFAULT_TX_SIZE, .rx_size = DEFAULT_RX_SIZE,
 	};
 	netdev->coalesce = (struct ethtool_coalesce) {
