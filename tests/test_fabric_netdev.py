@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from admin import CHILD, PARTITIONS, PKEY, add_child, interfaces_of, start
-from marks import every_kernel, on, second_tier
+from marks import also_checked, checked_in_full, every_kernel, on, second_tier, stock_kernels
 from tools.vm import traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 
@@ -54,7 +54,7 @@ def test_in_tree_driver_carries_traffic(fabric, flavour):
     assert not b.interfaces()
 
 
-@every_kernel
+@stock_kernels
 def test_mlx5_offers_no_connected_mode_and_receives_up_to_its_mtu(fabric):
     a, b = fabric.hosts("intree", "intree", flavour="mlx5")
     assert a.get("address").startswith("00:")
@@ -72,7 +72,7 @@ def test_mlx5_offers_no_connected_mode_and_receives_up_to_its_mtu(fabric):
     assert b.get("mtu") == "1500"
 
 
-@every_kernel
+@stock_kernels
 def test_hfi1_has_connected_mode_and_verbs_multicast_beside_it(fabric):
     a, b = fabric.hosts("intree", "intree", flavour="hfi1", mode="connected")
     assert a.get("address").startswith("80:81:")
@@ -125,7 +125,7 @@ def test_in_tree_driver_has_children(fabric, flavour):
     assert b.counters()["live_netdev"] == 1
 
 
-@on("6.12", "debug")
+@also_checked
 @both_kinds
 def test_faults_reach_the_fast_path(fabric, flavour):
     a, b = fabric.hosts("intree", "intree", flavour=flavour)
@@ -160,7 +160,7 @@ def test_faults_reach_the_fast_path(fabric, flavour):
 
 
 @second_tier
-@on("6.12", "debug")
+@checked_in_full
 @both_kinds
 def test_a_new_pkey_reopens_the_netdev(fabric, flavour):
     a, = fabric.hosts("intree", flavour=flavour)
@@ -170,7 +170,7 @@ def test_a_new_pkey_reopens_the_netdev(fabric, flavour):
 
 
 @second_tier
-@on("6.12", "debug")
+@also_checked
 @both_kinds
 @pytest.mark.parametrize("step", ["params", "setup", "init"])
 def test_an_adapter_can_refuse_its_netdev(fabric, flavour, step):
@@ -186,7 +186,7 @@ def settings(host, option):
     return {name.strip(): value.strip() for name, _, value in rows}
 
 
-@every_kernel
+@stock_kernels
 def test_mlx5_has_ethtool_operations_of_its_own(fabric):
     a, b = fabric.hosts("intree", "intree", flavour="mlx5")
     a.ping(b)
@@ -232,7 +232,7 @@ for flags in 0, socket.MSG_ERRQUEUE:
 
 
 @second_tier
-@on("6.12", "6.1", "7.3")
+@stock_kernels
 def test_mlx5_stamps_packets(fabric):
     a, b = fabric.hosts("intree", "intree", flavour="mlx5")
     a.ping(b)
@@ -347,7 +347,7 @@ def test_misuse_is_reported(shared, flavour, right, wrong, text):
     assert text in violation
 
 
-@on("6.12", "debug")
+@also_checked
 @both_kinds
 def test_a_doorbell_waits_for_the_last_packet_and_is_missed(shared, flavour):
     adapter = shared(idle_adapter, flavour)
@@ -362,7 +362,7 @@ def test_a_doorbell_waits_for_the_last_packet_and_is_missed(shared, flavour):
         assert "doorbell of queue 0 left unrung" in violation
 
 
-@on("6.12", "debug")
+@also_checked
 @pytest.mark.parametrize("flavour, slots", [("mlx5", 255), ("hfi1", 16)])
 def test_a_full_ring_stops_its_queue_until_it_drains(shared, flavour, slots):
     adapter = shared(idle_adapter, flavour)
@@ -393,7 +393,7 @@ def sent_to_self(adapter, take, steps):
     return before.delta()
 
 
-@on("6.12", "debug")
+@also_checked
 def test_mlx5_needs_a_qkey_a_reopening_and_an_open_parent(shared):
     adapter = shared(idle_adapter, "mlx5")
     with ulp(adapter) as take:
@@ -422,7 +422,7 @@ def test_hfi1_can_drop_long_frames_without_a_report(fabric):
         assert fabric.guest.read("/sys/class/net/misuse0/statistics/tx_errors") == "1"
 
 
-@on("6.12", "debug")
+@also_checked
 @pytest.mark.parametrize("flavour, leaked", [("mlx5", ["qp_ud", "netdev"]), ("hfi1", ["netdev"])])
 def test_a_destructor_that_never_ran_is_reported_at_removal(fabric, flavour, leaked):
     adapter = idle_adapter(fabric, flavour)
