@@ -156,7 +156,7 @@ static u32 ibsim_get_rx_ring_count(struct net_device *dev)
 
 static int ibsim_get_rxnfc(struct net_device *dev, struct ethtool_rxnfc *request, u32 *rules)
 {
-	if (request->cmd != ETHTOOL_GRXRINGS || IS_ENABLED(HAVE_RX_RING_COUNT))
+	if (request->cmd != ETHTOOL_GRXRINGS)
 		return -EOPNOTSUPP;
 	request->data = ibsim_get_rx_ring_count(dev);
 	return 0;

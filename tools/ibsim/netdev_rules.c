@@ -148,10 +148,9 @@ void ibsim_report_unrung(struct ibsim_channel *channel)
 /* Whether the stack may yet bring the packet that xmit_more promised. */
 static bool more_may_come(struct netdev_queue *queue)
 {
-	struct Qdisc *qdisc = rcu_dereference_bh(queue->qdisc);
-
-	return netif_xmit_frozen_or_drv_stopped(queue) || qdisc_is_running(qdisc) ||
-	       test_bit(__QDISC_STATE_SCHED, &qdisc->state);
+	return netif_xmit_frozen_or_drv_stopped(queue) ||
+	       qdisc_is_running(rcu_dereference_bh(queue->qdisc)) ||
+	       test_bit(__QDISC_STATE_SCHED, &rcu_dereference_bh(queue->qdisc)->state);
 }
 
 /* A burst holds the queue's lock to its end, so no delay of the sender's can look like this. */
