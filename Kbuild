@@ -8,8 +8,8 @@ IPOIB_NAME ?= ib_ipoib
 ipoib_parts := ipoib_main
 ipoib_parts += admin/sysfs admin/rtnl admin/genl admin/ethtool admin/counters admin/lookup admin/vf
 ipoib_parts += admin/iface admin/settings
-ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_build netdev/tx_csum netdev/pmtu
-ipoib_parts += netdev/poll netdev/rx netdev/merge
+ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_quick netdev/tx_build netdev/tx_csum
+ipoib_parts += netdev/pmtu netdev/poll netdev/rx netdev/merge
 ipoib_parts += ipoib_cm
 ipoib_parts += cm/req cm/retry cm/dry cm/limit cm/conn cm/handshake cm/qp cm/events cm/srq
 ipoib_parts += cm/sink
@@ -21,7 +21,7 @@ ipoib_parts += ib/channel ib/coalesce ib/lag ib/sq ib/backlog ib/bql ib/rq ib/rx
 ipoib_parts += ib/ah ib/affinity
 ipoib_parts += ipoib_frag
 ipoib_parts += packet/big packet/meta packet/tunnel packet/offload
-ipoib_parts += packet/bundle packet/frame packet/parse packet/wire
+ipoib_parts += packet/bundle packet/frame packet/header packet/parse packet/wire
 ipoib_parts += common/link common/params common/work common/stats
 
 # All parts are compiled as one unit, which takes a fifth of the time and lets the compiler inline

@@ -52,9 +52,7 @@ static u32 ipoib_addr_hash(const void *key, u32 len, u32 seed)
 
 static int ipoib_addr_differs(struct rhashtable_compare_arg *arg, const void *peer)
 {
-	const u32 *a = arg->key, *b = (const u32 *)&((const struct ipoib_peer *)peer)->addr;
-
-	return !!((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3]) | (a[4] ^ b[4]));
+	return !ipoib_addr_equal(arg->key, &((const struct ipoib_peer *)peer)->addr);
 }
 
 static const struct rhashtable_params ipoib_by_addr = {
@@ -89,7 +87,7 @@ static void ipoib_peer_retire(struct ipoib_peer *peer)
 	rhashtable_remove_fast(&peers->by_addr, &peer->entry.hash_node, ipoib_by_addr);
 	rhltable_remove(&peers->by_gid, &peer->entry.gid_node, ipoib_by_gid);
 	peers->count--;
-	/* Pairs with the acquire in ipoib_peer_get_again(). */
+	/* Pairs with the acquire in ipoib_peer_in_use(). */
 	smp_store_release(&peers->retirements, peers->retirements + 1);
 	ipoib_peer_mark_retired(peer);
 }
@@ -278,30 +276,39 @@ struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_add
 	return peer;
 }
 
+static noinline void ipoib_peer_memorise(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+					 struct ipoib_peer_memo *memo)
+{
+	struct ipoib_addr key __aligned(sizeof(u32)) = *addr;
+
+	key.flags = 0;
+	memo->addr = *addr;
+	memo->peer = ipoib_peer_find(priv, &key);
+}
+
 /**
- * ipoib_peer_get_again() - ipoib_peer_get(), without the search if it is the same peer as before
+ * ipoib_peer_in_use() - find a peer that has been marked as in use in this jiffy
  * @priv: the interface
- * @addr: as there
- * @memo: the caller's own, zeroed at first
+ * @addr: as a packet has it
+ * @memo: the caller's own, zeroed at first. It spares the search for the same peer as before
  *
- * Context: As there.
- * Return: As there.
+ * Context: Under RCU, which keeps the result.
+ * Return: The peer, or NULL if it takes ipoib_peer_get().
  */
-struct ipoib_peer *ipoib_peer_get_again(struct ipoib_dev *priv, const struct ipoib_addr *addr,
-					struct ipoib_peer_memo *memo)
+__always_inline struct ipoib_peer *ipoib_peer_in_use(struct ipoib_dev *priv,
+						     const struct ipoib_addr *addr,
+						     struct ipoib_peer_memo *memo)
 {
 	/* Pairs with the release in ipoib_peer_retire(). */
 	unsigned long retirements = smp_load_acquire(&priv->peers.retirements);
-	struct rhashtable_compare_arg key = { .key = addr };
-	struct ipoib_peer *peer = memo->peer;
 
-	if (peer && memo->retirements == retirements && !ipoib_addr_differs(&key, peer) &&
-	    time_is_after_eq_jiffies(READ_ONCE(peer->last_used)))
-		return peer;
-
-	peer = ipoib_peer_get(priv, addr);
-	*memo = (struct ipoib_peer_memo) { IS_ERR(peer) ? NULL : peer, retirements };
-	return peer;
+	if (!memo->peer || memo->retirements != retirements || !ipoib_addr_equal(addr, &memo->addr)) {
+		memo->retirements = retirements;
+		ipoib_peer_memorise(priv, addr, memo);
+	}
+	if (!memo->peer || time_is_before_jiffies(READ_ONCE(memo->peer->last_used)))
+		return NULL;
+	return memo->peer;
 }
 
 /* Any REQ makes an entry, so those that have come to nothing must not push out the others. */

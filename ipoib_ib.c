@@ -57,9 +57,6 @@ static void ipoib_ud_try_provider(struct ipoib_dev *priv)
 		priv->ud.why_verbs = "the adapter offers no accelerated path";
 	else if (err)
 		ipoib_ud_fall_back(priv, "the accelerated path could not be set up", err);
-	else if (priv->provider.wants_netdev_lock)
-		ipoib_ud_fall_back(priv, "the accelerated path needs the netdev's instance lock",
-				   -EOPNOTSUPP);
 	else if (ipoib_provider_is_taken(priv))
 		ipoib_ud_fall_back(priv, "another IPoIB driver has the accelerated path", -EBUSY);
 }
@@ -114,6 +111,7 @@ static int ipoib_ud_create_provided(struct ipoib_dev *priv)
 		.offloads = priv->provider.features,
 		.max_sge = IPOIB_MAX_SPANS,
 		.shares_queues = true,
+		.stamps_sends = ipoib_provider_stamps_sends(priv),
 		.ethtool = priv->provider.ethtool,
 	};
 	return 0;
@@ -270,6 +268,30 @@ int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu)
 }
 
 /**
+ * ipoib_ud_begin_setting() - prepare the back end for a call that changes its ethtool settings
+ * @priv: the interface
+ *
+ * Context: Under RTNL. May take the netdev's instance lock, until ipoib_ud_end_setting().
+ */
+void ipoib_ud_begin_setting(struct ipoib_dev *priv)
+{
+	ipoib_provider_lock(priv);
+}
+
+/**
+ * ipoib_ud_end_setting() - go on after that call
+ * @priv: the interface
+ *
+ * Context: Under RTNL.
+ */
+void ipoib_ud_end_setting(struct ipoib_dev *priv)
+{
+	ipoib_provider_unlock(priv);
+	/* A provider starts its queues again without sending what has gathered in the qdiscs. */
+	netif_tx_schedule_all(priv->dev);
+}
+
+/**
  * ipoib_ud_attach() - receive a group
  * @priv: the interface
  * @mgid: the group
@@ -347,6 +369,24 @@ void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned
 		ipoib_feed_send(priv, frames, queue, doorbell);
 	else
 		ipoib_sq_send(&priv->ud_qp.sq, frames, charge_to, doorbell);
+}
+
+/**
+ * ipoib_ud_send_one() - ipoib_ud_send() for a single frame, with a doorbell
+ * @priv: the interface
+ * @skb: consumed. It has no slice
+ * @queue: as there; no doorbell is owed for it
+ * @charge_to: as there
+ *
+ * Context: As there.
+ */
+__always_inline void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb,
+				       unsigned int queue, unsigned int charge_to)
+{
+	if (ipoib_ud_is_provided(priv))
+		ipoib_feed_send_one(priv, skb, queue);
+	else
+		ipoib_sq_send_one(&priv->ud_qp.sq, skb, charge_to);
 }
 
 /**

@@ -18,6 +18,7 @@
 #include "admin/vf.h"
 #include "netdev/poll.h"
 #include "netdev/tx.h"
+#include "packet/header.h"
 #include "packet/tunnel.h"
 
 #define IPOIB_WATCHDOG_TIME	(10 * HZ)
@@ -26,10 +27,6 @@
 /* Always on offer: if the adapter lacks one, the peer or ipoib_tx_build() does the work. */
 #define IPOIB_FEATURES (NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_RXCSUM | NETIF_F_TSO | \
 			NETIF_F_TSO6 | NETIF_F_TSO_ECN | NETIF_F_GSO_UDP_L4 | IPOIB_TUNNEL_FEATURES)
-
-static const struct header_ops ipoib_header_ops = {
-	.create = ipoib_tx_put_header,
-};
 
 static const struct ipoib_peer_ops ipoib_peer_ops = {
 	.step_conns = ipoib_cm_step,

@@ -2,8 +2,8 @@
 /*
  * ethtool. Every setting can change while the interface carries traffic.
  *
- * Where the back end has a setting of its own, ethtool shows that one, and the back end decides
- * which values are allowed. What is changed there changes for connections too.
+ * Where the back end has a setting of its own, ethtool shows that one. What is changed there
+ * changes for connections too.
  */
 #include <linux/ethtool.h>
 
@@ -109,41 +109,33 @@ static void ipoib_get_rings(struct net_device *dev, struct ethtool_ringparam *ri
 	rings->tx_pending = priv->config.tx_ring;
 }
 
-/* ethtool repeats the size that it was not given, and that one is the back end's. */
-static int ipoib_set_rings_below(struct net_device *dev, struct ethtool_ringparam *rings,
-				 struct kernel_ethtool_ringparam *more,
-				 struct netlink_ext_ack *extack)
+/* Connections can have smaller rings than the back end, whose minimum only trying reveals. */
+static int ipoib_set_rings_below(struct net_device *dev, struct ethtool_ringparam rings,
+				 const struct ethtool_ringparam *old,
+				 struct kernel_ethtool_ringparam *more)
 {
-	struct ipoib_config *config = &ipoib_priv(dev)->config;
-	struct kernel_ethtool_ringparam old_more = {};
-	struct ethtool_ringparam old = {};
+	unsigned int least = min(rings.rx_pending, rings.tx_pending);
 	int err;
 
-	ipoib_below(dev)->get_ringparam(dev, &old, &old_more, extack);
-	err = ipoib_below(dev)->set_ringparam(dev, rings, more, extack);
-	if (err)
-		return err;
-
-	if (rings->rx_pending != old.rx_pending)
-		WRITE_ONCE(config->rx_ring, clamp(rings->rx_pending, IPOIB_MIN_RING, IPOIB_MAX_RING));
-	if (rings->tx_pending != old.tx_pending)
-		WRITE_ONCE(config->tx_ring, clamp(rings->tx_pending, IPOIB_MIN_RING, IPOIB_MAX_RING));
-	ipoib_cm_rebuild(ipoib_priv(dev));
-	return 0;
-}
-
-static int ipoib_apply_rings(struct ipoib_dev *priv, unsigned int rx, unsigned int tx)
-{
-	WRITE_ONCE(priv->config.rx_ring, rx);
-	WRITE_ONCE(priv->config.tx_ring, tx);
-	return ipoib_port_restart_ud(priv);
+	ipoib_ud_begin_setting(ipoib_priv(dev));
+	while ((err = ipoib_below(dev)->set_ringparam(dev, &rings, more, NULL)) == -EINVAL &&
+	       least < max(old->rx_pending, old->tx_pending)) {
+		least = roundup_pow_of_two(least + 1);
+		rings.rx_pending = max(rings.rx_pending, min(least, old->rx_pending));
+		rings.tx_pending = max(rings.tx_pending, min(least, old->tx_pending));
+	}
+	ipoib_ud_end_setting(ipoib_priv(dev));
+	return err;
 }
 
 static int ipoib_set_rings(struct net_device *dev, struct ethtool_ringparam *rings,
 			   struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *extack)
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
-	unsigned int rx = priv->config.rx_ring, tx = priv->config.tx_ring;
+	struct ipoib_config *config = &priv->config;
+	unsigned int rx = config->rx_ring, tx = config->tx_ring;
+	struct kernel_ethtool_ringparam old_more = {};
+	struct ethtool_ringparam old = {};
 	int err;
 
 	if (rings->rx_pending < IPOIB_MIN_RING || rings->tx_pending < IPOIB_MIN_RING) {
@@ -151,10 +143,21 @@ static int ipoib_set_rings(struct net_device *dev, struct ethtool_ringparam *rin
 		return -EINVAL;
 	}
 
-	err = ipoib_apply_rings(priv, rings->rx_pending, rings->tx_pending);
+	/* ethtool repeats the size that it was not given, which may be the back end's. */
+	dev->ethtool_ops->get_ringparam(dev, &old, &old_more, extack);
+	if (rings->rx_pending != old.rx_pending)
+		WRITE_ONCE(config->rx_ring, min(rings->rx_pending, IPOIB_MAX_RING));
+	if (rings->tx_pending != old.tx_pending)
+		WRITE_ONCE(config->tx_ring, min(rings->tx_pending, IPOIB_MAX_RING));
+
+	if (ipoib_below(dev)->set_ringparam)
+		err = ipoib_set_rings_below(dev, *rings, &old, more);
+	else
+		err = ipoib_port_restart_ud(priv);
 	if (err) {
 		NL_SET_ERR_MSG(extack, "Cannot make rings of that size; keeping the old size");
-		ipoib_apply_rings(priv, rx, tx);
+		WRITE_ONCE(config->rx_ring, rx);
+		WRITE_ONCE(config->tx_ring, tx);
 		return err;
 	}
 	ipoib_cm_rebuild(priv);
@@ -174,11 +177,17 @@ static void ipoib_get_channels(struct net_device *dev, struct ethtool_channels *
 
 static int ipoib_set_queues(struct net_device *dev, struct ethtool_channels *channels)
 {
-	if (ipoib_below(dev)->set_channels)
-		return ipoib_below(dev)->set_channels(dev, channels);
-	if (ipoib_priv(dev)->ud.shares_queues)
-		return 0;
-	return netif_set_real_num_queues(dev, channels->combined_count, channels->combined_count);
+	unsigned int count = channels->combined_count;
+	struct ipoib_dev *priv = ipoib_priv(dev);
+	int err;
+
+	if (!ipoib_below(dev)->set_channels)
+		return priv->ud.shares_queues ? 0 : netif_set_real_num_queues(dev, count, count);
+
+	ipoib_ud_begin_setting(priv);
+	err = ipoib_below(dev)->set_channels(dev, channels);
+	ipoib_ud_end_setting(priv);
+	return err;
 }
 
 /* The core has checked the count against the maximum, and against 0. */
@@ -210,38 +219,23 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	return 0;
 }
 
-static struct ipoib_moderation ipoib_moderation_in(const struct ethtool_coalesce *coalesce)
+static bool ipoib_rx_values_differ(const struct ethtool_coalesce *a,
+				   const struct ethtool_coalesce *b)
 {
-	return (struct ipoib_moderation) {
-		.adaptive = coalesce->use_adaptive_rx_coalesce,
-		.frames = min_t(u32, coalesce->rx_max_coalesced_frames, U16_MAX),
-		.usecs = min_t(u32, coalesce->rx_coalesce_usecs, U16_MAX),
-	};
+	return a->rx_max_coalesced_frames != b->rx_max_coalesced_frames ||
+	       a->rx_coalesce_usecs != b->rx_coalesce_usecs;
 }
 
-static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *coalesce,
-			      struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
+static int ipoib_coalesce_channels(struct ipoib_dev *priv, const struct ethtool_coalesce *coalesce,
+				   struct netlink_ext_ack *extack)
 {
-	struct ipoib_dev *priv = ipoib_priv(dev);
-	const struct ipoib_moderation *now = &priv->coalesce.setting;
-	struct ipoib_moderation wanted = ipoib_moderation_in(coalesce);
-	int err;
+	struct ipoib_moderation wanted = {
+		.adaptive = coalesce->use_adaptive_rx_coalesce,
+		.frames = coalesce->rx_max_coalesced_frames,
+		.usecs = coalesce->rx_coalesce_usecs,
+	};
+	int err = ipoib_coalesce_set(priv, &wanted);
 
-	if (coalesce->rx_max_coalesced_frames > U16_MAX || coalesce->rx_coalesce_usecs > U16_MAX) {
-		NL_SET_ERR_MSG(extack, "rx-frames and rx-usecs go up to 65535");
-		return -EINVAL;
-	}
-	/*
-	 * A script written for the in-tree driver sets values without turning
-	 * adaptive-rx off, and expects them to take effect.
-	 */
-	if (now->adaptive && wanted.adaptive &&
-	    (wanted.frames != now->frames || wanted.usecs != now->usecs)) {
-		NL_SET_ERR_MSG(extack, "New values turn adaptive-rx off");
-		wanted.adaptive = false;
-	}
-
-	err = ipoib_coalesce_set(priv, &wanted);
 	if (err == -EOPNOTSUPP) {
 		/*
 		 * Succeed with a warning: boot scripts run ethtool -C on any
@@ -255,28 +249,51 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	return err;
 }
 
-static int ipoib_set_coalesce_below(struct net_device *dev, struct ethtool_coalesce *coalesce,
-				    struct kernel_ethtool_coalesce *more,
-				    struct netlink_ext_ack *extack)
+static int ipoib_coalesce_below(struct net_device *dev, struct ethtool_coalesce *coalesce,
+				struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
 {
-	struct ipoib_moderation wanted = ipoib_moderation_in(coalesce), was;
-	const struct ethtool_ops *below = ipoib_below(dev);
+	int err;
+
+	if (!ipoib_below(dev)->set_coalesce)
+		return 0;
+
+	ipoib_ud_begin_setting(ipoib_priv(dev));
+	err = ipoib_below(dev)->set_coalesce(dev, coalesce, more, extack);
+	ipoib_ud_end_setting(ipoib_priv(dev));
+	return err;
+}
+
+static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *coalesce,
+			      struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
+{
 	struct kernel_ethtool_coalesce old_more = {};
 	struct ethtool_coalesce old = {};
 	int err;
 
-	err = below->get_coalesce(dev, &old, &old_more, extack) ?:
-	      below->set_coalesce(dev, coalesce, more, extack);
-	was = ipoib_moderation_in(&old);
-	if (err || (wanted.adaptive == was.adaptive && wanted.frames == was.frames &&
-		    wanted.usecs == was.usecs))
+	if (coalesce->rx_max_coalesced_frames > U16_MAX || coalesce->rx_coalesce_usecs > U16_MAX) {
+		NL_SET_ERR_MSG(extack, "rx-frames and rx-usecs go up to 65535");
+		return -EINVAL;
+	}
+	err = dev->ethtool_ops->get_coalesce(dev, &old, &old_more, extack);
+	if (err)
 		return err;
+	/*
+	 * A script written for the in-tree driver sets values without turning
+	 * adaptive-rx off, and expects them to take effect.
+	 */
+	if (old.use_adaptive_rx_coalesce && coalesce->use_adaptive_rx_coalesce &&
+	    ipoib_rx_values_differ(coalesce, &old)) {
+		NL_SET_ERR_MSG(extack, "New values turn adaptive-rx off");
+		coalesce->use_adaptive_rx_coalesce = false;
+	}
 
-	err = ipoib_coalesce_set(ipoib_priv(dev), &wanted);
-	if (!err || err == -EOPNOTSUPP)
-		return 0;
-	below->set_coalesce(dev, &old, &old_more, NULL);
-	NL_SET_ERR_MSG(extack, "The adapter refuses these values");
+	err = ipoib_coalesce_below(dev, coalesce, more, extack);
+	if (err || (coalesce->use_adaptive_rx_coalesce == old.use_adaptive_rx_coalesce &&
+		    !ipoib_rx_values_differ(coalesce, &old)))
+		return err;
+	err = ipoib_coalesce_channels(ipoib_priv(dev), coalesce, extack);
+	if (err)
+		ipoib_coalesce_below(dev, &old, &old_more, NULL);
 	return err;
 }
 
@@ -299,11 +316,11 @@ void ipoib_ethtool_install(struct ipoib_dev *priv)
 	ops->get_strings = ipoib_get_strings;
 	ops->get_ethtool_stats = ipoib_get_stats;
 	ops->get_ringparam = ops->get_ringparam ?: ipoib_get_rings;
-	ops->set_ringparam = ops->set_ringparam ? ipoib_set_rings_below : ipoib_set_rings;
+	ops->set_ringparam = ipoib_set_rings;
 	ops->get_channels = ops->get_channels ?: ipoib_get_channels;
 	ops->set_channels = ipoib_set_channels;
 	ops->get_coalesce = ops->get_coalesce ?: ipoib_get_coalesce;
-	ops->set_coalesce = ops->set_coalesce ? ipoib_set_coalesce_below : ipoib_set_coalesce;
+	ops->set_coalesce = ipoib_set_coalesce;
 	ops->supported_coalesce_params |= ETHTOOL_COALESCE_RX_USECS |
 					  ETHTOOL_COALESCE_RX_MAX_FRAMES |
 					  ETHTOOL_COALESCE_USE_ADAPTIVE_RX;

@@ -122,16 +122,19 @@ static inline void ipoib_compat_copy_timestamp_ops(struct net_device_ops *to,
 #define ipoib_ts_info ethtool_ts_info
 #endif
 
-/* Returns true if someone had asked the core to lock the netdev around its operations. */
-static inline bool ipoib_compat_cancel_lock_request(struct net_device *dev)
-{
-	bool requested = false;
-
+/*
+ * A provider may ask the core to hold the netdev's instance lock around all operations, ours too,
+ * and to do without RTNL for some. Instead, RTNL stays, and we take that lock around the provider's.
+ */
 #ifdef IPOIB_HAVE_OPS_LOCK
-	swap(requested, dev->request_ops_lock);
+#define ipoib_compat_take_over_lock(dev, wanted)	swap((dev)->request_ops_lock, wanted)
+#define ipoib_compat_netdev_lock			netdev_lock
+#define ipoib_compat_netdev_unlock			netdev_unlock
+#else
+#define ipoib_compat_take_over_lock(dev, wanted)	do { } while (0)
+#define ipoib_compat_netdev_lock(dev)			do { } while (0)
+#define ipoib_compat_netdev_unlock(dev)			do { } while (0)
 #endif
-	return requested;
-}
 
 /* Defines fn_compat(), which has the type of rtnl_link_ops.newlink and calls @fn. */
 #ifdef IPOIB_HAVE_NEWLINK_PARAMS

@@ -15,7 +15,7 @@
 #define IPOIB_BQL_MIN SZ_64K
 
 /* For the second limit. Under the queue's transmit lock. Returns true if the queue is stopped. */
-bool ipoib_bql_stop_if_over(struct ipoib_dev *priv, unsigned int queue)
+__always_inline bool ipoib_bql_stop_if_over(struct ipoib_dev *priv, unsigned int queue)
 {
 	struct netdev_queue *txq = netdev_get_tx_queue(priv->dev, queue);
 
@@ -42,7 +42,7 @@ static void ipoib_bql_complete(struct ipoib_bql *bql, struct netdev_queue *txq, 
 
 	/* The bounds in the queue's sysfs files apply to both limits. */
 	bql->own->max_limit = READ_ONCE(txq->dql.max_limit);
-	bql->own->min_limit = READ_ONCE(txq->dql.min_limit) ?: IPOIB_BQL_MIN;
+	bql->own->min_limit = READ_ONCE(txq->dql.min_limit);
 	dql_completed(bql->own, bytes);
 	/* Pairs with the barrier in ipoib_bql_stop_if_over(). */
 	smp_mb();
@@ -108,18 +108,16 @@ void ipoib_bql_report(struct ipoib_channel *ch)
 	WRITE_ONCE(refunds->queues, 0);
 }
 
-static int ipoib_bql_create_own(struct ipoib_dev *priv, unsigned int queues)
+static int ipoib_bql_create_own(struct ipoib_dev *priv)
 {
+	unsigned int i, queues = min_t(unsigned int, priv->dev->num_tx_queues, IPOIB_MAX_QUEUES);
 	struct dql *limits = kcalloc(queues, sizeof(*limits), GFP_KERNEL);
-	unsigned int i;
 
 	if (!limits)
 		return -ENOMEM;
 
 	for (i = 0; i < queues; i++) {
 		dql_init(&limits[i], HZ);
-		limits[i].min_limit = IPOIB_BQL_MIN;
-		dql_reset(&limits[i]);
 		priv->bql[i].own = &limits[i];
 	}
 	return 0;
@@ -127,20 +125,17 @@ static int ipoib_bql_create_own(struct ipoib_dev *priv, unsigned int queues)
 
 int ipoib_bql_create(struct ipoib_dev *priv)
 {
-	unsigned int i, queues = min_t(unsigned int, priv->dev->num_tx_queues, IPOIB_MAX_QUEUES);
+	unsigned int i;
 
-	for (i = 0; i < queues; i++)
+	for (i = 0; i < ARRAY_SIZE(priv->bql); i++)
 		spin_lock_init(&priv->bql[i].lock);
-	if (priv->ud.shares_queues)
-		return ipoib_bql_create_own(priv, queues);
-
-	for (i = 0; i < queues; i++) {
+	for (i = 0; i < priv->dev->num_tx_queues; i++) {
 		struct netdev_queue *txq = netdev_get_tx_queue(priv->dev, i);
 
 		netdev_queue_set_dql_min_limit(txq, IPOIB_BQL_MIN);
 		netdev_tx_reset_queue(txq);
 	}
-	return 0;
+	return priv->ud.shares_queues ? ipoib_bql_create_own(priv) : 0;
 }
 
 void ipoib_bql_destroy(struct ipoib_dev *priv)

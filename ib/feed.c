@@ -58,19 +58,20 @@ static void ipoib_feed_start_timer(struct ipoib_feed *feed, unsigned int pause_n
 	hrtimer_start(&feed->timer, pause_ns, HRTIMER_MODE_REL_SOFT);
 }
 
-static void ipoib_feed_push(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
+static noinline void ipoib_feed_park(struct ipoib_feed *feed, struct sk_buff *skb)
 {
-	bool first = skb_queue_empty(&feed->waiting);
-
-	if (likely(first && !netif_xmit_frozen_or_stopped(feed->txq))) {
-		ipoib_feed_give(feed, skb, more);
-		return;
-	}
-
+	if (skb_queue_empty(&feed->waiting))
+		ipoib_feed_start_timer(feed, IPOIB_FEED_MIN_PAUSE);
 	ipoib_ah_keep(feed->priv, ipoib_frame(skb)->ah);
 	__skb_queue_tail(&feed->waiting, skb);
-	if (first)
-		ipoib_feed_start_timer(feed, IPOIB_FEED_MIN_PAUSE);
+}
+
+static __always_inline void ipoib_feed_push(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
+{
+	if (likely(skb_queue_empty(&feed->waiting) && !netif_xmit_frozen_or_stopped(feed->txq)))
+		ipoib_feed_give(feed, skb, more);
+	else
+		ipoib_feed_park(feed, skb);
 }
 
 /* Returns the frame as one skb, or NULL if it has been dropped. */
@@ -113,6 +114,18 @@ void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsign
 		ipoib_feed_ring_doorbell(priv, queue);
 }
 
+/* Outside a burst, for a frame without a slice. */
+__always_inline void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb,
+					 unsigned int queue)
+{
+	struct ipoib_feed *feed = &priv->feeds[queue];
+
+	if (likely(feed->open))
+		ipoib_feed_push(feed, skb, false);
+	else
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_CLOSED);
+}
+
 void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
 {
 	struct ipoib_feed *feed = &priv->feeds[queue];
@@ -120,6 +133,18 @@ void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
 	if (feed->last)
 		ipoib_feed_push(feed, feed->last, false);
 	feed->last = NULL;
+}
+
+static noinline void ipoib_feed_give_waiting(struct ipoib_feed *feed)
+{
+	while (!skb_queue_empty(&feed->waiting) && !netif_xmit_frozen_or_stopped(feed->txq)) {
+		struct sk_buff *skb = __skb_dequeue(&feed->waiting);
+		struct ipoib_ah *ah = ipoib_frame(skb)->ah;
+
+		ipoib_feed_give(feed, skb, !skb_queue_empty(&feed->waiting));
+		ipoib_ah_let_go(feed->priv, ah);
+		txq_trans_cond_update(feed->txq);
+	}
 }
 
 /* Gives the provider the frames that wait. Returns true if that has left the queue stopped. */
@@ -130,14 +155,7 @@ bool ipoib_feed_catch_up(struct ipoib_dev *priv, unsigned int queue)
 	if (likely(skb_queue_empty(&feed->waiting)))
 		return false;
 
-	while (!skb_queue_empty(&feed->waiting) && !netif_xmit_frozen_or_stopped(feed->txq)) {
-		struct sk_buff *skb = __skb_dequeue(&feed->waiting);
-		struct ipoib_ah *ah = ipoib_frame(skb)->ah;
-
-		ipoib_feed_give(feed, skb, !skb_queue_empty(&feed->waiting));
-		ipoib_ah_let_go(priv, ah);
-		txq_trans_cond_update(feed->txq);
-	}
+	ipoib_feed_give_waiting(feed);
 	return !skb_queue_empty(&feed->waiting) || netif_xmit_stopped(feed->txq);
 }
 
@@ -148,7 +166,7 @@ static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)
 
 	__netif_tx_lock(feed->txq, smp_processor_id());
 	before = skb_queue_len(&feed->waiting);
-	ipoib_feed_catch_up(feed->priv, feed->queue);
+	ipoib_feed_give_waiting(feed);
 	left = skb_queue_len(&feed->waiting);
 	if (left == before && left)
 		ipoib_feed_start_timer(feed, min_t(u32, 2 * feed->pause_ns, IPOIB_FEED_MAX_PAUSE));

@@ -15,6 +15,7 @@ struct ipoib_ud {
 	unsigned int max_sge;
 	bool sees_senders;		/* each datagram passes netdev/rx.c, with its LID */
 	bool shares_queues;		/* it numbers, stops and charges the netdev's queues */
+	bool stamps_sends;		/* it takes their software timestamps */
 	const struct ethtool_ops *ethtool;	/* the settings that it has itself; never NULL */
 	const char *why_verbs;		/* NULL if a provider is in use */
 };
@@ -40,12 +41,16 @@ int ipoib_ud_restart(struct ipoib_dev *priv);
 void ipoib_ud_stop(struct ipoib_dev *priv, bool drain);
 void ipoib_ud_close(struct ipoib_dev *priv);
 int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu);
+void ipoib_ud_begin_setting(struct ipoib_dev *priv);
+void ipoib_ud_end_setting(struct ipoib_dev *priv);
 int ipoib_ud_attach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid, const u32 *qkey);
 int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid);
 
 bool ipoib_ud_is_busy(struct ipoib_dev *priv, unsigned int queue);
 void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
 		   unsigned int charge_to, bool doorbell);
+void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue,
+		       unsigned int charge_to);
 void ipoib_ud_ring_doorbell(struct ipoib_dev *priv, unsigned int queue);
 void ipoib_ud_report_timeout(struct ipoib_dev *priv, unsigned int queue);
 void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats);

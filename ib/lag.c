@@ -41,7 +41,6 @@ static void ipoib_lag_probe_done(struct sk_buff *skb)
 static void ipoib_lag_probe(struct ipoib_dev *priv, struct ipoib_ah *ah)
 {
 	struct sk_buff *skb = ipoib_frame_empty(ah, IPOIB_PROBE_QPN);
-	struct sk_buff_head frames;
 
 	if (!skb)
 		return;
@@ -54,9 +53,7 @@ static void ipoib_lag_probe(struct ipoib_dev *priv, struct ipoib_ah *ah)
 	priv->lag.probe_sent_at = ktime_get();
 
 	ipoib_count(priv, IPOIB_TX_LINK_PROBES);
-	__skb_queue_head_init(&frames);
-	__skb_queue_tail(&frames, skb);
-	ipoib_sq_send(&priv->ud_qp.sq, &frames, IPOIB_NO_QUEUE, true);
+	ipoib_sq_send_one(&priv->ud_qp.sq, skb, IPOIB_NO_QUEUE);
 }
 
 /* The most that a ring sends before it has something to report. */

@@ -31,6 +31,21 @@ static const struct net_device_ops ipoib_inner_ops = {
 	.ndo_stop = ipoib_inner_step,
 };
 
+/* Around a call that can open or close the provider's rings. Does nothing on plain verbs. */
+void ipoib_provider_lock(struct ipoib_dev *priv)
+{
+	ASSERT_RTNL();
+
+	if (priv->provider.wants_netdev_lock)
+		ipoib_compat_netdev_lock(priv->dev);
+}
+
+void ipoib_provider_unlock(struct ipoib_dev *priv)
+{
+	if (priv->provider.wants_netdev_lock)
+		ipoib_compat_netdev_unlock(priv->dev);
+}
+
 /* Returns -EOPNOTSUPP if the port has no provider. */
 int ipoib_provider_ask(struct ib_device *ca, u32 port, struct rdma_netdev_alloc_params *params)
 {
@@ -66,7 +81,7 @@ static int ipoib_provider_set_up(struct ipoib_dev *priv, const struct ethtool_op
 	dev->min_mtu = min_mtu;
 	dev->max_mtu = max_mtu;
 	ipoib_rn(dev)->clnt_priv = priv;
-	provider->wants_netdev_lock = ipoib_compat_cancel_lock_request(dev);
+	ipoib_compat_take_over_lock(dev, provider->wants_netdev_lock);
 	return err;
 }
 
@@ -134,6 +149,16 @@ static void ipoib_provider_join_ops(struct ipoib_dev *priv)
 	dev->features |= provider->features & NETIF_F_RXHASH;
 }
 
+/* Whether it takes the software timestamp of what it sends. */
+bool ipoib_provider_stamps_sends(struct ipoib_dev *priv)
+{
+	const struct ethtool_ops *ethtool = priv->provider.ethtool;
+	struct ipoib_ts_info info = {};
+
+	return ethtool->get_ts_info && !ethtool->get_ts_info(priv->dev, &info) &&
+	       info.so_timestamping & SOF_TIMESTAMPING_TX_SOFTWARE;
+}
+
 /* Leaves the QPN in the netdev's address: the UD QP's, unless the provider has its own. */
 int ipoib_provider_init(struct ipoib_dev *priv)
 {
@@ -170,8 +195,10 @@ static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 	if (mtu == provider->rx_mtu || !provider->ops->ndo_change_mtu)
 		return 0;
 
+	ipoib_provider_lock(priv);
 	err = provider->ops->ndo_change_mtu(dev, mtu);
 	WRITE_ONCE(dev->mtu, own);
+	ipoib_provider_unlock(priv);
 	if (!err)
 		provider->rx_mtu = mtu;
 	return mtu > provider->rx_mtu ? err : 0;
@@ -211,7 +238,9 @@ static int ipoib_provider_open(struct ipoib_dev *priv)
 
 	provider->pkey_index = priv->identity.pkey_index;
 	ipoib_rn(dev)->set_id(dev, provider->pkey_index);
+	ipoib_provider_lock(priv);
 	err = provider->ops->ndo_open(dev);
+	ipoib_provider_unlock(priv);
 	if (err)
 		return err;
 
@@ -256,7 +285,9 @@ void ipoib_provider_close(struct ipoib_dev *priv)
 
 	netif_tx_disable(priv->dev);
 	ipoib_feed_stop(priv);
+	ipoib_provider_lock(priv);
 	priv->provider.ops->ndo_stop(priv->dev);
+	ipoib_provider_unlock(priv);
 	priv->provider.open = false;
 }
 

@@ -24,10 +24,13 @@ struct ipoib_provider {
 	struct net_device_ops joint_ops;	/* the netdev's: ours, with its timestamping */
 };
 
+void ipoib_provider_lock(struct ipoib_dev *priv);
+void ipoib_provider_unlock(struct ipoib_dev *priv);
 int ipoib_provider_ask(struct ib_device *ca, u32 port, struct rdma_netdev_alloc_params *params);
 int ipoib_provider_attach(struct ipoib_dev *priv, const struct ethtool_ops *none);
 bool ipoib_provider_is_taken(const struct ipoib_dev *priv);
 void ipoib_provider_release(struct ipoib_dev *priv);
+bool ipoib_provider_stamps_sends(struct ipoib_dev *priv);
 int ipoib_provider_init(struct ipoib_dev *priv);
 void ipoib_provider_uninit(struct ipoib_dev *priv);
 int ipoib_provider_start(struct ipoib_dev *priv);

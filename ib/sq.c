@@ -295,6 +295,16 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 	spin_unlock(&ch->send.lock);
 }
 
+/* ipoib_sq_send() for a single frame, with a doorbell. */
+noinline void ipoib_sq_send_one(struct ipoib_sq *sq, struct sk_buff *skb, unsigned int queue)
+{
+	struct sk_buff_head frames;
+
+	__skb_queue_head_init(&frames);
+	__skb_queue_tail(&frames, skb);
+	ipoib_sq_send(sq, &frames, queue, true);
+}
+
 /**
  * ipoib_sq_ring_doorbells() - post the backlogs of a channel's rings
  * @ch: the channel

@@ -118,6 +118,7 @@ bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout);
 
 void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
 		   bool doorbell);
+void ipoib_sq_send_one(struct ipoib_sq *sq, struct sk_buff *skb, unsigned int queue);
 void ipoib_sq_ring_doorbells(struct ipoib_channel *ch);
 void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc);
 void ipoib_sq_end_poll(struct ipoib_channel *ch);

@@ -192,8 +192,9 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 	if (err)
 		return err;
 
+	/* Even a QP that is sent nothing gets one, because posting it shows a dead adapter. */
 	ud->rq = ipoib_rq_create(ch, &layout,
-				 ipoib_ud_qp_receives(priv) ? min(buffers, ud->max_recv_wr) : 0);
+				 ipoib_ud_qp_receives(priv) ? min(buffers, ud->max_recv_wr) : 1);
 	if (!ud->rq) {
 		ipoib_ud_free_rings(priv);
 		return -ENOMEM;

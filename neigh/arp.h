@@ -41,6 +41,7 @@ struct ipoib_peers {
 
 /* The peer that was last looked up. It may have been freed if any peer has been retired since. */
 struct ipoib_peer_memo {
+	struct ipoib_addr addr;		/* with its flags */
 	struct ipoib_peer *peer;
 	unsigned long retirements;
 };
@@ -55,8 +56,8 @@ void ipoib_peers_retire_all(struct ipoib_dev *priv);
 void ipoib_peers_tick(struct ipoib_dev *priv);
 void ipoib_peers_kick_all(struct ipoib_dev *priv);
 struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr);
-struct ipoib_peer *ipoib_peer_get_again(struct ipoib_dev *priv, const struct ipoib_addr *addr,
-					struct ipoib_peer_memo *memo);
+struct ipoib_peer *ipoib_peer_in_use(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+				     struct ipoib_peer_memo *memo);
 
 void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid);
 void ipoib_arp_tap_add(struct ipoib_dev *priv);

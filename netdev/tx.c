@@ -6,6 +6,7 @@
 #include "cm/conn.h"
 #include "netdev/tx.h"
 #include "netdev/tx_build.h"
+#include "netdev/tx_quick.h"
 #include "packet/big.h"
 
 /* One packet on its way, under its queue's transmit lock. */
@@ -17,6 +18,13 @@ struct ipoib_tx {
 	unsigned int charge_to;		/* the same, or IPOIB_NO_QUEUE */
 	bool more;			/* leave the doorbell to a later packet */
 };
+
+/* skb_tx_timestamp(), without its search for an Ethernet PHY. */
+static void ipoib_tx_stamp(struct sk_buff *skb)
+{
+	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_SW_TSTAMP))
+		skb_tstamp_tx(skb, NULL);
+}
 
 static void ipoib_tx_ring_doorbell(struct ipoib_tx *tx)
 {
@@ -56,6 +64,8 @@ static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoi
 	};
 	struct sk_buff_head frames;
 
+	if (!priv->ud.stamps_sends || fit == IPOIB_FIT_FRAGMENT)
+		ipoib_tx_stamp(skb);
 	ipoib_tx_build(&target, skb, &tx->pkt, fit, &frames);
 	ipoib_tx_turn_to(tx, target.ch);
 	ipoib_ud_send(priv, &frames, tx->queue, tx->charge_to, !tx->more);
@@ -72,6 +82,7 @@ static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 	enum ipoib_fit fit = ipoib_packet_fit(skb, &tx->pkt, target.mtu, false);
 	struct sk_buff_head frames;
 
+	ipoib_tx_stamp(skb);
 	if (ipoib_packet_shares_socket(skb) && likely(fit != IPOIB_TOO_BIG))
 		skb_orphan(skb);
 	ipoib_conn_sending(conn);
@@ -265,8 +276,9 @@ static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 		return;
 	}
 
+	peer = ipoib_peer_in_use(tx->priv, dest, &tx->txq->last);
 	dest->flags = 0;
-	peer = ipoib_peer_get_again(tx->priv, dest, &tx->txq->last);
+	peer = peer ?: ipoib_peer_get(tx->priv, dest);
 	if (IS_ERR(peer)) {
 		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(peer));
 		return;
@@ -276,34 +288,6 @@ static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 		WRITE_ONCE(peer->tx.flags, flags);
 	if (unlikely(READ_ONCE(peer->hold.gated)) || !ipoib_tx_to_peer(tx, peer, skb))
 		ipoib_peer_hold(peer, skb);
-}
-
-/**
- * ipoib_tx_put_header() - header_ops.create
- * @skb: stays the caller's
- * @dev: may be a bond, so its private data is not ours to read
- * @type: the EtherType
- * @daddr: the destination, or NULL
- * @saddr: unused
- * @len: unused
- *
- * The destination goes in front of the encapsulation header, where ipoib_start_xmit() finds and
- * removes it.
- *
- * Context: Any context.
- * Return: The length of what was added.
- */
-int ipoib_tx_put_header(struct sk_buff *skb, struct net_device *dev, unsigned short type,
-			const void *daddr, const void *saddr, unsigned int len)
-{
-	struct ipoib_addr *dest = skb_push(skb, IPOIB_HARD_HEADER_LEN);
-
-	*(struct ipoib_encap *)(dest + 1) = (struct ipoib_encap) { htons(type) };
-	if (daddr)
-		memcpy(dest, daddr, sizeof(*dest));
-	else
-		memset(dest, 0, sizeof(*dest));
-	return IPOIB_HARD_HEADER_LEN;
 }
 
 /* Takes the destination off the front. A packet socket may have put anything there. */
@@ -353,10 +337,41 @@ static void ipoib_tx_finish(struct ipoib_tx *tx, const struct netdev_queue *queu
 		ipoib_lag_watch(tx->priv);
 }
 
-static bool ipoib_tx_may_charge(const struct ipoib_tx *tx, const struct netdev_queue *queue)
+static unsigned int ipoib_tx_charge_to(const struct netdev_queue *queue, unsigned int index)
 {
 	/* With `noqueue`, the stack would drop whatever comes to a stopped queue. */
-	return rcu_dereference(queue->qdisc)->enqueue && tx->queue < IPOIB_MAX_QUEUES;
+	if (!rcu_dereference(queue->qdisc)->enqueue || index >= IPOIB_MAX_QUEUES)
+		return IPOIB_NO_QUEUE;
+	return index;
+}
+
+static noinline void ipoib_tx_any(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int index)
+{
+	struct netdev_queue *queue = netdev_get_tx_queue(priv->dev, index);
+	struct ipoib_tx tx = {
+		.priv = priv,
+		.txq = &priv->txqs[index],
+		.queue = index,
+		.charge_to = ipoib_tx_charge_to(queue, index),
+		.more = netdev_xmit_more(),
+	};
+
+	ipoib_tx_packet(&tx, skb);
+	ipoib_tx_finish(&tx, queue);
+}
+
+/* For a packet that is no part of a burst. Returns false, having done nothing, if it needs more. */
+static bool ipoib_tx_lone_datagram(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int index)
+{
+	struct netdev_queue *queue = netdev_get_tx_queue(priv->dev, index);
+
+	if (!ipoib_tx_make_quickly(priv, &priv->txqs[index].last, skb))
+		return false;
+
+	ipoib_ud_send_one(priv, skb, index, ipoib_tx_charge_to(queue, index));
+	if (unlikely(netif_xmit_stopped(queue)))
+		ipoib_lag_watch(priv);
+	return true;
 }
 
 /**
@@ -369,23 +384,18 @@ static bool ipoib_tx_may_charge(const struct ipoib_tx *tx, const struct netdev_q
  */
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 {
-	struct ipoib_tx tx = {
-		.priv = ipoib_priv(dev), .queue = skb_get_queue_mapping(skb),
-		.more = netdev_xmit_more(),
-	};
-	struct netdev_queue *queue = netdev_get_tx_queue(dev, tx.queue);
+	unsigned int index = skb_get_queue_mapping(skb);
+	struct ipoib_dev *priv = ipoib_priv(dev);
+	bool first = !priv->txqs[index].doorbell_due;
 
-	tx.txq = &tx.priv->txqs[tx.queue];
-	if (!tx.txq->doorbell_due && unlikely(ipoib_ud_is_busy(tx.priv, tx.queue))) {
-		ipoib_lag_watch(tx.priv);
+	if (first && unlikely(ipoib_ud_is_busy(priv, index))) {
+		ipoib_lag_watch(priv);
 		return NETDEV_TX_BUSY;
 	}
 
-	skb_tx_timestamp(skb);
 	rcu_read_lock();
-	tx.charge_to = ipoib_tx_may_charge(&tx, queue) ? tx.queue : IPOIB_NO_QUEUE;
-	ipoib_tx_packet(&tx, skb);
-	ipoib_tx_finish(&tx, queue);
+	if (!first || netdev_xmit_more() || !ipoib_tx_lone_datagram(priv, skb, index))
+		ipoib_tx_any(priv, skb, index);
 	rcu_read_unlock();
 	return NETDEV_TX_OK;
 }

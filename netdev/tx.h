@@ -12,8 +12,6 @@ struct ipoib_txq {
 	struct ipoib_channel *doorbell_due;	/* where earlier packets wait to be posted */
 } ____cacheline_aligned_in_smp;
 
-int ipoib_tx_put_header(struct sk_buff *skb, struct net_device *dev, unsigned short type,
-			const void *daddr, const void *saddr, unsigned int len);
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);
 
 /* ipoib_hold_retry_t for a peer and for a group. */

@@ -28,6 +28,12 @@ struct ipoib_encap {
 	__be16 flags;	/* reserved, unless the connection agreed on the extension */
 };
 
+/* The stack sees the destination address in front of the encapsulation. */
+struct ipoib_header {
+	struct ipoib_addr dest;
+	struct ipoib_encap encap;
+};
+
 #define IPOIB_FRAME_META	0x0001	/* struct ipoib_meta follows */
 #define IPOIB_FRAME_VERIFIED	0x0002	/* the sender has verified the checksum */
 #define IPOIB_FRAME_KEEPALIVE	0x0004	/* no packet follows */
@@ -58,8 +64,7 @@ struct ipoib_meta {
 
 #define IPOIB_ENCAP_LEN		((unsigned int)sizeof(struct ipoib_encap))
 #define IPOIB_META_LEN		((unsigned int)sizeof(struct ipoib_meta))
-/* The stack sees the destination address in front of the encapsulation. */
-#define IPOIB_HARD_HEADER_LEN	(INFINIBAND_ALEN + IPOIB_ENCAP_LEN)
+#define IPOIB_HARD_HEADER_LEN	((unsigned int)sizeof(struct ipoib_header))
 
 #define IPOIB_CM_MTU		65520U
 #define IPOIB_CM_BUFFER_LEN	(IPOIB_ENCAP_LEN + IPOIB_META_LEN + IPOIB_CM_MTU)
@@ -98,6 +103,15 @@ int ipoib_offer_read(const struct ipoib_cm_data *data, struct ipoib_offer *offer
 static inline u32 ipoib_addr_qpn(const struct ipoib_addr *addr)
 {
 	return get_unaligned_be32(addr) & IPOIB_QPN_MASK;
+}
+
+static inline bool ipoib_addr_equal(const struct ipoib_addr *a, const struct ipoib_addr *b)
+{
+	const u64 *a_gid = (const u64 *)a->gid, *b_gid = (const u64 *)b->gid;
+
+	return get_unaligned((const u32 *)a) == get_unaligned((const u32 *)b) &&
+	       get_unaligned(a_gid) == get_unaligned(b_gid) &&
+	       get_unaligned(a_gid + 1) == get_unaligned(b_gid + 1);
 }
 
 static inline bool ipoib_addr_is_multicast(const struct ipoib_addr *addr)

@@ -27,7 +27,8 @@ class Case:
     flavour: str = "mlx"
     # The in-tree driver has none.
     big_tcp: bool = False
-    # For a workload that can run only once on the same hosts, or differs from start to start.
+    # For a workload that can run only once on the same hosts, or differs from start to start by
+    # more than the two drivers do.
     fresh_hosts: int = 1
 
 
@@ -73,7 +74,8 @@ def _trips_beside_streams(a: Host, b: Host) -> Sample:
 
 
 def _accelerated(name: str, workload: Workload, unit: str = "Mbit/s") -> Case:
-    return Case(f"mlx5-like, datagram: {name}", workload, unit, "datagram", 2044, flavour="mlx5")
+    return Case(f"mlx5-like, datagram: {name}", workload, unit, "datagram", 2044, flavour="mlx5",
+                fresh_hosts=3)
 
 
 CASES = [

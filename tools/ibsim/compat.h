@@ -57,29 +57,15 @@ static inline bool ibsim_private_area_holds(const struct net_device *dev, size_t
 #define ibsim_ops_are_locked(dev)	mutex_is_locked(&(dev)->lock)
 #define ibsim_lock_ops(dev)		netdev_lock(dev)
 #define ibsim_unlock_ops(dev)		netdev_unlock(dev)
-
-static inline void ibsim_napi_enable(struct napi_struct *napi)
-{
-	if (napi->dev->request_ops_lock)
-		napi_enable_locked(napi);
-	else
-		napi_enable(napi);
-}
-
-static inline void ibsim_napi_disable(struct napi_struct *napi)
-{
-	if (napi->dev->request_ops_lock)
-		napi_disable_locked(napi);
-	else
-		napi_disable(napi);
-}
+#define ibsim_napi_enable_locked	napi_enable_locked
+#define ibsim_napi_disable_locked	napi_disable_locked
 #else
 #define ibsim_request_ops_lock(dev)	((void)(dev))
 #define ibsim_ops_are_locked(dev)	((void)(dev), rtnl_is_locked())
 #define ibsim_lock_ops(dev)		((void)(dev))
 #define ibsim_unlock_ops(dev)		((void)(dev))
-#define ibsim_napi_enable		napi_enable
-#define ibsim_napi_disable		napi_disable
+#define ibsim_napi_enable_locked	napi_enable
+#define ibsim_napi_disable_locked	napi_disable
 #endif
 
 #endif

@@ -6,7 +6,7 @@
 #include <linux/types.h>
 
 #define IBSIM_MAX_VECTORS 16
-#define IBSIM_MAX_CHANNELS 64
+#define IBSIM_MAX_CHANNELS 128
 
 enum ibsim_transport { IBSIM_UD, IBSIM_RC, IBSIM_UC, IBSIM_TRANSPORTS };
 

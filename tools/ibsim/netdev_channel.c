@@ -124,7 +124,7 @@ void ibsim_channels_start(struct ibsim_netdev *netdev, struct ibsim_rings *rings
 	netdev->rings = rings;
 	for (i = 0; i < netdev->layout.channels; i++) {
 		netdev->channels[i].ring = rings->slots + i * netdev->layout.tx_size;
-		ibsim_napi_enable(&netdev->channels[i].napi);
+		(netdev->mlx5 ? ibsim_napi_enable_locked : napi_enable)(&netdev->channels[i].napi);
 	}
 	spin_lock_irq(&ibsim_lock);
 	for (i = 0; i < netdev->layout.channels; i++)
@@ -143,7 +143,7 @@ struct ibsim_rings *ibsim_channels_stop(struct ibsim_netdev *netdev)
 
 	ibsim_stop_receiving(netdev);
 	for (i = 0; i < netdev->layout.channels; i++)
-		ibsim_napi_disable(&netdev->channels[i].napi);
+		(netdev->mlx5 ? ibsim_napi_disable_locked : napi_disable)(&netdev->channels[i].napi);
 	if (netdev->mlx5)
 		netif_tx_disable(netdev->dev);
 	WRITE_ONCE(netdev->sending, false);
