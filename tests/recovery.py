@@ -17,6 +17,11 @@ def build(fabric, *drivers, flavour="mlx", **adapter):
                         adapter={"vectors": 1} | adapter)
 
 
+def ud_buffers(host, ring=UD_BUFFERS):
+    """Those that the UD QP has. It receives nothing beside mlx5's accelerated path."""
+    return 1 if host.adapter.options.get("netdev") == "mlx5" else ring
+
+
 def qps(host, kind="rc"):
     return [qp for qp in host.adapter.table("qps") if qp["type"] == kind]
 

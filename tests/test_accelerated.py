@@ -26,7 +26,8 @@ def busy_queues(counted, way):
 
 def pair(fabric, flavour, mode="datagram", **adapter):
     fabric.use("production")
-    a, b = fabric.hosts("ours", "ours", flavour=flavour, mode=mode, adapter=adapter)
+    a, b = fabric.hosts("ours", "ours", flavour=flavour, mode=mode,
+                        adapter={"qp_qkey": "kept"} | adapter)
     a.ping(b)
     return a, b
 
@@ -262,3 +263,23 @@ def test_signs_that_a_peer_has_moved_cause_a_path_query(fabric, sign):
         a.sysctl(f"net.ipv{6 if sign == 'nd' else 4}.neigh.ib0.ucast_solicit", 2)
         a.run(f"ip neigh change {b.ipv6 if sign == 'nd' else b.ipv4} dev ib0 nud probe")
     wait_count(stats, "path_queries")
+
+
+@every_kernel
+def test_more_queues_than_connections_can_be_charged_to(fabric):
+    a, b = pair(fabric, "mlx5", netdev_channels=128)
+    a.run("tc qdisc replace dev ib0 root pfifo limit 2000")
+    for xps in a.glob("/sys/class/net/ib0/queues/tx-*/xps_cpus"):
+        a.write(xps, "3" if "/tx-100/" in xps else "0")
+    before = a.counters()
+    traffic.udp(a, b, b.ipv4, count=5)
+    assert before.delta()["netdev_tx_100"] >= 5
+
+    a.set_mode("connected")
+    connect(a, b)
+    receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=400)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=400, size=1400, port=receiver.port).wait()
+    assert qdisc_backlog(a) > 300
+    a.adapter.fault("stall", 0)
+    receiver.wait()

@@ -157,12 +157,12 @@ def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
 
     def both(command):
         results = [host.run(command, check=False) for host in (ours, plain)]
-        assert len({(each.returncode, each.stdout) for each in results}) == 1, results
+        assert len({(bool(each.returncode), each.stdout) for each in results}) == 1, results
         return results[0].returncode
 
     for change, refused in (("-G ib0 rx 200 tx 128", False), ("-L ib0 combined 3", False),
-                            ("-C ib0 adaptive-tx off tx-usecs 7 rx-frames 9", False),
-                            ("-G ib0 tx 2", True), ("-L ib0 combined 13", True),
+                            ("-C ib0 adaptive-rx off tx-usecs 7 rx-frames 9", False),
+                            ("-G ib0 tx 1", True), ("-L ib0 combined 13", True),
                             ("-C ib0 rx-usecs 5000", True)):
         assert bool(both(f"ethtool {change}")) == refused
         for option in "glc":
@@ -184,16 +184,24 @@ def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
 def test_settings_change_under_traffic_and_reach_connections(fabric, flavour):
     a, b = installed(fabric, flavour=flavour, mode="connected")
     b.set_mode("datagram")
-    streams = [traffic.Stream(a, b, b.ipv4, gap_us=20000), traffic.Stream(b, a, a.ipv6, gap_us=20000)]
+    streams = [traffic.Stream(a, b, b.ipv4, gap_us=20000),
+               traffic.Stream(b, a, a.ipv6, gap_us=20000)]
     chatter = traffic.Endpoint(a, "udp-send", "239.1.2.3", size=30000, gap_us=5000)
-    for change in "-L ib0 combined 1", "-G ib0 rx 64 tx 64", "-L ib0 combined 4", "-C ib0 rx-usecs 9":
+    for change in ("-L ib0 combined 1", "-G ib0 rx 16 tx 8", "-K ib0 rx off tx off sg off",
+                   "-L ib0 combined 4", "-C ib0 rx-usecs 9"):
         a.run(f"ethtool {change}")
         wait_count(a.counters(), "rc_tx_tcp", 5)
         wait_count(a.counters(), "netdev_rx", 5)
     chatter.process.kill()
     for stream in streams:
         stream.finish()
-    assert (a.get("mtu"), status(a)["queues"]) == ("65520", 4) and connections(a)
+    assert (a.get("mtu"), status(a)["queues"]) == ("65520", 4)
+    assert show(a, "-g")["TX"] == {"mlx5": "64", "hfi1": "8"}[flavour]
+    # The smaller ring is the connections'.
+    connect(a, b)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=30).wait()
+    assert 0 < max(int(qp["pending"]) for qp in connections(a)) <= 8
 
 
 def test_channels_are_fixed_while_mlx5_has_children(fabric):

@@ -104,13 +104,15 @@ def unknown_extensions(peer):
             for change in ({"version": 2}, {"version": 0}, {"magic": b"IPOY"})]
 
 
-def test_short_frames_and_unknown_ethertypes_are_counted_and_dropped(scene):
+def test_short_frames_and_unknown_ethertypes_are_counted_and_dropped(scene, provider):
     bad = wire.bad_frames(scene.packets)
     endpoints = [UD_ID, scene.connect(scene.peer.plain_offer())[0],
                  scene.connect(scene.peer.extended_offer())[0]]
     for endpoint in endpoints:
         scene.deliver(endpoint, after=sum(bad.values(), []))
-    assert scene.failures() == {name: len(frames) * len(endpoints) for name, frames in bad.items()}
+    # A provider hands its datagrams to the stack unseen.
+    seen = len(endpoints) - bool(provider)
+    assert scene.failures() == {name: len(frames) * seen for name, frames in bad.items()}
 
 
 def test_wrong_requests_are_counted_and_rejected_with_a_reason(scene):

@@ -19,6 +19,9 @@ def describe(host, dev):
     details = link(host, dev)
     details["address"] = details["address"][:2] + details["address"][11:]
     del details["ifindex"], details["ifname"]
+    if "netdev" in host.adapter.options:
+        # rtnetlink allocates its queues before it knows the provider.
+        del details["num_tx_queues"], details["num_rx_queues"]
     return {"files": files, **values, **details}
 
 
@@ -70,8 +73,8 @@ def test_pkey_is_taken_as_typed(shared):
 
 
 @stock_kernels
-def test_bad_child_is_refused_with_its_cause(shared):
-    host = shared(idle_host)
+def test_bad_child_is_refused_with_its_cause(fabric):
+    host = idle_host(fabric)
     host.set("create_child", f"{PKEY:#x}")
     before = host.counters()
     for text in "0", "0x8000", "0x10000", "-1", "blue":

@@ -4,6 +4,8 @@
 import pytest
 
 from datapath import connect, stack_counters, treat_as_datagram_only
+from marks import without_providers
+from recovery import ud_buffers
 from tools.vm import traffic, wait_for
 
 RING, IDLE_BUFFERS = 256, 32
@@ -21,6 +23,7 @@ def pair(shared):
     return shared(datagram_only_pair)
 
 
+@without_providers
 def test_fragments_share_doorbells_and_completions(pair):
     a, b = pair
     before, stats = a.counters(), a.stats()
@@ -31,6 +34,7 @@ def test_fragments_share_doorbells_and_completions(pair):
     assert 0 < stats.delta()["tx_doorbells"] < 33
 
 
+@without_providers("hfi1")
 def test_tcp_segments_are_merged_before_the_stack_sees_them(pair):
     a, b = pair
     before, stack = b.counters(), stack_counters(b)
@@ -47,8 +51,8 @@ def test_receive_buffers_exist_only_while_they_can_be_used(fabric):
 
     assert a.counters()["posted_receives"] == a.counters()["live_srq"] == 0
     fabric.bring_up(a, b)
-    wait_posted(RING)
+    wait_posted(ud_buffers(a, RING))
     connect(a, b)
-    wait_posted(RING + IDLE_BUFFERS)
+    wait_posted(ud_buffers(a, RING) + IDLE_BUFFERS)
     a.down()
     wait_posted(0)

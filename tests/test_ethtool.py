@@ -6,7 +6,7 @@ import re
 import pytest
 
 from admin import assert_refused, idle_host, installed, show
-from marks import second_tier, stock_kernels
+from marks import second_tier, stock_kernels, without_providers
 from tools.vm import traffic, wait_for
 
 
@@ -53,6 +53,7 @@ def test_statistics_count_by_transport_by_queue_and_by_reason(shared):
     a.run("ip neigh del 192.0.2.99 dev ib0")
 
 
+@without_providers("mlx5")
 def test_bad_settings_name_their_cause_and_change_nothing(shared):
     a, b = shared(connected_pair)
     before = [show(a, option) for option in ("-g", "-l", "-c")]
@@ -89,6 +90,7 @@ CHANGES = [
 @pytest.mark.parametrize("mode, transport", [
     pytest.param("connected", "rc", marks=stock_kernels),
     pytest.param("datagram", "ud", marks=second_tier)])
+@without_providers
 def test_settings_change_under_traffic(fabric, mode, transport):
     a, b = installed(fabric, mode=mode)
     unchanged = [a.get("address"), a.get("carrier_changes"), a.get("mtu")]
@@ -107,6 +109,7 @@ def test_settings_change_under_traffic(fabric, mode, transport):
     assert [a.get("address"), a.get("carrier_changes"), a.get("mtu")] == unchanged
 
 
+@without_providers
 def test_settings_reach_the_adapter(fabric):
     a, b = installed(fabric)
     a.run("ethtool -G ib0 rx 100")
@@ -138,12 +141,14 @@ def test_new_values_end_adaptive_moderation(fabric):
     assert show(a, "-c")["Adaptive RX"] == "on"
 
 
+@without_providers("mlx5")
 def test_adapter_without_moderation_says_so(fabric):
     (host,) = installed(fabric, 1, flavour="hfi")
     assert show(host, "-c")["Adaptive RX"] == "off"
     assert "has no CQ moderation" in host.run("ethtool -C ib0 rx-usecs 5").stderr
 
 
+@without_providers("mlx5")
 def test_settings_made_while_down_hold_once_up(fabric):
     host = idle_host(fabric)
     assert [show(host)[name] for name in ("Speed", "Link detected")] == ["Unknown!", "no"]

@@ -5,16 +5,18 @@ import errno
 
 import pytest
 
-from marks import every_kernel, on, second_tier, stock_kernels
-from tools.vm import traffic, wait_for
+from marks import every_kernel, on, second_tier, stock_kernels, without_providers
+from tools.vm import PROVIDERS, traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
+
+pytestmark = without_providers
 
 
 # With few SGEs, DMA debugging finds a bug in the in-tree driver.
 @pytest.mark.parametrize("flavour", [
     pytest.param(name, marks=stock_kernels if name == "mlx" else second_tier)
-    for name in FLAVOURS if name != "mlx5"])
+    for name in FLAVOURS if name not in PROVIDERS])
 def test_in_tree_driver_works_in_both_modes(fabric, flavour):
     a, b = hosts = fabric.hosts("intree", "intree", flavour=flavour)
     if flavour == "nolso":

@@ -7,10 +7,12 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from admin import CHILD, PARTITIONS, PKEY, add_child, interfaces_of, start
-from marks import also_checked, checked_in_full, every_kernel, on, second_tier, stock_kernels
+from marks import (also_checked, checked_in_full, every_kernel, on, second_tier, stock_kernels,
+                   without_providers)
 from tools.vm import traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 
+pytestmark = without_providers
 both_kinds = pytest.mark.parametrize("flavour", ["mlx5", "hfi1"])
 
 
@@ -233,8 +235,9 @@ for flags in 0, socket.MSG_ERRQUEUE:
 
 @second_tier
 @stock_kernels
-def test_mlx5_stamps_packets(fabric):
-    a, b = fabric.hosts("intree", "intree", flavour="mlx5")
+@pytest.mark.parametrize("driver", ["intree", "ours"])
+def test_mlx5_stamps_packets(fabric, driver):
+    a, b = fabric.hosts(driver, "intree", flavour="mlx5")
     a.ping(b)
     assert "hardware-receive" in a.run("ethtool -T ib0").stdout
     a.sysctl("net.ipv4.ping_group_range", "0 0")

@@ -17,7 +17,7 @@ def in_flight(host):
 
 @also_checked
 @pytest.mark.parametrize("mode", ["connected", "datagram"])
-def test_packets_wait_in_the_qdisc_while_the_adapter_stalls(fabric, mode):
+def test_packets_wait_in_the_qdisc_while_the_adapter_stalls(fabric, provider, mode):
     a, b = build(fabric, f"ours:{mode}", "ours")
     a.run("tc qdisc replace dev ib0 root pfifo limit 1000")
     Flow(a, b).wait("rc" if mode == "connected" else "ud").finish()
@@ -25,7 +25,9 @@ def test_packets_wait_in_the_qdisc_while_the_adapter_stalls(fabric, mode):
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=400, size=1400, port=receiver.port).wait()
     assert qdisc_backlog(a) > 300
-    assert 0 < in_flight(a) < 100 * 1400
+    # Beside a provider, the queues' own BQL counts only what the provider tells it.
+    assert provider or in_flight(a)
+    assert in_flight(a) < 100 * 1400
     a.adapter.fault("stall", 0)
     assert receiver.wait().reordered == 0
     wait_for(lambda: not qdisc_backlog(a) and not in_flight(a), "BQL to have nothing outstanding")

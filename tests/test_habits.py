@@ -5,8 +5,8 @@ import pytest
 
 from crowd import Crowd
 from datapath import connect, set_queues
-from marks import also_checked, checked, second_tier
-from recovery import Flow, build, qpns, qps, wait_count, wait_gone
+from marks import also_checked, checked, second_tier, without_providers
+from recovery import Flow, build, qpns, qps, ud_buffers, wait_count, wait_gone
 from tools.soak.peer import Peer, Target
 from tools.vm import traffic, wait_for
 
@@ -52,6 +52,7 @@ def test_no_buffer_is_posted_twice_when_chains_are_split(fabric):
     assert receiver.stop().packets
 
 
+@without_providers("mlx5")
 def test_own_multicast_is_blocked_where_the_adapter_can(fabric):
     a, b = fabric.hosts("ours", "ours", adapter={"block_loopback": 1})
     for host in a, b:
@@ -107,7 +108,7 @@ def test_small_ring_recovers_when_dead_senders_keep_all_its_buffers(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"vectors": 1})
     flow = Flow(a, b).wait("rc")
     Crowd(fabric, b).connect(40)
-    wait_for(lambda: b.counters()["posted_receives"] >= 64 + 32, "the ring's idle size")
+    wait_for(lambda: b.counters()["posted_receives"] >= ud_buffers(b) + 32, "the ring's idle size")
     b.adapter.fault("strand", "all")
     wait_count(b.counters(), "rnr_naks_sent")
     b.adapter.fault("strand", 0)

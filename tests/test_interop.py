@@ -12,7 +12,7 @@ import pytest
 
 from datapath import (CONNECTED_MTU, attached_groups, both_versions, connect, forget_path_mtus,
                       ip_batch, path_mtu, transports, treat_as_datagram_only)
-from marks import on, second_tier
+from marks import on, second_tier, with_providers
 from tools.vm import FLAVOURS, traffic, wait_for
 
 Site = namedtuple("Site", "a b plain_a plain_b")
@@ -28,7 +28,7 @@ DATAGRAMS = 4
 
 @pytest.fixture(scope="module", params=[
     pytest.param(name, marks=[on(*CONFIGURATIONS[name], full=(*USUAL, "7.3")),
-                              *([] if name == "mlx" else [second_tier])])
+                              with_providers if name == "mlx" else second_tier])
     for name in CONFIGURATIONS])
 def flavour(request):
     return request.param

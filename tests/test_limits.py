@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import checked_in_full, second_tier
+from marks import checked_in_full, second_tier, without_providers
 from recovery import (Flow, RING, build, introduce, qpns, qps, restart, set_neighbours,
                       wait_count, wait_qps)
 from tools.vm import traffic, wait_for
@@ -31,7 +31,7 @@ def send(host, *addresses):
 @checked_in_full
 @pytest.mark.parametrize("limit", [
     "max_connections", pytest.param("max_nonsrq_conn_qp", marks=second_tier),
-    pytest.param("adapter", marks=second_tier), "max_peers"])
+    pytest.param("adapter", marks=[second_tier, without_providers("mlx5")]), "max_peers"])
 def test_longest_idle_peer_gives_up_its_connection(fabric, limit):
     if limit == "max_nonsrq_conn_qp":
         fabric.use("production", recv_queue_size=RING, max_nonsrq_conn_qp=2)
@@ -149,6 +149,7 @@ def test_held_bytes_are_bounded(fabric, peers, limit):
     Flow(a, b).wait().finish(lossless=True)
 
 
+@without_providers
 def test_log_lines_are_rate_limited(fabric):
     errors = 60
     a, b = build(fabric, "ours:datagram", "ours:datagram")

@@ -8,7 +8,7 @@ import pytest
 import packets
 from datapath import (CONNECTED_MTU, Lan, both_versions, connect, connections, set_queues,
                       stack_counters, udp_counter)
-from marks import every_kernel, on
+from marks import every_kernel, on, without_providers
 from tools.vm import traffic, wait_for
 
 SIZE = 1 << 19
@@ -92,11 +92,11 @@ def checksum_state(source, sink):
     return [arrival.checksum for arrival in watch.take(1234) if arrival.length > 1234].pop()
 
 
-def test_rx_off_ends_the_trust_in_adapter_and_peer(fabric):
+def test_rx_off_ends_the_trust_in_adapter_and_peer(fabric, provider):
     a, b = fabric.hosts("ours", "ours", mtu=1500)
     set_queues(1, a, b)
     b.run("ethtool -K ib0 gro off")
-    for setting, state in ("off", "unchecked"), ("on", "verified"):
+    for setting, state in ("off", "unchecked"), ("on", "unchecked" if provider else "verified"):
         b.run(f"ethtool -K ib0 rx {setting}")
         assert checksum_state(a, b) == state
 
@@ -116,6 +116,7 @@ def test_rx_off_ends_the_trust_in_adapter_and_peer(fabric):
 
 @on("6.12", "6.12+swiotlb")
 @pytest.mark.parametrize("flavour, offloads", [("mlx", True), ("nolso", False)])
+@without_providers
 def test_adapter_checksums_and_segments_datagrams_if_it_can(fabric, flavour, offloads):
     a, = fabric.hosts("ours", flavour=flavour)
     # Here the stack checks every checksum itself.

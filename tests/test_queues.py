@@ -2,7 +2,7 @@
 """Flows spread over queues, and each queue has a connection and a completion vector."""
 
 from datapath import connect, connections, set_queues
-from marks import also_checked, on, stock_kernels
+from marks import also_checked, on, stock_kernels, without_providers
 from recovery import wait_count
 from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
@@ -48,7 +48,7 @@ def test_flows_spread_over_queues_connections_and_vectors(fabric):
 
 @also_checked
 def test_64_queues_each_get_a_connection_and_few_buffers(fabric):
-    a, b = fabric.hosts("ours", "ours", mode="connected")
+    a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"netdev_channels": 64})
     before = b.counters()
     set_queues(64, a, b)
     flows = start_flows(a, b, count=250)
@@ -61,6 +61,7 @@ def test_64_queues_each_get_a_connection_and_few_buffers(fabric):
 
 
 @stock_kernels
+@without_providers
 def test_each_cpu_sends_on_the_queue_of_its_vector(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     assert sorted(xps_masks(a)) == [1, 2]

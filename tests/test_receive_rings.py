@@ -8,7 +8,7 @@ import pytest
 
 from datapath import connect, connections, stack_counters
 from marks import on
-from recovery import wait_count
+from recovery import ud_buffers, wait_count
 from tools.bench import memory
 from tools.vm import Config, Fabric, Guest, traffic
 
@@ -38,13 +38,13 @@ def idle_pair(fabric, flavour="mlx"):
     return a, b
 
 
-def posted_after(a, b, *commands, ud_buffers=256):
+def posted_after(a, b, *commands, ring=256):
     """The receiver's buffers for connections after each command, before the clock can race on."""
     # Starting a program can wait for the host, and an idle guest's clock then jumps by seconds.
     count = ("while read -r name number; do [ $name != posted_receives ] || echo $number; done "
              f"<{b.adapter.debugfs}/counters")
     output = a.run("; ".join(f"{command} >/dev/null; {count}" for command in commands)).stdout
-    return [int(number) - ud_buffers for number in re.findall(r"\d+", output)]
+    return [int(number) - ud_buffers(b, ring) for number in re.findall(r"\d+", output)]
 
 
 @pytest.mark.parametrize("flavour", ["mlx", "hfi"])
@@ -66,7 +66,7 @@ def test_ring_grows_no_further_than_ethtool_says(fabric):
     b.run("ethtool -G ib0 rx 64")
     connect(a, b)
     a.run("sleep 10")
-    assert posted_after(a, b, burst, ud_buffers=64) == [64]
+    assert posted_after(a, b, burst, ring=64) == [64]
 
 
 def test_burst_from_an_in_tree_host_to_an_idle_ring_loses_nothing(fabric):

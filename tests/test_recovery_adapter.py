@@ -5,8 +5,8 @@ import errno
 
 import pytest
 
-from marks import also_checked, checked, checked_in_full, second_tier
-from recovery import (Flow, RING, UD_BUFFERS, build, disconnect, qpns, restart, wait_count,
+from marks import also_checked, checked, checked_in_full, second_tier, without_providers
+from recovery import (RING, Flow, build, disconnect, qpns, restart, ud_buffers, wait_count,
                       wait_fired, wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
 
@@ -81,7 +81,7 @@ def uncounted_messages(host, transport):
 
 
 @also_checked
-@pytest.mark.parametrize("transport", ["ud", "rc"])
+@pytest.mark.parametrize("transport", [pytest.param("ud", marks=without_providers), "rc"])
 def test_failed_sends_count_as_errors_and_not_as_packets(pair, transport):
     failures = 3
     source, sink = pair if transport == "rc" else reversed(pair)
@@ -262,7 +262,7 @@ def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
         flow.wait("rc")
     flow.finish()
     assert b.stats()["cm_drain_timeouts"]
-    wait_for(lambda: b.counters()["posted_receives"] == UD_BUFFERS + RING, "all SRQ buffers")
+    wait_for(lambda: b.counters()["posted_receives"] == ud_buffers(b) + RING, "all SRQ buffers")
 
 
 @pytest.mark.parametrize("surprise", [pytest.param(False, marks=checked_in_full), True],

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A short soak. How fast traffic comes back is for `make soak` to judge."""
 
-from marks import also_checked
+from marks import also_checked, with_providers
 from tools.soak.faults import FAULTS
 from tools.soak.rounds import Soak, plan
 
@@ -10,6 +10,7 @@ SEED = 601
 
 
 @also_checked
+@with_providers
 def test_traffic_survives_a_mix_of_faults(fabric):
     outcome = Soak(fabric).run(SEED, 20)
     assert outcome.faults == 20

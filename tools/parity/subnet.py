@@ -126,6 +126,8 @@ def deleting_50_children(bed: Bed) -> list[float]:
     bed.fabric.override("/sys/kernel/rcu_expedited", 0)
     bed.hosts(1, mode="datagram")
     return bed.run("""
+        # On mlx5, the in-tree driver's children have too few queues for more.
+        on 1 ethtool -L ib0 combined 1 2>/dev/null || :
         printf 'link add link ib0 name c%s up type ipoib\\n' {1..50} | on 1 ip -batch -
         sleep 3; start=$(now)
         printf 'link del c%s\\n' {1..50} | on 1 ip -batch -

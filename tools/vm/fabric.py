@@ -139,7 +139,9 @@ class Fabric:
         provider = self.guest.config.provider
         if not provider or (provider, driver) == ("mlx5", "intree") and mode != "datagram":
             return {}
-        return {"netdev": provider}
+        # The in-tree driver breaks two of hfi1's rules. Ours is held to both.
+        return {"netdev": provider} | ({"oversize": "drop"} if driver == "intree" else
+                                       {"qp_qkey": "kept"})
 
     def hosts(self, *drivers: str, mode: str | None = None, mtu: int | None = None,
               flavour: str = "mlx", up: bool = True, addresses: bool = True,
