@@ -295,14 +295,14 @@ static noinline void ipoib_peer_memorise(struct ipoib_dev *priv, const struct ip
  * Context: Under RCU, which keeps the result.
  * Return: The peer, or NULL if it takes ipoib_peer_get().
  */
-__always_inline struct ipoib_peer *ipoib_peer_in_use(struct ipoib_dev *priv,
-						     const struct ipoib_addr *addr,
-						     struct ipoib_peer_memo *memo)
+struct ipoib_peer *ipoib_peer_in_use(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+				     struct ipoib_peer_memo *memo)
 {
 	/* Pairs with the release in ipoib_peer_retire(). */
 	unsigned long retirements = smp_load_acquire(&priv->peers.retirements);
 
-	if (!memo->peer || memo->retirements != retirements || !ipoib_addr_equal(addr, &memo->addr)) {
+	if (!memo->peer || memo->retirements != retirements ||
+	    !ipoib_addr_equal(addr, &memo->addr)) {
 		memo->retirements = retirements;
 		ipoib_peer_memorise(priv, addr, memo);
 	}
@@ -392,7 +392,8 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 			continue;
 		if (test_bit(READ_ONCE(peer->path.dlid) % IPOIB_LIDS, peers->heard_lids))
 			ipoib_peer_mark_heard_since(peer, peers->ticked_at);
-		ipoib_watch_tick(peer, time_after_eq(READ_ONCE(peer->last_heard), peers->ticked_at));
+		ipoib_watch_tick(peer,
+				 time_after_eq(READ_ONCE(peer->last_heard), peers->ticked_at));
 		ipoib_peer_kick(peer);
 	}
 	rcu_read_unlock();

@@ -42,11 +42,24 @@ static void ipoib_ud_fall_back(struct ipoib_dev *priv, const char *why, int err)
 		   priv->port_num, priv->identity.pkey, why, ERR_PTR(err));
 }
 
-/* A provider that has its own QP looks for a child's parent in the child's namespace. */
+/* With mlx5, a child's packets arrive in its parent's rings. */
+static bool ipoib_ud_receives_by_parent(const struct ipoib_dev *priv)
+{
+	return priv->parent && !ipoib_ud_qp_receives(priv->parent);
+}
+
+/* The provider looks for the parent in the child's namespace. */
 static bool ipoib_ud_parent_is_hidden(const struct ipoib_dev *priv)
 {
-	return priv->parent && !ipoib_ud_qp_receives(priv->parent) &&
+	return ipoib_ud_receives_by_parent(priv) &&
 	       !net_eq(dev_net(priv->dev), dev_net(priv->parent->dev));
+}
+
+/* Each of those rings counts into the child's channel of the same number, without a check. */
+static bool ipoib_ud_has_too_few_channels(const struct ipoib_dev *priv)
+{
+	return ipoib_ud_receives_by_parent(priv) &&
+	       priv->dev->real_num_rx_queues < priv->parent->dev->real_num_rx_queues;
 }
 
 static void ipoib_ud_try_provider(struct ipoib_dev *priv)
@@ -57,6 +70,8 @@ static void ipoib_ud_try_provider(struct ipoib_dev *priv)
 		priv->ud.why_verbs = "the adapter offers no accelerated path";
 	else if (err)
 		ipoib_ud_fall_back(priv, "the accelerated path could not be set up", err);
+	else if (ipoib_ud_has_too_few_channels(priv))
+		ipoib_ud_fall_back(priv, "the child has fewer queues than its parent", -EINVAL);
 	else if (ipoib_provider_is_taken(priv))
 		ipoib_ud_fall_back(priv, "another IPoIB driver has the accelerated path", -EBUSY);
 }
@@ -76,8 +91,7 @@ void ipoib_ud_choose(struct ipoib_dev *priv)
 	else if (!ipoib_params.enhanced)
 		priv->ud.why_verbs = "ipoib_enhanced is 0";
 	else if (ipoib_ud_parent_is_hidden(priv))
-		ipoib_ud_fall_back(priv, "the child was made in another namespace than its parent's",
-				   -EXDEV);
+		ipoib_ud_fall_back(priv, "the child was made in another namespace", -EXDEV);
 	else
 		ipoib_ud_try_provider(priv);
 }
@@ -201,7 +215,8 @@ int ipoib_ud_start(struct ipoib_dev *priv)
  * ipoib_ud_restart() - give the running back end new rings
  * @priv: the interface
  *
- * It keeps its QPN and its groups. The netdev's queues wait meanwhile.
+ * It keeps its QPN and its groups. A provider that works with our UD QP is left open: hfi1 would
+ * free the sends that its engine still has.
  *
  * Context: As for ipoib_ud_start().
  * Return: As there.
@@ -211,17 +226,19 @@ int ipoib_ud_restart(struct ipoib_dev *priv)
 	bool carrier = netif_carrier_ok(priv->dev);
 	int err;
 
-	if (ipoib_ud_is_provided(priv)) {
-		ipoib_provider_close(priv);
-		err = ipoib_ud_start(priv);
-		/* A provider may take the carrier away as it closes. */
-		if (!err && carrier)
-			netif_carrier_on(priv->dev);
-	} else {
+	if (!ipoib_ud_is_provided(priv)) {
 		netif_device_detach(priv->dev);
 		err = ipoib_ud_start(priv);
 		netif_device_attach(priv->dev);
+		return err;
 	}
+
+	if (!ipoib_ud_qp_receives(priv))
+		ipoib_provider_close(priv);
+	err = ipoib_ud_start(priv);
+	/* A provider may take the carrier away as it closes. */
+	if (!err && carrier)
+		netif_carrier_on(priv->dev);
 	return err;
 }
 
@@ -230,16 +247,14 @@ int ipoib_ud_restart(struct ipoib_dev *priv)
  * @priv: the interface
  * @drain: false if the adapter has died, and so may never flush a QP
  *
- * A provider that does not depend on the UD QP stays open until ipoib_ud_close(). Opening it again
- * would hold RTNL for long, and children receive through it.
+ * A provider stays open until ipoib_ud_close(). Opening it again would hold RTNL for long, and
+ * children may receive through it.
  *
  * Context: Under RTNL, with NAPI enabled. Can wait two seconds for the adapter.
  */
 void ipoib_ud_stop(struct ipoib_dev *priv, bool drain)
 {
 	ipoib_feed_stop(priv);
-	if (ipoib_ud_qp_receives(priv))
-		ipoib_provider_close(priv);
 	ipoib_ud_qp_stop(priv, drain);
 }
 
@@ -247,7 +262,7 @@ void ipoib_ud_stop(struct ipoib_dev *priv, bool drain)
  * ipoib_ud_close() - close what ipoib_ud_stop() has left open
  * @priv: the interface
  *
- * Context: ndo_stop, under RTNL.
+ * Context: Under RTNL, when the interface goes down or its P_Key is not where it was.
  */
 void ipoib_ud_close(struct ipoib_dev *priv)
 {
@@ -380,8 +395,8 @@ void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned
  *
  * Context: As there.
  */
-__always_inline void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb,
-				       unsigned int queue, unsigned int charge_to)
+void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue,
+		       unsigned int charge_to)
 {
 	if (ipoib_ud_is_provided(priv))
 		ipoib_feed_send_one(priv, skb, queue);

@@ -250,7 +250,8 @@ static int ipoib_coalesce_channels(struct ipoib_dev *priv, const struct ethtool_
 }
 
 static int ipoib_coalesce_below(struct net_device *dev, struct ethtool_coalesce *coalesce,
-				struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
+				struct kernel_ethtool_coalesce *more,
+				struct netlink_ext_ack *extack)
 {
 	int err;
 
@@ -288,6 +289,9 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	}
 
 	err = ipoib_coalesce_below(dev, coalesce, more, extack);
+	/* mlx5 takes its default values when adaptive-rx goes off, whatever it is given. */
+	if (!err && old.use_adaptive_rx_coalesce && !coalesce->use_adaptive_rx_coalesce)
+		err = ipoib_coalesce_below(dev, coalesce, more, extack);
 	if (err || (coalesce->use_adaptive_rx_coalesce == old.use_adaptive_rx_coalesce &&
 		    !ipoib_rx_values_differ(coalesce, &old)))
 		return err;

@@ -8,8 +8,9 @@
 
 static bool ipoib_owns_kind;
 /* rtnetlink allocates a child before its parent is known, so this suits every port. Under RTNL. */
-static size_t ipoib_child_reserved = L1_CACHE_ALIGN(sizeof(struct rdma_netdev));
-static unsigned int ipoib_child_queues = IPOIB_MAX_QUEUES;
+static struct ipoib_room ipoib_child_room = {
+	L1_CACHE_ALIGN(sizeof(struct rdma_netdev)), IPOIB_MAX_QUEUES, IPOIB_MAX_QUEUES
+};
 
 static const struct nla_policy ipoib_rtnl_policy[IFLA_IPOIB_MAX + 1] = {
 	[IFLA_IPOIB_UMCAST] = { .type = NLA_U16 },
@@ -62,7 +63,7 @@ static int ipoib_rtnl_new(struct net *link_net, struct net_device *dev, struct n
 			  struct nlattr **data, struct netlink_ext_ack *extack)
 {
 	struct ipoib_dev *parent = ipoib_rtnl_find_parent(link_net, tb, extack);
-	struct ipoib_dev *priv = ipoib_iface_place(dev, ipoib_child_reserved);
+	struct ipoib_dev *priv = ipoib_iface_place(dev, ipoib_child_room.reserved);
 	struct ipoib_config *config = &priv->config;
 
 	if (IS_ERR(parent))
@@ -126,9 +127,14 @@ static struct net *ipoib_rtnl_parent_net(const struct net_device *dev)
 	return dev_net(priv->parent ? priv->parent->dev : dev);
 }
 
-static unsigned int ipoib_rtnl_num_queues(void)
+static unsigned int ipoib_rtnl_tx_queues(void)
 {
-	return ipoib_child_queues;
+	return ipoib_child_room.tx_queues;
+}
+
+static unsigned int ipoib_rtnl_rx_queues(void)
+{
+	return ipoib_child_room.rx_queues;
 }
 
 static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
@@ -139,8 +145,8 @@ static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
 	 */
 	.netns_refund = true,
 	.priv_size = L1_CACHE_ALIGN(sizeof(struct rdma_netdev)) + sizeof(struct ipoib_dev),
-	.get_num_tx_queues = ipoib_rtnl_num_queues,
-	.get_num_rx_queues = ipoib_rtnl_num_queues,
+	.get_num_tx_queues = ipoib_rtnl_tx_queues,
+	.get_num_rx_queues = ipoib_rtnl_rx_queues,
 	.policy = ipoib_rtnl_policy,
 	.maxtype = IFLA_IPOIB_MAX,
 	.validate = ipoib_rtnl_validate,
@@ -157,18 +163,20 @@ static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
  * @ca: the adapter
  * @port: the port number
  *
- * A provider's child needs as many receive queues as its parent can have.
+ * mlx5's child needs as many channels as its parent can have. That takes as many receive queues,
+ * and a few more transmit queues, though not the eight times as many that it asks for.
  *
  * Context: Before the port has its interface. Takes RTNL.
  */
 void ipoib_rtnl_make_room(struct ib_device *ca, u32 port)
 {
-	struct ipoib_room room = ipoib_ud_room(ca, port);
+	struct ipoib_room room = ipoib_ud_room(ca, port), *child = &ipoib_child_room;
 
 	rtnl_lock();
-	ipoib_child_queues = max(ipoib_child_queues, room.rx_queues);
-	ipoib_child_reserved = max(ipoib_child_reserved, room.reserved);
-	ipoib_rtnl_ops.priv_size = ipoib_child_reserved + sizeof(struct ipoib_dev);
+	child->reserved = max(child->reserved, room.reserved);
+	child->rx_queues = max(child->rx_queues, room.rx_queues);
+	child->tx_queues = max(child->tx_queues, min(room.tx_queues, 2 * room.rx_queues));
+	ipoib_rtnl_ops.priv_size = child->reserved + sizeof(struct ipoib_dev);
 	rtnl_unlock();
 }
 

@@ -349,6 +349,9 @@ bool ipoib_srqs_tick(struct ipoib_dev *priv)
 
 	/* Freeing one takes grace periods, so new connections get their turn in between. */
 	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++) {
+		/* One that is being built now has its turn at the next tick. */
+		if (!data_race(srq->ch))
+			continue;
 		mutex_lock(&priv->srqs.lock);
 		if (srq->ch)
 			rebuild |= ipoib_srq_tick(srq);

@@ -124,16 +124,35 @@ static inline void ipoib_compat_copy_timestamp_ops(struct net_device_ops *to,
 
 /*
  * A provider may ask the core to hold the netdev's instance lock around all operations, ours too,
- * and to do without RTNL for some. Instead, RTNL stays, and we take that lock around the provider's.
+ * and to do without RTNL for some. This withdraws that request, and returns true if there was one.
+ * RTNL then stays, and we take the lock around the provider's operations.
  */
+static inline bool ipoib_compat_take_over_lock(struct net_device *dev)
+{
+	bool wanted = false;
+
 #ifdef IPOIB_HAVE_OPS_LOCK
-#define ipoib_compat_take_over_lock(dev, wanted)	swap((dev)->request_ops_lock, wanted)
-#define ipoib_compat_netdev_lock			netdev_lock
-#define ipoib_compat_netdev_unlock			netdev_unlock
-#else
-#define ipoib_compat_take_over_lock(dev, wanted)	do { } while (0)
-#define ipoib_compat_netdev_lock(dev)			do { } while (0)
-#define ipoib_compat_netdev_unlock(dev)			do { } while (0)
+	swap(dev->request_ops_lock, wanted);
+#endif
+	return wanted;
+}
+
+static inline void ipoib_compat_netdev_lock(struct net_device *dev)
+{
+#ifdef IPOIB_HAVE_OPS_LOCK
+	netdev_lock(dev);
+#endif
+}
+
+static inline void ipoib_compat_netdev_unlock(struct net_device *dev)
+{
+#ifdef IPOIB_HAVE_OPS_LOCK
+	netdev_unlock(dev);
+#endif
+}
+
+#ifndef __flatten
+#define __flatten __attribute__((__flatten__))
 #endif
 
 /* Defines fn_compat(), which has the type of rtnl_link_ops.newlink and calls @fn. */

@@ -10,7 +10,7 @@
 struct ipoib_ah {
 	struct ib_ah *ah;
 	/* Both change under the UD channel's send lock. */
-	unsigned int users;	/* frames in the UD ring or its backlog, or waiting for a provider */
+	unsigned int users;	/* frames in the UD ring, its backlog or a feed */
 	struct ipoib_tally sent;
 	/* What a provider was given. Its queues have no lock in common. */
 	atomic64_t fed_packets;

@@ -15,7 +15,7 @@
 #define IPOIB_BQL_MIN SZ_64K
 
 /* For the second limit. Under the queue's transmit lock. Returns true if the queue is stopped. */
-__always_inline bool ipoib_bql_stop_if_over(struct ipoib_dev *priv, unsigned int queue)
+bool ipoib_bql_stop_if_over(struct ipoib_dev *priv, unsigned int queue)
 {
 	struct netdev_queue *txq = netdev_get_tx_queue(priv->dev, queue);
 
@@ -118,6 +118,8 @@ static int ipoib_bql_create_own(struct ipoib_dev *priv)
 
 	for (i = 0; i < queues; i++) {
 		dql_init(&limits[i], HZ);
+		limits[i].limit = IPOIB_BQL_MIN;
+		limits[i].adj_limit = IPOIB_BQL_MIN;
 		priv->bql[i].own = &limits[i];
 	}
 	return 0;

@@ -24,12 +24,15 @@ static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
 static const struct net_device_ops ipoib_feed_ops = { .ndo_start_xmit = ipoib_feed_call };
 
 /*
- * hfi1 stops a queue at tx_queue_len frames and wakes it at half that. It would wait for ever for
- * frames that have had no doorbell.
+ * hfi1 stops a queue at tx_queue_len frames, or when its ring is full, and wakes it at half that.
+ * It would wait for ever for frames that have had no doorbell.
  */
 static bool ipoib_feed_may_put_off_doorbell(const struct ipoib_feed *feed)
 {
-	return feed->unrung < min(IPOIB_FEED_MAX_UNRUNG, READ_ONCE(feed->priv->dev->tx_queue_len) / 4);
+	const struct ipoib_dev *priv = feed->priv;
+	unsigned int len = min(READ_ONCE(priv->dev->tx_queue_len), priv->provider.tx_queue_len);
+
+	return feed->unrung < min(IPOIB_FEED_MAX_UNRUNG, len / 4);
 }
 
 /* @more promises another call before the queue is unlocked, unless the provider stops it. */
@@ -66,7 +69,7 @@ static noinline void ipoib_feed_park(struct ipoib_feed *feed, struct sk_buff *sk
 	__skb_queue_tail(&feed->waiting, skb);
 }
 
-static __always_inline void ipoib_feed_push(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
+static void ipoib_feed_push(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
 {
 	if (likely(skb_queue_empty(&feed->waiting) && !netif_xmit_frozen_or_stopped(feed->txq)))
 		ipoib_feed_give(feed, skb, more);
@@ -115,8 +118,7 @@ void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsign
 }
 
 /* Outside a burst, for a frame without a slice. */
-__always_inline void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb,
-					 unsigned int queue)
+void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue)
 {
 	struct ipoib_feed *feed = &priv->feeds[queue];
 
@@ -173,6 +175,9 @@ static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)
 	else if (left)
 		ipoib_feed_start_timer(feed, IPOIB_FEED_MIN_PAUSE);
 	__netif_tx_unlock(feed->txq);
+	/* The qdisc may have seen BQL stop the queue for a moment. */
+	if (left < before)
+		netif_schedule_queue(feed->txq);
 	return HRTIMER_NORESTART;
 }
 

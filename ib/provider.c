@@ -4,7 +4,7 @@
  *
  * There are two kinds. mlx5 has a QP of its own, and replaces the netdev's operations. hfi1 wraps
  * those operations, and takes over the sends and the unicast of our UD QP. Both are served by one
- * order: the UD QP is made and started before the provider, and stopped and destroyed after it.
+ * order: the UD QP is made before the provider, started before it opens, and destroyed after it.
  */
 #include <linux/rtnetlink.h>
 
@@ -62,6 +62,7 @@ static int ipoib_provider_set_up(struct ipoib_dev *priv, const struct ethtool_op
 	unsigned int min_mtu = dev->min_mtu, max_mtu = dev->max_mtu;
 	int err;
 
+	provider->tx_queue_len = dev->tx_queue_len;
 	provider->ops = &ipoib_inner_ops;
 	provider->ethtool = none;
 	swap(dev->netdev_ops, provider->ops);
@@ -81,7 +82,7 @@ static int ipoib_provider_set_up(struct ipoib_dev *priv, const struct ethtool_op
 	dev->min_mtu = min_mtu;
 	dev->max_mtu = max_mtu;
 	ipoib_rn(dev)->clnt_priv = priv;
-	ipoib_compat_take_over_lock(dev, provider->wants_netdev_lock);
+	provider->wants_netdev_lock = ipoib_compat_take_over_lock(dev);
 	return err;
 }
 
@@ -199,6 +200,7 @@ static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 	err = provider->ops->ndo_change_mtu(dev, mtu);
 	WRITE_ONCE(dev->mtu, own);
 	ipoib_provider_unlock(priv);
+	netif_tx_schedule_all(dev);
 	if (!err)
 		provider->rx_mtu = mtu;
 	return mtu > provider->rx_mtu ? err : 0;
@@ -236,8 +238,7 @@ static int ipoib_provider_open(struct ipoib_dev *priv)
 	struct net_device *dev = priv->dev;
 	int err;
 
-	provider->pkey_index = priv->identity.pkey_index;
-	ipoib_rn(dev)->set_id(dev, provider->pkey_index);
+	ipoib_rn(dev)->set_id(dev, priv->identity.pkey_index);
 	ipoib_provider_lock(priv);
 	err = provider->ops->ndo_open(dev);
 	ipoib_provider_unlock(priv);
@@ -261,8 +262,6 @@ int ipoib_provider_start(struct ipoib_dev *priv)
 
 	ASSERT_RTNL();
 
-	if (provider->pkey_index != priv->identity.pkey_index)
-		ipoib_provider_close(priv);
 	WRITE_ONCE(ipoib_rn(priv->dev)->mtu, priv->port.ud_mtu);
 	err = ipoib_provider_size_buffers(priv);
 	if (!err && !provider->open)

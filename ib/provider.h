@@ -15,9 +15,9 @@ struct ipoib_provider {
 	void (*destructor)(struct net_device *dev);
 	netdev_features_t features;
 	bool wants_netdev_lock;
+	unsigned int tx_queue_len;	/* from which it may have sized its rings */
 
 	bool open;
-	u16 pkey_index;			/* with which it was opened */
 	unsigned int rx_mtu;		/* that its buffers are sized for */
 	unsigned int children_mtu;	/* the largest that a child has had */
 

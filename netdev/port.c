@@ -287,6 +287,10 @@ static void ipoib_port_plan_announcements(struct ipoib_port *port)
 
 static void ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
+	/* A back end that stayed open would receive whichever partition has the old index now. */
+	if (info->state == IPOIB_LINK_NO_PKEY || info->pkey != priv->identity.pkey ||
+	    info->pkey_index != priv->identity.pkey_index)
+		ipoib_ud_close(priv);
 	ipoib_identity_adopt(priv, info);
 	WRITE_ONCE(priv->port.ud_mtu, min_not_zero(priv->port.ud_mtu, info->max_ud_mtu));
 }

@@ -183,10 +183,18 @@ static struct netdev_queue *ipoib_tx_resume(struct ipoib_tx *tx, struct ipoib_de
 	unsigned int index = skb_get_queue_mapping(skb) % READ_ONCE(priv->dev->real_num_tx_queues);
 
 	*tx = (struct ipoib_tx) {
-		.priv = priv, .txq = &priv->txqs[index], .queue = index, .charge_to = IPOIB_NO_QUEUE,
+		.priv = priv, .txq = &priv->txqs[index], .queue = index,
+		.charge_to = IPOIB_NO_QUEUE,
 	};
 	ipoib_packet_parse(skb, &tx->pkt);
 	return netdev_get_tx_queue(priv->dev, index);
+}
+
+/* The qdisc may have seen a provider's BQL stop the queue for a moment. */
+static void ipoib_tx_unlock(struct netdev_queue *queue) __releases(&queue->_xmit_lock)
+{
+	__netif_tx_unlock(queue);
+	netif_schedule_queue(queue);
 }
 
 /**
@@ -206,7 +214,7 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 
 	__netif_tx_lock(queue, smp_processor_id());
 	sent = ipoib_tx_to_peer(&tx, peer, skb);
-	__netif_tx_unlock(queue);
+	ipoib_tx_unlock(queue);
 	if (sent)
 		return true;
 	if (!ipoib_hold_has_expired(skb) || ipoib_path_is_coming(peer))
@@ -234,7 +242,7 @@ bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
 
 	__netif_tx_lock(queue, smp_processor_id());
 	sent = ipoib_tx_to_group(&tx, group, skb);
-	__netif_tx_unlock(queue);
+	ipoib_tx_unlock(queue);
 	if (sent)
 		return true;
 	if (!ipoib_hold_has_expired(skb))
@@ -379,10 +387,12 @@ static bool ipoib_tx_lone_datagram(struct ipoib_dev *priv, struct sk_buff *skb, 
  * @skb: sent, held, or dropped and counted
  * @dev: the netdev
  *
+ * All that a lone datagram passes is inlined here. The ways out of that path are marked noinline.
+ *
  * Context: Bottom halves off, under the queue's transmit lock.
  * Return: NETDEV_TX_OK; or NETDEV_TX_BUSY, with @skb untouched and the queue stopped.
  */
-netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
+__flatten netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 {
 	unsigned int index = skb_get_queue_mapping(skb);
 	struct ipoib_dev *priv = ipoib_priv(dev);

@@ -17,6 +17,7 @@ struct ipoib_tx_target {
 };
 
 void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
-		    const struct ipoib_packet *pkt, enum ipoib_fit fit, struct sk_buff_head *frames);
+		    const struct ipoib_packet *pkt, enum ipoib_fit fit,
+		    struct sk_buff_head *frames);
 
 #endif

@@ -8,10 +8,10 @@ import re
 
 import pytest
 
-from admin import PARTITIONS, installed, status
+from admin import PARTITIONS, status
 from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, qdisc_backlog
 from marks import also_checked, every_kernel, second_tier, without_providers
-from recovery import Flow, move_to_lids, set_neighbours, wait_count
+from recovery import Flow, move_to_lids, qps, set_neighbours, wait_count
 from tools.vm import PROVIDERS, traffic, tunnel, wait_for
 
 pytestmark = without_providers
@@ -180,8 +180,10 @@ def test_queue_that_hangs_is_restarted_with_its_qpn_and_groups(fabric, flavour):
     before, stats = a.counters(), a.stats()
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=600, size=1400).wait()
-    wait_count(before, "netdev_opens")
+    wait_count(stats, "ud_restarts")
     a.adapter.fault("stall", 0)
+    # hfi1 must not be closed while its engine has sends.
+    assert bool(before.delta()["netdev_opens"]) == (flavour == "mlx5")
     assert stats.delta()["tx_timeouts"] and a.get("address") == address
     a.wait_carrier()
     Flow(a, b).wait().finish()
@@ -191,8 +193,9 @@ def test_queue_that_hangs_is_restarted_with_its_qpn_and_groups(fabric, flavour):
 
 
 @second_tier
-def test_mlx5_stays_open_through_a_cable_pull_and_reopens_for_a_new_pkey_index(fabric):
-    a, b = installed(fabric, flavour="mlx5")
+@each_provider
+def test_path_stays_open_through_a_cable_pull_and_reopens_for_a_new_pkey_index(fabric, flavour):
+    a, b = pair(fabric, flavour)
     before = a.counters()
     a.adapter.fault("link", "down")
     a.wait_carrier(present=False)
@@ -208,6 +211,16 @@ def test_mlx5_stays_open_through_a_cable_pull_and_reopens_for_a_new_pkey_index(f
         wait_count(before, "netdev_opens")
     a.wait_carrier()
     Flow(a, b).wait().finish()
+
+
+@second_tier
+def test_mlx5_stops_receiving_when_its_pkey_is_taken_away(fabric):
+    a, _ = pair(fabric, "mlx5")
+    qpn = int(a.get("address").replace(":", "")[2:8], 16)
+    with fabric.sm.paused():
+        a.adapter.fault("pkey", "0 0")
+        wait_for(lambda: [qp["state"] for qp in qps(a, "ud") if int(qp["qpn"], 0) == qpn] ==
+                 ["RESET"], "the provider's QP to be reset")
 
 
 @second_tier

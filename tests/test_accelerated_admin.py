@@ -132,6 +132,12 @@ def test_child_made_in_another_namespace_works(fabric, flavour, path):
     traffic.tcp(box, b, b.ipv4, 1 << 16)
 
 
+def test_child_with_fewer_queues_than_its_parent_stays_on_verbs(fabric):
+    a, = installed(fabric, 1, flavour="mlx5", up=False)
+    a.run(ADD.replace("type", "numtxqueues 8 type"))
+    assert path_of(a, CHILD) == ("verbs", "the child has fewer queues than its parent")
+
+
 @second_tier
 def test_child_receives_a_larger_mtu_than_its_parents(fabric):
     fabric.use("production")

@@ -28,22 +28,41 @@ def settings(*hosts):
 
 
 def test_two_good_hosts_pass_and_keep_their_settings(fabric):
-    a, b = fabric.hosts("ours", "ours")
+    a, = fabric.hosts("ours", adapter={"netdev": "none"})
+    b, = fabric.hosts("ours", flavour="hfi1", adapter={"mtu": 2048})
     a.set_mtu(1500)
     b.set_mode("connected", 9000)
     before, counters = settings(a, b), a.counters()
     runs = [start(host, peer, "--seconds", 1, "--timeout", 60) for host, peer in ((a, b), (b, a))]
-    for host, run in zip((a, b), runs):
+    for host, run, path in zip((a, b), runs, ("verbs (the adapter offers no", "accelerated")):
         result = run.wait(300)
         assert verdicts(result) == dict.fromkeys(
             [f"{mode} {check}" for mode in ("datagram", "connected") for check in CHECKS] +
-            ["ipoib-ng", "settings restored", "kernel log"], "PASS"), result
+            ["ipoib-ng", "datagram path", "receive queues", "settings restored", "kernel log"],
+            "PASS"), result
         for text in (f"kernel: {fabric.guest.kernel.release}", "version: ng-", "rc_tx_bytes: ",
                      f"adapter: {host.adapter.name} port 1", "DF ping: 65492 bytes", "bits/sec in",
-                     "RESULT: PASS"):
+                     f"datagram path: {path}", "RESULT: PASS"):
             assert text in result.stdout, result
     assert settings(a, b) == before
     assert min(counters.delta()[f"{transport}_rx_bytes"] for transport in ("ud", "rc")) > 1 << 20
+
+
+def test_mlx5_passes_beside_an_in_tree_host_that_has_no_connected_mode(fabric):
+    a, b = fabric.hosts("ours", "intree", flavour="mlx5")
+    runs = [start(host, peer, "--seconds", 0, "--timeout", 60) for host, peer in ((a, b), (b, a))]
+    ours, plain = (run.wait(300).stdout for run in runs)
+    assert "PASS  datagram path: accelerated" in ours and "connected mode: MTU 65520" in ours
+    assert re.search(r"PASS  receive queues: 32 flows came on \d+ of 12", ours)
+    assert "PASS  connected mode: this host's driver has none" in plain
+
+
+@only_in_full
+def test_a_path_that_could_not_be_set_up_is_reported(fabric):
+    a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"netdev_fails": "init"})
+    for run in [start(host, peer, "--seconds", 0) for host, peer in ((a, b), (b, a))]:
+        found = verdicts(run.wait(300, check=False))
+        assert (found["datagram path"], found["datagram TCP payload"]) == ("FAIL", "PASS")
 
 
 @only_in_full

@@ -17,7 +17,7 @@ def pair(fabric):
     """A host on this driver and one on the first release, which takes over the second's port."""
     fabric.use("production")
     new, old = fabric.hosts("ours", "ours", mode="connected", mtu=1500, up=False, addresses=False,
-                            adapter={"netdev_channels": 64})
+                            adapter={"netdev_channels": 65})
     fabric.guest.load("first-release", recv_queue_size=64)
     old.run("ip link set ib0 name unused")
     old.take(fabric.guest, *interfaces_of(fabric.guest, old.adapter.guid))

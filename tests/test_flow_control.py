@@ -24,7 +24,8 @@ def test_packets_wait_in_the_qdisc_while_the_adapter_stalls(fabric, provider, mo
     receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=50)
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=400, size=1400, port=receiver.port).wait()
-    assert qdisc_backlog(a) > 300
+    # hfi1 has no BQL, and its ring takes 256.
+    assert qdisc_backlog(a) > (140 if (provider, mode) == ("hfi1", "datagram") else 300)
     # Beside a provider, the queues' own BQL counts only what the provider tells it.
     assert provider or in_flight(a)
     assert in_flight(a) < 100 * 1400

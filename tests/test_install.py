@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from marks import only_in_full, second_tier
+from marks import only_in_full, second_tier, without_providers
 from native_kbuild import RELAY, NativeKbuild
 from tools.vm import build, sources, traffic
 from tools.vm.cache import CHECKOUT, ENVIRONMENT
@@ -24,6 +24,8 @@ UPDATE_INITRAMFS = """#!/bin/sh
 [ ! -e /run/boot-is-full ] || { echo "No space left on device" >&2; exit 1; }
 [ "$1 $2" = "-u -k" ] && modinfo -k "$3" -n ib_ipoib > "/boot/initrd.img-$3"
 """
+# The in-tree driver takes over these adapters, and needs a more lenient hfi1.
+pytestmark = without_providers("hfi1")
 
 
 def on_host(directory, *command):

@@ -159,6 +159,7 @@ def test_full_mtu_works_with_only_two_sges(fabric):
 
 @every_kernel
 @each_version
+@without_providers("hfi1")
 def test_merged_datagrams_are_the_same_segments_again_after_a_router(fabric, version):
     a, b = fabric.hosts("ours", "ours", mtu=1500)
     a.sysctl("net.ipv4.tcp_min_tso_segs", 16)

@@ -48,7 +48,7 @@ def test_flows_spread_over_queues_connections_and_vectors(fabric):
 
 @also_checked
 def test_64_queues_each_get_a_connection_and_few_buffers(fabric):
-    a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"netdev_channels": 64})
+    a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"netdev_channels": 65})
     before = b.counters()
     set_queues(64, a, b)
     flows = start_flows(a, b, count=250)

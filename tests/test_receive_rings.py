@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from datapath import connect, connections, stack_counters
-from marks import on
+from marks import on, without_providers
 from recovery import ud_buffers, wait_count
 from tools.bench import memory
 from tools.vm import Config, Fabric, Guest, traffic
@@ -93,6 +93,7 @@ def test_socket_is_not_charged_for_a_large_page_that_is_mostly_empty(fabric):
     assert 4 * 8000 < charged < 4 * 10000
 
 
+@without_providers("mlx5")
 def test_interrupts_are_moderated_under_load_and_not_for_what_follows(fabric):
     a, b = idle_pair(fabric)
     b.start("traffic udp-answer")

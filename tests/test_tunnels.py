@@ -4,7 +4,7 @@
 import pytest
 
 from datapath import Lan, both_versions, connect, stack_counters
-from marks import every_kernel, on, second_tier
+from marks import every_kernel, on, second_tier, without_providers
 from tools.vm import traffic
 from tools.vm.tunnel import FAR_END, dig
 
@@ -72,6 +72,7 @@ def test_tunnel_is_segmented_for_any_other_path(fabric, peer, mode):
 
 
 @on("6.12", "6.1", "7.3")
+@without_providers("hfi1")
 def test_merged_packets_that_are_routed_into_a_tunnel_get_good_checksums(fabric):
     """GRO makes them with a frag_list, which the stack splits before the driver sees them."""
     source, router, far = fabric.hosts("ours", "ours", "intree", mtu=2044)

@@ -29,6 +29,8 @@ GROUP = "233.252.0.77"
 LARGE = 60000
 IP_AND_ICMP_HEADERS = 28
 MIB = 1 << 20
+FLOWS = 32
+RC_FLAG = 0x80
 KERNEL_BUG = re.compile(r"WARNING:|\bBUG\b|\bOops\b|Call Trace|NETDEV WATCHDOG")
 
 
@@ -90,6 +92,16 @@ class Interface:
                 (self.sysfs / name).write_text(f"{value}\n")
         except OSError as error:
             raise Failed(f"cannot set {self.name}'s {name} to {value}: {error.strerror}") from None
+
+    def datagram_path(self) -> tuple[str, str]:
+        """Which back end ipoib-ng uses, and why if it is plain verbs. Only ipoibctl can tell."""
+        found, output = run("ipoibctl", "--json", "status", self.name)
+        status = json.loads(output)[0] if found else {}
+        return status.get("ud_path") or "unknown", status.get("ud_path_reason") or ""
+
+    def offers_connections(self) -> bool:
+        """The in-tree driver does not on mlx5's accelerated path."""
+        return self.is_ours or bool(int(self.get("address")[:2], 16) & RC_FLAG)
 
     def enter_mode(self, mode: str) -> None:
         self.set("mode", mode)
@@ -188,6 +200,26 @@ class Checks:
         if not self.any_ours:
             raise Failed("neither host runs ipoib-ng")
         return "on both hosts" if self.agreed["ours"] else "on one host"
+
+    def datagram_path(self) -> str:
+        path, why = self.interface.datagram_path()
+        if "could not" in why:
+            raise Failed(why)
+        if path == "accelerated":
+            return "accelerated; to check plain verbs too, load with ipoib_enhanced=0 and run again"
+        return f"{path} ({why})" if why else path
+
+    def receive_queues(self) -> str:
+        """An accelerated path that has a counter for each queue must use more than one."""
+        before = self.interface.counters()
+        for _ in range(FLOWS):
+            self.partner.connect(self.timeout, self.timeout).close()
+        grown = [count > before.get(name, 0) for name, count in self.interface.counters().items()
+                 if re.fullmatch(r"rx\d+_packets", name)]
+        self.partner.trade()
+        if len(grown) > 1 and sum(grown) < 2:
+            raise Failed(f"{FLOWS} flows came on {sum(grown)} of {len(grown)} queues")
+        return f"{FLOWS} flows came on {sum(grown)} of {len(grown)}" if grown else "not counted"
 
     def ping(self, size: int, fragments: str = "dont") -> str:
         answered, output = run("ping", "-nq", "-c", 5, "-i", 0.02, "-w", self.timeout, "-s", size,
@@ -310,6 +342,8 @@ def check_mode(report: Report, checks: Checks, mode: str) -> None:
     interface, partner = checks.interface, checks.partner
 
     def enter() -> str:
+        if mode == "connected" and not interface.offers_connections():
+            return "this host's driver has none, so it takes the peer's packets as datagrams"
         interface.enter_mode(mode)
         return f"MTU {interface.get('mtu')}"
 
@@ -333,6 +367,8 @@ def check_mode(report: Report, checks: Checks, mode: str) -> None:
     else:
         print(f"SKIP  {mode} large multicast: it needs ipoib-ng on both hosts")
     report.check(f"{mode} TCP payload", checks.tcp)
+    if mode == "datagram":
+        report.check("receive queues", checks.receive_queues)
     if checks.agreed["iperf3"] and checks.agreed["seconds"]:
         report.check(f"{mode} throughput", checks.throughput)
     else:
@@ -352,6 +388,8 @@ def check_link(report: Report, interface: Interface, options: argparse.Namespace
         print(f"waiting for the check on {options.peer}", file=sys.stderr)
         checks = Checks(interface, Partner(interface.address, options), options)
         report.check("ipoib-ng", checks.driver)
+        if interface.is_ours:
+            report.check("datagram path", checks.datagram_path)
         for mode in ("datagram", "connected"):
             check_mode(report, checks, mode)
         if checks.partner.trade(report.failures):

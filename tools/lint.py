@@ -15,6 +15,8 @@ from .vm import build, sources
 from .vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_source
 from .vm.kernel import KERNELS, Kernel
 
+# These put a provider's tables of operations together with ours, so those cannot be const.
+JOIN_OPERATIONS = ("admin/ethtool.c", "common/compat.h", "ib/provider.h", "ipoib.h")
 MAIN_KERNEL = "6.12"
 # Advice that holds only inside the kernel.
 NOT_FOR_PROGRAMS = "VOLATILE,PREFER_KERNEL_TYPES,NEW_TYPEDEFS,CAMELCASE,PREFER_PACKED," \
@@ -95,7 +97,8 @@ def checkpatch() -> Complaints:
     code, driver = files(".c", ".h"), driver_code()
     programs = [name for name in code
                 if name not in driver and not (CHECKOUT / name).with_name("Kbuild").exists()]
-    yield from checkpatch_on([name for name in code if name not in programs])
+    yield from checkpatch_on([name for name in code if name not in (*programs, *JOIN_OPERATIONS)])
+    yield from checkpatch_on(list(JOIN_OPERATIONS), "--ignore", "CONST_STRUCT")
     yield from checkpatch_on(programs, "--ignore", NOT_FOR_PROGRAMS)
 
 

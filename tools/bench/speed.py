@@ -112,6 +112,7 @@ CASES = [
     _accelerated("TCP, 4 streams", _tcp(128, "-P 4")),
     _accelerated("UDP with GSO and GRO", _bursts(1400, 44, 320), "kpps"),
     _accelerated("64-byte UDP", _udp, "kpps"),
+    _accelerated("64-byte UDP, bursts of 16", _bursts(64, 1, 4000), "kpps"),
     _accelerated("round trip, 1 byte", _trips(1), "µs"),
     _accelerated("ping", _ping, "µs"),
     Case("mlx5-like, connected: TCP", _tcp(128), flavour="mlx5"),

@@ -42,6 +42,7 @@ static const struct option options[] = {
 	{ "netdev_channels", FIELD(netdev_channels), 0, 1, IBSIM_MAX_CHANNELS },
 	{ "netdev_fails", FIELD(netdev_fails), .words = { "none", "params", "setup", "init" } },
 	{ "functions", FIELD(shared_function), .words = { "separate", "shared" } },
+	{ "unrung", FIELD(rings_unrung), .words = { "violation", "ring" } },
 	{ "oversize", FIELD(drops_oversize), .words = { "violation", "drop" } },
 	{ "qp_qkey", FIELD(qp_keeps_qkey), .words = { "follows", "kept" } },
 	{}

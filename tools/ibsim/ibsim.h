@@ -52,7 +52,8 @@ struct ibsim_flavour {
 	u32 virtual_dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
 	u32 ack_delay, qpns_restart, block_loopback, split_chains, max_recv_sge, node;
-	u32 netdev, netdev_channels, netdev_fails, shared_function, drops_oversize, qp_keeps_qkey;
+	u32 netdev, netdev_channels, netdev_fails, shared_function, qp_keeps_qkey;
+	u32 drops_oversize, rings_unrung;
 };
 
 /* Fires in the fabric thread, under ibsim_lock. */

@@ -116,6 +116,22 @@ static void start_queues(struct ibsim_netdev *netdev)
 		netif_tx_start_all_queues(netdev->dev);
 }
 
+static void enable_napi(const struct ibsim_netdev *netdev, struct napi_struct *napi)
+{
+	if (netdev->mlx5)
+		ibsim_napi_enable_locked(napi);
+	else
+		napi_enable(napi);
+}
+
+static void disable_napi(const struct ibsim_netdev *netdev, struct napi_struct *napi)
+{
+	if (netdev->mlx5)
+		ibsim_napi_disable_locked(napi);
+	else
+		napi_disable(napi);
+}
+
 /* @rings were allocated for the netdev's layout. */
 void ibsim_channels_start(struct ibsim_netdev *netdev, struct ibsim_rings *rings)
 {
@@ -124,7 +140,7 @@ void ibsim_channels_start(struct ibsim_netdev *netdev, struct ibsim_rings *rings
 	netdev->rings = rings;
 	for (i = 0; i < netdev->layout.channels; i++) {
 		netdev->channels[i].ring = rings->slots + i * netdev->layout.tx_size;
-		(netdev->mlx5 ? ibsim_napi_enable_locked : napi_enable)(&netdev->channels[i].napi);
+		enable_napi(netdev, &netdev->channels[i].napi);
 	}
 	spin_lock_irq(&ibsim_lock);
 	for (i = 0; i < netdev->layout.channels; i++)
@@ -143,7 +159,7 @@ struct ibsim_rings *ibsim_channels_stop(struct ibsim_netdev *netdev)
 
 	ibsim_stop_receiving(netdev);
 	for (i = 0; i < netdev->layout.channels; i++)
-		(netdev->mlx5 ? ibsim_napi_disable_locked : napi_disable)(&netdev->channels[i].napi);
+		disable_napi(netdev, &netdev->channels[i].napi);
 	if (netdev->mlx5)
 		netif_tx_disable(netdev->dev);
 	WRITE_ONCE(netdev->sending, false);

@@ -141,7 +141,8 @@ void ibsim_report_unrung(struct ibsim_channel *channel)
 {
 	if (channel->rung == channel->posted)
 		return;
-	ibsim_misuse(channel->netdev, "doorbell of queue %u left unrung", channel->index);
+	if (!channel->netdev->adapter->flavour.rings_unrung)
+		ibsim_misuse(channel->netdev, "doorbell of queue %u left unrung", channel->index);
 	ibsim_ring_doorbell(channel);
 }
 

@@ -32,9 +32,9 @@ def describe(item: pytest.Item) -> Test:
     if unknown := {*on, *in_full} - set(CONFIGS):
         raise pytest.UsageError(f"{item.nodeid}: no such guest configuration: {unknown}")
     shares = "shared" in getattr(item, "fixturenames", ())
-    on = [*on, *_with_providers(item, on if item.get_closest_marker("with_providers") else ())]
-    in_full = [*in_full, *_with_providers(item, [*on, *in_full])]
-    return Test(item.nodeid, on, in_full, bool(item.get_closest_marker("second_tier")),
+    always = _with_providers(item, on) if item.get_closest_marker("with_providers") else []
+    return Test(item.nodeid, [*on, *always], [*in_full, *_with_providers(item, [*on, *in_full])],
+                bool(item.get_closest_marker("second_tier")),
                 batch=str(item.path) if shares else item.nodeid)
 
 

@@ -134,14 +134,18 @@ class Fabric:
         self.namespaces.append(namespace := Namespace(self.guest, name))
         return namespace
 
-    def _provider_for(self, driver: str, mode: str | None) -> dict[str, object]:
-        """The guest's. But the in-tree driver has no connections on mlx5's, in either mode."""
+    def _with_provider(self, options: dict[str, object], driver: str,
+                       mode: str | None) -> dict[str, object]:
+        """Add the guest's. But the in-tree driver has no connections on mlx5's, in either mode."""
         provider = self.guest.config.provider
-        if not provider or (provider, driver) == ("mlx5", "intree") and mode != "datagram":
-            return {}
-        # The in-tree driver breaks two of hfi1's rules. Ours is held to both.
-        return {"netdev": provider} | ({"oversize": "drop"} if driver == "intree" else
-                                       {"qp_qkey": "kept"})
+        if (not provider or "netdev" in options or
+                (provider, driver) == ("mlx5", "intree") and mode != "datagram"):
+            return options
+        if provider == "mlx5":
+            return options | {"netdev": provider}
+        # The in-tree driver breaks three of hfi1's rules. Ours is held to all.
+        lenient, strict = {"oversize": "drop", "unrung": "ring"}, {"qp_qkey": "kept"}
+        return options | {"netdev": provider, "csum": 0} | (strict if driver == "ours" else lenient)
 
     def hosts(self, *drivers: str, mode: str | None = None, mtu: int | None = None,
               flavour: str = "mlx", up: bool = True, addresses: bool = True,
@@ -151,7 +155,7 @@ class Fabric:
         options = FLAVOURS[flavour] | (adapter or {})
         self._load_for([driver for driver, _, _ in wanted])
         self.subnet(default_partition(int(str(options.get("mtu", 2048)))))
-        adapters = [self.plug(flavour, **self._provider_for(driver, mode) | options)
+        adapters = [self.plug(flavour, **self._with_provider(options, driver, mode))
                     for driver, _, _ in wanted]
         hosts = []
         for plugged, (driver, _, own_mode) in zip(adapters, wanted):
