@@ -203,7 +203,7 @@ static struct sk_buff *ipoib_frame_copy(struct sk_buff *skb, unsigned int head_l
  * Context: Atomic context.
  * Return: The copy, or NULL.
  */
-struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans)
+noinline struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans)
 {
 	unsigned int len = ipoib_frame_len(skb);
 
@@ -236,10 +236,10 @@ struct sk_buff *ipoib_frame_absorb_slice(struct sk_buff *skb)
 		return ipoib_frame_copy(skb, len <= SKB_MAX_HEAD(0) ? len : skb->len, 0);
 
 	count = ipoib_skb_spans(frame->parent, frame->slice_offset, frame->slice_len, spans);
+	skb->truesize -= frame->slice_len;
 	for (i = 0; i < count; i++) {
 		get_page(spans[i].page);
-		/* Its truesize has the slice already. */
-		skb_add_rx_frag(skb, i, spans[i].page, spans[i].offset, spans[i].len, 0);
+		skb_add_rx_frag(skb, i, spans[i].page, spans[i].offset, spans[i].len, spans[i].len);
 	}
 	frame->slice_len = 0;
 	return skb;

@@ -160,11 +160,13 @@ def test_carrier_goes_while_the_adapter_is_dead(pair):
     flow.wait("rc").finish()
 
 
-def test_refused_posts_cost_no_buffer_and_no_connection_for_good(pair):
+def test_refused_posts_cost_no_buffer_and_no_connection_for_good(pair, provider):
     a, b = pair
     flows = Flow(a, b).wait("rc"), Flow(b, a).wait("ud")
     posted = [host.counters()["posted_receives"] for host in pair]
-    for host, verb in (a, "post_send"), (b, "post_send"), (a, "post_recv"), (b, "post_srq_recv"):
+    # A provider posts the datagrams and their buffers itself.
+    on_ud = [] if provider else [(b, "post_send"), (a, "post_recv")]
+    for host, verb in (a, "post_send"), *on_ud, (b, "post_srq_recv"):
         stats = host.stats()
         host.adapter.fault(f"fail_{verb}", 3)
         wait_fired(host, f"fail_{verb}")
@@ -175,6 +177,7 @@ def test_refused_posts_cost_no_buffer_and_no_connection_for_good(pair):
                          for host, count in zip(pair, posted)), "the rings to refill")
 
 
+@without_providers
 def test_refused_datagram_does_not_take_those_behind_it(pair):
     a, b = pair
     Flow(a, b, GROUP).wait().sender.stop()
