@@ -262,7 +262,7 @@ static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ip
  * Context: Under RCU, which keeps the result. Takes ipoib_peers.lock to create one.
  * Return: The peer, or an ERR_PTR(): -ENETDOWN, -ENOSPC if the table is full, or -ENOMEM.
  */
-struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr)
+noinline struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr)
 {
 	struct ipoib_peer *peer = ipoib_peer_find(priv, addr);
 

@@ -48,8 +48,8 @@ static bool ipoib_tcp_is_signed(const struct tcphdr *th)
 	return false;
 }
 
-static bool ipoib_packet_may_resegment(struct sk_buff *skb, const struct ipoib_packet *pkt,
-				       unsigned int mtu)
+static noinline bool ipoib_packet_may_resegment(struct sk_buff *skb, const struct ipoib_packet *pkt,
+						unsigned int mtu)
 {
 	const struct tcphdr *th;
 	unsigned int header_len;

@@ -2,7 +2,7 @@
 /* How handlers and NAPI report to a connection: they set an event and wake the peer's work item. */
 #include "cm/conn.h"
 
-void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
+noinline void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
 {
 	/*
 	 * Once the bit is set, the work item may free the connection and the

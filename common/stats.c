@@ -112,7 +112,7 @@ u64 ipoib_counter_read(struct ipoib_dev *priv, enum ipoib_counter counter)
  *
  * Context: Any context.
  */
-void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len)
+noinline void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len)
 {
 	ipoib_count(priv, reason);
 	trace_ipoib_drop(priv->dev, ipoib_counter_names[reason], len);
@@ -126,7 +126,7 @@ void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigne
  *
  * Context: Any context.
  */
-void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason)
+noinline void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason)
 {
 	ipoib_count_drop(priv, reason, skb->len);
 	dev_kfree_skb_any(skb);

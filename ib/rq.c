@@ -115,7 +115,7 @@ static unsigned long ipoib_rq_bytes(const struct ipoib_rq *rq)
 	return (unsigned long)READ_ONCE(rq->count) * rq->layout.len;
 }
 
-static bool ipoib_rq_add(struct ipoib_rq *rq, bool may_sleep)
+static noinline bool ipoib_rq_add(struct ipoib_rq *rq, bool may_sleep)
 {
 	unsigned long bytes = ipoib_rq_bytes(rq) + 1;
 	struct ipoib_rx_buf *buf;

@@ -107,8 +107,8 @@ static bool ipoib_rx_buf_copy(struct ipoib_rx_buf *buf, const void *from, unsign
  * Context: The channel's NAPI.
  * Return: 0, or -ENOMEM with only some of the data in @skb.
  */
-int ipoib_rx_buf_give(struct ipoib_rx_buf *buf, unsigned int offset, unsigned int len,
-		      struct sk_buff *skb)
+noinline int ipoib_rx_buf_give(struct ipoib_rx_buf *buf, unsigned int offset, unsigned int len,
+			       struct sk_buff *skb)
 {
 	unsigned int i, part;
 
@@ -206,7 +206,7 @@ static bool ipoib_rx_buf_needs_sync(struct ipoib_rx_buf *buf)
 	       dma_need_sync(ca->dma_device, page_pool_get_dma_addr(buf->pieces[0].page));
 }
 
-struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, bool may_sleep)
+noinline struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, bool may_sleep)
 {
 	unsigned int i, max_sge = rq->layout.max_sge, left = rq->layout.offset + rq->layout.len;
 	gfp_t gfp = may_sleep ? IPOIB_REMOTE_GFP : GFP_NOWAIT | __GFP_NOWARN;

@@ -24,7 +24,8 @@
  */
 #define IPOIB_LOW_CREDIT_DEPTH		4
 
-static void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_counter reason)
+static noinline void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb,
+				   enum ipoib_counter reason)
 {
 	unsigned int i;
 
@@ -164,7 +165,7 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 	}
 }
 
-static void ipoib_sq_post_chain(struct ipoib_sq *sq)
+static noinline __flatten void ipoib_sq_post_chain(struct ipoib_sq *sq)
 {
 	struct ipoib_channel_send *send = &sq->ch->send;
 	const struct ib_send_wr *bad = &send->wrs[0].wr;
@@ -190,7 +191,7 @@ static void ipoib_sq_post_chain(struct ipoib_sq *sq)
 }
 
 /* Posts the ready rings' backlogs, a chain from each in turn, until they or the CQ are full. */
-static void ipoib_sq_post_ready(struct ipoib_channel *ch)
+static noinline void ipoib_sq_post_ready(struct ipoib_channel *ch)
 {
 	lockdep_assert_held(&ch->send.lock);
 
@@ -352,7 +353,7 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
  * A send that the peer had no buffer for has not arrived, and nor has any after it. They are kept,
  * and the failure is reported only when all are back.
  */
-static void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
+static noinline void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
 {
 	struct sk_buff *skb = ipoib_sq_reap_one(sq);
 	bool first = !sq->halted;

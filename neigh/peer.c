@@ -111,7 +111,7 @@ void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char 
  *
  * Context: The transmit path, under RCU.
  */
-void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue)
+noinline void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue)
 {
 	if (!test_bit(queue, &peer->wanted) && !test_and_set_bit(queue, &peer->wanted))
 		ipoib_peer_kick(peer);
@@ -135,7 +135,7 @@ void ipoib_peer_want_none(struct ipoib_peer *peer)
  *
  * Context: The transmit path, under RCU. Takes the peer's lock.
  */
-void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
+noinline void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	spin_lock(&peer->lock);
 	if (peer->retired)

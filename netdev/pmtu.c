@@ -12,7 +12,7 @@
 #define IPOIB_MAX_UNANSWERED 64
 
 /* Consumes @skb. */
-void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu)
+noinline void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu)
 {
 	struct ipoib_pmtu *pmtu = &priv->pmtu;
 	bool routed = ipoib_packet_has_route(skb);

@@ -33,7 +33,7 @@ static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs
  * Context: NAPI.
  * Return: How many it received, or @budget if there is more to do.
  */
-int ipoib_poll(struct napi_struct *napi, int budget)
+__flatten int ipoib_poll(struct napi_struct *napi, int budget)
 {
 	struct ipoib_channel *ch = container_of(napi, struct ipoib_channel, napi);
 	/*

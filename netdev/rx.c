@@ -192,7 +192,7 @@ static bool ipoib_rx_segment(struct ipoib_rx *rx, bool verified)
 	return true;
 }
 
-static void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
+static noinline void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *wc)
 {
 	struct ipoib_dev *priv = rx->ch->priv;
 	bool verified = wc->wc_flags & IB_WC_IP_CSUM_OK && priv->ud_qp.rx_csum &&
@@ -348,8 +348,8 @@ static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_b
 	return frames;
 }
 
-static void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc *wc,
-			   struct ipoib_conn *conn, bool closing)
+static noinline void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc *wc,
+				    struct ipoib_conn *conn, bool closing)
 {
 	if (wc->status != IB_WC_WR_FLUSH_ERR)
 		ipoib_count_drop(ch->priv, IPOIB_RX_ERROR_COMPLETION, 0);

@@ -26,7 +26,7 @@ static void ipoib_tx_stamp(struct sk_buff *skb)
 		skb_tstamp_tx(skb, NULL);
 }
 
-static void ipoib_tx_ring_doorbell(struct ipoib_tx *tx)
+static noinline void ipoib_tx_ring_doorbell(struct ipoib_tx *tx)
 {
 	struct ipoib_channel *due = tx->txq->doorbell_due;
 
@@ -50,8 +50,8 @@ static enum ipoib_fit ipoib_tx_fit_ud(struct ipoib_tx *tx, struct sk_buff *skb, 
 	return ipoib_packet_fit(skb, &tx->pkt, READ_ONCE(tx->priv->port.ud_mtu), multicast);
 }
 
-static void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_ah *ah, u32 qpn,
-			   enum ipoib_fit fit)
+static noinline void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_ah *ah,
+				    u32 qpn, enum ipoib_fit fit)
 {
 	struct ipoib_dev *priv = tx->priv;
 	struct ipoib_tx_target target = {
@@ -263,8 +263,8 @@ static void ipoib_tx_drop_unlisted(struct ipoib_tx *tx, struct sk_buff *skb, int
 	ipoib_drop(tx->priv, skb, reason);
 }
 
-static void ipoib_tx_multicast(struct ipoib_tx *tx, struct sk_buff *skb,
-			       const struct ipoib_addr *dest)
+static noinline void ipoib_tx_multicast(struct ipoib_tx *tx, struct sk_buff *skb,
+					const struct ipoib_addr *dest)
 {
 	struct ipoib_group *group = ipoib_mcast_get(tx->priv, dest);
 
@@ -353,7 +353,8 @@ static unsigned int ipoib_tx_charge_to(const struct netdev_queue *queue, unsigne
 	return index;
 }
 
-static noinline void ipoib_tx_any(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int index)
+static noinline __flatten void ipoib_tx_any(struct ipoib_dev *priv, struct sk_buff *skb,
+					    unsigned int index)
 {
 	struct netdev_queue *queue = netdev_get_tx_queue(priv->dev, index);
 	struct ipoib_tx tx = {
@@ -387,7 +388,8 @@ static bool ipoib_tx_lone_datagram(struct ipoib_dev *priv, struct sk_buff *skb, 
  * @skb: sent, held, or dropped and counted
  * @dev: the netdev
  *
- * All that a lone datagram passes is inlined here. The ways out of that path are marked noinline.
+ * The usual packet passes some twenty short functions, so this, ipoib_tx_any() and the NAPI poll
+ * inline all that they call. The rare ways out are marked noinline.
  *
  * Context: Bottom halves off, under the queue's transmit lock.
  * Return: NETDEV_TX_OK; or NETDEV_TX_BUSY, with @skb untouched and the queue stopped.

@@ -58,7 +58,7 @@ static void ipoib_build_frame(struct ipoib_build *build, struct sk_buff *skb)
 	__skb_queue_tail(build->frames, skb);
 }
 
-static void ipoib_build_fragments(struct ipoib_build *build, struct sk_buff *skb)
+static noinline void ipoib_build_fragments(struct ipoib_build *build, struct sk_buff *skb)
 {
 	struct sk_buff_head fragments;
 	struct sk_buff *fragment;
@@ -153,7 +153,7 @@ static void ipoib_build_big(struct ipoib_build *build, struct sk_buff *skb)
 		ipoib_build_frame(build, part);
 }
 
-static void ipoib_build_gso(struct ipoib_build *build, struct sk_buff *skb)
+static noinline void ipoib_build_gso(struct ipoib_build *build, struct sk_buff *skb)
 {
 	const struct ipoib_tx_target *target = build->target;
 	bool for_peer;
@@ -177,7 +177,7 @@ static void ipoib_build_gso(struct ipoib_build *build, struct sk_buff *skb)
 	}
 }
 
-static void ipoib_build_smaller_segments(struct ipoib_build *build, struct sk_buff *skb)
+static noinline void ipoib_build_smaller_segments(struct ipoib_build *build, struct sk_buff *skb)
 {
 	int err = ipoib_tcp_shrink_segments(dev_net(build->priv->dev), skb, build->pkt,
 					    build->target->mtu);

@@ -54,7 +54,7 @@ static struct sk_buff *ipoib_tx_copy_and_sum(struct ipoib_pools *pools, struct s
  * Completes a packet's checksum, if it is partial. The packet may be replaced by a copy; the
  * caller owns *@skb in any case.
  */
-int ipoib_tx_checksum(struct ipoib_channel *ch, struct sk_buff **skb)
+noinline int ipoib_tx_checksum(struct ipoib_channel *ch, struct sk_buff **skb)
 {
 	struct sk_buff *copy = *skb;
 

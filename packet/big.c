@@ -22,7 +22,7 @@
  * Context: The transmit path.
  * Return: 0, also if it has none, or -ENOMEM.
  */
-int ipoib_big_remove_jumbo(struct sk_buff *skb)
+noinline int ipoib_big_remove_jumbo(struct sk_buff *skb)
 {
 	unsigned int before = IPOIB_ENCAP_LEN + sizeof(struct ipv6hdr);
 	static const u8 jumbo[] = { IPPROTO_TCP, 0, IPV6_TLV_JUMBO, sizeof(__be32) };

@@ -36,7 +36,7 @@ static void ipoib_bundle_release(struct sk_buff *bundle)
  * Context: Atomic context.
  * Return: A bundle whose nr_bundled says how many frames to add, or NULL to send them one by one.
  */
-struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
+noinline struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
 {
 	/* A bundle takes over the BQL charge of its frames, which can be to one queue only. */
 	unsigned int queue = ipoib_frame(skb_peek(frames))->queue, count = 0, size = 0;

@@ -49,7 +49,7 @@ static int ipoib_packet_skip_ipv6_options(struct sk_buff *skb, struct ipoib_pack
 	return 0;
 }
 
-static int ipoib_packet_parse_ipv6(struct sk_buff *skb, struct ipoib_packet *pkt)
+static noinline int ipoib_packet_parse_ipv6(struct sk_buff *skb, struct ipoib_packet *pkt)
 {
 	const struct ipv6hdr *ip;
 

@@ -109,8 +109,8 @@ static bool ipoib_tunnel_skip_inner(const struct sk_buff *skb, struct ipoib_tunn
  * Returns true if @skb is TCP in a tunnel, and lacks the checksum of that TCP header. The headers
  * are untrusted, and must be linear up to that checksum.
  */
-bool ipoib_tunnel_parse(const struct sk_buff *skb, const struct ipoib_packet *pkt,
-			struct ipoib_tunnel *tunnel)
+noinline bool ipoib_tunnel_parse(const struct sk_buff *skb, const struct ipoib_packet *pkt,
+				 struct ipoib_tunnel *tunnel)
 {
 	const struct tcphdr *tcp;
 
