@@ -201,9 +201,10 @@ def test_refused_verb_fails_a_new_child_or_setting_and_leaves_nothing(pair):
     disconnect(*pair)
     before = a.counters()
     for verb in "alloc_pd", "create_cq", "create_qp":
-        a.adapter.fault(f"fail_{verb}")
+        a.adapter.fault(f"fail_{verb}", "all")
         with pytest.raises(OSError) as refusal:
             a.set("create_child", "0x8042")
+        a.adapter.fault("clear_faults")
         assert refusal.value.errno == errno.ENOMEM
         assert not a.exists("/sys/class/net/ib0.8042")
     assert all(before.delta()[f"live_{kind}"] <= 0 for kind in ("pd", "cq", "qp_ud"))

@@ -4,7 +4,7 @@
 import pytest
 
 from admin import assert_refused
-from marks import checked
+from marks import checked, without_providers
 from recovery import Flow, build, wait_count
 from tools.soak import wire
 from tools.vm import wait_for
@@ -35,6 +35,7 @@ def test_status_says_no_resources_until_the_adapter_has_them(pair, verb):
     Flow(b, a).wait().finish()
 
 
+@without_providers("mlx5")
 def test_rings_that_cannot_be_made_keep_their_size_and_the_groups_return(pair):
     a, b = pair
     flow = Flow(b, a, GROUP).wait()
