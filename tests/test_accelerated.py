@@ -11,7 +11,7 @@ import pytest
 from admin import PARTITIONS, status
 from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, qdisc_backlog
 from marks import also_checked, every_kernel, second_tier, without_providers
-from recovery import Flow, move_to_lids, qps, set_neighbours, wait_count
+from recovery import Flow, introduce, move_to_lids, qps, set_neighbours, wait_count
 from tools.vm import PROVIDERS, traffic, tunnel, wait_for
 
 pytestmark = without_providers
@@ -30,6 +30,12 @@ def pair(fabric, flavour, mode="datagram", **adapter):
                         adapter={"qp_qkey": "kept"} | adapter)
     a.ping(b)
     return a, b
+
+
+def settle(host, seconds):
+    """Waits by the driver's own clock."""
+    start = float(host.read("/proc/uptime").split()[0])
+    wait_for(lambda: float(host.read("/proc/uptime").split()[0]) > start + seconds, "time to pass")
 
 
 def second_address_by_datagram(a, b):
@@ -120,8 +126,12 @@ def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
     a.run("ethtool -G ib0 tx 64" if flavour == "mlx5" else "ip link set ib0 txqueuelen 40")
     member = traffic.join(a, b, "239.1.2.3")
     a.adapter.fault("rate", 50)
-    # Nothing follows the first few, so a timer has to send their last fragments.
-    for number, count in enumerate((3, 12), 1):
+    # With no ARP, ND or announcement to follow them, a timer has to send the last fragments.
+    introduce(a, b)
+    introduce(b, a)
+    a.sysctl("net.ipv6.conf.ib0.disable_ipv6", 1)
+    settle(a, 2.5)
+    for number, count in enumerate((2, 12), 1):
         goal = member.progress().bytes + count * 60000
         a.adapter.fault("stall")
         traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, id=number, count=count,
@@ -233,12 +243,6 @@ def test_sends_use_the_broadcast_groups_qkey(fabric):
     assert fabric.guest.log(since, "Q_Key 0x1234; if so, set ipoib_enhanced=0")
 
 
-def settle(host, seconds):
-    """Waits by the driver's own clock."""
-    start = float(host.read("/proc/uptime").split()[0])
-    wait_for(lambda: float(host.read("/proc/uptime").split()[0]) > start + seconds, "time to pass")
-
-
 @second_tier
 def test_peers_that_answer_cost_no_path_queries(fabric):
     a, b = pair(fabric, "mlx5")
@@ -265,16 +269,14 @@ def test_one_way_flow_follows_an_in_tree_peer_to_its_new_lid(fabric, flavour, ve
 @pytest.mark.parametrize("sign", ["announcement", "arp", "nd"])
 def test_signs_that_a_peer_has_moved_cause_a_path_query(fabric, sign):
     a, b = pair(fabric, "mlx5")
+    # Its confirmations keep the peer from counting as silent.
+    a.start(f"ping -i 0.1 {b.ipv4}")
+    b.ping(a.ipv6)
     settle(a, 3)
-    # One packet is too little for the peer to count as silent.
-    a.ping(b.ipv6 if sign == "nd" else b.ipv4)
     stats = a.stats()
-    if sign == "announcement":
-        b.run(f"arping -U -c 1 -I ib0 {b.ipv4}")
-    else:
-        b.adapter.fault("dead")
-        a.sysctl(f"net.ipv{6 if sign == 'nd' else 4}.neigh.ib0.ucast_solicit", 2)
-        a.run(f"ip neigh change {b.ipv6 if sign == 'nd' else b.ipv4} dev ib0 nud probe")
+    b.start({"announcement": f"arping -U -c 1 -I ib0 {b.ipv4}",
+             "arp": f"arping -I ib0 {a.ipv4}",
+             "nd": f"while ip neigh change {a.ipv6} dev ib0 nud probe; do sleep 0.8; done"}[sign])
     wait_count(stats, "path_queries")
 
 

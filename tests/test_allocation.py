@@ -124,7 +124,7 @@ def shrink_rings(*hosts):
         host.run("ethtool -G ib0 rx 2")
 
 
-def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric):
+def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric, provider):
     a, = build(fabric, "ours")
     Injector(fabric, "failslab", NEAR)
     Injector(fabric, "fail_page_alloc", NEAR)
@@ -135,12 +135,16 @@ def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric):
         assert a.exists(f"/sys/class/net/{CHILD}") == (not error)
         if not error:
             a.set("delete_child", "0x8042")
-        assert not any(before.delta()[f"live_{kind}"] for kind in ("pd", "cq", "qp_ud"))
+        # A provider frees its QP in the destructor, which delete_child does not wait for.
+        wait_for(lambda: not any(before.delta()[f"live_{kind}"] for kind in ("pd", "cq", "qp_ud")),
+                 "the child's objects to go")
         errors.append(error)
     assert a.exists(f"/sys/class/net/{CHILD}")
+    assert errno.ENOMEM in errors
     # The adapter numbers its QPs in turn, which tells how many attempts got as far as making one.
+    # Beside a provider an attempt makes several.
     refused_with_a_qp = max(map(int, qpns(a, "ud"))) - parent_qpn - 1 - errors.count(0)
-    assert 0 < refused_with_a_qp < errors.count(errno.ENOMEM)
+    assert provider or 0 < refused_with_a_qp < errors.count(errno.ENOMEM)
 
 
 def test_opening_recovers_from_each_allocation(fabric, failed_site):
