@@ -14,6 +14,7 @@
 #define IPOIB_COALESCE_PAUSE	(HZ / 100)
 
 static const struct ipoib_moderation ipoib_when_busy = { .usecs = 64, .frames = 32 };
+static const struct ipoib_moderation ipoib_when_light;
 
 /* UD carries ARP and ping, which no bulk transfer should delay. */
 static bool ipoib_coalesce_adapts(const struct ipoib_channel *ch)
@@ -30,10 +31,8 @@ static int ipoib_coalesce_cq(struct ipoib_channel *ch)
 
 	if (!ch->coalesce.cq)
 		return 0;
-	if (ipoib_coalesce_adapts(ch) && !ch->coalesce.on)
-		return rdma_set_cq_moderation(ch->coalesce.cq, 0, 0);
 	if (ipoib_coalesce_adapts(ch))
-		setting = &ipoib_when_busy;
+		setting = ch->coalesce.on ? &ipoib_when_busy : &ipoib_when_light;
 	return rdma_set_cq_moderation(ch->coalesce.cq, setting->frames, setting->usecs);
 }
 

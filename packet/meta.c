@@ -38,6 +38,14 @@ static bool ipoib_meta_suits_tunnel(const struct sk_buff *skb, const struct ipoi
 	       pkt->len > tunnel.tcp + tunnel.tcp_len + skb_shinfo(skb)->gso_size;
 }
 
+static bool ipoib_meta_suits_gso_csum(const struct sk_buff *skb, const struct ipoib_packet *pkt,
+				      u32 caps)
+{
+	if (skb_shinfo(skb)->gso_type & IPOIB_TUNNEL_GSO_TYPES)
+		return caps & IPOIB_CAP_TUNNEL && ipoib_meta_suits_tunnel(skb, pkt);
+	return ipoib_csum_is_outer(skb, pkt);
+}
+
 /**
  * ipoib_meta_can_describe() - can a packet's checksum and segmentation be left to the peer?
  * @skb: stays the caller's
@@ -59,9 +67,7 @@ bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packe
 	type = ipoib_gso_type_of(skb);
 	if (!(caps & IPOIB_CAP_GSO) || type == IPOIB_GSO_NONE || pkt->len != ipoib_packet_len(skb))
 		return false;
-	if (skb_shinfo(skb)->gso_type & IPOIB_TUNNEL_GSO_TYPES ?
-	    !(caps & IPOIB_CAP_TUNNEL) || !ipoib_meta_suits_tunnel(skb, pkt) :
-	    !ipoib_csum_is_outer(skb, pkt))
+	if (!ipoib_meta_suits_gso_csum(skb, pkt, caps))
 		return false;
 	if (type == IPOIB_GSO_UDP)
 		return skb_shinfo(skb)->gso_segs <= IPOIB_MAX_UDP_SEGMENTS;

@@ -136,7 +136,7 @@ def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
         a.adapter.fault("stall")
         traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, id=number, count=count,
                          size=60000).wait()
-        assert a.counters()["pending_sends"] >= 39
+        assert 30 <= a.counters()["pending_sends"] <= 64
         a.adapter.fault("stall", 0)
         wait_for(lambda: member.progress().bytes >= goal, "every fragment")
     received = member.stop()

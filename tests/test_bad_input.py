@@ -14,7 +14,7 @@ from tools.soak.peer import IPV4 as PEER_IPV4, UC, UD_ID, Peer, Target
 from tools.soak.subnet import CHILD_PKEY, PARTITIONS
 from tools.vm import traffic, wait_for
 
-pytestmark = on("6.12", "debug", full=["6.1"])
+pytestmark = on("6.12", "debug", "s390x", full=["6.1"])
 
 INVALID_SERVICE_ID, INVALID_TRANSPORT, INVALID_GID, INVALID_MTU, CONSUMER = 8, 9, 12, 26, 28
 OUR_RECEIVE_SIZE = 65524
@@ -201,6 +201,25 @@ def test_a_reply_with_an_unknown_extension_gets_plain_behaviour(scene):
         addresses, datagram = frame.data[16:24], frame.data[24:]
         pseudo = addresses + struct.pack("!HH", wire.UDP, len(datagram))
         assert wire.checksum(pseudo + datagram) == b"\xff\xff"
+
+
+def test_what_the_host_sends_has_the_bytes_of_the_wire_extension(scene):
+    """Both ends of other tests share a byte order, in which a mistake would cancel out."""
+    peer = scene.peer
+    peer.listen(peer.extended_offer())
+    scene.start_sending(size=20)
+    request = peer.wait("req")
+    assert request.value == 0x10 << 56 | peer.qpn
+    private = request.data[:20].hex(" ", 4).split()
+    assert private[:3] == [f"{scene.target.qpn:08x}", "0000fff4", "49504f58"]
+    assert re.fullmatch("01..0000", private[3]) and private[4] == "0000003f"
+    assert scene.frames(request.endpoint)[0].data[:13].hex(" ", -4) == (
+        "08000001 00000000 00140006 45")
+
+    scene.fabric.end_processes()
+    traffic.Endpoint(scene.host, "udp-send", PEER_IPV4, count=3, size=300, gso=1, burst=3).wait()
+    assert wait_for(lambda: [frame.data[:12].hex(" ", 4) for frame in peer.events("frame")
+                             if frame.value > 900]) == ["08000001 0300012c 00140006"]
 
 
 def test_a_reply_with_a_bad_size_is_rejected_and_datagrams_carry_on(scene):

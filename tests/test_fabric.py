@@ -93,6 +93,23 @@ def test_misuse_is_reported(adapter, kind, text):
     assert text in violation
 
 
+@on("6.12+iommu")
+@pytest.mark.parametrize("request_kind", ["send", "receive"])
+def test_buffer_that_is_unmapped_while_posted_is_reported(fabric, request_kind):
+    fabric.use("none")
+    fabric.subnet()
+    adapter = fabric.plug("nocsum")
+    adapter.wait_active()
+    adapter.fault("stall", int(request_kind == "send"))
+    misuse(adapter, f"unmapped_{request_kind}")
+    try:
+        adapter.fault("stall", 0)
+        violation, = take_violations(adapter.guest)
+    finally:
+        adapter.guest.rmmod("misuse")
+    assert f"buffer of a {request_kind} was unmapped while posted" in violation
+
+
 @pytest.mark.parametrize("kind, fault, expected", [
     ("good_ud", None, {"ud_rx_messages": 1}),
     ("good_uc", None, {"uc_rx_messages": 1}),
@@ -145,7 +162,7 @@ def test_removal_waits_for_the_cores_mad_handler(fabric):
 
 @pytest.mark.parametrize("text, error", [
     ("64", errno.EINVAL), ("63 srq=2", errno.EINVAL), ("63 speed=1", errno.EINVAL),
-    ("0", errno.EEXIST)])
+    ("63 dma=iommu", errno.ENODEV), ("0", errno.EEXIST)])
 def test_bad_adapter_is_refused(fabric, text, error):
     with pytest.raises(OSError) as refusal:
         fabric.guest.write(f"{SIMULATOR}/add", text)

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from . import layers
-from .vm import build, sources
+from .vm import CONFIGS, build, sources
 from .vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_source
 from .vm.kernel import KERNELS, Kernel
 
@@ -44,7 +44,7 @@ def tool(*command: object) -> Complaints:
 
 def modules(kernel: str) -> list[build.Module]:
     """Only the checking kernel has KUnit, and the tests' modules do not run on the others."""
-    targets = ["ibsim", "driver"]
+    targets = ["ibsim", "driver"] if kernel in CONFIGS else ["driver"]
     targets += build.test_modules() if kernel in (MAIN_KERNEL, "debug") else []
     found = [build.Module(Kernel(kernel), target) for target in targets]
     return [module for module in found if kernel == "debug" or not module.needs_kunit]

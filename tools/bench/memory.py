@@ -2,9 +2,10 @@
 """What interfaces, connections and peers cost, from the guest's count of free pages."""
 
 import re
+from dataclasses import replace
 from statistics import median
 
-from ..vm import Fabric, build, traffic, wait_for
+from ..vm import Fabric, Guest, build, traffic, wait_for
 from ..vm.host import Host
 from .figures import heading, number, row
 
@@ -24,7 +25,7 @@ def _used_kib(fabric: Fabric, settle: int = 2) -> float:
     guest.write("/proc/sys/vm/stat_refresh", 1)
     pages = re.findall(r"(?:pages free|count:) +(\d+)", guest.read("/proc/zoneinfo"))
     rings = sum(adapter.counters()["adapter_bytes"] for adapter in fabric.adapters)
-    return -4 * sum(map(int, pages)) - rings / 1024
+    return -(guest.kernel.machine.page_size * sum(map(int, pages)) + rings) / 1024
 
 
 def _posted(fabric: Fabric) -> int:
@@ -108,7 +109,9 @@ def receive_kib(fabric: Fabric) -> tuple[float, float]:
 
 def receiving(fabric: Fabric) -> None:
     print(heading("More than while down, in KiB", "With an idle connection", "10 s after a burst"))
-    print(row("This driver", *map(number, receive_kib(fabric))))
+    print(row("This driver, 4 KiB pages", *map(number, receive_kib(fabric))))
+    with Guest(replace(fabric.guest.config, kernel="ppc64el")) as guest:
+        print(row("This driver, 64 KiB pages", *map(number, receive_kib(Fabric(guest)))))
 
 
 def peers(fabric: Fabric) -> None:

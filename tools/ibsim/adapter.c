@@ -123,8 +123,8 @@ static void disconnect_ports(struct ibsim_adapter *adapter)
 
 static int register_adapter(struct ibsim_adapter *adapter)
 {
-	struct device *dma = adapter->flavour.virtual_dma ? NULL : adapter->slot;
-	int err = 0;
+	struct device *dma = ibsim_dma_device(adapter);
+	int err = PTR_ERR_OR_ZERO(dma);
 	u32 i;
 
 	for (i = 0; i < adapter->flavour.ports && !err; i++)

@@ -28,7 +28,7 @@ static bool connected_to(const struct ibsim_qp *qp, const struct ibsim_qp *sende
 	       qp->attr.ah_attr.ib.dlid == ibsim_port_lid(sender->port);
 }
 
-static struct ibsim_qp *drop(struct ibsim_adapter *adapter, enum ibsim_counter reason)
+static struct ibsim_qp *lose(struct ibsim_adapter *adapter, enum ibsim_counter reason)
 {
 	adapter->count.of[reason]++;
 	return NULL;
@@ -41,21 +41,21 @@ static struct ibsim_qp *find_responder(struct ibsim_qp *qp, const struct ibsim_p
 	struct ibsim_port *to;
 
 	if (qp->adapter->faults[IBSIM_DEAD] || ibsim_fault(qp->adapter, IBSIM_LOSE + qp->transport))
-		return drop(qp->adapter, IBSIM_DROP_FAULT);
+		return lose(qp->adapter, IBSIM_DROP_FAULT);
 	to = ibsim_route(qp->port, qp->attr.ah_attr.ib.dlid);
 	if (!to)
-		return drop(qp->adapter, IBSIM_DROP_NO_ROUTE);
+		return lose(qp->adapter, IBSIM_DROP_NO_ROUTE);
 	far = to->adapter;
 	if (far->faults[IBSIM_DEAD] || (far->faults[IBSIM_NO_ACK] && qp->transport == IBSIM_RC))
-		return drop(far, IBSIM_DROP_FAULT);
+		return lose(far, IBSIM_DROP_FAULT);
 	responder = xa_load(&far->qps, qp->attr.dest_qp_num);
 	if (!responder || responder->port != to || !connected_to(responder, qp))
-		return drop(far, IBSIM_DROP_NO_QP);
+		return lose(far, IBSIM_DROP_NO_QP);
 	if (!ibsim_pkeys_match(to->pkeys[responder->attr.pkey_index], packet->pkey))
-		return drop(far, IBSIM_DROP_PKEY);
+		return lose(far, IBSIM_DROP_PKEY);
 	if (qp->attr.path_mtu != responder->attr.path_mtu &&
 	    packet->length > ib_mtu_enum_to_int(min(qp->attr.path_mtu, responder->attr.path_mtu)))
-		return drop(far, IBSIM_DROP_MTU);
+		return lose(far, IBSIM_DROP_MTU);
 	return responder;
 }
 
@@ -97,7 +97,7 @@ static enum answer respond(struct ibsim_qp *qp, const struct ibsim_packet *packe
 	return ACK;
 }
 
-static void finish(struct ibsim_qp *qp)
+static void succeed(struct ibsim_qp *qp)
 {
 	qp->attr.sq_psn = (qp->attr.sq_psn + 1) & IBSIM_24_BITS;
 	qp->retries = 0;
@@ -159,7 +159,7 @@ void ibsim_send_connected(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibs
 		answer = respond(responder, packet, qp->attr.sq_psn);
 
 	if (qp->transport == IBSIM_UC)
-		finish(qp);
+		succeed(qp);
 	else if (answer == NAK_RNR)
 		wait_for_receiver(qp, responder->attr.min_rnr_timer);
 	else if (answer == NAK_INVALID)
@@ -167,5 +167,5 @@ void ibsim_send_connected(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibs
 	else if (answer == SILENCE || ibsim_fault(responder->adapter, IBSIM_LOSE_ACK))
 		wait_for_ack(qp);
 	else
-		finish(qp);
+		succeed(qp);
 }

@@ -90,6 +90,8 @@ static void ibsim_execute(struct ibsim_qp *qp, struct ibsim_wqe *wqe)
 
 	if (!qp->mad && ibsim_fault(qp->adapter, IBSIM_SEND_ERROR + qp->transport))
 		ibsim_complete_send(qp, IB_WC_LOC_QP_OP_ERR);
+	else if (qp->sq.bus_offset && !ibsim_dma_still_mapped(qp, &qp->sq, wqe))
+		ibsim_complete_send(qp, IB_WC_LOC_PROT_ERR);
 	else if (qp->transport == IBSIM_UD)
 		ibsim_send_datagram(qp, wqe, &packet);
 	else

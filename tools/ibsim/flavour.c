@@ -22,7 +22,7 @@ static const struct option options[] = {
 	{ "max_cqe", FIELD(max_cqe), IBSIM_MAX_CQE, 2048, IBSIM_MAX_CQE },
 	{ "max_qp", FIELD(max_qp), BIT(18), 1, BIT(18) },
 	{ "send_ring_sges", FIELD(send_ring_sges), U32_MAX, 1, U32_MAX },
-	{ "dma", FIELD(virtual_dma), .words = { "real", "virt" } },
+	{ "dma", FIELD(dma), .words = { "real", "virt", "iommu" } },
 	{ "completion", FIELD(workqueue), .words = { "irq", "workqueue" } },
 	{ "mtu", FIELD(mtu_4096), .words = { "2048", "4096" } },
 	{ "csum", FIELD(csum), .words = { "0", "1", "nolso" } },

@@ -47,9 +47,11 @@ enum ibsim_netdev_step { IBSIM_NO_STEP, IBSIM_STEP_PARAMS, IBSIM_STEP_SETUP, IBS
 struct ibsim_netdev;
 
 /* Fixed once the adapter is plugged. */
+enum ibsim_dma { IBSIM_DMA_REAL, IBSIM_DMA_VIRT, IBSIM_DMA_IOMMU };
+
 struct ibsim_flavour {
 	u32 srq, uc, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
-	u32 virtual_dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
+	u32 dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
 	u32 ack_delay, qpns_restart, block_loopback, split_chains, max_recv_sge, node;
 	u32 netdev, netdev_channels, netdev_fails, shared_function, qp_keeps_qkey;
@@ -152,6 +154,8 @@ struct ibsim_queue {
 	void *slots;
 	unsigned long posted, done, freed;
 	u32 size, max_sge, stride, lkey;
+	/* Behind an IOMMU, where in a slot its SGEs' bus addresses are. Otherwise 0. */
+	u32 bus_offset;
 };
 
 struct ibsim_cqe {
@@ -278,6 +282,11 @@ static inline void *ibsim_lso_header(struct ibsim_wqe *wqe)
 	return &wqe->vec[wqe->vecs];
 }
 
+static inline u64 *ibsim_bus_addresses(const struct ibsim_queue *queue, struct ibsim_wqe *wqe)
+{
+	return (void *)wqe + queue->bus_offset;
+}
+
 /* adapter.c */
 int ibsim_plug(unsigned int index, const struct ibsim_flavour *flavour);
 int ibsim_unplug(unsigned int index);
@@ -321,6 +330,12 @@ void ibsim_debugfs_close(void);
 void ibsim_debugfs_exit(void);
 void ibsim_debugfs_add(struct ibsim_adapter *adapter);
 int ibsim_read_command(char *text, size_t size, const char __user *user, size_t count);
+
+/* dma.c */
+struct device *ibsim_dma_device(const struct ibsim_adapter *adapter);
+void *ibsim_dma_to_memory(const struct ibsim_adapter *adapter, const struct ib_sge *sge);
+bool ibsim_dma_still_mapped(struct ibsim_qp *qp, const struct ibsim_queue *queue,
+			    struct ibsim_wqe *wqe);
 
 /* engine.c */
 extern spinlock_t ibsim_lock;

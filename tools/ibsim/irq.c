@@ -42,6 +42,19 @@ static void ibsim_local_interrupt(struct irq_work *work)
 	ibsim_interrupt(container_of(work, struct line, local));
 }
 
+/* PREEMPT_RT runs handlers in a thread, where they may take its sleeping locks. */
+static void ibsim_threaded_interrupt(struct irq_work *work)
+{
+	local_bh_disable();
+	ibsim_local_interrupt(work);
+	local_bh_enable();
+}
+
+static void ibsim_wake_thread(void *data)
+{
+	irq_work_queue(&((struct line *)data)->local);
+}
+
 void ibsim_irq_setup(void)
 {
 	unsigned int cpu;
@@ -50,8 +63,13 @@ void ibsim_irq_setup(void)
 		struct line *line = per_cpu_ptr(&lines, cpu);
 
 		INIT_LIST_HEAD(&line->raised);
-		line->local = IRQ_WORK_INIT_HARD(ibsim_local_interrupt);
-		INIT_CSD(&line->remote, ibsim_interrupt, line);
+		if (IS_ENABLED(CONFIG_PREEMPT_RT)) {
+			line->local = IRQ_WORK_INIT(ibsim_threaded_interrupt);
+			INIT_CSD(&line->remote, ibsim_wake_thread, line);
+		} else {
+			line->local = IRQ_WORK_INIT_HARD(ibsim_local_interrupt);
+			INIT_CSD(&line->remote, ibsim_interrupt, line);
+		}
 	}
 }
 
@@ -59,10 +77,10 @@ void ibsim_irq_teardown(void)
 {
 	unsigned int cpu;
 
-	for_each_possible_cpu(cpu)
-		irq_work_sync(&per_cpu_ptr(&lines, cpu)->local);
 	/* Cross-calls run in order, so this waits for ours. */
 	kick_all_cpus_sync();
+	for_each_possible_cpu(cpu)
+		irq_work_sync(&per_cpu_ptr(&lines, cpu)->local);
 }
 
 void ibsim_irq_init(struct ibsim_irq *irq, unsigned int spread,

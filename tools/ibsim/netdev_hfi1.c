@@ -74,7 +74,7 @@ static int ibsim_hfi1_open(struct net_device *dev)
 	return err;
 }
 
-static void close_netdev(struct ibsim_netdev *netdev)
+static void close_hfi1(struct ibsim_netdev *netdev)
 {
 	netdev->open = false;
 	ibsim_rings_free(netdev, ibsim_channels_stop(netdev));
@@ -90,7 +90,7 @@ static int ibsim_hfi1_stop(struct net_device *dev)
 	ibsim_check_poison(netdev);
 	if (!netdev->open)
 		return 0;
-	close_netdev(netdev);
+	close_hfi1(netdev);
 	return netdev->inner_ops->ndo_stop(dev);
 }
 
@@ -111,13 +111,13 @@ static void ibsim_hfi1_uninit(struct net_device *dev)
 
 	if (netdev->open) {
 		ibsim_misuse(netdev, "ndo_uninit while open");
-		close_netdev(netdev);
+		close_hfi1(netdev);
 	}
 	netdev->inner_ops->ndo_uninit(dev);
 	ibsim_netdev_set_stage(netdev, IBSIM_UNINITIALIZED);
 }
 
-static const struct net_device_ops netdev_ops = {
+static const struct net_device_ops hfi1_ops = {
 	.ndo_init = ibsim_hfi1_init,
 	.ndo_uninit = ibsim_hfi1_uninit,
 	.ndo_open = ibsim_hfi1_open,
@@ -206,7 +206,7 @@ static void wrap(struct ibsim_netdev *netdev, u32 port)
 	struct rdma_netdev *rn = netdev_priv(dev);
 
 	netdev->inner_ops = dev->netdev_ops;
-	dev->netdev_ops = &netdev_ops;
+	dev->netdev_ops = &hfi1_ops;
 	dev->priv_destructor = ibsim_hfi1_destructor;
 	dev->needs_free_netdev = true;
 	dev->pcpu_stat_type = NETDEV_PCPU_STAT_TSTATS;

@@ -44,7 +44,7 @@ static int ibsim_mlx5_open(struct net_device *dev)
 	return 0;
 }
 
-static void close_netdev(struct ibsim_netdev *netdev)
+static void close_mlx5(struct ibsim_netdev *netdev)
 {
 	netdev->open = false;
 	netif_carrier_off(netdev->dev);
@@ -59,7 +59,7 @@ static int ibsim_mlx5_stop(struct net_device *dev)
 	check_locked(netdev, "stop");
 	ibsim_check_poison(netdev);
 	if (netdev->open)
-		close_netdev(netdev);
+		close_mlx5(netdev);
 	return 0;
 }
 
@@ -189,7 +189,7 @@ static void ibsim_mlx5_uninit(struct net_device *dev)
 	if (netdev->open) {
 		ibsim_misuse(netdev, "ndo_uninit while open");
 		ibsim_lock_ops(dev);
-		close_netdev(netdev);
+		close_mlx5(netdev);
 		ibsim_unlock_ops(dev);
 	}
 	spin_lock_irq(&ibsim_lock);
@@ -211,7 +211,7 @@ static void ibsim_mlx5_get_stats(struct net_device *dev, struct rtnl_link_stats6
 	stats->tx_dropped = ibsim_netdev_stat(netdev, IBSIM_TX_DROPPED);
 }
 
-static const struct net_device_ops netdev_ops = {
+static const struct net_device_ops mlx5_ops = {
 	.ndo_init = ibsim_mlx5_init,
 	.ndo_uninit = ibsim_mlx5_uninit,
 	.ndo_open = ibsim_mlx5_open,
@@ -317,7 +317,7 @@ static void take_over(struct ibsim_netdev *netdev)
 	dev->max_mtu = netdev->layout.mtu;
 	dev->mtu = netdev->layout.mtu;
 	dev->hw_features |= FEATURES;
-	dev->netdev_ops = &netdev_ops;
+	dev->netdev_ops = &mlx5_ops;
 	dev->ethtool_ops = netdev->child ? &ibsim_child_ethtool_ops : &ibsim_parent_ethtool_ops;
 	dev->priv_destructor = ibsim_mlx5_destructor;
 	dev->needs_free_netdev = true;

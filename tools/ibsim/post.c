@@ -1,25 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Posting work requests: they are checked and queued here, and no payload is touched. */
 #include <linux/delay.h>
-#include <linux/dma-direct.h>
 
 #include "ibsim.h"
 
 /* Long enough for an emulated CPU to take a buffer through a whole receive. */
 #define SPLIT_PAUSE_US 1500
-
-/* With real DMA this is the bounce buffer, if there is one. NULL if it is not memory. */
-static void *bus_to_memory(const struct ibsim_adapter *adapter, const struct ib_sge *sge)
-{
-	unsigned long start = sge->addr;
-
-	if (!adapter->flavour.virtual_dma)
-		start = (unsigned long)__va(dma_to_phys(adapter->slot, sge->addr));
-	if (start < PAGE_OFFSET + PAGE_SIZE || start >= (unsigned long)high_memory ||
-	    sge->length > (unsigned long)high_memory - start)
-		return NULL;
-	return (void *)start;
-}
 
 static int store_sges(struct ibsim_adapter *adapter, const struct ibsim_queue *queue,
 		      struct ibsim_wqe *wqe, const struct ib_sge *sge, u32 count)
@@ -35,9 +21,11 @@ static int store_sges(struct ibsim_adapter *adapter, const struct ibsim_queue *q
 			continue;
 		if (sge->lkey != queue->lkey)
 			return ibsim_violation(adapter, "bad lkey %#x", sge->lkey);
-		vec->iov_base = bus_to_memory(adapter, sge);
+		vec->iov_base = ibsim_dma_to_memory(adapter, sge);
 		if (!vec->iov_base)
 			return ibsim_violation(adapter, "bad DMA address %#llx", sge->addr);
+		if (queue->bus_offset)
+			ibsim_bus_addresses(queue, wqe)[vec - wqe->vec] = sge->addr;
 		vec->iov_len = sge->length;
 		length += sge->length;
 		vec++;

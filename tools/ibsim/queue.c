@@ -4,7 +4,7 @@
 
 #include "ibsim.h"
 
-static void account(struct ibsim_adapter *adapter, size_t bytes, int sign)
+static void count_bytes(struct ibsim_adapter *adapter, size_t bytes, int sign)
 {
 	s64 taken = bytes > PAGE_SIZE ? PAGE_ALIGN(bytes) : kmalloc_size_roundup(bytes);
 
@@ -20,14 +20,14 @@ void *ibsim_ring_alloc(struct ibsim_adapter *adapter, size_t bytes)
 	void *ring = bytes > PAGE_SIZE ? __vmalloc(bytes, gfp) : kmalloc(bytes, gfp);
 
 	if (ring)
-		account(adapter, bytes, 1);
+		count_bytes(adapter, bytes, 1);
 	return ring;
 }
 
 void ibsim_ring_free(struct ibsim_adapter *adapter, void *ring, size_t bytes)
 {
 	if (ring)
-		account(adapter, bytes, -1);
+		count_bytes(adapter, bytes, -1);
 	kvfree(ring);
 }
 
@@ -36,6 +36,10 @@ int ibsim_queue_init(struct ibsim_queue *queue, struct ib_pd *pd, u32 size, u32 
 	queue->size = size;
 	queue->max_sge = max_sge;
 	queue->stride = sizeof(struct ibsim_wqe) + max_sge * sizeof(struct kvec) + extra;
+	if (to_adapter(pd->device)->flavour.dma == IBSIM_DMA_IOMMU) {
+		queue->bus_offset = queue->stride;
+		queue->stride += max_sge * sizeof(u64);
+	}
 	queue->lkey = to_pd(pd)->lkey;
 	queue->slots = ibsim_ring_alloc(to_adapter(pd->device), size * queue->stride);
 	return queue->slots ? 0 : -ENOMEM;
@@ -197,10 +201,11 @@ static int receive_flags(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 	return flags;
 }
 
-/* Uses up a receive, which the caller knows to be there. Returns false if it was too small. */
+/* Uses up a receive, which the caller knows to be there. Returns false if it was unfit. */
 bool ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 pkey_index)
 {
-	struct ibsim_wqe *wqe = ibsim_next_wqe(receive_queue(qp));
+	const struct ibsim_queue *queue = receive_queue(qp);
+	struct ibsim_wqe *wqe = ibsim_next_wqe(queue);
 	struct ibsim_cursor to = { wqe->vec }, from = { packet->vec };
 	bool datagram = qp->transport == IBSIM_UD;
 	struct ibsim_cqe cqe = { .wc = {
@@ -219,6 +224,8 @@ bool ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 p
 				qp->ib.qp_num, cqe.wc.byte_len, packet->slid, wqe->length);
 		qp->adapter->count.of[IBSIM_DROP_TOO_LONG]++;
 		cqe.wc.status = IB_WC_LOC_LEN_ERR;
+	} else if (queue->bus_offset && !ibsim_dma_still_mapped(qp, queue, wqe)) {
+		cqe.wc.status = IB_WC_LOC_PROT_ERR;
 	} else {
 		if (datagram)
 			place_grh(&to, packet);

@@ -9,7 +9,7 @@
 #define NOTICE_GENERIC		0x80
 #define NOTICE_URGENT		1
 #define NOTICE_INFO		4
-#define MAX_DELAY_MS		10000U
+#define MAX_SMA_DELAY_MS	10000U
 
 struct notice {
 	u8 type;
@@ -167,7 +167,7 @@ static u16 adapter_pkeys(struct ibsim_port *port, struct ib_smp *smp)
 	return status;
 }
 
-static u16 answer(struct ibsim_port *port, struct ib_smp *smp)
+static u16 answer_for_port(struct ibsim_port *port, struct ib_smp *smp)
 {
 	struct ibsim_adapter *adapter = port->adapter;
 
@@ -211,7 +211,7 @@ static void take_time(struct ibsim_adapter *adapter)
 	ms = adapter->faults[IBSIM_DELAY_SMA];
 	spin_unlock_irq(&ibsim_lock);
 	if (ms)
-		msleep(min(ms, MAX_DELAY_MS));
+		msleep(min(ms, MAX_SMA_DELAY_MS));
 }
 
 static int ibsim_process_mad(struct ib_device *device, int mad_flags, u32 number,
@@ -231,7 +231,7 @@ static int ibsim_process_mad(struct ib_device *device, int mad_flags, u32 number
 		return IB_MAD_RESULT_SUCCESS;
 	*out = *in;
 	spin_lock_irqsave(&ibsim_lock, flags);
-	ibsim_smp_make_response(smp, answer(ibsim_port(device, number), smp));
+	ibsim_smp_make_response(smp, answer_for_port(ibsim_port(device, number), smp));
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 	return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
 }

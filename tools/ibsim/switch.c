@@ -216,7 +216,7 @@ static u16 multicast_table(struct ib_smp *smp, u32 modifier)
 	return 0;
 }
 
-static u16 answer(struct ib_smp *smp, u8 arrival)
+static u16 answer_for_switch(struct ib_smp *smp, u8 arrival)
 {
 	__be64 guid = cpu_to_be64(IBSIM_GUID_BASE);
 	u32 modifier = be32_to_cpu(smp->attr_mod);
@@ -254,7 +254,7 @@ static struct ibsim_port *consume(struct ibsim_port *from, struct ib_smp *smp)
 		ibsim_timer_stop(&sw.trap);
 	if (!ibsim_smp_is_request(smp))
 		return NULL;
-	ibsim_smp_make_response(smp, answer(smp, from->switch_port));
+	ibsim_smp_make_response(smp, answer_for_switch(smp, from->switch_port));
 	return from;
 }
 

@@ -3,11 +3,12 @@
 
 from .channel import GuestLost
 from .fabric import FLAVOURS, Fabric
-from .guest import CONFIGS, PLAIN_CONFIGS, PROVIDERS, Config, Guest, KernelReport
+from .guest import (CONFIGS, PLAIN_CONFIGS, PLATFORM_CONFIGS, PROVIDERS, Config, Guest,
+                    KernelReport)
 from .host import Host
 from .shell import CommandFailed, Process, Result
 from .waiting import Counters, wait_for
 
-__all__ = ["CONFIGS", "FLAVOURS", "PLAIN_CONFIGS", "PROVIDERS", "CommandFailed", "Config",
-           "Counters", "Fabric", "Guest", "GuestLost", "Host", "KernelReport", "Process", "Result",
-           "wait_for"]
+__all__ = ["CONFIGS", "FLAVOURS", "PLAIN_CONFIGS", "PLATFORM_CONFIGS", "PROVIDERS", "CommandFailed",
+           "Config", "Counters", "Fabric", "Guest", "GuestLost", "Host", "KernelReport", "Process",
+           "Result", "wait_for"]

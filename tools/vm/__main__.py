@@ -4,12 +4,13 @@
 import argparse
 import sys
 import time
+from dataclasses import replace
 
 from . import build
 from .cache import BuildError
 from .channel import GuestLost
 from .fabric import Fabric
-from .guest import CONFIGS, Config, Guest, KernelReport
+from .guest import CONFIGS, Guest, KernelReport
 from .kernel import KERNELS, Kernel, prepare
 
 
@@ -58,10 +59,9 @@ def populate(guest: Guest, arguments: argparse.Namespace) -> None:
 
 
 def boot(arguments: argparse.Namespace) -> int:
-    named = CONFIGS[arguments.kernel]
-    config = Config(named.kernel, cpus=arguments.cpus, memory_mib=arguments.memory,
-                    icount=arguments.icount, swiotlb=named.swiotlb, cmdline=arguments.cmdline,
-                    provider=named.provider)
+    config = replace(CONFIGS[arguments.kernel], cpus=arguments.cpus, parallel=True,
+                     memory_mib=arguments.memory, icount=arguments.icount,
+                     cmdline=arguments.cmdline)
     if arguments.command == "shell":
         guest = Guest(config, interactive=True)
         try:

@@ -17,6 +17,7 @@ from pathlib import Path
 from . import sources
 from .cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, locked, say
 from .kernel import Kernel
+from .machine import X86, Machine
 from .sources import Sources
 
 DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib", "by-file": "ib_ipoib",
@@ -67,6 +68,7 @@ class Module:
     """A target for a kernel: one of DRIVER_NAMES, "ibsim" or a directory in tests/kmod.
 
     The driver is compiled as one unit, as make and DKMS do it. "by-file" is for the linters.
+    So is the simulator, to save time; but by file on 6.12, where its cost is in the benchmark.
     """
 
     kernel: Kernel
@@ -114,6 +116,7 @@ class Module:
         sources.stage(found, self._work)
         name = [f"IPOIB_NAME={DRIVER_NAMES[self.target]}"] if self.target in DRIVER_NAMES else []
         name += [f"IPOIB_ONE_UNIT={int(self.target != 'by-file')}"]
+        name += [f"IBSIM_ONE_UNIT={int(self.kernel.name != '6.12')}"]
         name += ["GCOV_PROFILE=y"] if self._instrumented else []
         return _compile([*self.kernel.make(), "-k", f"-j{os.cpu_count()}", *MODULE_FLAGS, *name,
                          f"M={self._work / self._subdirectory}", *extra, "modules"], self._work)
@@ -146,8 +149,8 @@ class Module:
         return _filed("sparse.txt", key, self._work, make).read_text()
 
 
-def _program(name: str, found: Sources, command: list[str]) -> Path:
-    work = CACHE / "build" / "programs" / name
+def _program(name: str, machine: Machine, found: Sources, command: list[str]) -> Path:
+    work = CACHE / "build" / f"programs-{machine.name}" / name
 
     def make() -> Path:
         sources.stage(found, work)
@@ -157,37 +160,40 @@ def _program(name: str, found: Sources, command: list[str]) -> Path:
     return _filed(name, digest(command, found), work, make)
 
 
-def program(name: str, pattern: str) -> Path:
+def program(name: str, pattern: str, machine: Machine = X86) -> Path:
     """Link the C files that match. A static program starts much faster in the guest."""
     own = sources.from_tree(pattern)
     found = own | sources.from_tree(str(Path(pattern).with_name("*.h")))
-    return _program(name, found, ["gcc", *PROGRAM_FLAGS, "-o", name, *own, "-static"])
+    return _program(name, machine, found,
+                    [*machine.compiler(), *PROGRAM_FLAGS, "-o", name, *own, "-static"])
 
 
-def ipoibctl() -> Path:
+def ipoibctl(machine: Machine = X86) -> Path:
     """Of the same revision as the driver, whose headers it includes."""
     makefile = "tools/ipoibctl/Makefile"
     found = {name: text for name, text in sources.driver().items() if name.endswith(".h")}
     found |= sources.pinned("tools/ipoibctl/*.[ch]") | sources.from_tree(makefile)
-    return _program("ipoibctl", found,
-                    ["make", "-sB", "-f", makefile, f"CFLAGS={' '.join(PROGRAM_FLAGS)}"])
+    return _program("ipoibctl", machine, found,
+                    ["make", "-sB", "-f", makefile, f"CC={' '.join(machine.compiler())}",
+                     f"CFLAGS={' '.join(PROGRAM_FLAGS)}"])
 
 
-def agent() -> Path:
-    return program("init", "tools/vm/agent/*.c")
+def agent(machine: Machine = X86) -> Path:
+    return program("init", "tools/vm/agent/*.c", machine)
 
 
-def helper_builders() -> list[Callable[[], Path]]:
+def helper_builders(machine: Machine = X86) -> list[Callable[[], Path]]:
     """For each program on the guest's PATH, the call that builds it."""
     patterns = {path.stem: f"tests/bin/{path.name}" for path in CHECKOUT.glob("tests/bin/*.c")}
     patterns["traffic"] = "tools/traffic/*.c"
-    return [ipoibctl, *(partial(program, name, pattern) for name, pattern in patterns.items())]
+    return [partial(ipoibctl, machine),
+            *(partial(program, name, pattern, machine) for name, pattern in patterns.items())]
 
 
-def helpers() -> list[Path]:
+def helpers(machine: Machine) -> list[Path]:
     """Those that build. A broken one fails lint and the tests that use it, and nothing else."""
     built = []
-    for builder in helper_builders():
+    for builder in helper_builders(machine):
         try:
             built.append(builder())
         except BuildError as error:

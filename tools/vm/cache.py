@@ -16,6 +16,8 @@ CHECKOUT = HERE.parents[1]
 CACHE = Path(os.environ.get("IPOIB_CACHE") or
              Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ipoib").resolve()
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+# The descriptor: pytest replaces sys.stderr with something that has none.
+STDERR = 2
 # An outer make's variables and job server must not reach the builds.
 ENVIRONMENT = {name: value for name, value in os.environ.items()
                if not name.startswith(("MAKE", "MFLAGS", "IPOIB_NAME"))} | {"PATH": SYSTEM_PATH}
@@ -48,15 +50,15 @@ def locked(directory: Path, quietly: bool = False) -> Iterator[None]:
 
 
 @cache
-def _refresh_package_lists() -> None:
-    if subprocess.run([CHECKOUT / "tools/setup", "--refresh"]).returncode:
+def _setup(*arguments: str) -> None:
+    if subprocess.run([CHECKOUT / "tools/setup", *arguments], stdout=STDERR).returncode:
         raise BuildError("could not install the host's tools")
 
 
-def _prepare_host() -> None:
-    """Fetches run side by side, but apt allows one update at a time."""
+def install(*arguments: str) -> None:
+    """Run tools/setup. Fetches run side by side, but apt allows one update at a time."""
     with locked(CACHE / "apt", quietly=True):
-        _refresh_package_lists()
+        _setup(*arguments)
 
 
 def fetched(item: str, directory: Path, *arguments: Path | str, recipe: str = "") -> Path:
@@ -69,10 +71,10 @@ def fetched(item: str, directory: Path, *arguments: Path | str, recipe: str = ""
     if not ready():
         with locked(directory):
             if not ready():
-                _prepare_host()
+                install("--refresh")
                 say(f"preparing {directory}")
                 if subprocess.run([HERE / "fetch.sh", item, directory, *arguments],
-                                  env=ENVIRONMENT, stdout=sys.stderr).returncode:
+                                  env=ENVIRONMENT, stdout=STDERR).returncode:
                     raise BuildError(f"could not prepare {item} in {directory}")
                 stamp.write_text(digest(recipe))
     return directory
@@ -80,11 +82,3 @@ def fetched(item: str, directory: Path, *arguments: Path | str, recipe: str = ""
 
 def kernel_source() -> Path:
     return fetched("source", CACHE / "source") / "linux"
-
-
-def guest_programs() -> Path:
-    """A tree of unpacked packages that the guest lays over the host's root."""
-    packages = HERE / "guest-packages"
-    recipe = packages.read_text()
-    return fetched("programs", CACHE / "programs" / digest(recipe), packages,
-                   recipe=recipe) / "root"

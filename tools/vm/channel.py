@@ -7,7 +7,6 @@ import struct
 import threading
 from dataclasses import dataclass, field
 
-HEADER = struct.Struct("<IIiI")
 DONE, STDOUT, STDERR, STARTED = range(4)
 
 
@@ -36,7 +35,9 @@ class Call:
 class Channel:
     """Any number of threads may have calls under way."""
 
-    def __init__(self, connection: socket.socket) -> None:
+    def __init__(self, connection: socket.socket, byte_order: str) -> None:
+        self.byte_order = byte_order
+        self._header = struct.Struct(f"{byte_order}IIiI")
         self.hello = Call("the boot")
         self.lost = ""
         self._socket = connection
@@ -54,7 +55,7 @@ class Channel:
         try:
             with self._send_lock:
                 if not self.lost:
-                    self._socket.sendall(HEADER.pack(number, 0, 0, len(body)) + body)
+                    self._socket.sendall(self._header.pack(number, 0, 0, len(body)) + body)
         except OSError as error:
             self.abandon(f"the guest takes no requests ({error})")
         if self.lost:
@@ -77,8 +78,8 @@ class Channel:
     def _receive(self) -> None:
         try:
             with self._socket, self._socket.makefile("rb") as stream:
-                while len(header := stream.read(HEADER.size)) == HEADER.size:
-                    number, kind, value, length = HEADER.unpack(header)
+                while len(header := stream.read(self._header.size)) == self._header.size:
+                    number, kind, value, length = self._header.unpack(header)
                     self._deliver(number, kind, value, stream.read(length))
         except ConnectionError:
             pass

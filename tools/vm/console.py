@@ -6,7 +6,9 @@ import threading
 from typing import IO
 
 REPORT = re.compile("|".join((
-    r"\bOops\b", r"\bWARNING:", r"\bBUG\b", r"Kernel panic", r"general protection fault",
+    # An emulated POWER machine starts with a blank NVRAM.
+    r"\bWARNING:(?! nvram corruption)",
+    r"\bOops\b", r"\bBUG\b", r"Kernel panic", r"general protection fault",
     r"KASAN:", r"UBSAN:", r"DMA-API: (?!preallocated|debugging enabled|dma_debug_entry pool)",
     r"ODEBUG:", r"blocked for more than", r"rcu: INFO:", r"INFO: trying to register non-static",
     r"kmemleak: (\d+ new suspected|Kernel memory leak detector disabled|Cannot (?!alloc.*scan))",

@@ -124,7 +124,10 @@ class Fabric:
         if len(self.adapters) == ADAPTERS - 1:
             raise ValueError(f"the switch has room for {ADAPTERS} adapters")
         self._last_number = self._last_number % (ADAPTERS - 1) + 1
-        adapter = Adapter(self.guest, self._last_number, FLAVOURS[flavour] | options)
+        options = FLAVOURS[flavour] | options
+        if self.guest.config.iommu and options.get("dma") != "virt":
+            options["dma"] = "iommu"
+        adapter = Adapter(self.guest, self._last_number, options)
         adapter.plug()
         self.adapters.append(adapter)
         return adapter

@@ -6,6 +6,41 @@ say() {
 	echo "[fetch] $*" >&2
 }
 
+# mirror_of SUITE: the host's own.
+mirror_of() {
+	local label=Debian
+
+	[[ $1 != *-security ]] || label=Debian-Security
+	# shellcheck disable=SC2016
+	apt-get indextargets --format '$(REPO_URI)' "Label: $label" | sort -u | head -n1
+}
+
+# use_suites ARCHITECTURE SUITE...: point apt at these, with nothing installed. Its state is in apt/.
+use_suites() {
+	local suite key=/usr/share/keyrings/debian-archive-keyring.gpg
+
+	mkdir -p apt/lists/partial apt/none
+	touch apt/status
+	for suite in "${@:2}"; do
+		echo "deb [signed-by=$key] $(mirror_of "$suite") $suite main"
+	done >apt/sources.list
+	cat >apt/conf <<-EOF
+		Dir::State "$PWD/apt";
+		Dir::State::status "$PWD/apt/status";
+		Dir::Cache "$PWD/apt";
+		Dir::Etc::sourcelist "$PWD/apt/sources.list";
+		Dir::Etc::sourceparts "$PWD/apt/none";
+		Dir::Etc::preferencesparts "$PWD/apt/none";
+		APT::Sandbox::User "$(id -un)";
+		APT::Architecture "$1";
+		APT::Architectures "$1";
+		Acquire::Languages "none";
+	EOF
+	export APT_CONFIG=$PWD/apt/conf
+	say "reading the package lists of ${*:2} for $1"
+	apt-get -qq --error-on=any update
+}
+
 # depends_on PACKAGE REGEX: the dependencies of PACKAGE that match.
 depends_on() {
 	apt-cache depends "$1" | awk '/Depends:/ { print $2 }' | grep -E "$2" | sort -u

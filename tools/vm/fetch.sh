@@ -1,9 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# fetch.sh ITEM DIR [ARG]: fill one cache directory. The caller holds its lock.
+# fetch.sh ITEM DIR [ARG...]: fill one cache directory. The caller holds its lock.
 #
-# A kernel's directory ends up with: vmlinux (the ELF), release, build (its KDIR),
-# modules/RELEASE, and toolchain (a root to compile in) if the host's compiler will not do.
+# A kernel's directory ends up with: release, build (its KDIR), vmlinux and modules/RELEASE if it
+# is to boot, and toolchain (a root to compile in) if the host's compiler will not do.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=tools/vm/fetch-lib.sh
@@ -11,6 +11,7 @@ here=$(dirname "$(readlink -f "$0")")
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 export LC_ALL=C
 
+BOOKWORM=(bookworm bookworm-security)
 # The parts of a distribution kernel that a guest can use.
 WANTED_MODULES='/kernel/(lib|crypto|fs/(9p|netfs|fscache|overlayfs|configfs)'
 WANTED_MODULES+='|net/(9p|802|8021q|bridge|core|ipv4|ipv6|llc|sched|tls|xfrm)'
@@ -52,59 +53,52 @@ keep_wanted_modules() {
 		xargs cp --parents -t "$to")
 	find "$to" -name '*.ko.xz' -exec xz -d {} +
 	find "$to" -name '*.ko' | while read -r module; do
-		objcopy -R .BTF -R .BTF.base "$module"
+		"${tool_prefix}objcopy" -R .BTF -R .BTF.base "$module"
 	done
 	index_modules
 }
 
-# debian_kernel HEADERS_META IMAGE_PREFIX...
-debian_kernel() {
-	local headers release parts prefix
+# debian_headers META
+debian_headers() {
+	local headers parts kbuild
 
 	headers=$(depends_on "$1" '^linux-headers-')
-	release=${headers#linux-headers-}
-	shift
-	mapfile -t parts < <(depends_on "$headers" '^linux-(headers|kbuild|base)-')
-	for prefix; do
-		parts+=("$prefix-$release")
-	done
+	mapfile -t parts < <(depends_on "$headers" '^linux-(headers|base)-')
+	kbuild=$(depends_on "$headers" '^linux-kbuild-')
 	usr_merged packages
 	unpack "$PWD/packages" "$headers" "${parts[@]}"
-	echo "$release" >release
+	# It holds programs, which have to run on the host.
+	if [ -n "$tool_prefix" ]; then
+		(unset APT_CONFIG && unpack "$PWD/packages" "$kbuild")
+	else
+		unpack "$PWD/packages" "$kbuild"
+	fi
+	echo "${headers#linux-headers-}" >release
 	ln -sfn "packages/usr/src/$headers" build
 	sed -i -E "s|([ =])/usr/src/|\1$PWD/packages/usr/src/|" build/Makefile
-	extract_elf "$(find packages -type f -name 'vmlinuz*' | head -n1)" vmlinux
-	keep_wanted_modules "packages/usr/lib/modules/$release"
-	rm -rf packages/boot "packages/usr/lib/modules/$release/kernel"
 }
 
-# Point apt at trixie and its backports on the host's mirror, with nothing installed.
-use_trixie() {
-	local mirror key=/usr/share/keyrings/debian-archive-keyring.gpg
+# debian_kernel HEADERS_META IMAGE_PREFIX...
+debian_kernel() {
+	local release image prefixes=("${@:2}")
 
-	# shellcheck disable=SC2016
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sort -u | head -n1)
-	mkdir -p apt/lists/partial apt/none
-	touch apt/status
-	printf "deb [signed-by=$key] $mirror %s main\n" trixie trixie-backports >apt/sources.list
-	cat >apt/conf <<-EOF
-		Dir::State "$PWD/apt";
-		Dir::State::status "$PWD/apt/status";
-		Dir::Cache "$PWD/apt";
-		Dir::Etc::sourcelist "$PWD/apt/sources.list";
-		Dir::Etc::sourceparts "$PWD/apt/none";
-		Dir::Etc::preferencesparts "$PWD/apt/none";
-		APT::Sandbox::User "$(id -un)";
-	EOF
-	export APT_CONFIG=$PWD/apt/conf
-	say "reading the package lists of trixie and trixie-backports"
-	apt-get -qq --error-on=any update
+	debian_headers "$1"
+	release=$(<release)
+	unpack "$PWD/packages" "${prefixes[@]/%/-$release}"
+	image=$(find packages -type f -name 'vmlinu[xz]*' | head -n1)
+	if [ -n "$tool_prefix" ]; then
+		cp "$image" vmlinux
+	else
+		extract_elf "$image" vmlinux
+	fi
+	keep_wanted_modules "packages/usr/lib/modules/$release"
+	rm -rf packages/boot "packages/usr/lib/modules/$release/kernel"
 }
 
 backports_kernel() {
 	local compiler
 
-	use_trixie
+	use_suites amd64 trixie trixie-backports
 	debian_kernel linux-headers-amd64/trixie-backports linux-binary-unsigned linux-modules
 	compiler=$(depends_on "linux-headers-$(<release)" '^gcc-')
 	usr_merged toolchain
@@ -112,7 +106,6 @@ backports_kernel() {
 		mawk findutils diffutils libelf1t64 libdw1t64 libc6-dev
 	ln -sfn mawk toolchain/usr/bin/awk
 	mkdir -p toolchain/{proc,dev,tmp}
-	rm -rf apt
 }
 
 # debug_kernel SOURCE MAKE_VARIABLE...
@@ -144,10 +137,11 @@ kernel_source() {
 	rm -rf packages
 }
 
-# guest_programs LIST
+# guest_programs LIST [FOREIGN_ARCHITECTURE]
 guest_programs() {
 	local packages
 
+	[ $# = 1 ] || use_suites "$2" "${BOOKWORM[@]}"
 	mapfile -t packages < <(grep -v '^#' "$1")
 	usr_merged root
 	unpack_with_depends "$PWD/root" "${packages[@]}"
@@ -157,15 +151,28 @@ mkdir -p "$2"
 cd "$2"
 # The checking kernel carries on from its last build; all else starts afresh.
 [ "$1" = debug ] || find . -mindepth 1 -delete
+# A packaged kernel's argument: what its cross tools' names begin with, if it is foreign.
+tool_prefix=
+case $1 in
+ppc64el | s390x | arm64)
+	tool_prefix=$3
+	use_suites "$1" "${BOOKWORM[@]}"
+	;;
+esac
 case $1 in
 6.1) debian_kernel linux-headers-amd64 linux-image ;;
 6.12) debian_kernel linux-headers-6.12-amd64 linux-image ;;
 7.3) backports_kernel ;;
+rt) debian_kernel linux-headers-6.12-rt-amd64 linux-image ;;
+ppc64el) debian_kernel linux-headers-6.12-powerpc64le-64k linux-image ;;
+s390x) debian_kernel linux-headers-s390x linux-image ;;
+arm64) debian_headers linux-headers-6.12-arm64 ;;
 debug) debug_kernel "${@:3}" ;;
 source) kernel_source ;;
-programs) guest_programs "$3" ;;
+programs) guest_programs "${@:3}" ;;
 *)
 	say "unknown item: $1"
 	exit 2
 	;;
 esac
+rm -rf apt

@@ -28,9 +28,16 @@ PLAIN_CONFIGS = {
     "6.1": Config("6.1", parallel=False),
     "7.3": Config("7.3", parallel=False),
 }
+PROVIDER_CONFIGS = {f"{name}+{provider}": replace(PLAIN_CONFIGS[name], provider=provider)
+                    for name in ("debug", "6.12") for provider in PROVIDERS}
+PLATFORM_CONFIGS = {
+    "ppc64el": Config("ppc64el", parallel=False),
+    "s390x": Config("s390x", parallel=False),
+    "rt": Config("rt", parallel=False),
+    "6.12+iommu": Config("6.12", parallel=False, iommu=True),
+}
 # The configurations that tests run on. The slowest of each kind come first.
-CONFIGS = PLAIN_CONFIGS | {f"{name}+{provider}": replace(PLAIN_CONFIGS[name], provider=provider)
-                           for name in ("debug", "6.12") for provider in PROVIDERS}
+CONFIGS = PLAIN_CONFIGS | PLATFORM_CONFIGS | PROVIDER_CONFIGS
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 _MARK = "vm-mark"
 
@@ -64,7 +71,7 @@ class Guest(Shell):
         self._scratch = tempfile.TemporaryDirectory(dir=CACHE / "run")
         scratch = Path(self._scratch.name)
         (scratch / "bin").mkdir()
-        for helper in build.helpers():
+        for helper in build.helpers(self.kernel.machine):
             shutil.copy(helper, scratch / "bin")
         ours, theirs = socket.socketpair()
         with theirs:
@@ -74,7 +81,7 @@ class Guest(Shell):
                 stdin=None if interactive else subprocess.DEVNULL,
                 stdout=None if interactive else subprocess.PIPE)
         self.console = Console(self._qemu.stdout)
-        super().__init__(Channel(ours), [])
+        super().__init__(Channel(ours, self.kernel.machine.byte_order), [])
         try:
             self.channel.wait(self.channel.hello, 300)
             self.call("setup", str(CHECKOUT), f"{scratch}/bin:{SYSTEM_PATH}".encode())

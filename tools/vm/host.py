@@ -120,7 +120,7 @@ class Host(Namespace):
         if self.driver == "ours":
             return CONNECTED_MTU
         pages = int(str(self.adapter.options.get("max_srq_sge", 16)))
-        return min(CONNECTED_MTU, pages * 4096 - 16)
+        return min(CONNECTED_MTU, pages * self.guest.kernel.machine.page_size - 16)
 
     def address(self, version: int) -> str:
         return {4: self.ipv4, 6: self.ipv6}[version]

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .cache import CACHE, HERE, fetched, guest_programs, kernel_source
+from .cache import CACHE, HERE, fetched, kernel_source
+from .machine import ARM64, PPC64EL, S390X, X86, Machine
 
-KERNELS = ("6.12", "6.1", "7.3", "debug")
+FOREIGN = {machine.name: machine for machine in (PPC64EL, S390X, ARM64)}
+KERNELS = ("6.12", "6.1", "7.3", "debug", "rt", *FOREIGN)
 # The checkers' own code: lockdep, and the stack traces that KASAN and kmemleak take. Checking
 # that too would make every test much slower.
 UNCHECKED = [f"{checker}_SANITIZE_{name}.o=n" for checker in ("KASAN", "UBSAN") for name in
@@ -26,7 +28,9 @@ def _fetch(name: str) -> Path:
     directory = CACHE / "kernels" / name
     if name != "debug":
         wanted = re.findall(r"^WANTED_MODULES.*", (HERE / "fetch.sh").read_text(), re.MULTILINE)
-        return fetched(name, directory, recipe="".join(wanted))
+        machine = Kernel(name).machine
+        machine.install_tools()
+        return fetched(name, directory, machine.tool_prefix, recipe="".join(wanted))
     lines = (HERE / "debug.config").read_text().splitlines()
     options = " ".join(sorted(line for line in lines if "CONFIG_" in line) + UNCHECKED)
     return fetched(name, directory, kernel_source(), *UNCHECKED, recipe=options)
@@ -35,7 +39,7 @@ def _fetch(name: str) -> Path:
 def prepare(name: str) -> None:
     """Fetch a kernel and the guest's programs, side by side."""
     with ThreadPoolExecutor() as pool:
-        programs = pool.submit(guest_programs)
+        programs = pool.submit(Kernel(name).machine.programs)
         _fetch(name)
         programs.result()
 
@@ -45,6 +49,10 @@ class Kernel:
     """One of KERNELS. It is fetched or built when first used."""
 
     name: str
+
+    @property
+    def machine(self) -> Machine:
+        return FOREIGN.get(self.name, X86)
 
     @cached_property
     def directory(self) -> Path:
@@ -57,7 +65,7 @@ class Kernel:
     @property
     def identity(self) -> tuple[str, int]:
         """Changes whenever modules have to be built again."""
-        return self.release, (self.directory / "vmlinux").stat().st_mtime_ns
+        return self.release, (self.directory / "release").stat().st_mtime_ns
 
     @cached_property
     def _load_orders(self) -> dict[str, list[Path]]:
@@ -74,6 +82,8 @@ class Kernel:
     def make(self) -> list[str]:
         """The command that runs this kernel's build system, with the compiler it needs."""
         command = ["make", "-s", "-C", str(self.directory / "build")]
+        if self.machine.foreign:
+            command += [f"ARCH={self.machine.arch}", f"CROSS_COMPILE={self.machine.tool_prefix}"]
         toolchain = self.directory / "toolchain"
         if not toolchain.exists():
             return command

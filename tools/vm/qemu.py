@@ -7,16 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import build
-from .cache import guest_programs
 from .kernel import Kernel
+from .machine import Machine
 
 BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
 # norandmaps saves a fifth of an emulated guest's time.
-CMDLINE = ("norandmaps "
-           "console=ttyS0 loglevel=5 printk.devkmsg=on panic=-1 oops=panic mitigations=off "
+CMDLINE = ("norandmaps loglevel=5 printk.devkmsg=on panic=-1 oops=panic mitigations=off "
            "no_timer_check tsc=reliable cryptomgr.notests rcupdate.rcu_expedited=1 "
            "init_on_alloc=0 pci=lastbus=0 i8042.nokbd i8042.noaux HOME=/root "
            "PYTHONDONTWRITEBYTECODE=1")
+SWIOTLB = "swiotlb=131072,force"
+STRICT_IOMMU = "intel_iommu=on iommu.strict=1 iommu.passthrough=0"
+# The simulator borrows the second one's place behind the first.
+IOMMU_DEVICES = ("-device", "intel-iommu,intremap=off", "-device", "pci-testdev")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Config:
     # With icount, whether an idle guest's clock jumps to its next timer.
     skip_idle: bool = True
     swiotlb: bool = False
+    # Adapters with real DMA go through a strict IOMMU.
+    iommu: bool = False
     # The CPUs and the memory are divided evenly between these.
     numa_nodes: int = 1
     cmdline: str = ""
@@ -50,19 +55,24 @@ def _cpio(files: dict[str, bytes]) -> bytes:
 def _initramfs(kernel: Kernel, path: Path) -> Path:
     files = {f"{order:02}-{module.name}": module.read_bytes()
              for order, module in enumerate(kernel.module_files(*BOOT_MODULES))}
-    path.write_bytes(_cpio(files | {"init": build.agent().read_bytes()}))
+    path.write_bytes(_cpio(files | {"init": build.agent(kernel.machine).read_bytes()}))
     return path
 
 
-def _processor(config: Config) -> list[str]:
-    if config.icount:
-        return ["-cpu", "qemu64", "-smp", "1",
-                "-icount", f"shift=0,sleep={'off' if config.skip_idle else 'on'}"]
+def _has_kvm() -> bool:
     # /dev/kvm can exist on a machine that cannot run a guest with it.
-    if (os.access("/dev/kvm", os.R_OK | os.W_OK) and
-            re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())):
+    return (os.access("/dev/kvm", os.R_OK | os.W_OK) and
+            bool(re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text())))
+
+
+def _processor(config: Config, machine: Machine) -> list[str]:
+    model = [] if machine.foreign else ["-cpu", "qemu64"]
+    if config.icount:
+        return [*model, "-smp", "1",
+                "-icount", f"shift=0,sleep={'off' if config.skip_idle else 'on'}"]
+    if not machine.foreign and _has_kvm():
         return ["-accel", "kvm", "-cpu", "host", "-smp", str(config.cpus)]
-    return ["-accel", "tcg" if config.parallel else "tcg,thread=single", "-cpu", "qemu64",
+    return ["-accel", "tcg" if config.parallel else "tcg,thread=single", *model,
             "-smp", str(config.cpus)]
 
 
@@ -75,22 +85,28 @@ def _numa(config: Config) -> list[str]:
     return words if config.numa_nodes > 1 else []
 
 
-def _share(tag: str, path: Path) -> list[str]:
-    return ["-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on,"
-            "multidevs=remap"]
+def _share(machine: Machine, tag: str, path: Path) -> list[str]:
+    return ["-fsdev", f"local,id={tag},path={path},security_model=none,readonly=on,multidevs=remap",
+            "-device", f"virtio-9p-{machine.virtio_bus},fsdev={tag},mount_tag={tag}"]
+
+
+def _cmdline(config: Config, machine: Machine) -> str:
+    return " ".join([f"console={machine.console}", CMDLINE, SWIOTLB if config.swiotlb else "",
+                     STRICT_IOMMU if config.iommu else "", config.cmdline])
 
 
 def command(config: Config, kernel: Kernel, scratch: Path, channel_fd: int) -> list[str]:
     """The console is on standard input and output. QEMU ends when its parent does."""
-    swiotlb = "swiotlb=131072,force" if config.swiotlb else ""
-    return ["setpriv", "--pdeathsig", "KILL", "qemu-system-x86_64", "-machine", "q35,sata=off",
-            *_processor(config), "-m", str(config.memory_mib), *_numa(config), "-nodefaults",
-            "-no-reboot", "-display", "none", "-nic", "none",
+    machine = kernel.machine
+    return ["setpriv", "--pdeathsig", "KILL", *machine.qemu.split(), *_processor(config, machine),
+            "-m", str(config.memory_mib), *_numa(config), "-nodefaults", "-no-reboot",
+            "-display", "none", "-nic", "none", *(IOMMU_DEVICES if config.iommu else ()),
             "-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
             "-kernel", str(kernel.directory / "vmlinux"),
             "-initrd", str(_initramfs(kernel, scratch / "initramfs")),
-            "-append", f"{CMDLINE} {swiotlb} {config.cmdline}",
-            *_share("host", Path("/")), *_share("programs", guest_programs()),
-            *_share("modules", kernel.directory / "modules"),
+            "-append", _cmdline(config, machine),
+            *_share(machine, "host", Path("/")), *_share(machine, "programs", machine.programs()),
+            *_share(machine, "modules", kernel.directory / "modules"),
             "-chardev", f"socket,id=agent,fd={channel_fd}",
-            "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent"]
+            "-device", f"virtio-serial-{machine.virtio_bus},max_ports=2",
+            "-device", "virtserialport,chardev=agent"]

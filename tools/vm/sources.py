@@ -13,7 +13,7 @@ Sources = dict[str, bytes]
 REVISION = os.environ.get("IPOIB_REV", "")
 FIRST_RELEASE = "2d0af3d"
 # An in-place build leaves these beside the sources.
-GENERATED = (".mod.c", "ipoib_probes.h", "ipoib_unit.c")
+GENERATED = (".mod.c", "ipoib_probes.h", "_unit.c")
 
 
 def driver_files(top: Path) -> list[str]:

@@ -197,6 +197,29 @@ static int free_attached_qp(void)
 	return err;
 }
 
+/* The next two are for an adapter behind an IOMMU. This one, also for a stalled one. */
+static int unmap_send_early(void)
+{
+	int err;
+
+	sges[0].addr = ib_dma_map_single(adapter, buffer, BUFFER_SIZE, DMA_TO_DEVICE);
+	err = post_send();
+	ib_dma_unmap_single(adapter, sges[0].addr, BUFFER_SIZE, DMA_TO_DEVICE);
+	return err;
+}
+
+static int unmap_receive_early(void)
+{
+	struct ib_recv_wr wr = { .sg_list = sges, .num_sge = 1 };
+	int err;
+
+	sges[0].addr = ib_dma_map_single(adapter, buffer, BUFFER_SIZE, DMA_FROM_DEVICE);
+	err = ib_post_recv(qp, &wr, NULL);
+	ib_dma_unmap_single(adapter, sges[0].addr, BUFFER_SIZE, DMA_FROM_DEVICE);
+	request.wr.num_sge = 0;
+	return err ?: send_and_expect(IB_WC_LOC_PROT_ERR);
+}
+
 static const struct deed {
 	const char *name;
 	enum ib_qp_type type;
@@ -222,6 +245,8 @@ static const struct deed {
 	{ "pd", IB_QPT_UD, free_pd_early },
 	{ "ah", IB_QPT_UD, free_ah_early },
 	{ "attached", IB_QPT_UD, free_attached_qp },
+	{ "unmapped_send", IB_QPT_UD, unmap_send_early },
+	{ "unmapped_receive", IB_QPT_UD, unmap_receive_early },
 };
 
 static int connect_to_self(void)
@@ -306,7 +331,7 @@ static void release(void)
 /* It keeps the adapter's memory but does not hold up its removal, so that it can leak. */
 static int consider(struct ib_device *candidate)
 {
-	if (!strcmp(dev_name(&candidate->dev), device) && ib_uses_virt_dma(candidate)) {
+	if (!strcmp(dev_name(&candidate->dev), device)) {
 		get_device(&candidate->dev);
 		adapter = candidate;
 	}
