@@ -35,8 +35,8 @@ Install (Documentation/install.md)
 Test, in QEMU (Documentation/testing.md)
   test                   the first tier of tests, on Linux 6.12, and the linters but checkpatch
       T=pattern            only the tests that match a pytest -k pattern, or a path under tests/
-      KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug, 6.12+swiotlb;
-                           or 6.12 or debug with +mlx5 or +hfi1
+      KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug, rt, ppc64el, s390x,
+                           6.12+swiotlb, 6.12+iommu; or 6.12 or debug with +mlx5 or +hfi1
       FULL=1               everything, with the slowest variants
   test-all               both tiers; builds the checking kernel once; takes T=, KERNEL= and FULL=
       TIER=2               only what `make test` leaves out

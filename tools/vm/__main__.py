@@ -66,7 +66,8 @@ def boot(arguments: argparse.Namespace) -> int:
         guest = Guest(config, interactive=True)
         try:
             populate(guest, arguments)
-            return guest.run("exec setsid -wc bash -i <>/dev/ttyS0 >&0 2>&0", timeout=1e8,
+            console = guest.kernel.machine.console
+            return guest.run(f"exec setsid -wc bash -i <>/dev/{console} >&0 2>&0", timeout=1e8,
                              check=False).returncode
         finally:
             guest.close()
