@@ -270,6 +270,20 @@ void ipoib_ud_close(struct ipoib_dev *priv)
 }
 
 /**
+ * ipoib_ud_reread_pkey() - let the back end follow a change between full and limited membership
+ * @priv: the interface
+ *
+ * A QP names the table's entry by its index, but hfi1 keeps a copy.
+ *
+ * Context: Under RTNL; sleeps.
+ */
+void ipoib_ud_reread_pkey(struct ipoib_dev *priv)
+{
+	if (priv->provider.open)
+		ipoib_provider_set_pkey(priv);
+}
+
+/**
  * ipoib_ud_set_mtu() - tell the running back end the broadcast group's MTU
  * @priv: the interface
  * @mtu: no sender may make larger datagrams meanwhile

@@ -12,7 +12,6 @@
 
 #define IPOIB_FEED_MIN_PAUSE	(50 * NSEC_PER_USEC)
 #define IPOIB_FEED_MAX_PAUSE	(2 * NSEC_PER_MSEC)
-#define IPOIB_FEED_MAX_UNRUNG	63U
 
 static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
 {
@@ -22,18 +21,6 @@ static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
 
 /* The provider reads netdev_xmit_more(), and __netdev_start_xmit() is the way to set that. */
 static const struct net_device_ops ipoib_feed_ops = { .ndo_start_xmit = ipoib_feed_call };
-
-/*
- * hfi1 stops a queue at tx_queue_len frames, or when its ring is full, and wakes it at half that.
- * It would wait for ever for frames that have had no doorbell.
- */
-static bool ipoib_feed_may_put_off_doorbell(const struct ipoib_feed *feed)
-{
-	const struct ipoib_dev *priv = feed->priv;
-	unsigned int len = min(READ_ONCE(priv->dev->tx_queue_len), priv->provider.tx_queue_len);
-
-	return feed->unrung < min(IPOIB_FEED_MAX_UNRUNG, len / 4);
-}
 
 /* @more promises another call before the queue is unlocked, unless the provider stops it. */
 static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
@@ -48,11 +35,10 @@ static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool m
 		return;
 	}
 
-	feed->unrung = more && ipoib_feed_may_put_off_doorbell(feed) ? feed->unrung + 1 : 0;
 	skb->dev = dev;
 	skb_set_queue_mapping(skb, feed->queue);
 	ipoib_ah_count_fed(ipoib_frame(skb)->ah, skb->len);
-	__netdev_start_xmit(&ipoib_feed_ops, skb, dev, feed->unrung);
+	__netdev_start_xmit(&ipoib_feed_ops, skb, dev, more && feed->batches);
 }
 
 static void ipoib_feed_start_timer(struct ipoib_feed *feed, unsigned int pause_ns)
@@ -181,12 +167,22 @@ static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
+/*
+ * mlx5 rings its doorbell when it stops a queue. hfi1 does not, and if it is closed before the
+ * next frame, it frees the requests that it has put off but leaves them on its list.
+ */
+static bool ipoib_feed_may_batch(const struct ipoib_dev *priv)
+{
+	return !ipoib_ud_qp_receives(priv);
+}
+
 static void ipoib_feed_set_open(struct ipoib_feed *feed, bool open)
 {
 	struct sk_buff *skb;
 
 	__netif_tx_lock_bh(feed->txq);
 	feed->open = open;
+	feed->batches = open && ipoib_feed_may_batch(feed->priv);
 	while (!open && (skb = __skb_dequeue(&feed->waiting))) {
 		ipoib_ah_let_go(feed->priv, ipoib_frame(skb)->ah);
 		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_CLOSED);

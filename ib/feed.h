@@ -13,7 +13,7 @@ struct ipoib_feed {
 	struct netdev_queue *txq;
 	u16 queue;
 	bool open;
-	u8 unrung;			/* frames that the provider has, without a doorbell */
+	bool batches;			/* frames may share a doorbell */
 	struct sk_buff *last;		/* kept back to carry the doorbell; only within a burst */
 	struct sk_buff_head waiting;	/* for the queue to run again; each keeps its AH */
 	unsigned int pause_ns;		/* of the timer */

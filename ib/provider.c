@@ -62,7 +62,6 @@ static int ipoib_provider_set_up(struct ipoib_dev *priv, const struct ethtool_op
 	unsigned int min_mtu = dev->min_mtu, max_mtu = dev->max_mtu;
 	int err;
 
-	provider->tx_queue_len = dev->tx_queue_len;
 	provider->ops = &ipoib_inner_ops;
 	provider->ethtool = none;
 	swap(dev->netdev_ops, provider->ops);
@@ -232,13 +231,18 @@ int ipoib_provider_set_mtu(struct ipoib_dev *priv, unsigned int mtu)
 	return ipoib_provider_size_buffers(priv) ?: ipoib_provider_size_parent(priv->parent, mtu);
 }
 
+void ipoib_provider_set_pkey(struct ipoib_dev *priv)
+{
+	ipoib_rn(priv->dev)->set_id(priv->dev, priv->identity.pkey_index);
+}
+
 static int ipoib_provider_open(struct ipoib_dev *priv)
 {
 	struct ipoib_provider *provider = &priv->provider;
 	struct net_device *dev = priv->dev;
 	int err;
 
-	ipoib_rn(dev)->set_id(dev, priv->identity.pkey_index);
+	ipoib_provider_set_pkey(priv);
 	ipoib_provider_lock(priv);
 	err = provider->ops->ndo_open(dev);
 	ipoib_provider_unlock(priv);

@@ -15,7 +15,6 @@ struct ipoib_provider {
 	void (*destructor)(struct net_device *dev);
 	netdev_features_t features;
 	bool wants_netdev_lock;
-	unsigned int tx_queue_len;	/* from which it may have sized its rings */
 
 	bool open;
 	unsigned int rx_mtu;		/* that its buffers are sized for */
@@ -33,6 +32,7 @@ void ipoib_provider_release(struct ipoib_dev *priv);
 bool ipoib_provider_stamps_sends(struct ipoib_dev *priv);
 int ipoib_provider_init(struct ipoib_dev *priv);
 void ipoib_provider_uninit(struct ipoib_dev *priv);
+void ipoib_provider_set_pkey(struct ipoib_dev *priv);
 int ipoib_provider_start(struct ipoib_dev *priv);
 void ipoib_provider_close(struct ipoib_dev *priv);
 int ipoib_provider_set_mtu(struct ipoib_dev *priv, unsigned int mtu);

@@ -295,6 +295,12 @@ static void ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_inf
 	WRITE_ONCE(priv->port.ud_mtu, min_not_zero(priv->port.ud_mtu, info->max_ud_mtu));
 }
 
+/* Whether the data path can run on the port as it is, with the identity that it has. */
+static bool ipoib_port_suits(const struct ipoib_dev *priv, const struct ipoib_port_info *info)
+{
+	return info->state == IPOIB_LINK_JOINING && !ipoib_identity_differs(priv, info);
+}
+
 static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 {
 	struct ipoib_port *port = &priv->port;
@@ -307,10 +313,12 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 		return err;
 	}
 
-	if (info.state != IPOIB_LINK_JOINING || ipoib_identity_differs(priv, &info))
+	if (!ipoib_port_suits(priv, &info))
 		ipoib_port_stop(priv);
 	if (ipoib_port_is_stopped(port))
 		ipoib_port_adopt(priv, &info);
+	if (ipoib_port_suits(priv, &info))
+		ipoib_ud_reread_pkey(priv);
 
 	/* Connections carry our old LID, and peers learn of the new one from ARP. */
 	if (info.lid != port->lid && info.state == IPOIB_LINK_JOINING) {

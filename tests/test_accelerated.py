@@ -131,12 +131,12 @@ def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
     introduce(b, a)
     a.sysctl("net.ipv6.conf.ib0.disable_ipv6", 1)
     settle(a, 2.5)
-    for number, count in enumerate((2, 12), 1):
+    for number, count in enumerate((3, 12), 1):
         goal = member.progress().bytes + count * 60000
         a.adapter.fault("stall")
         traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, id=number, count=count,
                          size=60000).wait()
-        assert 30 <= a.counters()["pending_sends"] <= 64
+        assert 40 <= a.counters()["pending_sends"] <= 64
         a.adapter.fault("stall", 0)
         wait_for(lambda: member.progress().bytes >= goal, "every fragment")
     received = member.stop()
@@ -200,6 +200,39 @@ def test_queue_that_hangs_is_restarted_with_its_qpn_and_groups(fabric, flavour):
     goal = member.progress().packets + 1
     traffic.Endpoint(b, "udp-send", "239.1.2.3", port=member.port, id=1, count=1).wait()
     wait_for(lambda: member.progress().packets == goal, "the group to be received")
+
+
+@second_tier
+@each_provider
+def test_interface_goes_down_with_a_ring_that_filled_in_the_middle_of_a_packet(fabric, flavour):
+    a, b = pair(fabric, flavour, "connected")
+    one_queue_with_a_plain_qdisc(a)
+    a.set("queues/tx-0/byte_queue_limits/limit_min", "max")
+    a.run("ethtool -G ib0 tx 64" if flavour == "mlx5" else "ip link set ib0 txqueuelen 40")
+    member, stats = traffic.join(a, b, "239.1.2.3"), a.stats()
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, count=3, size=60000).wait()
+    a.down()
+    assert stats.delta()["tx_drop_closed"]
+    a.adapter.fault("stall", 0)
+    a.up()
+    a.wait_carrier()
+    a.ping(b)
+
+
+@second_tier
+@each_provider
+def test_sends_follow_a_change_of_membership_at_the_same_index(fabric, flavour):
+    a, b = pair(fabric, flavour)
+    flow, before = Flow(a, b).wait(), b.counters()
+    with fabric.sm.paused():
+        # Two limited members must not hear each other.
+        for host in b, a:
+            host.adapter.fault("pkey", "0 0x7fff")
+        wait_count(before, "drop_pkey", 10)
+        for host in a, b:
+            host.adapter.fault("pkey", "0 0xffff")
+    flow.wait().finish()
 
 
 @second_tier

@@ -73,7 +73,7 @@ static struct ibsim_send *post(struct ibsim_channel *channel, struct sk_buff *sk
 	return send;
 }
 
-/* Returns whether the doorbell is due. One follows each stop, so a completion does too. */
+/* Returns whether the doorbell is due. Only mlx5 rings it because the queue has stopped. */
 static bool account(struct ibsim_channel *channel, const struct ibsim_send *send, bool more)
 {
 	struct netdev_queue *queue = ibsim_tx_queue(channel);
@@ -86,7 +86,7 @@ static bool account(struct ibsim_channel *channel, const struct ibsim_send *send
 	}
 	if (channel->netdev->mlx5)
 		return __netdev_tx_sent_queue(queue, send->wire_bytes, more);
-	return !more || channel->stopped;
+	return !more || (channel->stopped && channel->netdev->adapter->flavour.rings_unrung);
 }
 
 static bool has_room(const struct ibsim_channel *channel)
