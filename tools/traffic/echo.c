@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Small requests and their answers, one at a time. Unlike ping, they take a connection. */
 #include <err.h>
+#include <netinet/ip.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -22,6 +23,8 @@ bool udp_ask(void)
 {
 	int fd = open_socket(options.addresses, SOCK_DGRAM);
 
+	/* Else fq_codel may drop a request whose bucket a stream has filled. */
+	set_option(fd, IPPROTO_IP, IP_TOS, IPTOS_ECN_ECT0);
 	if (connect(fd, &options.addresses->any, sizeof(union address)))
 		err(2, "connect");
 	for (; tally.packets < options.count; tally.packets++) {
