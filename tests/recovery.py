@@ -75,13 +75,13 @@ def disconnect(opener, acceptor):
     opener.set_mode("connected")
 
 
-def move_to_lids(fabric, lids):
+def move_to_lids(fabric, lids, **sm_options):
     """An SM with no record of a port keeps the LID that it finds there."""
     fabric.sm.stop()
     for host, lid in lids.items():
         host.adapter.fault("lid", lid)
     fabric.guest.run(f"rm -f {fabric.sm.directory}/guid2lid")
-    fabric.sm.start()
+    fabric.sm.start(**sm_options)
     fabric.sm.wait_master()
 
 

@@ -293,7 +293,8 @@ def test_peers_that_answer_cost_no_path_queries(fabric):
 def test_one_way_flow_follows_an_in_tree_peer_to_its_new_lid(fabric, flavour, version):
     a, plain = fabric.hosts("ours", "intree", flavour=flavour)
     flow = Flow(a, plain, plain.address(version)).wait()
-    move_to_lids(fabric, {plain: 900})
+    # Else the new SM's event would have every path asked for again.
+    move_to_lids(fabric, {plain: 900}, no_clients_rereg="TRUE")
     flow.wait().finish()
     assert a.run("ipoibctl --json peers ib0").json()[0]["lid"] == 900
 

@@ -8,7 +8,7 @@ import signal
 
 import pytest
 
-from marks import checked, on
+from marks import checked, on, without_providers
 from recovery import Flow, build, introduce, qpns, restart, wait_count
 from tools.vm import traffic, wait_for
 
@@ -210,11 +210,13 @@ def test_traffic_is_intact_under_random_failures(fabric, name):
     introduce(a, b, plain)
     # DMA debugging turns itself off if an allocation of its own fails.
     injector = Injector(fabric, name, FAR, spared=fabric.guest.function_range("add_dma_entry"))
+    # TCP as super-packets and in segments. Under failures it may back off for minutes, so nothing
+    # waits for it until they end.
+    streams = [traffic.Stream(a, sink, sink.ipv4, gap_us=100000) for sink in (b, plain)]
     injector.start(percent=10 if name == "failslab" else 30)
-    # Fragments for a group and for UD, whole messages, and TCP as super-packets and in segments.
+    # Fragments for a group and for UD, and whole messages.
     flows = [Flow(a, sink, address, size=9000, gap_us=100000)
              for sink, address in ((b, "239.1.2.3"), (b, b.ipv6), (plain, plain.ipv4))]
-    streams = [traffic.Stream(a, sink, sink.ipv4, gap_us=100000) for sink in (b, plain)]
     wait_for(lambda: injector.failures() >= (60 if name == "failslab" else 10), "failures", 120)
     injector.stop()
     flows[1].wait("rc")
@@ -224,7 +226,8 @@ def test_traffic_is_intact_under_random_failures(fabric, name):
         stream.finish()
 
 
-@pytest.mark.parametrize("transport", ["rc", pytest.param("ud", marks=in_full)])
+@pytest.mark.parametrize("transport", [
+    "rc", pytest.param("ud", marks=[in_full, without_providers])])
 def test_page_shortage_drops_and_counts_but_keeps_the_ring_full(fabric, transport):
     a, b = build(fabric, "ours", "ours:datagram")
     source, sink = (a, b) if transport == "rc" else (b, a)

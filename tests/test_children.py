@@ -21,7 +21,7 @@ def describe(host, dev):
     del details["ifindex"], details["ifname"]
     if "netdev" in host.adapter.options:
         # rtnetlink allocates its queues before it knows the provider.
-        del details["num_tx_queues"], details["num_rx_queues"]
+        details |= {"num_tx_queues": None, "num_rx_queues": None}
     return {"files": files, **values, **details}
 
 

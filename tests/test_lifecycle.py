@@ -118,7 +118,7 @@ def test_connections_do_without_an_srq_until_one_can_be_made(fabric):
 
 
 @checked_in_full
-def test_without_qps_datagrams_carry_all_and_the_log_says_why(fabric):
+def test_without_qps_datagrams_carry_all_and_the_log_says_why(fabric, provider):
     a, b, plain = fabric.hosts("ours", "ours", "intree", mode="connected")
     start = fabric.guest.mark()
     a.adapter.fault("fail_create_qp", "all")
@@ -130,6 +130,9 @@ def test_without_qps_datagrams_carry_all_and_the_log_says_why(fabric):
     wait_for(lambda: not address_flags(a), "the offer to be withdrawn")
     probe.process.kill()
     assert fabric.guest.log(start, "connected mode is unavailable, using datagrams")
+    if provider == "hfi1":
+        # The in-tree driver leaves a packet that is too large to hfi1, which only drops it.
+        plain.set_mtu(2044)
     traffic.tcp(plain, a, a.ipv4, 1 << 18)
     assert transports(a.counters(), "messages") == {"ud"}
 
