@@ -139,12 +139,16 @@ kernel_source() {
 
 # guest_programs LIST [FOREIGN_ARCHITECTURE]
 guest_programs() {
-	local packages
+	local packages link
 
 	[ $# = 1 ] || use_suites "$2" "${BOOKWORM[@]}"
 	mapfile -t packages < <(grep -v '^#' "$1")
 	usr_merged root
 	unpack_with_depends "$PWD/root" "${packages[@]}"
+	# A cross linker would follow the link to the dynamic loader out of the tree.
+	find root/usr/lib64 -lname '/*' | while read -r link; do
+		ln -sfnr "root$(readlink "$link")" "$link"
+	done
 }
 
 mkdir -p "$2"
