@@ -51,6 +51,12 @@ def one_queue_with_a_plain_qdisc(host):
     host.run("tc qdisc replace dev ib0 root pfifo limit 2000")
 
 
+def ring_that_fills_within_the_third_large_packet(host, flavour):
+    one_queue_with_a_plain_qdisc(host)
+    host.set("queues/tx-0/byte_queue_limits/limit_min", "max")
+    host.run("ethtool -G ib0 tx 64" if flavour == "mlx5" else "ip link set ib0 txqueuelen 40")
+
+
 @every_kernel
 @each_provider
 def test_datagrams_take_the_accelerated_path_and_are_counted(fabric, flavour):
@@ -120,10 +126,7 @@ def test_provider_gets_only_the_offloads_that_it_has(fabric, flavour):
 @each_provider
 def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
     a, b = pair(fabric, flavour, "connected")
-    one_queue_with_a_plain_qdisc(a)
-    # So that the ring fills first, and in the middle of a packet.
-    a.set("queues/tx-0/byte_queue_limits/limit_min", "max")
-    a.run("ethtool -G ib0 tx 64" if flavour == "mlx5" else "ip link set ib0 txqueuelen 40")
+    ring_that_fills_within_the_third_large_packet(a, flavour)
     member = traffic.join(a, b, "239.1.2.3")
     a.adapter.fault("rate", 50)
     # With no ARP, ND or announcement to follow them, a timer has to send the last fragments.
@@ -206,9 +209,7 @@ def test_queue_that_hangs_is_restarted_with_its_qpn_and_groups(fabric, flavour):
 @each_provider
 def test_interface_goes_down_with_a_ring_that_filled_in_the_middle_of_a_packet(fabric, flavour):
     a, b = pair(fabric, flavour, "connected")
-    one_queue_with_a_plain_qdisc(a)
-    a.set("queues/tx-0/byte_queue_limits/limit_min", "max")
-    a.run("ethtool -G ib0 tx 64" if flavour == "mlx5" else "ip link set ib0 txqueuelen 40")
+    ring_that_fills_within_the_third_large_packet(a, flavour)
     member, stats = traffic.join(a, b, "239.1.2.3"), a.stats()
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, count=3, size=60000).wait()

@@ -52,8 +52,10 @@ def modules(kernel: str) -> list[build.Module]:
 
 def compilers(kernels: tuple[str, ...]) -> Complaints:
     """Every build has W=1 and -Werror, or -Wall -Wextra -Werror."""
-    for builder in (build.agent, *build.helper_builders()):
-        builder()
+    for machine in {Kernel(kernel).machine for kernel in kernels if kernel in CONFIGS}:
+        build.agent(machine)
+        for builder in build.helper_builders(machine):
+            builder()
     build.Module(Kernel(MAIN_KERNEL), "by-file").build()
     for kernel in kernels:
         for module in modules(kernel):
