@@ -389,7 +389,7 @@ static bool ipoib_tx_lone_datagram(struct ipoib_dev *priv, struct sk_buff *skb, 
  * @dev: the netdev
  *
  * The usual packet passes some twenty short functions, so this, ipoib_tx_any() and the NAPI poll
- * inline all that they call. The rare ways out are marked noinline.
+ * inline all that they call. Rare or large steps are marked noinline.
  *
  * Context: Bottom halves off, under the queue's transmit lock.
  * Return: NETDEV_TX_OK; or NETDEV_TX_BUSY, with @skb untouched and the queue stopped.

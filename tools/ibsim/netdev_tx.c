@@ -73,7 +73,7 @@ static struct ibsim_send *post(struct ibsim_channel *channel, struct sk_buff *sk
 	return send;
 }
 
-/* Returns whether the doorbell is due. Only mlx5 rings it because the queue has stopped. */
+/* Returns whether the doorbell is due. A stopped queue rings it on mlx5, or with unrung=ring. */
 static bool account(struct ibsim_channel *channel, const struct ibsim_send *send, bool more)
 {
 	struct netdev_queue *queue = ibsim_tx_queue(channel);
