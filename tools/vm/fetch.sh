@@ -85,7 +85,8 @@ debian_kernel() {
 	debian_headers "$1"
 	release=$(<release)
 	unpack "$PWD/packages" "${prefixes[@]/%/-$release}"
-	image=$(find packages -type f -name 'vmlinu[xz]*' | head -n1)
+	# The headers have files of such names too.
+	image=$(find packages -type f -name 'vmlinu[xz]*' ! -path 'packages/usr/src/*')
 	if [ -n "$tool_prefix" ]; then
 		cp "$image" vmlinux
 	else
