@@ -20,6 +20,6 @@ only_in_full = on(full=["6.12"])
 # For a variant or a slow repetition of what the first tier already covers.
 second_tier = pytest.mark.second_tier
 # FULL=1 repeats every test that has a fabric with each accelerated path under its hosts. These
-# do so in `make test-all` already, and never.
+# do so on 6.12 in `make test-all` already, and never.
 with_providers = pytest.mark.with_providers
 without_providers = pytest.mark.without_providers

@@ -10,7 +10,8 @@ import pytest
 
 from admin import PARTITIONS, status
 from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, qdisc_backlog
-from marks import also_checked, every_kernel, second_tier, without_providers
+from marks import (also_checked, checked_in_full, every_kernel, second_tier, stock_kernels,
+                   without_providers)
 from recovery import Flow, introduce, move_to_lids, qps, set_neighbours, wait_count
 from tools.vm import PROVIDERS, traffic, tunnel, wait_for
 
@@ -57,7 +58,7 @@ def ring_that_fills_within_the_third_large_packet(host, flavour):
     host.run("ethtool -G ib0 tx 64" if flavour == "mlx5" else "ip link set ib0 txqueuelen 40")
 
 
-@every_kernel
+@stock_kernels
 @each_provider
 def test_datagrams_take_the_accelerated_path_and_are_counted(fabric, flavour):
     a, plain = fabric.hosts("ours", "intree", flavour=flavour)
@@ -106,7 +107,7 @@ def test_mode_changes_under_traffic(fabric, flavour):
     assert (a.get("address"), a.counters()["netdev_opens"]) == (address, opens)
 
 
-@also_checked
+@checked_in_full
 @each_provider
 def test_provider_gets_only_the_offloads_that_it_has(fabric, flavour):
     a, b = pair(fabric, flavour)
@@ -146,7 +147,7 @@ def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
     assert (received.corrupt, received.reordered, a.stats()["tx_dropped"]) == (0, 0, 0)
 
 
-@also_checked
+@checked_in_full
 @each_provider
 @pytest.mark.parametrize("last", ["connection", "hold"])
 def test_doorbell_is_rung_when_a_burst_ends_elsewhere(fabric, flavour, last):
@@ -315,7 +316,7 @@ def test_signs_that_a_peer_has_moved_cause_a_path_query(fabric, sign):
     wait_count(stats, "path_queries")
 
 
-@every_kernel
+@stock_kernels
 def test_more_queues_than_connections_can_be_charged_to(fabric):
     a, b = pair(fabric, "mlx5", netdev_channels=128)
     a.run("tc qdisc replace dev ib0 root pfifo limit 2000")

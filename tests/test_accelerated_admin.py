@@ -6,7 +6,8 @@ import pytest
 from admin import (CHILD, PKEY, add_child, assert_refused, installed, interfaces, show, start,
                    status)
 from datapath import connect, connections
-from marks import also_checked, every_kernel, second_tier, stock_kernels, without_providers
+from marks import (also_checked, checked_in_full, every_kernel, second_tier, stock_kernels,
+                   without_providers)
 from recovery import wait_count
 from tools.vm import PROVIDERS, traffic, wait_for
 from tools.vm.opensm import default_partition
@@ -65,7 +66,7 @@ def test_interface_comes_up_on_verbs_if_the_path_fails(fabric, flavour, step, re
     connect(a, b)
 
 
-@also_checked
+@checked_in_full
 @each_provider
 def test_child_falls_back_by_itself(fabric, flavour):
     a, b = installed(fabric, flavour=flavour)
@@ -121,7 +122,7 @@ def test_children_are_accelerated_and_connect(fabric, flavour):
         assert before.delta()[used]
 
 
-@also_checked
+@checked_in_full
 @pytest.mark.parametrize("flavour, path", [("mlx5", "verbs"), ("hfi1", "accelerated")])
 def test_child_made_in_another_namespace_works(fabric, flavour, path):
     a, b = installed(fabric, flavour=flavour)
@@ -149,7 +150,7 @@ def test_child_receives_a_larger_mtu_than_its_parents(fabric):
     a.ping("198.51.100.2", "-M", "do", size=4092 - 28)
 
 
-@also_checked
+@checked_in_full
 def test_build_under_another_name_leaves_the_path_to_the_first_driver(fabric):
     fabric.use("both")
     a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"functions": "shared"})
@@ -185,7 +186,7 @@ def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
     assert ours.stats()["tx_tso_packets"] and ours.stats()["adapter_tx_bytes"] > 1 << 17
 
 
-@also_checked
+@checked_in_full
 @each_provider
 def test_settings_change_under_traffic_and_reach_connections(fabric, flavour):
     a, b = installed(fabric, flavour=flavour, mode="connected")

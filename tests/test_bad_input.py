@@ -14,7 +14,8 @@ from tools.soak.peer import IPV4 as PEER_IPV4, UC, UD_ID, Peer, Target
 from tools.soak.subnet import CHILD_PKEY, PARTITIONS
 from tools.vm import traffic, wait_for
 
-pytestmark = on("6.12", "debug", "s390x", full=["6.1"])
+pytestmark = on("6.12", "debug", full=["6.1", "s390x"])
+big_endian_too = on("6.12", "debug", "s390x", full=["6.1"])
 
 INVALID_SERVICE_ID, INVALID_TRANSPORT, INVALID_GID, INVALID_MTU, CONSUMER = 8, 9, 12, 26, 28
 OUR_RECEIVE_SIZE = 65524
@@ -203,6 +204,7 @@ def test_a_reply_with_an_unknown_extension_gets_plain_behaviour(scene):
         assert wire.checksum(pseudo + datagram) == b"\xff\xff"
 
 
+@big_endian_too
 def test_what_the_host_sends_has_the_bytes_of_the_wire_extension(scene):
     """Both ends of other tests share a byte order, in which a mistake would cancel out."""
     peer = scene.peer
@@ -232,6 +234,7 @@ def test_a_reply_with_a_bad_size_is_rejected_and_datagrams_carry_on(scene):
     assert set(scene.failures()) == {"cm_reject_size"}
 
 
+@big_endian_too
 def test_malformed_metadata_is_counted_and_dropped(scene):
     connection, _ = scene.connect(scene.peer.extended_offer())
     good = wire.described(scene.packets.udp(damaged=True))
@@ -260,6 +263,7 @@ def test_metadata_beyond_the_agreed_capabilities_is_dropped(scene):
     assert scene.failures() == {"rx_drop_metadata": 6}
 
 
+@big_endian_too
 def test_bundles_are_taken_apart_up_to_their_limits(scene):
     connection, _ = scene.connect(scene.peer.extended_offer())
     small = [wire.frame(scene.packets.udp(size)) for size in (*range(14), 223)]

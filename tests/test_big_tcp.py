@@ -11,7 +11,7 @@ BIG, USUAL = 8 * 65535, 65536
 SIZE = 4 << 20
 # Linux 6.1 has it for IPv6 only.
 each_version = pytest.mark.parametrize("version", [
-    pytest.param(4, marks=on("6.12", "7.3", "debug")),
+    pytest.param(4, marks=on("6.12", "7.3", full=["debug"])),
     pytest.param(6, marks=on("6.12", "6.1", "7.3", "debug", "6.12+swiotlb"))])
 
 

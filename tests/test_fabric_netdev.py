@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from admin import CHILD, PARTITIONS, PKEY, add_child, interfaces_of, start
-from marks import (also_checked, checked_in_full, every_kernel, on, second_tier, stock_kernels,
-                   without_providers)
+from marks import checked_in_full, every_kernel, on, second_tier, stock_kernels, without_providers
 from tools.vm import traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 
@@ -96,7 +95,7 @@ def test_hfi1_can_leave_the_qkey_of_the_qp_alone(fabric):
     assert not b.counters()["ud_rx_messages"]
 
 
-@every_kernel
+@stock_kernels
 @both_kinds
 def test_in_tree_driver_has_children(fabric, flavour):
     fabric.subnet(PARTITIONS)
@@ -127,7 +126,7 @@ def test_in_tree_driver_has_children(fabric, flavour):
     assert b.counters()["live_netdev"] == 1
 
 
-@also_checked
+@checked_in_full
 @both_kinds
 def test_faults_reach_the_fast_path(fabric, flavour):
     a, b = fabric.hosts("intree", "intree", flavour=flavour)
@@ -172,7 +171,7 @@ def test_a_new_pkey_reopens_the_netdev(fabric, flavour):
 
 
 @second_tier
-@also_checked
+@checked_in_full
 @both_kinds
 @pytest.mark.parametrize("step", ["params", "setup", "init"])
 def test_an_adapter_can_refuse_its_netdev(fabric, flavour, step):
@@ -334,7 +333,7 @@ MISUSES_OF = {"mlx5": [
 ]}
 
 
-@on("6.12", "debug", full=["6.1", "7.3"])
+@on("6.12", full=["6.1", "7.3", "debug"])
 @pytest.mark.parametrize("flavour, right, wrong, text", [
     pytest.param(flavour, *misuse, id=f"{flavour}-{misuse[0].split()[-1]}-{misuse[1]}")
     for flavour, own in MISUSES_OF.items() for misuse in MISUSES + own])
@@ -350,7 +349,7 @@ def test_misuse_is_reported(shared, flavour, right, wrong, text):
     assert text in violation
 
 
-@also_checked
+@checked_in_full
 @both_kinds
 def test_a_doorbell_waits_for_the_last_packet_and_is_missed(shared, flavour):
     adapter = shared(idle_adapter, flavour)
@@ -365,7 +364,7 @@ def test_a_doorbell_waits_for_the_last_packet_and_is_missed(shared, flavour):
         assert "doorbell of queue 0 left unrung" in violation
 
 
-@also_checked
+@checked_in_full
 @pytest.mark.parametrize("flavour, slots", [("mlx5", 255), ("hfi1", 16)])
 def test_a_full_ring_stops_its_queue_until_it_drains(shared, flavour, slots):
     adapter = shared(idle_adapter, flavour)
@@ -396,7 +395,7 @@ def sent_to_self(adapter, take, steps):
     return before.delta()
 
 
-@also_checked
+@checked_in_full
 def test_mlx5_needs_a_qkey_a_reopening_and_an_open_parent(shared):
     adapter = shared(idle_adapter, "mlx5")
     with ulp(adapter) as take:
@@ -425,7 +424,7 @@ def test_hfi1_can_drop_long_frames_without_a_report(fabric):
         assert fabric.guest.read("/sys/class/net/misuse0/statistics/tx_errors") == "1"
 
 
-@also_checked
+@checked_in_full
 @pytest.mark.parametrize("flavour, leaked", [("mlx5", ["qp_ud", "netdev"]), ("hfi1", ["netdev"])])
 def test_a_destructor_that_never_ran_is_reported_at_removal(fabric, flavour, leaked):
     adapter = idle_adapter(fabric, flavour)

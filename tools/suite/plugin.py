@@ -32,7 +32,8 @@ def describe(item: pytest.Item) -> Test:
     if unknown := {*on, *in_full} - set(CONFIGS):
         raise pytest.UsageError(f"{item.nodeid}: no such guest configuration: {unknown}")
     shares = "shared" in getattr(item, "fixturenames", ())
-    always = _with_providers(item, on) if item.get_closest_marker("with_providers") else []
+    marked = item.get_closest_marker("with_providers")
+    always = _with_providers(item, [FIRST_TIER_GUEST]) if marked else []
     return Test(item.nodeid, [*on, *always], [*in_full, *_with_providers(item, [*on, *in_full])],
                 bool(item.get_closest_marker("second_tier")),
                 batch=str(item.path) if shares else item.nodeid)
