@@ -111,7 +111,7 @@ void ipoib_bql_report(struct ipoib_channel *ch)
 static int ipoib_bql_create_own(struct ipoib_dev *priv)
 {
 	unsigned int i, queues = min_t(unsigned int, priv->dev->num_tx_queues, IPOIB_MAX_QUEUES);
-	struct dql *limits = kcalloc(queues, sizeof(*limits), GFP_KERNEL);
+	struct dql *limits = kvcalloc(queues, sizeof(*limits), GFP_KERNEL);
 
 	if (!limits)
 		return -ENOMEM;
@@ -142,5 +142,5 @@ int ipoib_bql_create(struct ipoib_dev *priv)
 
 void ipoib_bql_destroy(struct ipoib_dev *priv)
 {
-	kfree(priv->bql[0].own);
+	kvfree(priv->bql[0].own);
 }
