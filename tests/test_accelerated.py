@@ -147,6 +147,27 @@ def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
     assert (received.corrupt, received.reordered, a.stats()["tx_dropped"]) == (0, 0, 0)
 
 
+@second_tier
+def test_packets_stay_in_the_qdisc_while_earlier_fragments_wait(fabric):
+    """mlx5 wakes its queue for fewer slots than a large packet takes."""
+    count, size = 40, 60000
+    a, b = pair(fabric, "mlx5", "connected")
+    ring_that_fills_within_the_third_large_packet(a, "mlx5")
+    member = traffic.join(a, b, "239.1.2.3")
+    start = member.progress().bytes
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, id=1, count=count,
+                     size=size).wait()
+    a.adapter.fault("rate", 1)
+    a.adapter.fault("stall", 0)
+    wait_for(lambda: member.progress().bytes >= start + 8 * size, "some of the packets")
+    waiting = qdisc_backlog(a)
+    assert count - waiting - (member.progress().bytes - start) // size <= 4
+    a.adapter.fault("rate", 0)
+    wait_for(lambda: member.progress().bytes >= start + count * size, "the rest")
+    assert a.stats()["tx_dropped"] == 0
+
+
 @checked_in_full
 @each_provider
 @pytest.mark.parametrize("last", ["connection", "hold"])
