@@ -66,6 +66,12 @@ def restart(host):
     host.wait_carrier()
 
 
+def forget(host, peer):
+    """Make the peer cold. Answering its next neighbour probe would fetch its path again."""
+    peer.run("ip neigh flush dev ib0")
+    restart(host)
+
+
 def disconnect(opener, acceptor):
     """Close the opener's connections in an orderly way, and let it open new ones."""
     opener.set_mode("datagram")

@@ -6,8 +6,8 @@ import errno
 import pytest
 
 from marks import also_checked, checked, checked_in_full, second_tier, without_providers
-from recovery import (RING, Flow, build, disconnect, qpns, restart, ud_buffers, wait_count,
-                      wait_fired, wait_gone, wait_qps)
+from recovery import (RING, Flow, build, disconnect, forget, qpns, restart, ud_buffers,
+                      wait_count, wait_fired, wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
 
 pytestmark = checked
@@ -190,7 +190,7 @@ def test_refused_datagram_does_not_take_those_behind_it(pair):
 
 def test_refused_address_handle_delays_a_cold_peer_but_loses_nothing(pair):
     a, b = pair
-    restart(a)
+    forget(a, b)
     a.adapter.fault("fail_create_ah", 3)
     Flow(a, b).wait("rc").finish(lossless=True)
     wait_fired(a, "fail_create_ah")

@@ -4,8 +4,8 @@
 import pytest
 
 from marks import also_checked, checked, checked_in_full, second_tier
-from recovery import (Flow, RING, build, introduce, move_to_lids, qpns, qps, restart, wait_count,
-                      wait_gone)
+from recovery import (Flow, RING, build, forget, introduce, move_to_lids, qpns, qps, restart,
+                      wait_count, wait_gone)
 from tools.vm import traffic, wait_for
 from tools.vm.opensm import default_partition
 
@@ -41,7 +41,7 @@ def carries_everything(a, b):
     ("delay_sa_answer", 200), ("delay_sa_request", 1200)])
 def test_burst_to_a_cold_peer_waits_for_a_slow_sa(pair, switch, milliseconds):
     a, b = pair
-    restart(a)
+    forget(a, b)
     introduce(a, b)
     stats = a.stats()
     a.adapter.fault(switch, milliseconds)
@@ -53,7 +53,7 @@ def test_burst_to_a_cold_peer_waits_for_a_slow_sa(pair, switch, milliseconds):
 @pytest.mark.parametrize("switch", ["drop_sa_request", "drop_sa_answer"])
 def test_burst_to_a_cold_peer_survives_a_lost_path_query(pair, switch):
     a, b = pair
-    restart(a)
+    forget(a, b)
     introduce(a, b)
     before = a.counters()
     receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=BURST)
