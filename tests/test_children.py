@@ -6,6 +6,7 @@ import errno
 from admin import (CHILD, PKEY, assert_refused, assert_write_refused, idle_host, installed,
                    interfaces, interfaces_of, link, start)
 from marks import every_kernel, stock_kernels
+from recovery import qps
 from tools.vm import traffic, wait_for
 
 ADD = "ip link add link ib0 name"
@@ -50,10 +51,8 @@ def test_children_from_sysfs_and_from_rtnetlink_are_alike(fabric):
         start(host, CHILD, f"198.51.100.{number}/24", f"2001:db8:1::{number}/64")
     a.ping("198.51.100.2", "-M", "do", size=60000)
     traffic.tcp(b, a, "2001:db8:1::1", size=1 << 17)
-    # A QP that is still being set up has no P_Key yet.
-    connections = [qp for qp in fabric.guest.read(f"{a.adapter.debugfs}/qps").splitlines()
-                   if "type=rc state=RTS" in qp]
-    assert connections and all("8012" in qp.split("pkey=")[1].split()[0] for qp in connections)
+    # A QP in RESET has no P_Key yet.
+    assert {qp["pkey"] for qp in qps(a) if qp["state"] != "RESET"} == {"0x8012"}
 
     a.run(f"ip link del {CHILD}")
     b.set("delete_child", f"{PKEY:#x}")
