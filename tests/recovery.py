@@ -81,14 +81,19 @@ def disconnect(opener, acceptor):
     opener.set_mode("connected")
 
 
-def move_to_lids(fabric, lids, **sm_options):
-    """An SM with no record of a port keeps the LID that it finds there."""
+def move_to_new_lids(fabric, *hosts, **sm_options):
+    """Returns the LIDs. An SM with no record of a port keeps the one that it finds there."""
+    # The SM remembers the moves of earlier tests, so any adapter may have any LID.
+    taken = {adapter.lid for adapter in (fabric.sm.adapter, *fabric.adapters)}
+    lids = sorted(set(range(900, 1000)) - taken)[:len(hosts)]
     fabric.sm.stop()
-    for host, lid in lids.items():
+    for host, lid in zip(hosts, lids):
         host.adapter.fault("lid", lid)
     fabric.guest.run(f"rm -f {fabric.sm.directory}/guid2lid")
     fabric.sm.start(**sm_options)
     fabric.sm.wait_master()
+    assert [host.adapter.lid for host in hosts] == lids
+    return lids
 
 
 class Flow:

@@ -12,7 +12,7 @@ from admin import PARTITIONS, status
 from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, qdisc_backlog
 from marks import (also_checked, checked_in_full, every_kernel, second_tier, stock_kernels,
                    without_providers)
-from recovery import Flow, introduce, move_to_lids, qps, set_neighbours, wait_count
+from recovery import Flow, introduce, move_to_new_lids, qps, set_neighbours, wait_count
 from tools.vm import PROVIDERS, traffic, tunnel, wait_for
 
 pytestmark = without_providers
@@ -317,9 +317,9 @@ def test_one_way_flow_follows_an_in_tree_peer_to_its_new_lid(fabric, flavour, ve
     a, plain = fabric.hosts("ours", "intree", flavour=flavour)
     flow = Flow(a, plain, plain.address(version)).wait()
     # Else the new SM's event would have every path asked for again.
-    move_to_lids(fabric, {plain: 900}, no_clients_rereg="TRUE")
+    lid, = move_to_new_lids(fabric, plain, no_clients_rereg="TRUE")
     flow.wait().finish()
-    assert a.run("ipoibctl --json peers ib0").json()[0]["lid"] == 900
+    assert a.run("ipoibctl --json peers ib0").json()[0]["lid"] == lid
 
 
 @second_tier

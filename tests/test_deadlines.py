@@ -9,7 +9,7 @@ from admin import start, wait_slaves
 from crowd import Crowd
 from datapath import path_mtu
 from marks import on
-from recovery import Flow, build, disconnect, introduce, move_to_lids, wait_count
+from recovery import Flow, build, disconnect, introduce, move_to_new_lids, wait_count
 from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
 # It boots a guest of its own, so it runs beside a configuration with few tests.
@@ -59,10 +59,9 @@ def test_peer_with_a_new_lid_is_reached_within_5_s(fabric):
     introduce(a, b)
     ping = a.start(f"stdbuf -oL ping -nD -i 0.1 {b.ipv4}")
     ping.wait_output("bytes from")
-    move_to_lids(fabric, {b: 900})
+    move_to_new_lids(fabric, b)
     moved = now(fabric.guest)
     assert first_reply(ping, after=moved) - moved < 5
-    assert b.adapter.lid == 900
 
 
 def test_rejected_requests_back_off(fabric):

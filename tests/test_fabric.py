@@ -6,6 +6,7 @@ import errno
 import pytest
 
 from marks import every_kernel, on, second_tier, stock_kernels, without_providers
+from recovery import move_to_new_lids
 from tools.vm import PROVIDERS, traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
@@ -184,14 +185,9 @@ def test_subnet_follows_a_cable_pull_a_handover_and_a_new_lid(fabric):
     b.wait_carrier()
     reaches(a, b)
 
-    # An SM with no record of a port keeps the LID that it finds there.
-    fabric.sm.stop()
-    b.adapter.fault("lid", 900)
-    fabric.guest.run(f"rm -f {fabric.sm.directory}/guid2lid")
-    fabric.sm.start()
-    fabric.sm.wait_master()
+    lid, = move_to_new_lids(fabric, b)
     second = fabric.second_sm(sm_priority=5)
     second.wait_master()
     assert int(fabric.guest.read(f"{a.adapter.port}/sm_lid"), 16) == second.adapter.lid
-    assert b.adapter.lid == 900
+    assert b.adapter.lid == lid
     reaches(a, b)

@@ -4,7 +4,7 @@
 import pytest
 
 from marks import also_checked, checked, checked_in_full, second_tier
-from recovery import (Flow, RING, build, forget, introduce, move_to_lids, qpns, qps, restart,
+from recovery import (Flow, RING, build, forget, introduce, move_to_new_lids, qpns, qps, restart,
                       wait_count, wait_gone)
 from tools.vm import traffic, wait_for
 from tools.vm.opensm import default_partition
@@ -162,10 +162,10 @@ def test_peers_are_followed_to_new_lids(fabric):
     introduce(datagram, ours, plain)
     flows = {Flow(source, sink).wait(transport): transport
              for source, transport in ((a, "rc"), (datagram, "ud")) for sink in (ours, plain)}
-    move_to_lids(fabric, {ours: 900, plain: 901})
+    lids = move_to_new_lids(fabric, ours, plain)
     for flow, transport in flows.items():
         flow.wait(transport).finish()
-    assert {int(qp["remote_lid"]) for qp in qps(a) if qp["state"] == "RTS"} >= {900, 901}
+    assert {int(qp["remote_lid"]) for qp in qps(a) if qp["state"] == "RTS"} >= set(lids)
     Flow(ours, a).wait("rc").finish()
 
 
