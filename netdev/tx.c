@@ -383,6 +383,14 @@ static bool ipoib_tx_lone_datagram(struct ipoib_dev *priv, struct sk_buff *skb, 
 	return true;
 }
 
+/* Many kernels requeue a packet behind those that they have requeued before, out of order. */
+static noinline bool ipoib_tx_may_put_back(struct net_device *dev, unsigned int index)
+{
+	struct Qdisc *qdisc = rcu_dereference_bh(netdev_get_tx_queue(dev, index)->qdisc);
+
+	return skb_queue_empty_lockless(&qdisc->gso_skb);
+}
+
 /**
  * ipoib_start_xmit() - ndo_start_xmit
  * @skb: sent, held, or dropped and counted
@@ -400,7 +408,7 @@ __flatten netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *d
 	struct ipoib_dev *priv = ipoib_priv(dev);
 	bool first = !priv->txqs[index].doorbell_due;
 
-	if (first && unlikely(ipoib_ud_is_busy(priv, index))) {
+	if (first && unlikely(ipoib_ud_is_busy(priv, index)) && ipoib_tx_may_put_back(dev, index)) {
 		ipoib_lag_watch(priv);
 		return NETDEV_TX_BUSY;
 	}
