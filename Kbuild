@@ -18,11 +18,11 @@ ipoib_parts += neigh/mcast neigh/join neigh/group neigh/watch neigh/path neigh/p
 ipoib_parts += ipoib_ib
 ipoib_parts += ib/provider ib/feed ib/ud_qp
 ipoib_parts += ib/channel ib/coalesce ib/lag ib/sq ib/backlog ib/bql ib/rq ib/rx_buf ib/pool
-ipoib_parts += ib/ah ib/affinity
+ipoib_parts += ib/ah ib/affinity ib/layout
 ipoib_parts += ipoib_frag
 ipoib_parts += packet/big packet/meta packet/tunnel packet/offload
 ipoib_parts += packet/bundle packet/frame packet/header packet/parse packet/wire
-ipoib_parts += common/link common/params common/work common/stats
+ipoib_parts += common/link common/params common/work common/stats common/compat_pool
 
 # All parts are compiled as one unit, which takes a fifth of the time and lets the compiler inline
 # across files. IPOIB_ONE_UNIT=0 compiles each by itself, for linters and editors.
@@ -39,11 +39,38 @@ ifeq ($(IPOIB_NAME),ib_ipoib)
 ccflags-y += -DIPOIB_REPLACES_IN_TREE
 endif
 
+# A vendor's RDMA stack replaces the kernel's, so its headers and symbols come first. It has a tree
+# for each kernel. Its link "default" is not followed, because that may be another kernel's.
+ofa_roots := /usr/src/ofa_kernel /usr/src/ofa_kernel-dkms
+ofa_trees := $(ofa_roots:=/$(UTS_MACHINE)/$(KERNELRELEASE)) $(ofa_roots:=/$(KERNELRELEASE))
+ofa_found := $(firstword $(dir $(wildcard $(ofa_trees:=/Module.symvers))))
+ofa_named := $(if $(filter /% ~%,$(OFA_DIR)),,$(src)/)$(OFA_DIR)
+ofa := $(abspath $(if $(OFA_DIR),$(wildcard $(ofa_named)),$(ofa_found)))
+
+ifeq ($(OFA_DIR),none)
+ofa :=
+else ifneq ($(OFA_DIR)$(ofa),)
+ifneq ($(words $(wildcard $(ofa:=/Module.symvers) $(ofa:=/include/rdma/ib_verbs.h))),2)
+$(error $(or $(OFA_DIR),$(ofa)) is not a built RDMA stack: it needs Module.symvers and include/rdma)
+endif
+# With ccflags-y, the kernel's own RDMA headers would still be found first.
+LINUXINCLUDE := -I$(ofa)/include -I$(ofa)/include/uapi $(LINUXINCLUDE)
+KBUILD_EXTRA_SYMBOLS += $(ofa)/Module.symvers
+else ifneq ($(wildcard $(ofa_roots)),)
+ofa_warning := $(firstword $(wildcard $(ofa_roots))) has no tree for $(KERNELRELEASE), so this \
+	builds for the RDMA core of the kernel. OFA_DIR names another.
+endif
+ccflags-y += -DIPOIB_RDMA_HEADERS='"$(or $(ofa),kernel)"'
+
+# The option makes gcc report an error within a macro at the probe that uses it.
 quiet_cmd_ipoib_probe = PROBE   $@
       cmd_ipoib_probe = $(CONFIG_SHELL) $< $(CC) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
-			$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) > $@
+			$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DIPOIB_KERNEL=$(KERNELRELEASE) \
+			$(if $(CONFIG_CC_IS_CLANG),,-ftrack-macro-expansion=0) > $@
 
-$(obj)/ipoib_probes.h: $(src)/tools/compat/probe.sh FORCE
+$(obj)/ipoib_probes.h: $(addprefix $(src)/tools/compat/,probe.sh probes.sh probes.h) \
+		       $(ofa:=/Module.symvers) FORCE
+	$(if $(ofa_warning),@echo "warning: $(ofa_warning)" >&2)
 	$(call if_changed,ipoib_probe)
 
 quiet_cmd_ipoib_unit = GEN     $@

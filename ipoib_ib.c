@@ -442,8 +442,8 @@ void ipoib_ud_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
  */
 void ipoib_ud_report_timeout(struct ipoib_dev *priv, unsigned int queue)
 {
-	if (ipoib_ud_is_provided(priv) && ipoib_rn(priv->dev)->tx_timeout)
-		ipoib_rn(priv->dev)->tx_timeout(priv->dev, queue);
+	if (ipoib_ud_is_provided(priv))
+		ipoib_compat_provider_timeout(priv->dev, queue);
 }
 
 /**

@@ -16,6 +16,7 @@
 #include "admin/settings.h"
 #include "admin/sysfs.h"
 #include "admin/vf.h"
+#include "ib/layout.h"
 #include "netdev/poll.h"
 #include "netdev/tx.h"
 #include "packet/header.h"
@@ -304,7 +305,7 @@ unregister_rtnl:
 
 static int __init ipoib_module_init(void)
 {
-	int err = ipoib_workqueues_create();
+	int err = ipoib_layout_check() ?: ipoib_workqueues_create();
 
 	if (err)
 		return err;
@@ -330,6 +331,7 @@ module_exit(ipoib_module_exit);
 
 MODULE_DESCRIPTION("IP over InfiniBand, in datagram and connected mode");
 MODULE_LICENSE("GPL");
+MODULE_INFO(rdma_headers, IPOIB_RDMA_HEADERS);
 MODULE_VERSION(IPOIB_VERSION);
 #ifdef IPOIB_REPLACES_IN_TREE
 MODULE_ALIAS_RTNL_LINK("ipoib");

@@ -49,7 +49,7 @@ static int ipoib_search_address(struct net_device *dev, struct netdev_nested_pri
  * Return: The netdev or a device above it, with a reference for the caller. NULL if none
  *	matches, or if several do and none has @addr.
  */
-struct net_device *ipoib_lookup_netdev(struct ib_device *ca, u32 port, u16 pkey,
+struct net_device *ipoib_lookup_netdev(struct ib_device *ca, ipoib_port_num_t port, u16 pkey,
 				       const union ib_gid *gid, const struct sockaddr *addr,
 				       void *client_data)
 {

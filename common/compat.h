@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Every difference between the supported kernels. Each is found by compiling
- * (tools/compat/probe.sh), because version numbers say nothing of backports.
+ * (tools/compat/probes.sh), because version numbers say nothing of backports.
  */
 #ifndef IPOIB_COMPAT_H
 #define IPOIB_COMPAT_H
 
 #include <net/rtnetlink.h>
+#include <rdma/ib_verbs.h>
 
 #include "ipoib_probes.h"
-
-#ifdef IPOIB_HAVE_NET_PAGE_POOL_HELPERS_H
-#include <net/page_pool/helpers.h>
-#else
-#include <net/page_pool.h>
-#endif
+#include "common/compat_backports.h"
+#include "common/compat_ethtool.h"
+#include "common/compat_pool.h"
 
 #ifdef IPOIB_HAVE_NET_GSO_H
 #include <net/gso.h>
@@ -26,12 +24,35 @@
 #include <asm/unaligned.h>
 #endif
 
-/* The type in which a path query's callback is told how many paths came. */
-#ifdef IPOIB_HAVE_SIGNED_PATH_COUNT
-#define ipoib_path_count_t int
+/* Defines fn_compat(), a path query's callback that calls @fn without the number of paths. */
+#if defined(IPOIB_HAVE_SIGNED_PATH_COUNT)
+#define IPOIB_PATH_COUNT int count,
+#elif defined(IPOIB_HAVE_UNSIGNED_PATH_COUNT)
+#define IPOIB_PATH_COUNT unsigned int count,
 #else
-#define ipoib_path_count_t unsigned int
+#define IPOIB_PATH_COUNT
 #endif
+#define IPOIB_DEFINE_PATH_CALLBACK(fn)								\
+static void fn##_compat(int status, struct sa_path_rec *rec, IPOIB_PATH_COUNT void *context)	\
+{												\
+	fn(status, rec, context);								\
+}
+
+#ifdef IPOIB_HAVE_WIDE_PORT_NUMBERS
+#define ipoib_port_num_t u32
+#else
+#define ipoib_port_num_t u8
+#endif
+
+static inline void ipoib_compat_provider_timeout(struct net_device *dev, unsigned int queue)
+{
+#ifdef IPOIB_HAVE_PROVIDER_TX_TIMEOUT
+	struct rdma_netdev *rn = netdev_priv(dev);
+
+	if (rn->tx_timeout)
+		rn->tx_timeout(dev, queue);
+#endif
+}
 
 static inline unsigned int ipoib_compat_gro_max_size(const struct sk_buff *skb)
 {
@@ -39,7 +60,11 @@ static inline unsigned int ipoib_compat_gro_max_size(const struct sk_buff *skb)
 	if (skb->protocol == htons(ETH_P_IP))
 		return READ_ONCE(skb->dev->gro_ipv4_max_size);
 #endif
+#ifdef IPOIB_HAVE_GRO_MAX_SIZE
 	return READ_ONCE(skb->dev->gro_max_size);
+#else
+	return SZ_64K;
+#endif
 }
 
 /* Older GRO cannot follow the IP IDs of an IPv4 GSO packet, and declares them fixed. */
@@ -54,73 +79,34 @@ static inline bool ipoib_compat_gro_is_empty(const struct napi_struct *napi)
 {
 #ifdef IPOIB_HAVE_GRO_NODE
 	return !napi->gro.bitmask && !napi->gro.rx_count;
-#else
+#elif defined(IPOIB_HAVE_GRO_BITMASK)
 	return !napi->gro_bitmask && !napi->rx_count;
+#else
+	return !napi->gro_count;
 #endif
 }
 
-/* Pools once had to be told that their pages would be handed out in pieces. */
-#ifdef PP_FLAG_PAGE_FRAG
-#define IPOIB_POOL_FLAGS PP_FLAG_PAGE_FRAG
+/* What follows the third parameter of ndo_select_queue. */
+#ifdef IPOIB_HAVE_SELECT_WITHOUT_FALLBACK
+#define IPOIB_SELECT_QUEUE_REST
 #else
-#define IPOIB_POOL_FLAGS 0
-#endif
-
-#ifdef IPOIB_HAVE_HRTIMER_SETUP
-#define ipoib_compat_hrtimer_setup hrtimer_setup
-#else
-static inline void ipoib_compat_hrtimer_setup(struct hrtimer *timer,
-					      enum hrtimer_restart (*function)(struct hrtimer *),
-					      clockid_t clock, enum hrtimer_mode mode)
-{
-	hrtimer_init(timer, clock, mode);
-	timer->function = function;
-}
-#endif
-
-/* A kernel that knows a pool's netdev does not warn when the pool's last pages are late. */
-#ifdef IPOIB_HAVE_POOL_NETDEV
-#define ipoib_compat_pool_set_netdev(params, dev) ((params)->netdev = (dev))
-#define ipoib_compat_pool_destroy_quietly page_pool_destroy
-#else
-static inline void ipoib_compat_pool_set_netdev(struct page_pool_params *params,
-						struct net_device *dev)
-{
-}
-
-static inline void ipoib_compat_pool_destroy_quietly(struct page_pool *pool)
-{
-	/* The pool lives for as long as it has a page out. */
-	struct page *page = page_pool_dev_alloc_pages(pool);
-
-	page_pool_destroy(pool);
-	if (!page)
-		return;
-	pool->defer_warn = jiffies + MAX_JIFFY_OFFSET;
-	page_pool_fragment_page(page, 1);
-	/* A page with another reference is unmapped at once, while its adapter is still there. */
-	get_page(page);
-	page_pool_put_full_page(pool, page, false);
-	put_page(page);
-}
+#define IPOIB_SELECT_QUEUE_REST , select_queue_fallback_t fallback
 #endif
 
 /* Hardware timestamps were once set up by an ioctl. */
 static inline void ipoib_compat_copy_timestamp_ops(struct net_device_ops *to,
 						   const struct net_device_ops *from)
 {
+#ifdef IPOIB_HAVE_ETH_IOCTL
 	to->ndo_eth_ioctl = from->ndo_eth_ioctl;
+#else
+	to->ndo_do_ioctl = from->ndo_do_ioctl;
+#endif
 #ifdef IPOIB_HAVE_HWTSTAMP_OPS
 	to->ndo_hwtstamp_get = from->ndo_hwtstamp_get;
 	to->ndo_hwtstamp_set = from->ndo_hwtstamp_set;
 #endif
 }
-
-#ifdef IPOIB_HAVE_KERNEL_TS_INFO
-#define ipoib_ts_info kernel_ethtool_ts_info
-#else
-#define ipoib_ts_info ethtool_ts_info
-#endif
 
 /*
  * A provider may ask the core to hold the netdev's instance lock around all operations, ours too,
@@ -150,10 +136,6 @@ static inline void ipoib_compat_netdev_unlock(struct net_device *dev)
 	netdev_unlock(dev);
 #endif
 }
-
-#ifndef __flatten
-#define __flatten __attribute__((__flatten__))
-#endif
 
 /* Defines fn_compat(), which has the type of rtnl_link_ops.newlink and calls @fn. */
 #ifdef IPOIB_HAVE_NEWLINK_PARAMS

@@ -224,8 +224,8 @@ int ipoib_feed_create(struct ipoib_dev *priv)
 		feed->txq = netdev_get_tx_queue(priv->dev, i);
 		feed->queue = i;
 		__skb_queue_head_init(&feed->waiting);
-		ipoib_compat_hrtimer_setup(&feed->timer, ipoib_feed_timer, CLOCK_MONOTONIC,
-					   HRTIMER_MODE_REL_SOFT);
+		hrtimer_setup(&feed->timer, ipoib_feed_timer, CLOCK_MONOTONIC,
+			      HRTIMER_MODE_REL_SOFT);
 	}
 	return 0;
 }

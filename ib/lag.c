@@ -180,6 +180,5 @@ void ipoib_lag_stop(struct ipoib_dev *priv)
 
 void ipoib_lag_init(struct ipoib_dev *priv)
 {
-	ipoib_compat_hrtimer_setup(&priv->lag.timer, ipoib_lag_timer, CLOCK_MONOTONIC,
-				   HRTIMER_MODE_REL_SOFT);
+	hrtimer_setup(&priv->lag.timer, ipoib_lag_timer, CLOCK_MONOTONIC, HRTIMER_MODE_REL_SOFT);
 }

@@ -222,27 +222,6 @@ void ipoib_piece_free(const struct ipoib_piece *piece)
 	page_pool_put_full_page(piece->pool, piece->page, false);
 }
 
-/* page_pool has no call for this, but it lets go of a page that has another reference. */
-static bool ipoib_pool_release_one(struct page_pool *pool)
-{
-	struct page *page;
-
-	if (!pool)
-		return false;
-
-	/* Once its cache is empty, allocating could fetch new pages. */
-	page = pool->alloc.count ? page_pool_alloc_pages(pool, IPOIB_LARGE_GFP) :
-				   ptr_ring_consume(&pool->ring);
-	if (!page)
-		return false;
-
-	page_pool_fragment_page(page, 1);
-	get_page(page);
-	page_pool_put_full_page(pool, page, false);
-	put_page(page);
-	return true;
-}
-
 /**
  * ipoib_pools_tick() - free the pages that a channel keeps, unless it is busy
  * @pools: the channel's
@@ -255,9 +234,9 @@ void ipoib_pools_tick(struct ipoib_pools *pools)
 
 	do {
 		spin_lock_bh(&pools->lock);
-		released = pools->taken < IPOIB_POOL_BUSY_BYTES &&
-			   (ipoib_pool_release_one(pools->small) ||
-			    ipoib_pool_release_one(pools->large));
+		released = pools->small && pools->taken < IPOIB_POOL_BUSY_BYTES &&
+			   (ipoib_compat_pool_shrink(pools->small) ||
+			    ipoib_compat_pool_shrink(pools->large));
 		if (!released)
 			pools->taken = 0;
 		spin_unlock_bh(&pools->lock);

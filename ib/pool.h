@@ -5,6 +5,8 @@
 #include <linux/sizes.h>
 #include <linux/spinlock.h>
 
+#include "common/compat.h"
+
 /* Pieces up to the first size can always be had. The second is the usual size of a large one. */
 #define IPOIB_SMALL_PIECE	SZ_4K
 #define IPOIB_LARGE_PIECE	SZ_32K
@@ -12,7 +14,6 @@
 #define IPOIB_REMOTE_GFP	(GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN)
 
 struct ipoib_dev;
-struct page_pool;
 struct sk_buff;
 
 /* Part of a page, or all of one. Its user knows the size. */

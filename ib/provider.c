@@ -126,7 +126,7 @@ void ipoib_provider_release(struct ipoib_dev *priv)
 
 /* Connections are charged only to the first IPOIB_MAX_QUEUES queues, so keep them there. */
 static u16 ipoib_provider_select_queue(struct net_device *dev, struct sk_buff *skb,
-				       struct net_device *subordinate)
+				       struct net_device *subordinate IPOIB_SELECT_QUEUE_REST)
 {
 	u16 queue = netdev_pick_tx(dev, skb, subordinate);
 
@@ -168,7 +168,7 @@ int ipoib_provider_init(struct ipoib_dev *priv)
 	if (err)
 		return err;
 
-	dev_addr_mod(priv->dev, 0, &qpn, sizeof(qpn));
+	dev_addr_mod(priv->dev, 0, (const u8 *)&qpn, sizeof(qpn));
 	err = priv->provider.ops->ndo_init(priv->dev);
 	if (err)
 		ipoib_feed_destroy(priv);

@@ -21,8 +21,7 @@
 /* Multicast joins use it too. */
 struct ib_sa_client ipoib_sa_client;
 
-static void ipoib_path_answered(int status, struct sa_path_rec *rec, ipoib_path_count_t count,
-				void *context)
+static void ipoib_path_answered(int status, struct sa_path_rec *rec, void *context)
 {
 	struct ipoib_path_query *query = context;
 	struct ipoib_peer *peer = query->peer;
@@ -45,6 +44,8 @@ static void ipoib_path_answered(int status, struct sa_path_rec *rec, ipoib_path_
 	rcu_read_unlock();
 }
 
+IPOIB_DEFINE_PATH_CALLBACK(ipoib_path_answered)
+
 static int ipoib_path_ask(struct ipoib_dev *priv, struct ipoib_path_query *query, const void *dgid,
 			  ib_sa_comp_mask mask, unsigned long timeout_ms)
 {
@@ -62,7 +63,7 @@ static int ipoib_path_ask(struct ipoib_dev *priv, struct ipoib_path_query *query
 	init_completion(&query->done);
 	ipoib_count(priv, IPOIB_PATH_QUERIES);
 	query->id = ib_sa_path_rec_get(&ipoib_sa_client, priv->ca, priv->port_num, rec, mask,
-				       timeout_ms, GFP_KERNEL, ipoib_path_answered, query,
+				       timeout_ms, GFP_KERNEL, ipoib_path_answered_compat, query,
 				       &query->query);
 	return min(query->id, 0);
 }

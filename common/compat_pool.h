@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* page_pool, or on older kernels the substitute of compat_pool.c. Part of compat.h. */
+#ifndef IPOIB_COMPAT_POOL_H
+#define IPOIB_COMPAT_POOL_H
+
+#include <linux/dma-mapping.h>
+#include <linux/netdevice.h>
+
+#include "ipoib_probes.h"
+
+#if defined(IPOIB_HAVE_NET_PAGE_POOL_HELPERS_H)
+#include <net/page_pool/helpers.h>
+#elif defined(IPOIB_HAVE_NET_PAGE_POOL_H)
+#include <net/page_pool.h>
+#endif
+
+/* The driver needs pools that hand out parts of pages, and get them back from skbs. */
+#if defined(CONFIG_PAGE_POOL) && defined(IPOIB_HAVE_PAGE_POOL_FRAGMENT_PAGE) && \
+	defined(IPOIB_HAVE_SKB_MARK_FOR_RECYCLE)
+
+/* Pools once had to be told that their pages would be handed out in pieces. */
+#ifdef PP_FLAG_PAGE_FRAG
+#define IPOIB_POOL_FLAGS PP_FLAG_PAGE_FRAG
+#else
+#define IPOIB_POOL_FLAGS 0
+#endif
+
+/* page_pool has no call for this, but it unmaps and lets go of a page with another reference. */
+static inline void ipoib_compat_pool_release(struct page_pool *pool, struct page *page)
+{
+	page_pool_fragment_page(page, 1);
+	get_page(page);
+	page_pool_put_full_page(pool, page, false);
+	put_page(page);
+}
+
+/* Frees one of the pages that the pool keeps for reuse. Returns false if it found none. */
+static inline bool ipoib_compat_pool_shrink(struct page_pool *pool)
+{
+	/* Once its cache is empty, allocating could fetch new pages. */
+	struct page *page = pool->alloc.count ? page_pool_dev_alloc_pages(pool) :
+						ptr_ring_consume(&pool->ring);
+
+	if (page)
+		ipoib_compat_pool_release(pool, page);
+	return page;
+}
+
+/* A kernel that knows a pool's netdev does not warn when the pool's last pages are late. */
+#ifdef IPOIB_HAVE_POOL_NETDEV
+#define ipoib_compat_pool_set_netdev(params, dev) ((params)->netdev = (dev))
+#define ipoib_compat_pool_destroy_quietly page_pool_destroy
+#else
+#define ipoib_compat_pool_set_netdev(params, dev) ((void)(params), (void)(dev))
+
+static inline void ipoib_compat_pool_destroy_quietly(struct page_pool *pool)
+{
+	/* The pool lives for as long as it has a page out. */
+	struct page *page = page_pool_dev_alloc_pages(pool);
+
+	page_pool_destroy(pool);
+	if (!page)
+		return;
+	pool->defer_warn = jiffies + MAX_JIFFY_OFFSET;
+	/* At once, while its adapter is still there. */
+	ipoib_compat_pool_release(pool, page);
+}
+#endif
+
+#else
+
+#define IPOIB_OWN_POOL
+#define IPOIB_POOL_FLAGS 0
+#ifndef PP_FLAG_DMA_MAP
+#define PP_FLAG_DMA_MAP 1
+#endif
+
+struct ipoib_own_pool_params {
+	unsigned int flags;
+	unsigned int order;
+	unsigned int pool_size;
+	int nid;
+	struct device *dev;		/* to map the pages for, or NULL */
+	enum dma_data_direction dma_dir;
+};
+
+/* Its user serialises all calls that take the pool. */
+struct ipoib_own_pool {
+	struct ipoib_own_pool_params p;
+	struct list_head pages;		/* the one that was handed out last is at the end */
+	unsigned int count;
+	struct page *open;		/* the next piece is cut from this, at @used */
+	unsigned int used;
+};
+
+struct ipoib_own_pool *ipoib_own_pool_create(const struct ipoib_own_pool_params *params);
+void ipoib_own_pool_destroy(struct ipoib_own_pool *pool);
+struct page *ipoib_own_pool_take(struct ipoib_own_pool *pool, unsigned int *offset,
+				 unsigned int size, gfp_t gfp);
+bool ipoib_own_pool_shrink(struct ipoib_own_pool *pool);
+dma_addr_t ipoib_own_pool_dma_addr(const struct page *page);
+
+#define page_pool ipoib_own_pool
+#define page_pool_params ipoib_own_pool_params
+#define page_pool_create ipoib_own_pool_create
+#define page_pool_destroy ipoib_own_pool_destroy
+#define page_pool_alloc_frag ipoib_own_pool_take
+#define page_pool_get_dma_addr ipoib_own_pool_dma_addr
+#define page_pool_put_full_page(pool, page, direct) ((void)(pool), (void)(direct), put_page(page))
+#define skb_mark_for_recycle(skb) ((void)(skb))
+#define ipoib_compat_pool_shrink ipoib_own_pool_shrink
+#define ipoib_compat_pool_set_netdev(params, dev) ((void)(params), (void)(dev))
+#define ipoib_compat_pool_destroy_quietly ipoib_own_pool_destroy
+
+#endif
+#endif

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Refusing an RDMA core that was built from other headers than this module, as when a vendor's
+ * stack has replaced the kernel's. Symbol versions do not always tell: a kernel may have none, and
+ * a build can take its checksums from one stack and its headers from the other.
+ */
+#include "ipoib.h"
+#include "ib/layout.h"
+
+/* With room for a core whose struct is larger than we think. */
+struct ipoib_sample_device {
+	struct ib_device ib;
+	char room[SZ_4K];
+};
+
+/*
+ * Empty lists point to themselves, which shows where the core has them without following any.
+ * These lie near the start, in the middle and near the end, and every core sets them up at once.
+ */
+static bool ipoib_layout_matches(const struct ib_device *device)
+{
+	return list_empty(&device->event_handler_list) && list_empty(&device->dev.kobj.entry) &&
+	       list_empty(&device->unregistration_work.entry);
+}
+
+/**
+ * ipoib_layout_check() - have the RDMA core make a device, and see that it is as our headers say
+ *
+ * Context: Module initialisation; sleeps.
+ * Return: 0, -ENOMEM, or -EINVAL after logging what to do.
+ */
+int ipoib_layout_check(void)
+{
+	struct ipoib_sample_device *sample = ib_alloc_device(ipoib_sample_device, ib);
+	bool matches;
+
+	if (!sample)
+		return -ENOMEM;
+
+	matches = ipoib_layout_matches(&sample->ib);
+	ib_dealloc_device(&sample->ib);
+	if (matches)
+		return 0;
+
+	pr_err("the loaded ib_core does not match the RDMA headers of this build (%s); build again with the right OFA_DIR\n",
+	       IPOIB_RDMA_HEADERS);
+	return -EINVAL;
+}
