@@ -3,14 +3,30 @@
 #ifndef IBSIM_COMPAT_H
 #define IBSIM_COMPAT_H
 
+#include <linux/ethtool.h>
+#include <linux/irq_work.h>
 #include <linux/netdevice.h>
 #include <linux/rtnetlink.h>
+#include <linux/tcp.h>
 #include <rdma/ib_verbs.h>
 
 #ifdef HAVE_LINUX_UNALIGNED_H
 #include <linux/unaligned.h>
 #else
 #include <asm/unaligned.h>
+#endif
+
+#ifndef HAVE_KERNEL_CAP_FLAGS
+#include "compat_5.10.h"
+#else
+#define port_t u32
+#define ibsim_let_core_count(dev) ((dev)->pcpu_stat_type = NETDEV_PCPU_STAT_TSTATS)
+#define ibsim_own_stats_op NULL
+#define ibsim_set_tx_timeout(rn, handler) ((rn)->tx_timeout = (handler))
+#define IBSIM_RING_PARAMS(name) struct ethtool_ringparam *name, \
+	struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *extack
+#define IBSIM_COALESCE_PARAMS(name) struct ethtool_coalesce *name, \
+	struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack
 #endif
 
 /* Constant where the driver core allows it. */

@@ -21,7 +21,7 @@ static bool step_fails(struct ibsim_adapter *adapter, enum ibsim_netdev_step ste
 	return adapter->flavour.netdev_fails == step || ibsim_verb_fails(adapter, fault);
 }
 
-static int ibsim_netdev_params(struct ib_device *device, u32 port, enum rdma_netdev_t type,
+static int ibsim_netdev_params(struct ib_device *device, port_t port, enum rdma_netdev_t type,
 			       struct rdma_netdev_alloc_params *params)
 {
 	struct ibsim_adapter *adapter = to_adapter(device);

@@ -183,10 +183,10 @@ extern const struct ethtool_ops ibsim_parent_ethtool_ops, ibsim_child_ethtool_op
 u64 ibsim_netdev_stat(const struct ibsim_netdev *netdev, enum ibsim_stat stat);
 
 /* netdev_hfi1.c */
-int ibsim_hfi1_setup(struct ib_device *device, u32 port, struct net_device *dev, void *unused);
+int ibsim_hfi1_setup(struct ib_device *device, port_t port, struct net_device *dev, void *unused);
 
 /* netdev_mlx5.c */
-int ibsim_mlx5_setup(struct ib_device *device, u32 port, struct net_device *dev, void *unused);
+int ibsim_mlx5_setup(struct ib_device *device, port_t port, struct net_device *dev, void *unused);
 int ibsim_mlx5_change_layout(struct ibsim_netdev *netdev, const struct ibsim_layout *layout);
 
 /* netdev_rules.c */

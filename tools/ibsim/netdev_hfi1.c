@@ -122,6 +122,7 @@ static const struct net_device_ops hfi1_ops = {
 	.ndo_uninit = ibsim_hfi1_uninit,
 	.ndo_open = ibsim_hfi1_open,
 	.ndo_stop = ibsim_hfi1_stop,
+	.ndo_get_stats64 = ibsim_own_stats_op,
 };
 
 /* It takes effect at once, and keeps the P_Key that is at @index now. */
@@ -209,7 +210,7 @@ static void wrap(struct ibsim_netdev *netdev, u32 port)
 	dev->netdev_ops = &hfi1_ops;
 	dev->priv_destructor = ibsim_hfi1_destructor;
 	dev->needs_free_netdev = true;
-	dev->pcpu_stat_type = NETDEV_PCPU_STAT_TSTATS;
+	ibsim_let_core_count(dev);
 	rn->hca = &netdev->adapter->ib;
 	rn->port_num = port;
 	rn->mtu = dev->mtu;
@@ -217,10 +218,10 @@ static void wrap(struct ibsim_netdev *netdev, u32 port)
 	rn->attach_mcast = ibsim_hfi1_attach;
 	rn->detach_mcast = ibsim_hfi1_detach;
 	rn->set_id = ibsim_hfi1_set_id;
-	rn->tx_timeout = ibsim_hfi1_tx_timeout;
+	ibsim_set_tx_timeout(rn, ibsim_hfi1_tx_timeout);
 }
 
-int ibsim_hfi1_setup(struct ib_device *device, u32 port, struct net_device *dev, void *unused)
+int ibsim_hfi1_setup(struct ib_device *device, port_t port, struct net_device *dev, void *unused)
 {
 	const struct net_device_ops *ops = dev->netdev_ops;
 	struct ibsim_adapter *adapter = to_adapter(device);

@@ -329,7 +329,7 @@ static void take_over(struct ibsim_netdev *netdev)
 	rn->set_id = ibsim_mlx5_set_id;
 }
 
-int ibsim_mlx5_setup(struct ib_device *device, u32 port, struct net_device *dev, void *unused)
+int ibsim_mlx5_setup(struct ib_device *device, port_t port, struct net_device *dev, void *unused)
 {
 	u32 channels = to_adapter(device)->flavour.netdev_channels;
 	struct ibsim_netdev *netdev = ibsim_netdev_create(device, port, dev, channels);

@@ -70,7 +70,7 @@ int ibsim_find_pkey(const struct ibsim_port *port, u16 pkey)
 	return -ENOENT;
 }
 
-static int ibsim_query_port(struct ib_device *device, u32 number, struct ib_port_attr *attr)
+static int ibsim_query_port(struct ib_device *device, port_t number, struct ib_port_attr *attr)
 {
 	const struct ibsim_port *port = ibsim_port(device, number);
 	const struct ib_port_info *info = &port->info;
@@ -98,7 +98,7 @@ static int ibsim_query_port(struct ib_device *device, u32 number, struct ib_port
 	return 0;
 }
 
-static int ibsim_modify_port(struct ib_device *device, u32 number, int mask,
+static int ibsim_modify_port(struct ib_device *device, port_t number, int mask,
 			     struct ib_port_modify *change)
 {
 	struct ib_port_info *info = &ibsim_port(device, number)->info;
@@ -116,7 +116,7 @@ static int ibsim_modify_port(struct ib_device *device, u32 number, int mask,
 	return 0;
 }
 
-static int ibsim_query_gid(struct ib_device *device, u32 number, int index, union ib_gid *gid)
+static int ibsim_query_gid(struct ib_device *device, port_t number, int index, union ib_gid *gid)
 {
 	const struct ibsim_port *port = ibsim_port(device, number);
 	unsigned long flags;
@@ -130,7 +130,7 @@ static int ibsim_query_gid(struct ib_device *device, u32 number, int index, unio
 	return 0;
 }
 
-static int ibsim_query_pkey(struct ib_device *device, u32 number, u16 index, u16 *pkey)
+static int ibsim_query_pkey(struct ib_device *device, port_t number, u16 index, u16 *pkey)
 {
 	unsigned long flags;
 
@@ -142,7 +142,7 @@ static int ibsim_query_pkey(struct ib_device *device, u32 number, u16 index, u16
 	return 0;
 }
 
-static int ibsim_port_immutable(struct ib_device *device, u32 number,
+static int ibsim_port_immutable(struct ib_device *device, port_t number,
 				struct ib_port_immutable *immutable)
 {
 	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_IB;

@@ -428,10 +428,45 @@ void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter)
 	}
 }
 
+#ifdef IBSIM_ON_5_10
+/* There the provider allocates a QP. */
+static struct ib_qp *ibsim_alloc_qp(struct ib_pd *pd, struct ib_qp_init_attr *init,
+				    struct ib_udata *udata)
+{
+	struct ibsim_qp *qp = kzalloc(sizeof(*qp), GFP_KERNEL);
+	int err;
+
+	if (!qp)
+		return ERR_PTR(-ENOMEM);
+	/* The core sets these too, but only afterwards. */
+	qp->ib = (struct ib_qp) {
+		.device = pd->device, .pd = pd, .qp_type = init->qp_type, .port = init->port_num,
+		.send_cq = init->send_cq, .recv_cq = init->recv_cq, .srq = init->srq,
+		.event_handler = init->event_handler, .qp_context = init->qp_context,
+	};
+	err = ibsim_create_qp(&qp->ib, init, udata);
+	if (err)
+		kfree(qp);
+	return err ? ERR_PTR(err) : &qp->ib;
+}
+
+static int ibsim_free_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	ibsim_destroy_qp(ibqp, udata);
+	kfree(to_qp(ibqp));
+	return 0;
+}
+#endif
+
 const struct ib_device_ops ibsim_qp_ops = {
+#ifndef IBSIM_ON_5_10
 	.create_qp = ibsim_create_qp,
 	.destroy_qp = ibsim_destroy_qp,
+	INIT_RDMA_OBJ_SIZE(ib_qp, ibsim_qp, ib),
+#else
+	.create_qp = ibsim_alloc_qp,
+	.destroy_qp = ibsim_free_qp,
+#endif
 	.modify_qp = ibsim_modify_qp,
 	.query_qp = ibsim_query_qp,
-	INIT_RDMA_OBJ_SIZE(ib_qp, ibsim_qp, ib),
 };

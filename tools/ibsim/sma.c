@@ -214,7 +214,7 @@ static void take_time(struct ibsim_adapter *adapter)
 		msleep(min(ms, MAX_SMA_DELAY_MS));
 }
 
-static int ibsim_process_mad(struct ib_device *device, int mad_flags, u32 number,
+static int ibsim_process_mad(struct ib_device *device, int mad_flags, port_t number,
 			     const struct ib_wc *wc, const struct ib_grh *grh,
 			     const struct ib_mad *in, struct ib_mad *out, size_t *out_size,
 			     u16 *out_pkey_index)

@@ -100,7 +100,9 @@ static int ibsim_destroy_ah(struct ib_ah *ibah, u32 destroy_flags)
 const struct ib_device_ops ibsim_verbs_ops = {
 	.alloc_pd = ibsim_alloc_pd,
 	.create_ah = ibsim_create_ah,
+#ifndef IBSIM_ON_5_10
 	.create_user_ah = ibsim_create_ah,
+#endif
 	.dealloc_pd = ibsim_dealloc_pd,
 	.dereg_mr = ibsim_dereg_mr,
 	.destroy_ah = ibsim_destroy_ah,

@@ -8,7 +8,7 @@ static struct ibsim_vf *find_vf(struct ib_device *device, int index)
 	return index >= 0 && index < IBSIM_VFS ? &to_adapter(device)->vfs[index] : NULL;
 }
 
-static int ibsim_set_vf_link_state(struct ib_device *device, int index, u32 port, int state)
+static int ibsim_set_vf_link_state(struct ib_device *device, int index, port_t port, int state)
 {
 	struct ibsim_vf *vf = find_vf(device, index);
 
@@ -18,7 +18,7 @@ static int ibsim_set_vf_link_state(struct ib_device *device, int index, u32 port
 	return 0;
 }
 
-static int ibsim_get_vf_config(struct ib_device *device, int index, u32 port,
+static int ibsim_get_vf_config(struct ib_device *device, int index, port_t port,
 			       struct ifla_vf_info *info)
 {
 	struct ibsim_vf *vf = find_vf(device, index);
@@ -30,14 +30,14 @@ static int ibsim_get_vf_config(struct ib_device *device, int index, u32 port,
 	return 0;
 }
 
-static int ibsim_get_vf_stats(struct ib_device *device, int index, u32 port,
+static int ibsim_get_vf_stats(struct ib_device *device, int index, port_t port,
 			      struct ifla_vf_stats *stats)
 {
 	memset(stats, 0, sizeof(*stats));
 	return find_vf(device, index) ? 0 : -EINVAL;
 }
 
-static int ibsim_set_vf_guid(struct ib_device *device, int index, u32 port, u64 guid, int type)
+static int ibsim_set_vf_guid(struct ib_device *device, int index, port_t port, u64 guid, int type)
 {
 	struct ibsim_vf *vf = find_vf(device, index);
 
@@ -50,7 +50,7 @@ static int ibsim_set_vf_guid(struct ib_device *device, int index, u32 port, u64 
 	return 0;
 }
 
-static int ibsim_get_vf_guid(struct ib_device *device, int index, u32 port,
+static int ibsim_get_vf_guid(struct ib_device *device, int index, port_t port,
 			     struct ifla_vf_guid *node_guid, struct ifla_vf_guid *port_guid)
 {
 	struct ibsim_vf *vf = find_vf(device, index);

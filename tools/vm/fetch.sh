@@ -3,7 +3,8 @@
 # fetch.sh ITEM DIR [ARG...]: fill one cache directory. The caller holds its lock.
 #
 # A kernel's directory ends up with: release, build (its KDIR), vmlinux and modules/RELEASE if it
-# is to boot, and toolchain (a root to compile in) if the host's compiler will not do.
+# is to boot, toolchain (a root to compile in) if the host's compiler will not do, and ofa if it
+# has a vendor's RDMA stack.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=tools/vm/fetch-lib.sh
@@ -109,6 +110,40 @@ backports_kernel() {
 	mkdir -p toolchain/{proc,dev,tmp}
 }
 
+# Its headers ask for Debian 11's compiler, but the host's makes modules that load.
+oldest_kernel() {
+	use_suites amd64 bullseye bullseye-security
+	debian_kernel linux-headers-amd64 linux-image
+	sed -i -E 's/gcc-10/gcc/' build/.kernelvariables
+}
+
+# vendor_stack SOURCE: the kernel's RDMA core and IPoIB driver, built outside it with other structs.
+vendor_stack() {
+	local drivers=$1/drivers/infiniband
+
+	mkdir -p ofa/include/uapi
+	cp -r "$1/include/rdma" ofa/include
+	cp "$drivers"/core/*.[ch] "$drivers"/ulp/ipoib/*.[ch] ofa
+	sed -i '/^struct ib_device_ops {/a void *vendor_op;' ofa/include/rdma/ib_verbs.h
+	sed -i -E 's/(define TRACE_INCLUDE_PATH) .*/\1 ./' ofa/*_trace.h
+	cat "$drivers"/{core,ulp/ipoib}/Makefile - >ofa/Kbuild <<-EOF
+		obj-m := ib_core.o ib_cm.o ib_umad.o ib_ipoib.o
+		LINUXINCLUDE := -I$PWD/ofa/include \$(LINUXINCLUDE) -I$PWD/ofa
+	EOF
+	say "building a stand-in for a vendor's RDMA stack: about a minute, once"
+	make -s -j"$(nproc)" -C build M="$PWD/ofa" CONFIG_DEBUG_INFO= \
+		CONFIG_DEBUG_INFO_BTF_MODULES= modules
+}
+
+# vendor_kernel SOURCE KERNEL_DIR: that kernel, with the stack installed over its own.
+vendor_kernel() {
+	cp -r "$2/release" "$2/modules" .
+	ln -s "$2/build" "$2/vmlinux" .
+	vendor_stack "$1"
+	install -D -m 644 -t "modules/$(<release)/updates/ofa" ofa/*.ko
+	index_modules
+}
+
 # debug_kernel SOURCE MAKE_VARIABLE...
 debug_kernel() {
 	local lost
@@ -165,6 +200,7 @@ ppc64el | s390x | arm64)
 	;;
 esac
 case $1 in
+5.10) oldest_kernel ;;
 6.1) debian_kernel linux-headers-amd64 linux-image ;;
 6.12) debian_kernel linux-headers-6.12-amd64 linux-image ;;
 7.3) backports_kernel ;;
@@ -173,6 +209,7 @@ ppc64el) debian_kernel linux-headers-6.12-powerpc64le-64k linux-image ;;
 s390x) debian_kernel linux-headers-s390x linux-image ;;
 arm64) debian_headers linux-headers-6.12-arm64 ;;
 debug) debug_kernel "${@:3}" ;;
+vendor) vendor_kernel "${@:3}" ;;
 source) kernel_source ;;
 programs) guest_programs "${@:3}" ;;
 *)

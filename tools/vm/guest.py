@@ -33,6 +33,8 @@ PROVIDER_CONFIGS = {f"{name}+{provider}": replace(PLAIN_CONFIGS[name], provider=
 PLATFORM_CONFIGS = {
     "ppc64el": Config("ppc64el", parallel=False),
     "s390x": Config("s390x", parallel=False),
+    "5.10": Config("5.10", parallel=False, iommu=True),
+    "vendor": Config("vendor", parallel=False),
     "rt": Config("rt", parallel=False),
     "6.12+iommu": Config("6.12", parallel=False, iommu=True),
 }

@@ -12,7 +12,7 @@ from .cache import CACHE, HERE, fetched, kernel_source
 from .machine import ARM64, PPC64EL, S390X, X86, Machine
 
 FOREIGN = {machine.name: machine for machine in (PPC64EL, S390X, ARM64)}
-KERNELS = ("6.12", "6.1", "7.3", "debug", "rt", *FOREIGN)
+KERNELS = ("6.12", "6.1", "5.10", "7.3", "debug", "rt", "vendor", *FOREIGN)
 # The checkers' own code: lockdep, and the stack traces that KASAN and kmemleak take. Checking
 # that too would make every test much slower.
 UNCHECKED = [f"{checker}_SANITIZE_{name}.o=n" for checker in ("KASAN", "UBSAN") for name in
@@ -26,6 +26,9 @@ def module_name(path: Path | str) -> str:
 
 def _fetch(name: str) -> Path:
     directory = CACHE / "kernels" / name
+    if name == "vendor":
+        base = Kernel("6.12")
+        return fetched(name, directory, kernel_source(), base.directory, recipe=str(base.identity))
     if name != "debug":
         wanted = re.findall(r"^WANTED_MODULES.*", (HERE / "fetch.sh").read_text(), re.MULTILINE)
         machine = Kernel(name).machine
@@ -67,6 +70,11 @@ class Kernel:
         """Changes whenever modules have to be built again."""
         return self.release, (self.directory / "release").stat().st_mtime_ns
 
+    @property
+    def vendor_stack(self) -> Path | None:
+        stack = self.directory / "ofa"
+        return stack if stack.exists() else None
+
     @cached_property
     def _load_orders(self) -> dict[str, list[Path]]:
         root = self.directory / "modules" / self.release
@@ -82,6 +90,7 @@ class Kernel:
     def make(self) -> list[str]:
         """The command that runs this kernel's build system, with the compiler it needs."""
         command = ["make", "-s", "-C", str(self.directory / "build")]
+        command += [f"OFA_DIR={self.vendor_stack or 'none'}"]
         if self.machine.foreign:
             command += [f"ARCH={self.machine.arch}", f"CROSS_COMPILE={self.machine.tool_prefix}"]
         toolchain = self.directory / "toolchain"

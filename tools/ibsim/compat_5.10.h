@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What 5.10 lacks. The simulator runs on no other kernel before 6.1, so one test stands for all. */
+#ifndef IBSIM_COMPAT_5_10_H
+#define IBSIM_COMPAT_5_10_H
+
+#define IBSIM_ON_5_10
+#define port_t u8
+#define IBSIM_RING_PARAMS(name) struct ethtool_ringparam *name
+#define IBSIM_COALESCE_PARAMS(name) struct ethtool_coalesce *name
+
+#define kernel_cap_flags device_cap_flags
+#define IBK_BLOCK_MULTICAST_LOOPBACK IB_DEVICE_BLOCK_MULTICAST_LOOPBACK
+#define IBK_RDMA_NETDEV_OPA IB_DEVICE_RDMA_NETDEV_OPA
+#define IBK_UD_TSO IB_DEVICE_UD_TSO
+#define GSO_LEGACY_MAX_SIZE GSO_MAX_SIZE
+#define ndo_eth_ioctl ndo_do_ioctl
+#define napi_build_skb build_skb
+
+#define IRQ_WORK_INIT(handler) ((struct irq_work) { .func = (handler) })
+#define IRQ_WORK_INIT_HARD(handler) \
+	((struct irq_work) { .flags = ATOMIC_INIT(IRQ_WORK_HARD_IRQ), .func = (handler) })
+#define INIT_CSD(csd, handler, data) \
+	(*(csd) = (call_single_data_t) { .func = (handler), .info = (data) })
+#define netif_napi_add(dev, napi, poll) netif_napi_add(dev, napi, poll, NAPI_POLL_WEIGHT)
+
+/* hfi1 keeps its counts by itself, and is not told of a timeout. */
+#define ibsim_let_core_count(dev) ((void)(dev))
+#define ibsim_set_tx_timeout(rn, handler) ((void)(rn), (void)(handler))
+#define dev_sw_netstats_rx_add ibsim_count_rx
+
+static inline void ibsim_count_rx(struct net_device *dev, unsigned int bytes)
+{
+	DEV_STATS_INC(dev, rx_packets);
+	DEV_STATS_ADD(dev, rx_bytes, bytes);
+}
+
+static inline void dev_sw_netstats_tx_add(struct net_device *dev, u32 packets, u32 bytes)
+{
+	DEV_STATS_ADD(dev, tx_packets, packets);
+	DEV_STATS_ADD(dev, tx_bytes, bytes);
+}
+
+static inline void ibsim_own_stats_op(struct net_device *dev, struct rtnl_link_stats64 *stats)
+{
+	netdev_stats_to_stats64(stats, &dev->stats);
+}
+
+static inline size_t kmalloc_size_roundup(size_t bytes)
+{
+	return bytes ? roundup_pow_of_two(bytes) : 0;
+}
+
+static inline int skb_tcp_all_headers(const struct sk_buff *skb)
+{
+	return skb_transport_offset(skb) + tcp_hdrlen(skb);
+}
+
+static inline int netif_set_real_num_queues(struct net_device *dev, u32 tx, u32 rx)
+{
+	return netif_set_real_num_tx_queues(dev, tx) ?: netif_set_real_num_rx_queues(dev, rx);
+}
+
+static inline __printf(2, 3) void ethtool_sprintf(u8 **name, const char *format, ...)
+{
+	va_list values;
+
+	va_start(values, format);
+	vsnprintf(*name, ETH_GSTRING_LEN, format, values);
+	va_end(values);
+	*name += ETH_GSTRING_LEN;
+}
+
+#endif
