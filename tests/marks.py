@@ -12,6 +12,7 @@ from tools.vm import PLAIN_CONFIGS
 on = pytest.mark.on
 everywhere = on(*PLAIN_CONFIGS)
 every_kernel = on("6.12", "6.1", "7.3", "debug")
+from_the_oldest = on("6.12", "6.1", "5.10", "7.3", "debug")
 stock_kernels = on("6.12", "6.1", "7.3", full=["debug"])
 checked = on("debug")
 also_checked = on("6.12", "debug")

@@ -10,7 +10,7 @@ import pytest
 
 from admin import PARTITIONS, status
 from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, qdisc_backlog
-from marks import (also_checked, checked_in_full, every_kernel, second_tier, stock_kernels,
+from marks import (also_checked, checked_in_full, every_kernel, on, second_tier, stock_kernels,
                    without_providers)
 from recovery import Flow, introduce, move_to_new_lids, qps, set_neighbours, wait_count
 from tools.vm import PROVIDERS, traffic, tunnel, wait_for
@@ -123,7 +123,7 @@ def test_provider_gets_only_the_offloads_that_it_has(fabric, flavour):
     traffic.tcp(a, b, tunnel.FAR_END[4], 1 << 18)
 
 
-@also_checked
+@on("6.12", "5.10", "debug")
 @each_provider
 def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
     a, b = pair(fabric, flavour, "connected")
@@ -162,7 +162,8 @@ def test_packets_stay_in_the_qdisc_while_earlier_fragments_wait(fabric):
     a.adapter.fault("stall", 0)
     wait_for(lambda: member.progress().bytes >= start + 8 * size, "some of the packets")
     waiting = qdisc_backlog(a)
-    assert count - waiting - (member.progress().bytes - start) // size <= 4
+    # The driver also takes the rest of a burst that the qdisc has begun, which is up to eight.
+    assert count - waiting - (member.progress().bytes - start) // size <= 4 + 8
     a.adapter.fault("rate", 0)
     wait_for(lambda: member.progress().bytes >= start + count * size, "the rest")
     assert a.stats()["tx_dropped"] == 0

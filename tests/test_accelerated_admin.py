@@ -6,7 +6,7 @@ import pytest
 from admin import (CHILD, PKEY, add_child, assert_refused, installed, interfaces, show, start,
                    status)
 from datapath import connect, connections
-from marks import (also_checked, checked_in_full, every_kernel, second_tier, stock_kernels,
+from marks import (also_checked, checked_in_full, from_the_oldest, on, second_tier,
                    without_providers)
 from recovery import wait_count
 from tools.vm import PROVIDERS, traffic, wait_for
@@ -105,7 +105,7 @@ def test_carrier_waits_until_the_path_opens(fabric, flavour):
     traffic.tcp(a, b, b.ipv4, 1 << 16)
 
 
-@every_kernel
+@from_the_oldest
 @each_provider
 def test_children_are_accelerated_and_connect(fabric, flavour):
     a, b = installed(fabric, flavour=flavour)
@@ -158,7 +158,7 @@ def test_build_under_another_name_leaves_the_path_to_the_first_driver(fabric):
     assert_works_on_verbs(a, b)
 
 
-@stock_kernels
+@on("6.12", "6.1", "5.10", "7.3", full=["debug"])
 def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
     ours, plain = fabric.hosts("ours", "intree", flavour="mlx5")
 

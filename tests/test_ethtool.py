@@ -6,7 +6,7 @@ import re
 import pytest
 
 from admin import assert_refused, idle_host, installed, show
-from marks import second_tier, stock_kernels, without_providers
+from marks import on, second_tier, stock_kernels, without_providers
 from tools.vm import traffic, wait_for
 
 
@@ -109,6 +109,7 @@ def test_settings_change_under_traffic(fabric, mode, transport):
     assert [a.get("address"), a.get("carrier_changes"), a.get("mtu")] == unchanged
 
 
+@on("6.12", "5.10")
 @without_providers
 def test_settings_reach_the_adapter(fabric):
     a, b = installed(fabric)

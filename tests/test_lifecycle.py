@@ -8,7 +8,7 @@ import pytest
 from admin import interfaces_of
 from datapath import (CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, connections,
                       path_mtu, transports)
-from marks import checked, checked_in_full, every_kernel, second_tier, stock_kernels
+from marks import checked, checked_in_full, from_the_oldest, second_tier, stock_kernels
 from recovery import Flow, build, introduce, qpns, wait_gone
 from tools.vm import Host, traffic, wait_for
 
@@ -37,7 +37,7 @@ def test_idle_connection_is_closed_and_traffic_opens_another(fabric):
     assert not any(host.stats()["cm_failures"] for host in hosts)
 
 
-@every_kernel
+@from_the_oldest
 def test_mode_switches_under_traffic(fabric):
     a, b, plain = fabric.hosts("ours", "ours", "intree", mode="connected")
     streams = [traffic.Stream(source, sink, sink.address(version), gap_us=100000)

@@ -8,7 +8,7 @@ import pytest
 import packets
 from datapath import (CONNECTED_MTU, Lan, both_versions, connect, connections, set_queues,
                       stack_counters, udp_counter)
-from marks import every_kernel, on, without_providers
+from marks import every_kernel, from_the_oldest, on, without_providers
 from tools.vm import traffic, wait_for
 
 SIZE = 1 << 19
@@ -32,7 +32,7 @@ def send_udp_super_packets(source, sink, address):
     traffic.udp(source, sink, address, count=80, size=1400, gso=1, burst=40)
 
 
-@every_kernel
+@from_the_oldest
 @each_version
 def test_tcp_travels_in_super_packets_at_mtu_1500(shared, version):
     a, b, _ = shared(routed_pair)
@@ -130,7 +130,7 @@ def test_adapter_checksums_and_segments_datagrams_if_it_can(fabric, flavour, off
     assert not any(count for name, count in stack_counters(b).items() if "CsumErrors" in name)
 
 
-@on("6.12", "6.1", full=["debug"])
+@on("6.12", "6.1", "5.10", full=["debug"])
 def test_sendfile_reaches_a_plain_peer_and_our_own(fabric):
     a, b, plain = fabric.hosts("ours", "ours", "intree", mode="connected")
     for sink in plain, b:

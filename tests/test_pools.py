@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Receive pages are reused and given back: by page_pool, and on 5.10 by the driver's own pool."""
+
+import signal
+
+import pytest
+
+from marks import on
+from recovery import Flow, wait_count
+from tools.bench import memory
+from tools.vm import Config, Fabric, Guest, traffic
+
+pytestmark = on("5.10", full=["6.12"])
+KEPT = 10
+LARGE_PAGE = 32768
+TRACING = "/sys/kernel/tracing"
+
+
+@pytest.mark.parametrize("mode, transport, size", [("connected", "rc", 12000),
+                                                   ("datagram", "ud", 1900)])
+def test_what_a_socket_keeps_outlasts_other_traffic_and_the_module(fabric, mode, transport, size):
+    fabric.use("production")
+    a, b = fabric.hosts("ours", "ours", mode=mode)
+    Flow(a, b).wait(transport).finish()
+    reader = traffic.Endpoint(b, "udp-recv", b.ipv4, count=KEPT, timeout=600)
+    reader.process.signal(signal.SIGSTOP)
+    before = b.counters()
+    traffic.Endpoint(a, "udp-send", b.ipv4, port=reader.port, count=KEPT, size=size,
+                     gap_us=20000).wait()
+    wait_count(before, f"{transport}_rx_udp", KEPT)
+    traffic.tcp(a, b, b.ipv4, 4 << 20)
+    fabric.use("none")
+    reader.process.signal(signal.SIGCONT)
+    assert reader.wait().packets == KEPT
+
+
+@pytest.fixture
+def counted_fabric():
+    """Pools let go of pages when traffic is slow, so the clock counts instructions."""
+    with Guest(Config(kernel="5.10", icount=True, iommu=True)) as guest:
+        yield Fabric(guest)
+
+
+@on("5.10")
+def test_own_pool_reuses_its_pages_and_gives_them_back_after_a_burst(counted_fabric):
+    fabric, guest = counted_fabric, counted_fabric.guest
+    assert max(memory.receive_kib(fabric)) < 4096
+
+    # Only the receiver's adapter is behind the IOMMU.
+    fabric.use("production", recv_queue_size=16)
+    b, = fabric.hosts("ours:connected")
+    a, = fabric.hosts("ours:connected", flavour="hfi")
+    guest.write(f"{TRACING}/events/intel_iommu/map_single/filter", f"size == {LARGE_PAGE}")
+    guest.write(f"{TRACING}/events/intel_iommu/map_single/enable", 1)
+    traffic.tcp(a, b, b.ipv4, 1024 * LARGE_PAGE)
+    assert 16 < guest.read(f"{TRACING}/trace").count("map_single:") < 512
+    fabric.reset()
