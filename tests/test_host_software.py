@@ -23,7 +23,7 @@ def test_slaac_makes_addresses_from_the_port_guid(fabric):
         interface ib0 { AdvSendAdvert on; MinRtrAdvInterval 3; MaxRtrAdvInterval 4;
                         prefix 2001:db8::/64 {}; };
         """)
-    daemon = router.start("radvd --nodaemon --logmethod stderr -C /run/radvd.conf -p /run/radvd.pid")
+    daemon = router.start("radvd -n --logmethod stderr -C /run/radvd.conf -p /run/radvd.pid")
     # RFC 4391, section 8: the GUID with its universal/local bit set.
     identifier = host.adapter.guid | 1 << 57
     local, routable = (str(ipaddress.ip_address(prefix) + identifier)
