@@ -66,12 +66,23 @@ probe SELECT_WITHOUT_FALLBACK argument '((struct net_device_ops *)p)->ndo_select
 structure GRO_NODE gro_node
 structure NEWLINK_PARAMS rtnl_newlink_params
 
+# Drop reasons, and what netdev netlink shows of queues.
+probe DROP_REASONS '\(kfree_skb_reason\|SKB_DROP_REASON_\)' 'kfree_skb_reason(p,
+	SKB_DROP_REASON_DEV_HDR | SKB_DROP_REASON_DEV_READY | SKB_DROP_REASON_FULL_RING |
+	SKB_DROP_REASON_NEIGH_CREATEFAIL | SKB_DROP_REASON_NEIGH_FAILED |
+	SKB_DROP_REASON_NEIGH_QUEUEFULL | SKB_DROP_REASON_NOMEM | SKB_DROP_REASON_PKT_TOO_BIG |
+	SKB_DROP_REASON_SKB_CSUM | SKB_DROP_REASON_UNHANDLED_PROTO)'
+probe QUEUE_NAPI netif_queue_set_napi 'netif_queue_set_napi(p, 0, 0, p)'
+member NAPI_LIST_OWNER napi_struct list_owner
+member QUEUE_STATS net_device stat_ops
+
 # Page pools.
 header net/page_pool.h
 header net/page_pool/helpers.h
 call page_pool_fragment_page 'p, 1'
 # A kernel before 5.15 has none, or one with three arguments.
 probe SKB_MARK_FOR_RECYCLE '\(skb_mark_for_recycle\|argument\)' 'skb_mark_for_recycle(p)'
+member POOL_NAPI page_pool_params napi
 member POOL_NETDEV page_pool_params netdev
 
 # ethtool.
