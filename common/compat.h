@@ -154,4 +154,6 @@ static int fn##_compat(struct net *net, struct net_device *dev, struct nlattr **
 }
 #endif
 
+#include "common/compat_queues.h"
+
 #endif
