@@ -60,6 +60,29 @@ static const char * const ipoib_counter_names[IPOIB_COUNTERS] = {
 	[IPOIB_TX_PEER_LAGS] = "tx_peer_lags",
 };
 
+/* The nearest of the kernel's own reasons: a module cannot add any. */
+static const unsigned int ipoib_skb_reasons[IPOIB_COUNTERS] = {
+	[IPOIB_TX_DROP_MALFORMED] = IPOIB_SKB_REASON(DEV_HDR),
+	[IPOIB_TX_DROP_PROTOCOL] = IPOIB_SKB_REASON(UNHANDLED_PROTO),
+	[IPOIB_TX_DROP_ADDRESS] = IPOIB_SKB_REASON(DEV_HDR),
+	[IPOIB_TX_DROP_DOWN] = IPOIB_SKB_REASON(DEV_READY),
+	[IPOIB_TX_DROP_NO_MEMORY] = IPOIB_SKB_REASON(NOMEM),
+	[IPOIB_TX_DROP_NO_PATH] = IPOIB_SKB_REASON(NEIGH_FAILED),
+	[IPOIB_TX_DROP_NO_CONNECTION] = IPOIB_SKB_REASON(NEIGH_FAILED),
+	[IPOIB_TX_DROP_NO_GROUP] = IPOIB_SKB_REASON(NEIGH_FAILED),
+	[IPOIB_TX_DROP_HOLD_FULL] = IPOIB_SKB_REASON(NEIGH_QUEUEFULL),
+	[IPOIB_TX_DROP_BACKLOG_FULL] = IPOIB_SKB_REASON(FULL_RING),
+	[IPOIB_TX_DROP_TABLE_FULL] = IPOIB_SKB_REASON(NEIGH_CREATEFAIL),
+	[IPOIB_TX_DROP_TOO_BIG] = IPOIB_SKB_REASON(PKT_TOO_BIG),
+	[IPOIB_TX_DROP_CHECKSUM] = IPOIB_SKB_REASON(SKB_CSUM),
+	[IPOIB_TX_DROP_DMA] = IPOIB_SKB_REASON(NOMEM),
+	[IPOIB_TX_DROP_CLOSED] = IPOIB_SKB_REASON(DEV_READY),
+	[IPOIB_TX_ERROR_POST] = IPOIB_SKB_REASON(DEV_READY),
+	[IPOIB_TX_ERROR_FLUSHED] = IPOIB_SKB_REASON(DEV_READY),
+	[IPOIB_RX_DROP_METADATA] = IPOIB_SKB_REASON(DEV_HDR),
+	[IPOIB_RX_DROP_NO_MEMORY] = IPOIB_SKB_REASON(NOMEM),
+};
+
 const char *ipoib_counter_name(enum ipoib_counter counter)
 {
 	return ipoib_counter_names[counter];
@@ -109,13 +132,53 @@ u64 ipoib_counter_read(struct ipoib_dev *priv, enum ipoib_counter counter)
  * @priv: the interface
  * @reason: the counter
  * @len: its length, for the tracepoint
+ * @peer: the peer or group that it was for or came from, likewise; NULL if that is not known
  *
  * Context: Any context.
  */
-noinline void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len)
+noinline void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len,
+			       const struct ipoib_addr *peer)
 {
+	struct ipoib_addr addr = {};
+
+	if (peer)
+		addr = *peer;
+	/* One peer must look the same in every event. */
+	addr.flags = 0;
 	ipoib_count(priv, reason);
-	trace_ipoib_drop(priv->dev, ipoib_counter_names[reason], len);
+	trace_ipoib_drop(priv->dev, ipoib_counter_names[reason], len, &addr, 0);
+}
+
+/**
+ * ipoib_count_datagram_drop() - ipoib_count_drop() for a received datagram
+ * @priv: the interface
+ * @reason: the counter
+ * @len: its length
+ * @wc: its completion, which has the sender's QPN and LID, but not its GID
+ *
+ * Context: Any context.
+ */
+noinline void ipoib_count_datagram_drop(struct ipoib_dev *priv, enum ipoib_counter reason,
+					unsigned int len, const struct ib_wc *wc)
+{
+	struct ipoib_addr addr = {};
+
+	put_unaligned_be32(wc->src_qp & IPOIB_QPN_MASK, &addr);
+	ipoib_count(priv, reason);
+	trace_ipoib_drop(priv->dev, ipoib_counter_names[reason], len, &addr, wc->slid);
+}
+
+/**
+ * ipoib_free_dropped() - free a packet whose loss is counted elsewhere, and tell the kernel why
+ * @skb: consumed
+ * @reason: the counter
+ *
+ * Context: Any context but with interrupts off.
+ */
+noinline void ipoib_free_dropped(struct sk_buff *skb, enum ipoib_counter reason)
+{
+	ipoib_compat_kfree_skb_reason(skb, ipoib_skb_reasons[reason] ?:
+					   IPOIB_SKB_REASON(NOT_SPECIFIED));
 }
 
 /**
@@ -123,27 +186,16 @@ noinline void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason
  * @priv: the interface
  * @skb: consumed
  * @reason: the counter
+ * @peer: as for ipoib_count_drop()
  *
  * Context: Any context.
  */
-noinline void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason)
+noinline void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason,
+			 const struct ipoib_addr *peer)
 {
-	ipoib_count_drop(priv, reason, skb->len);
-	dev_kfree_skb_any(skb);
-}
-
-/**
- * ipoib_drop_all() - ipoib_drop() each packet of a list
- * @priv: the interface
- * @list: left empty; its lock is not taken
- * @reason: the counter
- *
- * Context: Any context.
- */
-void ipoib_drop_all(struct ipoib_dev *priv, struct sk_buff_head *list, enum ipoib_counter reason)
-{
-	struct sk_buff *skb;
-
-	while ((skb = __skb_dequeue(list)))
-		ipoib_drop(priv, skb, reason);
+	ipoib_count_drop(priv, reason, skb->len, peer);
+	if (irqs_disabled())
+		dev_kfree_skb_any(skb);
+	else
+		ipoib_free_dropped(skb, reason);
 }

@@ -5,6 +5,8 @@
 #include <linux/netdevice.h>
 #include <linux/u64_stats_sync.h>
 
+struct ib_wc;
+struct ipoib_addr;
 struct ipoib_dev;
 
 enum ipoib_transport {
@@ -125,8 +127,12 @@ const char *ipoib_counter_name(enum ipoib_counter counter);
 const char *ipoib_transport_name(enum ipoib_transport transport);
 u64 ipoib_counter_read(struct ipoib_dev *priv, enum ipoib_counter counter);
 void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter);
-void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len);
-void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason);
-void ipoib_drop_all(struct ipoib_dev *priv, struct sk_buff_head *list, enum ipoib_counter reason);
+void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len,
+		      const struct ipoib_addr *peer);
+void ipoib_count_datagram_drop(struct ipoib_dev *priv, enum ipoib_counter reason,
+			       unsigned int len, const struct ib_wc *wc);
+void ipoib_free_dropped(struct sk_buff *skb, enum ipoib_counter reason);
+void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason,
+		const struct ipoib_addr *peer);
 
 #endif

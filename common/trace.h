@@ -12,15 +12,21 @@
 #define IPOIB_TRACE_WORD 32
 
 TRACE_EVENT(ipoib_drop,
-	    TP_PROTO(const struct net_device *dev, const char *reason, unsigned int len),
-	    TP_ARGS(dev, reason, len),
+	    TP_PROTO(const struct net_device *dev, const char *reason, unsigned int len,
+		     const void *peer, u32 slid),
+	    TP_ARGS(dev, reason, len, peer, slid),
 	    TP_STRUCT__entry(__array(char, dev, IFNAMSIZ)
 			     __array(char, reason, IPOIB_TRACE_WORD)
-			     __field(unsigned int, len)),
+			     __field(unsigned int, len)
+			     __array(u8, peer, INFINIBAND_ALEN)
+			     __field(u32, slid)),
 	    TP_fast_assign(strscpy(__entry->dev, dev->name, IFNAMSIZ);
 			   strscpy(__entry->reason, reason, IPOIB_TRACE_WORD);
-			   __entry->len = len;),
-	    TP_printk("dev=%s reason=%s len=%u", __entry->dev, __entry->reason, __entry->len)
+			   __entry->len = len;
+			   memcpy(__entry->peer, peer, INFINIBAND_ALEN);
+			   __entry->slid = slid;),
+	    TP_printk("dev=%s reason=%s len=%u peer=%s slid=%u", __entry->dev, __entry->reason,
+		      __entry->len, __print_hex_str(__entry->peer, INFINIBAND_ALEN), __entry->slid)
 );
 
 TRACE_EVENT(ipoib_conn_state,

@@ -8,11 +8,13 @@
  * ipoib_ah_create() - create an address handle
  * @priv: the interface
  * @attr: where it leads; its GID reference is released, also on failure
+ * @dest: the peer or group there, or NULL
  *
  * Context: Process context; sleeps.
  * Return: The handle, to be published with ipoib_ah_replace(), or an ERR_PTR().
  */
-struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr)
+struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr,
+				 const struct ipoib_addr *dest)
 {
 	struct ipoib_ah *ah = kzalloc(sizeof(*ah), GFP_KERNEL);
 	struct ib_ah *handle = ERR_PTR(-ENOMEM);
@@ -25,6 +27,8 @@ struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *at
 		return ERR_CAST(handle);
 	}
 	ah->ah = handle;
+	if (dest)
+		ah->dest = *dest;
 	return ah;
 }
 

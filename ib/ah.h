@@ -6,6 +6,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "common/stats.h"
+#include "packet/wire.h"
 
 struct ipoib_ah {
 	struct ib_ah *ah;
@@ -16,6 +17,7 @@ struct ipoib_ah {
 	atomic64_t fed_packets;
 	atomic64_t fed_bytes;
 	struct llist_node retired;
+	struct ipoib_addr dest;	/* for tracing drops. A copy, because frames can outlive a peer */
 };
 
 struct ipoib_ahs {
@@ -25,7 +27,8 @@ struct ipoib_ahs {
 
 void ipoib_ahs_init(struct ipoib_dev *priv);
 void ipoib_ahs_reap_all(struct ipoib_dev *priv);
-struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr);
+struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr,
+				 const struct ipoib_addr *dest);
 void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah);
 void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 		      struct ipoib_ah *ah);

@@ -41,6 +41,25 @@ static void ipoib_backlog_charge(struct ipoib_sq *sq, struct sk_buff_head *frame
 	sq->flow.charged += ipoib_bql_charge(sq->ch->priv, frames, queue, more);
 }
 
+/* For a frame that has no charge. The lock keeps its address handle, even one without users. */
+void ipoib_backlog_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_counter reason)
+{
+	struct ipoib_ah *ah = ipoib_frame(skb)->ah;
+
+	lockdep_assert_held(&sq->ch->send.lock);
+
+	ipoib_drop(sq->ch->priv, skb, reason, ah ? &ah->dest : sq->peer);
+}
+
+noinline void ipoib_backlog_drop_all(struct ipoib_sq *sq, struct sk_buff_head *frames,
+				     enum ipoib_counter reason)
+{
+	struct sk_buff *skb;
+
+	while ((skb = __skb_dequeue(frames)))
+		ipoib_backlog_drop(sq, skb, reason);
+}
+
 /* Takes all of @frames, or drops all. @more says that the queue has further packets ready. */
 void ipoib_backlog_add(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
 		       bool more)
@@ -55,7 +74,7 @@ void ipoib_backlog_add(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigne
 	if (likely(queue != IPOIB_NO_QUEUE && !ipoib_flow_lags(&sq->flow)))
 		ipoib_backlog_charge(sq, frames, queue, more);
 	else if (ipoib_backlog_refuses(sq, skb))
-		ipoib_drop_all(sq->ch->priv, frames, IPOIB_TX_DROP_BACKLOG_FULL);
+		ipoib_backlog_drop_all(sq, frames, IPOIB_TX_DROP_BACKLOG_FULL);
 
 	while ((skb = __skb_dequeue(frames))) {
 		ipoib_ah_get(ipoib_frame(skb)->ah);

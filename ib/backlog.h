@@ -5,6 +5,8 @@
 #include <linux/ktime.h>
 #include <linux/skbuff.h>
 
+#include "common/stats.h"
+
 struct ipoib_ah;
 struct ipoib_sq;
 
@@ -29,6 +31,9 @@ static inline bool ipoib_flow_lags(const struct ipoib_sq_flow *flow)
 /* All under the channel's send lock. */
 void ipoib_backlog_add(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
 		       bool more);
+void ipoib_backlog_drop(struct ipoib_sq *sq, struct sk_buff *skb, enum ipoib_counter reason);
+void ipoib_backlog_drop_all(struct ipoib_sq *sq, struct sk_buff_head *frames,
+			    enum ipoib_counter reason);
 void ipoib_backlog_put_back(struct ipoib_sq *sq, struct sk_buff *skb);
 struct sk_buff *ipoib_backlog_take(struct ipoib_sq *sq);
 struct sk_buff *ipoib_backlog_take_message(struct ipoib_sq *sq);

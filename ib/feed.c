@@ -22,6 +22,11 @@ static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
 /* The provider reads netdev_xmit_more(), and __netdev_start_xmit() is the way to set that. */
 static const struct net_device_ops ipoib_feed_ops = { .ndo_start_xmit = ipoib_feed_call };
 
+static void ipoib_feed_drop(struct ipoib_feed *feed, struct sk_buff *skb, enum ipoib_counter reason)
+{
+	ipoib_drop(feed->priv, skb, reason, &ipoib_frame(skb)->ah->dest);
+}
+
 /* @more promises another call before the queue is unlocked, unless the provider stops it. */
 static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
 {
@@ -31,7 +36,7 @@ static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool m
 
 	/* After `ethtool -L`, a queue that has no ring any more looks as if it were running. */
 	if (unlikely(feed->queue >= dev->real_num_tx_queues)) {
-		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_CLOSED);
+		ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_CLOSED);
 		return;
 	}
 
@@ -69,7 +74,7 @@ static struct sk_buff *ipoib_feed_admit(struct ipoib_feed *feed, struct sk_buff 
 	struct sk_buff *whole;
 
 	if (unlikely(!feed->open)) {
-		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_CLOSED);
+		ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_CLOSED);
 		return NULL;
 	}
 	if (likely(!ipoib_frame(skb)->slice_len))
@@ -77,7 +82,7 @@ static struct sk_buff *ipoib_feed_admit(struct ipoib_feed *feed, struct sk_buff 
 
 	whole = ipoib_frame_absorb_slice(skb);
 	if (!whole)
-		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_NO_MEMORY);
+		ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_NO_MEMORY);
 	return whole;
 }
 
@@ -111,7 +116,7 @@ void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned i
 	if (likely(feed->open))
 		ipoib_feed_push(feed, skb, false);
 	else
-		ipoib_drop(priv, skb, IPOIB_TX_DROP_CLOSED);
+		ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_CLOSED);
 }
 
 void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
@@ -184,8 +189,10 @@ static void ipoib_feed_set_open(struct ipoib_feed *feed, bool open)
 	feed->open = open;
 	feed->batches = open && ipoib_feed_may_batch(feed->priv);
 	while (!open && (skb = __skb_dequeue(&feed->waiting))) {
-		ipoib_ah_let_go(feed->priv, ipoib_frame(skb)->ah);
-		ipoib_drop(feed->priv, skb, IPOIB_TX_DROP_CLOSED);
+		struct ipoib_ah *ah = ipoib_frame(skb)->ah;
+
+		ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_CLOSED);
+		ipoib_ah_let_go(feed->priv, ah);
 	}
 	__netif_tx_unlock_bh(feed->txq);
 }

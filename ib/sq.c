@@ -35,7 +35,7 @@ static noinline void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb,
 	ipoib_ah_put(ipoib_frame(skb)->ah);
 	ipoib_backlog_refund(sq, skb);
 	ipoib_bql_report(sq->ch);
-	ipoib_drop(sq->ch->priv, skb, reason);
+	ipoib_backlog_drop(sq, skb, reason);
 }
 
 static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int count)
@@ -282,7 +282,7 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 	if (likely(sq->open))
 		ipoib_backlog_add(sq, frames, queue, !doorbell);
 	else
-		ipoib_drop_all(ch->priv, frames, IPOIB_TX_DROP_CLOSED);
+		ipoib_backlog_drop_all(sq, frames, IPOIB_TX_DROP_CLOSED);
 
 	if (!ipoib_sq_is_gathering(sq)) {
 		/* With no other ring waiting for its turn, the list is only a detour. */
@@ -536,11 +536,13 @@ bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
  * @transport: of its QP
  * @ops: how it reports failures
  * @path: of a connection: where its peer keeps its address handle
+ * @peer: of a connection: its peer's address
  *
  * Context: Before anything else uses @sq.
  */
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
-		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path)
+		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path,
+		   const struct ipoib_addr *peer)
 {
 	sq->ch = ch;
 	sq->transport = transport;
@@ -550,6 +552,7 @@ void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_tra
 	INIT_LIST_HEAD(&sq->ready);
 	INIT_LIST_HEAD(&sq->flow.node);
 	sq->flow.path = path;
+	sq->peer = peer;
 }
 
 /**

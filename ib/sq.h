@@ -92,6 +92,7 @@ struct ipoib_sq {
 	unsigned int unsignalled_bytes;
 	unsigned long progress;	/* when it last completed a send, or became busy */
 	struct ipoib_tally sent;
+	const struct ipoib_addr *peer;	/* of a connection; never changes */
 };
 
 static inline unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
@@ -104,7 +105,8 @@ int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit);
 void ipoib_sq_stop_channel(struct ipoib_channel *ch);
 
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
-		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path);
+		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path,
+		   const struct ipoib_addr *peer);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
 void ipoib_sq_allow_bundles(struct ipoib_sq *sq);
 void ipoib_sq_start_slowly(struct ipoib_sq *sq);

@@ -49,7 +49,7 @@ bool ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_b
 	bool first = skb_queue_empty(&hold->packets);
 
 	if (!ipoib_hold_has_room(priv, hold, skb)) {
-		ipoib_drop(priv, skb, IPOIB_TX_DROP_HOLD_FULL);
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_HOLD_FULL, hold->dest);
 		return false;
 	}
 
@@ -83,8 +83,11 @@ void ipoib_hold_put_back(struct ipoib_dev *priv, struct ipoib_hold *hold,
 
 void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoib_counter reason)
 {
+	struct sk_buff *skb;
+
 	ipoib_hold_charge(priv, hold, -hold->bytes);
-	ipoib_drop_all(priv, &hold->packets, reason);
+	while ((skb = __skb_dequeue(&hold->packets)))
+		ipoib_drop(priv, skb, reason, hold->dest);
 	WRITE_ONCE(hold->gated, false);
 }
 

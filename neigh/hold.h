@@ -12,6 +12,7 @@
  */
 struct ipoib_hold {
 	struct sk_buff_head packets;
+	const struct ipoib_addr *dest;	/* the owner's */
 	unsigned int bytes;
 	/* Set while a release is due: new packets must queue here too, so as not to overtake. */
 	bool gated;
@@ -20,8 +21,9 @@ struct ipoib_hold {
 /* Consumes @skb and returns true, or returns false to go on holding it. */
 typedef bool (*ipoib_hold_retry_t)(void *owner, struct sk_buff *skb);
 
-static inline void ipoib_hold_init(struct ipoib_hold *hold)
+static inline void ipoib_hold_init(struct ipoib_hold *hold, const struct ipoib_addr *dest)
 {
+	hold->dest = dest;
 	__skb_queue_head_init(&hold->packets);
 }
 

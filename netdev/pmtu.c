@@ -12,7 +12,8 @@
 #define IPOIB_MAX_UNANSWERED 64
 
 /* Consumes @skb. */
-noinline void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu)
+noinline void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu,
+				 const struct ipoib_addr *dest)
 {
 	struct ipoib_pmtu *pmtu = &priv->pmtu;
 	bool routed = ipoib_packet_has_route(skb);
@@ -21,11 +22,11 @@ noinline void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, un
 		skb_dst_update_pmtu_no_confirm(skb, mtu);
 	if (!routed || skb_queue_len_lockless(&pmtu->unanswered) >= IPOIB_MAX_UNANSWERED ||
 	    !skb_dst_force(skb)) {
-		ipoib_drop(priv, skb, IPOIB_TX_DROP_TOO_BIG);
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_TOO_BIG, dest);
 		return;
 	}
 
-	ipoib_count_drop(priv, IPOIB_TX_DROP_TOO_BIG, skb->len);
+	ipoib_count_drop(priv, IPOIB_TX_DROP_TOO_BIG, skb->len, dest);
 	ipoib_frame(skb)->path_mtu = mtu;
 	skb_queue_tail(&pmtu->unanswered, skb);
 	queue_work(ipoib_conn_wq, &pmtu->work);
@@ -41,7 +42,7 @@ static void ipoib_pmtu_answer(struct sk_buff *skb)
 		icmp_ndo_send(skb, ICMP_DEST_UNREACH, ICMP_FRAG_NEEDED, htonl(mtu));
 	else
 		icmpv6_ndo_send(skb, ICMPV6_PKT_TOOBIG, 0, mtu);
-	kfree_skb(skb);
+	ipoib_free_dropped(skb, IPOIB_TX_DROP_TOO_BIG);
 }
 
 static void ipoib_pmtu_work(struct work_struct *work)

@@ -5,6 +5,7 @@
 #include <linux/skbuff.h>
 #include <linux/workqueue.h>
 
+struct ipoib_addr;
 struct ipoib_dev;
 
 struct ipoib_pmtu {
@@ -14,6 +15,7 @@ struct ipoib_pmtu {
 
 void ipoib_pmtu_init(struct ipoib_pmtu *pmtu);
 void ipoib_pmtu_wait(struct ipoib_pmtu *pmtu);
-void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu);
+void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu,
+			const struct ipoib_addr *dest);
 
 #endif

@@ -22,6 +22,7 @@
 struct ipoib_rx {
 	struct ipoib_channel *ch;
 	struct ipoib_rx_buf *buf;
+	const struct ib_wc *wc;
 	enum ipoib_transport transport;
 	unsigned int frame_len;
 	unsigned int offset;	/* of the packet in the first piece */
@@ -45,9 +46,21 @@ static void *ipoib_rx_pull(struct ipoib_rx *rx, unsigned int len)
 	return data;
 }
 
+/* For a completion without an error. */
+static noinline void ipoib_rx_count_drop(struct ipoib_channel *ch, const struct ib_wc *wc,
+					 enum ipoib_counter reason, unsigned int len)
+{
+	const struct ipoib_conn *conn = ch->is_ud ? NULL : wc->qp->qp_context;
+
+	if (conn)
+		ipoib_count_drop(ch->priv, reason, len, &conn->peer->addr);
+	else
+		ipoib_count_datagram_drop(ch->priv, reason, len, wc);
+}
+
 static void ipoib_rx_drop(const struct ipoib_rx *rx, enum ipoib_counter reason)
 {
-	ipoib_count_drop(rx->ch->priv, reason, rx->frame_len);
+	ipoib_rx_count_drop(rx->ch, rx->wc, reason, rx->frame_len);
 }
 
 /*
@@ -100,7 +113,7 @@ static struct sk_buff *ipoib_rx_build_skb(struct ipoib_rx *rx)
 	if (!rx->len || likely(!ipoib_rx_buf_give(rx->buf, rx->offset, rx->len, skb)))
 		return skb;
 
-	kfree_skb(skb);
+	ipoib_free_dropped(skb, IPOIB_RX_DROP_NO_MEMORY);
 no_memory:
 	ipoib_rx_drop(rx, IPOIB_RX_DROP_NO_MEMORY);
 	return NULL;
@@ -272,7 +285,7 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 		return;
 
 	if (flags && unlikely(ipoib_rx_apply_flags(rx, skb, flags, &meta, caps))) {
-		ipoib_drop(rx->ch->priv, skb, IPOIB_RX_DROP_METADATA);
+		ipoib_drop(rx->ch->priv, skb, IPOIB_RX_DROP_METADATA, &conn->peer->addr);
 		return;
 	}
 	skb_record_rx_queue(skb, queue < skb->dev->real_num_rx_queues ? queue : 0);
@@ -326,6 +339,7 @@ static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_b
 	struct ipoib_rx rx = {
 		.ch = ch,
 		.buf = buf,
+		.wc = wc,
 		.frame_len = wc->byte_len - grh_len,
 		.len = wc->byte_len - grh_len,
 		.offset = layout->offset,
@@ -333,7 +347,7 @@ static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_b
 	};
 
 	if (unlikely(wc->byte_len < grh_len || rx.len > layout->len)) {
-		ipoib_count_drop(ch->priv, IPOIB_RX_ERROR_COMPLETION, wc->byte_len);
+		ipoib_rx_count_drop(ch, wc, IPOIB_RX_ERROR_COMPLETION, wc->byte_len);
 		return frames;
 	}
 
@@ -352,7 +366,8 @@ static noinline void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc
 				    struct ipoib_conn *conn, bool closing)
 {
 	if (wc->status != IB_WC_WR_FLUSH_ERR)
-		ipoib_count_drop(ch->priv, IPOIB_RX_ERROR_COMPLETION, 0);
+		ipoib_count_drop(ch->priv, IPOIB_RX_ERROR_COMPLETION, 0,
+				 conn ? &conn->peer->addr : NULL);
 	if (conn)
 		ipoib_conn_qp_failed(conn, ib_wc_status_msg(wc->status));
 	else if (wc->status == IB_WC_WR_FLUSH_ERR && !closing)

@@ -56,6 +56,7 @@ static noinline void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, st
 	struct ipoib_dev *priv = tx->priv;
 	struct ipoib_tx_target target = {
 		.ch = priv->channels.ud,
+		.dest = &ah->dest,
 		.max_sge = priv->ud.max_sge,
 		.mtu = READ_ONCE(priv->port.ud_mtu),
 		.ah = ah,
@@ -75,6 +76,7 @@ static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 {
 	struct ipoib_tx_target target = {
 		.ch = conn->sq.ch,
+		.dest = &conn->peer->addr,
 		.max_sge = conn->sq.max_sge,
 		.mtu = conn->hs.mtu,
 		.caps = conn->hs.caps,
@@ -221,7 +223,7 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 		return false;
 
 	ipoib_drop(tx.priv, skb, rcu_access_pointer(peer->path.ah) ?
-		   IPOIB_TX_DROP_NO_CONNECTION : IPOIB_TX_DROP_NO_PATH);
+		   IPOIB_TX_DROP_NO_CONNECTION : IPOIB_TX_DROP_NO_PATH, &peer->addr);
 	return true;
 }
 
@@ -248,11 +250,12 @@ bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
 	if (!ipoib_hold_has_expired(skb))
 		return false;
 
-	ipoib_drop(tx.priv, skb, IPOIB_TX_DROP_NO_GROUP);
+	ipoib_drop(tx.priv, skb, IPOIB_TX_DROP_NO_GROUP, &group->addr);
 	return true;
 }
 
-static void ipoib_tx_drop_unlisted(struct ipoib_tx *tx, struct sk_buff *skb, int err)
+static void ipoib_tx_drop_unlisted(struct ipoib_tx *tx, struct sk_buff *skb, int err,
+				   const struct ipoib_addr *dest)
 {
 	enum ipoib_counter reason = IPOIB_TX_DROP_NO_MEMORY;
 
@@ -260,7 +263,7 @@ static void ipoib_tx_drop_unlisted(struct ipoib_tx *tx, struct sk_buff *skb, int
 		reason = IPOIB_TX_DROP_DOWN;
 	else if (err == -ENOSPC)
 		reason = IPOIB_TX_DROP_TABLE_FULL;
-	ipoib_drop(tx->priv, skb, reason);
+	ipoib_drop(tx->priv, skb, reason, dest);
 }
 
 static noinline void ipoib_tx_multicast(struct ipoib_tx *tx, struct sk_buff *skb,
@@ -269,7 +272,7 @@ static noinline void ipoib_tx_multicast(struct ipoib_tx *tx, struct sk_buff *skb
 	struct ipoib_group *group = ipoib_mcast_get(tx->priv, dest);
 
 	if (IS_ERR(group))
-		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(group));
+		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(group), dest);
 	else if (READ_ONCE(group->hold.gated) || !ipoib_tx_to_group(tx, group, skb))
 		ipoib_group_hold(group, skb);
 }
@@ -280,7 +283,7 @@ static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 	u8 flags = dest->flags;
 
 	if (unlikely(!ipoib_qpn_is_unicast(ipoib_addr_qpn(dest)))) {
-		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_ADDRESS);
+		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_ADDRESS, dest);
 		return;
 	}
 
@@ -288,7 +291,7 @@ static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 	dest->flags = 0;
 	peer = peer ?: ipoib_peer_get(tx->priv, dest);
 	if (IS_ERR(peer)) {
-		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(peer));
+		ipoib_tx_drop_unlisted(tx, skb, PTR_ERR(peer), dest);
 		return;
 	}
 
@@ -326,10 +329,12 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 {
 	struct ipoib_addr dest __aligned(sizeof(u32));
 
-	if (unlikely(ipoib_tx_take_header(skb, &dest) || ipoib_packet_parse(skb, &tx->pkt)))
-		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_MALFORMED);
+	if (unlikely(ipoib_tx_take_header(skb, &dest)))
+		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_MALFORMED, NULL);
+	else if (unlikely(ipoib_packet_parse(skb, &tx->pkt)))
+		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_MALFORMED, &dest);
 	else if (unlikely(!ipoib_proto_is_carried(skb->protocol)))
-		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_PROTOCOL);
+		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_PROTOCOL, &dest);
 	else if (ipoib_addr_is_multicast(&dest))
 		ipoib_tx_multicast(tx, skb, &dest);
 	else

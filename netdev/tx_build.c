@@ -27,7 +27,7 @@ static void ipoib_build_drop(struct ipoib_build *build, struct sk_buff *skb, int
 		reason = IPOIB_TX_DROP_CHECKSUM;
 	else if (err == -EMSGSIZE)
 		reason = IPOIB_TX_DROP_TOO_BIG;
-	ipoib_drop(build->priv, skb, reason);
+	ipoib_drop(build->priv, skb, reason, build->target->dest);
 }
 
 static bool ipoib_build_has_sges(const struct ipoib_build *build, const struct sk_buff *skb)
@@ -198,7 +198,7 @@ void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
 	__skb_queue_head_init(frames);
 	ipoib_frame_init(skb);
 	if (unlikely(fit == IPOIB_TOO_BIG))
-		ipoib_pmtu_too_big(build.priv, skb, target->mtu);
+		ipoib_pmtu_too_big(build.priv, skb, target->mtu, target->dest);
 	else if (unlikely(fit == IPOIB_FIT_RESEGMENT))
 		ipoib_build_smaller_segments(&build, skb);
 	else if (skb_is_gso(skb))

@@ -8,6 +8,7 @@
 /* The transport that was chosen for a packet, and the offloads that it has. */
 struct ipoib_tx_target {
 	struct ipoib_channel *ch;
+	const struct ipoib_addr *dest;
 	unsigned int max_sge;
 	unsigned int mtu;
 	u32 caps;			/* of a connection */
