@@ -19,7 +19,7 @@
  * the flow that met the dry ring loses all but its last segments, which let it repair the loss
  * without waiting for a timer.
  */
-static void ipoib_dry_slow_tcp(struct ipoib_dev *priv, struct sk_buff_head *packets)
+static void ipoib_dry_slow_tcp(struct ipoib_peer *peer, struct sk_buff_head *packets)
 {
 	struct sk_buff *skb = skb_peek(packets), *prev;
 	struct ipoib_packet pkt;
@@ -34,7 +34,7 @@ static void ipoib_dry_slow_tcp(struct ipoib_dev *priv, struct sk_buff_head *pack
 		if (skb_get_hash(skb) != flow || ++later <= TCP_FASTRETRANS_THRESH)
 			continue;
 		__skb_unlink(skb, packets);
-		ipoib_drop(priv, skb, IPOIB_TX_DROP_CLOSED);
+		ipoib_drop(peer->priv, skb, IPOIB_TX_DROP_CLOSED, &peer->addr);
 	}
 }
 
@@ -50,9 +50,9 @@ static void ipoib_dry_send_again(struct ipoib_conn *conn)
 		if (ipoib_frame_to_packet(skb))
 			__skb_queue_tail(&packets, skb);
 		else
-			ipoib_drop(conn->peer->priv, skb, IPOIB_TX_ERROR_FLUSHED);
+			ipoib_drop(conn->peer->priv, skb, IPOIB_TX_ERROR_FLUSHED, &conn->peer->addr);
 	}
-	ipoib_dry_slow_tcp(conn->peer->priv, &packets);
+	ipoib_dry_slow_tcp(conn->peer, &packets);
 	ipoib_peer_send_again(conn->peer, &packets);
 }
 

@@ -77,7 +77,8 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 
 	conn->qp.ib = qp;
 	conn->qp.num = qp->qp_num;
-	ipoib_sq_init(&conn->sq, ch, conn->transport, &ipoib_qp_sq_ops, &conn->peer->path.ah);
+	ipoib_sq_init(&conn->sq, ch, conn->transport, &ipoib_qp_sq_ops, &conn->peer->path.ah,
+		      &conn->peer->addr);
 	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud_qp.max_sge);
 }
 

@@ -67,7 +67,7 @@ static struct ipoib_ah *ipoib_sink_path(struct ipoib_dev *priv)
 			return ERR_CAST(source);
 		rdma_move_grh_sgid_attr(&attr, &priv->identity.gid, 0, 1, 0, source);
 	}
-	return ipoib_ah_create(priv, &attr);
+	return ipoib_ah_create(priv, &attr, NULL);
 }
 
 /* Uses up @count buffers of the sink's SRQ, or fewer if anything fails. */

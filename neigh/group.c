@@ -37,7 +37,7 @@ void ipoib_group_hold(struct ipoib_group *group, struct sk_buff *skb)
 
 	spin_lock(&priv->mcast.lock);
 	if (group->retired || group->join.refused)
-		ipoib_drop(priv, skb, IPOIB_TX_DROP_NO_GROUP);
+		ipoib_drop(priv, skb, IPOIB_TX_DROP_NO_GROUP, &group->addr);
 	else if (ipoib_hold_add(priv, &group->hold, skb))
 		ipoib_group_kick(group);
 	spin_unlock(&priv->mcast.lock);

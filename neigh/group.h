@@ -6,6 +6,7 @@
 
 #include "neigh/hold.h"
 #include "neigh/join.h"
+#include "packet/wire.h"
 
 struct ipoib_mcast;
 
@@ -13,6 +14,7 @@ struct ipoib_mcast;
 struct ipoib_group {
 	struct rhash_head hash_node;
 	union ib_gid mgid;
+	struct ipoib_addr addr;		/* the same, as a link-layer address */
 	struct ipoib_dev *priv;
 	unsigned long last_used;	/* stamped by senders */
 	struct ipoib_join join;		/* neigh/join.c */

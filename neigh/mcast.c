@@ -47,10 +47,12 @@ static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union i
 
 	group->priv = priv;
 	group->mgid = *mgid;
+	put_unaligned_be32(IPOIB_QPN_MASK, &group->addr);
+	memcpy(group->addr.gid, mgid, sizeof(*mgid));
 	group->last_used = jiffies;
 	group->id = ++mcast->next_id;
 	ipoib_join_init(group);
-	ipoib_hold_init(&group->hold);
+	ipoib_hold_init(&group->hold, &group->addr);
 	INIT_LIST_HEAD(&group->pending);
 	if (rhashtable_insert_fast(&mcast->table, &group->hash_node, ipoib_by_mgid)) {
 		kfree(group);

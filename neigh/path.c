@@ -267,7 +267,7 @@ static int ipoib_path_install(struct ipoib_peer *peer, struct sa_path_rec *rec)
 	err = ib_init_ah_attr_from_path(priv->ca, priv->port_num, rec, &attr, NULL);
 	if (err)
 		return err;
-	ah = ipoib_ah_create(priv, &attr);
+	ah = ipoib_ah_create(priv, &attr, &peer->addr);
 	if (IS_ERR(ah))
 		return -ENOMEM;
 

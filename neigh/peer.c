@@ -139,7 +139,7 @@ noinline void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	spin_lock(&peer->lock);
 	if (peer->retired)
-		ipoib_drop(peer->priv, skb, IPOIB_TX_DROP_DOWN);
+		ipoib_drop(peer->priv, skb, IPOIB_TX_DROP_DOWN, &peer->addr);
 	else if (ipoib_hold_add(peer->priv, &peer->hold, skb))
 		ipoib_peer_kick(peer);
 	spin_unlock(&peer->lock);
@@ -198,7 +198,7 @@ struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct ipoib_a
 	peer->tx.ud_fragment_id = U64_MAX;
 	spin_lock_init(&peer->lock);
 	spin_lock_init(&peer->work_lock);
-	ipoib_hold_init(&peer->hold);
+	ipoib_hold_init(&peer->hold, &peer->addr);
 	INIT_LIST_HEAD(&peer->conns.list);
 	INIT_DELAYED_WORK(&peer->work, work);
 	return peer;

@@ -16,14 +16,10 @@ struct hold_run {
 	unsigned int sent;
 };
 
-void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason)
+void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason,
+		const struct ipoib_addr *peer)
 {
 	kfree_skb(skb);
-}
-
-void ipoib_drop_all(struct ipoib_dev *priv, struct sk_buff_head *list, enum ipoib_counter reason)
-{
-	__skb_queue_purge(list);
 }
 
 static void hold_add_next(struct hold_run *run)
@@ -55,7 +51,7 @@ static void hold_release_keeps_the_order_and_ends(struct kunit *test)
 		unsigned int held = unit_between(1, 100);
 		struct hold_run run = { .test = test };
 
-		ipoib_hold_init(&run.hold);
+		ipoib_hold_init(&run.hold, NULL);
 		for (int n = 0; n < held; n++)
 			hold_add_next(&run);
 		ipoib_hold_gate(&run.hold, &hold_lock);
@@ -73,7 +69,7 @@ static void hold_gates_later_packets_behind_the_first(struct kunit *test)
 {
 	struct hold_run run = { .test = test, .added = HOLD_FOR_EVER, .sent = HOLD_FOR_EVER };
 
-	ipoib_hold_init(&run.hold);
+	ipoib_hold_init(&run.hold, NULL);
 	ipoib_hold_gate(&run.hold, &hold_lock);
 	ipoib_hold_release(&hold_priv, &run.hold, &hold_lock, hold_send_one, &run);
 	hold_add_next(&run);
