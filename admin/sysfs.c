@@ -6,6 +6,7 @@
 #include "admin/iface.h"
 #include "admin/settings.h"
 #include "admin/sysfs.h"
+#include "ib/affinity.h"
 
 #define IPOIB_MAX_WORD	32
 #define IPOIB_PKEY_HELP	"a P_Key is a number from 1 to 0xffff, but not 0x8000; hex needs its 0x"
@@ -123,6 +124,27 @@ static ssize_t parent_show(struct device *device, struct device_attribute *attr,
 }
 static DEVICE_ATTR_RO(parent);
 
+static ssize_t completion_vectors_show(struct device *device, struct device_attribute *attr,
+				       char *buf)
+{
+	struct ipoib_dev *priv = ipoib_of(device);
+	unsigned int queue, count = READ_ONCE(priv->config.channels);
+	int len = 0;
+
+	for (queue = 0; queue < count; queue++)
+		len += scnprintf(buf + len, PAGE_SIZE - len, "%u%c",
+				 ipoib_queue_vector(priv, queue), queue + 1 < count ? ' ' : '\n');
+	return len;
+}
+static DEVICE_ATTR_RO(completion_vectors);
+
+static ssize_t ud_completion_vector_show(struct device *device, struct device_attribute *attr,
+					 char *buf)
+{
+	return sysfs_emit(buf, "%u\n", ipoib_of(device)->channels.ud->vector);
+}
+static DEVICE_ATTR_RO(ud_completion_vector);
+
 static int ipoib_parse_pkey(struct ipoib_dev *priv, const char *word, u16 *pkey)
 {
 	if (kstrtou16(word, 0, pkey) || !(*pkey & IPOIB_PKEY_MASK))
@@ -181,6 +203,8 @@ static struct attribute *ipoib_attributes[] = {
 	&dev_attr_umcast.attr,
 	&dev_attr_pkey.attr,
 	&dev_attr_parent.attr,
+	&dev_attr_completion_vectors.attr,
+	&dev_attr_ud_completion_vector.attr,
 	&dev_attr_create_child.attr,
 	&dev_attr_delete_child.attr,
 	NULL

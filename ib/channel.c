@@ -137,6 +137,7 @@ int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsign
 		return -ENOMEM;
 
 	ch->cq_failed = failed;
+	ch->vector = attr.comp_vector;
 	cq->cq = ib_create_cq(ch->priv->ca, ipoib_cq_completion, ipoib_cq_event, ch, &attr);
 	err = PTR_ERR_OR_ZERO(cq->cq);
 	if (!err)

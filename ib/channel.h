@@ -40,6 +40,7 @@ struct ipoib_channel {
 	bool is_ud;
 	unsigned int index;			/* in ipoib_channels.conn */
 	unsigned int queue;			/* 0 for UD */
+	unsigned int vector;			/* of its newest CQ */
 	struct ipoib_channel_send send;		/* ib/sq.c */
 
 	/* What NAPI writes for each packet starts a new cache line. */
