@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Adding up the counts for `ip -s link` and `ethtool -S`. */
+/* Adding up the counts for `ip -s link`, `ethtool -S` and netdev netlink. */
 #include <linux/ethtool.h>
 
 #include "ipoib.h"
 #include "admin/counters.h"
+#include "common/compat.h"
 
 /* Scripts may read the counters of this many queues, whether or not they exist. */
 #define IPOIB_LISTED_QUEUES 8U
@@ -185,4 +186,78 @@ int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 	for (i = 0; i < queues; i++)
 		ipoib_list_queue(priv, i, &out);
 	return out.count;
+}
+
+static void ipoib_get_rx_queue(struct net_device *dev, int queue, struct ipoib_rx_stats *rx)
+{
+	rx->packets = ipoib_queue_total(ipoib_priv(dev), queue, IPOIB_RX_PACKETS);
+	rx->bytes = ipoib_queue_total(ipoib_priv(dev), queue, IPOIB_RX_BYTES);
+}
+
+static void ipoib_get_tx_queue(struct net_device *dev, int queue, struct ipoib_tx_stats *tx)
+{
+	tx->packets = ipoib_queue_total(ipoib_priv(dev), queue, IPOIB_TX_PACKETS);
+	tx->bytes = ipoib_queue_total(ipoib_priv(dev), queue, IPOIB_TX_BYTES);
+}
+
+/* All that the first @queues do not count: datagrams, and the connections of former queues. */
+static u64 ipoib_rest_total(struct ipoib_dev *priv, unsigned int queues, enum ipoib_traffic kind)
+{
+	u64 sum = ipoib_transport_total(priv, IPOIB_UD, kind);
+
+	while (queues < priv->channels.count / IPOIB_CHANNEL_SETS)
+		sum += ipoib_queue_total(priv, queues++, kind);
+	return sum;
+}
+
+static void ipoib_get_rest(struct net_device *dev, struct ipoib_rx_stats *rx,
+			   struct ipoib_tx_stats *tx)
+{
+	struct ipoib_dev *priv = ipoib_priv(dev);
+
+	ASSERT_RTNL();
+
+	rx->packets = ipoib_rest_total(priv, dev->real_num_rx_queues, IPOIB_RX_PACKETS);
+	rx->bytes = ipoib_rest_total(priv, dev->real_num_rx_queues, IPOIB_RX_BYTES);
+	tx->packets = ipoib_rest_total(priv, dev->real_num_tx_queues, IPOIB_TX_PACKETS);
+	tx->bytes = ipoib_rest_total(priv, dev->real_num_tx_queues, IPOIB_TX_BYTES);
+}
+
+static const struct ipoib_stat_ops ipoib_stats_by_queue = {
+	.get_queue_stats_rx = ipoib_get_rx_queue,
+	.get_queue_stats_tx = ipoib_get_tx_queue,
+	.get_base_stats = ipoib_get_rest,
+};
+
+static void ipoib_get_all(struct net_device *dev, struct ipoib_rx_stats *rx,
+			  struct ipoib_tx_stats *tx)
+{
+	struct rtnl_link_stats64 stats = {};
+
+	ipoib_counters_get64(dev, &stats);
+	rx->packets = stats.rx_packets;
+	rx->bytes = stats.rx_bytes;
+	tx->packets = stats.tx_packets;
+	tx->bytes = stats.tx_bytes;
+}
+
+/* We cannot tell how a provider's datagrams spread, and a busy queue must not look idle. */
+static const struct ipoib_stat_ops ipoib_stats_in_total = {
+	.get_base_stats = ipoib_get_all,
+};
+
+/**
+ * ipoib_counters_install() - give a netdev its statistics for netdev netlink
+ * @priv: the interface
+ *
+ * A provider that has its own keeps them, but only while it is in use.
+ *
+ * Context: ndo_init, once the back end exists.
+ */
+void ipoib_counters_install(struct ipoib_dev *priv)
+{
+	if (!priv->ud.shares_queues)
+		ipoib_compat_set_stat_ops(priv->dev, &ipoib_stats_by_queue);
+	else if (!ipoib_compat_has_stat_ops(priv->dev))
+		ipoib_compat_set_stat_ops(priv->dev, &ipoib_stats_in_total);
 }
