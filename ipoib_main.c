@@ -144,6 +144,7 @@ static int ipoib_init(struct net_device *dev)
 
 	ipoib_arp_tap_add(priv);
 	ipoib_ethtool_install(priv);
+	ipoib_counters_install(priv);
 	netif_carrier_off(dev);
 	if (priv->parent)
 		dev_hold(priv->parent->dev);
