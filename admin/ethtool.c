@@ -205,6 +205,7 @@ static int ipoib_set_channels(struct net_device *dev, struct ethtool_channels *c
 	/* Pairs with the acquire in ipoib_srq_get(). */
 	smp_store_release(&priv->config.channels, count);
 	ipoib_affinity_set_xps(priv);
+	ipoib_channels_link(priv);
 	ipoib_cm_rebuild(priv);
 	return 0;
 }

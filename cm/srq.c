@@ -209,8 +209,7 @@ static int ipoib_srq_equip(struct ipoib_srq *srq)
 	if (receives < 0)
 		return receives;
 
-	err = ipoib_pools_create(ch->priv, &ch->recv.pools, layout.large,
-				 ipoib_srq_pool_bytes(ch->priv)) ?:
+	err = ipoib_pools_create(ch, layout.large, ipoib_srq_pool_bytes(ch->priv)) ?:
 	      ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(ch->priv), receives, ipoib_srq_fail);
 	return err || !srq->ib_srq ? err : ipoib_srq_fill(srq, &layout, receives);
 }

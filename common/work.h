@@ -16,6 +16,7 @@ enum ipoib_port_event {
 	IPOIB_PORT_UD_FAILED,	/* the UD QP must be reset */
 	IPOIB_PORT_CM_FAILED,	/* we keep failing to accept connections */
 	IPOIB_PORT_RETRY,	/* repeat a refused post, a failed listen, or an announcement */
+	IPOIB_PORT_QUEUES,	/* a queue has moved to its other channel */
 };
 
 struct ipoib_port_events {

@@ -112,6 +112,20 @@ static void ipoib_cq_free(struct ipoib_cq *cq)
 	kfree(cq);
 }
 
+/* Linking its queue to it needs RTNL, which the maker of a connection must not take. */
+static void ipoib_channel_take_over_queue(struct ipoib_channel *ch)
+{
+	u8 *newest = &ch->priv->channels.newest[ch->queue];
+	u8 set = ch->index % IPOIB_CHANNEL_SETS;
+
+	lockdep_assert_held(&ch->priv->srqs.lock);
+
+	if (*newest == set)
+		return;
+	WRITE_ONCE(*newest, set);
+	ipoib_port_notify(ch->priv, IPOIB_PORT_QUEUES);
+}
+
 /**
  * ipoib_channel_create_cq() - give a channel its CQ
  * @ch: the channel
@@ -151,6 +165,8 @@ int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsign
 
 	rcu_assign_pointer(ch->cq, cq);
 	ipoib_coalesce_set_cq(ch, cq->cq);
+	if (!ch->is_ud)
+		ipoib_channel_take_over_queue(ch);
 	return 0;
 }
 
@@ -175,6 +191,48 @@ void ipoib_channel_destroy_cq(struct ipoib_channel *ch)
 	ipoib_cq_free(cq);
 }
 
+/* Returns the NAPI that completes what a queue sends in the present mode, or NULL. */
+static struct napi_struct *ipoib_queue_napi(struct ipoib_dev *priv, unsigned int queue)
+{
+	struct ipoib_channels *channels = &priv->channels;
+	unsigned int set = READ_ONCE(channels->newest[queue]);
+
+	if (!netif_running(priv->dev) || queue >= priv->config.channels)
+		return NULL;
+	if (!priv->config.connected)
+		return &channels->ud->napi;
+	return &channels->conn[queue * IPOIB_CHANNEL_SETS + set]->napi;
+}
+
+/**
+ * ipoib_channels_link() - tell netdev netlink which NAPI serves each queue
+ * @priv: the interface
+ *
+ * A provider's queues are left to it.
+ *
+ * Context: Under RTNL, after a change of the interface's state, mode or number of queues, and
+ *	after IPOIB_PORT_QUEUES.
+ */
+void ipoib_channels_link(struct ipoib_dev *priv)
+{
+	unsigned int queue;
+
+	ASSERT_RTNL();
+
+	if (priv->ud.shares_queues)
+		return;
+
+	for (queue = 0; queue < priv->channels.count / IPOIB_CHANNEL_SETS; queue++)
+		ipoib_compat_queue_set_napi(priv->dev, queue, ipoib_queue_napi(priv, queue));
+}
+
+static void ipoib_channel_enable(struct ipoib_channel *ch)
+{
+	napi_enable(&ch->napi);
+	/* Some kernels give it a new ID each time. */
+	ipoib_compat_alias_napi(&ch->alias, &ch->napi);
+}
+
 /**
  * ipoib_channels_enable() - start an interface's NAPIs
  * @priv: the interface
@@ -186,7 +244,7 @@ void ipoib_channels_enable(struct ipoib_dev *priv)
 	struct ipoib_channel *ch;
 
 	ipoib_for_each_channel(ch, priv)
-		napi_enable(&ch->napi);
+		ipoib_channel_enable(ch);
 	/*
 	 * The UD CQ exists while the interface is down, and the last poll may
 	 * have left it unarmed.
@@ -258,7 +316,7 @@ static int ipoib_channel_add(struct ipoib_dev *priv)
 	ipoib_coalesce_init_channel(ch);
 	netif_napi_add(priv->dev, &ch->napi, channels->poll);
 	if (netif_running(priv->dev))
-		napi_enable(&ch->napi);
+		ipoib_channel_enable(ch);
 
 	if (ch->is_ud)
 		channels->ud = ch;

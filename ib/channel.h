@@ -5,6 +5,7 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
 
+#include "common/compat.h"
 #include "common/stats.h"
 #include "ib/coalesce.h"
 #include "ib/rq.h"
@@ -51,6 +52,9 @@ struct ipoib_channel {
 	struct ipoib_sweep sweep;
 	void (*cq_failed)(struct ipoib_channel *ch);
 	struct rcu_head rcu;
+
+	/* Whoever frees a page of the pools reads this, so it keeps away from what NAPI writes. */
+	struct ipoib_napi_alias alias ____cacheline_aligned_in_smp;
 };
 
 /* They are added under RTNL as queues are, and stay until the interface goes. */
@@ -59,6 +63,8 @@ struct ipoib_channels {
 	struct ipoib_channel *ud;
 	unsigned int count;		/* of those for connections */
 	struct ipoib_channel *conn[IPOIB_CONN_CHANNELS];
+	/* Which of each queue's channels got a CQ last. Written under ipoib_srqs.lock. */
+	u8 newest[IPOIB_MAX_QUEUES];
 	int (*poll)(struct napi_struct *napi, int budget);
 };
 
@@ -68,6 +74,7 @@ void ipoib_channels_remove(struct ipoib_dev *priv);
 void ipoib_channels_free(struct ipoib_dev *priv);
 void ipoib_channels_enable(struct ipoib_dev *priv);
 void ipoib_channels_disable(struct ipoib_dev *priv);
+void ipoib_channels_link(struct ipoib_dev *priv);
 
 int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsigned int receives,
 			    void (*failed)(struct ipoib_channel *ch));

@@ -13,9 +13,10 @@
 /* Pools that hand out less than this between two ticks keep no pages. */
 #define IPOIB_POOL_BUSY_BYTES	SZ_1M
 
-static struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int order,
+static struct page_pool *ipoib_pool_create(struct ipoib_channel *ch, unsigned int order,
 					   unsigned long keep_bytes)
 {
+	struct ipoib_dev *priv = ch->priv;
 	int node = ipoib_node(priv);
 	struct page_pool_params params = {
 		.flags = IPOIB_POOL_FLAGS,
@@ -31,6 +32,7 @@ static struct page_pool *ipoib_pool_create(struct ipoib_dev *priv, unsigned int 
 		params.dev = priv->ca->dma_device;
 	}
 	ipoib_compat_pool_set_netdev(&params, priv->dev);
+	ipoib_compat_pool_set_napi(&params, &ch->alias);
 	return page_pool_create(&params);
 }
 
@@ -52,28 +54,26 @@ static void ipoib_pools_replace(struct ipoib_pools *pools, struct page_pool *sma
 
 /**
  * ipoib_pools_create() - give a channel its pools
- * @priv: the interface
- * @pools: the channel's
+ * @ch: the channel
  * @large_size: of the largest piece
  * @keep_bytes: the most that each keeps for reuse
  *
- * Context: Process context; sleeps.
+ * Context: Process context, with NAPI enabled; sleeps.
  * Return: 0 or an error.
  */
-int ipoib_pools_create(struct ipoib_dev *priv, struct ipoib_pools *pools, unsigned int large_size,
-		       unsigned long keep_bytes)
+int ipoib_pools_create(struct ipoib_channel *ch, unsigned int large_size, unsigned long keep_bytes)
 {
-	struct page_pool *small = ipoib_pool_create(priv, 0, keep_bytes), *large;
+	struct page_pool *small = ipoib_pool_create(ch, 0, keep_bytes), *large;
 
 	if (IS_ERR(small))
 		return PTR_ERR(small);
 
-	large = ipoib_pool_create(priv, get_order(large_size), keep_bytes);
+	large = ipoib_pool_create(ch, get_order(large_size), keep_bytes);
 	if (IS_ERR(large)) {
 		page_pool_destroy(small);
 		return PTR_ERR(large);
 	}
-	ipoib_pools_replace(pools, small, large);
+	ipoib_pools_replace(&ch->recv.pools, small, large);
 	return 0;
 }
 

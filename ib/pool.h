@@ -13,7 +13,7 @@
 /* For what a remote packet can cause, which must not wake the OOM killer. */
 #define IPOIB_REMOTE_GFP	(GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN)
 
-struct ipoib_dev;
+struct ipoib_channel;
 struct sk_buff;
 
 /* Part of a page, or all of one. Its user knows the size. */
@@ -34,8 +34,7 @@ struct ipoib_pools {
 };
 
 void ipoib_pools_init(struct ipoib_pools *pools);
-int ipoib_pools_create(struct ipoib_dev *priv, struct ipoib_pools *pools, unsigned int large_size,
-		       unsigned long keep_bytes);
+int ipoib_pools_create(struct ipoib_channel *ch, unsigned int large_size, unsigned long keep_bytes);
 void ipoib_pools_destroy(struct ipoib_pools *pools);
 void ipoib_pools_tick(struct ipoib_pools *pools);
 

@@ -187,8 +187,7 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 
 	ipoib_rx_layout_ud(&layout, priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN,
 			   priv->ca->attrs.max_recv_sge);
-	err = ipoib_pools_create(priv, &ch->recv.pools, layout.large,
-				 ipoib_rq_affordable(IPOIB_UD_POOL_BYTES));
+	err = ipoib_pools_create(ch, layout.large, ipoib_rq_affordable(IPOIB_UD_POOL_BYTES));
 	if (err)
 		return err;
 
