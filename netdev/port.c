@@ -85,6 +85,7 @@ void ipoib_port_mode_changed(struct ipoib_dev *priv)
 	if (priv->config.connected || priv->port.chosen_mtu > priv->identity.max_ud_mtu)
 		priv->port.chosen_mtu = 0;
 	ipoib_port_update_mtu(priv);
+	ipoib_channels_link(priv);
 	ipoib_peers_kick_all(priv);
 }
 
@@ -436,6 +437,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 		ipoib_port_plan_announcements(port);
 	ipoib_port_sync_carrier(priv);
 	ipoib_port_announce(priv);
+	ipoib_channels_link(priv);
 
 	/*
 	 * Poll: no event reports a port that comes up without an SM, or that memory is back.
