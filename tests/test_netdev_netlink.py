@@ -110,7 +110,10 @@ def test_queues_and_pools_name_the_napi_that_serves_them(fabric):
 
     # A connection that opens while an old one is still closing uses its queue's other channel.
     b.adapter.fault("drop_cm_drep", "all")
-    assert any(renew(ring) != first for ring in range(16, 32))
+    # In the first seconds of carrier, announcing the address would renew the links anyway.
+    rings, napis = iter(range(16, 48)), first
+    for _ in range(3):
+        napis = next(new for new in map(renew, rings) if new != napis)
     b.adapter.fault("drop_cm_drep", 0)
 
     a.set_mode("datagram")
