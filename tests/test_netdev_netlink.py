@@ -128,11 +128,14 @@ def test_a_providers_queues_are_left_to_it_and_the_totals_include_them(fabric, p
     traffic.tcp(a, b, b.ipv4, size=1 << 18)
     wait_for(lambda: connections(b), "a connection")
     set_queues(1, b)
-    assert checked_totals(b, before)["rx_bytes"] > 1 << 18
+    totals = checked_totals(b, before)
+    assert totals["rx_bytes"] > 1 << 18
     assert netdev.queue_stats(b) == {}
     # The models link none themselves.
     assert set(netdev.queue_napis(b).values()) == {None}
     assert set(netdev.pool_napis(b)) & netdev.napis(b)
+    restart(b)
+    checked_totals(b, totals)
 
 
 @second_tier
