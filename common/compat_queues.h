@@ -12,7 +12,7 @@
 #define IPOIB_SKB_REASON(name) SKB_DROP_REASON_##name
 #define ipoib_compat_kfree_skb_reason kfree_skb_reason
 #else
-#define IPOIB_SKB_REASON(name) 0
+#define IPOIB_SKB_REASON(...) 0
 static inline void ipoib_compat_kfree_skb_reason(struct sk_buff *skb, unsigned int reason)
 {
 	kfree_skb(skb);
@@ -97,7 +97,7 @@ static inline void ipoib_compat_alias_napi(struct ipoib_napi_alias *alias,
 #ifdef IPOIB_HAVE_POOL_NAPI
 #define ipoib_compat_pool_set_napi(params, alias) ((params)->napi = &(alias)->napi)
 #else
-#define ipoib_compat_pool_set_napi(params, alias) ((void)(alias))
+#define ipoib_compat_pool_set_napi(params, alias) ((void)(params), (void)(alias))
 #endif
 
 #endif
