@@ -50,7 +50,8 @@ static void ipoib_dry_send_again(struct ipoib_conn *conn)
 		if (ipoib_frame_to_packet(skb))
 			__skb_queue_tail(&packets, skb);
 		else
-			ipoib_drop(conn->peer->priv, skb, IPOIB_TX_ERROR_FLUSHED, &conn->peer->addr);
+			ipoib_drop(conn->peer->priv, skb, IPOIB_TX_ERROR_FLUSHED,
+				   &conn->peer->addr);
 	}
 	ipoib_dry_slow_tcp(conn->peer, &packets);
 	ipoib_peer_send_again(conn->peer, &packets);
