@@ -12,7 +12,7 @@ ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_quick netdev/tx_b
 ipoib_parts += netdev/pmtu netdev/poll netdev/rx netdev/merge
 ipoib_parts += ipoib_cm
 ipoib_parts += cm/req cm/retry cm/dry cm/limit cm/conn cm/handshake cm/qp cm/events cm/srq
-ipoib_parts += cm/sink
+ipoib_parts += cm/sink cm/report
 ipoib_parts += ipoib_arp
 ipoib_parts += neigh/mcast neigh/join neigh/group neigh/watch neigh/path neigh/peer neigh/hold
 ipoib_parts += ipoib_ib
@@ -22,7 +22,8 @@ ipoib_parts += ib/ah ib/affinity ib/layout
 ipoib_parts += ipoib_frag
 ipoib_parts += packet/big packet/meta packet/tunnel packet/offload
 ipoib_parts += packet/bundle packet/frame packet/header packet/parse packet/wire
-ipoib_parts += common/link common/params common/work common/stats common/compat_pool
+ipoib_parts += common/link common/monitor common/params common/work common/stats
+ipoib_parts += common/compat_pool
 
 # All parts are compiled as one unit, which takes a fifth of the time and lets the compiler inline
 # across files. IPOIB_ONE_UNIT=0 compiles each by itself, for linters and editors.
