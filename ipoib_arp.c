@@ -437,6 +437,32 @@ void ipoib_peers_retire_all(struct ipoib_dev *priv)
 	spin_unlock_bh(&priv->peers.lock);
 }
 
+/**
+ * ipoib_peer_reset() - drop one peer, with its path, its connections and its back-off
+ * @priv: the interface
+ * @addr: its flags are ignored
+ *
+ * The peer's work item finishes that later. The next packet creates the peer anew.
+ *
+ * Context: Process context. Takes ipoib_peers.lock.
+ * Return: 0, or -ENOENT if there is no such peer.
+ */
+int ipoib_peer_reset(struct ipoib_dev *priv, const struct ipoib_addr *addr)
+{
+	struct ipoib_addr key __aligned(sizeof(u32)) = *addr;
+	struct ipoib_peer *peer;
+
+	key.flags = 0;
+	rcu_read_lock();
+	spin_lock_bh(&priv->peers.lock);
+	peer = ipoib_peer_find(priv, &key);
+	if (peer)
+		ipoib_peer_retire(peer);
+	spin_unlock_bh(&priv->peers.lock);
+	rcu_read_unlock();
+	return peer ? 0 : -ENOENT;
+}
+
 static void ipoib_peers_set_open(struct ipoib_peers *peers, bool open)
 {
 	spin_lock_bh(&peers->lock);

@@ -6,6 +6,7 @@
  */
 #include "cm/conn.h"
 #include "cm/dry.h"
+#include "cm/report.h"
 #include "cm/req.h"
 #include "cm/retry.h"
 
@@ -112,6 +113,7 @@ static void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_stat
 {
 	struct ipoib_dev *priv = conn->peer->priv;
 
+	ipoib_report_conn(conn, old);
 	if (conn->state >= IPOIB_CONN_ESTABLISHED)
 		ipoib_limit_leave_half_open(conn);
 	if (old == IPOIB_CONN_ESTABLISHED)

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The generic netlink dumps that ipoibctl reads. They take no snapshot: objects
+ * The generic netlink family that ipoibctl uses. Dumps take no snapshot: objects
  * can change while they are read under RCU.
  */
+#include <linux/rtnetlink.h>
 #include <net/genetlink.h>
 
 #include "admin/genl.h"
 #include "admin/iface.h"
 #include "cm/conn.h"
-
-#define IPOIB_ERROR_LEN 96
+#include "cm/report.h"
+#include "common/monitor.h"
 
 /* Where a dump stands, kept in the netlink callback between its parts. */
 struct ipoib_cursor {
@@ -87,21 +88,16 @@ static int ipoib_fill_status(struct sk_buff *skb, void *object)
 	       nla_put_u32(skb, IPOIB_A_PEERS, READ_ONCE(priv->peers.count)) ?:
 	       nla_put_u32(skb, IPOIB_A_CONNECTIONS, READ_ONCE(priv->limits.count)) ?:
 	       nla_put_u32(skb, IPOIB_A_GROUPS, READ_ONCE(priv->mcast.count)) ?:
+	       nla_put_string(skb, IPOIB_A_DRIVER_VERSION, IPOIB_VERSION) ?:
 	       ipoib_put_ud_path(skb, priv->ud.why_verbs) ?:
 	       ipoib_put_errno(skb, "connected mode is unavailable", READ_ONCE(port->cm_error));
 }
 
 static int ipoib_fill_conn(struct sk_buff *skb, const struct ipoib_conn *conn)
 {
-	enum ipoib_conn_state state = READ_ONCE(conn->state);
 	struct nlattr *nest = nla_nest_start(skb, IPOIB_A_CONNECTION);
 
-	if (!nest ||
-	    nla_put_string(skb, IPOIB_A_STATE, ipoib_conn_state_name(state)) ||
-	    nla_put_string(skb, IPOIB_A_TRANSPORT, ipoib_transport_name(conn->transport)) ||
-	    nla_put_string(skb, IPOIB_A_ROLE, conn->active ? "active" : "passive") ||
-	    nla_put_u32(skb, IPOIB_A_QUEUE, conn->queue) ||
-	    ipoib_put_nonzero(skb, IPOIB_A_QPN, conn->qp.num) ||
+	if (!nest || ipoib_report_put_conn(skb, conn) ||
 	    ipoib_put_nonzero(skb, IPOIB_A_MTU, conn->hs.mtu) ||
 	    nla_put_u32(skb, IPOIB_A_CAPS, conn->hs.mtu ? READ_ONCE(conn->hs.caps) : 0) ||
 	    ipoib_put_idle(skb, ipoib_conn_last_used(conn)) ||
@@ -132,7 +128,6 @@ static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
 {
 	struct ipoib_tally sent = ipoib_ah_sent(rcu_dereference(peer->path.ah));
 	struct ipoib_tally received = peer->conns.received;
-	char error[IPOIB_ERROR_LEN];
 	struct ipoib_conn *conn;
 
 	lockdep_assert_held(&peer->lock);
@@ -142,13 +137,41 @@ static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
 		ipoib_tally_add(&sent, conn->sq.sent.packets, conn->sq.sent.bytes);
 		ipoib_tally_add(&received, conn->received.packets, conn->received.bytes);
 	}
-	if (peer->error_what) {
-		snprintf(error, sizeof(error), "%s: %s", peer->error_what, peer->error_why);
-		if (nla_put_string(skb, IPOIB_A_LAST_ERROR, error))
-			return -EMSGSIZE;
-	}
-	return ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &sent) ?:
+	if (peer->error_what &&
+	    nla_put_u64_64bit(skb, IPOIB_A_ERROR_AGE_MS,
+			      ktime_ms_delta(ktime_get(), peer->error_at), IPOIB_A_PAD))
+		return -EMSGSIZE;
+	return ipoib_peer_put_error(skb, peer) ?:
+	       ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &sent) ?:
 	       ipoib_put_tally(skb, IPOIB_A_RX_PACKETS, &received);
+}
+
+/*
+ * What an enum ib_rate is called, or 0. ib_rate_to_mbps() gives the signalling rate, which
+ * no other tool shows, and older kernels lack the names of the later codes.
+ */
+static u32 ipoib_nominal_mbps(u8 rate)
+{
+	static const u32 mbps[] = {
+		[2] = 2500, 10000, 30000, 5000, 20000, 40000, 60000, 80000, 120000,
+		[11] = 14000, 56000, 112000, 168000, 25000, 100000, 200000, 300000,
+		[19] = 28000, 50000, 400000, 600000, 800000,
+		[25] = 1600000,
+	};
+
+	return rate < ARRAY_SIZE(mbps) ? mbps[rate] : 0;
+}
+
+static int ipoib_fill_path(struct sk_buff *skb, const struct ipoib_path *path)
+{
+	/* Pairs with the release in ipoib_path_install(). */
+	u16 mtu = smp_load_acquire(&path->mtu);
+
+	if (!mtu)
+		return 0;
+	return nla_put_u32(skb, IPOIB_A_PATH_MTU, mtu) ?:
+	       nla_put_u32(skb, IPOIB_A_SL, READ_ONCE(path->sl)) ?:
+	       ipoib_put_nonzero(skb, IPOIB_A_RATE_MBPS, ipoib_nominal_mbps(READ_ONCE(path->rate)));
 }
 
 static int ipoib_fill_peer(struct sk_buff *skb, void *object)
@@ -156,12 +179,10 @@ static int ipoib_fill_peer(struct sk_buff *skb, void *object)
 	struct ipoib_peer *peer = object;
 	struct ipoib_conn *conn = rcu_dereference(peer->conns.any);
 	bool on_conn = conn && READ_ONCE(peer->priv->config.connected);
-	struct ipoib_addr addr = peer->addr;
 	int err;
 
-	addr.flags = READ_ONCE(peer->tx.flags);
 	spin_lock_bh(&peer->lock);
-	err = nla_put(skb, IPOIB_A_ADDRESS, sizeof(addr), &addr) ?:
+	err = ipoib_peer_put_address(skb, peer) ?:
 	      ipoib_put_nonzero(skb, IPOIB_A_LID, READ_ONCE(peer->path.dlid)) ?:
 	      nla_put_string(skb, IPOIB_A_STATE, ipoib_peer_state_name(peer)) ?:
 	      nla_put_string(skb, IPOIB_A_TRANSPORT,
@@ -170,6 +191,7 @@ static int ipoib_fill_peer(struct sk_buff *skb, void *object)
 	      nla_put_u32(skb, IPOIB_A_CAPS, conn ? conn->hs.caps : 0) ?:
 	      nla_put_u32(skb, IPOIB_A_HELD, ipoib_hold_count(&peer->hold)) ?:
 	      ipoib_put_idle(skb, READ_ONCE(peer->last_used)) ?:
+	      ipoib_fill_path(skb, &peer->path) ?:
 	      ipoib_fill_peer_history(skb, peer);
 	ipoib_for_each_conn(conn, peer)
 		err = err ?: ipoib_fill_conn(skb, conn);
@@ -205,8 +227,8 @@ static int ipoib_fill_group(struct sk_buff *skb, void *object)
 	       ipoib_put_errno(skb, "join", error);
 }
 
-static int ipoib_dump_object(struct ipoib_dump *dump, int (*fill)(struct sk_buff *, void *),
-			     void *object, unsigned long id)
+static int ipoib_dump_object(struct ipoib_dump *dump, ipoib_fill_t fill, void *object,
+			     unsigned long id)
 {
 	const struct genlmsghdr *request = nlmsg_data(dump->cb->nlh);
 	struct net_device *dev = dump->priv->dev;
@@ -295,6 +317,11 @@ static int ipoib_genl_start(struct netlink_callback *cb)
 	bool found;
 
 	BUILD_BUG_ON(sizeof(*cursor) > sizeof(cb->ctx));
+	/* The family's one policy lets it through, for IPOIB_CMD_RESET_PEER. */
+	if (nlmsg_find_attr(cb->nlh, GENL_HDRLEN, IPOIB_A_ADDRESS)) {
+		NL_SET_ERR_MSG(cb->extack, "A dump takes no address");
+		return -EINVAL;
+	}
 	/* Room for the largest message: a peer with IPOIB_MAX_PEER_CONNS connections. */
 	cb->min_dump_alloc = SZ_16K;
 	if (!only)
@@ -309,14 +336,54 @@ static int ipoib_genl_start(struct netlink_callback *cb)
 	return found ? 0 : -ENODEV;
 }
 
-static const struct nla_policy ipoib_genl_policy[IPOIB_A_IFINDEX + 1] = {
+static int ipoib_genl_reset_on(struct genl_info *info, int ifindex, const struct ipoib_addr *addr)
+{
+	struct ipoib_dev *priv = ipoib_iface_find(__dev_get_by_index(genl_info_net(info), ifindex));
+	int err;
+
+	ASSERT_RTNL();
+
+	if (!priv) {
+		GENL_SET_ERR_MSG(info, "Not an interface of this IPoIB driver");
+		return -ENODEV;
+	}
+	err = ipoib_peer_reset(priv, addr);
+	if (err)
+		GENL_SET_ERR_MSG(info, "The interface has no such peer");
+	return err;
+}
+
+static int ipoib_genl_reset(struct sk_buff *skb, struct genl_info *info)
+{
+	const struct nlattr *ifindex = info->attrs[IPOIB_A_IFINDEX];
+	const struct nlattr *addr = info->attrs[IPOIB_A_ADDRESS];
+	int err;
+
+	if (!ifindex || !addr || nla_len(addr) != INFINIBAND_ALEN) {
+		GENL_SET_ERR_MSG(info, "An interface index and a 20-byte address are needed");
+		return -EINVAL;
+	}
+	rtnl_lock();
+	err = ipoib_genl_reset_on(info, nla_get_u32(ifindex), nla_data(addr));
+	rtnl_unlock();
+	return err;
+}
+
+static const struct nla_policy ipoib_genl_policy[IPOIB_A_ADDRESS + 1] = {
 	[IPOIB_A_IFINDEX] = { .type = NLA_U32 },
+	[IPOIB_A_ADDRESS] = { .type = NLA_BINARY, .len = INFINIBAND_ALEN },
 };
 
 static const struct genl_ops ipoib_genl_ops[] = {
 	{ .cmd = IPOIB_CMD_GET_STATUS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
 	{ .cmd = IPOIB_CMD_GET_PEERS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
 	{ .cmd = IPOIB_CMD_GET_GROUPS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
+	/* A container that holds the interface may: taking it down would drop all of its peers. */
+	{ .cmd = IPOIB_CMD_RESET_PEER, .doit = ipoib_genl_reset, .flags = GENL_UNS_ADMIN_PERM },
+};
+
+static const struct genl_multicast_group ipoib_genl_groups[] = {
+	{ .name = IPOIB_GENL_MONITOR },
 };
 
 static struct genl_family ipoib_genl_family __ro_after_init = {
@@ -326,9 +393,11 @@ static struct genl_family ipoib_genl_family __ro_after_init = {
 	.netnsok = true,
 	.parallel_ops = true,
 	.policy = ipoib_genl_policy,
-	.maxattr = IPOIB_A_IFINDEX,
+	.maxattr = IPOIB_A_ADDRESS,
 	.ops = ipoib_genl_ops,
 	.n_ops = ARRAY_SIZE(ipoib_genl_ops),
+	.mcgrps = ipoib_genl_groups,
+	.n_mcgrps = ARRAY_SIZE(ipoib_genl_groups),
 };
 
 /**
@@ -342,6 +411,8 @@ int ipoib_genl_register(void)
 	int err = genl_register_family(&ipoib_genl_family);
 
 	ipoib_owns_family = !err;
+	if (!err)
+		ipoib_monitor_init(&ipoib_genl_family);
 	if (err != -EEXIST)
 		return err;
 

@@ -1,20 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
 /*
- * The generic netlink family that ipoibctl reads. Numbers are never reused
- * and new ones go at the end of their list.
+ * The generic netlink family that ipoibctl uses. Numbers are never reused
+ * and new ones go at the end of their list. Documentation/netlink/ipoib.yaml
+ * says which message has which attributes.
  */
 #ifndef IPOIB_UAPI_H
 #define IPOIB_UAPI_H
 
 #define IPOIB_GENL_NAME		"ipoib"
 #define IPOIB_GENL_VERSION	1
+#define IPOIB_GENL_MONITOR	"monitor"
 
-/* Dumps of the caller's network namespace. IPOIB_A_IFINDEX picks one interface. */
 enum ipoib_genl_command {
 	IPOIB_CMD_UNSPEC,
+
+	/* Dumps of the caller's network namespace. IPOIB_A_IFINDEX picks one interface. */
 	IPOIB_CMD_GET_STATUS,
 	IPOIB_CMD_GET_PEERS,
 	IPOIB_CMD_GET_GROUPS,
+
+	/* Takes IPOIB_A_IFINDEX and IPOIB_A_ADDRESS, and needs CAP_NET_ADMIN. */
+	IPOIB_CMD_RESET_PEER,
+
+	/* Events, for the group IPOIB_GENL_MONITOR in the interface's network namespace. */
+	IPOIB_CMD_CARRIER_NTF,
+	IPOIB_CMD_CONNECTION_NTF,
+	IPOIB_CMD_PEER_ERROR_NTF,
 };
 
 enum ipoib_genl_attribute {
@@ -59,6 +70,16 @@ enum ipoib_genl_attribute {
 	/* Interfaces */
 	IPOIB_A_UD_PATH,	/* string: accelerated or verbs */
 	IPOIB_A_UD_PATH_REASON,	/* string: why it is verbs; otherwise absent */
+	IPOIB_A_DRIVER_VERSION,	/* string */
+
+	/* Peers. The first three describe the path, and are absent until there is one. */
+	IPOIB_A_SL,		/* u32 */
+	IPOIB_A_RATE_MBPS,	/* u32: the nominal rate */
+	IPOIB_A_PATH_MTU,	/* u32: in bytes */
+	IPOIB_A_ERROR_AGE_MS,	/* u64: the time since IPOIB_A_LAST_ERROR */
+
+	/* Events */
+	IPOIB_A_OLD_STATE,	/* string: what IPOIB_A_STATE was before */
 
 	__IPOIB_A_MAX
 };

@@ -53,6 +53,7 @@ void ipoib_peers_close(struct ipoib_dev *priv);
 bool ipoib_peers_are_gone(struct ipoib_dev *priv);
 void ipoib_peers_wait_gone(struct ipoib_dev *priv);
 void ipoib_peers_retire_all(struct ipoib_dev *priv);
+int ipoib_peer_reset(struct ipoib_dev *priv, const struct ipoib_addr *addr);
 void ipoib_peers_tick(struct ipoib_dev *priv);
 void ipoib_peers_kick_all(struct ipoib_dev *priv);
 struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr);

@@ -274,6 +274,10 @@ static int ipoib_path_install(struct ipoib_peer *peer, struct sa_path_rec *rec)
 	path->rec = *rec;
 	path->failures = 0;
 	path->retry_at = jiffies + IPOIB_PATH_MIN_AGE;
+	WRITE_ONCE(path->sl, rec->sl);
+	WRITE_ONCE(path->rate, rec->rate);
+	/* Pairs with the acquire in ipoib_fill_path(). */
+	smp_store_release(&path->mtu, rdma_mtu_enum_to_int(priv->ca, priv->port_num, rec->mtu));
 	WRITE_ONCE(path->dlid, be32_to_cpu(sa_path_get_dlid(rec)));
 	ipoib_debug(priv, debug_level, "path to %pI6c: LID %u\n", peer->addr.gid, path->dlid);
 

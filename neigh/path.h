@@ -35,6 +35,10 @@ struct ipoib_paths {
 struct ipoib_path {
 	struct ipoib_ah __rcu *ah;
 	u32 dlid;
+	/* Of rec, for readers outside the work item. Valid once mtu is not 0. */
+	u16 mtu;			/* in bytes */
+	u8 sl;
+	u8 rate;			/* an enum ib_rate */
 	bool stale;			/* set from anywhere */
 
 	/* For the peer's work item. */

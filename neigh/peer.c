@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* One peer: waking its work item, and holding packets for it. */
+#include <net/netlink.h>
+
 #include "ipoib.h"
+#include "common/monitor.h"
 
 /**
  * ipoib_peer_kick() - run a peer's work item as soon as possible
@@ -89,7 +92,54 @@ void ipoib_peer_mark_heard_since(struct ipoib_peer *peer, unsigned long when)
 }
 
 /**
- * ipoib_peer_set_error() - record a peer's last error, for ipoibctl
+ * ipoib_peer_put_address() - add a peer's address to a netlink message
+ * @skb: the message; stays the caller's
+ * @peer: the peer
+ *
+ * Context: Any context.
+ * Return: 0 or -EMSGSIZE.
+ */
+int ipoib_peer_put_address(struct sk_buff *skb, const struct ipoib_peer *peer)
+{
+	struct ipoib_addr addr = peer->addr;
+
+	addr.flags = READ_ONCE(peer->tx.flags);
+	return nla_put(skb, IPOIB_A_ADDRESS, sizeof(addr), &addr);
+}
+
+/**
+ * ipoib_peer_put_error() - add a peer's last error, if it has one, to a netlink message
+ * @skb: the message; stays the caller's
+ * @peer: the peer
+ *
+ * Context: Under the peer's lock.
+ * Return: 0 or -EMSGSIZE.
+ */
+int ipoib_peer_put_error(struct sk_buff *skb, const struct ipoib_peer *peer)
+{
+	char text[IPOIB_ERROR_LEN];
+
+	lockdep_assert_held(&peer->lock);
+
+	if (!peer->error_what)
+		return 0;
+	snprintf(text, sizeof(text), "%s: %s", peer->error_what, peer->error_why);
+	return nla_put_string(skb, IPOIB_A_LAST_ERROR, text);
+}
+
+static int ipoib_peer_fill_error(struct sk_buff *skb, void *object)
+{
+	struct ipoib_peer *peer = object;
+	int err;
+
+	spin_lock_bh(&peer->lock);
+	err = ipoib_peer_put_address(skb, peer) ?: ipoib_peer_put_error(skb, peer);
+	spin_unlock_bh(&peer->lock);
+	return err;
+}
+
+/**
+ * ipoib_peer_set_error() - record and report a peer's last error, for ipoibctl
  * @peer: the peer
  * @what: what failed; a static string
  * @why: its cause; a static string
@@ -101,7 +151,10 @@ void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char 
 	spin_lock_bh(&peer->lock);
 	peer->error_what = what;
 	peer->error_why = why;
+	peer->error_at = ktime_get();
 	spin_unlock_bh(&peer->lock);
+	ipoib_monitor_report(peer->priv->dev, IPOIB_CMD_PEER_ERROR_NTF, ipoib_peer_fill_error,
+			     peer);
 }
 
 /**

@@ -91,12 +91,13 @@ struct ipoib_peer {
 	struct ipoib_path path;		/* neigh/path.c */
 	struct ipoib_watch watch;	/* neigh/watch.c */
 
-	/* Guards the next four fields, and changes to conns.list. */
+	/* Guards the next five fields, and changes to conns.list. */
 	spinlock_t lock;
 	struct ipoib_hold hold;
 	bool retired;			/* out of the table, and being taken apart */
 	const char *error_what;
 	const char *error_why;
+	ktime_t error_at;
 
 	spinlock_t work_lock;		/* guards dead, after which work is never queued */
 	bool dead;
@@ -115,6 +116,8 @@ void ipoib_peer_mark_heard_since(struct ipoib_peer *peer, unsigned long when);
 void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb);
 void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue);
 void ipoib_peer_kick(struct ipoib_peer *peer);
+int ipoib_peer_put_address(struct sk_buff *skb, const struct ipoib_peer *peer);
+int ipoib_peer_put_error(struct sk_buff *skb, const struct ipoib_peer *peer);
 
 /* For the peer's work item. */
 void ipoib_peer_begin_work(struct ipoib_peer *peer);

@@ -5,14 +5,21 @@
  */
 #include <linux/rtnetlink.h>
 #include <linux/sched/mm.h>
+#include <net/netlink.h>
 
 #include "ipoib.h"
+#include "common/monitor.h"
 
 #define IPOIB_UD_STALL_TIME	(7 * HZ)
 #define IPOIB_CM_RETRY_TIME	(30 * HZ)
 #define IPOIB_ANNOUNCEMENTS	4
 /* Until the stack has seen the carrier, it drops what is sent. */
 #define IPOIB_FIRST_ANNOUNCEMENT	(HZ / 10)
+
+struct ipoib_link_step {
+	enum ipoib_link_state from;
+	enum ipoib_link_state to;
+};
 
 static unsigned int ipoib_port_allowed_mtu(const struct ipoib_dev *priv)
 {
@@ -364,6 +371,32 @@ static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
 	return IPOIB_LINK_UP;
 }
 
+static int ipoib_port_fill_step(struct sk_buff *skb, void *object)
+{
+	const struct ipoib_link_step *step = object;
+
+	return nla_put_u32(skb, IPOIB_A_CARRIER, step->to == IPOIB_LINK_UP) ?:
+	       nla_put_string(skb, IPOIB_A_OLD_STATE, ipoib_link_state_name(step->from)) ?:
+	       nla_put_string(skb, IPOIB_A_STATE, ipoib_link_state_name(step->to)) ?:
+	       nla_put_string(skb, IPOIB_A_REASON, ipoib_link_state_reason(step->to));
+}
+
+static void ipoib_port_set_state(struct ipoib_dev *priv, enum ipoib_link_state state)
+{
+	struct ipoib_link_step step = { .from = priv->port.state, .to = state };
+	bool gains_carrier = state == IPOIB_LINK_UP && !netif_carrier_ok(priv->dev);
+
+	WRITE_ONCE(priv->port.state, state);
+	if (state != IPOIB_LINK_UP) {
+		netif_carrier_off(priv->dev);
+	} else if (gains_carrier) {
+		netif_carrier_on(priv->dev);
+		priv->port.announce_at = jiffies + IPOIB_FIRST_ANNOUNCEMENT;
+	}
+	if (step.from != step.to || gains_carrier)
+		ipoib_monitor_report(priv->dev, IPOIB_CMD_CARRIER_NTF, ipoib_port_fill_step, &step);
+}
+
 static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
 {
 	struct ipoib_port *port = &priv->port;
@@ -382,14 +415,7 @@ static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
 	    state != IPOIB_LINK_ADMIN_DOWN)
 		ipoib_warn(priv, "no carrier: %s (P_Key 0x%04x)\n", ipoib_link_state_reason(state),
 			   priv->identity.pkey);
-	WRITE_ONCE(port->state, state);
-
-	if (state != IPOIB_LINK_UP) {
-		netif_carrier_off(priv->dev);
-	} else if (!netif_carrier_ok(priv->dev)) {
-		netif_carrier_on(priv->dev);
-		port->announce_at = jiffies + IPOIB_FIRST_ANNOUNCEMENT;
-	}
+	ipoib_port_set_state(priv, state);
 }
 
 /* Peers go on using an old QPN or LID until they are told, or their neighbour entry times out. */
