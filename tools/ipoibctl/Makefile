@@ -26,6 +26,8 @@ $(O)/ipoibctl: $(sources) $(headers)
 install: all
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/sbin" $(O)/ipoibctl
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man8" $(here)ipoibctl.8
+	install -D -m 644 $(here)completion.bash \
+		"$(DESTDIR)$(PREFIX)/share/bash-completion/completions/ipoibctl"
 
 clean:
 	rm -f $(O)/ipoibctl

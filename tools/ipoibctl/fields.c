@@ -25,6 +25,8 @@ const struct field status_fields[MAX_FIELDS] = {
 	{ "ud_path", "datagram path", IPOIB_A_UD_PATH, FORMAT_STRING },
 	{ "ud_path_reason", "why verbs", IPOIB_A_UD_PATH_REASON, FORMAT_STRING },
 	{ "last_error", "last error", IPOIB_A_LAST_ERROR, FORMAT_STRING },
+	{ "guid", "port GUID", IPOIB_A_ADDRESS, FORMAT_ADDRESS_GUID },
+	{ "driver_version", "driver", IPOIB_A_DRIVER_VERSION, FORMAT_STRING },
 };
 
 const struct field peer_fields[MAX_FIELDS] = {
@@ -45,6 +47,31 @@ const struct field peer_fields[MAX_FIELDS] = {
 	{ "rx_bytes", "RX-BYTES", IPOIB_A_RX_BYTES, FORMAT_NUMBER },
 	{ "held", NULL, IPOIB_A_HELD, FORMAT_NUMBER },
 	{ "idle_ms", NULL, IPOIB_A_IDLE_MS, FORMAT_NUMBER },
+	{ "last_error", "LAST-ERROR", IPOIB_A_LAST_ERROR, FORMAT_STRING },
+	{ "last_error_age_ms", NULL, IPOIB_A_ERROR_AGE_MS, FORMAT_NUMBER },
+	{ "ip_addresses", NULL, OWN_A_IP, FORMAT_IPS },
+	{ "hostname", NULL, OWN_A_HOSTNAME, FORMAT_STRING },
+	{ "guid", NULL, IPOIB_A_ADDRESS, FORMAT_ADDRESS_GUID },
+	{ "sl", NULL, IPOIB_A_SL, FORMAT_NUMBER },
+	{ "rate_mbps", NULL, IPOIB_A_RATE_MBPS, FORMAT_NUMBER },
+	{ "path_mtu", NULL, IPOIB_A_PATH_MTU, FORMAT_NUMBER },
+};
+
+/* The table of --ip. It is a second one because scripts count the columns of the first. */
+const struct field peer_ip_fields[MAX_FIELDS] = {
+	{ "ifname", "DEV", IPOIB_A_IFNAME, FORMAT_STRING },
+	{ "ip_addresses", "IP", OWN_A_IP, FORMAT_IPS },
+	{ "hostname", "HOST", OWN_A_HOSTNAME, FORMAT_STRING },
+	{ "guid", "GUID", IPOIB_A_ADDRESS, FORMAT_ADDRESS_GUID },
+	{ "lid", "LID", IPOIB_A_LID, FORMAT_NUMBER },
+	{ "sl", "SL", IPOIB_A_SL, FORMAT_NUMBER },
+	{ "rate_mbps", "RATE", IPOIB_A_RATE_MBPS, FORMAT_GBPS },
+	{ "path_mtu", "PATH-MTU", IPOIB_A_PATH_MTU, FORMAT_NUMBER },
+	{ "state", "STATE", IPOIB_A_STATE, FORMAT_STRING },
+	{ "transport", "VIA", IPOIB_A_TRANSPORT, FORMAT_STRING },
+	{ "mtu", "MTU", IPOIB_A_MTU, FORMAT_NUMBER },
+	{ "connections", "CONNS", IPOIB_A_CONNECTION, FORMAT_CONNECTIONS },
+	{ "last_error_age_ms", "ERROR-AGE", IPOIB_A_ERROR_AGE_MS, FORMAT_AGE },
 	{ "last_error", "LAST-ERROR", IPOIB_A_LAST_ERROR, FORMAT_STRING },
 };
 
@@ -76,4 +103,32 @@ const struct field group_fields[MAX_FIELDS] = {
 	{ "held", NULL, IPOIB_A_HELD, FORMAT_NUMBER },
 	{ "idle_ms", NULL, IPOIB_A_IDLE_MS, FORMAT_NUMBER },
 	{ "last_error", "LAST-ERROR", IPOIB_A_LAST_ERROR, FORMAT_STRING },
+};
+
+/* In text, a value follows its label at once. Those that can hold spaces come last. */
+const struct field event_fields[MAX_FIELDS] = {
+	{ "time", "", OWN_A_TIME, FORMAT_STRING },
+	{ "event", "", OWN_A_KIND, FORMAT_STRING },
+	{ "ifname", "dev=", IPOIB_A_IFNAME, FORMAT_STRING },
+	{ "ifindex", NULL, IPOIB_A_IFINDEX, FORMAT_NUMBER },
+	{ "ip_addresses", "ip=", OWN_A_IP, FORMAT_IPS },
+	{ "hostname", "host=", OWN_A_HOSTNAME, FORMAT_STRING },
+	{ "address", NULL, IPOIB_A_ADDRESS, FORMAT_ADDRESS },
+	{ "guid", "guid=", IPOIB_A_ADDRESS, FORMAT_ADDRESS_GUID },
+	{ "transport", "via=", IPOIB_A_TRANSPORT, FORMAT_STRING },
+	{ "role", "role=", IPOIB_A_ROLE, FORMAT_STRING },
+	{ "queue", "queue=", IPOIB_A_QUEUE, FORMAT_NUMBER },
+	{ "local_qpn", NULL, IPOIB_A_QPN, FORMAT_NUMBER },
+	{ "carrier", "carrier=", IPOIB_A_CARRIER, FORMAT_BOOL },
+	{ "old_state", "from=", IPOIB_A_OLD_STATE, FORMAT_STRING },
+	{ "state", "state=", IPOIB_A_STATE, FORMAT_STRING },
+	{ "reason", "reason=", IPOIB_A_REASON, FORMAT_STRING },
+	{ "last_error", "error=", IPOIB_A_LAST_ERROR, FORMAT_STRING },
+};
+
+const struct field finding_fields[MAX_FIELDS] = {
+	{ "check", NULL, OWN_A_KIND, FORMAT_STRING },
+	{ "ifname", NULL, IPOIB_A_IFNAME, FORMAT_STRING },
+	{ "problem", NULL, OWN_A_PROBLEM, FORMAT_STRING },
+	{ "advice", NULL, OWN_A_ADVICE, FORMAT_STRING },
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* JSON output: an array with one object to a line. */
+/* JSON output: one object to a line, in an array or by itself. */
 #include <stdio.h>
 #include <string.h>
 
@@ -56,6 +56,19 @@ static void print_words(char *list)
 	putchar(']');
 }
 
+static void print_ips(const struct record *record)
+{
+	const struct nlattr *ip = NULL;
+	char value[VALUE_SIZE];
+
+	putchar('[');
+	for (int i = 0; (ip = record_find(record, OWN_A_IP, ip)); i++) {
+		fputs(i ? ", " : "", stdout);
+		print_string(format_ip(ip, value));
+	}
+	putchar(']');
+}
+
 static void print_object(const struct record *record, const struct field *fields);
 
 static void print_connections(const struct record *peer)
@@ -78,7 +91,9 @@ static void print_value(const struct record *record, const struct field *field)
 {
 	char value[VALUE_SIZE];
 
-	if (!record_format(record, field, value))
+	if (field->format == FORMAT_IPS)
+		print_ips(record);
+	else if (!record_format(record, field, value))
 		fputs("null", stdout);
 	else if (field->format == FORMAT_CONNECTIONS)
 		print_connections(record);
@@ -110,4 +125,10 @@ void print_json(const struct records *records, const struct field *fields)
 		print_object(&records->items[i], fields);
 	}
 	puts("]");
+}
+
+void print_json_line(const struct record *record, const struct field *fields)
+{
+	print_object(record, fields);
+	putchar('\n');
 }

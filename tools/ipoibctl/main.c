@@ -2,91 +2,162 @@
 /* ipoibctl's command line. */
 #include <err.h>
 #include <getopt.h>
+#include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ipoibctl.h"
 
-#define HINT "Try 'ipoibctl --help'."
-
 static const char help[] =
-	"Usage: ipoibctl [--json] COMMAND [INTERFACE]\n"
-	"Show the state of the IP-over-InfiniBand driver in this network namespace.\n"
+	"Usage: ipoibctl [OPTION]... COMMAND [INTERFACE]\n"
+	"       ipoibctl [OPTION]... reset [INTERFACE] PEER\n"
+	"Look after the IP-over-InfiniBand driver in this network namespace.\n"
 	"\n"
-	"  status         each interface's mode and MTUs, and why it has no carrier\n"
-	"  peers          each peer's transport, state, capabilities, traffic and last error\n"
-	"  groups         multicast groups\n"
+	"  status              each interface's mode and MTUs, and why it has no carrier\n"
+	"  peers               each peer's transport, state, capabilities, traffic and last error\n"
+	"  groups              multicast groups\n"
+	"  check               look for what is commonly wrong, and say what to do\n"
+	"  monitor             print carrier changes, connection steps and errors as they come\n"
+	"  reset               close a peer's connections and forget its path\n"
 	"\n"
-	"  -j, --json     print JSON, with more detail; see ipoibctl(8)\n"
-	"  -h, --help     print this help\n"
-	"  -V, --version  print the version\n";
+	"  -i, --ip            peers: by IP address, with GUID, path and the age of the error\n"
+	"  -r, --resolve       peers, monitor, reset: with host names; implies --ip\n"
+	"  -a, --address=PEER  peers, monitor: only this peer; may be repeated\n"
+	"  -s, --state=LIST    peers: only no-path, datagram, connecting, connected, backing-off\n"
+	"  -j, --json          print JSON, with more detail; see ipoibctl(8)\n"
+	"  -h, --help          print this help\n"
+	"  -V, --version       print the version of ipoibctl; status shows the driver's\n"
+	"\n"
+	"INTERFACE may be a bond. PEER is an IP address, host name, port GUID, GID or link address.\n";
+
+/* No other name may begin like one of the first three, whose abbreviations scripts may use. */
+static const struct option long_options[] = {
+	{ "json", no_argument, NULL, 'j' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ "ip", no_argument, NULL, 'i' },
+	{ "resolve", no_argument, NULL, 'r' },
+	{ "address", required_argument, NULL, 'a' },
+	{ "state", required_argument, NULL, 's' },
+	{}
+};
+
+static int run_status(const struct options *options)
+{
+	struct driver driver = driver_open();
+	struct records interfaces = query(&driver, IPOIB_CMD_GET_STATUS, options->interface);
+
+	(options->json ? print_json : print_blocks)(&interfaces, status_fields);
+	return EXIT_SUCCESS;
+}
+
+static int run_groups(const struct options *options)
+{
+	struct driver driver = driver_open();
+	struct records groups = query(&driver, IPOIB_CMD_GET_GROUPS, options->interface);
+
+	(options->json ? print_json : print_table)(&groups, group_fields);
+	return EXIT_SUCCESS;
+}
 
 static const struct command {
 	const char *name;
-	enum ipoib_genl_command request;
-	const struct field *fields;
-	void (*print_text)(const struct records *records, const struct field *fields);
+	int (*run)(const struct options *options);
+	const char *letters;		/* of the options that it takes */
+	bool takes_peer;
 } commands[] = {
-	{ "status", IPOIB_CMD_GET_STATUS, status_fields, print_blocks },
-	{ "peers", IPOIB_CMD_GET_PEERS, peer_fields, print_table },
-	{ "groups", IPOIB_CMD_GET_GROUPS, group_fields, print_table },
+	{ "status", run_status, "j" },
+	{ "peers", run_peers, "jiras" },
+	{ "groups", run_groups, "j" },
+	{ "check", run_check, "j" },
+	{ "monitor", run_monitor, "jra" },
+	{ "reset", run_reset, "jr", true },
 };
 
-static void run(const char *name, const char *interface, bool json)
+static const struct command *find_command(const char *name)
 {
-	for (size_t i = 0; i < MNL_ARRAY_SIZE(commands); i++) {
-		const struct command *command = &commands[i];
-		struct records records;
-
-		if (strcmp(name, command->name))
-			continue;
-		records = query(command->request, interface);
-		(json ? print_json : command->print_text)(&records, command->fields);
-		return;
-	}
+	if (!name)
+		errx(EXIT_USAGE,
+		     "a command is needed: status, peers, groups, check, monitor or reset\n" HINT);
+	for (size_t i = 0; i < MNL_ARRAY_SIZE(commands); i++)
+		if (!strcmp(name, commands[i].name))
+			return &commands[i];
 	errx(EXIT_USAGE, "unknown command '%s'\n" HINT, name);
 }
 
-static int finish(void)
+static void print_and_exit(const char *text)
 {
-	if (fflush(stdout) || ferror(stdout))
-		err(EXIT_FAILURE, "cannot write the output");
-	return EXIT_SUCCESS;
+	fputs(text, stdout);
+	flush_output();
+	exit(EXIT_SUCCESS);
+}
+
+static void take_option(struct options *options, int letter)
+{
+	switch (letter) {
+	case 'j':
+		options->json = true;
+		break;
+	case 'r':
+		options->resolve = true;
+		options->by_ip = true;
+		break;
+	case 'i':
+		options->by_ip = true;
+		break;
+	case 'a':
+		selector_add(&options->addresses, optarg);
+		break;
+	case 's':
+		options->states |= parse_states(optarg);
+		break;
+	case 'h':
+		print_and_exit(help);
+		break;
+	case 'V':
+		print_and_exit("ipoibctl " IPOIB_VERSION "\n");
+		break;
+	default:
+		fputs(HINT "\n", stderr);
+		exit(EXIT_USAGE);
+	}
+}
+
+static void take_arguments(struct options *options, const struct command *command, char **words,
+			   int count)
+{
+	int most = command->takes_peer ? 2 : 1;
+
+	if (count > most)
+		errx(EXIT_USAGE, "unexpected argument '%s'\n" HINT, words[most]);
+	if (command->takes_peer) {
+		if (!count || (count == 1 && if_nametoindex(words[0])))
+			errx(EXIT_USAGE, "%s needs a peer\n" HINT, command->name);
+		options->peer = words[--count];
+		selector_add(&options->addresses, options->peer);
+	}
+	options->interface = count ? words[0] : NULL;
 }
 
 int main(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{ "version", no_argument, NULL, 'V' },
-		{}
-	};
-	bool json = false;
-	int option;
+	const struct command *command;
+	struct options options = {};
+	bool given[128] = {};
+	int letter, status;
 
-	while ((option = getopt_long(argc, argv, "jhV", options, NULL)) != -1) {
-		switch (option) {
-		case 'j':
-			json = true;
-			break;
-		case 'h':
-			fputs(help, stdout);
-			return finish();
-		case 'V':
-			puts("ipoibctl " IPOIB_VERSION);
-			return finish();
-		default:
-			fputs(HINT "\n", stderr);
-			return EXIT_USAGE;
-		}
+	while ((letter = getopt_long(argc, argv, "jhVira:s:", long_options, NULL)) != -1) {
+		take_option(&options, letter);
+		given[letter] = true;
 	}
-	if (optind == argc)
-		errx(EXIT_USAGE, "a command is needed: status, peers or groups\n" HINT);
-	if (argc - optind > 2)
-		errx(EXIT_USAGE, "unexpected argument '%s'\n" HINT, argv[optind + 2]);
+	command = find_command(argv[optind]);
+	for (const struct option *option = long_options; option->name; option++)
+		if (given[option->val] && !strchr(command->letters, option->val))
+			errx(EXIT_USAGE, "%s does not take --%s\n" HINT, command->name, option->name);
+	take_arguments(&options, command, argv + optind + 1, argc - optind - 1);
 
-	run(argv[optind], argv[optind + 1], json);
-	return finish();
+	status = command->run(&options);
+	flush_output();
+	return status;
 }

@@ -10,79 +10,71 @@
 
 #include "ipoibctl.h"
 
-/* The most that the kernel puts in one part of a dump. */
-#define BUFFER_SIZE 32768
-
-static char buffer[BUFFER_SIZE] __attribute__((aligned(NLMSG_ALIGNTO)));
-
 static struct nlmsghdr *new_request(int family, int command, int flags)
 {
-	struct nlmsghdr *request = mnl_nlmsg_put_header(buffer);
+	struct nlmsghdr *request = netlink_request(family, flags);
 	struct genlmsghdr *header = mnl_nlmsg_put_extra_header(request, sizeof(*header));
 
-	request->nlmsg_type = family;
-	request->nlmsg_flags = NLM_F_REQUEST | flags;
 	header->cmd = command;
 	header->version = IPOIB_GENL_VERSION;
 	return request;
 }
 
-static void keep(struct records *records, const struct nlmsghdr *message)
+static void take_family(const struct nlmsghdr *message, void *context)
 {
-	size_t size = mnl_nlmsg_get_payload_len(message) - GENL_HDRLEN;
-	void *copy = malloc(size);
+	struct record family = record_in(message, GENL_HDRLEN);
+	const struct nlattr *groups = record_find(&family, CTRL_ATTR_MCAST_GROUPS, NULL), *nest;
+	struct driver *driver = context;
 
-	records->items = reallocarray(records->items, records->count + 1, sizeof(struct record));
-	if (!copy || !records->items)
-		err(EXIT_FAILURE, "cannot hold the answer");
-	memcpy(copy, mnl_nlmsg_get_payload_offset(message, GENL_HDRLEN), size);
-	records->items[records->count++] = (struct record) { copy, size };
-}
+	driver->family = record_number(&family, CTRL_ATTR_FAMILY_ID);
+	if (!groups)
+		return;
 
-/* Returns 0 or -errno. mnl_cb_run() would miss the error that ends a dump early. */
-static int exchange(struct mnl_socket *socket, const struct nlmsghdr *request,
-		    struct records *records)
-{
-	if (mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
-		return -errno;
+	mnl_attr_for_each_nested(nest, groups) {
+		struct record group = {
+			mnl_attr_get_payload(nest), mnl_attr_get_payload_len(nest)
+		};
 
-	for (;;) {
-		int left = mnl_socket_recvfrom(socket, buffer, sizeof(buffer));
-		const struct nlmsghdr *message = (const void *)buffer;
-
-		if (left < 0)
-			return -errno;
-		for (; mnl_nlmsg_ok(message, left); message = mnl_nlmsg_next(message, &left)) {
-			if (mnl_nlmsg_get_payload_len(message) < GENL_HDRLEN)
-				return -EBADMSG;
-			if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
-				return *(const int *)mnl_nlmsg_get_payload(message);
-			keep(records, message);
-		}
+		if (record_says(&group, CTRL_ATTR_MCAST_GRP_NAME, IPOIB_GENL_MONITOR))
+			driver->monitor_group = record_number(&group, CTRL_ATTR_MCAST_GRP_ID);
 	}
 }
 
-static int find_family(struct mnl_socket *socket)
+struct driver driver_find(void)
 {
 	struct nlmsghdr *request = new_request(GENL_ID_CTRL, CTRL_CMD_GETFAMILY, NLM_F_ACK);
-	struct records answer = {};
-	const struct nlattr *id;
+	struct driver driver = { .socket = netlink_open(NETLINK_GENERIC) };
 	int error;
 
 	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, IPOIB_GENL_NAME);
-	error = -exchange(socket, request, &answer);
-	if (error == ENOENT)
-		errx(EXIT_NO_DRIVER, "the driver is not loaded%s",
-		     access("/sys/module/ib_ipoib", F_OK) ? "" :
-		     ": the ib_ipoib that is running is another one, such as the kernel's own");
-
-	id = answer.count ? record_find(answer.items, CTRL_ATTR_FAMILY_ID, NULL) : NULL;
-	if (!id)
+	error = netlink_exchange(driver.socket, request, take_family, &driver);
+	if (!driver.family && error != ENOENT)
 		errx(EXIT_FAILURE, "cannot look up the driver: %s", strerror(error ?: EBADMSG));
-	return mnl_attr_get_u16(id);
+	return driver;
 }
 
-static unsigned int find_interface(const char *name)
+const char *driver_absence(void)
+{
+	if (access("/sys/module/ib_ipoib", F_OK))
+		return "the driver is not loaded";
+	return "the driver is not loaded: the ib_ipoib that is running is another one, such as the kernel's own";
+}
+
+struct driver driver_open(void)
+{
+	struct driver driver = driver_find();
+
+	if (!driver.family)
+		errx(EXIT_NO_DRIVER, "%s", driver_absence());
+	return driver;
+}
+
+void driver_too_old(const char *command)
+{
+	errx(EXIT_OLD_DRIVER, "the running driver is too old for %s: load a newer one", command);
+}
+
+unsigned int find_interface(const char *name)
 {
 	unsigned int index = if_nametoindex(name);
 
@@ -93,25 +85,65 @@ static unsigned int find_interface(const char *name)
 	return index;
 }
 
-struct records query(enum ipoib_genl_command command, const char *interface)
+static void keep(const struct nlmsghdr *message, void *records)
 {
-	struct mnl_socket *socket = mnl_socket_open(NETLINK_GENERIC);
-	struct records records = {};
-	struct nlmsghdr *request;
+	records_add(records, record_copy(record_in(message, GENL_HDRLEN)));
+}
+
+/* With @ifindex 0, of all interfaces. False if the driver has no such interface. */
+static bool dump(struct driver *driver, int command, unsigned int ifindex, struct records *records)
+{
+	struct nlmsghdr *request = new_request(driver->family, command, NLM_F_DUMP);
 	int error;
 
-	if (!socket || mnl_socket_bind(socket, 0, MNL_SOCKET_AUTOPID))
-		err(EXIT_FAILURE, "cannot open a netlink socket");
-
-	request = new_request(find_family(socket), command, NLM_F_DUMP);
-	if (interface)
-		mnl_attr_put_u32(request, IPOIB_A_IFINDEX, find_interface(interface));
-	error = -exchange(socket, request, &records);
-	if (error == ENODEV && interface)
-		errx(EXIT_NOT_OURS, "%s: not an interface of this IPoIB driver", interface);
-	if (error)
+	if (ifindex)
+		mnl_attr_put_u32(request, IPOIB_A_IFINDEX, ifindex);
+	error = netlink_exchange(driver->socket, request, keep, records);
+	if (error && !(error == ENODEV && ifindex))
 		errx(EXIT_FAILURE, "cannot read from the driver: %s", strerror(error));
+	return !error;
+}
 
-	mnl_socket_close(socket);
+/* False if none of the driver's interfaces is a slave of @bond. */
+static bool dump_slaves(struct driver *driver, int command, unsigned int bond,
+			struct records *records)
+{
+	struct records interfaces = {};
+	bool found = false;
+
+	links_load();
+	dump(driver, IPOIB_CMD_GET_STATUS, 0, &interfaces);
+	for (size_t i = 0; i < interfaces.count; i++) {
+		unsigned int ifindex = record_number(&interfaces.items[i], IPOIB_A_IFINDEX);
+
+		if (link_bond(ifindex) == bond)
+			found |= dump(driver, command, ifindex, records);
+		free(interfaces.items[i].attributes);
+	}
+	free(interfaces.items);
+	return found;
+}
+
+/* The links are read last, because that waits for RTNL, which a sick host may never release. */
+struct records query(struct driver *driver, enum ipoib_genl_command command, const char *interface)
+{
+	unsigned int ifindex = interface ? find_interface(interface) : 0;
+	struct records records = {};
+
+	if (!dump(driver, command, ifindex, &records) &&
+	    !dump_slaves(driver, command, ifindex, &records))
+		errx(EXIT_NOT_OURS, "%s: not an interface of this IPoIB driver", interface);
 	return records;
+}
+
+int driver_reset(struct driver *driver, const struct record *peer)
+{
+	struct nlmsghdr *request = new_request(driver->family, IPOIB_CMD_RESET_PEER, NLM_F_ACK);
+	const void *address = record_bytes(peer, IPOIB_A_ADDRESS, INFINIBAND_ALEN);
+
+	if (!address)
+		return EBADMSG;
+	mnl_attr_put_u32(request, IPOIB_A_IFINDEX, record_number(peer, IPOIB_A_IFINDEX));
+	mnl_attr_put(request, IPOIB_A_ADDRESS, INFINIBAND_ALEN, address);
+	return netlink_exchange(driver->socket, request, NULL, NULL);
 }

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Output for people: a table, or a block for each record. */
+/* Output for people: a table, or a block or a line for each record. */
 #include <ctype.h>
+#include <err.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -9,7 +11,16 @@
 
 #define LABEL_WIDTH 13
 
-/* Without a record, the heading. Nothing in it can act on a terminal. */
+/* Leaves nothing that can act on a terminal. */
+const char *printable(char *text)
+{
+	for (char *c = text; *c; c++)
+		if (!isprint((unsigned char)*c))
+			*c = '?';
+	return text;
+}
+
+/* Without a record, the heading. */
 static const char *cell(const struct record *record, const struct field *field,
 			char value[VALUE_SIZE])
 {
@@ -17,11 +28,7 @@ static const char *cell(const struct record *record, const struct field *field,
 		return field->label;
 	if (!record_format(record, field, value) || !*value)
 		return "-";
-
-	for (char *c = value; *c; c++)
-		if (!isprint((unsigned char)*c))
-			*c = '?';
-	return value;
+	return printable(value);
 }
 
 static void widen(const struct record *record, const struct field *fields, int *widths)
@@ -38,7 +45,16 @@ static void widen(const struct record *record, const struct field *fields, int *
 static bool is_numeric(const struct field *field)
 {
 	return field->format == FORMAT_NUMBER || field->format == FORMAT_ADDRESS_QPN ||
-	       field->format == FORMAT_CONNECTIONS;
+	       field->format == FORMAT_CONNECTIONS || field->format == FORMAT_GBPS ||
+	       field->format == FORMAT_AGE;
+}
+
+static bool is_last_column(const struct field *field)
+{
+	while ((++field)->key)
+		if (field->label)
+			return false;
+	return true;
 }
 
 static void print_row(const struct record *record, const struct field *fields, const int *widths)
@@ -49,7 +65,7 @@ static void print_row(const struct record *record, const struct field *fields, c
 		int width = is_numeric(&fields[i]) ? widths[i] : -widths[i];
 
 		if (fields[i].label)
-			printf("%s%*s", i ? "  " : "", fields[i + 1].key ? width : 0,
+			printf("%s%*s", i ? "  " : "", is_last_column(&fields[i]) ? 0 : width,
 			       cell(record, &fields[i], value));
 	}
 	putchar('\n');
@@ -80,4 +96,22 @@ void print_blocks(const struct records *records, const struct field *fields)
 				printf("  %-*s %s\n", LABEL_WIDTH, field->label,
 				       cell(&records->items[i], field, value));
 	}
+}
+
+/* Leaves out what the record lacks. */
+void print_line(const struct record *record, const struct field *fields)
+{
+	char value[VALUE_SIZE];
+
+	for (const struct field *field = fields; field->key; field++)
+		if (field->label && record_format(record, field, value))
+			printf("%s%s%s", field == fields ? "" : " ", field->label,
+			       printable(value));
+	putchar('\n');
+}
+
+void flush_output(void)
+{
+	if (fflush(stdout) || ferror(stdout))
+		err(EXIT_FAILURE, "cannot write the output");
 }

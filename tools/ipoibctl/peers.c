@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The commands that choose peers: peers and reset. */
+#include <err.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ipoibctl.h"
+
+static struct records choose_peers(struct driver *driver, const struct options *options)
+{
+	struct records peers = query(driver, IPOIB_CMD_GET_PEERS, options->interface), chosen = {};
+
+	/* The plain table does without, and so never waits for RTNL. */
+	if (peers.count && (options->json || options->by_ip || options->addresses.count))
+		neighbours_load();
+
+	for (size_t i = 0; i < peers.count; i++) {
+		struct record *peer = &peers.items[i];
+
+		add_ips(peer);
+		if (!state_matches(options->states, peer) ||
+		    !selector_matches(&options->addresses, peer))
+			continue;
+		if (options->resolve)
+			add_hostname(peer);
+		records_add(&chosen, *peer);
+	}
+	return chosen;
+}
+
+/* By interface, then IPv4 before IPv6 before none, then by address. */
+static int compare_peers(const void *a, const void *b)
+{
+	const struct nlattr *left = record_find(a, OWN_A_IP, NULL);
+	const struct nlattr *right = record_find(b, OWN_A_IP, NULL);
+	int order = record_number(a, IPOIB_A_IFINDEX) - record_number(b, IPOIB_A_IFINDEX);
+
+	if (order || !left || !right)
+		return order ?: !left - !right;
+	return left->nla_len - right->nla_len ?:
+	       memcmp(mnl_attr_get_payload(left), mnl_attr_get_payload(right),
+		      mnl_attr_get_payload_len(left));
+}
+
+static void print_by_ip(struct records *peers, bool names)
+{
+	struct field fields[MAX_FIELDS] = {};
+
+	for (size_t i = 0, shown = 0; peer_ip_fields[i].key; i++)
+		if (names || peer_ip_fields[i].attribute != OWN_A_HOSTNAME)
+			fields[shown++] = peer_ip_fields[i];
+	if (peers->count)
+		qsort(peers->items, peers->count, sizeof(*peers->items), compare_peers);
+	print_table(peers, fields);
+}
+
+int run_peers(const struct options *options)
+{
+	struct driver driver = driver_open();
+	struct records peers = choose_peers(&driver, options);
+
+	if (options->by_ip && !driver.monitor_group)
+		warnx("the running driver is too old to tell SL, rate, path MTU and error age");
+	if (options->json)
+		print_json(&peers, peer_fields);
+	else if (options->by_ip)
+		print_by_ip(&peers, options->resolve);
+	else
+		print_table(&peers, peer_fields);
+	return EXIT_SUCCESS;
+}
+
+/* False if the peer, or its interface, has gone since the dump. */
+static bool reset_peer(struct driver *driver, const struct record *peer)
+{
+	int error = driver_reset(driver, peer);
+
+	if (error == EPERM)
+		errx(EXIT_FAILURE, "reset needs CAP_NET_ADMIN over this network namespace");
+	if (error && error != ENOENT && error != ENODEV)
+		errx(EXIT_FAILURE, "cannot reset the peer: %s", strerror(error));
+	return !error;
+}
+
+int run_reset(const struct options *options)
+{
+	struct driver driver = driver_open();
+	struct records peers, done = {};
+
+	if (!driver.monitor_group)
+		driver_too_old("reset");
+
+	peers = choose_peers(&driver, options);
+	for (size_t i = 0; i < peers.count; i++)
+		if (reset_peer(&driver, &peers.items[i]))
+			records_add(&done, peers.items[i]);
+	if (!done.count)
+		errx(EXIT_NO_PEER, "%s: no such peer; see 'ipoibctl peers --ip'", options->peer);
+
+	if (options->json)
+		print_json(&done, peer_fields);
+	else
+		print_by_ip(&done, options->resolve);
+	return EXIT_SUCCESS;
+}
