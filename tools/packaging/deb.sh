@@ -28,7 +28,7 @@ stage_driver() {
 	install -D -t "$1$packaged/tools/packaging" "$top"/tools/packaging/{common,module}.sh
 	install -m 644 -t "$1$packaged/tools" "$top/tools/driver-files.mk"
 	install -D -t "$1/DEBIAN" "$debian"/{postinst,prerm}
-	install -D -m 644 -t "$1/usr/share/doc/${1##*/}" "$top"/Documentation/*
+	install -D -m 644 -t "$1/usr/share/doc/${1##*/}" "$top"/Documentation/*.*
 }
 
 need dpkg-deb dpkg

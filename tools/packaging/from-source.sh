@@ -4,7 +4,7 @@
 # shellcheck source=tools/packaging/common.sh
 . "${0%/*}/common.sh"
 
-TOOL_FILES=(sbin/ipoibctl share/man/man8/ipoibctl.8)
+TOOL_FILES=(sbin/ipoibctl share/man/man8/ipoibctl.8 share/bash-completion/completions/ipoibctl)
 
 [ $EUID = 0 ] || die "make $1 needs root"
 [ -z "${DESTDIR-}" ] || die "DKMS installs into the running system, not DESTDIR: use make deb"
@@ -17,7 +17,7 @@ if [ "$1" = uninstall ]; then
 fi
 
 # On the same file system, so that only renames are left once the module is in.
-mkdir -p "$PREFIX"/{sbin,share/man/man8} || die "cannot install under $PREFIX"
+mkdir -p "$PREFIX"/{sbin,share/man/man8,share/bash-completion/completions} || die "cannot install under $PREFIX"
 stage=$(mktemp -d -p "$PREFIX") || die "cannot install under $PREFIX"
 trap 'rm -rf "$stage"' EXIT
 build_tool "$stage"
