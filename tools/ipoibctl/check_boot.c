@@ -81,12 +81,12 @@ static bool ask_modinfo(const char *release, struct module_file *module)
 static void check_kernel(struct records *findings, const char *release, const char *running)
 {
 	const struct finding install = {
-		.check = "next-boot",
-		.advice = "Install this driver for that kernel, with its headers; see 'dkms status' and /etc/depmod.d. Then rebuild the initramfs.",
+		"next-boot", NULL,
+		"Install this driver for that kernel, with its headers; see 'dkms status' and /etc/depmod.d. Then rebuild the initramfs.",
 	};
 	const struct finding reload = {
-		.check = "next-boot",
-		.advice = "If that is the version you want, reload the module or reboot. If not, install the running one again.",
+		"next-boot", NULL,
+		"If that is the version you want, reload the module or reboot. If not, install the running one again.",
 	};
 	struct module_file module = {};
 

@@ -10,7 +10,8 @@ static const struct {
 	{ "adapter-failed", "Read the messages of the adapter's driver in the kernel log." },
 	{ "port-down", "Check the cable and the switch's port." },
 	{ "no-sm", "Start a subnet manager, such as opensm; 'sminfo' shows whether one answers." },
-	{ "no-pkey", "Add the port's GUID to the partition, in the subnet manager's partition file." },
+	{ "no-pkey",
+	  "Add the port's GUID to the partition, in the subnet manager's partition file." },
 	{ "no-gid", "Have the subnet manager assign the GUID, or set the old address again." },
 	{ "no-resources", "Free some memory, or make the rings smaller with 'ethtool -G'." },
 	{ "joining", "Check again in a few seconds. If it lasts, read the subnet manager's log." },
@@ -43,8 +44,8 @@ static bool is_down(const struct record *interface)
 void check_carriers(struct records *findings, const struct records *interfaces, bool named)
 {
 	const struct finding none = {
-		.check = "driver",
-		.advice = "Load the adapter's driver, and see that 'ibstat' shows an InfiniBand port.",
+		"driver", NULL,
+		"Load the adapter's driver, and see that 'ibstat' shows an InfiniBand port.",
 	};
 	bool all_down = true;
 

@@ -19,7 +19,7 @@
 #define MIN_LOST		100
 #define MIN_LOST_ONE_IN		1000
 /* The kernel writes as many as there are by then, so asking for their number first is no use. */
-#define MAX_COUNTERS		(1 << 18)
+#define MAX_COUNTERS		262144
 
 struct counter {
 	char name[ETH_GSTRING_LEN + 1];
@@ -39,16 +39,29 @@ static const struct {
 	const char *advice;
 } drop_advice[] = {
 	{ "*_no_memory", "Memory ran short: free some, or raise vm.min_free_kbytes." },
-	{ "*_no_path", "Destinations are gone or in another partition: see 'ipoibctl peers --ip --state no-path'." },
-	{ "*_no_connection", "Large packets waited in vain for a connection: see the errors in 'ipoibctl peers --ip'." },
-	{ "*_no_group", "Multicast was sent to groups that could not be joined: see 'ipoibctl groups'." },
-	{ "*_hold_full", "Paths, joins or connections come too slowly: look at the subnet manager's load." },
-	{ "*_backlog_full", "A peer takes packets more slowly than they are sent: look at its load and its link." },
+	{ "*_no_path",
+	  "Destinations are gone or in another partition: see 'ipoibctl peers --ip --state no-path'.",
+	},
+	{ "*_no_connection",
+	  "Large packets waited in vain for a connection: see the errors in 'ipoibctl peers --ip'.",
+	},
+	{ "*_no_group",
+	  "Multicast was sent to groups that could not be joined: see 'ipoibctl groups'." },
+	{ "*_hold_full",
+	  "Paths, joins or connections come too slowly: look at the subnet manager's load." },
+	{ "*_backlog_full",
+	  "A peer takes packets more slowly than they are sent: look at its load and its link." },
 	{ "*_table_full", "Raise the module parameter max_peers or max_groups." },
-	{ "*_too_big", "Give all hosts in the partition the same mode and MTU, or lower this host's MTU." },
-	{ "*_address", "Correct the link addresses of the static neighbour entries: see 'ip neigh'." },
-	{ "?x_error_*", "Peers died or the fabric loses packets: run 'ibqueryerrors'. If it is congested, raise the module parameter ack_timeout." },
-	{ "*", "Look the counter up in the driver's troubleshooting.md, and follow the tracepoint ipoib:ipoib_drop." },
+	{ "*_too_big",
+	  "Give all hosts in the partition the same mode and MTU, or lower this host's MTU." },
+	{ "*_address",
+	  "Correct the link addresses of the static neighbour entries: see 'ip neigh'." },
+	{ "?x_error_*",
+	  "Peers died or the fabric loses packets: run 'ibqueryerrors'. If it is congested, raise the module parameter ack_timeout.",
+	},
+	{ "*",
+	  "Look the counter up in the driver's troubleshooting.md, and follow the tracepoint ipoib:ipoib_drop.",
+	},
 };
 
 static void ask_ethtool(const struct record *interface, void *request)
@@ -131,10 +144,12 @@ static void judge_losses(struct records *findings, const struct record *interfac
 		unsigned long long rise = rise_since(before, lost);
 
 		if (rise >= MIN_LOST_IN_A_SECOND)
-			report(findings, finding, "packets are being lost: %s rose by %llu in a second",
+			report(findings, finding,
+			       "packets are being lost: %s rose by %llu in a second",
 			       lost->name, rise);
 		else if (lost->value >= MIN_LOST && lost->value >= carried / MIN_LOST_ONE_IN)
-			report(findings, finding, "packets were lost: %s is %llu, beside %llu carried",
+			report(findings, finding,
+			       "packets were lost: %s is %llu, beside %llu carried",
 			       lost->name, lost->value, carried);
 	}
 }

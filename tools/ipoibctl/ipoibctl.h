@@ -139,10 +139,10 @@ struct mnl_socket *netlink_open(int protocol);
 void netlink_join(struct mnl_socket *socket, unsigned int group);
 /* Valid until the next request. */
 struct nlmsghdr *netlink_request(int type, int flags);
-/* Returns 0 or an errno. */
+/* Returns 0 or -errno. */
 int netlink_exchange(struct mnl_socket *socket, const struct nlmsghdr *request, take_t take,
 		     void *context);
-/* Takes the next notification. Returns 0, EAGAIN if there is none, or ENOBUFS after a loss. */
+/* Takes the next notification. Returns 0, -EAGAIN if there is none, or -ENOBUFS after a loss. */
 int netlink_take_next(struct mnl_socket *socket, take_t take, void *context);
 void netlink_dump_route(int type, size_t header, take_t take, void *context);
 
@@ -155,7 +155,7 @@ void driver_too_old(const char *command) __attribute__((noreturn));
 unsigned int find_interface(const char *name);
 /* @interface may be NULL, or a bond. */
 struct records query(struct driver *driver, enum ipoib_genl_command command, const char *interface);
-/* Returns 0 or an errno. */
+/* Returns 0 or -errno. */
 int driver_reset(struct driver *driver, const struct record *peer);
 
 /* links.c */

@@ -29,7 +29,8 @@ static const char help[] =
 	"  -h, --help          print this help\n"
 	"  -V, --version       print the version of ipoibctl; status shows the driver's\n"
 	"\n"
-	"INTERFACE may be a bond. PEER is an IP address, host name, port GUID, GID or link address.\n";
+	"INTERFACE may be a bond.\n"
+	"PEER is an IP address, host name, port GUID, GID or link address.\n";
 
 /* No other name may begin like one of the first three, whose abbreviations scripts may use. */
 static const struct option long_options[] = {
@@ -154,7 +155,8 @@ int main(int argc, char **argv)
 	command = find_command(argv[optind]);
 	for (const struct option *option = long_options; option->name; option++)
 		if (given[option->val] && !strchr(command->letters, option->val))
-			errx(EXIT_USAGE, "%s does not take --%s\n" HINT, command->name, option->name);
+			errx(EXIT_USAGE, "%s does not take --%s\n" HINT, command->name,
+			     option->name);
 	take_arguments(&options, command, argv + optind + 1, argc - optind - 1);
 
 	status = command->run(&options);

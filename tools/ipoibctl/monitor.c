@@ -119,8 +119,8 @@ static void follow_stack(const struct monitor *monitor)
 	bool lost = false;
 	int error;
 
-	while ((error = netlink_take_next(monitor->stack, take_stack_news, NULL)) != EAGAIN)
-		lost |= error == ENOBUFS;
+	while ((error = netlink_take_next(monitor->stack, take_stack_news, NULL)) != -EAGAIN)
+		lost |= error == -ENOBUFS;
 	if (lost)
 		neighbours_load();
 }
@@ -207,7 +207,7 @@ int run_monitor(const struct options *options)
 		int error = netlink_take_next(monitor.events, take_event, &monitor);
 
 		/* A loss is told ahead of older events. The carriers must come after those. */
-		if (error == ENOBUFS)
+		if (error == -ENOBUFS)
 			show_loss(&monitor);
 		else if (error && monitor.carriers_due)
 			show_carriers(&monitor);

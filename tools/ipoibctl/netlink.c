@@ -45,7 +45,7 @@ struct nlmsghdr *netlink_request(int type, int flags)
 }
 
 /*
- * Returns EINPROGRESS if the answer goes on, or else 0 or an errno. mnl_cb_run() would miss the
+ * Returns -EINPROGRESS if the answer goes on, or else 0 or -errno. mnl_cb_run() would miss the
  * error that ends a dump early.
  */
 static int receive(struct mnl_socket *socket, take_t take, void *context)
@@ -56,26 +56,26 @@ static int receive(struct mnl_socket *socket, take_t take, void *context)
 	const struct nlmsghdr *message = (const void *)buffer;
 
 	if (left < 0)
-		return errno;
+		return -errno;
 	for (; mnl_nlmsg_ok(message, left); message = mnl_nlmsg_next(message, &left)) {
 		if (mnl_nlmsg_get_payload_len(message) < sizeof(int))
-			return EBADMSG;
+			return -EBADMSG;
 		if (message->nlmsg_type == NLMSG_DONE || message->nlmsg_type == NLMSG_ERROR)
-			return -*(const int *)mnl_nlmsg_get_payload(message);
+			return *(const int *)mnl_nlmsg_get_payload(message);
 		if (take)
 			take(message, context);
 	}
-	return EINPROGRESS;
+	return -EINPROGRESS;
 }
 
 int netlink_exchange(struct mnl_socket *socket, const struct nlmsghdr *request, take_t take,
 		     void *context)
 {
-	int error = EINPROGRESS;
+	int error = -EINPROGRESS;
 
 	if (mnl_socket_sendto(socket, request, request->nlmsg_len) < 0)
-		return errno;
-	while (error == EINPROGRESS)
+		return -errno;
+	while (error == -EINPROGRESS)
 		error = receive(socket, take, context);
 	return error;
 }
@@ -86,11 +86,11 @@ int netlink_take_next(struct mnl_socket *socket, take_t take, void *context)
 	int ready = poll(&waiting, 1, 0), error;
 
 	if (!ready)
-		return EAGAIN;
-	error = ready < 0 ? errno : receive(socket, take, context);
-	if (error != EINPROGRESS && error != ENOBUFS)
-		errx(EXIT_FAILURE, "cannot read events: %s", strerror(error));
-	return error == ENOBUFS ? error : 0;
+		return -EAGAIN;
+	error = ready < 0 ? -errno : receive(socket, take, context);
+	if (error != -EINPROGRESS && error != -ENOBUFS)
+		errx(EXIT_FAILURE, "cannot read events: %s", strerror(-error));
+	return error == -ENOBUFS ? error : 0;
 }
 
 void netlink_dump_route(int type, size_t header, take_t take, void *context)
@@ -102,6 +102,6 @@ void netlink_dump_route(int type, size_t header, take_t take, void *context)
 	mnl_nlmsg_put_extra_header(request, header);
 	error = netlink_exchange(socket, request, take, context);
 	if (error)
-		errx(EXIT_FAILURE, "cannot read the links and neighbours: %s", strerror(error));
+		errx(EXIT_FAILURE, "cannot read the links and neighbours: %s", strerror(-error));
 	mnl_socket_close(socket);
 }

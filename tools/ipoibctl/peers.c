@@ -76,10 +76,10 @@ static bool reset_peer(struct driver *driver, const struct record *peer)
 {
 	int error = driver_reset(driver, peer);
 
-	if (error == EPERM)
+	if (error == -EPERM)
 		errx(EXIT_FAILURE, "reset needs CAP_NET_ADMIN over this network namespace");
-	if (error && error != ENOENT && error != ENODEV)
-		errx(EXIT_FAILURE, "cannot reset the peer: %s", strerror(error));
+	if (error && error != -ENOENT && error != -ENODEV)
+		errx(EXIT_FAILURE, "cannot reset the peer: %s", strerror(-error));
 	return !error;
 }
 

@@ -48,16 +48,19 @@ struct driver driver_find(void)
 
 	mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, IPOIB_GENL_NAME);
 	error = netlink_exchange(driver.socket, request, take_family, &driver);
-	if (!driver.family && error != ENOENT)
-		errx(EXIT_FAILURE, "cannot look up the driver: %s", strerror(error ?: EBADMSG));
+	if (!driver.family && error != -ENOENT)
+		errx(EXIT_FAILURE, "cannot look up the driver: %s", strerror(-error ?: EBADMSG));
 	return driver;
 }
 
 const char *driver_absence(void)
 {
-	if (access("/sys/module/ib_ipoib", F_OK))
-		return "the driver is not loaded";
-	return "the driver is not loaded: the ib_ipoib that is running is another one, such as the kernel's own";
+	static const char *const why[] = {
+		"the driver is not loaded",
+		"the driver is not loaded: the ib_ipoib that is running is another one, such as the kernel's own",
+	};
+
+	return why[!access("/sys/module/ib_ipoib", F_OK)];
 }
 
 struct driver driver_open(void)
@@ -99,8 +102,8 @@ static bool dump(struct driver *driver, int command, unsigned int ifindex, struc
 	if (ifindex)
 		mnl_attr_put_u32(request, IPOIB_A_IFINDEX, ifindex);
 	error = netlink_exchange(driver->socket, request, keep, records);
-	if (error && !(error == ENODEV && ifindex))
-		errx(EXIT_FAILURE, "cannot read from the driver: %s", strerror(error));
+	if (error && !(error == -ENODEV && ifindex))
+		errx(EXIT_FAILURE, "cannot read from the driver: %s", strerror(-error));
 	return !error;
 }
 
@@ -142,7 +145,7 @@ int driver_reset(struct driver *driver, const struct record *peer)
 	const void *address = record_bytes(peer, IPOIB_A_ADDRESS, INFINIBAND_ALEN);
 
 	if (!address)
-		return EBADMSG;
+		return -EBADMSG;
 	mnl_attr_put_u32(request, IPOIB_A_IFINDEX, record_number(peer, IPOIB_A_IFINDEX));
 	mnl_attr_put(request, IPOIB_A_ADDRESS, INFINIBAND_ALEN, address);
 	return netlink_exchange(driver->socket, request, NULL, NULL);

@@ -135,8 +135,8 @@ void selector_add(struct selector *selector, const char *text)
 		return;
 
 	if (!may_be_name(text))
-		errx(EXIT_USAGE, "'%s' is not an IP address, host name, GUID or link address\n" HINT,
-		     text);
+		errx(EXIT_USAGE,
+		     "'%s' is not an IP address, host name, GUID or link address\n" HINT, text);
 	add_name(selector, text);
 }
 
