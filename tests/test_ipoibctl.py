@@ -1,56 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 """ipoibctl, its manual, and the tracepoints."""
 
-import ipaddress
 import re
 
+from ctl import MANUAL, ask, gid, guid, peer, table, tags, wait_peer
 from marks import checked_in_full, on
 from tools.vm import traffic, wait_for
-from tools.vm.cache import CHECKOUT
 from tools.vm.opensm import default_partition
 
-MANUAL = CHECKOUT / "tools/ipoibctl/ipoibctl.8"
 TRACING = "/sys/kernel/tracing"
 GROUP, GROUP_MGID = "233.252.0.1", "ff12:401b:ffff::9fc:1"
 BROADCAST_MGID = "ff12:401b:ffff::ffff:ffff"
-
-
-def ask(shell, *words):
-    return shell.run(["ipoibctl", "--json", *words]).json()
-
-
-def gid(host):
-    return str(ipaddress.IPv6Address(bytes.fromhex(host.get("address").replace(":", ""))[4:]))
-
-
-def peer(host, other):
-    return next((row for row in ask(host, "peers", "ib0") if row["gid"] == gid(other)), {})
-
-
-def wait_peer(host, other, **expected):
-    return wait_for(lambda: (row := peer(host, other)).items() >= expected.items() and row,
-                    f"a peer with {expected}")
-
-
-def table(shell, command):
-    """Cut at the columns that are blank in every line, so that a crooked table is misread."""
-    lines = shell.run(["ipoibctl", command]).stdout.splitlines()
-    last = lines[0].index("LAST-ERROR")
-    used = "".join(" " if all(line[i] == " " for line in lines) else "x" for i in range(last))
-    spans = [slice(*column.span()) for column in re.finditer("x+", used)] + [slice(last, None)]
-    return [{lines[0][span].strip(): line[span].strip() for span in spans} for line in lines[1:]]
 
 
 def block(shell, dev="ib0"):
     title, *lines = shell.run(["ipoibctl", "status", dev]).stdout.splitlines()
     assert title == dev
     return {line[:16].strip(): line[16:] for line in lines}
-
-
-def tags(manual):
-    """The words that a piece of the manual page defines."""
-    lines = re.findall(r"^\.TP\n\.\w+ (.*)", manual.replace("\\-", "-"), re.MULTILINE)
-    return set(re.findall(r"[\w-]+", " ".join(lines)))
 
 
 def trio(fabric):
@@ -72,7 +38,8 @@ def test_status_describes_the_interface(shared):
         "ifname": "ib0", "ifindex": int(a.get("ifindex")), "address": a.get("address"),
         "carrier": True, "state": "up", "device": a.adapter.name, "port": 1, "lid": a.adapter.lid,
         "pkey": "0xffff", "mode": "connected", "cm_transport": "rc", "mtu": 65520, "ud_mtu": 2044,
-        "max_mtu": 65520, "peers": 2, "last_error": None}.items()
+        "max_mtu": 65520, "peers": 2, "last_error": None, "guid": guid(a),
+        "driver_version": a.read("/sys/module/ipoib_ng/version")}.items()
     assert status["connections"] >= 1 and status["groups"] >= 1
     assert block(a).items() >= {
         "carrier": "yes", "mode": "connected", "MTU": "65520", "datagram MTU": "2044",
@@ -123,6 +90,7 @@ def test_the_manual_has_every_key(shared):
     a, b, _ = shared(trio)
     connected = peer(a, b)
     keys = {*ask(a, "status")[0], *ask(a, "groups")[0], *connected, *connected["connections"][0]}
+    keys |= set(re.findall(r'{ "(\w+)",', MANUAL.with_name("fields.c").read_text()))
     assert keys <= tags(MANUAL.read_text())
 
 
@@ -246,7 +214,9 @@ def test_a_long_dump_has_each_peer_once(fabric):
                                        for ip, address in addresses.items()))
     a.run(["bash", "-c", 'for ip; do echo > "/dev/udp/$ip/9"; done', "-", *addresses])
     wait_for(lambda: ask(a, "status")[0]["peers"] >= len(qpns), "the peers")
-    assert sorted(row["qpn"] for row in ask(a, "peers") if row["qpn"] in qpns) == list(qpns)
+    rows = sorted((row["qpn"], row["ip_addresses"]) for row in ask(a, "peers"))
+    assert [row for row in rows if row[0] in qpns] == [(qpn, [ip])
+                                                       for qpn, ip in zip(qpns, addresses)]
 
 
 @on("6.12", "6.1", "7.3")
