@@ -134,5 +134,8 @@ def test_a_bond_stands_for_its_slaves(fabric):
     assert guids(a, "bond0", "-a", b.ipv4) == {guid(b)}
     assert [row["ifname"] for row in ask(a, "reset", "bond0", b.ipv4)] == ["ib0"]
 
+    a.down("ib1")
+    assert [found["ifname"] for found in a.run("ipoibctl --json check", check=False).json()
+            if found["check"] == "carrier"] == ["ib1"]
     a.run("ip link add empty type bond")
     assert_fails(a, "ipoibctl peers empty", 5, "empty: not an interface")

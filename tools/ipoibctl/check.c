@@ -30,7 +30,7 @@ static void check_driver(struct records *findings, struct driver *driver, const 
 	char version[VALUE_SIZE] = "";
 
 	neighbours_load();
-	check_carriers(findings, &interfaces, interface);
+	check_carriers(findings, &interfaces);
 	for (size_t i = 0; i < interfaces.count; i++)
 		check_peers(findings, driver, &interfaces.items[i]);
 	check_drops(findings, &interfaces);

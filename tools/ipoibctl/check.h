@@ -14,8 +14,8 @@ struct finding {
 void report(struct records *findings, struct finding finding, const char *problem, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* An interface that is down is wrong only if the user has @named it, or if all are down. */
-void check_carriers(struct records *findings, const struct records *interfaces, bool named);
+/* Call neighbours_load() before any of these. */
+void check_carriers(struct records *findings, const struct records *interfaces);
 void check_peers(struct records *findings, struct driver *driver, const struct record *interface);
 void check_drops(struct records *findings, const struct records *interfaces);
 void check_neighbour_tables(struct records *findings, const struct records *interfaces);

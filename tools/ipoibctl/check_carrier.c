@@ -41,7 +41,8 @@ static bool is_down(const struct record *interface)
 	return record_says(interface, IPOIB_A_STATE, "admin-down");
 }
 
-void check_carriers(struct records *findings, const struct records *interfaces, bool named)
+/* A spare port is often left down. That is wrong only in a bond, or if no other is up. */
+void check_carriers(struct records *findings, const struct records *interfaces)
 {
 	const struct finding none = {
 		"driver", NULL,
@@ -58,7 +59,8 @@ void check_carriers(struct records *findings, const struct records *interfaces, 
 		const struct record *interface = &interfaces->items[i];
 
 		if (!record_says(interface, IPOIB_A_STATE, "up") &&
-		    (!is_down(interface) || named || all_down))
+		    (!is_down(interface) || all_down ||
+		     link_bond(record_number(interface, IPOIB_A_IFINDEX))))
 			report_no_carrier(findings, interface);
 	}
 }
