@@ -34,6 +34,7 @@ obj-m += $(IPOIB_NAME).o
 $(IPOIB_NAME)-y := $(ipoib_objects)
 
 ccflags-y += -I$(src) -I$(obj) -D'pr_fmt(fmt)=KBUILD_MODNAME ": " fmt'
+ccflags-y += -DIPOIB_VERSION='"$(shell $(CONFIG_SHELL) $(src)/tools/version.sh)"'
 # A packet passes through some forty short functions, which gcc would mostly not inline.
 ccflags-y += $(call cc-option,--param=max-inline-insns-auto=80)
 ifeq ($(IPOIB_NAME),ib_ipoib)

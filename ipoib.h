@@ -118,7 +118,6 @@
 #include "netdev/port.h"
 #include "netdev/tx.h"
 
-#define IPOIB_VERSION	"1.0.0"
 #define IPOIB_TICK	HZ
 
 /* What the administrator chose. admin/ writes it under RTNL; others read it with READ_ONCE(). */
