@@ -11,7 +11,9 @@ CFLAGS ?= -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 sources := $(sort $(wildcard $(here)*.c))
 headers := $(wildcard $(here)*.h $(top)/*.h $(top)/common/*.h)
-version = $(shell sed -n 's/^.define IPOIB_VERSION[[:blank:]]*"\(.*\)"/\1/p' $(top)/ipoib.h)
+version := $(shell sh $(top)/tools/version.sh)
+# A commit changes the version, and no source.
+.PHONY: $(shell grep -sqz '$(version)$$' $(O)/ipoibctl || echo $(O)/ipoibctl)
 
 .PHONY: all install clean
 
