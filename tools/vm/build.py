@@ -39,7 +39,7 @@ def _compile(command: list[str], directory: Path) -> str:
     return output
 
 
-def _filed(name: str, key: str, work: Path, make: Callable[[], Path]) -> Path:
+def filed(name: str, key: str, work: Path, make: Callable[[], Path]) -> Path:
     """The result filed under the key. If there is none, make() builds it under work's lock."""
     result = CACHE / "results" / key / name
     if not result.exists():
@@ -133,7 +133,7 @@ class Module:
 
         key = digest(self.kernel.identity, self.target, MODULE_FLAGS, found,
                      COVERAGE if self._instrumented else "")
-        return _filed(f"{DRIVER_NAMES.get(self.target, self.target)}.ko", key, self._work, make)
+        return filed(f"{DRIVER_NAMES.get(self.target, self.target)}.ko", key, self._work, make)
 
     def sparse(self) -> str:
         """What sparse has to say."""
@@ -146,7 +146,7 @@ class Module:
 
         checker = subprocess.check_output(["sparse", "--version"], env=ENVIRONMENT)
         key = digest(checker, self.kernel.identity, self.target, MODULE_FLAGS, found)
-        return _filed("sparse.txt", key, self._work, make).read_text()
+        return filed("sparse.txt", key, self._work, make).read_text()
 
 
 def _program(name: str, machine: Machine, found: Sources, command: list[str]) -> Path:
@@ -157,7 +157,7 @@ def _program(name: str, machine: Machine, found: Sources, command: list[str]) ->
         _compile(command, work)
         return work / name
 
-    return _filed(name, digest(command, found), work, make)
+    return filed(name, digest(command, found), work, make)
 
 
 def program(name: str, pattern: str, machine: Machine = X86) -> Path:
@@ -172,7 +172,8 @@ def ipoibctl(machine: Machine = X86) -> Path:
     """Of the same revision as the driver, whose headers it includes."""
     makefile = "tools/ipoibctl/Makefile"
     found = {name: text for name, text in sources.driver().items() if name.endswith(".h")}
-    found |= sources.pinned("tools/ipoibctl/*.[ch]") | sources.from_tree(makefile)
+    found |= sources.pinned("tools/ipoibctl/*.[ch]")
+    found |= sources.from_tree(makefile, "tools/version.sh")
     return _program("ipoibctl", machine, found,
                     ["make", "-sB", "-f", makefile, f"CC={' '.join(machine.compiler())}",
                      f"CFLAGS={' '.join(PROGRAM_FLAGS)}"])
