@@ -28,9 +28,18 @@ Install (Documentation/install.md)
   install                the module through DKMS, and ipoibctl
       KERNELS='a b'        for these kernel releases (default: the running one and newer ones)
       PREFIX=dir           where ipoibctl goes (default: /usr/local)
-  uninstall              bring the kernel's own driver back; takes PREFIX=
+      OFA_DIR=dir          the vendor's RDMA stack, or none, or auto; it is remembered
+      DESTDIR=dir          into this image, and not through DKMS but as modules_install does
+  modules_install        the module alone, for one kernel, without DKMS; takes KDIR= and DESTDIR=
+      INSTALL_MOD_PATH=dir the same as DESTDIR
+  uninstall              bring the previous driver back; takes PREFIX= and DESTDIR=
   deb                    the Debian packages
       DEB_DIR=dir          where they go (default: here)
+  rpm                    the RPMs; takes KDIR=
+      RPM_DIR=dir          where they go (default: here)
+      KMOD=0               without the one that has a built module
+  dist                   the source tarball
+      DIST_DIR=dir         where it goes (default: here)
 
 Test, in QEMU (Documentation/testing.md)
   test                   the first tier of tests, on Linux 6.12, and the linters but checkpatch

@@ -1,15 +1,22 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# module.sh install|uninstall: put the module in the place of the kernel's, or take it away.
+# module.sh install TREE | uninstall: have DKMS put the module in place, or take it away.
 #
-# DKMS's name for a version ends in a digest of the sources. So changed sources always go in
-# beside the installed ones, which stay until the new module is in place for every kernel.
+# DKMS gets a copy of TREE, as a version that ends in a digest of all that the build depends on.
+# So a change always goes in beside the installed version, which outlives its package's files and
+# stays until the new module is in place for every kernel.
 # shellcheck source=tools/packaging/common.sh
 . "${0%/*}/common.sh"
+# shellcheck source=tools/packaging/boot.sh
+. "$here/boot.sh"
+# shellcheck source=tools/packaging/vendor.sh
+. "$here/vendor.sh"
 
-MODULE=${BUILT_MODULE_NAME[0]}
+NO_INFINIBAND="it has no InfiniBand support"
 # As DKMS had it at the start: its versions, and the one installed for each kernel.
 declare -A known=() installed=()
+# For each kernel, a link that weak-modules has made to the first release's module.
+declare -A weak=()
 kernels=()
 replaced=()
 refreshed=()
@@ -25,8 +32,34 @@ read_dkms_status() {
 	done <<<"$status"
 }
 
-has_headers() {
-	[ -e "/lib/modules/$1/build/Makefile" ]
+# Whether `dkms status` lists them as installed-weak depends on its version.
+find_weak_links() {
+	local link kernel
+
+	for link in /lib/modules/*/weak-updates/"$MODULE".ko*; do
+		IFS=/ read -r _ _ _ kernel _ <<<"$link"
+		if [ -L "$link" ] && is_ours "$link"; then weak[$kernel]=$link; fi
+	done
+}
+
+remove_weak_links() {
+	local kernel
+
+	for kernel in "${!weak[@]}"; do
+		rm -f "${weak[$kernel]}"
+		depmod -a "$kernel"
+	done
+}
+
+# obstacle KERNEL: why the module cannot be built for it, if so.
+obstacle() {
+	if [ ! -e "/lib/modules/$1/build/Makefile" ]; then
+		echo "no headers: install linux-headers-$1 or kernel-devel-$1"
+	elif ! grep -q '^CONFIG_INFINIBAND=[ym]' "/lib/modules/$1/build/.config"; then
+		echo "$NO_INFINIBAND"
+	else
+		vendor_obstacle "$ofa_dir" "$1" "${BUILD_DEPENDS[0]-}"
+	fi
 }
 
 # In a chroot, the running kernel is the host's and says nothing.
@@ -35,65 +68,45 @@ may_boot_next() {
 		printf '%s\n' "$running" "$1" | sort -C -V
 }
 
+# consider KERNEL [named]
+consider() {
+	local reason
+
+	[[ " ${kernels[*]} " != *" $1 "* ]] || return 0
+	reason=$(obstacle "$1")
+	if [ -z "$reason" ]; then
+		kernels+=("$1")
+	elif [ $# = 1 ] || [ "$reason" = "$NO_INFINIBAND" ]; then
+		say "leaving out $1: $reason"
+	else
+		die "cannot build for $1: $reason"
+	fi
+}
+
 choose_kernels() {
-	local running kernel
+	local running named kernel
 
 	running=$(uname -r)
-	read -ra kernels <<<"${KERNELS-}"
-	for kernel in "${kernels[@]}"; do
-		has_headers "$kernel" || die "no headers for $kernel: install linux-headers-$kernel"
+	read -ra named <<<"${KERNELS-}"
+	for kernel in "${named[@]}"; do
+		consider "$kernel" named
 	done
 	for kernel in /lib/modules/*; do
 		kernel=${kernel##*/}
-		if [[ " ${kernels[*]} " == *" $kernel "* ]]; then
-			continue
-		elif [ -z "${installed[$kernel]-}" ]; then
-			if [ -n "${KERNELS-}" ] || ! may_boot_next "$kernel"; then continue; fi
-		fi
-		if has_headers "$kernel"; then
-			kernels+=("$kernel")
-		else
-			say "$kernel gets the kernel's own driver: linux-headers-$kernel is missing"
+		if [ -n "${installed[$kernel]-}${weak[$kernel]-}" ] ||
+			{ [ ${#named[@]} = 0 ] && may_boot_next "$kernel"; }; then
+			consider "$kernel"
 		fi
 	done
-	[ ${#kernels[@]} -gt 0 ] || die "no kernel has its headers installed"
+	[ ${#kernels[@]} -gt 0 ] || die "there is no kernel to build for"
 }
 
-# DKMS would overwrite it, and removal could not bring it back.
-refuse_foreign_module() {
-	local kernel file
+# Its override would win.
+refuse_prebuilt_module() {
+	local file
 
-	for kernel in "${kernels[@]}"; do
-		[ -z "${installed[$kernel]-}" ] || continue
-		file=$(modinfo -k "$kernel" -n "$MODULE" 2>/dev/null) || continue
-		[[ $file == */kernel/drivers/* ]] ||
-			die "$kernel has an $MODULE that is not the kernel's own: $file. Remove it first"
-	done
-}
-
-# An image that holds the module would go on loading the one that it was made with.
-refresh_initramfs() {
-	local image
-
-	for image in "/boot/initrd.img-$1" "/boot/initramfs-$1.img"; do
-		if [ ! -e "$image" ]; then
-			continue
-		elif command -v update-initramfs >/dev/null; then
-			update-initramfs -u -k "$1" || return
-		elif command -v dracut >/dev/null; then
-			dracut --force "$image" "$1" || return
-		else
-			say "if $image holds $MODULE, rebuild it"
-		fi
-	done
-}
-
-refresh_initramfs_or_warn() {
-	local kernel
-
-	for kernel; do
-		refresh_initramfs "$kernel" ||
-			say "warning: the initramfs of $kernel may hold the removed module: rebuild it"
+	for file in /lib/modules/*/{extra,updates}/"$PACKAGE_NAME/$MODULE".ko*; do
+		die "$file is not from DKMS: first remove its kmod package, or run make uninstall"
 	done
 }
 
@@ -106,8 +119,14 @@ quiet_dkms() {
 	return $status
 }
 
+# A tree without a digest is a package's, which an administrator has given to DKMS.
 remove_version() {
-	quiet_dkms remove "$1" --all && rm -rf "/usr/src/$PACKAGE_NAME-$1"
+	quiet_dkms remove "$1" --all || return
+	[[ ! $1 =~ \+[[:xdigit:]]{8}$ ]] || rm -rf "/usr/src/$PACKAGE_NAME-$1"
+}
+
+drop_unused_override() {
+	compgen -G "/usr/src/$PACKAGE_NAME-*/beside-vendor" >/dev/null || rm -f "$OVERRIDE"
 }
 
 roll_back() {
@@ -116,7 +135,7 @@ roll_back() {
 	set +e
 	trap '' INT TERM HUP
 	rm -rf "$stage"
-	if [ -n "$new" ] && [ -z "${known[$new]-}" ]; then
+	if [ -z "${known[$new]-}" ]; then
 		quiet_dkms remove "$new" --all 2>/dev/null
 		rm -rf "/usr/src/$PACKAGE_NAME-$new"
 	fi
@@ -127,41 +146,69 @@ roll_back() {
 			quiet_dkms uninstall "$new" -k "$kernel"
 		fi
 	done
+	drop_unused_override
 	refresh_initramfs_or_warn "${refreshed[@]}"
 	die "not installed; the previous driver stays"
 }
 
-add_sources() {
-	local digest
-
-	copy_driver "$stage"
-	digest=$(cd "$stage" && sha256sum "${driver_files[@]}" | sha256sum)
-	new=$PACKAGE_VERSION+${digest:0:8}
-	echo "PACKAGE_VERSION=$new" >>"$stage/dkms.conf"
-	chmod 755 "$stage"
-	rm -rf "/usr/src/$PACKAGE_NAME-$new"
-	mv "$stage" "/usr/src/$PACKAGE_NAME-$new"
+# stage_sources TREE: with this installation's OFA_DIR, and read as DKMS will read them.
+stage_sources() {
+	cp -rT "$1" "$stage/tree"
+	ofa_dir=$(choose_ofa_dir "${installed[@]}")
+	# It would reach the build past dkms.conf.
+	unset OFA_DIR
+	[ -z "$ofa_dir" ] || echo "$ofa_dir" >"$stage/tree/ofa-dir"
+	# shellcheck source=/dev/null
+	dkms_tree=$DKMS_TREE . "$stage/tree/dkms.conf"
 }
 
-# Leaves in kernels those that have InfiniBand.
-build_all() {
-	local excluded=77 i status
+name_version() {
+	local kernel symbols=() digest
 
-	for i in "${!kernels[@]}"; do
-		say "building $new for ${kernels[i]}"
-		quiet_dkms build "$new" -k "${kernels[i]}" && continue || status=$?
-		if [ $status != $excluded ]; then
-			tail -n 30 "/var/lib/dkms/$PACKAGE_NAME/$new/build/make.log" >&2 || true
-			die "the build for ${kernels[i]} failed"
-		fi
-		say "leaving out ${kernels[i]}, which has no InfiniBand support"
-		unset 'kernels[i]'
+	for kernel in "${kernels[@]}"; do
+		[ -z "$(vendor_modules "$kernel")" ] || : >"$stage/tree/beside-vendor"
+		mapfile -t -O ${#symbols[@]} symbols < <(vendor_symbols "$ofa_dir" "$kernel")
 	done
-	[ ${#kernels[@]} -gt 0 ] || die "no kernel has InfiniBand support"
+	digest=$(cd "$stage/tree" && find . "${symbols[@]}" -type f -exec sha256sum {} + | sort |
+		sha256sum)
+	new=$PACKAGE_VERSION+${digest:0:8}
+}
+
+add_sources() {
+	echo "PACKAGE_VERSION=$new" >>"$stage/tree/dkms.conf"
+	rm -rf "/usr/src/$PACKAGE_NAME-$new"
+	# Unlike mv, cp gives the files the SELinux label of their new place.
+	cp -r "$stage/tree" "/usr/src/$PACKAGE_NAME-$new"
+	! is_beside_vendor "$new" || write_override
+}
+
+build_for() {
+	say "building $new for $1"
+	quiet_dkms build "$new" -k "$1" && return
+	tail -n 30 "$DKMS_TREE/$PACKAGE_NAME/$new/build/make.log" >&2 || true
+	die "the build for $1 failed"
+}
+
+# withdraw KERNEL: DKMS forgets an installed file when the next version's has another name.
+withdraw() {
+	local old=${installed[$1]} theirs
+
+	# If the vendor's has overwritten ours since, a failure must not bring ours back over it.
+	is_ours "$(modinfo -k "$1" -n "$MODULE")" || unset "installed[$1]"
+	# And DKMS 2.8 would delete it in the place of ours.
+	theirs=$(vendor_modules "$1")
+	tar -cPf "$stage/theirs.tar" -T - <<<"$theirs"
+	quiet_dkms uninstall "$old" -k "$1" || die "DKMS cannot uninstall $old for $1"
+	tar -xPf "$stage/theirs.tar" --skip-old-files
+}
+
+file_name_of() {
+	if is_beside_vendor "$1"; then echo ib-ipoib; else echo "$MODULE"; fi
 }
 
 replace_module() {
 	replaced+=("$1")
+	[ "$(file_name_of "${installed[$1]-$new}")" = "$(file_name_of "$new")" ] || withdraw "$1"
 	# Without --force, DKMS refuses a module whose version is not higher.
 	quiet_dkms install "$new" -k "$1" --force || die "DKMS cannot install the module for $1"
 	[ "$(modinfo -k "$1" -F version "$MODULE")" = "$PACKAGE_VERSION" ] ||
@@ -170,30 +217,30 @@ replace_module() {
 	refreshed+=("$1")
 }
 
-say_how_to_switch() {
-	[ ! -d "/sys/module/$MODULE" ] ||
-		say "the loaded $MODULE runs until a reboot, or: rmmod $MODULE && modprobe $MODULE"
-}
-
 install_module() {
 	local kernel version
 
+	refuse_prebuilt_module
+	make_stage
+	stage_sources "$1"
 	choose_kernels
-	refuse_foreign_module
-	new=
-	stage=$(mktemp -d)
+	name_version
 	trap roll_back EXIT
 	add_sources
-	build_all
+	for kernel in "${kernels[@]}"; do
+		build_for "$kernel"
+	done
 	for kernel in "${kernels[@]}"; do
 		replace_module "$kernel"
 	done
-	trap - EXIT
+	trap 'rm -rf "$stage"' EXIT
 
 	for version in "${!known[@]}"; do
 		[ "$version" = "$new" ] || remove_version "$version" ||
 			say "warning: DKMS still has the old version $version"
 	done
+	remove_weak_links
+	drop_unused_override
 	say "installed $new for ${kernels[*]}"
 	say_how_to_switch
 }
@@ -202,18 +249,21 @@ uninstall_module() {
 	local version
 
 	if [ ${#known[@]} = 0 ]; then
-		say "the module is not installed"
+		say "DKMS does not have the module"
 		return
 	fi
 	for version in "${!known[@]}"; do
 		remove_version "$version" || die "DKMS cannot remove $version"
 	done
-	refresh_initramfs_or_warn "${!installed[@]}"
-	say "removed; $MODULE is the kernel's own again"
+	remove_weak_links
+	drop_unused_override
+	refresh_initramfs_or_warn "${!installed[@]}" "${!weak[@]}"
+	say "removed; $MODULE is the kernel's or the vendor's again"
 	say_how_to_switch
 }
 
-[[ ${1-} =~ ^(un)?install$ ]] || die "usage: $0 install|uninstall"
+[[ "${1-} $#" =~ ^(install\ 2|uninstall\ 1)$ ]] || die "usage: $0 install TREE | uninstall"
 need dkms dkms
 read_dkms_status
-"$1_module"
+find_weak_links
+"$1_module" "${@:2}"
