@@ -1,214 +1,142 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Installing, upgrading and removing, with the real DKMS, dpkg and modprobe in the guest."""
-
-import shutil
-import subprocess
+"""Installing, upgrading and removing, with the real DKMS, dpkg, rpm and modprobe in the guest."""
 
 import pytest
 
+import installation
+from installation import DPKG, RPM, WORK, words
 from marks import only_in_full, second_tier, without_providers
-from native_kbuild import RELAY, NativeKbuild
-from tools.vm import build, sources, traffic
-from tools.vm.cache import CHECKOUT, ENVIRONMENT
+from releases import broken, current, first, kdir, later, on_host
 
-CLONE, DPKG_DB = "/run/clone", "/run/dpkg"
-# Optimising ipoibctl is slow under emulation.
-MAKE = f"make -C {CLONE} CFLAGS=-O0"
-DPKG = f"dpkg --admindir={DPKG_DB} --log=/dev/null --path-include='*' --force-unsafe-io"
-INSTALLED = ("/usr/src/ipoib-ng*", "/var/lib/dkms/ipoib-ng", "/lib/modules/*/updates/*/*",
-             "/usr/share/ipoib-ng", "/usr/sbin/ipoibctl", "/usr/local/sbin/ipoibctl",
-             "/usr/share/man/man8/ipoibctl*", "/usr/local/share/man/man8/ipoibctl*",
-             "/usr/local/tmp.*")
-# The real one takes minutes. This notes which module it would have packed.
-UPDATE_INITRAMFS = """#!/bin/sh
-[ ! -e /run/boot-is-full ] || { echo "No space left on device" >&2; exit 1; }
-[ "$1 $2" = "-u -k" ] && modinfo -k "$3" -n ib_ipoib > "/boot/initrd.img-$3"
-"""
+machine = installation.machine
 # The in-tree driver takes over these adapters, and needs a more lenient hfi1.
 pytestmark = without_providers("hfi1")
 
 
-def on_host(directory, *command):
-    subprocess.run(command, cwd=directory, env=ENVIRONMENT, check=True)
-
-
-@pytest.fixture(scope="module")
-def versions():
-    """The version under each of the origin's tags."""
-    current = subprocess.check_output([build.ipoibctl(), "--version"], text=True).split()[1]
-    return {"current": current, "next": f"{current}.1"}
-
-
-def release(top, tag):
-    on_host(top, "git", "add", ".")
-    on_host(top, "git", "-c", "user.name=test", "-c", "user.email=test@example.org",
-            "-c", "commit.gpgsign=false", "commit", "-qm", tag)
-    on_host(top, "git", "update-ref", f"refs/tags/{tag}", "HEAD")
-    on_host(top, "make", "deb", "CFLAGS=-O0", f"DEB_DIR={top / tag}")
-
-
-@pytest.fixture(scope="module")
-def origin(tmp_path_factory, versions):
-    """A repository with the tags "current", "next" and "broken", and the packages of each."""
-    top = tmp_path_factory.mktemp("origin")
-    for name in ("tools/packaging", "tools/ipoibctl", "Documentation"):
-        shutil.copytree(CHECKOUT / name, top / name)
-    for name in ("Makefile", "dkms.conf", ".gitignore", "tools/driver-files.mk"):
-        shutil.copy(CHECKOUT / name, top / name)
-    on_host(top, "git", "init", "-q", "-b", "main")
-    found = sources.driver() | sources.pinned("tools/ipoibctl/*.[ch]")
-    for tag, version in versions.items():
-        old, new = f'"{versions["current"]}"'.encode(), f'"{version}"'.encode()
-        sources.stage({name: text.replace(old, new) for name, text in found.items()}, top)
-        release(top, tag)
-    with open(top / "Kbuild", "a") as kbuild:
-        kbuild.write("ccflags-y += -include no-such-directory/header.h\n")
-    release(top, "broken")
-    on_host(top, "git", "repack", "-adq")
-    return top
-
-
-class Machine:
-    """The guest as an administrator sees it, with two adapters on whichever module loads."""
-
-    def __init__(self, fabric, work):
-        self.fabric, self.guest = fabric, fabric.guest
-        self.run = NativeKbuild(self.guest, work).run
-        self.modules = f"/lib/modules/{self.guest.kernel.release}"
-        self.initramfs = f"/boot/initrd.img-{self.guest.kernel.release}"
-        self.hosts = []
-        fabric.use("none")
-        self.guest.run("mkdir -p /boot")
-        self.guest.write(self.initramfs, "")
-        self.guest.write(f"{RELAY}/bin/update-initramfs", UPDATE_INITRAMFS)
-
-    def files(self):
-        return [path for pattern in INSTALLED for path in self.guest.glob(pattern)]
-
-    def version_on_disk(self):
-        return self.guest.run("modinfo -F version ib_ipoib").stdout.strip()
-
-    def fails(self, command, *messages):
-        result = self.run(command, check=False)
-        assert result.returncode and all(text in result.stderr for text in messages), result
-
-    def reload(self, driver):
-        """Load whatever modprobe picks, and pass traffic through it."""
-        if self.guest.loaded("ib_ipoib"):
-            self.guest.run("rmmod ib_ipoib")
-        self.guest.run("modprobe ib_ipoib")
-        for host in self.hosts:
-            host.driver = driver
-            host.attach()
-        self.hosts = self.hosts or self.fabric.hosts(driver, driver, up=False)
-        self.fabric.bring_up(*self.hosts)
-        a, b = self.hosts
-        traffic.tcp(a, b, b.ipv4, size=100_000)
-
-    def runs_ours(self, version, prefix):
-        self.reload("ours")
-        assert self.guest.read("/sys/module/ib_ipoib/version") == version
-        assert self.guest.read(self.initramfs) == f"{self.modules}/updates/dkms/ib_ipoib.ko"
-        tool = f"{prefix}/sbin/ipoibctl"
-        assert self.guest.run([tool, "--version"]).stdout == f"ipoibctl {version}\n"
-        assert self.hosts[0].run([tool, "status", "--json"]).json()[0]["carrier"]
-        assert self.guest.exists(f"{prefix}/share/man/man8/ipoibctl.8*")
-
-    def runs_the_kernels_own(self):
-        assert self.files() == []
-        self.reload("intree")
-        assert "O" not in self.guest.read("/sys/module/ib_ipoib/taint")
-        assert self.guest.read(self.initramfs).startswith(f"{self.modules}/kernel/")
-
-    def clean(self):
-        """Later tests share the guest, even if this one has failed."""
-        self.fabric.end_processes()
-        left = self.files()
-        self.guest.run(["rm", "-rf", *left, self.initramfs, CLONE, DPKG_DB, "/run/boot-is-full",
-                        f"{self.modules}/updates", "/lib/modules/99.0"])
-        if left:
-            self.guest.run("depmod")
-        self.fabric.reset()
-        self.fabric.use("none")
-
-
-@pytest.fixture
-def machine(fabric, tmp_path_factory):
-    machine = Machine(fabric, tmp_path_factory.getbasetemp() / "kbuild")
-    yield machine
-    machine.clean()
-
-
-def install_packages(machine, origin):
-    # The guest's programs are only unpacked, so dpkg gets a database that lists them.
-    machine.guest.run(f"mkdir -p {DPKG_DB}/updates {DPKG_DB}/info")
-    machine.guest.write(f"{DPKG_DB}/status", "".join(
-        f"Package: {name}\nStatus: install ok installed\nVersion: 99\nArchitecture: all\n"
-        "Maintainer: none\nDescription: unpacked\n\n" for name in ("dkms", "libc6", "libmnl0")))
-    machine.run(f"{DPKG} -i {origin}/current/*.deb")
-
-
-def install_clone(machine, origin, tag):
-    machine.guest.write("/run/gitconfig", "[safe]\ndirectory = *\n")
-    machine.run(f"GIT_CONFIG_GLOBAL=/run/gitconfig git clone -q -b {tag} file://{origin} {CLONE}")
-    machine.run(f"{MAKE} install")
+def test_the_tarball_installs_and_uninstalls(machine):
+    machine.run(f"make -C {current().unpacked} install")
+    machine.runs_ours(current().version, "/usr/local")
+    machine.run(f"make -C {current().unpacked} uninstall")
+    machine.runs_the_kernels_own()
 
 
 @second_tier
-def test_the_packages_install_and_remove(machine, origin, versions):
-    install_packages(machine, origin)
-    machine.runs_ours(versions["current"], "/usr")
-    assert machine.guest.run("modinfo -F signer ib_ipoib").stdout.startswith("DKMS")
-    machine.fails(f"make -C {origin} uninstall", "use apt")
+def test_the_packages_install_and_remove(machine):
+    machine.run(f"{DPKG} -i {words(current().debs)}")
+    machine.runs_ours(current().version, "/usr")
+    assert machine.on_disk("signer") == "test key"
+    machine.fails(f"make -C {current().unpacked} uninstall", "use apt")
     machine.run(f"{DPKG} --purge ipoib-ng-dkms ipoibctl")
     machine.runs_the_kernels_own()
 
 
-def test_a_clone_installs_and_uninstalls(machine, origin, versions):
-    install_clone(machine, origin, "current")
-    machine.runs_ours(versions["current"], "/usr/local")
-    machine.run(f"{MAKE} uninstall")
+@only_in_full
+def test_the_packages_upgrade_the_first_release_unless_the_build_fails_and_go_back(machine):
+    machine.run(f"{DPKG} -i {words(first().debs)}")
+    machine.fails(f"{DPKG} -i {broken().debs[0]}", "no-such-directory", "driver stays")
+    assert machine.on_disk() == first().version
+
+    machine.run(f"{DPKG} --refuse-downgrade -i {words(current().debs)}")
+    machine.runs_ours(current().version, "/usr")
+    assert len(machine.guest.glob("/var/lib/dkms/ipoib-ng/*/source")) == 1
+
+    machine.run(f"{DPKG} -i {words(first().debs)}")
+    machine.runs_ours(first().version, "/usr")
+    machine.run(f"{DPKG} --purge ipoib-ng-dkms ipoibctl")
     machine.runs_the_kernels_own()
 
 
 @only_in_full
-def test_the_packages_upgrade_unless_the_build_fails(machine, origin, versions):
-    install_packages(machine, origin)
-    before = machine.files()
-    machine.fails(f"{DPKG} -i {origin}/broken/*dkms*.deb", "no-such-directory", "driver stays")
-    assert (machine.files(), machine.version_on_disk()) == (before, versions["current"])
+def test_the_packages_install_upgrade_and_remove_with_dkms_2_8(machine):
+    machine.use_old_dkms()
+    for release in current(), later():
+        machine.run(f"{DPKG} --refuse-downgrade -i {words(release.debs)}")
+        machine.runs_ours(release.version, "/usr")
+    machine.run(f"{DPKG} --purge ipoib-ng-dkms ipoibctl")
+    machine.runs_the_kernels_own()
 
-    machine.run(f"{DPKG} -i {origin}/next/*.deb")
-    assert machine.version_on_disk() == versions["next"]
+
+@only_in_full
+def test_the_dkms_rpm_takes_over_from_the_first_release_upgrades_and_is_removed(machine):
+    machine.pose_as_rhel()
+    machine.run(f"make -C {first().top} install PREFIX={WORK}/first")
+    # What weak-modules makes of the first release's module for a kernel with the same symbols.
+    assert "--add-modules" in machine.guest.read(f"{WORK}/weak-modules")
+    machine.run(f"rm {WORK}/weak-modules; mkdir -p /lib/modules/99.0/weak-updates; "
+                f"ln -s {machine.on_disk('filename')} /lib/modules/99.0/weak-updates")
+    for release in current(), later():
+        machine.run(f"{RPM} -U {words(release.rpms[1:])}")
+        machine.runs_ours(release.version, "/usr")
+        assert machine.on_disk("filename") == f"{machine.modules}/extra/ib_ipoib.ko"
+    assert not machine.guest.exists("/lib/modules/99.0/weak-updates/*")
+    assert not machine.guest.exists(f"{WORK}/weak-modules")
+    machine.run(f"{RPM} -e ipoib-ng-dkms ipoibctl")
+    machine.runs_the_kernels_own()
+
+
+@only_in_full
+def test_the_kmod_rpm_takes_over_from_the_first_release_and_is_removed(machine):
+    machine.pose_as_rhel()
+    machine.run(f"make -C {first().top} install PREFIX={WORK}/first")
+    machine.run(f"{RPM} -U {words(current().kmod_rpms)}")
+    machine.runs_ours(current().version, "/usr")
+    machine.fails(f"make -C {current().unpacked} install", "remove its kmod package")
+
+    machine.run(f"make -C {first().top} uninstall PREFIX={WORK}/first")
+    # As in an upgrade, the old package's scripts run after the new one's.
+    machine.run(f"{RPM} --reinstall {current().kmod_rpms[1]}")
+    assert machine.on_disk() == current().version
+    module = machine.on_disk("filename")
+    assert f"--remove-modules {module}" not in machine.guest.read(f"{WORK}/weak-modules")
+
+    machine.run(f"{RPM} -e kmod-ipoib-ng-{machine.kernel} ipoibctl")
+    machine.runs_the_kernels_own()
+    assert machine.guest.read(f"{WORK}/weak-modules").splitlines()[-2:] == [
+        f"--add-modules {module}", f"--remove-modules {module}"]
+
+
+@only_in_full
+def test_modules_install_takes_over_from_the_first_release_unless_it_fails(machine, tmp_path):
+    top = current().unpack(tmp_path)
+    on_host(top, "make", kdir())
+    # The guest would compile again, because it sees other times and paths.
+    install = f"make -C {top} {kdir()} --old-file=modules modules_install"
+    machine.run(f"make -C {first().top} install")
+    before = machine.files()
+    machine.fails(f"touch {WORK}/boot-is-full; {install}", "No space left", "driver stays")
+    assert (machine.files(), machine.on_disk()) == (before, first().version)
+
+    machine.run(f"rm {WORK}/boot-is-full; {install}")
+    machine.runs_ours(current().version)
+    machine.run(f"make -C {top} uninstall")
+    machine.runs_the_kernels_own()
+
+
+@only_in_full
+def test_a_checkout_upgrades_the_first_release_and_stays_when_a_change_fails(machine):
+    machine.run(f"make -C {first().top} install")
+    machine.run(f"make -C {current().top} install")
+    machine.runs_ours(current().version, "/usr/local")
+    before = machine.files()
     assert len(machine.guest.glob("/usr/src/ipoib-ng*")) == 1
 
-
-@only_in_full
-def test_a_clone_keeps_its_driver_when_installed_again_or_when_a_change_fails(
-        machine, origin, versions):
-    install_clone(machine, origin, "next")
-    before = machine.files()
-    machine.run(f"{CLONE}/tools/packaging/module.sh install")
-    assert (machine.files(), machine.version_on_disk()) == (before, versions["next"])
-
-    machine.run(f"git -C {CLONE} checkout -q current; touch /run/boot-is-full")
-    machine.fails(f"{MAKE} install", "No space left", "cannot rebuild the initramfs")
-    assert (machine.files(), machine.version_on_disk()) == (before, versions["next"])
-    assert versions["next"] in machine.guest.run("/usr/local/sbin/ipoibctl --version").stdout
+    machine.run(f"make -C {current().unpacked} install; touch {WORK}/boot-is-full")
+    assert len(machine.builds) == 2
+    machine.fails(f"make -C {later().unpacked} install", "No space left", "rebuild the initramfs")
+    assert (machine.files(), machine.on_disk()) == (before, current().version)
+    assert current().version in machine.guest.run("/usr/local/sbin/ipoibctl --version").stdout
 
 
 @only_in_full
-def test_a_refused_installation_says_why_and_leaves_nothing(machine, origin):
-    script = f"{origin}/tools/packaging/module.sh install"
-    machine.fails(f"make -C {origin} install DESTDIR=/run/root", "use make deb")
-    machine.fails(f"make -C {origin} install CC=false", "libmnl-dev")
-    machine.fails(f"KERNELS=99.0 {script}", "install linux-headers-99.0")
-
-    machine.run("mkdir -p /lib/modules/99.0/build/include; cd /lib/modules/99.0/build; "
+@pytest.mark.parametrize("arguments, message", [
+    ("CC=false", "libmnl-dev"),
+    ("KERNELS=98.0", "install linux-headers-98.0"),
+    ("KERNELS=99.0", "no InfiniBand support"),
+    ("KERNELS=$(uname -r) OFA_DIR=/nowhere", "/nowhere has no Module.symvers"),
+    ("OFA_DIR='/a b'", "only letters"),
+], ids=["compiler", "headers", "infiniband", "stack", "name"])
+def test_a_refused_installation_says_why_and_leaves_nothing(machine, arguments, message):
+    machine.run("mkdir -p /lib/modules/99.0/build; cd /lib/modules/99.0/build; "
                 "touch Makefile .config")
-    machine.fails(f"KERNELS=99.0 {script}", "no kernel has InfiniBand support")
-
-    machine.run(f"mkdir -p {machine.modules}/updates/vendor; cd {machine.modules}; "
-                "cp kernel/drivers/infiniband/ulp/ipoib/ib_ipoib.ko updates/vendor; depmod")
-    machine.fails(script, "updates/vendor/ib_ipoib.ko. Remove it first")
-    assert machine.files() == [f"{machine.modules}/updates/vendor/ib_ipoib.ko"]
+    machine.fails(f"make -C {current().unpacked} install {arguments}", message)
+    assert machine.files() == []
