@@ -36,7 +36,7 @@ def test_the_packages_upgrade_the_first_release_unless_the_build_fails_and_go_ba
     machine.fails(f"{DPKG} -i {broken().debs[0]}", "no-such-directory", "driver stays")
     assert machine.on_disk() == first().version
 
-    machine.run(f"{DPKG} --refuse-downgrade -i {words(current().debs)}")
+    machine.run(f"{DPKG} -i {words(current().debs)}")
     machine.runs_ours(current().version, "/usr")
     assert len(machine.guest.glob("/var/lib/dkms/ipoib-ng/*/source")) == 1
 

@@ -21,18 +21,30 @@ kernels=()
 replaced=()
 refreshed=()
 
-read_dkms_status() {
-	local trees=("/usr/src/$PACKAGE_NAME"-*) status version kernel state
+find_dkms_tree() (
+	set +eu
+	dkms_tree=/var/lib/dkms
+	for file in /etc/dkms/framework.conf /etc/dkms/framework.conf.d/*.conf; do
+		# shellcheck source=/dev/null
+		[ ! -e "$file" ] || . "$file" >/dev/null
+	done
+	echo "$dkms_tree"
+)
 
-	[ ${#trees[@]} -gt 0 ] || return 0
-	status=$(dkms status -m "$PACKAGE_NAME")
-	while IFS='/,: ' read -r _ version kernel _ state _; do
-		[ -z "$version" ] || known[$version]=1
-		[ "$state" != installed ] || installed[$kernel]=$version
-	done <<<"$status"
+# Not from `dkms status`, whose words differ from version to version.
+read_dkms_tree() {
+	local link version kernel
+
+	for link in "$DKMS_TREE/$PACKAGE_NAME"/*/source; do
+		link=${link%/source}
+		known[${link##*/}]=1
+	done
+	for link in "$DKMS_TREE/$PACKAGE_NAME"/kernel-*/module; do
+		IFS=/ read -r version kernel _ <<<"$(readlink "${link%/module}")"
+		installed[$kernel]=$version
+	done
 }
 
-# Whether `dkms status` lists them as installed-weak depends on its version.
 find_weak_links() {
 	local link kernel
 
@@ -264,6 +276,7 @@ uninstall_module() {
 
 [[ "${1-} $#" =~ ^(install\ 2|uninstall\ 1)$ ]] || die "usage: $0 install TREE | uninstall"
 need dkms dkms
-read_dkms_status
+DKMS_TREE=$(find_dkms_tree)
+read_dkms_tree
 find_weak_links
 "$1_module" "${@:2}"

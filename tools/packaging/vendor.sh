@@ -8,7 +8,6 @@
 
 # Of two overrides depmod takes the one in the later file, and NVIDIA's are in zz01-*.
 OVERRIDE=/etc/depmod.d/zzz-$PACKAGE_NAME-dkms.conf
-DKMS_TREE=/var/lib/dkms
 
 is_ours() {
 	[ "$(modinfo -F description "$1" 2>/dev/null)" = \
