@@ -13,6 +13,7 @@
 #include "common/compat_backports.h"
 #include "common/compat_ethtool.h"
 #include "common/compat_pool.h"
+#include "common/compat_queues.h"
 
 #ifdef IPOIB_HAVE_NET_GSO_H
 #include <net/gso.h>
@@ -153,7 +154,5 @@ static int fn##_compat(struct net *net, struct net_device *dev, struct nlattr **
 	return fn(net, dev, tb, data, extack);							\
 }
 #endif
-
-#include "common/compat_queues.h"
 
 #endif

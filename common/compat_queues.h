@@ -5,7 +5,7 @@
 
 #include <linux/netdevice.h>
 
-#include "ipoib_probes.h"
+#include "common/compat_pool.h"
 
 /* A reason that is not in the probe's list must be added there. */
 #ifdef IPOIB_HAVE_DROP_REASONS
@@ -71,6 +71,11 @@ static inline void ipoib_compat_queue_set_napi(struct net_device *dev, unsigned 
 #endif
 }
 
+#if defined(IPOIB_HAVE_POOL_NETDEV) && defined(IPOIB_HAVE_POOL_NAPI) && \
+	defined(IPOIB_HAVE_NAPI_LIST_OWNER) && !defined(IPOIB_OWN_POOL)
+#define IPOIB_POOL_SHOWS_NAPI
+#endif
+
 /*
  * A pool that is given a NAPI shows its ID. But it also recycles without a lock on the CPU that
  * runs that NAPI, and may be destroyed only while the NAPI is disabled. Ours are drawn on by
@@ -78,7 +83,7 @@ static inline void ipoib_compat_queue_set_napi(struct net_device *dev, unsigned 
  * the same ID, and looks like a NAPI that is disabled for good. The core knows it in no other way.
  */
 struct ipoib_napi_alias {
-#ifdef IPOIB_HAVE_POOL_NAPI
+#ifdef IPOIB_POOL_SHOWS_NAPI
 	struct napi_struct napi;
 #endif
 };
@@ -86,7 +91,7 @@ struct ipoib_napi_alias {
 static inline void ipoib_compat_alias_napi(struct ipoib_napi_alias *alias,
 					   const struct napi_struct *napi)
 {
-#ifdef IPOIB_HAVE_POOL_NAPI
+#ifdef IPOIB_POOL_SHOWS_NAPI
 	alias->napi.dev = napi->dev;
 	WRITE_ONCE(alias->napi.state, NAPIF_STATE_SCHED | NAPIF_STATE_NPSVC);
 	WRITE_ONCE(alias->napi.list_owner, -1);
@@ -94,7 +99,7 @@ static inline void ipoib_compat_alias_napi(struct ipoib_napi_alias *alias,
 #endif
 }
 
-#ifdef IPOIB_HAVE_POOL_NAPI
+#ifdef IPOIB_POOL_SHOWS_NAPI
 #define ipoib_compat_pool_set_napi(params, alias) ((params)->napi = &(alias)->napi)
 #else
 #define ipoib_compat_pool_set_napi(params, alias) ((void)(params), (void)(alias))
