@@ -7,7 +7,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from admin import CHILD, PARTITIONS, PKEY, add_child, interfaces_of, start
-from marks import checked_in_full, every_kernel, on, second_tier, stock_kernels, without_providers
+from marks import (checked_in_full, every_kernel, others_in_full, second_tier, stock_kernels,
+                   without_providers)
 from tools.vm import traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 
@@ -55,7 +56,7 @@ def test_in_tree_driver_carries_traffic(fabric, flavour):
     assert not b.interfaces()
 
 
-@stock_kernels
+@others_in_full
 def test_mlx5_offers_no_connected_mode_and_receives_up_to_its_mtu(fabric):
     a, b = fabric.hosts("intree", "intree", flavour="mlx5")
     assert a.get("address").startswith("00:")
@@ -73,7 +74,7 @@ def test_mlx5_offers_no_connected_mode_and_receives_up_to_its_mtu(fabric):
     assert b.get("mtu") == "1500"
 
 
-@stock_kernels
+@others_in_full
 def test_hfi1_has_connected_mode_and_verbs_multicast_beside_it(fabric):
     a, b = fabric.hosts("intree", "intree", flavour="hfi1", mode="connected")
     assert a.get("address").startswith("80:81:")
@@ -95,7 +96,7 @@ def test_hfi1_can_leave_the_qkey_of_the_qp_alone(fabric):
     assert not b.counters()["ud_rx_messages"]
 
 
-@stock_kernels
+@others_in_full
 @both_kinds
 def test_in_tree_driver_has_children(fabric, flavour):
     fabric.subnet(PARTITIONS)
@@ -187,7 +188,7 @@ def settings(host, option):
     return {name.strip(): value.strip() for name, _, value in rows}
 
 
-@stock_kernels
+@others_in_full
 def test_mlx5_has_ethtool_operations_of_its_own(fabric):
     a, b = fabric.hosts("intree", "intree", flavour="mlx5")
     a.ping(b)
@@ -333,7 +334,7 @@ MISUSES_OF = {"mlx5": [
 ]}
 
 
-@on("6.12", full=["6.1", "7.3", "debug"])
+@others_in_full
 @pytest.mark.parametrize("flavour, right, wrong, text", [
     pytest.param(flavour, *misuse, id=f"{flavour}-{misuse[0].split()[-1]}-{misuse[1]}")
     for flavour, own in MISUSES_OF.items() for misuse in MISUSES + own])

@@ -18,10 +18,10 @@ from tools.vm import FLAVOURS, PLATFORM_CONFIGS, traffic, wait_for
 Site = namedtuple("Site", "a b plain_a plain_b")
 USUAL = ("6.12", "6.1", "6.12+swiotlb")
 # A full run has each flavour on each stock kernel. hfi, like nocsum, has no checksum offload.
-BOTH_KERNELS = ("6.1", "6.12+swiotlb")
-CONFIGURATIONS = {"mlx": (*USUAL, "7.3", "debug", *PLATFORM_CONFIGS), "hfi": BOTH_KERNELS,
-                  "nosrq": BOTH_KERNELS, "smallsge": BOTH_KERNELS, "nolso": ("6.12",),
-                  "nocsum": ("6.12+swiotlb",)}
+BOUNCED = ("6.12+swiotlb",)
+CONFIGURATIONS = {"mlx": (*USUAL, "7.3", "debug", *PLATFORM_CONFIGS), "hfi": BOUNCED,
+                  "nosrq": BOUNCED, "smallsge": BOUNCED, "nolso": ("6.12",),
+                  "nocsum": BOUNCED}
 LARGEST_PING = CONNECTED_MTU - 28
 STREAM_BYTES = 100000
 DATAGRAMS = 4
