@@ -85,7 +85,6 @@ def test_errors_are_reported_and_aged_and_reset_ends_the_back_off(fabric):
     assert connect(a, b)["last_error"] is None
 
 
-@checked_in_full
 def test_reset_needs_net_admin_over_the_interfaces_namespace(fabric):
     a, b = build(fabric, "ours", "ours")
     held = connect(a, b)["connections"][0]["local_qpn"]
