@@ -25,7 +25,7 @@ def guid(host):
 
 
 def peer(host, other):
-    return next((row for row in ask(host, "peers", "ib0") if row["gid"] == gid(other)), {})
+    return next((row for row in ask(host, "peers", "--ip", "ib0") if row["gid"] == gid(other)), {})
 
 
 def wait_peer(host, other, **expected):

@@ -214,7 +214,7 @@ def test_a_long_dump_has_each_peer_once(fabric):
                                        for ip, address in addresses.items()))
     a.run(["bash", "-c", 'for ip; do echo > "/dev/udp/$ip/9"; done', "-", *addresses])
     wait_for(lambda: ask(a, "status")[0]["peers"] >= len(qpns), "the peers")
-    rows = sorted((row["qpn"], row["ip_addresses"]) for row in ask(a, "peers"))
+    rows = sorted((row["qpn"], row["ip_addresses"]) for row in ask(a, "peers", "--ip"))
     assert [row for row in rows if row[0] in qpns] == [(qpn, [ip])
                                                        for qpn, ip in zip(qpns, addresses)]
 

@@ -94,6 +94,9 @@ def test_it_finds_a_small_neighbour_table_and_its_advice_helps(fabric):
         return findings(a, "neighbour-table")
 
     assert not fill("permanent")
+    a.run("ip neigh flush dev ib0 nud all")
+    assert not fill("stale extern_learn")
+    a.run("ip neigh flush dev ib0 nud all")
     found, = fill("stale")
     assert "ipv4" in found["problem"] and "gc_thresh2 is 200" in found["problem"]
     assert found["ifname"] is None
@@ -118,6 +121,25 @@ def test_it_finds_peers_on_ud_or_without_a_path_and_drops(fabric):
     wait_for(lambda: a.stats()["tx_drop_address"] >= 100, "more drops")
     flood.process.kill()
     wait_finding(a, "drops", f"tx_drop_address is {a.stats()['tx_drop_address']},")
+
+
+@second_tier
+def test_it_passes_over_ordinary_losses_and_an_interface_that_goes_away(fabric):
+    a, = build(fabric, "ours:datagram")
+    a.adapter.fault("drop_sa_request", "all")
+    traffic.Endpoint(a, "udp-send", "233.252.0.9", size=64, count=110).wait()
+    wait_for(lambda: a.stats()["tx_drop_no_group"] >= 100, "the drops")
+    a.adapter.fault("drop_sa_request", 0)
+    assert not findings(a, "drops")
+
+    # With a loss to watch, check sleeps between its two readings.
+    set_neighbours(a, {"192.0.2.98": BAD_QPN})
+    a.ping("192.0.2.98", wait=0.1, check=False)
+    result = a.run("ipoibctl check & "
+                   "until grep -qs nanosleep /proc/$!/wchan || [ ! -e /proc/$! ]; do :; done; "
+                   "ip link set ib0 down name renamed; wait $!", check=False)
+    a.run("ip link set renamed name ib0")
+    assert result.returncode in (0, 7) and not result.stderr
 
 
 def test_it_finds_why_there_is_no_carrier(fabric):

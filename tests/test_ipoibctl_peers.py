@@ -48,7 +48,9 @@ def test_peers_have_ip_addresses_guids_and_paths(shared):
     found = peer(a, b)
     assert found["ip_addresses"][:2] == [b.ipv4, b.ipv6]
     assert found.items() >= {"guid": guid(b), "sl": 3, "rate_mbps": 40000, "path_mtu": 2048,
-                             "hostname": None, "last_error_age_ms": None}.items()
+                             "last_error_age_ms": None}.items()
+    # Reading the neighbours would make a monitoring script wait for RTNL.
+    assert not {"ip_addresses", "hostname"} & set(ask(a, "peers")[0])
     assert peer(a, c)["ip_addresses"][0] == c.ipv6
 
     rows = table(a, "peers", "--ip")

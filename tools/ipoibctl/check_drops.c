@@ -4,6 +4,7 @@
  * one counts only if it is rising, or is a real share of the traffic.
  */
 #include <err.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -45,8 +46,6 @@ static const struct {
 	{ "*_no_connection",
 	  "Large packets waited in vain for a connection: see the errors in 'ipoibctl peers --ip'.",
 	},
-	{ "*_no_group",
-	  "Multicast was sent to groups that could not be joined: see 'ipoibctl groups'." },
 	{ "*_hold_full",
 	  "Paths, joins or connections come too slowly: look at the subnet manager's load." },
 	{ "*_backlog_full",
@@ -64,16 +63,20 @@ static const struct {
 	},
 };
 
-static void ask_ethtool(const struct record *interface, void *request)
+/* False if the interface has gone. */
+static bool ask_ethtool(const struct record *interface, void *request)
 {
 	struct ifreq ifreq = { .ifr_data = request };
 	int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	char name[VALUE_SIZE] = "";
+	bool answered;
 
 	memcpy(ifreq.ifr_name, record_text(interface, IPOIB_A_IFNAME, name), IFNAMSIZ - 1);
-	if (fd < 0 || ioctl(fd, SIOCETHTOOL, &ifreq))
+	answered = fd >= 0 && !ioctl(fd, SIOCETHTOOL, &ifreq);
+	if (!answered && errno != ENODEV)
 		err(EXIT_FAILURE, "cannot read the counters of %s", printable(name));
 	close(fd);
+	return answered;
 }
 
 static void note_counter(struct losses *losses, struct counter counter)
@@ -82,7 +85,8 @@ static void note_counter(struct losses *losses, struct counter counter)
 		losses->sent = counter.value;
 	if (!strcmp(counter.name, "rx_packets"))
 		losses->received = counter.value;
-	if (!counter.value ||
+	/* Sending to a group that nobody has made is common. Failed joins have their own check. */
+	if (!counter.value || !strcmp(counter.name, "tx_drop_no_group") ||
 	    (fnmatch("[rt]x_drop_*", counter.name, 0) && fnmatch("[rt]x_error_*", counter.name, 0)))
 		return;
 
@@ -95,16 +99,16 @@ static struct losses read_losses(const struct record *interface)
 	struct ethtool_gstrings *names = allocated(calloc(MAX_COUNTERS, ETH_GSTRING_LEN));
 	struct ethtool_stats *values = allocated(calloc(MAX_COUNTERS, sizeof(values->data[0])));
 	struct losses losses = {};
+	bool there;
 
 	/* They differ if the number of queues changes between the two. */
 	do {
 		*names = (struct ethtool_gstrings) { ETHTOOL_GSTRINGS, ETH_SS_STATS };
 		*values = (struct ethtool_stats) { ETHTOOL_GSTATS };
-		ask_ethtool(interface, names);
-		ask_ethtool(interface, values);
-	} while (names->len != values->n_stats);
+		there = ask_ethtool(interface, names) && ask_ethtool(interface, values);
+	} while (there && names->len != values->n_stats);
 
-	for (size_t i = 0; i < names->len; i++) {
+	for (size_t i = 0; there && i < names->len; i++) {
 		struct counter counter = { .value = values->data[i] };
 
 		memcpy(counter.name, names->data + i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
@@ -132,6 +136,13 @@ static const char *advice_on_drops(const char *name)
 	return drop_advice[i].advice;
 }
 
+/* Path MTU discovery loses a packet for each destination, again and again. */
+static bool is_large_share(const struct counter *lost, unsigned long long carried)
+{
+	return lost->value >= MIN_LOST && lost->value >= carried / MIN_LOST_ONE_IN &&
+	       strcmp(lost->name, "tx_drop_too_big");
+}
+
 static void judge_losses(struct records *findings, const struct record *interface,
 			 const struct losses *before)
 {
@@ -147,7 +158,7 @@ static void judge_losses(struct records *findings, const struct record *interfac
 			report(findings, finding,
 			       "packets are being lost: %s rose by %llu in a second",
 			       lost->name, rise);
-		else if (lost->value >= MIN_LOST && lost->value >= carried / MIN_LOST_ONE_IN)
+		else if (is_large_share(lost, carried))
 			report(findings, finding,
 			       "packets were lost: %s is %llu, beside %llu carried",
 			       lost->name, lost->value, carried);

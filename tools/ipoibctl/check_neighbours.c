@@ -48,7 +48,7 @@ static void take_entry(const struct nlmsghdr *message, void *tables)
 	const struct in6_addr *ipv6 = record_bytes(&record, NDA_DST, sizeof(*ipv6));
 	struct table *table = table_of(tables, header->ndm_family);
 
-	if (table && header->ndm_state & NUD_PERMANENT)
+	if (table && (header->ndm_state & NUD_PERMANENT || header->ndm_flags & NTF_EXT_LEARNED))
 		table->permanent++;
 	else if (table && !(header->ndm_state & NUD_NOARP) &&
 		 link_is_infiniband(header->ndm_ifindex) && !(ipv6 && IN6_IS_ADDR_LINKLOCAL(ipv6)))

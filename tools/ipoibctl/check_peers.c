@@ -86,14 +86,13 @@ void check_peers(struct records *findings, struct driver *driver, const struct r
 		"Read the kernel log. Free memory or QPs if they ran out; the driver tries again.",
 	};
 	bool connected = record_says(interface, IPOIB_A_MODE, "connected");
-	char name[VALUE_SIZE], error[VALUE_SIZE];
+	char error[VALUE_SIZE];
 	struct records peers, groups;
 
 	if (!record_number(interface, IPOIB_A_CARRIER))
 		return;
-	record_text(interface, IPOIB_A_IFNAME, name);
-	peers = query(driver, IPOIB_CMD_GET_PEERS, name);
-	groups = query(driver, IPOIB_CMD_GET_GROUPS, name);
+	peers = query_again(driver, IPOIB_CMD_GET_PEERS, interface);
+	groups = query_again(driver, IPOIB_CMD_GET_GROUPS, interface);
 
 	if (connected && *record_text(interface, IPOIB_A_LAST_ERROR, error))
 		report(findings, unavailable, "%s", error);

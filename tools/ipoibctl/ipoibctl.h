@@ -156,6 +156,8 @@ unsigned int find_interface(const char *name);
 /* @interface may be NULL, or a bond. */
 struct records query(struct driver *driver, enum ipoib_genl_command command, const char *interface);
 /* Returns 0 or -errno. */
+struct records query_again(struct driver *driver, enum ipoib_genl_command command,
+			   const struct record *interface);
 int driver_reset(struct driver *driver, const struct record *peer);
 
 /* links.c */

@@ -7,12 +7,17 @@
 
 #include "ipoibctl.h"
 
+/* Reading the neighbours waits for RTNL, which a sick host may never release. */
+static bool needs_neighbours(const struct options *options)
+{
+	return options->by_ip || options->addresses.count;
+}
+
 static struct records choose_peers(struct driver *driver, const struct options *options)
 {
 	struct records peers = query(driver, IPOIB_CMD_GET_PEERS, options->interface), chosen = {};
 
-	/* The plain table does without, and so never waits for RTNL. */
-	if (peers.count && (options->json || options->by_ip || options->addresses.count))
+	if (peers.count && needs_neighbours(options))
 		neighbours_load();
 
 	for (size_t i = 0; i < peers.count; i++) {
@@ -43,16 +48,22 @@ static int compare_peers(const void *a, const void *b)
 		      mnl_attr_get_payload_len(left));
 }
 
-static void print_by_ip(struct records *peers, bool names)
+/* Leaves out the fields that were not looked up. */
+static void print_peers(struct records *peers, const struct options *options, bool by_ip)
 {
-	struct field fields[MAX_FIELDS] = {};
+	const struct field *field = by_ip && !options->json ? peer_ip_fields : peer_fields;
+	struct field shown[MAX_FIELDS] = {};
 
-	for (size_t i = 0, shown = 0; peer_ip_fields[i].key; i++)
-		if (names || peer_ip_fields[i].attribute != OWN_A_HOSTNAME)
-			fields[shown++] = peer_ip_fields[i];
-	if (peers->count)
+	for (size_t count = 0; field->key; field++)
+		if ((field->attribute != OWN_A_IP || needs_neighbours(options)) &&
+		    (field->attribute != OWN_A_HOSTNAME || options->resolve))
+			shown[count++] = *field;
+	if (by_ip && peers->count)
 		qsort(peers->items, peers->count, sizeof(*peers->items), compare_peers);
-	print_table(peers, fields);
+	if (options->json)
+		print_json(peers, shown);
+	else
+		print_table(peers, shown);
 }
 
 int run_peers(const struct options *options)
@@ -62,12 +73,7 @@ int run_peers(const struct options *options)
 
 	if (options->by_ip && !driver.monitor_group)
 		warnx("the running driver is too old to tell SL, rate, path MTU and error age");
-	if (options->json)
-		print_json(&peers, peer_fields);
-	else if (options->by_ip)
-		print_by_ip(&peers, options->resolve);
-	else
-		print_table(&peers, peer_fields);
+	print_peers(&peers, options, options->by_ip);
 	return EXIT_SUCCESS;
 }
 
@@ -98,9 +104,6 @@ int run_reset(const struct options *options)
 	if (!done.count)
 		errx(EXIT_NO_PEER, "%s: no such peer; see 'ipoibctl peers --ip'", options->peer);
 
-	if (options->json)
-		print_json(&done, peer_fields);
-	else
-		print_by_ip(&done, options->resolve);
+	print_peers(&done, options, true);
 	return EXIT_SUCCESS;
 }

@@ -139,6 +139,16 @@ struct records query(struct driver *driver, enum ipoib_genl_command command, con
 	return records;
 }
 
+/* Finds nothing if the interface has gone. */
+struct records query_again(struct driver *driver, enum ipoib_genl_command command,
+			   const struct record *interface)
+{
+	struct records records = {};
+
+	dump(driver, command, record_number(interface, IPOIB_A_IFINDEX), &records);
+	return records;
+}
+
 int driver_reset(struct driver *driver, const struct record *peer)
 {
 	struct nlmsghdr *request = new_request(driver->family, IPOIB_CMD_RESET_PEER, NLM_F_ACK);
