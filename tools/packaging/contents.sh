@@ -12,7 +12,8 @@ source_name=$PACKAGE_NAME-$version
 copy_driver() {
 	local list names
 
-	list=$(own_make -C "$top" -f tools/driver-files.mk)
+	# Kbuild would judge OFA_DIR, which the list does not depend on.
+	list=$(own_make -C "$top" -f tools/driver-files.mk OFA_DIR=none)
 	read -ra names <<<"$list"
 	mkdir -p "$1"
 	tar -c -C "$top" --mode=u=rwX,go=rX "${names[@]}" | tar -x -C "$1" --no-same-owner
