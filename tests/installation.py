@@ -113,7 +113,9 @@ class Machine:
 
     def use_old_dkms(self):
         """The nearest to Ubuntu 22.04's 2.8.7 that Debian has."""
-        self.guest.run(["ln", "-s", dkms_of("bullseye"), f"{RELAY}/bin"])
+        # It sets a PATH of its own, which would lack the relay.
+        program = dkms_of("bullseye").read_text()
+        self.guest.write(f"{RELAY}/bin/dkms", program.replace('\nPATH="', f'\nPATH="{RELAY}/bin:'))
         self.list_dkms("2.8.4")
 
     def pose_as_rhel(self):
