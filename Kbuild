@@ -46,14 +46,15 @@ endif
 ofa_roots := /usr/src/ofa_kernel /usr/src/ofa_kernel-dkms
 ofa_trees := $(ofa_roots:=/$(UTS_MACHINE)/$(KERNELRELEASE)) $(ofa_roots:=/$(KERNELRELEASE))
 ofa_found := $(firstword $(dir $(wildcard $(ofa_trees:=/Module.symvers))))
-ofa_named := $(if $(filter /% ~%,$(OFA_DIR)),,$(src)/)$(OFA_DIR)
-ofa := $(abspath $(if $(OFA_DIR),$(wildcard $(ofa_named)),$(ofa_found)))
+ofa_named := $(filter-out auto,$(OFA_DIR))
+ofa_path := $(if $(filter /% ~%,$(ofa_named)),,$(src)/)$(ofa_named)
+ofa := $(abspath $(if $(ofa_named),$(wildcard $(ofa_path)),$(ofa_found)))
 
 ifeq ($(OFA_DIR),none)
 ofa :=
-else ifneq ($(OFA_DIR)$(ofa),)
+else ifneq ($(ofa_named)$(ofa),)
 ifneq ($(words $(wildcard $(ofa:=/Module.symvers) $(ofa:=/include/rdma/ib_verbs.h))),2)
-$(error $(or $(OFA_DIR),$(ofa)) is not a built RDMA stack: it needs Module.symvers and include/rdma)
+$(error $(or $(ofa_named),$(ofa)) is not a built RDMA stack: it needs Module.symvers and include/rdma)
 endif
 # With ccflags-y, the kernel's own RDMA headers would still be found first.
 LINUXINCLUDE := -I$(ofa)/include -I$(ofa)/include/uapi $(LINUXINCLUDE)

@@ -17,6 +17,7 @@ Build
   modules                ib_ipoib.ko; the default
       KDIR=dir             the kernel's build directory (default: the running kernel's)
       IPOIB_NAME=name      another name, to load it beside the kernel's own driver
+      OFA_DIR=dir          a vendor's RDMA stack, or none (default: auto, under /usr/src)
       IPOIB_ONE_UNIT=0     compile each file by itself
   ipoibctl               tools/ipoibctl/ipoibctl; takes CC=, CFLAGS=, CPPFLAGS= and LDFLAGS=
   compile_commands.json  for clangd; takes KDIR=

@@ -140,3 +140,17 @@ def test_a_refused_installation_says_why_and_leaves_nothing(machine, arguments, 
                 "touch Makefile .config")
     machine.fails(f"make -C {current().unpacked} install {arguments}", message)
     assert machine.files() == []
+
+
+@only_in_full
+def test_an_upgrade_says_which_kernel_loses_the_driver_and_renews_its_initramfs(machine):
+    machine.run(f"make -C {current().unpacked} install")
+    # A second kernel that has the same installation, and no headers any more.
+    machine.run("cd /var/lib/dkms/ipoib-ng; version=$(echo 1.*); "
+                f"cp -a $version/{machine.kernel} $version/99.0; "
+                "ln -s $version/99.0/x86_64 kernel-99.0-x86_64; "
+                f"cp -a {machine.modules} /lib/modules/99.0; rm /lib/modules/99.0/build")
+    machine.add("/boot/initrd.img-99.0", "")
+    upgrade = machine.run(f"make -C {later().unpacked} install")
+    assert "99.0 no longer has this driver" in upgrade.stderr
+    assert machine.guest.read("/boot/initrd.img-99.0").startswith("/lib/modules/99.0/kernel/")

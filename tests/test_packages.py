@@ -128,3 +128,15 @@ def test_the_tarball_installs_into_an_image_and_uninstalls(tmp_path):
     assert tool_files() < files(image)
     on_host(top, *make, "uninstall", "CC=false")
     assert files(image) == before and "/extra/vendor/" in chosen("filename")
+
+
+@pytest.mark.parametrize("link, victim", [
+    ("lib", "modules/1.0/updates/ipoib-ng/ib_ipoib.ko"), ("usr/local/sbin", "ipoibctl")])
+def test_an_absolute_link_in_an_image_is_not_followed(tmp_path, link, victim):
+    image, outside = tmp_path / "image", tmp_path / "outside"
+    for path in image / link, outside / victim:
+        path.parent.mkdir(parents=True)
+    (image / link).symlink_to(outside)
+    (outside / victim).touch()
+    done = on_host(current().unpacked, "make", "uninstall", f"DESTDIR={image}", check=False)
+    assert done.returncode and "leads out of" in done.stderr and (outside / victim).exists()

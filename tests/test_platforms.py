@@ -97,10 +97,11 @@ def test_named_stack_must_be_there_and_built(tree, tmp_path, name):
 
 
 @second_tier
-@pytest.mark.parametrize("place", ["ofa_kernel/x86_64", "ofa_kernel-dkms/x86_64", "ofa_kernel"])
-def test_vendors_stack_for_this_kernel_is_found(tree, tmp_path, place):
+@pytest.mark.parametrize("place, words", [
+    ("ofa_kernel/x86_64", []), ("ofa_kernel-dkms/x86_64", []), ("ofa_kernel", ["OFA_DIR=auto"])])
+def test_vendors_stack_for_this_kernel_is_found(tree, tmp_path, place, words):
     too_old(tmp_path / "src" / place / Kernel("6.12").release)
-    assert "too old" in stops(tree, usr_src=tmp_path / "src")
+    assert "too old" in stops(tree, *words, usr_src=tmp_path / "src")
 
 
 @second_tier

@@ -33,6 +33,18 @@ own_make() {
 	MAKEFLAGS='' make -s "$@"
 }
 
+# keep_to_image PATH...: an absolute link in an image would lead to this machine's own files.
+keep_to_image() {
+	local path image
+
+	[ -n "${DESTDIR-}" ] || return 0
+	image=$(realpath -m "$DESTDIR")
+	for path; do
+		[[ $(realpath -m "$path")/ == "${image%/}"/* ]] ||
+			die "$path leads out of $DESTDIR: make the link in it relative"
+	done
+}
+
 # Leaves in stage a directory that goes when the script ends.
 make_stage() {
 	stage=$(mktemp -d) || die "cannot write to ${TMPDIR:-/tmp}"

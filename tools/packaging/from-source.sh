@@ -19,6 +19,7 @@ run_tool_install() (
 
 list_tool_files() {
 	mapfile -t tool_files < <(find "$stage/tool" ! -type d -printf '%P\n')
+	keep_to_image "${tool_files[@]/#/$prefix/}"
 }
 
 install_all() {
@@ -60,6 +61,7 @@ uninstall_all() {
 
 if [ -n "$DESTDIR" ]; then
 	[ -z "$KERNELS" ] || die "with DESTDIR, name the kernel by KDIR and not by KERNELS"
+	keep_to_image "$prefix"
 else
 	[ $EUID = 0 ] || die "make $1 needs root"
 	[ ! -e "$PACKAGED" ] ||

@@ -118,7 +118,8 @@ refuse_prebuilt_module() {
 	local file
 
 	for file in /lib/modules/*/{extra,updates}/"$PACKAGE_NAME/$MODULE".ko*; do
-		die "$file is not from DKMS: first remove its kmod package, or run make uninstall"
+		die "$file is not from DKMS: first remove its kmod package;" \
+			"or remove any $PACKAGE_NAME-dkms package, and then run make uninstall"
 	done
 }
 
@@ -229,6 +230,17 @@ replace_module() {
 	refreshed+=("$1")
 }
 
+# Their module went with its version, but their initramfs still has it.
+release_kernels_left_out() {
+	local kernel
+
+	for kernel in "${!installed[@]}" "${!weak[@]}"; do
+		[[ " ${kernels[*]} " != *" $kernel "* && ${installed[$kernel]-} != "$new" ]] || continue
+		say "warning: $kernel no longer has this driver"
+		refresh_initramfs_or_warn "$kernel"
+	done
+}
+
 install_module() {
 	local kernel version
 
@@ -253,6 +265,7 @@ install_module() {
 	done
 	remove_weak_links
 	drop_unused_override
+	release_kernels_left_out
 	say "installed $new for ${kernels[*]}"
 	say_how_to_switch
 }

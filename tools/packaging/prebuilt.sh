@@ -62,6 +62,7 @@ install_module() {
 	target=$root${staged[0]#"$stage"}
 	target=${target%/*}
 	kernel=$(basename "${target%"/$DIRECTORY"}")
+	keep_to_image "$target" "$OVERRIDE"
 	mkdir -p "${target%/*}" "${OVERRIDE%/*}" || die "cannot write to ${root:-/}"
 
 	[ ! -e "$target" ] || mv "$target" "$stage/previous"
@@ -78,6 +79,7 @@ install_module() {
 uninstall_module() {
 	local target
 
+	keep_to_image "$OVERRIDE" "$root/lib/modules" "$root"/lib/modules/*/"$DIRECTORY"
 	rm -f "$OVERRIDE"
 	for target in "$root"/lib/modules/*/"$DIRECTORY"; do
 		rm -r "$target"
