@@ -31,7 +31,7 @@ def main() -> int:
         parser.error("nothing has such a name; there are: " +
                      "; ".join([*(case.name for case in speed.CASES), *PARTS]))
 
-    with Guest(Config(icount=True, cmdline=AS_DEBIAN_SHIPS_IT)) as guest:
+    with Guest(Config(icount=True, cmpxchg16b=True, cmdline=AS_DEBIAN_SHIPS_IT)) as guest:
         print(f"Simulated adapters, Linux {guest.read('/proc/sys/kernel/osrelease')}, "
               "one instruction to the nanosecond.")
         fabric = Fabric(guest)

@@ -32,6 +32,9 @@ class Config:
     icount: bool = False
     # With icount, whether an idle guest's clock jumps to its next timer.
     skip_idle: bool = True
+    # QEMU 7.2 can leave garbage in EFLAGS after this instruction, and once in some hours an
+    # interrupt then kills the guest. Without it, the kernel's allocator takes a few more steps.
+    cmpxchg16b: bool = False
     swiotlb: bool = False
     # Adapters with real DMA go through a strict IOMMU.
     iommu: bool = False
@@ -66,7 +69,7 @@ def _has_kvm() -> bool:
 
 
 def _processor(config: Config, machine: Machine) -> list[str]:
-    model = [] if machine.foreign else ["-cpu", "qemu64"]
+    model = [] if machine.foreign else ["-cpu", "qemu64" if config.cmpxchg16b else "qemu64,-cx16"]
     if config.icount:
         return [*model, "-smp", "1",
                 "-icount", f"shift=0,sleep={'off' if config.skip_idle else 'on'}"]
