@@ -134,7 +134,8 @@ def test_plain_peer_gets_one_connection_for_all_queues(fabric):
 
 
 def test_adapter_with_small_cqs_still_has_many_sends_in_flight(fabric):
-    a, b = fabric.hosts("ours", "intree", mode="connected", adapter={"max_cqe": 2048})
+    # One queue, because BQL stops each after a single packet until it has seen a completion.
+    a, b = fabric.hosts("ours", "intree", mode="connected", adapter={"max_cqe": 2048, "vectors": 1})
     connect(a, b)
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=64)
