@@ -5,7 +5,7 @@ import pytest
 
 import installation
 from installation import RPM, WORK, words
-from marks import only_in_full, without_providers
+from marks import on, only_in_full, without_providers
 from releases import KERNEL, current, on_host
 
 machine = installation.machine
@@ -106,6 +106,18 @@ def test_a_stack_that_overwrote_ours_comes_back_even_with_dkms_2_8(machine, thei
     machine.runs_ours(current().version)
     machine.run(make("uninstall"))
     runs_theirs(machine)
+
+
+@on(full=["vendor"])
+def test_on_a_vendors_core_ours_replaces_its_driver_and_gives_way_again(machine):
+    theirs, stack = machine.on_disk("filename"), machine.guest.kernel.vendor_stack
+    assert "/updates/ofa/" in theirs
+    machine.run(make(f"install OFA_DIR={stack}"))
+    machine.runs_ours(current().version, "/usr/local")
+    assert machine.on_disk("rdma_headers") == str(stack)
+    machine.run(make("uninstall"))
+    machine.reload("intree")
+    assert (machine.on_disk("filename"), machine.files()) == (theirs, [])
 
 
 def test_a_vendors_core_without_its_headers_is_refused(machine):

@@ -140,7 +140,7 @@ vendor_kernel() {
 	cp -r "$2/release" "$2/modules" .
 	ln -s "$2/build" "$2/vmlinux" .
 	vendor_stack "$1"
-	install -D -m 644 -t "modules/$(<release)/updates/ofa" ofa/*.ko
+	install -D -m 644 -t "modules/$(<release)/updates/ofa/infiniband" ofa/*.ko
 	index_modules
 }
 
