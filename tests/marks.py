@@ -11,9 +11,9 @@ from tools.vm import PLAIN_CONFIGS
 
 on = pytest.mark.on
 everywhere = on(*PLAIN_CONFIGS)
-every_kernel = on("6.12", "6.1", "7.3", "debug")
+every_kernel = on("6.12", "7.3", "debug", full=["6.1"])
 from_the_oldest = on("6.12", "6.1", "5.10", "7.3", "debug")
-stock_kernels = on("6.12", "6.1", "7.3", full=["debug"])
+stock_kernels = on("6.12", "7.3", full=["6.1", "debug"])
 others_in_full = on("6.12", full=["6.1", "7.3", "debug"])
 checked = on("debug")
 also_checked = on("6.12", "debug")

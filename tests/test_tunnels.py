@@ -4,7 +4,7 @@
 import pytest
 
 from datapath import Lan, both_versions, connect, stack_counters
-from marks import every_kernel, on, second_tier, without_providers
+from marks import every_kernel, on, others_in_full, second_tier, without_providers
 from tools.vm import traffic
 from tools.vm.tunnel import FAR_END, dig
 
@@ -15,9 +15,9 @@ USUAL = [("vxlan", 4), ("geneve", 6), ("sit", 4), ("gre-csum", 4)]
 OTHERS = [("vxlan", 6), ("vxlan-nocsum", 4), ("geneve", 4), ("ipip", 4), ("gre", 4), ("gretap", 4),
           ("ip6tnl", 6), ("ip6gre", 6)]
 each_tunnel = pytest.mark.parametrize("kind, outer", [
-    *(pytest.param(*tunnel, marks=every_kernel) for tunnel in USUAL),
-    *(pytest.param(*tunnel, marks=[second_tier, on("6.12", full=["6.1", "7.3", "debug"])])
-      for tunnel in OTHERS)])
+    pytest.param(*USUAL[0], marks=every_kernel),
+    *(pytest.param(*tunnel, marks=others_in_full) for tunnel in USUAL[1:]),
+    *(pytest.param(*tunnel, marks=[second_tier, others_in_full]) for tunnel in OTHERS)])
 
 
 def routed_pair(fabric):
