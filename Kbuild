@@ -71,7 +71,7 @@ quiet_cmd_ipoib_probe = PROBE   $@
 			$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DIPOIB_KERNEL=$(KERNELRELEASE) \
 			$(if $(CONFIG_CC_IS_CLANG),,-ftrack-macro-expansion=0) > $@
 
-$(obj)/ipoib_probes.h: $(addprefix $(src)/tools/compat/,probe.sh probes.sh probes.h) \
+$(obj)/ipoib_probes.h: $(src)/tools/compat/probe.sh $(src)/tools/compat/probes.sh \
 		       $(ofa:=/Module.symvers) FORCE
 	$(if $(ofa_warning),@echo "warning: $(ofa_warning)" >&2)
 	$(call if_changed,ipoib_probe)

@@ -87,11 +87,11 @@ static inline bool ipoib_compat_gro_is_empty(const struct napi_struct *napi)
 #endif
 }
 
-/* What follows the third parameter of ndo_select_queue. */
+/* The parameters of ndo_select_queue that follow the skb. */
 #ifdef IPOIB_HAVE_SELECT_WITHOUT_FALLBACK
-#define IPOIB_SELECT_QUEUE_REST
+#define IPOIB_SELECT_QUEUE_REST struct net_device *subordinate
 #else
-#define IPOIB_SELECT_QUEUE_REST , select_queue_fallback_t fallback
+#define IPOIB_SELECT_QUEUE_REST struct net_device *subordinate, select_queue_fallback_t fallback
 #endif
 
 /* Hardware timestamps were once set up by an ioctl. */

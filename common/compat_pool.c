@@ -2,9 +2,10 @@
 /*
  * A substitute for page_pool, on kernels whose own cannot share a page or get it back from an skb.
  *
- * Each piece is a plain reference to its page, and the pool has one more. So the stack frees a piece
- * as it would any other, and a page is ready for reuse when only the pool's reference is left. Pages
- * mostly come back in the order in which they went out, so only the oldest few are looked at.
+ * Each piece is a plain reference to its page, and the pool has one more. So the stack frees a
+ * piece as it would any other, and a page is ready for reuse when only the pool's reference is
+ * left. Pages mostly come back in the order in which they went out, so only the oldest few are
+ * looked at.
  */
 #include "common/compat.h"
 

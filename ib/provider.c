@@ -126,7 +126,7 @@ void ipoib_provider_release(struct ipoib_dev *priv)
 
 /* Connections are charged only to the first IPOIB_MAX_QUEUES queues, so keep them there. */
 static u16 ipoib_provider_select_queue(struct net_device *dev, struct sk_buff *skb,
-				       struct net_device *subordinate IPOIB_SELECT_QUEUE_REST)
+				       IPOIB_SELECT_QUEUE_REST)
 {
 	u16 queue = netdev_pick_tx(dev, skb, subordinate);
 

@@ -50,8 +50,30 @@ note_if_absent() {
 	absent="$absent$1 "
 }
 
+print_headers() {
+	cat <<-EOF
+		#include <linux/ethtool.h>
+		#include <linux/hrtimer.h>
+		#include <linux/icmpv6.h>
+		#include <linux/netdevice.h>
+		#include <linux/tcp.h>
+		#include <net/icmp.h>
+		#include <net/rtnetlink.h>
+		#include <rdma/ib_cm.h>
+		#include <rdma/ib_sa.h>
+		#if __has_include(<net/gro.h>)
+		#include <net/gro.h>
+		#endif
+		#if __has_include(<net/page_pool/helpers.h>)
+		#include <net/page_pool/helpers.h>
+		#elif __has_include(<net/page_pool.h>)
+		#include <net/page_pool.h>
+		#endif
+	EOF
+}
+
 compile() {
-	{ cat "$(dirname "$0")/probes.h" && each print_source; } |
+	{ print_headers && each print_source; } |
 		"$@" -include linux/compiler_types.h -DMODULE -DKBUILD_MODNAME='"probe"' \
 			-Wno-error -Wno-unused -Werror=implicit-function-declaration \
 			-Werror=incompatible-pointer-types -fdiagnostics-color=never \

@@ -23,9 +23,9 @@
 #define ibsim_let_core_count(dev) ((dev)->pcpu_stat_type = NETDEV_PCPU_STAT_TSTATS)
 #define ibsim_own_stats_op NULL
 #define ibsim_set_tx_timeout(rn, handler) ((rn)->tx_timeout = (handler))
-#define IBSIM_RING_PARAMS(name) struct ethtool_ringparam *name, \
+#define IBSIM_RING_PARAMS struct ethtool_ringparam *rings, \
 	struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *extack
-#define IBSIM_COALESCE_PARAMS(name) struct ethtool_coalesce *name, \
+#define IBSIM_COALESCE_PARAMS struct ethtool_coalesce *coalesce, \
 	struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack
 #endif
 

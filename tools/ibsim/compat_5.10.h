@@ -5,8 +5,8 @@
 
 #define IBSIM_ON_5_10
 #define port_t u8
-#define IBSIM_RING_PARAMS(name) struct ethtool_ringparam *name
-#define IBSIM_COALESCE_PARAMS(name) struct ethtool_coalesce *name
+#define IBSIM_RING_PARAMS struct ethtool_ringparam *rings
+#define IBSIM_COALESCE_PARAMS struct ethtool_coalesce *coalesce
 
 #define kernel_cap_flags device_cap_flags
 #define IBK_BLOCK_MULTICAST_LOOPBACK IB_DEVICE_BLOCK_MULTICAST_LOOPBACK

@@ -73,7 +73,7 @@ static void ibsim_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *in
 	strscpy(info->bus_info, dev_name(to_netdev(dev)->adapter->slot), sizeof(info->bus_info));
 }
 
-static void ibsim_get_ringparam(struct net_device *dev, IBSIM_RING_PARAMS(rings))
+static void ibsim_get_ringparam(struct net_device *dev, IBSIM_RING_PARAMS)
 {
 	rings->rx_max_pending = MAX_RING;
 	rings->tx_max_pending = MAX_RING;
@@ -88,7 +88,7 @@ static int change_if_new(struct ibsim_netdev *netdev, const struct ibsim_layout 
 	return ibsim_mlx5_change_layout(netdev, layout);
 }
 
-static int ibsim_set_ringparam(struct net_device *dev, IBSIM_RING_PARAMS(rings))
+static int ibsim_set_ringparam(struct net_device *dev, IBSIM_RING_PARAMS)
 {
 	struct ibsim_netdev *netdev = to_netdev(dev);
 	struct ibsim_layout layout = netdev->layout;
@@ -124,7 +124,7 @@ static int ibsim_set_channels(struct net_device *dev, struct ethtool_channels *c
 	return change_if_new(netdev, &layout);
 }
 
-static int ibsim_get_coalesce(struct net_device *dev, IBSIM_COALESCE_PARAMS(coalesce))
+static int ibsim_get_coalesce(struct net_device *dev, IBSIM_COALESCE_PARAMS)
 {
 	u32 command = coalesce->cmd;
 
@@ -134,7 +134,7 @@ static int ibsim_get_coalesce(struct net_device *dev, IBSIM_COALESCE_PARAMS(coal
 }
 
 /* The settings are kept, and delay no interrupt. */
-static int ibsim_set_coalesce(struct net_device *dev, IBSIM_COALESCE_PARAMS(coalesce))
+static int ibsim_set_coalesce(struct net_device *dev, IBSIM_COALESCE_PARAMS)
 {
 	if (max(coalesce->rx_coalesce_usecs, coalesce->tx_coalesce_usecs) > MAX_USECS ||
 	    max(coalesce->rx_max_coalesced_frames, coalesce->tx_max_coalesced_frames) > MAX_FRAMES)

@@ -13,7 +13,7 @@ sources := $(sort $(wildcard $(here)*.c))
 headers := $(wildcard $(here)*.h $(top)/*.h $(top)/common/*.h)
 version := $(shell sh $(top)/tools/version.sh)
 # A commit changes the version, and no source.
-.PHONY: $(shell grep -sqz '$(version)$$' $(O)/ipoibctl || echo $(O)/ipoibctl)
+.PHONY: $(shell grep -sqa 'ipoibctl $(version)$$' $(O)/ipoibctl || echo $(O)/ipoibctl)
 
 .PHONY: all install clean
 
