@@ -119,7 +119,7 @@ static int ipoib_set_rings_below(struct net_device *dev, struct ethtool_ringpara
 	int err;
 
 	ipoib_ud_begin_setting(ipoib_priv(dev));
-	while ((err = ops->set_ringparam(IPOIB_RING_ARGS(dev, &rings, more, NULL))) == -EINVAL &&
+	while ((err = ipoib_call_ring_op(ops->set_ringparam, dev, &rings, more, NULL)) == -EINVAL &&
 	       least < max(old->rx_pending, old->tx_pending)) {
 		least = roundup_pow_of_two(least + 1);
 		rings.rx_pending = max(rings.rx_pending, min(least, old->rx_pending));
@@ -145,7 +145,7 @@ static int ipoib_set_rings(struct net_device *dev, struct ethtool_ringparam *rin
 	}
 
 	/* ethtool repeats the size that it was not given, which may be the back end's. */
-	dev->ethtool_ops->get_ringparam(IPOIB_RING_ARGS(dev, &old, &old_more, extack));
+	ipoib_call_ring_op(dev->ethtool_ops->get_ringparam, dev, &old, &old_more, extack);
 	if (rings->rx_pending != old.rx_pending)
 		WRITE_ONCE(config->rx_ring, min(rings->rx_pending, IPOIB_MAX_RING));
 	if (rings->tx_pending != old.tx_pending)
@@ -261,7 +261,7 @@ static int ipoib_coalesce_below(struct net_device *dev, struct ethtool_coalesce 
 		return 0;
 
 	ipoib_ud_begin_setting(ipoib_priv(dev));
-	err = ipoib_below(dev)->set_coalesce(IPOIB_COALESCE_ARGS(dev, coalesce, more, extack));
+	err = ipoib_call_coalesce_op(ipoib_below(dev)->set_coalesce, dev, coalesce, more, extack);
 	ipoib_ud_end_setting(ipoib_priv(dev));
 	return err;
 }
@@ -277,7 +277,7 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 		NL_SET_ERR_MSG(extack, "rx-frames and rx-usecs go up to 65535");
 		return -EINVAL;
 	}
-	err = dev->ethtool_ops->get_coalesce(IPOIB_COALESCE_ARGS(dev, &old, &old_more, extack));
+	err = ipoib_call_coalesce_op(dev->ethtool_ops->get_coalesce, dev, &old, &old_more, extack);
 	if (err)
 		return err;
 	/*
@@ -303,8 +303,7 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	return err;
 }
 
-IPOIB_DEFINE_RING_OP(void, ipoib_get_rings)
-IPOIB_DEFINE_RING_OP(int, ipoib_set_rings)
+IPOIB_DEFINE_RING_OPS(ipoib_get_rings, ipoib_set_rings)
 IPOIB_DEFINE_COALESCE_OP(ipoib_get_coalesce)
 IPOIB_DEFINE_COALESCE_OP(ipoib_set_coalesce)
 
@@ -326,12 +325,12 @@ void ipoib_ethtool_install(struct ipoib_dev *priv)
 	ops->get_sset_count = ipoib_get_sset_count;
 	ops->get_strings = ipoib_get_strings;
 	ops->get_ethtool_stats = ipoib_get_stats;
-	ops->get_ringparam = ops->get_ringparam ?: ipoib_get_rings_compat;
-	ops->set_ringparam = ipoib_set_rings_compat;
+	ops->get_ringparam = ops->get_ringparam ?: ipoib_ring_op(ipoib_get_rings);
+	ops->set_ringparam = ipoib_ring_op(ipoib_set_rings);
 	ops->get_channels = ops->get_channels ?: ipoib_get_channels;
 	ops->set_channels = ipoib_set_channels;
-	ops->get_coalesce = ops->get_coalesce ?: ipoib_get_coalesce_compat;
-	ops->set_coalesce = ipoib_set_coalesce_compat;
+	ops->get_coalesce = ops->get_coalesce ?: ipoib_coalesce_op(ipoib_get_coalesce);
+	ops->set_coalesce = ipoib_coalesce_op(ipoib_set_coalesce);
 	ops->supported_coalesce_params |= ETHTOOL_COALESCE_RX_USECS |
 					  ETHTOOL_COALESCE_RX_MAX_FRAMES |
 					  ETHTOOL_COALESCE_USE_ADAPTIVE_RX;

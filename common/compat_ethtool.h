@@ -2,8 +2,8 @@
 /*
  * ethtool's operations on rings and coalescing have gained two arguments. Part of compat.h.
  *
- * IPOIB_*_ARGS() are the arguments of a call through ethtool_ops. IPOIB_DEFINE_*_OP() defines
- * fn_compat(), which fits into ethtool_ops and calls @fn with all four.
+ * ipoib_call_*_op() calls one of ethtool_ops with all four arguments. A function that takes all
+ * four fits into ethtool_ops as ipoib_*_op(), after IPOIB_DEFINE_*().
  */
 #ifndef IPOIB_COMPAT_ETHTOOL_H
 #define IPOIB_COMPAT_ETHTOOL_H
@@ -20,36 +20,42 @@
 
 struct ipoib_no_more {};
 
-#define IPOIB_DEFINE_LONG_OP(result, fn, kind)						\
-static result fn##_compat(struct net_device *dev, struct ethtool_##kind *values,	\
-			  struct kernel_ethtool_##kind *more,				\
-			  struct netlink_ext_ack *extack)				\
-{											\
-	return fn(dev, values, more, extack);						\
-}
-
-#define IPOIB_DEFINE_SHORT_OP(result, fn, kind)						\
-static result fn##_compat(struct net_device *dev, struct ethtool_##kind *values)	\
-{											\
-	return fn(dev, values, NULL, NULL);						\
-}
+#define ipoib_call_long_op(op, ...) ((op)(__VA_ARGS__))
+#define ipoib_call_short_op(op, dev, values, more, extack) \
+	((void)(more), (void)(extack), (op)(dev, values))
 
 #ifdef IPOIB_HAVE_RING_EXTACK
-#define IPOIB_RING_ARGS(...) __VA_ARGS__
-#define IPOIB_DEFINE_RING_OP(result, fn) IPOIB_DEFINE_LONG_OP(result, fn, ringparam)
+#define ipoib_call_ring_op ipoib_call_long_op
+#define ipoib_ring_op(fn) fn
+#define IPOIB_DEFINE_RING_OPS(...)
 #else
 #define kernel_ethtool_ringparam ipoib_no_more
-#define IPOIB_RING_ARGS(dev, values, more, extack) dev, ((void)(more), values)
-#define IPOIB_DEFINE_RING_OP(result, fn) IPOIB_DEFINE_SHORT_OP(result, fn, ringparam)
+#define ipoib_call_ring_op ipoib_call_short_op
+#define ipoib_ring_op(fn) fn##_compat
+#define IPOIB_DEFINE_RING_OPS(get, set)							\
+static void get##_compat(struct net_device *dev, struct ethtool_ringparam *rings)	\
+{											\
+	get(dev, rings, NULL, NULL);							\
+}											\
+static int set##_compat(struct net_device *dev, struct ethtool_ringparam *rings)	\
+{											\
+	return set(dev, rings, NULL, NULL);						\
+}
 #endif
 
 #ifdef IPOIB_HAVE_COALESCE_EXTACK
-#define IPOIB_COALESCE_ARGS(...) __VA_ARGS__
-#define IPOIB_DEFINE_COALESCE_OP(fn) IPOIB_DEFINE_LONG_OP(int, fn, coalesce)
+#define ipoib_call_coalesce_op ipoib_call_long_op
+#define ipoib_coalesce_op(fn) fn
+#define IPOIB_DEFINE_COALESCE_OP(...)
 #else
 #define kernel_ethtool_coalesce ipoib_no_more
-#define IPOIB_COALESCE_ARGS(dev, values, more, extack) dev, ((void)(more), values)
-#define IPOIB_DEFINE_COALESCE_OP(fn) IPOIB_DEFINE_SHORT_OP(int, fn, coalesce)
+#define ipoib_call_coalesce_op ipoib_call_short_op
+#define ipoib_coalesce_op(fn) fn##_compat
+#define IPOIB_DEFINE_COALESCE_OP(fn)							\
+static int fn##_compat(struct net_device *dev, struct ethtool_coalesce *coalesce)	\
+{											\
+	return fn(dev, coalesce, NULL, NULL);						\
+}
 #endif
 
 #endif

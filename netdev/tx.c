@@ -391,9 +391,9 @@ static bool ipoib_tx_lone_datagram(struct ipoib_dev *priv, struct sk_buff *skb, 
 /* Many kernels requeue a packet behind those that they have requeued before, out of order. */
 static noinline bool ipoib_tx_may_put_back(struct net_device *dev, unsigned int index)
 {
-	struct Qdisc *qdisc = rcu_dereference_bh(netdev_get_tx_queue(dev, index)->qdisc);
+	struct netdev_queue *queue = netdev_get_tx_queue(dev, index);
 
-	return skb_queue_empty_lockless(&qdisc->gso_skb);
+	return skb_queue_empty_lockless(&rcu_dereference_bh(queue->qdisc)->gso_skb);
 }
 
 /**
