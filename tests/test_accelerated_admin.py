@@ -6,7 +6,7 @@ import pytest
 from admin import (CHILD, PKEY, add_child, assert_refused, installed, interfaces, show, start,
                    status)
 from datapath import connect, connections
-from marks import (also_checked, checked_in_full, from_the_oldest, on, second_tier,
+from marks import (checked_in_full, from_the_oldest, on, second_tier,
                    without_providers)
 from recovery import wait_count
 from tools.vm import PROVIDERS, traffic, wait_for
@@ -50,7 +50,7 @@ def test_ipoib_enhanced_is_taken_as_typed(fabric):
     assert path_of(host) == ("verbs", "the adapter offers no accelerated path")
 
 
-@also_checked
+@checked_in_full
 @each_provider
 @pytest.mark.parametrize("step, reason", [("params", "set up"), ("setup", "set up"),
                                           ("init", "initialised")])
@@ -81,7 +81,7 @@ def test_child_falls_back_by_itself(fabric, flavour):
             a.run(f"ip link del {CHILD}")
 
 
-@also_checked
+@checked_in_full
 @each_provider
 def test_child_that_cannot_be_registered_gives_the_path_back(fabric, flavour):
     a, = installed(fabric, 1, flavour=flavour, up=False)
