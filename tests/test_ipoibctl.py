@@ -3,7 +3,7 @@
 
 import re
 
-from ctl import MANUAL, ask, gid, guid, peer, table, tags, wait_peer
+from ctl import MANUAL, ask, assert_fails, gid, guid, peer, table, tags, wait_peer
 from marks import checked_in_full, on
 from tools.vm import traffic, wait_for
 from tools.vm.opensm import default_partition
@@ -105,9 +105,7 @@ def test_errors_name_their_cause(shared):
             ("ipoibctl status " + "x" * 40, 4, "no such interface"),
             ("ipoibctl groups lo", 5, "lo: not an interface of this IPoIB driver"),
             ("ipoibctl status > /dev/full", 1, "No space left")):
-        result = a.run(command, check=False)
-        assert (result.returncode, result.stdout) == (status, ""), result
-        assert message in result.stderr
+        assert_fails(a, command, status, message)
     assert c.run("ipoibctl status ib0", check=False).returncode == 5
     assert a.run("ipoibctl --help").stdout.startswith("Usage: ipoibctl")
     assert a.run("ipoibctl --version").stdout.startswith("ipoibctl ")
