@@ -65,7 +65,8 @@ ofa_warning := $(firstword $(wildcard $(ofa_roots))) has no tree for $(KERNELREL
 endif
 ccflags-y += -DIPOIB_RDMA_HEADERS='"$(or $(ofa),kernel)"'
 
-# The option makes gcc report an error within a macro at the probe that uses it.
+# Nothing reads IPOIB_KERNEL: it changes the command, so that another kernel is probed afresh.
+# The last option makes gcc report an error within a macro at the probe that uses it.
 quiet_cmd_ipoib_probe = PROBE   $@
       cmd_ipoib_probe = $(CONFIG_SHELL) $< $(CC) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) \
 			$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DIPOIB_KERNEL=$(KERNELRELEASE) \
