@@ -43,9 +43,9 @@ def tool(*command: object) -> Complaints:
 
 
 def modules(kernel: str) -> list[build.Module]:
-    """Only the checking kernel has KUnit, and the tests' modules do not run on the others."""
+    """Only the checking kernel has KUnit, and rdmavt and the tests' modules run on only two."""
     targets = ["ibsim", "driver"] if kernel in CONFIGS else ["driver"]
-    targets += build.test_modules() if kernel in (MAIN_KERNEL, "debug") else []
+    targets += ["ibsim-rdmavt", *build.test_modules()] if kernel in (MAIN_KERNEL, "debug") else []
     found = [build.Module(Kernel(kernel), target) for target in targets]
     return [module for module in found if kernel == "debug" or not module.needs_kunit]
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Plugging and unplugging adapters, and what they say of themselves. */
 #include <linux/debugfs.h>
-#include <linux/module.h>
 
 #include "ibsim.h"
 
@@ -11,13 +10,12 @@ static struct ibsim_adapter *adapters[IBSIM_MAX_ADAPTERS];
 /* Unplugged, but kept until the module goes: leaked objects still point to them. */
 static LIST_HEAD(leaky);
 
-static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *attr,
-			      struct ib_udata *udata)
+void ibsim_describe_adapter(const struct ibsim_adapter *adapter, struct ib_device_attr *attr)
 {
-	const struct ibsim_flavour *flavour = &to_adapter(device)->flavour;
+	const struct ibsim_flavour *flavour = &adapter->flavour;
 
 	*attr = (struct ib_device_attr) {
-		.sys_image_guid = device->node_guid,
+		.sys_image_guid = adapter->ib.node_guid,
 		.device_cap_flags = IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_PORT_ACTIVE_EVENT |
 				    IB_DEVICE_SYS_IMAGE_GUID,
 		.max_mr_size = U64_MAX,
@@ -56,35 +54,17 @@ static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *a
 		attr->cq_caps.max_cq_moderation_count = U16_MAX;
 		attr->cq_caps.max_cq_moderation_period = U16_MAX;
 	}
-	return 0;
 }
 
-static const struct ib_device_ops device_ops = {
-	.owner = THIS_MODULE,
-	.driver_id = RDMA_DRIVER_UNKNOWN,
-	.query_device = ibsim_query_device,
-};
-
-static void set_ops(struct ibsim_adapter *adapter)
+/* Whether the adapter's verbs cannot show the fault, or keep the counter, of this name. */
+bool ibsim_lacks(const struct ibsim_adapter *adapter, const char *name)
 {
-	struct ib_device *device = &adapter->ib;
+	const char *const *prefix;
 
-	ib_set_device_ops(device, &device_ops);
-	ib_set_device_ops(device, &ibsim_port_ops);
-	ib_set_device_ops(device, &ibsim_sma_ops);
-	ib_set_device_ops(device, &ibsim_verbs_ops);
-	ib_set_device_ops(device, &ibsim_cq_ops);
-	ib_set_device_ops(device, &ibsim_qp_ops);
-	ib_set_device_ops(device, &ibsim_post_ops);
-	ib_set_device_ops(device, &ibsim_mcast_ops);
-	if (adapter->flavour.srq)
-		ib_set_device_ops(device, &ibsim_srq_ops);
-	if (adapter->flavour.moderation)
-		ib_set_device_ops(device, &ibsim_moderation_ops);
-	if (adapter->flavour.vf)
-		ib_set_device_ops(device, &ibsim_vf_ops);
-	if (adapter->flavour.netdev)
-		ib_set_device_ops(device, &ibsim_netdev_ops);
+	for (prefix = adapter->verbs->lacks; prefix && *prefix; prefix++)
+		if (str_has_prefix(name, *prefix))
+			return true;
+	return false;
 }
 
 static void init_adapter(struct ibsim_adapter *adapter)
@@ -95,7 +75,6 @@ static void init_adapter(struct ibsim_adapter *adapter)
 	snprintf(adapter->name, sizeof(adapter->name), "sim%u", adapter->index);
 	xa_init_flags(&adapter->qps, XA_FLAGS_ALLOC);
 	INIT_LIST_HEAD(&adapter->srqs);
-	INIT_LIST_HEAD(&adapter->netdevs);
 	INIT_LIST_HEAD(&adapter->stalled_qps);
 	hash_init(adapter->attachments);
 	ibsim_timer_init(&adapter->link_timer, ibsim_link_is_free);
@@ -110,7 +89,6 @@ static void init_adapter(struct ibsim_adapter *adapter)
 	device->dev.parent = adapter->slot;
 	set_dev_node(adapter->slot, adapter->flavour.node);
 	strscpy(device->node_desc, adapter->name, sizeof(device->node_desc));
-	set_ops(adapter);
 }
 
 static void disconnect_ports(struct ibsim_adapter *adapter)
@@ -123,14 +101,13 @@ static void disconnect_ports(struct ibsim_adapter *adapter)
 
 static int register_adapter(struct ibsim_adapter *adapter)
 {
-	struct device *dma = ibsim_dma_device(adapter);
-	int err = PTR_ERR_OR_ZERO(dma);
+	int err = 0;
 	u32 i;
 
 	for (i = 0; i < adapter->flavour.ports && !err; i++)
 		err = ibsim_switch_connect(&adapter->ports[i]);
 	if (!err)
-		err = ib_register_device(&adapter->ib, adapter->name, dma);
+		err = adapter->verbs->add(adapter);
 	if (err) {
 		disconnect_ports(adapter);
 		return err;
@@ -147,13 +124,19 @@ static int register_adapter(struct ibsim_adapter *adapter)
 
 static int create_adapter(unsigned int index, const struct ibsim_flavour *flavour)
 {
+	const struct ibsim_verbs *verbs = flavour->rdmavt ? IBSIM_RVT_VERBS : &ibsim_own_verbs;
 	struct ibsim_adapter *adapter;
 	int err;
 
 	lockdep_assert_held(&plug_mutex);
-	adapter = ib_alloc_device(ibsim_adapter, ib);
+	if (!verbs) {
+		pr_notice("verbs=rdmavt needs a build with IBSIM_RDMAVT=1\n");
+		return -EOPNOTSUPP;
+	}
+	adapter = verbs->alloc();
 	if (!adapter)
 		return -ENOMEM;
+	adapter->verbs = verbs;
 	adapter->index = index;
 	adapter->flavour = *flavour;
 	adapter->slot = ibsim_slot_add(index, flavour->vf ? IBSIM_VFS : 0);
@@ -170,7 +153,7 @@ static int create_adapter(unsigned int index, const struct ibsim_flavour *flavou
 unregister:
 	device_unregister(adapter->slot);
 free:
-	ib_dealloc_device(&adapter->ib);
+	verbs->free(adapter);
 	return err;
 }
 
@@ -186,12 +169,14 @@ int ibsim_plug(unsigned int index, const struct ibsim_flavour *flavour)
 
 static bool report_leaks(struct ibsim_adapter *adapter)
 {
-	bool leaked = memchr_inv(adapter->count.live, 0, sizeof(adapter->count.live));
 	struct ibsim_qp *qp;
 	unsigned long qpn;
+	bool leaked;
 	int kind;
 
 	spin_lock_irq(&ibsim_lock);
+	ibsim_take_stock(adapter);
+	leaked = memchr_inv(adapter->count.live, 0, sizeof(adapter->count.live));
 	for (kind = 0; kind < IBSIM_OBJECTS; kind++)
 		if (adapter->count.live[kind])
 			ibsim_violation(adapter, "leaked %llu %s at removal",
@@ -206,9 +191,8 @@ static bool report_leaks(struct ibsim_adapter *adapter)
 
 static void free_adapter(struct ibsim_adapter *adapter)
 {
-	ibsim_free_leaked_netdevs(adapter);
 	xa_destroy(&adapter->qps);
-	ib_dealloc_device(&adapter->ib);
+	adapter->verbs->free(adapter);
 }
 
 void ibsim_free_leaky_adapters(void)
@@ -228,8 +212,7 @@ static void destroy_adapter(struct ibsim_adapter *adapter)
 	/* The core's port cache is about to go, and events would update it. */
 	for (i = 0; i < adapter->flavour.ports; i++)
 		ibsim_irq_disable(&adapter->ports[i].events);
-	ib_unregister_device(&adapter->ib);
-	ibsim_settle_netdevs(adapter);
+	adapter->verbs->remove(adapter);
 	disconnect_ports(adapter);
 	device_unregister(adapter->slot);
 	if (!report_leaks(adapter)) {

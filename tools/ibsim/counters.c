@@ -37,6 +37,8 @@ static const char *const counter_names[IBSIM_COUNTERS] = {
 	[IBSIM_RNR_NAKS_RECEIVED] = "rnr_naks_received",
 	[IBSIM_RETRANSMITS] = "retransmits",
 	[IBSIM_DUPLICATES] = "duplicates",
+	[IBSIM_RDMA_WRITE_BYTES] = "rdma_write_bytes",
+	[IBSIM_RDMA_READ_BYTES] = "rdma_read_bytes",
 	[IBSIM_CSUM_TX] = "csum_tx",
 	[IBSIM_CSUM_RX] = "csum_rx",
 	[IBSIM_LSO_SENDS] = "lso_sends",
@@ -150,13 +152,22 @@ void ibsim_count_object(struct ibsim_adapter *adapter, enum ibsim_object kind, i
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 }
 
+/* Brings up to date the counts that are not kept as they change. */
+void ibsim_take_stock(struct ibsim_adapter *adapter)
+{
+	lockdep_assert_held(&ibsim_lock);
+	if (adapter->verbs->take_stock)
+		adapter->verbs->take_stock(adapter);
+}
+
 static void show_table(struct seq_file *file, const char *prefix, const char *const *names,
 		       const u64 *values, size_t count)
 {
 	size_t i;
 
 	for (i = 0; i < count; i++)
-		seq_printf(file, "%s%s %llu\n", prefix, names[i], values[i]);
+		if (!ibsim_lacks(file->private, names[i]))
+			seq_printf(file, "%s%s %llu\n", prefix, names[i], values[i]);
 }
 
 static void show_traffic(struct seq_file *file, const char *transport, const char *direction,
@@ -187,7 +198,7 @@ void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter)
 	const struct ibsim_counters *count = &adapter->count;
 	u32 i;
 
-	lockdep_assert_held(&ibsim_lock);
+	ibsim_take_stock(adapter);
 	for (i = 0; i < IBSIM_TRANSPORTS; i++) {
 		show_traffic(file, ibsim_transport_names[i], "tx", &count->tx[i]);
 		show_traffic(file, ibsim_transport_names[i], "rx", &count->rx[i]);
@@ -195,7 +206,7 @@ void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter)
 	show_table(file, "", counter_names, count->of, IBSIM_COUNTERS);
 	show_table(file, "", ibsim_mad_names, count->mads, IBSIM_MAD_KINDS);
 	show_table(file, "live_", ibsim_object_names, count->live, IBSIM_OBJECTS);
-	for (i = 0; i < adapter->flavour.vectors; i++)
+	for (i = 0; i < adapter->flavour.vectors && !ibsim_lacks(adapter, "interrupts"); i++)
 		seq_printf(file, "interrupts_%u %llu\n", i, count->interrupts[i]);
 	if (adapter->flavour.netdev)
 		show_queues(file, adapter);

@@ -164,7 +164,7 @@ static int ibsim_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 	    attr->comp_vector >= adapter->flavour.vectors)
 		return ibsim_violation(adapter, "CQ beyond the limits: %u entries, vector %u",
 				       attr->cqe, attr->comp_vector);
-	if (ibsim_verb_fails(adapter, IBSIM_FAIL_CREATE_CQ))
+	if (ibsim_fault(adapter, IBSIM_FAIL_CREATE_CQ))
 		return -ENOMEM;
 	cq->ring = ibsim_ring_alloc(adapter, attr->cqe * sizeof(*cq->ring));
 	if (!cq->ring)
@@ -206,7 +206,7 @@ static int ibsim_modify_cq(struct ib_cq *cq, u16 count, u16 usecs)
 {
 	unsigned long flags;
 
-	if (ibsim_verb_fails(to_adapter(cq->device), IBSIM_FAIL_MODIFY_CQ))
+	if (ibsim_fault(to_adapter(cq->device), IBSIM_FAIL_MODIFY_CQ))
 		return -EIO;
 	spin_lock_irqsave(&ibsim_lock, flags);
 	to_cq(cq)->max_count = count;

@@ -21,6 +21,15 @@ static int pkey_index_for(const struct ibsim_qp *qp, u16 pkey)
 	return ibsim_pkeys_match(qp->port->pkeys[index], pkey) ? index : -ENOENT;
 }
 
+static void deliver(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 pkey_index)
+{
+	enum ibsim_answer answer = qp->adapter->verbs->receive(qp, packet, pkey_index);
+	u64 *count = qp->adapter->count.of;
+
+	count[IBSIM_DROP_NO_RECEIVE] += answer == IBSIM_NAK_RNR;
+	count[IBSIM_MULTICAST_RX] += answer == IBSIM_ACK && !qp->mad && is_multicast(packet);
+}
+
 void ibsim_datagram_to_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 {
 	int pkey_index = pkey_index_for(qp, packet->pkey);
@@ -40,10 +49,8 @@ void ibsim_datagram_to_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet
 	else if (qp->hidden)
 		count[IBSIM_MULTICAST_RX] += ibsim_netdev_receive(qp, packet) &&
 					     is_multicast(packet);
-	else if (!ibsim_can_receive(qp))
-		count[IBSIM_DROP_NO_RECEIVE]++;
-	else if (ibsim_receive(qp, packet, pkey_index) && !qp->mad)
-		count[IBSIM_MULTICAST_RX] += is_multicast(packet);
+	else
+		deliver(qp, packet, pkey_index);
 }
 
 /* The hfi1-like fast path looks at neither the QP's state nor its keys. */
@@ -102,7 +109,7 @@ static bool send_multicast(struct ibsim_qp *qp, struct ibsim_packet *packet)
 		return false;
 	/* The adapter loops multicast back; the switch never returns it. */
 	packet->not_for = qp->blocks_loopback ? qp : NULL;
-	ibsim_multicast_to_port(qp->port, packet);
+	qp->adapter->verbs->multicast(qp->port, packet);
 	ibsim_switch_multicast(qp->port, packet);
 	return true;
 }
@@ -158,21 +165,12 @@ void ibsim_emit_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, const struc
 		ibsim_transmit_datagram(qp, packet);
 }
 
-void ibsim_send_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet)
+int ibsim_check_datagram_size(const struct ibsim_qp *qp, u32 length)
 {
 	u32 mtu = qp->mad ? IB_MGMT_MAD_SIZE : ib_mtu_enum_to_int(ibsim_port_mtu(qp->port));
-	u32 largest = wqe->mss ? wqe->header_len + min_t(u32, wqe->mss, wqe->length) : wqe->length;
 
-	if (!wqe->ah) {
-		ibsim_complete_send(qp, IB_WC_LOC_QP_OP_ERR);
-		return;
-	}
-	if (largest > mtu) {
-		ibsim_violation(qp->adapter, "QP %u: datagram of %u bytes exceeds the MTU of %u",
-				qp->ib.qp_num, largest, mtu);
-		ibsim_complete_send(qp, IB_WC_LOC_LEN_ERR);
-		return;
-	}
-	ibsim_emit_datagram(qp, wqe, &wqe->ah->attr, packet);
-	ibsim_complete_send(qp, IB_WC_SUCCESS);
+	if (length <= mtu)
+		return 0;
+	return ibsim_violation(qp->adapter, "QP %u: datagram of %u bytes exceeds the MTU of %u",
+			       qp->ib.qp_num, length, mtu);
 }

@@ -85,7 +85,9 @@ DEFINE_SHOW_ATTRIBUTE(qps);
 
 static int groups_show(struct seq_file *file, void *unused)
 {
-	return show_locked(file, ibsim_show_groups);
+	const struct ibsim_adapter *adapter = file->private;
+
+	return show_locked(file, adapter->verbs->show_groups);
 }
 DEFINE_SHOW_ATTRIBUTE(groups);
 

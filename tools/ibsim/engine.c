@@ -75,29 +75,6 @@ static void ibsim_run_timers(void)
 	}
 }
 
-static void ibsim_execute(struct ibsim_qp *qp, struct ibsim_wqe *wqe)
-{
-	struct ibsim_packet packet = {
-		.vec = wqe->vec,
-		.length = wqe->length,
-		.source_qpn = qp->ib.qp_num,
-		.slid = ibsim_port_lid(qp->port),
-		.pkey = qp->port->pkeys[qp->mad ? wqe->pkey_index : qp->attr.pkey_index],
-		.immediate = wqe->immediate,
-		.has_immediate = wqe->opcode == IB_WR_SEND_WITH_IMM,
-		.solicited = wqe->flags & IB_SEND_SOLICITED,
-	};
-
-	if (!qp->mad && ibsim_fault(qp->adapter, IBSIM_SEND_ERROR + qp->transport))
-		ibsim_complete_send(qp, IB_WC_LOC_QP_OP_ERR);
-	else if (qp->sq.bus_offset && !ibsim_dma_still_mapped(qp, &qp->sq, wqe))
-		ibsim_complete_send(qp, IB_WC_LOC_PROT_ERR);
-	else if (qp->transport == IBSIM_UD)
-		ibsim_send_datagram(qp, wqe, &packet);
-	else
-		ibsim_send_connected(qp, wqe, &packet);
-}
-
 void ibsim_link_is_free(struct ibsim_timer *timer)
 {
 	ibsim_resume(container_of(timer, struct ibsim_adapter, link_timer));
@@ -125,47 +102,12 @@ static bool ibsim_take_link(struct ibsim_adapter *adapter, u32 length)
 }
 
 /* Sets the QP aside if its adapter cannot send now. */
-static bool ibsim_must_wait(struct ibsim_qp *qp, u32 length)
+bool ibsim_must_wait(struct ibsim_qp *qp, u32 length)
 {
 	if (!qp->adapter->faults[IBSIM_STALL] && ibsim_take_link(qp->adapter, length))
 		return false;
 	list_add_tail(&qp->ready, &qp->adapter->stalled_qps);
 	return true;
-}
-
-static u32 ibsim_serve_netdev(struct ibsim_qp *qp)
-{
-	u32 length = ibsim_netdev_next_length(qp->netdev);
-
-	if (!length || ibsim_must_wait(qp, length))
-		return 0;
-	ibsim_netdev_execute(qp->netdev);
-	if (ibsim_netdev_pending(qp->netdev))
-		ibsim_schedule(qp);
-	return length;
-}
-
-/* Returns the number of bytes moved. */
-static u32 ibsim_serve(struct ibsim_qp *qp)
-{
-	struct ibsim_wqe *wqe = ibsim_next_wqe(&qp->sq);
-
-	if (qp->adapter->fatal && !qp->mad)
-		return 0;
-	if (qp->hidden)
-		return ibsim_serve_netdev(qp);
-	if (qp->attr.qp_state == IB_QPS_ERR || qp->attr.qp_state == IB_QPS_SQE) {
-		ibsim_flush(qp);
-		return 0;
-	}
-	if (!wqe || qp->attr.qp_state != IB_QPS_RTS || timerqueue_node_queued(&qp->retry.node))
-		return 0;
-	if (!qp->mad && ibsim_must_wait(qp, wqe->length))
-		return 0;
-	ibsim_execute(qp, wqe);
-	if (qp->sq.done != qp->sq.posted)
-		ibsim_schedule(qp);
-	return wqe->length;
 }
 
 /* Interrupts are off throughout, so the time counted holds none of the consumers' work. */
@@ -181,7 +123,7 @@ static void ibsim_run_batch(void)
 		if (!qp)
 			break;
 		list_del_init(&qp->ready);
-		bytes += ibsim_serve(qp);
+		bytes += qp->adapter->verbs->serve(qp);
 	}
 	ibsim_irq_deliver();
 	ibsim_busy_ns += local_clock() - start;

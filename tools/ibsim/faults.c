@@ -7,29 +7,32 @@
 
 #define ALL U32_MAX
 
-/* Uses up one occurrence of a counted fault, if any is left. */
-bool ibsim_fault(struct ibsim_adapter *adapter, unsigned int fault)
-{
-	u32 *left = &adapter->faults[fault];
+/* Guards changes to every adapter's faults[], and its count of those fired. Nothing nests in it. */
+static DEFINE_SPINLOCK(fault_lock);
 
-	lockdep_assert_held(&ibsim_lock);
-	if (likely(!*left))
-		return false;
-	if (*left != ALL)
-		--*left;
-	adapter->count.of[IBSIM_FAULTS_FIRED]++;
-	return true;
-}
-
-bool ibsim_verb_fails(struct ibsim_adapter *adapter, enum ibsim_fault fault)
+static u32 strike(struct ibsim_adapter *adapter, unsigned int fault, bool use_up)
 {
 	unsigned long flags;
-	bool fails;
+	u32 value;
 
-	spin_lock_irqsave(&ibsim_lock, flags);
-	fails = ibsim_fault(adapter, fault);
-	spin_unlock_irqrestore(&ibsim_lock, flags);
-	return fails;
+	spin_lock_irqsave(&fault_lock, flags);
+	value = adapter->faults[fault];
+	adapter->faults[fault] -= use_up && value && value != ALL;
+	adapter->count.of[IBSIM_FAULTS_FIRED] += !!value;
+	spin_unlock_irqrestore(&fault_lock, flags);
+	return value;
+}
+
+/* Uses up one occurrence of a counted fault, if any is left. Needs no lock. */
+bool ibsim_fault(struct ibsim_adapter *adapter, unsigned int fault)
+{
+	return unlikely(READ_ONCE(adapter->faults[fault])) && strike(adapter, fault, true);
+}
+
+/* How many milliseconds a delay is set to. It counts as fired. */
+u32 ibsim_fault_delay(struct ibsim_adapter *adapter, enum ibsim_fault fault)
+{
+	return strike(adapter, fault, false);
 }
 
 static int set_link(struct ibsim_port *port, char *text)
@@ -164,8 +167,10 @@ static int clear_faults(struct ibsim_port *port, char *text)
 
 	if (strcmp(text, "1"))
 		return -EINVAL;
+	spin_lock(&fault_lock);
 	memset(adapter->faults, 0, sizeof(adapter->faults));
 	adapter->faults[IBSIM_DEAD] = adapter->fatal;
+	spin_unlock(&fault_lock);
 	adapter->rnr_until = 0;
 	ibsim_resume(adapter);
 	return 0;
@@ -235,7 +240,9 @@ static int set_switch(struct ibsim_adapter *adapter, unsigned int fault, const c
 
 	if (strcmp(text, "all") && kstrtou32(text, 0, &value))
 		return -EINVAL;
+	spin_lock(&fault_lock);
 	adapter->faults[fault] = value;
+	spin_unlock(&fault_lock);
 	if (fault == IBSIM_STALL)
 		ibsim_resume(adapter);
 	return 0;
@@ -285,10 +292,13 @@ static const struct file_operations control_fops = {
 
 static void add_control(struct dentry *dir, const char *name, const struct control *control)
 {
-	/* Freed with the slot, which outlives the directory. */
-	void *copy = devm_kmemdup(control->port->adapter->ib.dev.parent, control, sizeof(*control),
-				  GFP_KERNEL);
+	struct ibsim_adapter *adapter = control->port->adapter;
+	void *copy;
 
+	if (ibsim_lacks(adapter, name))
+		return;
+	/* Freed with the slot, which outlives the directory. */
+	copy = devm_kmemdup(adapter->slot, control, sizeof(*control), GFP_KERNEL);
 	if (copy)
 		debugfs_create_file(name, control->command ? 0200 : 0644, dir, copy, &control_fops);
 }

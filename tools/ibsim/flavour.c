@@ -13,6 +13,7 @@ struct option {
 #define FIELD(name) offsetof(struct ibsim_flavour, name)
 
 static const struct option options[] = {
+	{ "verbs", FIELD(rdmavt), .words = { "own", "rdmavt" } },
 	{ "srq", FIELD(srq), 1, 0, 1 },
 	{ "uc", FIELD(uc), 1, 0, 1 },
 	{ "max_sge", FIELD(max_sge), 30, 1, 64 },
@@ -48,6 +49,12 @@ static const struct option options[] = {
 	{}
 };
 
+/* The rest describe the simulator's own verbs. */
+static const char *const keys_for_rdmavt[] = {
+	"verbs", "srq", "uc", "max_sge", "max_srq_sge", "max_recv_sge", "max_qp_wr", "max_srq_wr",
+	"max_cqe", "max_qp", "mtu", "vectors", "ports", "ack_delay", "node",
+};
+
 static u32 *field_of(struct ibsim_flavour *flavour, const struct option *option)
 {
 	return (void *)flavour + option->offset;
@@ -81,6 +88,22 @@ static int parse_word(struct ibsim_flavour *flavour, char *word)
 	return -EINVAL;
 }
 
+static int fit_to_rdmavt(struct ibsim_flavour *flavour)
+{
+	const struct option *option;
+
+	for (option = options; option->key; option++) {
+		if (*field_of(flavour, option) == option->initial ||
+		    match_string(keys_for_rdmavt, ARRAY_SIZE(keys_for_rdmavt), option->key) >= 0)
+			continue;
+		pr_notice("%s cannot be set with verbs=rdmavt\n", option->key);
+		return -EINVAL;
+	}
+	flavour->dma = IBSIM_DMA_VIRT;
+	flavour->workqueue = true;
+	return 0;
+}
+
 int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
 {
 	const struct option *option;
@@ -91,6 +114,8 @@ int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
 	while ((word = strsep(&text, " \t")))
 		if (*word && parse_word(flavour, word))
 			return -EINVAL;
+	if (flavour->rdmavt && fit_to_rdmavt(flavour))
+		return -EINVAL;
 	if (!flavour->netdev_channels)
 		flavour->netdev_channels = ibsim_default_channels(flavour);
 	if (flavour->node == (u32)NUMA_NO_NODE || node_online(flavour->node))

@@ -3,8 +3,8 @@
  * Software InfiniBand adapters on one software switch.
  *
  * ibsim_lock guards all state of the fabric and of every verbs object, unless a comment says
- * otherwise. No consumer's handler is called under it. Lock order: the plug mutex (adapter.c),
- * a consumer's locks, ibsim_lock, the violation log's lock.
+ * otherwise. The simulator calls no consumer's handler under it. Lock order: the plug mutex
+ * (adapter.c), a consumer's locks, ibsim_lock, rdmavt's locks, the faults' or the violation log's.
  */
 #ifndef IBSIM_H
 #define IBSIM_H
@@ -20,6 +20,9 @@
 #include <rdma/ib_mad.h>
 #include <rdma/ib_smi.h>
 #include <rdma/ib_verbs.h>
+#ifdef IBSIM_RDMAVT
+#include <rdma/rdma_vt.h>
+#endif
 
 #include "compat.h"
 #include "counters.h"
@@ -38,6 +41,7 @@
 #define IBSIM_MAX_LSO_HEADER	128
 #define IBSIM_ENCAP_LEN		4
 #define IBSIM_24_BITS		0xffffff
+#define IBSIM_RNR_FOR_EVER	7
 #define IBSIM_GUID_BASE		0x0200510000000000ULL
 
 enum ibsim_csum { IBSIM_CSUM_OFF, IBSIM_CSUM_ON, IBSIM_CSUM_NO_LSO };
@@ -50,6 +54,7 @@ struct ibsim_netdev;
 enum ibsim_dma { IBSIM_DMA_REAL, IBSIM_DMA_VIRT, IBSIM_DMA_IOMMU };
 
 struct ibsim_flavour {
+	u32 rdmavt;
 	u32 srq, uc, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
 	u32 dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
@@ -92,7 +97,14 @@ struct ibsim_vf {
 };
 
 struct ibsim_adapter {
-	struct ib_device ib;
+	union {
+		struct ib_device ib;
+#ifdef IBSIM_RDMAVT
+		/* It begins with an ib_device. */
+		struct rvt_dev_info rdi;
+#endif
+	};
+	const struct ibsim_verbs *verbs;
 	struct device *slot;
 	struct dentry *dir;
 	char name[8];
@@ -188,6 +200,8 @@ struct ibsim_srq {
 
 struct ibsim_qp {
 	struct ib_qp ib;
+	/* What the consumer holds: ib, unless the QP is rdmavt's. */
+	struct ib_qp *handle;
 	struct ibsim_adapter *adapter;
 	struct ibsim_port *port;
 	/* The accelerated netdev that it is part of, or that holds it while open. */
@@ -215,23 +229,52 @@ struct ibsim_qp {
 	bool failed;
 };
 
-/* A message on the wire. Its payload is still in the sender's memory. */
+enum ibsim_operation { IBSIM_SEND, IBSIM_RDMA_WRITE, IBSIM_RDMA_READ };
+enum ibsim_answer { IBSIM_SILENCE, IBSIM_ACK, IBSIM_NAK_RNR, IBSIM_NAK_INVALID, IBSIM_NAK_ACCESS };
+
+/* A message on the wire. Its payload, or the room for what it reads, is in the sender's memory. */
 struct ibsim_packet {
 	const struct ibsim_qp *not_for;	/* multicast: its sender, if that blocks loopback */
 	const struct kvec *vec;
 	u32 length;
 	u32 source_qpn, dest_qpn, qkey;
+	u32 psn, last_psn;
+	enum ibsim_operation operation;
+	/* What RDMA reaches, or the key that a send invalidates. */
+	u64 remote_address;
+	u32 rkey;
 	__be32 immediate;
 	u16 slid, dlid, pkey;
 	u8 sl;
 	u8 payload;
-	bool reserved, has_grh, has_immediate, solicited, checksummed;
+	bool reserved, has_grh, has_immediate, invalidates, solicited, checksummed;
 	struct ib_grh grh;
 };
 
 struct ibsim_cursor {
 	const struct kvec *vec;
 	size_t offset;
+};
+
+/* Who keeps an adapter's queues: the simulator itself (own.c), or the kernel's rdmavt (rvt.h). */
+struct ibsim_verbs {
+	struct ibsim_adapter *(*alloc)(void);
+	int (*add)(struct ibsim_adapter *adapter);
+	void (*remove)(struct ibsim_adapter *adapter);
+	void (*free)(struct ibsim_adapter *adapter);
+	/* How the names of the faults and counters that it does not have begin. */
+	const char *const *lacks;
+
+	/* The rest run under ibsim_lock. This one sends a message, and returns the bytes moved. */
+	u32 (*serve)(struct ibsim_qp *qp);
+	enum ibsim_answer (*receive)(struct ibsim_qp *qp, const struct ibsim_packet *packet,
+				     u16 pkey_index);
+	void (*multicast)(struct ibsim_port *port, const struct ibsim_packet *packet);
+	/* Moves a QP to ERR. */
+	void (*fail)(struct ibsim_qp *qp);
+	void (*take_stock)(struct ibsim_adapter *adapter);
+	void (*show_queues)(struct seq_file *file, const struct ibsim_qp *qp);
+	void (*show_groups)(struct seq_file *file, struct ibsim_adapter *adapter);
 };
 
 #define to_adapter(p)	container_of(p, struct ibsim_adapter, ib)
@@ -288,6 +331,8 @@ static inline u64 *ibsim_bus_addresses(const struct ibsim_queue *queue, struct i
 }
 
 /* adapter.c */
+void ibsim_describe_adapter(const struct ibsim_adapter *adapter, struct ib_device_attr *attr);
+bool ibsim_lacks(const struct ibsim_adapter *adapter, const char *name);
 int ibsim_plug(unsigned int index, const struct ibsim_flavour *flavour);
 int ibsim_unplug(unsigned int index);
 void ibsim_free_leaky_adapters(void);
@@ -299,13 +344,14 @@ bool ibsim_too_late_to_send(const struct ibsim_qp *qp);
 void ibsim_stop_mad_handler(struct ibsim_qp *qp);
 
 /* connected.c */
-void ibsim_send_connected(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
-void ibsim_retry(struct ibsim_timer *timer);
+enum ibsim_answer ibsim_transmit_connected(struct ibsim_qp *qp, struct ibsim_packet *packet,
+					   u8 *rnr_timer);
 
 /* counters.c */
 void ibsim_classify(struct ibsim_packet *packet);
 void ibsim_count_traffic(struct ibsim_traffic *traffic, const struct ibsim_packet *packet);
 void ibsim_count_object(struct ibsim_adapter *adapter, enum ibsim_object kind, int change);
+void ibsim_take_stock(struct ibsim_adapter *adapter);
 void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter);
 
 /* cq.c */
@@ -317,7 +363,7 @@ void ibsim_cq_silence(struct ib_cq *ibcq);
 void ibsim_cq_forget(struct ib_cq *ibcq, struct ibsim_qp *qp);
 
 /* datagram.c */
-void ibsim_send_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
+int ibsim_check_datagram_size(const struct ibsim_qp *qp, u32 length);
 void ibsim_emit_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, const struct rdma_ah_attr *ah,
 			 struct ibsim_packet *packet);
 void ibsim_transmit_datagram(struct ibsim_qp *qp, struct ibsim_packet *packet);
@@ -337,6 +383,24 @@ void *ibsim_dma_to_memory(const struct ibsim_adapter *adapter, const struct ib_s
 bool ibsim_dma_still_mapped(struct ibsim_qp *qp, const struct ibsim_queue *queue,
 			    struct ibsim_wqe *wqe);
 
+/* endpoint.c */
+extern const char *const ibsim_state_names[];
+void ibsim_qp_init(struct ibsim_qp *qp, struct ibsim_adapter *adapter);
+int ibsim_qp_prepare(struct ibsim_qp *qp, const struct ib_qp_init_attr *init);
+void ibsim_qp_announce(struct ibsim_qp *qp);
+void ibsim_qp_store_attributes(struct ibsim_qp *qp, const struct ib_qp_attr *attr, int mask);
+void ibsim_qp_halt(struct ibsim_qp *qp);
+void ibsim_qp_reset(struct ibsim_qp *qp);
+void ibsim_qp_withdraw(struct ibsim_qp *qp);
+void ibsim_qp_fatal(struct ibsim_qp *qp);
+struct ib_wc ibsim_receive_wc(const struct ibsim_qp *qp, const struct ibsim_packet *packet,
+			      u16 pkey_index);
+void ibsim_count_received(struct ibsim_qp *qp, const struct ibsim_packet *packet);
+bool ibsim_message_fits(struct ibsim_qp *qp, const struct ibsim_packet *packet, u32 room);
+void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter);
+void ibsim_show_group(struct seq_file *file, const struct ibsim_qp *qp, const union ib_gid *mgid,
+		      u16 mlid);
+
 /* engine.c */
 extern spinlock_t ibsim_lock;
 extern u64 ibsim_busy_ns;
@@ -345,6 +409,7 @@ void ibsim_engine_stop(void);
 void ibsim_engine_wake(void);
 void ibsim_schedule(struct ibsim_qp *qp);
 void ibsim_resume(struct ibsim_adapter *adapter);
+bool ibsim_must_wait(struct ibsim_qp *qp, u32 length);
 void ibsim_link_is_free(struct ibsim_timer *timer);
 void ibsim_timer_init(struct ibsim_timer *timer, void (*fire)(struct ibsim_timer *timer));
 void ibsim_timer_start(struct ibsim_timer *timer, u64 ns);
@@ -352,7 +417,7 @@ void ibsim_timer_stop(struct ibsim_timer *timer);
 
 /* faults.c */
 bool ibsim_fault(struct ibsim_adapter *adapter, unsigned int fault);
-bool ibsim_verb_fails(struct ibsim_adapter *adapter, enum ibsim_fault fault);
+u32 ibsim_fault_delay(struct ibsim_adapter *adapter, enum ibsim_fault fault);
 void ibsim_faults_add(struct ibsim_adapter *adapter);
 
 /* flavour.c */
@@ -394,11 +459,15 @@ void ibsim_send_checksummed(struct ibsim_qp *qp, struct ibsim_packet *packet);
 void ibsim_send_segmented(struct ibsim_qp *qp, struct ibsim_wqe *wqe, struct ibsim_packet *packet);
 bool ibsim_checksum_ok(const struct ibsim_packet *packet);
 
+/* own.c */
+extern const struct ibsim_verbs ibsim_own_verbs;
+
 /* port.c */
 extern const struct ib_device_ops ibsim_port_ops;
 void ibsim_port_init(struct ibsim_adapter *adapter, u8 number);
 void ibsim_link_end_init(struct ib_port_info *end, enum ib_mtu mtu);
 void ibsim_link_end_set(struct ib_port_info *end, enum ib_port_state state);
+void ibsim_describe_port(const struct ibsim_port *port, struct ib_port_attr *attr);
 int ibsim_find_pkey(const struct ibsim_port *port, u16 pkey);
 
 /* post.c */
@@ -410,13 +479,9 @@ int ibsim_post_receives(struct ibsim_adapter *adapter, struct ibsim_queue *queue
 /* qp.c */
 extern const struct ib_device_ops ibsim_qp_ops;
 void ibsim_qp_numbers_init(struct ibsim_adapter *adapter);
-void ibsim_qp_init(struct ibsim_qp *qp, struct ibsim_adapter *adapter);
 int ibsim_qp_publish(struct ibsim_qp *qp);
-void ibsim_qp_withdraw(struct ibsim_qp *qp);
 void ibsim_qp_set_error(struct ibsim_qp *qp);
-void ibsim_qp_fatal(struct ibsim_qp *qp);
-void ibsim_qp_halt(struct ibsim_qp *qp);
-void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter);
+void ibsim_show_queues(struct seq_file *file, const struct ibsim_qp *qp);
 
 /* queue.c */
 void *ibsim_ring_alloc(struct ibsim_adapter *adapter, size_t bytes);
@@ -427,10 +492,22 @@ void ibsim_copy(struct ibsim_cursor *to, struct ibsim_cursor *from, size_t lengt
 void ibsim_read(void *buffer, struct ibsim_cursor *from, size_t length);
 void ibsim_gather(void *buffer, const struct ibsim_packet *packet, size_t length);
 void ibsim_complete_send(struct ibsim_qp *qp, enum ib_wc_status status);
-bool ibsim_can_receive(struct ibsim_qp *qp);
-bool ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 pkey_index);
+enum ibsim_answer ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet,
+				u16 pkey_index);
 void ibsim_flush(struct ibsim_qp *qp);
 void ibsim_discard_work(struct ibsim_qp *qp);
+
+/* rvt_*.c, which share rvt.h */
+#ifdef IBSIM_RDMAVT
+extern const struct ibsim_verbs ibsim_rvt_verbs;
+#define IBSIM_RVT_VERBS (&ibsim_rvt_verbs)
+#else
+#define IBSIM_RVT_VERBS NULL
+#endif
+
+/* send.c */
+u32 ibsim_serve(struct ibsim_qp *qp);
+void ibsim_retry(struct ibsim_timer *timer);
 
 /* sma.c */
 extern const struct ib_device_ops ibsim_sma_ops;

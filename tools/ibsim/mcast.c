@@ -40,7 +40,7 @@ static int ibsim_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
 	struct ibsim_qp *qp = to_qp(ibqp);
 	struct attachment *entry, *old;
 
-	if (ibsim_verb_fails(qp->adapter, IBSIM_FAIL_ATTACH_MCAST))
+	if (ibsim_fault(qp->adapter, IBSIM_FAIL_ATTACH_MCAST))
 		return -ENOMEM;
 	entry = kmalloc(sizeof(*entry), GFP_KERNEL);
 	if (!entry)
@@ -105,9 +105,7 @@ void ibsim_show_groups(struct seq_file *file, struct ibsim_adapter *adapter)
 
 	lockdep_assert_held(&ibsim_lock);
 	hash_for_each(adapter->attachments, bucket, entry, node)
-		seq_printf(file, "mgid=%pI6c mlid=%#x qpn=%u routed=%d\n", &entry->mgid,
-			   entry->mlid, entry->qp->ib.qp_num,
-			   ibsim_group_routed(entry->qp->port, entry->mlid));
+		ibsim_show_group(file, entry->qp, &entry->mgid, entry->mlid);
 }
 
 const struct ib_device_ops ibsim_mcast_ops = {

@@ -18,7 +18,7 @@ u32 ibsim_default_channels(const struct ibsim_flavour *flavour)
 static bool step_fails(struct ibsim_adapter *adapter, enum ibsim_netdev_step step,
 		       enum ibsim_fault fault)
 {
-	return adapter->flavour.netdev_fails == step || ibsim_verb_fails(adapter, fault);
+	return adapter->flavour.netdev_fails == step || ibsim_fault(adapter, fault);
 }
 
 static int ibsim_netdev_params(struct ib_device *device, port_t port, enum rdma_netdev_t type,
@@ -176,7 +176,7 @@ int ibsim_netdev_may_open(struct ibsim_netdev *netdev)
 		return ibsim_misuse(netdev, "open while open");
 	if (!netdev->has_id)
 		return ibsim_misuse(netdev, "open before set_id");
-	return ibsim_verb_fails(netdev->adapter, IBSIM_FAIL_NETDEV_OPEN) ? -ENOMEM : 0;
+	return ibsim_fault(netdev->adapter, IBSIM_FAIL_NETDEV_OPEN) ? -ENOMEM : 0;
 }
 
 bool ibsim_netdev_takes_id(struct ibsim_netdev *netdev, int index)

@@ -110,7 +110,7 @@ static int ibsim_mlx5_change_mtu(struct net_device *dev, int mtu)
 
 	if (mtu < ETH_MIN_MTU || mtu > ibsim_largest_mtu(netdev))
 		return ibsim_misuse(netdev, "change_mtu to %d, beyond its limits", mtu);
-	if (ibsim_verb_fails(netdev->adapter, IBSIM_FAIL_NETDEV_MTU))
+	if (ibsim_fault(netdev->adapter, IBSIM_FAIL_NETDEV_MTU))
 		return -ENOMEM;
 	layout.mtu = mtu;
 	err = netdev->child ? 0 : ibsim_mlx5_change_layout(netdev, &layout);

@@ -99,7 +99,7 @@ static bool has_room(const struct ibsim_channel *channel)
 static bool post_fails(struct ibsim_adapter *adapter)
 {
 	return unlikely(READ_ONCE(adapter->faults[IBSIM_FAIL_POST_SEND])) &&
-	       ibsim_verb_fails(adapter, IBSIM_FAIL_POST_SEND);
+	       ibsim_fault(adapter, IBSIM_FAIL_POST_SEND);
 }
 
 static void drop(struct ibsim_channel *channel, struct sk_buff *skb)

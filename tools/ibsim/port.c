@@ -70,15 +70,11 @@ int ibsim_find_pkey(const struct ibsim_port *port, u16 pkey)
 	return -ENOENT;
 }
 
-static int ibsim_query_port(struct ib_device *device, port_t number, struct ib_port_attr *attr)
+/* Without ibsim_lock, the values can be of different moments. */
+void ibsim_describe_port(const struct ibsim_port *port, struct ib_port_attr *attr)
 {
-	const struct ibsim_port *port = ibsim_port(device, number);
 	const struct ib_port_info *info = &port->info;
-	unsigned long flags;
 
-	if (ibsim_verb_fails(port->adapter, IBSIM_FAIL_QUERY_PORT))
-		return -EIO;
-	spin_lock_irqsave(&ibsim_lock, flags);
 	attr->state = ibsim_link_state(info);
 	attr->phys_state = info->portphysstate_linkdown >> 4;
 	attr->max_mtu = info->inittypereply_mtucap;
@@ -94,6 +90,16 @@ static int ibsim_query_port(struct ib_device *device, port_t number, struct ib_p
 	attr->max_vl_num = 1;
 	attr->active_width = IB_WIDTH_4X;
 	attr->active_speed = IB_SPEED_QDR;
+}
+
+static int ibsim_query_port(struct ib_device *device, port_t number, struct ib_port_attr *attr)
+{
+	unsigned long flags;
+
+	if (ibsim_fault(to_adapter(device), IBSIM_FAIL_QUERY_PORT))
+		return -EIO;
+	spin_lock_irqsave(&ibsim_lock, flags);
+	ibsim_describe_port(ibsim_port(device, number), attr);
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 	return 0;
 }

@@ -1,17 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Queue pairs and their state machine. */
-#include <linux/delay.h>
-
+/* The simulator's own queue pairs, and their state machine. */
 #include "ibsim.h"
 
 #define FIRST_QPN	0x48
 #define NETDEV_QPNS	0x810000
-#define MAX_DELAY_MS	10000U
-
-static const char *const state_names[] = {
-	[IB_QPS_RESET] = "RESET", [IB_QPS_INIT] = "INIT", [IB_QPS_RTR] = "RTR",
-	[IB_QPS_RTS] = "RTS", [IB_QPS_SQD] = "SQD", [IB_QPS_SQE] = "SQE", [IB_QPS_ERR] = "ERR",
-};
 
 /* Outlives an adapter, so that its numbers differ after a replug. Guarded by its qps' lock. */
 static u32 next_qpn[IBSIM_MAX_ADAPTERS], next_netdev_qpn[IBSIM_MAX_ADAPTERS];
@@ -22,46 +14,6 @@ void ibsim_qp_numbers_init(struct ibsim_adapter *adapter)
 		return;
 	next_qpn[adapter->index] = 0;
 	next_netdev_qpn[adapter->index] = 0;
-}
-
-static void ibsim_qp_event(struct ibsim_irq *irq, unsigned int cause)
-{
-	struct ib_qp *qp = &container_of(irq, struct ibsim_qp, events)->ib;
-	struct ib_event event = { .device = qp->device, .element.qp = qp, .event = cause };
-
-	if (qp->event_handler)
-		qp->event_handler(&event, qp->qp_context);
-}
-
-static enum ibsim_object object_kind(const struct ibsim_qp *qp)
-{
-	return qp->mad ? IBSIM_QP_MAD : IBSIM_QP_UD + qp->transport;
-}
-
-static int set_type(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
-{
-	const struct ibsim_flavour *flavour = &qp->adapter->flavour;
-	u32 ud_flags = (flavour->csum == IBSIM_CSUM_ON ? IB_QP_CREATE_IPOIB_UD_LSO : 0) |
-		       (flavour->block_loopback ? IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK : 0) |
-		       (flavour->netdev == IBSIM_HFI1 ? IB_QP_CREATE_NETDEV_USE : 0);
-
-	qp->mad = init->qp_type == IB_QPT_SMI || init->qp_type == IB_QPT_GSI;
-	if (qp->mad || init->qp_type == IB_QPT_UD)
-		qp->transport = IBSIM_UD;
-	else if (init->qp_type == IB_QPT_RC)
-		qp->transport = IBSIM_RC;
-	else if (init->qp_type == IB_QPT_UC && qp->adapter->flavour.uc)
-		qp->transport = IBSIM_UC;
-	else
-		return -EOPNOTSUPP;
-
-	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
-	qp->lso = init->create_flags & IB_QP_CREATE_IPOIB_UD_LSO;
-	qp->blocks_loopback = init->create_flags & IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
-	qp->for_netdev = init->create_flags & IB_QP_CREATE_NETDEV_USE;
-	if (init->create_flags & ~(init->qp_type == IB_QPT_UD ? ud_flags : 0))
-		return -EOPNOTSUPP;
-	return 0;
 }
 
 static int check_limits(struct ibsim_adapter *adapter, const struct ib_qp_init_attr *init)
@@ -83,7 +35,7 @@ static int check_limits(struct ibsim_adapter *adapter, const struct ib_qp_init_a
 	if (cap->max_send_wr * cap->max_send_sge > adapter->flavour.send_ring_sges ||
 	    live[IBSIM_QP_UD] + live[IBSIM_QP_RC] + live[IBSIM_QP_UC] >= adapter->flavour.max_qp)
 		return -ENOMEM;
-	return ibsim_verb_fails(adapter, IBSIM_FAIL_CREATE_QP) ? -ENOMEM : 0;
+	return ibsim_fault(adapter, IBSIM_FAIL_CREATE_QP) ? -ENOMEM : 0;
 }
 
 /* Gives the QP a number, by which packets find it. ibsim_qp_withdraw() undoes it. */
@@ -101,47 +53,22 @@ int ibsim_qp_publish(struct ibsim_qp *qp)
 	err = xa_alloc_cyclic(&adapter->qps, &qp->ib.qp_num, qp, limit, next, GFP_KERNEL);
 	if (err < 0)
 		return err;
-	ibsim_count_object(adapter, object_kind(qp), 1);
+	ibsim_qp_announce(qp);
 	return 0;
 }
 
-static int publish_mad_qp(struct ibsim_qp *qp, u32 port_number)
+static int publish_mad_qp(struct ibsim_qp *qp)
 {
 	qp->ib.qp_num = qp->ib.qp_type == IB_QPT_GSI;
-	qp->port = ibsim_port(&qp->adapter->ib, port_number);
 	to_pd(qp->ib.pd)->management = true;
-	spin_lock_irq(&ibsim_lock);
-	qp->port->mad_qp[qp->ib.qp_num] = qp;
-	qp->adapter->count.live[IBSIM_QP_MAD]++;
-	spin_unlock_irq(&ibsim_lock);
+	ibsim_qp_announce(qp);
 	return 0;
-}
-
-static void delay_creation(struct ibsim_adapter *adapter)
-{
-	u32 ms;
-
-	spin_lock_irq(&ibsim_lock);
-	ms = min(adapter->faults[IBSIM_DELAY_CREATE_QP], MAX_DELAY_MS);
-	adapter->count.of[IBSIM_FAULTS_FIRED] += !!ms;
-	spin_unlock_irq(&ibsim_lock);
-	if (ms)
-		msleep(ms);
 }
 
 static void free_queues(struct ibsim_qp *qp)
 {
 	ibsim_queue_free(qp->adapter, &qp->sq);
 	ibsim_queue_free(qp->adapter, &qp->rq);
-}
-
-void ibsim_qp_init(struct ibsim_qp *qp, struct ibsim_adapter *adapter)
-{
-	qp->adapter = adapter;
-	qp->port = &adapter->ports[0];
-	INIT_LIST_HEAD(&qp->ready);
-	ibsim_timer_init(&qp->retry, ibsim_retry);
-	ibsim_irq_init(&qp->events, adapter->index, ibsim_qp_event);
 }
 
 static int ibsim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
@@ -152,8 +79,7 @@ static int ibsim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 
 	ibsim_qp_init(qp, to_adapter(ibqp->device));
 	qp->attr.cap = *cap;
-	delay_creation(qp->adapter);
-	err = set_type(qp, init);
+	err = ibsim_qp_prepare(qp, init);
 	/* The MAD layer never asks about limits, and no real adapter's are that low. */
 	if (!err && !qp->mad)
 		err = check_limits(qp->adapter, init);
@@ -163,57 +89,10 @@ static int ibsim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 	if (!err && !init->srq)
 		err = ibsim_queue_init(&qp->rq, ibqp->pd, cap->max_recv_wr, cap->max_recv_sge, 0);
 	if (!err)
-		err = qp->mad ? publish_mad_qp(qp, init->port_num) : ibsim_qp_publish(qp);
+		err = qp->mad ? publish_mad_qp(qp) : ibsim_qp_publish(qp);
 	if (err)
 		free_queues(qp);
 	return err;
-}
-
-/* Takes the QP away from the engine. */
-void ibsim_qp_halt(struct ibsim_qp *qp)
-{
-	ibsim_timer_stop(&qp->retry);
-	list_del_init(&qp->ready);
-}
-
-static void reset(struct ibsim_qp *qp)
-{
-	ibsim_qp_halt(qp);
-	ibsim_discard_work(qp);
-	qp->attr = (struct ib_qp_attr) { .qp_state = IB_QPS_RESET, .cap = qp->attr.cap };
-	qp->retries = 0;
-	qp->rnr_retries = 0;
-	qp->reached_rts = false;
-	qp->established = false;
-	qp->last_wqe_due = false;
-}
-
-void ibsim_qp_withdraw(struct ibsim_qp *qp)
-{
-	struct ib_qp *ibqp = &qp->ib;
-
-	spin_lock_irq(&ibsim_lock);
-	/* The real adapter would wait here for ever. */
-	if (qp->netdev && !qp->hidden) {
-		ibsim_violation(qp->adapter, "QP %u destroyed while its netdev is open",
-				ibqp->qp_num);
-		ibsim_netdev_release_qp(qp->netdev);
-	}
-	if (qp->attachments) {
-		ibsim_violation(qp->adapter, "QP %u destroyed while attached to %u groups",
-				ibqp->qp_num, qp->attachments);
-		ibsim_detach_all(qp);
-	}
-	reset(qp);
-	if (qp->mad)
-		qp->port->mad_qp[ibqp->qp_num] = NULL;
-	spin_unlock_irq(&ibsim_lock);
-
-	if (!qp->mad)
-		xa_erase(&qp->adapter->qps, ibqp->qp_num);
-	/* This takes ibsim_lock, and so also waits for whoever had found the QP. */
-	ibsim_irq_disable(&qp->events);
-	ibsim_count_object(qp->adapter, object_kind(qp), -1);
 }
 
 static int ibsim_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
@@ -241,14 +120,6 @@ void ibsim_qp_set_error(struct ibsim_qp *qp)
 {
 	qp->failed = true;
 	enter_error(qp);
-}
-
-void ibsim_qp_fatal(struct ibsim_qp *qp)
-{
-	if (qp->hidden || qp->attr.qp_state == IB_QPS_RESET || qp->attr.qp_state == IB_QPS_ERR)
-		return;
-	ibsim_qp_set_error(qp);
-	ibsim_irq_raise(&qp->events, IB_EVENT_QP_FATAL);
 }
 
 /* Returns the name of an attribute whose value is out of range, if there is one. */
@@ -289,7 +160,8 @@ static int check_transition(struct ibsim_qp *qp, enum ib_qp_state to,
 		if (qp->failed || (from == IB_QPS_RESET && to == IB_QPS_ERR))
 			return -EINVAL;
 		return ibsim_violation(qp->adapter, "QP %u: illegal transition %s to %s, mask %#x",
-				       qp->ib.qp_num, state_names[from], state_names[to], mask);
+				       qp->ib.qp_num, ibsim_state_names[from],
+				       ibsim_state_names[to], mask);
 	}
 	bad = bad_attribute(qp, attr, mask);
 	if (bad)
@@ -299,45 +171,6 @@ static int check_transition(struct ibsim_qp *qp, enum ib_qp_state to,
 	return !qp->mad && ibsim_fault(qp->adapter, IBSIM_FAIL_MODIFY_QP) ? -EIO : 0;
 }
 
-static void store_attributes(struct ibsim_qp *qp, const struct ib_qp_attr *attr, int mask)
-{
-	struct ib_qp_attr *kept = &qp->attr;
-
-	if (mask & IB_QP_ACCESS_FLAGS)
-		kept->qp_access_flags = attr->qp_access_flags;
-	if (mask & IB_QP_PKEY_INDEX)
-		kept->pkey_index = attr->pkey_index;
-	if (mask & IB_QP_PORT)
-		kept->port_num = attr->port_num;
-	if (mask & IB_QP_QKEY)
-		kept->qkey = attr->qkey;
-	if (mask & IB_QP_AV)
-		kept->ah_attr = attr->ah_attr;
-	if (mask & IB_QP_PATH_MTU)
-		kept->path_mtu = attr->path_mtu;
-	if (mask & IB_QP_TIMEOUT)
-		kept->timeout = attr->timeout;
-	if (mask & IB_QP_RETRY_CNT)
-		kept->retry_cnt = attr->retry_cnt;
-	if (mask & IB_QP_RNR_RETRY)
-		kept->rnr_retry = attr->rnr_retry;
-	if (mask & IB_QP_RQ_PSN)
-		kept->rq_psn = attr->rq_psn;
-	if (mask & IB_QP_SQ_PSN)
-		kept->sq_psn = attr->sq_psn;
-	if (mask & IB_QP_MAX_QP_RD_ATOMIC)
-		kept->max_rd_atomic = attr->max_rd_atomic;
-	if (mask & IB_QP_MAX_DEST_RD_ATOMIC)
-		kept->max_dest_rd_atomic = attr->max_dest_rd_atomic;
-	if (mask & IB_QP_MIN_RNR_TIMER)
-		kept->min_rnr_timer = attr->min_rnr_timer;
-	if (mask & IB_QP_DEST_QPN)
-		kept->dest_qp_num = attr->dest_qp_num;
-	kept->ah_attr.grh.sgid_attr = NULL;
-	if (mask & IB_QP_PORT)
-		qp->port = ibsim_port(qp->ib.device, attr->port_num);
-}
-
 static void enter(struct ibsim_qp *qp, enum ib_qp_state state)
 {
 	/* Whatever was posted before the error does not survive the recovery. */
@@ -345,7 +178,7 @@ static void enter(struct ibsim_qp *qp, enum ib_qp_state state)
 		ibsim_flush(qp);
 	qp->failed = false;
 	if (state == IB_QPS_RESET)
-		reset(qp);
+		ibsim_qp_reset(qp);
 	else if (state == IB_QPS_ERR)
 		enter_error(qp);
 	else
@@ -366,7 +199,7 @@ static int ibsim_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 	to = mask & IB_QP_STATE ? attr->qp_state : qp->attr.qp_state;
 	err = check_transition(qp, to, attr, mask);
 	if (!err) {
-		store_attributes(qp, attr, mask);
+		ibsim_qp_store_attributes(qp, attr, mask);
 		enter(qp, to);
 	}
 	spin_unlock_irq(&ibsim_lock);
@@ -397,35 +230,12 @@ static u32 vector_of(const struct ib_cq *cq)
 	return cq ? to_cq(cq)->vector : 0;
 }
 
-static unsigned long pending_sends(const struct ibsim_qp *qp)
+void ibsim_show_queues(struct seq_file *file, const struct ibsim_qp *qp)
 {
-	return qp->sq.posted - qp->sq.done + (qp->netdev ? ibsim_netdev_pending(qp->netdev) : 0);
-}
+	u32 in_rings = qp->netdev ? ibsim_netdev_pending(qp->netdev) : 0;
 
-void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter)
-{
-	struct ibsim_qp *qp;
-	unsigned long qpn;
-
-	lockdep_assert_held(&ibsim_lock);
-	xa_for_each(&adapter->qps, qpn, qp) {
-		const struct ib_qp_attr *attr = &qp->attr;
-
-		seq_printf(file, "qpn=%lu type=%s state=%s port=%u pkey=%#x ", qpn,
-			   ibsim_transport_names[qp->transport], state_names[attr->qp_state],
-			   qp->port->number, qp->port->pkeys[attr->pkey_index]);
-		seq_printf(file, "remote_lid=%u remote_qpn=%u passive=%d srq=%d access=%#x ",
-			   attr->ah_attr.ib.dlid, attr->dest_qp_num, qp->passive, !!qp->ib.srq,
-			   attr->qp_access_flags);
-		seq_printf(file, "timeout=%u retry_cnt=%u rnr_retry=%u min_rnr_timer=%u ",
-			   attr->timeout, attr->retry_cnt, attr->rnr_retry, attr->min_rnr_timer);
-		seq_printf(file, "send_vector=%u recv_vector=%u ", vector_of(qp->ib.send_cq),
-			   vector_of(qp->ib.recv_cq));
-		seq_printf(file, "pending=%lu sent=%llu received=%llu\n", pending_sends(qp),
-			   qp->sent, qp->received);
-		if (seq_has_overflowed(file))
-			break;
-	}
+	seq_printf(file, "send_vector=%u recv_vector=%u pending=%lu ", vector_of(qp->ib.send_cq),
+		   vector_of(qp->ib.recv_cq), qp->sq.posted - qp->sq.done + in_rings);
 }
 
 #ifdef IBSIM_ON_5_10

@@ -167,7 +167,7 @@ static void complete_receive(struct ibsim_qp *qp, struct ibsim_cqe *cqe, bool so
 		ibsim_srq_check_limit(to_srq(qp->ib.srq));
 }
 
-bool ibsim_can_receive(struct ibsim_qp *qp)
+static bool can_receive(struct ibsim_qp *qp)
 {
 	const struct ibsim_queue *queue = receive_queue(qp);
 
@@ -189,54 +189,56 @@ static void place_grh(struct ibsim_cursor *to, const struct ibsim_packet *packet
 		skip(to, sizeof(packet->grh));
 }
 
-static int receive_flags(struct ibsim_qp *qp, const struct ibsim_packet *packet)
+static int checksum_flag(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 {
-	int flags = (packet->has_grh ? IB_WC_GRH : 0) |
-		    (packet->has_immediate ? IB_WC_WITH_IMM : 0);
-
-	if (qp->adapter->flavour.csum && qp->ib.qp_type == IB_QPT_UD && ibsim_checksum_ok(packet)) {
-		qp->adapter->count.of[IBSIM_CSUM_RX]++;
-		flags |= IB_WC_IP_CSUM_OK;
-	}
-	return flags;
+	if (!qp->adapter->flavour.csum || qp->ib.qp_type != IB_QPT_UD || !ibsim_checksum_ok(packet))
+		return 0;
+	qp->adapter->count.of[IBSIM_CSUM_RX]++;
+	return IB_WC_IP_CSUM_OK;
 }
 
 /* Uses up a receive, which the caller knows to be there. Returns false if it was unfit. */
-bool ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 pkey_index)
+static bool use_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 pkey_index)
 {
+	struct ibsim_cqe cqe = { .wc = ibsim_receive_wc(qp, packet, pkey_index) };
 	const struct ibsim_queue *queue = receive_queue(qp);
 	struct ibsim_wqe *wqe = ibsim_next_wqe(queue);
 	struct ibsim_cursor to = { wqe->vec }, from = { packet->vec };
-	bool datagram = qp->transport == IBSIM_UD;
-	struct ibsim_cqe cqe = { .wc = {
-		.opcode = IB_WC_RECV,
-		.byte_len = packet->length + (datagram ? sizeof(struct ib_grh) : 0),
-		.ex.imm_data = packet->immediate,
-		.src_qp = packet->source_qpn,
-		.slid = packet->slid,
-		.sl = packet->sl,
-		.pkey_index = pkey_index,
-		.port_num = qp->port->number,
-	} };
 
-	if (cqe.wc.byte_len > wqe->length) {
-		ibsim_violation(qp->adapter, "QP %u: %u bytes from LID %u exceed the buffer of %u",
-				qp->ib.qp_num, cqe.wc.byte_len, packet->slid, wqe->length);
-		qp->adapter->count.of[IBSIM_DROP_TOO_LONG]++;
+	if (!ibsim_message_fits(qp, packet, wqe->length)) {
 		cqe.wc.status = IB_WC_LOC_LEN_ERR;
 	} else if (queue->bus_offset && !ibsim_dma_still_mapped(qp, queue, wqe)) {
 		cqe.wc.status = IB_WC_LOC_PROT_ERR;
 	} else {
-		if (datagram)
+		if (qp->transport == IBSIM_UD)
 			place_grh(&to, packet);
 		ibsim_copy(&to, &from, packet->length);
-		cqe.wc.wc_flags = receive_flags(qp, packet);
-		qp->received++;
-		if (!qp->mad)
-			ibsim_count_traffic(&qp->adapter->count.rx[qp->transport], packet);
+		cqe.wc.wc_flags |= checksum_flag(qp, packet);
+		ibsim_count_received(qp, packet);
 	}
 	complete_receive(qp, &cqe, packet->solicited);
 	return !cqe.wc.status;
+}
+
+enum ibsim_answer ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet,
+				u16 pkey_index)
+{
+	bool connected = qp->transport != IBSIM_UD;
+
+	if (packet->operation != IBSIM_SEND)
+		return IBSIM_NAK_ACCESS;
+	if (!can_receive(qp))
+		return IBSIM_NAK_RNR;
+	if (connected && qp->ib.srq && ibsim_fault(qp->adapter, IBSIM_STRAND)) {
+		to_srq(qp->ib.srq)->queue.done++;
+		qp->adapter->count.of[IBSIM_POSTED_RECEIVES]--;
+		return IBSIM_ACK;
+	}
+	if (use_receive(qp, packet, pkey_index))
+		return IBSIM_ACK;
+	if (connected)
+		ibsim_qp_set_error(qp);
+	return IBSIM_NAK_INVALID;
 }
 
 /* For a QP in ERR or SQE. A flushed receive's opcode is undefined, so it is left misleading. */

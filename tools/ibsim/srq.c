@@ -25,7 +25,7 @@ static int ibsim_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	    attr->max_sge > adapter->flavour.max_srq_sge)
 		return ibsim_violation(adapter, "SRQ beyond the limits: %u requests of %u SGEs",
 				       attr->max_wr, attr->max_sge);
-	if (ibsim_verb_fails(adapter, IBSIM_FAIL_CREATE_SRQ))
+	if (ibsim_fault(adapter, IBSIM_FAIL_CREATE_SRQ))
 		return -ENOMEM;
 	err = ibsim_queue_init(&srq->queue, ibsrq->pd, attr->max_wr, attr->max_sge, 0);
 	if (err)

@@ -168,7 +168,7 @@ void ibsim_switch_multicast(struct ibsim_port *from, const struct ibsim_packet *
 			struct ibsim_port *to = live_cable(word * 16 + bit);
 
 			if (to && to != from && ibsim_link_carries_data(to))
-				ibsim_multicast_to_port(to, packet);
+				to->adapter->verbs->multicast(to, packet);
 		}
 	}
 }

@@ -7,7 +7,7 @@ static int ibsim_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 	struct ibsim_adapter *adapter = to_adapter(pd->device);
 	static atomic_t last_lkey;
 
-	if (ibsim_verb_fails(adapter, IBSIM_FAIL_ALLOC_PD))
+	if (ibsim_fault(adapter, IBSIM_FAIL_ALLOC_PD))
 		return -ENOMEM;
 	/* A key for each PD shows up a buffer that is posted with another PD's key. */
 	to_pd(pd)->lkey = atomic_inc_return(&last_lkey) << 8;
@@ -50,7 +50,7 @@ static int ibsim_create_ah(struct ib_ah *ah, struct rdma_ah_init_attr *init, str
 {
 	struct ibsim_adapter *adapter = to_adapter(ah->device);
 
-	if (!to_pd(ah->pd)->management && ibsim_verb_fails(adapter, IBSIM_FAIL_CREATE_AH))
+	if (!to_pd(ah->pd)->management && ibsim_fault(adapter, IBSIM_FAIL_CREATE_AH))
 		return -ENOMEM;
 	to_ah(ah)->attr = *init->ah_attr;
 	to_ah(ah)->attr.grh.sgid_attr = NULL;

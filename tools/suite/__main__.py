@@ -70,7 +70,7 @@ def run_guest(report: Report, guest: str, queue: Queue) -> None:
     try:
         prepare(CONFIGS[guest].kernel)
         # Else their time would count as the first test's.
-        for target in ("ibsim", "driver"):
+        for target in (CONFIGS[guest].simulator, "driver"):
             build.Module(Kernel(CONFIGS[guest].kernel), target).build()
     except BuildError as error:
         # Trying again for each test would take hours.

@@ -22,6 +22,8 @@ from .sources import Sources
 
 DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib", "by-file": "ib_ipoib",
                 "first-release": "ipoib_first"}
+# The second has adapters on rdmavt too.
+SIMULATORS = ("ibsim", "ibsim-rdmavt")
 MODULE_FLAGS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
 PROGRAM_FLAGS = ("-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread",
                  "-Wno-missing-field-initializers")
@@ -65,7 +67,7 @@ def test_modules() -> list[str]:
 
 @dataclass(frozen=True)
 class Module:
-    """A target for a kernel: one of DRIVER_NAMES, "ibsim" or a directory in tests/kmod.
+    """A target for a kernel: one of DRIVER_NAMES or SIMULATORS, or a directory in tests/kmod.
 
     The driver is compiled as one unit, as make and DKMS do it. "by-file" is for the linters.
     So is the simulator, to save time; but by file on 6.12, where its cost is in the benchmark.
@@ -78,7 +80,7 @@ class Module:
     def _subdirectory(self) -> str:
         if self.target in DRIVER_NAMES:
             return ""
-        return "tools/ibsim" if self.target == "ibsim" else f"tests/kmod/{self.target}"
+        return "tools/ibsim" if self.target in SIMULATORS else f"tests/kmod/{self.target}"
 
     @property
     def _instrumented(self) -> bool:
@@ -97,7 +99,7 @@ class Module:
         return any(b"<kunit/" in text for text in own.values())
 
     def _sources(self) -> Sources:
-        if self.target == "ibsim":
+        if self.target in SIMULATORS:
             found = sources.pinned("tools/ibsim/*")
         elif self.target == "first-release":
             found = sources.first_release()
@@ -116,7 +118,8 @@ class Module:
         sources.stage(found, self._work)
         name = [f"IPOIB_NAME={DRIVER_NAMES[self.target]}"] if self.target in DRIVER_NAMES else []
         name += [f"IPOIB_ONE_UNIT={int(self.target != 'by-file')}"]
-        name += [f"IBSIM_ONE_UNIT={int(self.kernel.name != '6.12')}"]
+        name += [f"IBSIM_ONE_UNIT={int((self.kernel.name, self.target) != ('6.12', 'ibsim'))}"]
+        name += [f"IBSIM_RDMAVT={int(self.target == 'ibsim-rdmavt')}"]
         name += ["GCOV_PROFILE=y"] if self._instrumented else []
         return _compile([*self.kernel.make(), "-k", f"-j{os.cpu_count()}", *MODULE_FLAGS, *name,
                          f"M={self._work / self._subdirectory}", *extra, "modules"], self._work)

@@ -13,7 +13,7 @@ REPORT = re.compile("|".join((
     r"ODEBUG:", r"blocked for more than", r"rcu: INFO:", r"INFO: trying to register non-static",
     r"kmemleak: (\d+ new suspected|Kernel memory leak detector disabled|Cannot (?!alloc.*scan))",
     r"unregister_netdevice: waiting", r"page_pool_release_retry", r"hw csum failure",
-    r"Out of memory:", r"ibsim: violation:")))
+    r"Out of memory:", r"ibsim: violation:", r"rdmavt: .*(CQ is full|leak|not null|timeout)")))
 
 
 class Console:

@@ -20,6 +20,10 @@ FLAVOURS: dict[str, dict[str, object]] = {
 }
 FLAVOURS["mlx5"] = FLAVOURS["mlx"] | {"netdev": "mlx5"}
 FLAVOURS["hfi1"] = FLAVOURS["hfi"] | {"netdev": "hfi1"}
+RDMAVT: dict[str, object] = {"verbs": "rdmavt"}
+# The other options describe the simulator's own verbs.
+RDMAVT_KEYS = ("srq", "uc", "max_sge", "max_srq_sge", "max_recv_sge", "max_qp_wr", "max_srq_wr",
+               "max_cqe", "max_qp", "mtu", "vectors", "ports", "ack_delay", "node")
 # The in-tree driver goes first: it refuses to load if the link kind "ipoib" is taken.
 DRIVER_SETS: dict[str, list[str]] = {
     "none": [], "intree": ["intree"], "both": ["intree", "driver"], "production": ["production"]}
@@ -44,9 +48,9 @@ class Fabric:
         self._last_number = 0
         guest.modprobe("ib_core", **self._ring_for("ib_core"))
         guest.modprobe("ib_umad")
-        guest.load("ibsim")
+        guest.load(guest.config.simulator)
         # Without an SRQ, no driver fills one for an interface that stays down.
-        self._sm = SubnetManager(Adapter(guest, 0, {"mtu": 4096, "srq": 0}))
+        self._sm = SubnetManager(Adapter(guest, 0, self._fitted({"mtu": 4096, "srq": 0})))
         self._sm.adapter.plug()
 
     @property
@@ -119,15 +123,20 @@ class Fabric:
         elif self.guest.loaded("ib_ipoib"):
             self.guest.rmmod("ib_ipoib")
 
+    def _fitted(self, options: dict[str, object]) -> dict[str, object]:
+        """An adapter's options, with what the guest's configuration makes of them."""
+        if self.guest.config.rdmavt and options.get("verbs") != "own":
+            return {key: options[key] for key in RDMAVT_KEYS if key in options} | RDMAVT
+        if self.guest.config.iommu and options.get("dma") != "virt":
+            return options | {"dma": "iommu"}
+        return options
+
     def plug(self, flavour: str = "mlx", **options: object) -> Adapter:
         """Plug in an adapter. Numbers rotate, so that the SM holds nothing stale about it."""
         if len(self.adapters) == ADAPTERS - 1:
             raise ValueError(f"the switch has room for {ADAPTERS} adapters")
         self._last_number = self._last_number % (ADAPTERS - 1) + 1
-        options = FLAVOURS[flavour] | options
-        if self.guest.config.iommu and options.get("dma") != "virt":
-            options["dma"] = "iommu"
-        adapter = Adapter(self.guest, self._last_number, options)
+        adapter = Adapter(self.guest, self._last_number, self._fitted(FLAVOURS[flavour] | options))
         adapter.plug()
         self.adapters.append(adapter)
         return adapter

@@ -16,7 +16,8 @@ BOOKWORM=(bookworm bookworm-security)
 # The parts of a distribution kernel that a guest can use.
 WANTED_MODULES='/kernel/(lib|crypto|fs/(9p|netfs|fscache|overlayfs|configfs)'
 WANTED_MODULES+='|net/(9p|802|8021q|bridge|core|ipv4|ipv6|llc|sched|tls|xfrm)'
-WANTED_MODULES+='|drivers/(virtio|infiniband/(core|ulp/ipoib)|net/bonding))/'
+WANTED_MODULES+='|fs/(nfs|nfsd|nfs_common|lockd)|net/(sunrpc|dns_resolver)'
+WANTED_MODULES+='|drivers/(virtio|infiniband/(core|sw/rdmavt|ulp/ipoib)|net/bonding))/'
 WANTED_MODULES+='|/(virtio_console|veth|dummy|tun|tap|macvlan|netconsole|vxlan|geneve)\.ko'
 
 # extract_elf BZIMAGE ELF: the boot header says where the compressed kernel is.
@@ -173,14 +174,13 @@ kernel_source() {
 	rm -rf packages
 }
 
-# guest_programs LIST [FOREIGN_ARCHITECTURE]
+# guest_programs native|ARCHITECTURE PACKAGE...
 guest_programs() {
-	local packages link
+	local link
 
-	[ $# = 1 ] || use_suites "$2" "${BOOKWORM[@]}"
-	mapfile -t packages < <(grep -v '^#' "$1")
+	[ "$1" = native ] || use_suites "$1" "${BOOKWORM[@]}"
 	usr_merged root
-	unpack_with_depends "$PWD/root" "${packages[@]}"
+	unpack_with_depends "$PWD/root" "${@:2}"
 	# A cross linker would follow the link to the dynamic loader out of the tree.
 	find root/usr/lib64 -lname '/*' | while read -r link; do
 		ln -sfnr "root$(readlink "$link")" "$link"

@@ -30,6 +30,8 @@ PLAIN_CONFIGS = {
 }
 PROVIDER_CONFIGS = {f"{name}+{provider}": replace(PLAIN_CONFIGS[name], provider=provider)
                     for name in ("debug", "6.12") for provider in PROVIDERS}
+RDMAVT_CONFIGS = {f"{name}+rdmavt": replace(PLAIN_CONFIGS[name], rdmavt=True)
+                  for name in ("debug", "6.12")}
 PLATFORM_CONFIGS = {
     "ppc64el": Config("ppc64el", parallel=False),
     "s390x": Config("s390x", parallel=False),
@@ -39,7 +41,7 @@ PLATFORM_CONFIGS = {
     "6.12+iommu": Config("6.12", parallel=False, iommu=True),
 }
 # The configurations that tests run on. The slowest of each kind come first.
-CONFIGS = PLAIN_CONFIGS | PLATFORM_CONFIGS | PROVIDER_CONFIGS
+CONFIGS = PLAIN_CONFIGS | RDMAVT_CONFIGS | PLATFORM_CONFIGS | PROVIDER_CONFIGS
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 _MARK = "vm-mark"
 
@@ -125,7 +127,7 @@ class Guest(Shell):
             self.insmod(files[-1], **parameters)
 
     def load(self, target: str, **parameters: object) -> None:
-        """Build and load "driver", "production", "ibsim" or a directory in tests/kmod."""
+        """Build and load "driver", "production", a simulator or a directory in tests/kmod."""
         self.insmod(build.Module(self.kernel, target).build(), **parameters)
 
     def rmmod(self, name: str) -> None:

@@ -34,13 +34,13 @@ class Machine:
         if self.foreign:
             install(f"gcc-{self.triplet}", *self.qemu_package.split())
 
-    def programs(self) -> Path:
+    def programs(self, rdma: bool = False) -> Path:
         """A tree of unpacked packages that the guest lays over the host's root."""
-        packages = HERE / ("foreign-packages" if self.foreign else "guest-packages")
-        arch = [self.name] if self.foreign else []
-        recipe = "".join([packages.read_text(), *arch])
-        return fetched("programs", CACHE / "programs" / digest(recipe), packages, *arch,
-                       recipe=recipe) / "root"
+        names = ["foreign"] if self.foreign else ["guest", "rdma"] if rdma else ["guest"]
+        lines = "".join((HERE / f"{name}-packages").read_text() for name in names).splitlines()
+        words = [self.name if self.foreign else "native",
+                 *(line for line in lines if not line.startswith("#"))]
+        return fetched("programs", CACHE / "programs" / digest(words), *words) / "root"
 
     def compiler(self) -> list[str]:
         """For programs. A foreign one takes its libraries from the guest's tree."""

@@ -43,6 +43,12 @@ class Config:
     cmdline: str = ""
     # The accelerated path that hosts' adapters offer, unless their flavour says.
     provider: str = ""
+    # The adapters' verbs are the kernel's rdmavt, and the programs that use RDMA are there.
+    rdmavt: bool = False
+
+    @property
+    def simulator(self) -> str:
+        return "ibsim-rdmavt" if self.rdmavt else "ibsim"
 
 
 def _cpio(files: dict[str, bytes]) -> bytes:
@@ -108,7 +114,8 @@ def command(config: Config, kernel: Kernel, scratch: Path, channel_fd: int) -> l
             "-kernel", str(kernel.directory / "vmlinux"),
             "-initrd", str(_initramfs(kernel, scratch / "initramfs")),
             "-append", _cmdline(config, machine),
-            *_share(machine, "host", Path("/")), *_share(machine, "programs", machine.programs()),
+            *_share(machine, "host", Path("/")),
+            *_share(machine, "programs", machine.programs(rdma=config.rdmavt)),
             *_share(machine, "modules", kernel.directory / "modules"),
             "-chardev", f"socket,id=agent,fd={channel_fd}",
             "-device", f"virtio-serial-{machine.virtio_bus},max_ports=2",
