@@ -46,7 +46,7 @@ Test, in QEMU (Documentation/testing.md)
   test                   the first tier of tests, on Linux 6.12, and the linters but checkpatch
       T=pattern            only the tests that match a pytest -k pattern, or a path under tests/
       KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug, rt, ppc64el, s390x,
-                           6.12+swiotlb, 6.12+iommu; or 6.12 or debug with +mlx5 or +hfi1
+                           6.12+swiotlb, 6.12+iommu; or 6.12 or debug with +mlx5, +hfi1 or +rdmavt
       FULL=1               everything, with the slowest variants
   test-all               both tiers; builds the checking kernel once; takes T=, KERNEL= and FULL=
       TIER=2               only what `make test` leaves out
@@ -63,6 +63,7 @@ Test, in QEMU (Documentation/testing.md)
   parity                 loss, delay and SA load on bad days, against the kernel's own driver
       PARITY='a b'         only the scenarios with one of these words in their name
       PROVIDER=name        with the accelerated path mlx5 or hfi1
+      RDMAVT=1             on adapters whose verbs are the kernel's rdmavt
   demo                   three simulated hosts run ping, iperf3 and a large multicast
   setup                  install the Debian packages that these need
 
@@ -114,7 +115,8 @@ demo: setup
 	@$(PYTHON) -u -m tools.demo
 
 parity: setup
-	@$(PYTHON) -u -m tools.parity $(if $(PROVIDER),--provider $(PROVIDER)) $(PARITY)
+	@$(PYTHON) -u -m tools.parity $(if $(PROVIDER),--provider $(PROVIDER)) \
+		$(if $(RDMAVT),--rdmavt) $(PARITY)
 
 bench: setup
 	@$(PYTHON) -u -m tools.bench $(BENCH)

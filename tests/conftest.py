@@ -6,7 +6,7 @@ import pytest
 from harness import Harness
 from tools.suite.plan import Selection
 from tools.suite.plugin import describe
-from tools.vm import CONFIGS
+from tools.vm import CONFIGS, Config
 
 
 def pytest_addoption(parser):
@@ -69,6 +69,13 @@ def no_memory_leaks(request):
 def provider(request):
     """The accelerated path that the configuration gives its hosts; empty if none."""
     return request.session.harness.config.provider
+
+
+@pytest.fixture(scope="session")
+def counted_config(request):
+    """For a test's own guest, with the same adapters and a clock that counts instructions."""
+    config = request.session.harness.config
+    return Config(icount=True, provider=config.provider, rdmavt=config.rdmavt)
 
 
 @pytest.fixture

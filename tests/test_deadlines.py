@@ -2,6 +2,7 @@
 """Times that are promised. The clock counts instructions, so a busy machine cannot break them."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -10,15 +11,15 @@ from crowd import Crowd
 from datapath import path_mtu
 from marks import on
 from recovery import Flow, build, disconnect, introduce, move_to_new_lids, wait_count
-from tools.vm import Config, Fabric, Guest, traffic, wait_for
+from tools.vm import Fabric, Guest, traffic, wait_for
 
 # It boots a guest of its own, so it runs beside a configuration with few tests.
 pytestmark = on("7.3")
 
 
 @pytest.fixture(scope="module")
-def counted_fabric(provider):
-    with Guest(Config(icount=True, skip_idle=False, provider=provider)) as guest:
+def counted_fabric(counted_config):
+    with Guest(replace(counted_config, skip_idle=False)) as guest:
         yield Fabric(guest)
 
 

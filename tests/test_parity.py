@@ -125,8 +125,8 @@ def test_links_look_and_follow_as_the_in_tree_drivers_do(fabric):
 
 
 @pytest.fixture(scope="module")
-def counted_fabric(provider):
-    with bed.counted_fabric(provider) as fabric:
+def counted_fabric(counted_config):
+    with bed.counted_fabric(counted_config) as fabric:
         yield fabric
 
 

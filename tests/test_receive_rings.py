@@ -10,7 +10,7 @@ from datapath import connect, connections, stack_counters
 from marks import on, without_providers
 from recovery import ud_buffers, wait_count
 from tools.bench import memory
-from tools.vm import Config, Fabric, Guest, traffic
+from tools.vm import Fabric, Guest, traffic
 
 # They boot a guest of their own, so they run beside a configuration with few tests.
 pytestmark = on("6.12+swiotlb")
@@ -19,8 +19,8 @@ IDLE_BUFFERS = 32
 
 
 @pytest.fixture(scope="module")
-def counted_fabric(provider):
-    with Guest(Config(icount=True, provider=provider)) as guest:
+def counted_fabric(counted_config):
+    with Guest(counted_config) as guest:
         yield Fabric(guest)
 
 

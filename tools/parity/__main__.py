@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from ..vm import PROVIDERS
+from ..vm import PROVIDERS, Config
 from . import flow, subnet
 from .bed import counted_fabric
 
@@ -14,7 +14,10 @@ def main() -> None:
     parser.add_argument("words", nargs="*", help="run only scenarios with one of these in the name")
     parser.add_argument("--provider", choices=PROVIDERS, default="",
                         help="give the adapters this accelerated path")
+    parser.add_argument("--rdmavt", action="store_true", help="use adapters on rdmavt")
     arguments = parser.parse_args()
+    if arguments.provider and arguments.rdmavt:
+        parser.error("adapters on rdmavt have no accelerated path")
     words = arguments.words or [""]
     chosen = [scenario for scenario in flow.SCENARIOS + subnet.SCENARIOS
               if any(word in scenario.name for word in words)]
@@ -23,7 +26,7 @@ def main() -> None:
 
     faults = 0
     print("| Scenario | Cost | This driver | In-tree | |\n|---|---|---|---|---|")
-    with counted_fabric(arguments.provider) as fabric:
+    with counted_fabric(Config(provider=arguments.provider, rdmavt=arguments.rdmavt)) as fabric:
         for scenario in chosen:
             for cost, ours, intree in scenario.compare(fabric):
                 complaint = cost.complaint(ours, intree)

@@ -7,7 +7,7 @@ figure. But the clock races ahead between commands, so each scenario measures in
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..vm import Config, Fabric, Guest, Host
 from .verdict import Cost
@@ -40,9 +40,9 @@ PRELUDE = r"""
 
 
 @contextmanager
-def counted_fabric(provider: str) -> Iterator[Fabric]:
+def counted_fabric(config: Config) -> Iterator[Fabric]:
     """In a guest of its own."""
-    with Guest(Config(icount=True, provider=provider)) as guest:
+    with Guest(replace(config, icount=True)) as guest:
         guest.run(["bash", "-ec", KEEP_PROGRAMS], timeout=600)
         yield Fabric(guest)
 

@@ -104,10 +104,11 @@ def lossy_link(bed: Testbed, host: Host, random: Random) -> str:
 
 @fault(8)
 def queue_error(bed: Testbed, host: Host, random: Random) -> str:
-    withheld = _switch(host, "drop_last_wqe", random.choice((0, 0, 0, 1)))
-    switch, value = random.choice([("srq_error", "1"), ("qp_error", "connected"),
-                                   *(("qp_error", name) for name in TRANSPORTS)])
-    return f"{withheld} {_switch(host, switch, value)}"
+    done = [_switch(host, switch, random.choice((0, 0, 0, 1)))
+            for switch in host.adapter.offers("drop_last_wqe")]
+    errors = [(switch, "1") for switch in host.adapter.offers("srq_error")]
+    errors += [("qp_error", name) for name in ("connected", *TRANSPORTS)]
+    return " ".join([*done, _switch(host, *random.choice(errors))])
 
 
 def _make_it_allocate(bed: Testbed, host: Host, random: Random) -> str:
@@ -117,7 +118,8 @@ def _make_it_allocate(bed: Testbed, host: Host, random: Random) -> str:
 @fault(8)
 def failing_verb(bed: Testbed, host: Host, random: Random) -> str:
     bed.starved = True
-    done = _switch(host, f"fail_{random.choice(VERBS)}", _times(random))
+    switches = host.adapter.offers(*(f"fail_{verb}" for verb in VERBS))
+    done = _switch(host, random.choice(switches), _times(random))
     return f"{done} {_make_it_allocate(bed, host, random)}"
 
 
@@ -221,10 +223,11 @@ def rings(bed: Testbed, host: Host, random: Random) -> str:
 @fault(3)
 def offloads(bed: Testbed, host: Host, random: Random) -> str:
     feature = random.choice(("rx", "tx", "sg", "tso", "gro"))
-    return _ethtool(bed, host, *random.choice((
-        ("-K", f"{feature} {random.choice(('on', 'on', 'off'))}"),
-        ("-L", f"combined {random.randint(1, 4)}"),
-        ("-C", f"rx-usecs {random.randrange(200)} rx-frames {random.randrange(32)}"))))
+    changes = [("-K", f"{feature} {random.choice(('on', 'on', 'off'))}"),
+               ("-L", f"combined {random.randint(1, 4)}"),
+               ("-C", f"rx-usecs {random.randrange(200)} rx-frames {random.randrange(32)}")]
+    moderates = host.adapter.options.get("moderation")
+    return _ethtool(bed, host, *random.choice(changes if moderates else changes[:-1]))
 
 
 @fault(3, for_all=True)

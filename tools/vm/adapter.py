@@ -55,5 +55,9 @@ class Adapter:
         return [dict(field.split("=") for field in line.split())
                 for line in self.guest.read(f"{self.debugfs}/{name}").splitlines()]
 
+    def offers(self, *switches: str) -> list[str]:
+        """Those of the faults that its verbs can show."""
+        return [name for name in switches if self.guest.exists(f"{self.debugfs}/{name}")]
+
     def fault(self, switch: str, value: object = 1) -> None:
         self.guest.write(f"{self.debugfs}/{switch}", value)
