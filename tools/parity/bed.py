@@ -26,6 +26,7 @@ KEEP_PROGRAMS = r"""
 """
 PRELUDE = r"""
     set -e
+    export TMPDIR=/dev/shm
     trap 'kill $(jobs -p) 2>/dev/null || :' EXIT
     on() { host=$1; shift; ip netns exec h$host "$@"; }
     spawn() { host=$1; shift; ip netns exec h$host "$@" >/tmp/out$host 2>/dev/null & }

@@ -117,8 +117,11 @@ def requests_beside_48_streams_on_a_slow_link(bed: Bed) -> list[float]:
         on 1 ethtool -L ib0 combined 4 2>/dev/null || :
         on 1 tc qdisc replace dev ib0 root fq_codel
         fault 1 rate 1000; warm 1 192.0.2.2; warm 2 192.0.2.1
-        spawn 2 traffic udp-answer; spawn 2 iperf3 -s; sleep 0.2
-        spawn 1 iperf3 -c 192.0.2.2 -P 48 -t 20 -i 0; sleep 1.5
+        spawn 2 traffic udp-answer; spawn 2 iperf3 -s -p $((0x1451))
+        until on 2 grep -q :1451 /proc/net/tcp6; do sleep 0.05; done
+        spawn 1 iperf3 -c 192.0.2.2 -p $((0x1451)) -P 48 -t 20 -i 0
+        # iperf3 looks for files of the host's as it starts, which can take any time.
+        until (($(counter 1 rc_tx_bytes) > 10000000)); do sleep 0.05; done; sleep 0.5
         start=$(now) bytes=$(counter 1 rc_tx_bytes)
         # A socket for each, because a flow can share its bucket with a stream.
         for _ in {1..11}; do
