@@ -115,20 +115,16 @@ static unsigned long ipoib_rq_bytes(const struct ipoib_rq *rq)
 	return (unsigned long)READ_ONCE(rq->count) * rq->layout.len;
 }
 
-static noinline bool ipoib_rq_add(struct ipoib_rq *rq, bool may_sleep)
+static bool ipoib_rq_add_up_to(struct ipoib_rq *rq, unsigned int max, bool may_sleep)
 {
-	unsigned long bytes = ipoib_rq_bytes(rq) + 1;
-	struct ipoib_rx_buf *buf;
+	struct ipoib_rx_buf *buf = ipoib_rx_buf_create(rq, may_sleep);
 	bool fits;
 
-	if (ipoib_rq_affordable(bytes) < bytes)
-		return false;
-	buf = ipoib_rx_buf_create(rq, may_sleep);
 	if (!buf)
 		return false;
 
 	spin_lock_bh(&rq->lock);
-	fits = rq->count < rq->max;
+	fits = rq->count < max;
 	if (fits) {
 		list_add(&buf->node, &rq->bufs);
 		WRITE_ONCE(rq->count, rq->count + 1);
@@ -139,6 +135,13 @@ static noinline bool ipoib_rq_add(struct ipoib_rq *rq, bool may_sleep)
 	else
 		ipoib_rx_buf_free(buf);
 	return fits;
+}
+
+static noinline bool ipoib_rq_add(struct ipoib_rq *rq, bool may_sleep)
+{
+	unsigned long bytes = ipoib_rq_bytes(rq) + 1;
+
+	return ipoib_rq_affordable(bytes) >= bytes && ipoib_rq_add_up_to(rq, rq->max, may_sleep);
 }
 
 static int ipoib_rq_surplus(const struct ipoib_rq *rq)
@@ -337,6 +340,21 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx
 	rq->max = rq->count;
 	rq->wanted = rq->count;
 	return rq;
+}
+
+/**
+ * ipoib_rq_pad() - give a new ring spare buffers, each of which is freed once it is used
+ * @rq: the receive ring, not yet started
+ * @count: how many buffers it is to have at least
+ *
+ * Context: Process context; sleeps.
+ * Return: 0 or -ENOMEM.
+ */
+int ipoib_rq_pad(struct ipoib_rq *rq, unsigned int count)
+{
+	while (rq->count < count && ipoib_rq_add_up_to(rq, count, true))
+		cond_resched();
+	return rq->count < count ? -ENOMEM : 0;
 }
 
 /**

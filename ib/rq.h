@@ -15,7 +15,7 @@ struct ipoib_dev;
 
 /*
  * The buffers of the UD QP, of an SRQ, or of one connection where there is no SRQ. Only an SRQ's
- * ring changes its size.
+ * ring grows.
  */
 struct ipoib_rq {
 	struct ipoib_dev *priv;
@@ -56,6 +56,7 @@ struct ipoib_channel_recv {
 unsigned long ipoib_rq_affordable(unsigned long bytes);
 struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx_layout *layout,
 				 unsigned int count);
+int ipoib_rq_pad(struct ipoib_rq *rq, unsigned int count);
 int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp);
 int ipoib_rq_start_shared(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max);
 int ipoib_rq_post_idle(struct ipoib_rq *rq);

@@ -177,6 +177,15 @@ bool ipoib_ud_qp_receives(const struct ipoib_dev *priv)
 	return priv->ud.qpn == priv->ud_qp.qp->qp_num;
 }
 
+/*
+ * rdmavt remembers how many receives a QP had, through a flush and a reset, and then takes that
+ * many without looking. With fewer posted, a burst would be written to old, freed buffers.
+ */
+static bool ipoib_ud_counts_stale(const struct ib_device *ca)
+{
+	return ca->ops.driver_id == RDMA_DRIVER_HFI1 || ca->ops.driver_id == RDMA_DRIVER_QIB;
+}
+
 static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 {
 	unsigned int buffers = max(priv->config.rx_ring, IPOIB_UD_MIN_BUFFERS);
@@ -194,7 +203,7 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 	/* Even a QP that is sent nothing gets one, because posting it shows a dead adapter. */
 	ud->rq = ipoib_rq_create(ch, &layout,
 				 ipoib_ud_qp_receives(priv) ? min(buffers, ud->max_recv_wr) : 1);
-	if (!ud->rq) {
+	if (!ud->rq || ipoib_rq_pad(ud->rq, ud->least_buffers)) {
 		ipoib_ud_free_rings(priv);
 		return -ENOMEM;
 	}
@@ -257,7 +266,8 @@ void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain)
 	/* Waits for a poll that may still be reposting buffers. */
 	synchronize_net();
 
-	if (drain && !ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) &&
+	/* Even if no flush is expected: on rdmavt, a reset alone leaves the receives posted. */
+	if (!ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) && drain &&
 	    read_poll_timeout(ipoib_ud_is_drained, drained, drained, 500, IPOIB_UD_DRAIN_US, false,
 			      ud))
 		ipoib_warn(priv, "the adapter did not flush the UD QP\n");
@@ -268,6 +278,8 @@ void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain)
 		return;
 	}
 	ipoib_channel_sweep(priv->channels.ud);
+	if (ipoib_ud_counts_stale(priv->ca))
+		ud->least_buffers = ud->rq->count;
 	ipoib_ud_free_rings(priv);
 }
 

@@ -187,5 +187,12 @@ u32 ibsim_rvt_pending(const struct ibsim_qp *end)
 
 void ibsim_rvt_show_queues(struct seq_file *file, const struct ibsim_qp *end)
 {
+	struct rvt_qp *qp = ibsim_to_rvt(end);
+	const struct rvt_krwq *ring = qp->r_rq.kwq;
+
 	seq_printf(file, "pending=%u ", ibsim_rvt_pending(end));
+	/* In RESET the ring may be freed already, and a program keeps its own. */
+	if (end->attr.qp_state != IB_QPS_RESET && ring && !rvt_is_user_qp(qp))
+		seq_printf(file, "receives=%u ",
+			   (ring->head + qp->r_rq.size - ring->tail) % qp->r_rq.size);
 }

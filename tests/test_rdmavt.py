@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What rdmavt, the verbs of hfi1 and qib, does differently from other adapters."""
+
+import pytest
+
+from marks import on
+from recovery import qps, wait_count
+from tools.vm import traffic, wait_for
+
+pytestmark = on("6.12+rdmavt", "debug+rdmavt")
+LARGE_RING, SMALL_RING = 200, 64
+
+
+def datagram_hosts(fabric):
+    """The receiver's UD QP has had a datagram, and no others come by themselves."""
+    fabric.use("production", recv_queue_size=LARGE_RING)
+    a, b = fabric.hosts("ours", "ours", mode="datagram", up=False, addresses=False)
+    for host in a, b:
+        host.sysctl("net.ipv6.conf.ib0.disable_ipv6", 1)
+        host.add_address(f"{host.ipv4}/24")
+    fabric.bring_up(a, b)
+    a.ping(b)
+    return a, b
+
+
+def wait_receives(host, count):
+    wait_for(lambda: [qp.get("receives") for qp in qps(host, "ud")] == [str(count)],
+             f"{count} receives on the UD QP")
+
+
+def overrun(source, sink):
+    """Use up the sink's buffers while it does not poll. Those that it posts again are few."""
+    receiver = traffic.Endpoint(sink, "udp-recv", sink.ipv4, size=100)
+    sink.set("gro_flush_timeout", 10**9)
+    sink.set("napi_defer_hard_irqs", 1000)
+    before = sink.counters()
+    sender = traffic.Endpoint(source, "udp-send", sink.ipv4, port=receiver.port, size=100,
+                              burst=LARGE_RING, gap_us=20000)
+    wait_count(before, "drop_no_receive")
+    sender.stop()
+    sink.set("napi_defer_hard_irqs", 0)
+    wait_receives(sink, SMALL_RING)
+    received = receiver.stop()
+    assert received.packets and not received.corrupt and not received.duplicates
+
+
+@pytest.mark.parametrize("link_is_down", [False, True], ids=["up", "down"])
+def test_smaller_ud_ring_is_not_overrun(fabric, link_is_down):
+    """A flush and a reset leave rdmavt's count of posted receives as it was."""
+    a, b = datagram_hosts(fabric)
+    if link_is_down:
+        b.down()
+    b.run(f"ethtool -G ib0 rx {SMALL_RING}")
+    fabric.bring_up(b)
+    overrun(a, b)
+    traffic.udp(a, b, b.ipv4, count=20)
+
+
+def test_no_receive_outlives_a_fatal_event(fabric):
+    """A reset alone leaves them in rdmavt's queue, though their buffers are freed."""
+    a, b = datagram_hosts(fabric)
+    mark = fabric.guest.mark()
+    b.adapter.fault("event", "device_fatal")
+    b.down()
+    fabric.bring_up(b)
+    traffic.udp(a, b, b.ipv4, count=20)
+    wait_receives(b, LARGE_RING)
+    assert not fabric.guest.log(mark, "the adapter did not")
