@@ -4,7 +4,7 @@
 import pytest
 
 from marks import on
-from recovery import qps, wait_count
+from recovery import wait_count
 from tools.vm import traffic, wait_for
 
 pytestmark = on("6.12+rdmavt", "debug+rdmavt")
@@ -24,8 +24,7 @@ def datagram_hosts(fabric):
 
 
 def wait_receives(host, count):
-    wait_for(lambda: [qp.get("receives") for qp in qps(host, "ud")] == [str(count)],
-             f"{count} receives on the UD QP")
+    wait_for(lambda: host.counters()["posted_receives"] == count, f"{count} posted receives")
 
 
 def overrun(source, sink):

@@ -29,6 +29,14 @@ bool ibsim_fault(struct ibsim_adapter *adapter, unsigned int fault)
 	return unlikely(READ_ONCE(adapter->faults[fault])) && strike(adapter, fault, true);
 }
 
+/* The error of a consumer's post that a fault or the adapter's death stops, or 0. */
+int ibsim_refuses_post(struct ibsim_adapter *adapter, enum ibsim_fault fault)
+{
+	if (READ_ONCE(adapter->fatal))
+		return -EIO;
+	return ibsim_fault(adapter, fault) ? -ENOMEM : 0;
+}
+
 /* How many milliseconds a delay is set to. It counts as fired. */
 u32 ibsim_fault_delay(struct ibsim_adapter *adapter, enum ibsim_fault fault)
 {

@@ -417,6 +417,7 @@ void ibsim_timer_stop(struct ibsim_timer *timer);
 
 /* faults.c */
 bool ibsim_fault(struct ibsim_adapter *adapter, unsigned int fault);
+int ibsim_refuses_post(struct ibsim_adapter *adapter, enum ibsim_fault fault);
 u32 ibsim_fault_delay(struct ibsim_adapter *adapter, enum ibsim_fault fault);
 void ibsim_faults_add(struct ibsim_adapter *adapter);
 

@@ -99,13 +99,9 @@ int ibsim_post_receives(struct ibsim_adapter *adapter, struct ibsim_queue *queue
 			const struct ib_recv_wr **bad, unsigned long *flags)
 {
 	bool mad = fault == IBSIM_FAULTS;
-	int err = 0;
+	int err = mad ? 0 : ibsim_refuses_post(adapter, fault);
 
 	lockdep_assert_held(&ibsim_lock);
-	if (!mad && adapter->fatal)
-		err = -EIO;
-	else if (!mad && ibsim_fault(adapter, fault))
-		err = -ENOMEM;
 	while (wr && !err) {
 		err = post_receive(adapter, queue, wr);
 		if (err)

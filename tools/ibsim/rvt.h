@@ -20,6 +20,14 @@
 struct ibsim_rvt_adapter {
 	struct ibsim_adapter adapter;
 	struct rvt_ibport ports[IBSIM_MAX_PORTS];
+	/* The MAD layer's, which verb faults spare. Set before there are other consumers. */
+	const struct ib_pd *management_pds[IBSIM_MAX_PORTS];
+};
+
+struct ibsim_rvt_srq {
+	struct rvt_srq rvt;
+	/* In the adapter's list. */
+	struct list_head node;
 };
 
 struct ibsim_rvt_qp {
@@ -32,6 +40,9 @@ struct ibsim_rvt_qp {
 	struct irq_work doorbell;
 	bool announced;
 };
+
+#define to_rvt_adapter(p)	container_of(p, struct ibsim_rvt_adapter, adapter.ib)
+#define to_rvt_srq(p)		container_of(p, struct ibsim_rvt_srq, rvt.ibsrq)
 
 static inline struct rvt_qp *ibsim_to_rvt(const struct ibsim_qp *end)
 {
@@ -52,6 +63,15 @@ static inline bool ibsim_rvt_may(const struct rvt_qp *qp, int what)
 {
 	return ib_rvt_state_ops[qp->state] & what;
 }
+
+/* The requests in a receive queue. A program's count as none, because it keeps the ring itself. */
+static inline u32 ibsim_rvt_posted(struct rvt_rq *rq)
+{
+	return rq->kwq ? rvt_get_rq_count(rq, rq->kwq->head, rq->kwq->tail) : 0;
+}
+
+/* rvt_faults.c */
+int ibsim_rvt_guard_verbs(struct ib_device *device);
 
 /* rvt_qp.c */
 void ibsim_rvt_set_qp_hooks(struct rvt_driver_provided *hooks);

@@ -25,6 +25,8 @@ static int cpu_of_vector(struct rvt_dev_info *rdi, int vector)
 /* rdmavt asks for every AH and path, and with a QP's locks held. */
 static int query_port_unlocked(struct ib_device *device, u32 number, struct ib_port_attr *attr)
 {
+	if (ibsim_fault(to_adapter(device), IBSIM_FAIL_QUERY_PORT))
+		return -EIO;
 	ibsim_describe_port(ibsim_port(device, number), attr);
 	attr->max_msg_sz = IBSIM_RVT_MAX_MESSAGE;
 	return 0;
@@ -42,9 +44,11 @@ static const struct ib_device_ops rdmavt_device_ops = {
 	.owner = THIS_MODULE,
 	/* rdma-core picks its provider by this, and hfi1's asks for no more than rdmavt's ABI. */
 	.driver_id = RDMA_DRIVER_HFI1,
+	.enable_driver = ibsim_rvt_guard_verbs,
 	.modify_device = refuse_changes,
 	.port_groups = no_port_files,
 	.query_port = query_port_unlocked,
+	INIT_RDMA_OBJ_SIZE(ib_srq, ibsim_rvt_srq, rvt.ibsrq),
 };
 
 static void set_limits(struct ibsim_adapter *adapter)
@@ -68,6 +72,7 @@ static void set_limits(struct ibsim_adapter *adapter)
 	};
 	ibsim_describe_adapter(adapter, &params->props);
 	params->props.device_cap_flags |= IB_DEVICE_MEM_MGT_EXTENSIONS;
+	params->props.max_qp += adapter->flavour.ports * ARRAY_SIZE(adapter->ports->mad_qp);
 	params->props.max_sge_rd = adapter->flavour.max_sge;
 	params->props.max_fast_reg_page_list_len = IBSIM_RVT_MAX_MESSAGE / PAGE_SIZE;
 }
@@ -82,7 +87,7 @@ static struct ibsim_adapter *alloc_rdmavt(void)
 
 static int add_rdmavt(struct ibsim_adapter *adapter)
 {
-	struct rvt_ibport *ports = container_of(adapter, struct ibsim_rvt_adapter, adapter)->ports;
+	struct rvt_ibport *ports = to_rvt_adapter(&adapter->ib)->ports;
 	struct rvt_dev_info *rdi = &adapter->rdi;
 	u32 i;
 
@@ -114,12 +119,30 @@ static void free_rdmavt(struct ibsim_adapter *adapter)
 	rvt_dealloc_device(&adapter->rdi);
 }
 
+static void count_requests(struct ibsim_adapter *adapter)
+{
+	u64 sends = 0, receives = 0;
+	struct ibsim_rvt_srq *srq;
+	struct ibsim_qp *end;
+	unsigned long qpn;
+
+	xa_for_each(&adapter->qps, qpn, end) {
+		/* In RESET, its rings may be freed already. */
+		if (end->attr.qp_state == IB_QPS_RESET)
+			continue;
+		sends += ibsim_rvt_pending(end);
+		receives += ibsim_rvt_posted(&ibsim_to_rvt(end)->r_rq);
+	}
+	list_for_each_entry(srq, &adapter->srqs, node)
+		receives += ibsim_rvt_posted(&srq->rvt.rq);
+	adapter->count.of[IBSIM_PENDING_SENDS] = sends;
+	adapter->count.of[IBSIM_POSTED_RECEIVES] = receives;
+}
+
 static void take_stock(struct ibsim_adapter *adapter)
 {
 	struct ibsim_counters *count = &adapter->count;
 	const struct rvt_dev_info *rdi = &adapter->rdi;
-	struct ibsim_qp *end;
-	unsigned long qpn;
 
 	count->live[IBSIM_PD] = READ_ONCE(rdi->n_pds_allocated);
 	count->live[IBSIM_CQ] = READ_ONCE(rdi->n_cqs_allocated);
@@ -127,18 +150,13 @@ static void take_stock(struct ibsim_adapter *adapter)
 	count->live[IBSIM_AH] = READ_ONCE(rdi->n_ahs_allocated);
 	count->live[IBSIM_MCAST] = READ_ONCE(rdi->n_mcast_grps_allocated);
 	count->live[IBSIM_MR] = !!rcu_access_pointer(rdi->dma_mr);
-	count->of[IBSIM_PENDING_SENDS] = 0;
-	xa_for_each(&adapter->qps, qpn, end)
-		count->of[IBSIM_PENDING_SENDS] += ibsim_rvt_pending(end);
+	count_requests(adapter);
 }
 
-/* What happens inside rdmavt's verbs, which offer no hook for it. */
+/* What rdmavt never does, and what it does out of sight. */
 static const char *const lacking[] = {
-	"fail_alloc_pd", "fail_create_cq", "fail_modify_cq", "fail_create_srq", "fail_create_ah",
-	"fail_attach_mcast", "fail_post_recv", "fail_post_srq_recv", "fail_query_port",
-	"fail_netdev", "drop_last_wqe", "strand", "srq_error", "cq_error",
-	"doorbells", "signalled_sends", "interrupts", "flushed", "posted_receives", "mr",
-	"discarded_completions", "leaked_srq_buffers", "adapter_bytes", NULL
+	"fail_modify_cq", "fail_netdev", "drop_last_wqe", "strand", "srq_error", "cq_error",
+	"doorbells", "signalled_sends", "interrupts", "flushed", "mr", "adapter_bytes", NULL
 };
 
 const struct ibsim_verbs ibsim_rvt_verbs = {

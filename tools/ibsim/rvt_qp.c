@@ -50,7 +50,9 @@ static int announce_end(struct rvt_dev_info *rdi, struct rvt_qp *qp, struct ib_q
 	end->ib.qp_type = init->qp_type;
 	end->ib.recv_cq = init->recv_cq;
 	end->ib.srq = init->srq;
-	if (!end->mad) {
+	if (end->mad) {
+		to_rvt_adapter(&rdi->ibdev)->management_pds[init->port_num - 1] = qp->ibqp.pd;
+	} else {
 		if (ibsim_fault(end->adapter, IBSIM_FAIL_CREATE_QP))
 			return -ENOMEM;
 		err = xa_insert(&end->adapter->qps, end->ib.qp_num, end, GFP_KERNEL);
@@ -187,12 +189,5 @@ u32 ibsim_rvt_pending(const struct ibsim_qp *end)
 
 void ibsim_rvt_show_queues(struct seq_file *file, const struct ibsim_qp *end)
 {
-	struct rvt_qp *qp = ibsim_to_rvt(end);
-	const struct rvt_krwq *ring = qp->r_rq.kwq;
-
 	seq_printf(file, "pending=%u ", ibsim_rvt_pending(end));
-	/* In RESET the ring may be freed already, and a program keeps its own. */
-	if (end->attr.qp_state != IB_QPS_RESET && ring && !rvt_is_user_qp(qp))
-		seq_printf(file, "receives=%u ",
-			   (ring->head + qp->r_rq.size - ring->tail) % qp->r_rq.size);
 }

@@ -43,11 +43,14 @@ static struct kvec pieces[IBSIM_RVT_MAX_MESSAGE / PAGE_SIZE + 2 * U8_MAX];
 int ibsim_rvt_check_request(struct rvt_qp *qp, struct rvt_swqe *wqe, bool *call_send)
 {
 	struct ibsim_qp *end = ibsim_from_rvt(qp);
+	int err;
 
-	if (end->mad && ibsim_too_late_to_send(end))
-		return -EIO;
-	if (!end->mad && ibsim_fault(end->adapter, IBSIM_FAIL_POST_SEND))
-		return -ENOMEM;
+	if (end->mad)
+		err = ibsim_too_late_to_send(end) ? -EIO : 0;
+	else
+		err = ibsim_refuses_post(end->adapter, IBSIM_FAIL_POST_SEND);
+	if (err)
+		return err;
 	if (end->transport == IBSIM_UD)
 		return ibsim_check_datagram_size(end, wqe->length);
 	return wqe->length > IBSIM_RVT_MAX_MESSAGE ? -EINVAL : 0;
