@@ -25,3 +25,7 @@ second_tier = pytest.mark.second_tier
 # do so on 6.12 in `make test-all` already, and never.
 with_providers = pytest.mark.with_providers
 without_providers = pytest.mark.without_providers
+# The same for adapters on rdmavt, where the first two need a test that is marked for that kernel.
+with_rdmavt = pytest.mark.with_rdmavt("6.12")
+checked_with_rdmavt = pytest.mark.with_rdmavt("debug")
+without_rdmavt = pytest.mark.without_rdmavt

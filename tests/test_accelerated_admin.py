@@ -6,13 +6,13 @@ import pytest
 from admin import (CHILD, PKEY, add_child, assert_refused, installed, interfaces, show, start,
                    status)
 from datapath import connect, connections
-from marks import (checked_in_full, from_the_oldest, on, second_tier,
-                   without_providers)
+from marks import (checked_in_full, from_the_oldest, on, second_tier, without_providers,
+                   without_rdmavt)
 from recovery import wait_count
 from tools.vm import PROVIDERS, traffic, wait_for
 from tools.vm.opensm import default_partition
 
-pytestmark = without_providers
+pytestmark = [without_providers, without_rdmavt]
 each_provider = pytest.mark.parametrize("flavour", PROVIDERS)
 ADD = f"ip link add link ib0 name {CHILD} type ipoib pkey {PKEY:#x}"
 ENHANCED = "/sys/module/ib_ipoib/parameters/ipoib_enhanced"

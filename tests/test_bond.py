@@ -4,8 +4,10 @@
 import pytest
 
 from admin import bonded_pair, wait_slaves
-from marks import second_tier, stock_kernels
+from marks import second_tier, stock_kernels, with_rdmavt
 from tools.vm import traffic, wait_for
+
+pytestmark = with_rdmavt
 
 
 def pull(hosts, cable, state="down"):

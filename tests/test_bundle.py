@@ -2,9 +2,10 @@
 """Small packets that wait for one connection share a message."""
 
 from datapath import connect, set_queues
-from marks import everywhere
+from marks import everywhere, with_rdmavt
 from tools.vm import traffic, wait_for
 
+pytestmark = with_rdmavt
 COUNT = 200
 
 

@@ -7,9 +7,10 @@ import pytest
 
 from admin import (CHILD, PARTITIONS, add_child, assert_refused, assert_write_refused, idle_host,
                    installed, interfaces, interfaces_of, link, octets, take_second_port)
-from marks import second_tier, stock_kernels
+from marks import second_tier, stock_kernels, with_rdmavt, without_rdmavt
 from tools.vm import build, wait_for
 
+pytestmark = with_rdmavt
 PARAMETERS = "/sys/module/ib_ipoib/parameters"
 
 
@@ -82,6 +83,7 @@ def test_guid_can_be_set(fabric):
 
 
 @stock_kernels
+@without_rdmavt
 def test_virtual_functions_are_set_and_shown(fabric):
     host = idle_host(fabric, adapter={"vf": 1})
     node, port = octets(0x0200510000aa0001), octets(0x0200510000aa0002)
@@ -122,6 +124,7 @@ def test_site_options_are_accepted_and_applied(fabric):
 
 
 @second_tier
+@without_rdmavt
 def test_largest_rings_work_and_larger_ones_are_cut_to_them(fabric):
     since = fabric.guest.mark()
     # This adapter allows that many requests, but not with an SGE for each page of a packet.

@@ -9,7 +9,7 @@ import pytest
 from admin import start, wait_slaves
 from crowd import Crowd
 from datapath import path_mtu
-from marks import on
+from marks import on, without_rdmavt
 from recovery import Flow, build, disconnect, introduce, move_to_new_lids, wait_count
 from tools.vm import Fabric, Guest, traffic, wait_for
 
@@ -139,6 +139,7 @@ def test_new_in_tree_sender_loses_nothing_while_another_ones_connection_closes(f
     Flow(second, b).wait("rc").finish(lossless=True)
 
 
+@without_rdmavt
 def test_peer_that_returns_with_a_new_qpn_keeps_its_path_mtu(fabric):
     a, b = build(fabric, "ours", "ours")
     ping = a.start(f"stdbuf -oL ping -nD -i 0.2 -M do -s 8000 {b.ipv4}")

@@ -4,7 +4,7 @@
 import pytest
 
 from datapath import connect, stack_counters, treat_as_datagram_only
-from marks import without_providers
+from marks import without_providers, without_rdmavt
 from recovery import ud_buffers
 from tools.vm import traffic, wait_for
 
@@ -24,6 +24,7 @@ def pair(shared):
 
 
 @without_providers
+@without_rdmavt
 def test_fragments_share_doorbells_and_completions(pair):
     a, b = pair
     before, stats = a.counters(), a.stats()

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from admin import assert_refused, idle_host, installed, show
-from marks import on, second_tier, stock_kernels, without_providers
+from marks import on, second_tier, stock_kernels, without_providers, without_rdmavt
 from tools.vm import traffic, wait_for
 
 
@@ -54,6 +54,7 @@ def test_statistics_count_by_transport_by_queue_and_by_reason(shared):
 
 
 @without_providers("mlx5")
+@without_rdmavt
 def test_bad_settings_name_their_cause_and_change_nothing(shared):
     a, b = shared(connected_pair)
     before = [show(a, option) for option in ("-g", "-l", "-c")]
@@ -111,6 +112,7 @@ def test_settings_change_under_traffic(fabric, mode, transport):
 
 @on("6.12", "5.10")
 @without_providers
+@without_rdmavt
 def test_settings_reach_the_adapter(fabric):
     a, b = installed(fabric)
     a.run("ethtool -G ib0 rx 100")
@@ -133,6 +135,7 @@ def test_settings_reach_the_adapter(fabric):
     wait_for(lambda: interrupts_for_20_datagrams() > 10, "an interrupt for most datagrams")
 
 
+@without_rdmavt
 def test_new_values_end_adaptive_moderation(fabric):
     (a,) = installed(fabric, 1)
     assert show(a, "-c")["Adaptive RX"] == "on"

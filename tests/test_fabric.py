@@ -5,13 +5,13 @@ import errno
 
 import pytest
 
-from marks import every_kernel, on, second_tier, stock_kernels, without_providers
+from marks import every_kernel, on, second_tier, stock_kernels, without_providers, without_rdmavt
 from recovery import move_to_new_lids
 from tools.vm import PROVIDERS, traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
 
-pytestmark = without_providers
+pytestmark = [without_providers, without_rdmavt]
 
 
 # With few SGEs, DMA debugging finds a bug in the in-tree driver.

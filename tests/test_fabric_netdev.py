@@ -8,11 +8,11 @@ import pytest
 
 from admin import CHILD, PARTITIONS, PKEY, add_child, interfaces_of, start
 from marks import (checked_in_full, every_kernel, others_in_full, second_tier, stock_kernels,
-                   without_providers)
+                   without_providers, without_rdmavt)
 from tools.vm import traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 
-pytestmark = without_providers
+pytestmark = [without_providers, without_rdmavt]
 both_kinds = pytest.mark.parametrize("flavour", ["mlx5", "hfi1"])
 
 

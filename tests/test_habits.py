@@ -5,7 +5,7 @@ import pytest
 
 from crowd import Crowd
 from datapath import connect, set_queues
-from marks import also_checked, checked, second_tier, without_providers
+from marks import also_checked, checked, second_tier, without_providers, without_rdmavt
 from recovery import Flow, build, qpns, qps, ud_buffers, wait_count, wait_gone
 from tools.soak.peer import Peer, Target
 from tools.vm import traffic, wait_for
@@ -53,6 +53,7 @@ def test_no_buffer_is_posted_twice_when_chains_are_split(fabric):
 
 
 @without_providers("mlx5")
+@without_rdmavt
 def test_own_multicast_is_blocked_where_the_adapter_can(fabric):
     a, b = fabric.hosts("ours", "ours", adapter={"block_loopback": 1})
     for host in a, b:
@@ -103,6 +104,7 @@ def test_dead_adapter_is_given_up_without_waiting_for_it(fabric, undrained):
 
 
 @also_checked
+@without_rdmavt
 def test_small_ring_recovers_when_dead_senders_keep_all_its_buffers(fabric):
     fabric.use("production", recv_queue_size=64)
     a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"vectors": 1})

@@ -5,12 +5,12 @@ import pytest
 
 import installation
 from installation import DPKG, RPM, WORK, words
-from marks import only_in_full, second_tier, without_providers
+from marks import only_in_full, second_tier, without_providers, without_rdmavt
 from releases import broken, current, first, kdir, later, on_host
 
 machine = installation.machine
 # The in-tree driver takes over these adapters, and needs a more lenient hfi1.
-pytestmark = without_providers("hfi1")
+pytestmark = [without_providers("hfi1"), without_rdmavt]
 
 
 def test_the_tarball_installs_and_uninstalls(machine):

@@ -5,11 +5,11 @@ import pytest
 
 import installation
 from installation import RPM, WORK, words
-from marks import on, only_in_full, without_providers
+from marks import on, only_in_full, without_providers, without_rdmavt
 from releases import KERNEL, current, on_host
 
 machine = installation.machine
-pytestmark = [only_in_full, without_providers("hfi1")]
+pytestmark = [only_in_full, without_providers("hfi1"), without_rdmavt]
 
 VERSION = "25.10"
 STACK = f"mlnx-ofed-kernel/{VERSION}"

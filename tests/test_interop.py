@@ -12,7 +12,7 @@ import pytest
 
 from datapath import (CONNECTED_MTU, attached_groups, both_versions, connect, forget_path_mtus,
                       ip_batch, path_mtu, transports, treat_as_datagram_only)
-from marks import on, second_tier, with_providers
+from marks import checked_with_rdmavt, on, second_tier, with_providers, with_rdmavt
 from tools.vm import FLAVOURS, PLATFORM_CONFIGS, traffic, wait_for
 
 Site = namedtuple("Site", "a b plain_a plain_b")
@@ -22,6 +22,7 @@ BOUNCED = ("6.12+swiotlb",)
 CONFIGURATIONS = {"mlx": (*USUAL, "7.3", "debug", *PLATFORM_CONFIGS), "hfi": BOUNCED,
                   "nosrq": BOUNCED, "smallsge": BOUNCED, "nolso": ("6.12",),
                   "nocsum": BOUNCED}
+OTHER_ADAPTERS = (with_providers, with_rdmavt, checked_with_rdmavt)
 LARGEST_PING = CONNECTED_MTU - 28
 STREAM_BYTES = 100000
 DATAGRAMS = 4
@@ -29,7 +30,7 @@ DATAGRAMS = 4
 
 @pytest.fixture(scope="module", params=[
     pytest.param(name, marks=[on(*CONFIGURATIONS[name], full=(*USUAL, "7.3")),
-                              with_providers if name == "mlx" else second_tier])
+                              *(OTHER_ADAPTERS if name == "mlx" else [second_tier])])
     for name in CONFIGURATIONS])
 def flavour(request):
     return request.param

@@ -3,7 +3,7 @@
 
 import netdev
 from datapath import connections, set_queues
-from marks import on, second_tier, without_providers
+from marks import on, second_tier, without_providers, without_rdmavt
 from recovery import qpns, restart, wait_gone
 from tools.vm import traffic, wait_for
 
@@ -121,6 +121,7 @@ def test_queues_and_pools_name_the_napi_that_serves_them(fabric):
 
 
 @second_tier
+@without_rdmavt
 def test_a_providers_queues_are_left_to_it_and_the_totals_include_them(fabric, provider):
     a, b = fabric.hosts("ours", "ours", mode="connected", flavour=provider or "mlx5")
     before = link_stats(b)
@@ -139,6 +140,7 @@ def test_a_providers_queues_are_left_to_it_and_the_totals_include_them(fabric, p
 
 
 @second_tier
+@without_rdmavt
 def test_sysfs_shows_the_vectors_that_the_adapter_was_asked_for(fabric):
     # The second does not start at vector 0.
     b, a = fabric.hosts("ours", "ours", mode="connected")

@@ -8,9 +8,10 @@ import pytest
 import packets
 from datapath import (CONNECTED_MTU, Lan, both_versions, connect, connections, set_queues,
                       stack_counters, udp_counter)
-from marks import every_kernel, from_the_oldest, on, without_providers
+from marks import every_kernel, from_the_oldest, on, with_rdmavt, without_providers, without_rdmavt
 from tools.vm import traffic, wait_for
 
+pytestmark = with_rdmavt
 SIZE = 1 << 19
 each_version = pytest.mark.parametrize("version", both_versions)
 
@@ -92,6 +93,7 @@ def checksum_state(source, sink):
     return [arrival.checksum for arrival in watch.take(1234) if arrival.length > 1234].pop()
 
 
+@without_rdmavt
 def test_rx_off_ends_the_trust_in_adapter_and_peer(fabric, provider):
     a, b = fabric.hosts("ours", "ours", mtu=1500)
     set_queues(1, a, b)
@@ -117,6 +119,7 @@ def test_rx_off_ends_the_trust_in_adapter_and_peer(fabric, provider):
 @on("6.12", "6.12+swiotlb")
 @pytest.mark.parametrize("flavour, offloads", [("mlx", True), ("nolso", False)])
 @without_providers
+@without_rdmavt
 def test_adapter_checksums_and_segments_datagrams_if_it_can(fabric, flavour, offloads):
     a, = fabric.hosts("ours", flavour=flavour)
     # Here the stack checks every checksum itself.

@@ -6,10 +6,11 @@ import errno
 import pytest
 
 from admin import CHILD, PARTITIONS, gather_children, interfaces, link
-from marks import on
+from marks import on, with_rdmavt
 from tools.parity import bed, flow, subnet
 from tools.parity.verdict import Cost, is_listed
 
+pytestmark = with_rdmavt
 # A pair is a write to one of ib0's files. Each script starts where the last one ended.
 SCRIPTS = [
     [("mode", "connected\n")],

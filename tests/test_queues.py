@@ -2,7 +2,7 @@
 """Flows spread over queues, and each queue has a connection and a completion vector."""
 
 from datapath import connect, connections, set_queues
-from marks import also_checked, on, stock_kernels, without_providers
+from marks import also_checked, on, stock_kernels, without_providers, without_rdmavt
 from recovery import wait_count
 from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
@@ -28,6 +28,7 @@ def start_flows(source, sink, count=64):
 
 
 @stock_kernels
+@without_rdmavt
 def test_flows_spread_over_queues_connections_and_vectors(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     set_queues(QUEUES, a, b)
@@ -76,6 +77,7 @@ def test_each_cpu_sends_on_the_queue_of_its_vector(fabric):
     assert sorted(xps_masks(a)) == [1, 1, 2, 2]
 
 
+@without_rdmavt
 def test_two_adapters_take_different_vectors(fabric):
     fabric.use("production")
     hosts = fabric.hosts("ours", "ours", mode="connected")

@@ -8,8 +8,10 @@ the driver names for a request.
 import ipaddress
 
 from admin import CHILD, PKEY, add_child, bonded_pair, installed, start, wait_slaves
-from marks import stock_kernels
+from marks import stock_kernels, with_rdmavt
 from tools.vm import traffic, wait_for
+
+pytestmark = with_rdmavt
 
 
 def rdmacm(namespace, *arguments, until):

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from datapath import connect, connections, stack_counters
-from marks import on, without_providers
+from marks import on, without_providers, without_rdmavt
 from recovery import ud_buffers, wait_count
 from tools.bench import memory
 from tools.vm import Fabric, Guest, traffic
@@ -60,6 +60,7 @@ def test_ring_grows_ahead_of_each_burst_and_shrinks_under_its_idle_connection(fa
     assert b.stats()["rx_dropped"] == b.stats()["rx_errors"] == 0
 
 
+@without_rdmavt
 def test_ring_grows_no_further_than_ethtool_says(fabric):
     a, b = idle_pair(fabric)
     burst = f"traffic udp-send count=4000 size=300 {b.ipv4}"
@@ -78,6 +79,7 @@ def test_burst_from_an_in_tree_host_to_an_idle_ring_loses_nothing(fabric):
     assert stack.delta()["UdpNoPorts"] == 401
 
 
+@without_rdmavt
 def test_idle_connections_keep_at_most_4_mib_also_after_a_burst(fabric):
     assert max(memory.receive_kib(fabric)) < 4096
 
@@ -94,6 +96,7 @@ def test_socket_is_not_charged_for_a_large_page_that_is_mostly_empty(fabric):
 
 
 @without_providers("mlx5")
+@without_rdmavt
 def test_interrupts_are_moderated_under_load_and_not_for_what_follows(fabric):
     a, b = idle_pair(fabric)
     b.start("traffic udp-answer")

@@ -5,12 +5,13 @@ import errno
 
 import pytest
 
-from marks import also_checked, checked, checked_in_full, second_tier, without_providers
+from marks import (also_checked, checked, checked_in_full, checked_with_rdmavt, second_tier,
+                   without_providers, without_rdmavt)
 from recovery import (RING, Flow, build, disconnect, forget, qpns, restart, ud_buffers,
                       wait_count, wait_fired, wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
 
-pytestmark = checked
+pytestmark = [checked, checked_with_rdmavt]
 
 GROUP = "239.1.2.3"
 
@@ -196,6 +197,7 @@ def test_refused_address_handle_delays_a_cold_peer_but_loses_nothing(pair):
     wait_fired(a, "fail_create_ah")
 
 
+@without_rdmavt
 def test_refused_verb_fails_a_new_child_or_setting_and_leaves_nothing(pair):
     a, _ = pair
     disconnect(*pair)
@@ -222,7 +224,7 @@ def test_stream_survives_queue_errors(fabric, flavour, adapter):
     a, b = build(fabric, "ours", "ours", flavour=flavour, **adapter)
     stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
     faults = [(a, "qp_error", "rc"), (b, "qp_error", "rc"), (a, "send_error_rc", 1)]
-    if flavour != "nosrq":
+    if flavour != "nosrq" and b.adapter.offers("srq_error"):
         faults.append((b, "srq_error", 1))
     for host, switch, value in faults:
         wait_count(b.counters(), "rc_rx_bytes", 1 << 17)
@@ -237,6 +239,7 @@ def test_stream_survives_queue_errors(fabric, flavour, adapter):
 
 
 @checked_in_full
+@without_rdmavt
 def test_stream_survives_a_failed_cq(fabric):
     a, b = build(fabric, "ours", "ours")
     stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
@@ -251,6 +254,7 @@ def test_stream_survives_a_failed_cq(fabric):
 
 @pytest.mark.parametrize("undrained", [
     pytest.param("discard", marks=[checked_in_full, second_tier]), "dangle"])
+@without_rdmavt
 def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
     a, b = build(fabric, "ours", "ours:datagram", undrained=undrained, marker="rts")
     flow = Flow(a, b, gap_us=10000).wait("rc")

@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import also_checked, checked, checked_in_full, second_tier
+from marks import also_checked, checked, checked_in_full, second_tier, without_rdmavt
 from recovery import Flow, build, qpns, wait_count, wait_gone
 from tools.vm import wait_for
 
@@ -54,6 +54,7 @@ def test_connection_to_a_dead_peer_is_closed_and_opened_when_it_revives(fabric, 
 @pytest.mark.parametrize("driver, transport", [
     ("ours", "rc"), pytest.param("ours", "uc", marks=[checked_in_full, second_tier]),
     pytest.param("intree", "rc", marks=checked_in_full)])
+@without_rdmavt
 def test_rebooted_peer_is_reached_at_its_new_qpn(fabric, driver, transport):
     a, b = build(fabric, "ours", f"{driver}:datagram")
     use_transport(transport, a, b)

@@ -5,11 +5,11 @@ import pytest
 
 import manual
 from admin import assert_refused, interfaces, interfaces_of
-from marks import second_tier, without_providers
+from marks import second_tier, without_providers, without_rdmavt
 from tools.vm import build, traffic, wait_for
 
 # Two drivers share each adapter here, and a provider serves only one.
-pytestmark = [second_tier, without_providers]
+pytestmark = [second_tier, without_providers, without_rdmavt]
 
 ROOT = "/run/rolling"
 SIZE = 1 << 17

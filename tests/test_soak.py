@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A short soak. How fast traffic comes back is for `make soak` to judge."""
 
-from marks import also_checked, with_providers
+from marks import also_checked, checked_with_rdmavt, with_providers, with_rdmavt
 from tools.soak.faults import FAULTS
 from tools.soak.rounds import Soak, plan
 
@@ -11,6 +11,8 @@ SEED = 601
 
 @also_checked
 @with_providers
+@with_rdmavt
+@checked_with_rdmavt
 def test_traffic_survives_a_mix_of_faults(fabric):
     outcome = Soak(fabric).run(SEED, 20)
     assert outcome.faults == 20

@@ -8,7 +8,7 @@ import pytest
 from admin import assert_refused, idle_host
 from crowd import Crowd
 from datapath import RC_FLAG, address_flags
-from marks import also_checked, second_tier
+from marks import also_checked, second_tier, without_rdmavt
 from packets import Watch
 from recovery import Flow, build, qpns, wait_count
 from tools.soak import wire
@@ -93,6 +93,7 @@ def test_checksum_is_left_open_only_in_its_protocols_place(fabric):
     assert stats.delta()["rx_drop_metadata"] == 3
 
 
+@without_rdmavt
 def test_only_the_host_changes_virtual_functions(fabric):
     host = idle_host(fabric, adapter={"vf": 1})
     host.run("ip link add link ib0 name kid type ipoib")

@@ -7,8 +7,10 @@ import pytest
 
 from datapath import (CONNECTED_MTU, RC_FLAG, UC_FLAG, address_flags, both_versions, connect,
                       connections, set_queues, transports)
-from marks import stock_kernels
+from marks import stock_kernels, with_rdmavt
 from tools.vm import traffic, wait_for
+
+pytestmark = with_rdmavt
 
 
 def two_uc_hosts_and_two_others(fabric):

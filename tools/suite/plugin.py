@@ -13,17 +13,32 @@ from ..vm import CONFIGS, PLAIN_CONFIGS, PROVIDERS
 from .plan import FIRST_TIER_GUEST, Queue, Test
 from .report import Result
 
+FABRIC_FIXTURES = {"fabric", "shared", "provider", "counted_config"}
+
+
+def _kernels(item: pytest.Item, configurations: Sequence[str]) -> list[str]:
+    """Those on which a test can be repeated with other adapters. It needs a fabric for that."""
+    if not FABRIC_FIXTURES & set(getattr(item, "fixturenames", ())):
+        return []
+    return sorted({"debug" if name == "debug" else "6.12" for name in configurations
+                   if name in PLAIN_CONFIGS})
+
 
 def _with_providers(item: pytest.Item, configurations: Sequence[str]) -> list[str]:
-    """Where a test that has a fabric runs again, with an accelerated path under its hosts."""
+    """Where a test runs again, with an accelerated path under its hosts."""
     spared = {name for mark in item.iter_markers("without_providers")
               for name in mark.args or PROVIDERS}
-    kernels = {"debug" if name == "debug" else "6.12" for name in configurations
-               if name in PLAIN_CONFIGS}
-    if not {"fabric", "shared", "provider"} & set(getattr(item, "fixturenames", ())):
-        return []
-    return [f"{kernel}+{name}" for kernel in sorted(kernels) for name in PROVIDERS
+    return [f"{kernel}+{name}" for kernel in _kernels(item, configurations) for name in PROVIDERS
             if name not in spared]
+
+
+def _with_rdmavt(item: pytest.Item, configurations: Sequence[str], full: bool) -> list[str]:
+    """Where it runs again on rdmavt."""
+    if item.get_closest_marker("without_rdmavt"):
+        return []
+    marked = {name for mark in item.iter_markers("with_rdmavt") for name in mark.args}
+    return [f"{kernel}+rdmavt" for kernel in _kernels(item, configurations)
+            if full or kernel in marked]
 
 
 def describe(item: pytest.Item) -> Test:
@@ -34,7 +49,10 @@ def describe(item: pytest.Item) -> Test:
     shares = "shared" in getattr(item, "fixturenames", ())
     marked = item.get_closest_marker("with_providers")
     always = _with_providers(item, [FIRST_TIER_GUEST]) if marked else []
-    return Test(item.nodeid, [*on, *always], [*in_full, *_with_providers(item, [*on, *in_full])],
+    always += _with_rdmavt(item, on, full=False)
+    repeats = [*_with_providers(item, [*on, *in_full]),
+               *_with_rdmavt(item, [*on, *in_full], full=True)]
+    return Test(item.nodeid, [*on, *always], [*in_full, *repeats],
                 bool(item.get_closest_marker("second_tier")),
                 batch=str(item.path) if shares else item.nodeid)
 
