@@ -5,18 +5,20 @@ import errno
 
 import pytest
 
-from marks import every_kernel, on, second_tier, stock_kernels, without_providers, without_rdmavt
-from recovery import move_to_new_lids
-from tools.vm import PROVIDERS, traffic, wait_for
+from marks import on, second_tier, stock_kernels, without_providers, without_rdmavt
+from recovery import Flow, build, move_to_new_lids, qpns
+from tools.vm import CONFIGS, PROVIDERS, Fabric, Guest, traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
 
 pytestmark = [without_providers, without_rdmavt]
+both_verbs = on("6.12", "6.12+rdmavt")
+IN_TREE_MARKS = {"mlx": stock_kernels, "hfi": [both_verbs, second_tier]}
 
 
 # With few SGEs, DMA debugging finds a bug in the in-tree driver.
 @pytest.mark.parametrize("flavour", [
-    pytest.param(name, marks=stock_kernels if name == "mlx" else second_tier)
+    pytest.param(name, marks=IN_TREE_MARKS.get(name, second_tier))
     for name in FLAVOURS if name not in PROVIDERS])
 def test_in_tree_driver_works_in_both_modes(fabric, flavour):
     a, b = hosts = fabric.hosts("intree", "intree", flavour=flavour)
@@ -39,9 +41,9 @@ def test_in_tree_driver_works_in_both_modes(fabric, flavour):
     assert a.counters()["passive_tx"] == 0
 
 
-def idle_adapter(fabric):
+def idle_adapter(fabric, flavour="nocsum"):
     fabric.subnet()
-    adapter = fabric.plug("nocsum", dma="virt")
+    adapter = fabric.plug(flavour, dma="virt")
     adapter.wait_active()
     return adapter
 
@@ -111,6 +113,7 @@ def test_buffer_that_is_unmapped_while_posted_is_reported(fabric, request_kind):
     assert f"buffer of a {request_kind} was unmapped while posted" in violation
 
 
+@both_verbs
 @pytest.mark.parametrize("kind, fault, expected", [
     ("good_ud", None, {"ud_rx_messages": 1}),
     ("good_uc", None, {"uc_rx_messages": 1}),
@@ -132,6 +135,32 @@ def test_transport_rules_hold(fabric, kind, fault, expected):
     assert {name: counted[name] for name in expected} == expected
 
 
+@pytest.mark.parametrize("flavour, count", [
+    ("nocsum", 0), pytest.param("hfi", 1, marks=both_verbs)])
+@pytest.mark.parametrize("kind, counter", [("reset", "ud_rx_messages"), ("mlid", "live_mcast")])
+def test_hfi_flavour_keeps_what_rdmavt_keeps(fabric, flavour, count, kind, counter):
+    fabric.use("none")
+    adapter = idle_adapter(fabric, flavour)
+    misuse(adapter, kind)
+    counted = adapter.counters()
+    adapter.guest.rmmod("misuse")
+    assert counted[counter] == count
+
+
+@second_tier
+@pytest.mark.parametrize("flavour, events", [("mlx", 1), ("hfi", 0)])
+def test_failed_send_raises_last_wqe_unless_on_the_hfi_flavour(fabric, flavour, events):
+    a, b = build(fabric, "ours", "ours", flavour=flavour)
+    flow = Flow(a, b).wait("rc")
+    old, before = qpns(a), a.counters()
+    # This strikes only if there is an event to withhold.
+    a.adapter.fault("drop_last_wqe")
+    a.adapter.fault("send_error_rc")
+    wait_for(lambda: old - qpns(a), "the QP to go")
+    assert before.delta()["faults_fired"] == 1 + events
+    flow.finish()
+
+
 def test_leaks_are_reported_at_removal(fabric):
     adapter = idle_adapter(fabric)
     misuse(adapter, "good_rc")
@@ -143,7 +172,19 @@ def test_leaks_are_reported_at_removal(fabric):
     assert fabric.guest.exists(f"/sys/class/infiniband/{adapter.name}")
 
 
-@every_kernel
+@on("6.12+rdmavt")
+def test_leaks_and_a_full_cq_are_reported_on_rdmavt():
+    """In a guest of its own: what has outlived rdmavt's adapter cannot be destroyed."""
+    with Guest(CONFIGS["6.12+rdmavt"]) as guest:
+        adapter = idle_adapter(Fabric(guest))
+        misuse(adapter, "cq")
+        assert "CQ is full" in wait_for(guest.take_reports, "a report")[0]
+        adapter.unplug()
+        assert set(take_violations(guest)) == {f"{adapter.name}: leaked 1 {kind} at removal"
+                                               for kind in ("qp_ud", "pd", "cq", "ah")}
+
+
+@on("6.12", "7.3", "debug", "debug+rdmavt", full=["6.1"])
 def test_removal_waits_for_the_cores_mad_handler(fabric):
     """One request is being handled when the removal starts, and the next when the QPs go."""
     fabric.use("none")
@@ -163,7 +204,8 @@ def test_removal_waits_for_the_cores_mad_handler(fabric):
 
 @pytest.mark.parametrize("text, error", [
     ("64", errno.EINVAL), ("63 srq=2", errno.EINVAL), ("63 speed=1", errno.EINVAL),
-    ("63 dma=iommu", errno.ENODEV), ("0", errno.EEXIST)])
+    ("63 dma=iommu", errno.ENODEV), ("0", errno.EEXIST), ("63 verbs=rdmavt", errno.EOPNOTSUPP),
+    ("63 verbs=rdmavt csum=1", errno.EINVAL)])
 def test_bad_adapter_is_refused(fabric, text, error):
     with pytest.raises(OSError) as refusal:
         fabric.guest.write(f"{SIMULATOR}/add", text)

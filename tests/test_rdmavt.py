@@ -4,7 +4,7 @@
 import pytest
 
 from marks import on
-from recovery import wait_count
+from recovery import Flow, wait_count
 from tools.vm import traffic, wait_for
 
 pytestmark = on("6.12+rdmavt", "debug+rdmavt")
@@ -65,3 +65,13 @@ def test_no_receive_outlives_a_fatal_event(fabric):
     traffic.udp(a, b, b.ipv4, count=20)
     wait_receives(b, LARGE_RING)
     assert not fabric.guest.log(mark, "the adapter did not")
+
+
+@pytest.mark.parametrize("mode, transport", [("datagram", "ud"), ("connected", "rc")])
+def test_host_on_rdmavt_talks_to_one_on_other_verbs(fabric, mode, transport):
+    a, = fabric.hosts("ours", mode=mode)
+    b, = fabric.hosts("ours", mode=mode, adapter={"verbs": "own"})
+    assert "doorbells" in b.counters().keys() - a.counters().keys()
+    for source, sink in (a, b), (b, a):
+        Flow(source, sink).wait(transport).finish()
+        traffic.tcp(source, sink, sink.ipv4, size=1 << 18)

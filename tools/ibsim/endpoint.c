@@ -95,6 +95,8 @@ void ibsim_qp_reset(struct ibsim_qp *qp)
 {
 	ibsim_qp_halt(qp);
 	ibsim_discard_work(qp);
+	if (!qp->adapter->flavour.rdmavt_habits)
+		ibsim_discard_receives(qp);
 	qp->attr = (struct ib_qp_attr) { .qp_state = IB_QPS_RESET, .cap = qp->attr.cap };
 	qp->retries = 0;
 	qp->rnr_retries = 0;
@@ -120,6 +122,7 @@ void ibsim_qp_withdraw(struct ibsim_qp *qp)
 		ibsim_detach_all(qp);
 	}
 	ibsim_qp_reset(qp);
+	ibsim_discard_receives(qp);
 	if (qp->mad)
 		qp->port->mad_qp[ibqp->qp_num] = NULL;
 	spin_unlock_irq(&ibsim_lock);

@@ -37,6 +37,7 @@ static const struct option options[] = {
 	{ "qpn", FIELD(qpns_restart), .words = { "continue", "restart" } },
 	{ "block_loopback", FIELD(block_loopback), 0, 0, 1 },
 	{ "chain", FIELD(split_chains), .words = { "atomic", "split" } },
+	{ "habits", FIELD(rdmavt_habits), .words = { "usual", "rdmavt" } },
 	{ "max_recv_sge", FIELD(max_recv_sge), 64, 1, 64 },
 	{ "node", FIELD(node), (u32)NUMA_NO_NODE, 0, MAX_NUMNODES - 1 },
 	{ "netdev", FIELD(netdev), .words = { "none", "mlx5", "hfi1" } },

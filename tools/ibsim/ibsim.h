@@ -54,7 +54,7 @@ struct ibsim_netdev;
 enum ibsim_dma { IBSIM_DMA_REAL, IBSIM_DMA_VIRT, IBSIM_DMA_IOMMU };
 
 struct ibsim_flavour {
-	u32 rdmavt;
+	u32 rdmavt, rdmavt_habits;
 	u32 srq, uc, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
 	u32 dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
@@ -497,6 +497,7 @@ enum ibsim_answer ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *
 				u16 pkey_index);
 void ibsim_flush(struct ibsim_qp *qp);
 void ibsim_discard_work(struct ibsim_qp *qp);
+void ibsim_discard_receives(struct ibsim_qp *qp);
 
 /* rvt_*.c, which share rvt.h */
 #ifdef IBSIM_RDMAVT

@@ -27,6 +27,11 @@ static struct attachment *find(struct ibsim_qp *qp, const union ib_gid *mgid)
 	return NULL;
 }
 
+static bool mlid_fits(const struct attachment *entry, u16 mlid)
+{
+	return entry->mlid == mlid || !entry->qp->adapter->flavour.rdmavt_habits;
+}
+
 static void detach(struct attachment *entry)
 {
 	entry->qp->attachments--;
@@ -50,6 +55,11 @@ static int ibsim_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
 	spin_lock_irq(&ibsim_lock);
 	/* Attaching twice is legal, and delivers once. */
 	old = find(qp, mgid);
+	if (old && !mlid_fits(old, mlid)) {
+		spin_unlock_irq(&ibsim_lock);
+		kfree(entry);
+		return -EINVAL;
+	}
 	if (old)
 		detach(old);
 	hash_add(qp->adapter->attachments, &entry->node, hash_of(mgid));
@@ -66,7 +76,7 @@ static int ibsim_detach_mcast(struct ib_qp *qp, union ib_gid *mgid, u16 mlid)
 
 	spin_lock_irq(&ibsim_lock);
 	entry = find(to_qp(qp), mgid);
-	if (entry) {
+	if (entry && mlid_fits(entry, mlid)) {
 		detach(entry);
 		err = 0;
 	}
@@ -94,7 +104,7 @@ void ibsim_multicast_to_port(struct ibsim_port *port, const struct ibsim_packet 
 	lockdep_assert_held(&ibsim_lock);
 	hash_for_each_possible(port->adapter->attachments, entry, node, hash_of(mgid))
 		if (entry->qp->port == port && entry->qp != packet->not_for &&
-		    !memcmp(&entry->mgid, mgid, sizeof(*mgid)))
+		    !memcmp(&entry->mgid, mgid, sizeof(*mgid)) && mlid_fits(entry, packet->dlid))
 			ibsim_datagram_to_qp(entry->qp, packet);
 }
 

@@ -121,6 +121,7 @@ static void fail_send_queue(struct ibsim_qp *qp)
 	qp->adapter->count.of[IBSIM_SEND_ERRORS]++;
 	if (qp->transport == IBSIM_RC) {
 		ibsim_qp_set_error(qp);
+		qp->last_wqe_due &= !qp->adapter->flavour.rdmavt_habits;
 	} else if (qp->attr.qp_state == IB_QPS_RTS) {
 		qp->attr.qp_state = IB_QPS_SQE;
 		qp->failed = true;
@@ -272,6 +273,11 @@ void ibsim_discard_work(struct ibsim_qp *qp)
 		retire_send(qp);
 	qp->sq.freed = qp->sq.posted;
 	qp->unsignalled = 0;
+	qp->rq.freed = qp->rq.done;
+}
+
+void ibsim_discard_receives(struct ibsim_qp *qp)
+{
 	if (!qp->mad)
 		qp->adapter->count.of[IBSIM_POSTED_RECEIVES] -= qp->rq.posted - qp->rq.done;
 	qp->rq.done = qp->rq.posted;

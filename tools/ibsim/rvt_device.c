@@ -149,7 +149,6 @@ static void take_stock(struct ibsim_adapter *adapter)
 	count->live[IBSIM_SRQ] = READ_ONCE(rdi->n_srqs_allocated);
 	count->live[IBSIM_AH] = READ_ONCE(rdi->n_ahs_allocated);
 	count->live[IBSIM_MCAST] = READ_ONCE(rdi->n_mcast_grps_allocated);
-	count->live[IBSIM_MR] = !!rcu_access_pointer(rdi->dma_mr);
 	count_requests(adapter);
 }
 

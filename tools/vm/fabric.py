@@ -12,7 +12,7 @@ from .waiting import wait_for
 FLAVOURS: dict[str, dict[str, object]] = {
     "mlx": {"dma": "real", "completion": "irq", "csum": 1, "vectors": 4, "moderation": 1},
     "hfi": {"dma": "virt", "completion": "workqueue", "csum": 0, "vectors": 1, "mtu": 4096,
-            "moderation": 0},
+            "moderation": 0, "habits": "rdmavt"},
     "nosrq": {"srq": 0},
     "smallsge": {"max_sge": 4, "max_srq_sge": 4},
     "nolso": {"csum": "nolso"},

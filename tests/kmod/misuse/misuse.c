@@ -28,6 +28,8 @@ static void *buffer;
 static struct ib_sge sges[2];
 static struct ib_ud_wr request;
 static struct ib_qp_attr attr;
+static union ib_gid group = { .raw = { 0xff, 0x12 } };
+static bool attached;
 
 static int post_send(void)
 {
@@ -160,6 +162,38 @@ static int use_empty_pkey(void)
 	       post_receives(1) ?: send_and_expect(IB_WC_SUCCESS);
 }
 
+static int connect_to_self(void)
+{
+	int init = IB_QP_ACCESS_FLAGS, rts = 0;
+	int rtr = IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN;
+
+	if (qp->qp_type == IB_QPT_UD) {
+		init = IB_QP_QKEY;
+		rtr = 0;
+	} else if (qp->qp_type == IB_QPT_RC) {
+		rtr |= IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
+		rts = IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC;
+	}
+	attr.dest_qp_num = qp->qp_num;
+	return move_to(IB_QPS_INIT, IB_QP_PKEY_INDEX | IB_QP_PORT | init) ?:
+	       move_to(IB_QPS_RTR, rtr) ?: move_to(IB_QPS_RTS, IB_QP_SQ_PSN | rts);
+}
+
+static int reset_with_a_receive(void)
+{
+	return post_receives(1) ?: move_to(IB_QPS_RESET, 0) ?: connect_to_self() ?: post_send() ?:
+	       next_completion(&(struct ib_wc) {});
+}
+
+/* Stays attached if the adapter minds the MLID. */
+static int detach_by_another_mlid(void)
+{
+	int err = ib_attach_mcast(qp, &group, MLID);
+
+	attached = !err && ib_detach_mcast(qp, &group, MLID + 1);
+	return err;
+}
+
 static int exhaust_rnr(void)
 {
 	return send_and_expect(IB_WC_RNR_RETRY_EXC_ERR);
@@ -188,9 +222,8 @@ static int free_ah_early(void)
 
 static int free_attached_qp(void)
 {
-	union ib_gid mgid = { .raw = { 0xff, 0x12 } };
 	/* Past the core, which would count the attachment and refuse. */
-	int err = adapter->ops.attach_mcast(qp, &mgid, MLID);
+	int err = adapter->ops.attach_mcast(qp, &group, MLID);
 
 	ib_destroy_qp(qp);
 	qp = NULL;
@@ -240,6 +273,8 @@ static const struct deed {
 	{ "mtu", IB_QPT_UD, exceed_mtu },
 	{ "qkey", IB_QPT_UD, use_bad_qkey },
 	{ "pkey", IB_QPT_UD, use_empty_pkey },
+	{ "reset", IB_QPT_UD, reset_with_a_receive },
+	{ "mlid", IB_QPT_UD, detach_by_another_mlid },
 	{ "rnr", IB_QPT_RC, exhaust_rnr },
 	{ "retry", IB_QPT_RC, exhaust_retries },
 	{ "pd", IB_QPT_UD, free_pd_early },
@@ -248,23 +283,6 @@ static const struct deed {
 	{ "unmapped_send", IB_QPT_UD, unmap_send_early },
 	{ "unmapped_receive", IB_QPT_UD, unmap_receive_early },
 };
-
-static int connect_to_self(void)
-{
-	int init = IB_QP_ACCESS_FLAGS, rts = 0;
-	int rtr = IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN;
-
-	if (qp->qp_type == IB_QPT_UD) {
-		init = IB_QP_QKEY;
-		rtr = 0;
-	} else if (qp->qp_type == IB_QPT_RC) {
-		rtr |= IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER;
-		rts = IB_QP_TIMEOUT | IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC;
-	}
-	attr.dest_qp_num = qp->qp_num;
-	return move_to(IB_QPS_INIT, IB_QP_PKEY_INDEX | IB_QP_PORT | init) ?:
-	       move_to(IB_QPS_RTR, rtr) ?: move_to(IB_QPS_RTS, IB_QP_SQ_PSN | rts);
-}
 
 static int create_objects(enum ib_qp_type type)
 {
@@ -316,6 +334,8 @@ static int prepare(enum ib_qp_type type)
 
 static void release(void)
 {
+	if (attached)
+		ib_detach_mcast(qp, &group, MLID);
 	if (!IS_ERR_OR_NULL(qp))
 		ib_destroy_qp(qp);
 	if (!IS_ERR_OR_NULL(ah))
