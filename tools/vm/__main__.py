@@ -22,7 +22,8 @@ def parse_arguments() -> argparse.Namespace:
     make = commands.add_parser("build", help="build modules and print their paths")
     make.add_argument("--kernel", choices=KERNELS, default="6.12")
     make.add_argument("targets", nargs="*", default=["ibsim", "driver"],
-                      help="driver (ipoib_ng), production (ib_ipoib), ibsim, or a test module")
+                      help="driver (ipoib_ng), production (ib_ipoib), ibsim, ibsim-rdmavt, "
+                           "or a test module")
     run = commands.add_parser("run", help="run a script in a guest")
     run.add_argument("script")
     run.add_argument("--console", action="store_true", help="print the kernel's log at the end")
