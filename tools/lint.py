@@ -16,7 +16,8 @@ from .vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_s
 from .vm.kernel import KERNELS, Kernel
 
 # These put a provider's tables of operations together with ours, so those cannot be const.
-JOIN_OPERATIONS = ("admin/ethtool.c", "common/compat.h", "ib/provider.h", "ipoib.h")
+JOIN_OPERATIONS = ("admin/ethtool.c", "common/compat.h", "ib/provider.h", "ipoib.h",
+                   "tools/ibsim/rvt_faults.c")
 MAIN_KERNEL = "6.12"
 # Advice that holds only inside the kernel.
 NOT_FOR_PROGRAMS = "VOLATILE,PREFER_KERNEL_TYPES,NEW_TYPEDEFS,CAMELCASE,PREFER_PACKED," \
