@@ -4,7 +4,7 @@
 import pytest
 
 from marks import on
-from recovery import Flow, wait_count
+from recovery import Flow, build, qps, wait_count, wait_qps
 from tools.vm import traffic, wait_for
 
 pytestmark = on("6.12+rdmavt", "debug+rdmavt")
@@ -65,6 +65,21 @@ def test_no_receive_outlives_a_fatal_event(fabric):
     traffic.udp(a, b, b.ipv4, count=20)
     wait_receives(b, LARGE_RING)
     assert not fabric.guest.log(mark, "the adapter did not")
+
+
+def test_link_goes_down_and_up_with_sends_out_to_a_dead_peer(fabric):
+    """Their completions stay in the CQ when the QP goes. The in-tree driver follows them."""
+    a, b = build(fabric, "ours", "ours")
+    fabric.set_parameter("ack_timeout", 19)
+    flow = Flow(a, b).wait("rc")
+    b.adapter.fault("dead")
+    wait_for(lambda: any(int(qp["pending"]) for qp in qps(a)), "a send to be out")
+    a.down()
+    wait_qps(a, 0)
+    b.adapter.fault("dead", 0)
+    fabric.bring_up(a)
+    flow.wait("rc").finish()
+    assert not a.stats()["cm_drain_timeouts"]
 
 
 @pytest.mark.parametrize("mode, transport", [("datagram", "ud"), ("connected", "rc")])

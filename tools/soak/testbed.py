@@ -14,6 +14,8 @@ ADAPTERS: list[dict[str, object]] = [
     {"dma": "virt", "completion": "workqueue", "csum": 0, "undrained": "dangle"},
     {"srq": 0, "max_sge": 4, "marker": "rts"},
 ]
+# On rdmavt, the in-tree driver crashes once its link has gone down with sends on a connection.
+INTREE_ADAPTERS: dict[str, dict[str, object]] = {"connected": {"verbs": "own"}, "datagram": {}}
 # Large rings take seconds to fill under the checkers.
 PARAMETERS = {"recv_queue_size": 32, "default_mode": "connected"}
 ALLOCATORS = ("/sys/kernel/debug/failslab", "/sys/kernel/debug/fail_page_alloc")
@@ -30,8 +32,8 @@ class Testbed:
         self.guest.modprobe("ib_ipoib", recv_queue_size=PARAMETERS["recv_queue_size"])
         self.subnet = Subnet(fabric)
         self.hosts = [fabric.hosts("ours", adapter=options, up=False)[0] for options in ADAPTERS]
-        self.intree_hosts = [fabric.hosts("intree", mode=mode, up=False)[0]
-                             for mode in ("connected", "datagram")]
+        self.intree_hosts = [fabric.hosts("intree", mode=mode, adapter=options, up=False)[0]
+                             for mode, options in INTREE_ADAPTERS.items()]
         self.all_hosts = self.hosts + self.intree_hosts
         self.peer = Peer(fabric)
         fabric.bring_up(*self.all_hosts)
