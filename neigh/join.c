@@ -323,6 +323,20 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 	return 0;
 }
 
+/*
+ * A non-member is not told when its group goes, so it is the last resort. But an SM that has just
+ * started refuses every join for a moment. So once it has admitted us as a non-member, we ask for
+ * the better kind once more, and believe only a refusal of that.
+ */
+static bool ipoib_join_doubts_refusal(struct ipoib_join *join, int err)
+{
+	bool doubts = !err && join->state == IPOIB_JOIN_SEND_ONLY_OLD && !join->second_chance;
+
+	if (join->state != IPOIB_JOIN_SEND_ONLY || err != -EINVAL)
+		join->second_chance = doubts;
+	return doubts;
+}
+
 static void ipoib_join_take_answer(struct ipoib_group *group)
 {
 	struct ipoib_mcast *mcast = &group->priv->mcast;
@@ -341,6 +355,10 @@ static void ipoib_join_take_answer(struct ipoib_group *group)
 
 	mcast->turns.timed_out = err == -ETIMEDOUT;
 	ipoib_join_give_up_turn(group);
+	if (ipoib_join_doubts_refusal(&group->join, err)) {
+		ipoib_join_drop_member(group);
+		return;
+	}
 	err = err ?: ipoib_join_complete(group, &rec);
 	if (err)
 		ipoib_join_failed(group, err);

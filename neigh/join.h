@@ -16,6 +16,7 @@ struct ipoib_join {
 	u8 state;			/* the JoinState that we asked for */
 	bool joined;
 	bool refused;			/* no send-only join is possible, so hold no packets */
+	bool second_chance;		/* see ipoib_join_doubts_refusal() */
 	u16 attached_lid;		/* 0 unless the back end receives the group */
 	u32 attached_qkey;
 	u16 mlid;

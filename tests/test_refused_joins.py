@@ -1,16 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """Joins that the subnet manager refuses, and a link that the adapter has no resources for."""
 
+import re
+
 import pytest
 
 from admin import assert_refused
 from marks import checked, without_providers
 from recovery import Flow, build, wait_count
 from tools.soak import wire
-from tools.vm import wait_for
+from tools.vm import traffic, wait_for
 
 pytestmark = checked
-GROUP = "239.5.0.1"
+GROUP, MGID = "239.5.0.1", "ff12:401b:ffff::f05:1"
 
 
 @pytest.fixture
@@ -58,3 +60,22 @@ def test_refused_sender_asks_again_as_a_non_member_and_then_drops(pair, fabric):
     wait_count(stats, "mcast_join_failures", 2)
     wait_for(lambda: "Join State != FullMember" in fabric.sm.log(), "a non-member's join")
     assert a.has_carrier()
+
+
+def join_states(guest):
+    """Of GROUP's members, as the SA has them."""
+    records = guest.run(f"saquery -C sim0 --smkey 1 --mgid {MGID} MCMR", check=False).stdout
+    return sorted(int(state, 16) for state in re.findall(r"JoinState\.+(\w+)", records))
+
+
+@pytest.mark.parametrize("refusals, join_state", [(1, 8), ("all", 4)])
+def test_sender_stays_a_non_member_only_if_the_sm_insists(fabric, refusals, join_state):
+    """A group goes with its last full member, and nobody tells the non-members."""
+    a, b = build(fabric, "ours:datagram", "ours:datagram")
+    a.sysctl("net.ipv6.conf.ib0.disable_ipv6", 1)
+    traffic.Endpoint(b, "udp-recv", GROUP, timeout=600)
+    wait_for(lambda: join_states(fabric.guest) == [1], "the listener's join")
+    a.adapter.fault("refuse_send_only", refusals)
+    flow = Flow(a, b, GROUP).wait()
+    wait_for(lambda: join_states(fabric.guest) == [1, join_state], "the sender's join", 20)
+    flow.finish()

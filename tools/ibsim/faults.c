@@ -209,6 +209,7 @@ static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_LOSE_LAST_WQE] = "drop_last_wqe",
 	[IBSIM_REJECT_REQ] = "reject_req",
 	[IBSIM_REJECT_REASON] = "reject_reason",
+	[IBSIM_REFUSE_SEND_ONLY] = "refuse_send_only",
 	[IBSIM_NO_ACK] = "no_ack",
 	[IBSIM_DEAD] = "dead",
 	[IBSIM_STALL] = "stall",

@@ -10,6 +10,9 @@
 #define CM_REMOTE_ID	4
 #define CM_REJ_REASON	10
 #define CM_REP_QPN	12
+/* And of an SA message with an MCMemberRecord. */
+#define SA_JOIN_STATE	80
+#define SA_INVALID	0x0200
 
 struct delayed_mad {
 	struct list_head node;
@@ -96,6 +99,13 @@ static void observe(struct ibsim_adapter *adapter, unsigned int kind, const stru
 		accepting->passive = true;
 }
 
+static void send_back(struct ibsim_port *sender, struct ibsim_packet *packet)
+{
+	swap(packet->slid, packet->dlid);
+	packet->has_grh = false;
+	ibsim_datagram_to_port(sender, packet);
+}
+
 /* Turns a REQ into the REJ that its target might have sent. */
 static void reject(struct ibsim_port *sender, struct ibsim_packet *packet, struct ib_mad *mad)
 {
@@ -106,9 +116,21 @@ static void reject(struct ibsim_port *sender, struct ibsim_packet *packet, struc
 	memset(mad->data, 0, sizeof(mad->data));
 	put_unaligned_be32(id, mad->data + CM_REMOTE_ID);
 	put_unaligned_be16(reason, mad->data + CM_REJ_REASON);
-	swap(packet->slid, packet->dlid);
-	packet->has_grh = false;
-	ibsim_datagram_to_port(sender, packet);
+	send_back(sender, packet);
+}
+
+static bool joins_send_only(const struct ib_mad *mad)
+{
+	return sa_counter(&mad->mad_hdr) == IBSIM_SA_JOIN &&
+	       (mad->data[SA_JOIN_STATE] & BIT(SENDONLY_FULLMEMBER_JOIN));
+}
+
+static void refuse_join(struct ibsim_port *sender, struct ibsim_packet *packet, struct ib_mad *mad)
+{
+	mad->mad_hdr.method = IB_MGMT_METHOD_GET_RESP;
+	mad->mad_hdr.status = cpu_to_be16(SA_INVALID);
+	sender->adapter->count.mads[IBSIM_SA_ANSWER]++;
+	send_back(sender, packet);
 }
 
 /* Returns true if a fault took the MAD. */
@@ -126,6 +148,9 @@ static bool intercept(struct ibsim_port *from, struct ibsim_port *to, struct ibs
 		owner->count.of[IBSIM_DROP_FAULT]++;
 	else if (kind == IBSIM_CM_REQ && ibsim_fault(owner, IBSIM_REJECT_REQ))
 		reject(from, packet, mad);
+	else if (kind == IBSIM_SA_REQUEST && joins_send_only(mad) &&
+		 ibsim_fault(owner, IBSIM_REFUSE_SEND_ONLY))
+		refuse_join(from, packet, mad);
 	else if (owner->faults[IBSIM_DELAY_MAD + kind])
 		delay(packet, mad, owner->faults[IBSIM_DELAY_MAD + kind]);
 	else
