@@ -59,7 +59,7 @@ def dtest(server, client, provider, options=""):
 
 
 def compared_writes(server, client, provider):
-    """With -D, the client compares each byte that the server writes with its own pattern."""
+    """With -D, the server writes a pattern back, and the client compares each byte."""
     before = server.counters(), client.counters()
     assert "PINGPONG with DATA CHECK" in dtest(server, client, provider, "-D")[1]
     for counters in before:
