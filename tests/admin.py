@@ -81,10 +81,9 @@ def take_second_port(host):
     host.take(host.guest, name, "ib1")
 
 
-def bonded_pair(fabric, mode):
-    """Two hosts, each with its addresses on bond0, over ib0 (active) and ib1."""
-    fabric.guest.modprobe("bonding", max_bonds=0)
-    hosts = installed(fabric, mode=mode, up=False, addresses=False, adapter={"ports": 2})
+def bond_ports(hosts, mode, active):
+    """Give each host its addresses on bond0, over ib0 and its adapter's second port, ib1."""
+    hosts[0].guest.modprobe("bonding", max_bonds=0)
     for host in hosts:
         take_second_port(host)
         host.set_mode(mode, dev="ib1")
@@ -97,8 +96,13 @@ def bonded_pair(fabric, mode):
     for host in hosts:
         start(host, "bond0", f"{host.ipv4}/24", f"{host.ipv6}/64")
         wait_slaves(host, "ib0", "ib1")
-        host.set("bonding/active_slave", "ib0", "bond0")
+        host.set("bonding/active_slave", active, "bond0")
     return hosts
+
+
+def bonded_pair(fabric, mode):
+    hosts = installed(fabric, mode=mode, up=False, addresses=False, adapter={"ports": 2})
+    return bond_ports(hosts, mode, "ib0")
 
 
 def wait_slaves(host, *slaves):

@@ -3,8 +3,7 @@
 
 import pytest
 
-from admin import (CHILD, PARTITIONS, add_child, interfaces_of, start, take_second_port,
-                   wait_slaves)
+from admin import CHILD, PARTITIONS, add_child, bond_ports, interfaces_of
 from marks import on
 
 ON_RDMAVT = on("6.12+rdmavt")
@@ -64,22 +63,8 @@ def children(fabric, drivers, mode):
 
 def bonds(fabric, drivers, mode):
     """The active slave is on the second port, which no program would take by default."""
-    fabric.guest.modprobe("bonding", max_bonds=0)
     hosts = make_hosts(fabric, drivers, mode, up=False, addresses=False, adapter={"ports": 2})
-    for host in hosts:
-        take_second_port(host)
-        host.set_mode(mode, dev="ib1")
-        host.run("ip -batch -", stdin=f"""
-            link add bond0 type bond mode active-backup fail_over_mac active miimon 50
-            link set ib1 master bond0
-            link set ib0 master bond0
-            link set bond0 mtu {host.get("mtu")}
-            """)
-    for host in hosts:
-        start(host, "bond0", f"{host.ipv4}/24")
-        wait_slaves(host, "ib0", "ib1")
-        host.set("bonding/active_slave", "ib1", "bond0")
-    return [(host, host.ipv4) for host in hosts]
+    return [(host, host.ipv4) for host in bond_ports(hosts, mode, "ib1")]
 
 
 def _reachable(fabric, build, drivers, mode):

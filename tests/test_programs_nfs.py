@@ -63,6 +63,27 @@ def assert_files_cross_by_rdma(server, client):
     assert before.delta()["rdma_write_bytes"] >= SIZE
 
 
+@contextmanager
+def kept_busy(client):
+    """A program writes a file and compares what it reads back, over and over, with no error."""
+    client.write(f"{TOP}/pattern", os.urandom(SIZE // 4))
+    worker = client.start(["sh", "-ec", f"""
+        until [ -e {TOP}/stop ]; do
+            round=$((round + 1))
+            echo $round | dd of={TOP}/pattern conv=notrunc status=none
+            dd if={TOP}/pattern of={MOUNT}/busy bs={SIZE} oflag=direct status=none
+            dd if={MOUNT}/busy bs={SIZE} iflag=direct status=none | cmp - {TOP}/pattern
+            echo compared
+        done"""])
+    try:
+        worker.wait_output("compared")
+        yield
+        client.write(f"{TOP}/stop", "")
+        worker.wait()
+    finally:
+        worker.kill()
+
+
 def connections_made(client):
     statistics = client.run("cat /proc/self/mountstats").stdout
     return int(re.search(r"xprt:\s+rdma \d+ \d+ (\d+)", statistics)[1])
@@ -96,7 +117,7 @@ def test_mount_outlasts_a_change_of_mode_and_a_reload(fabric, pairing):
     fabric.use("both")
     server, client = hosts = [host for host, _ in parents(fabric, drivers, mode)]
     with serving(server, client):
-        with nfs_mount(server, client):
+        with nfs_mount(server, client), kept_busy(client):
             assert_files_cross_by_rdma(server, client)
             connections = connections_made(client)
 
