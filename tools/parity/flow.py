@@ -122,12 +122,17 @@ def requests_beside_48_streams_on_a_slow_link(bed: Bed) -> list[float]:
         spawn 1 iperf3 -c 192.0.2.2 -p $((0x1451)) -P 48 -t 20 -i 0
         # iperf3 looks for files of the host's as it starts, which can take any time.
         until (($(counter 1 rc_tx_bytes) > 10000000)); do sleep 0.05; done; sleep 0.5
-        start=$(now) bytes=$(counter 1 rc_tx_bytes)
+        # Without a fork, whose wait for the CPU would count as an idle link.
+        sample() {
+            us=${EPOCHREALTIME/./}
+            while read -r name bytes && [ $name != rc_tx_bytes ]; do :; done <$sender/counters
+        }
+        sender=${adapters[1]}; sample; first_us=$us first_bytes=$bytes
         # A socket for each, because a flow can share its bucket with a stream.
         for _ in {1..11}; do
             on 1 traffic udp-ask count=1 gap_us=80000 192.0.2.2 | grep -v packets
         done
-        echo $((($(counter 1 rc_tx_bytes) - bytes) / 125 / ($(now) - start)))
+        sample; echo $((8 * (bytes - first_bytes) / (us - first_us)))
         on 1 cat /sys/class/net/ib0/statistics/tx_dropped""")
     return [median(trips) / 1000, max(100 - mbps / 10, 0), dropped]
 
