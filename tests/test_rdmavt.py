@@ -90,3 +90,5 @@ def test_host_on_rdmavt_talks_to_one_on_other_verbs(fabric, mode, transport):
     for source, sink in (a, b), (b, a):
         Flow(source, sink).wait(transport).finish()
         traffic.tcp(source, sink, sink.ipv4, size=1 << 18)
+        # Only rdmavt takes a sequence number for each packet of a message.
+        assert sink.counters()[f"{transport}_rx_tcp"] and not sink.counters()["drop_sequence"]
