@@ -177,15 +177,6 @@ bool ipoib_ud_qp_receives(const struct ipoib_dev *priv)
 	return priv->ud.qpn == priv->ud_qp.qp->qp_num;
 }
 
-/*
- * rdmavt remembers how many receives a QP had, through a flush and a reset, and then takes that
- * many without looking. With fewer posted, a burst would be written to old, freed buffers.
- */
-static bool ipoib_ud_counts_stale(const struct ib_device *ca)
-{
-	return ca->ops.driver_id == RDMA_DRIVER_HFI1 || ca->ops.driver_id == RDMA_DRIVER_QIB;
-}
-
 static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 {
 	unsigned int buffers = max(priv->config.rx_ring, IPOIB_UD_MIN_BUFFERS);
@@ -247,6 +238,39 @@ static bool ipoib_ud_is_drained(struct ipoib_ud_qp *ud)
 	return ipoib_rq_is_drained(ud->rq) && ipoib_sq_is_idle(&ud->sq);
 }
 
+/* The verbs of hfi1 and qib. Unlike others, they leave a QP's receive queue alone in a reset. */
+static bool ipoib_ud_is_on_rdmavt(const struct ipoib_dev *priv)
+{
+	return priv->ca->ops.driver_id == RDMA_DRIVER_HFI1 ||
+	       priv->ca->ops.driver_id == RDMA_DRIVER_QIB;
+}
+
+static int ipoib_ud_reset(struct ipoib_dev *priv)
+{
+	int err = ipoib_ud_modify_with_retries(priv, IB_QPS_RESET);
+
+	if (!err)
+		ipoib_channel_sweep(priv->channels.ud);
+	return err;
+}
+
+static int ipoib_ud_finish_rdmavt_reset(struct ipoib_dev *priv)
+{
+	struct ipoib_ud_qp *ud = &priv->ud_qp;
+
+	/*
+	 * It remembers how many receives there were, and later takes that many without looking.
+	 * With fewer posted, a burst would be written to old, freed buffers.
+	 */
+	ud->least_buffers = ud->rq->count;
+	if (ipoib_rq_is_drained(ud->rq))
+		return 0;
+
+	/* Only a flush removes receives. There was none, or it overtook some being posted. */
+	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
+	       ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) ?: ipoib_ud_reset(priv);
+}
+
 /*
  * Drains and resets the QP, and frees its rings. @drain is false if the adapter has died, and so
  * may never flush it. If the adapter refuses the reset, the rings are kept, and rq stays set.
@@ -266,20 +290,17 @@ void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain)
 	/* Waits for a poll that may still be reposting buffers. */
 	synchronize_net();
 
-	/* Even if no flush is expected: on rdmavt, a reset alone leaves the receives posted. */
-	if (!ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) && drain &&
+	if (drain && !ipoib_ud_is_drained(ud) && !ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) &&
 	    read_poll_timeout(ipoib_ud_is_drained, drained, drained, 500, IPOIB_UD_DRAIN_US, false,
 			      ud))
 		ipoib_warn(priv, "the adapter did not flush the UD QP\n");
 
 	/* Until the QP is reset the adapter may write to its buffers, so they cannot be freed. */
-	if (ipoib_ud_modify_with_retries(priv, IB_QPS_RESET)) {
+	if (ipoib_ud_reset(priv) ||
+	    (ipoib_ud_is_on_rdmavt(priv) && ipoib_ud_finish_rdmavt_reset(priv))) {
 		ipoib_warn(priv, "the adapter refuses to reset the UD QP\n");
 		return;
 	}
-	ipoib_channel_sweep(priv->channels.ud);
-	if (ipoib_ud_counts_stale(priv->ca))
-		ud->least_buffers = ud->rq->count;
 	ipoib_ud_free_rings(priv);
 }
 

@@ -16,7 +16,7 @@ struct ipoib_ud_qp {
 	u32 qkey;
 	struct ipoib_sq sq;
 	struct ipoib_rq *rq;	/* NULL once the QP is reset */
-	unsigned int least_buffers;	/* for the next ring: see ipoib_ud_counts_stale() */
+	unsigned int least_buffers;	/* that the next ring must start with, on rdmavt */
 };
 
 /* All under RTNL. Starting and stopping need NAPI enabled. */

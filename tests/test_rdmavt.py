@@ -4,11 +4,12 @@
 import pytest
 
 from marks import on
-from recovery import Flow, build, qps, wait_count, wait_qps
+from recovery import Flow, build, qps, wait_count, wait_fired, wait_qps
 from tools.vm import traffic, wait_for
 
 pytestmark = on("6.12+rdmavt", "debug+rdmavt")
 LARGE_RING, SMALL_RING = 200, 64
+MODIFY_TRIES = 8
 
 
 def datagram_hosts(fabric):
@@ -65,6 +66,16 @@ def test_no_receive_outlives_a_fatal_event(fabric):
     traffic.udp(a, b, b.ipv4, count=20)
     wait_receives(b, LARGE_RING)
     assert not fabric.guest.log(mark, "the adapter did not")
+
+
+def test_no_receive_outlives_a_flush_that_missed_it(fabric):
+    """Here the flush is refused. It can also overtake a chain of receives that is being posted."""
+    a, b = datagram_hosts(fabric)
+    b.adapter.fault("fail_modify_qp", MODIFY_TRIES)
+    b.run("ethtool -G ib0 tx 64")
+    wait_fired(b, "fail_modify_qp")
+    wait_receives(b, LARGE_RING)
+    traffic.udp(a, b, b.ipv4, count=20)
 
 
 def test_link_goes_down_and_up_with_sends_out_to_a_dead_peer(fabric):
