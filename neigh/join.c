@@ -326,7 +326,7 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 /*
  * A non-member is not told when its group goes, so it is the last resort. But an SM that has just
  * started refuses every join for a moment. So once it has admitted us as a non-member, we ask for
- * the better kind once more, and believe only a refusal of that.
+ * the better kind once more, and believe only a refusal of that. Sending goes on meanwhile.
  */
 static bool ipoib_join_doubts_refusal(struct ipoib_join *join, int err)
 {
@@ -341,7 +341,7 @@ static void ipoib_join_take_answer(struct ipoib_group *group)
 {
 	struct ipoib_mcast *mcast = &group->priv->mcast;
 	struct ib_sa_mcmember_rec rec;
-	bool answered;
+	bool answered, again;
 	int err;
 
 	spin_lock_bh(&mcast->lock);
@@ -355,13 +355,12 @@ static void ipoib_join_take_answer(struct ipoib_group *group)
 
 	mcast->turns.timed_out = err == -ETIMEDOUT;
 	ipoib_join_give_up_turn(group);
-	if (ipoib_join_doubts_refusal(&group->join, err)) {
-		ipoib_join_drop_member(group);
-		return;
-	}
+	again = ipoib_join_doubts_refusal(&group->join, err);
 	err = err ?: ipoib_join_complete(group, &rec);
 	if (err)
 		ipoib_join_failed(group, err);
+	else if (again)
+		ipoib_join_drop_member(group);
 }
 
 static u8 ipoib_join_next_state(const struct ipoib_group *group)

@@ -71,11 +71,16 @@ def join_states(guest):
 @pytest.mark.parametrize("refusals, join_state", [(1, 8), ("all", 4)])
 def test_sender_stays_a_non_member_only_if_the_sm_insists(fabric, refusals, join_state):
     """A group goes with its last full member, and nobody tells the non-members."""
-    a, b = build(fabric, "ours:datagram", "ours:datagram")
+    fabric.use("production")
+    a, b = fabric.hosts("ours", "ours", up=False)
+    # IPv6 would send to groups of its own, and take the refusal.
     a.sysctl("net.ipv6.conf.ib0.disable_ipv6", 1)
+    fabric.bring_up(a, b)
     traffic.Endpoint(b, "udp-recv", GROUP, timeout=600)
     wait_for(lambda: join_states(fabric.guest) == [1], "the listener's join")
     a.adapter.fault("refuse_send_only", refusals)
+    before = a.counters()
     flow = Flow(a, b, GROUP).wait()
+    wait_count(before, "sa_join", 3)
     wait_for(lambda: join_states(fabric.guest) == [1, join_state], "the sender's join", 20)
     flow.finish()
