@@ -36,7 +36,7 @@ def connections_accepted(host):
 
 
 def has_socket(host, state):
-    return host.run(f"ss -Htn state {state}").stdout
+    return host.run(f"ss -Htn state {state} not src 127.0.0.1").stdout
 
 
 def dtest(server, client, provider, options=""):

@@ -100,6 +100,7 @@ void ibsim_qp_reset(struct ibsim_qp *qp)
 	qp->attr = (struct ib_qp_attr) { .qp_state = IB_QPS_RESET, .cap = qp->attr.cap };
 	qp->retries = 0;
 	qp->rnr_retries = 0;
+	qp->ack_overdue = false;
 	qp->reached_rts = false;
 	qp->established = false;
 	qp->last_wqe_due = false;
