@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from threading import Semaphore
 
 from .. import lint
 from ..vm import CONFIGS, build
@@ -83,16 +84,25 @@ def run_guest(report: Report, guest: str, queue: Queue) -> None:
         report.add(f"pytest on {guest}", output)
 
 
+def run_in_turn(turns: Semaphore, job: Job) -> None:
+    with turns:
+        job()
+
+
 def guest_jobs(report: Report, plan: dict[str, list[Test]], scratch: Path,
                slots: int) -> tuple[list[Job], list[Job]]:
     """Each configuration's first guest, and the further ones that join it when a slot is free."""
     first: list[Job] = []
     further: list[Job] = []
+    # A guest whose CPUs run in parallel takes two cores, whichever configuration it has.
+    wide = math.ceil(slots / 2)
+    turns = Semaphore(wide)
     for guest, tests in plan.items():
         queue = Queue(scratch / guest)
         queue.fill(tests)
-        job = partial(run_guest, report, guest, queue)
-        room = math.ceil(slots / 2) if CONFIGS[guest].parallel else slots
+        job, room = partial(run_guest, report, guest, queue), slots
+        if CONFIGS[guest].parallel:
+            job, room = partial(run_in_turn, turns, job), wide
         first.append(job)
         further += [job] * (min(room, math.ceil(len(tests) / TESTS_PER_GUEST)) - 1)
     # The checking kernel's go last: they would only hold their slots while it is being built.

@@ -30,8 +30,6 @@ PLAIN_CONFIGS = {
 }
 PROVIDER_CONFIGS = {f"{name}+{provider}": replace(PLAIN_CONFIGS[name], provider=provider)
                     for name in ("debug", "6.12") for provider in PROVIDERS}
-RDMAVT_CONFIGS = {f"{name}+rdmavt": replace(PLAIN_CONFIGS[name], rdmavt=True)
-                  for name in ("debug", "6.12")}
 PLATFORM_CONFIGS = {
     "ppc64el": Config("ppc64el", parallel=False),
     "s390x": Config("s390x", parallel=False),
@@ -40,8 +38,11 @@ PLATFORM_CONFIGS = {
     "rt": Config("rt", parallel=False),
     "6.12+iommu": Config("6.12", parallel=False, iommu=True),
 }
-# The configurations that tests run on. The slowest of each kind come first.
-CONFIGS = PLAIN_CONFIGS | RDMAVT_CONFIGS | PLATFORM_CONFIGS | PROVIDER_CONFIGS
+# The configurations that tests run on. The slowest of each kind come first. But a second checking
+# kernel would wait for the first one's build, and the two would then starve the guest beside them.
+CONFIGS = (PLAIN_CONFIGS | {"6.12+rdmavt": replace(PLAIN_CONFIGS["6.12"], rdmavt=True)} |
+           PLATFORM_CONFIGS | PROVIDER_CONFIGS |
+           {"debug+rdmavt": replace(PLAIN_CONFIGS["debug"], rdmavt=True)})
 KMEMLEAK = "/sys/kernel/debug/kmemleak"
 _MARK = "vm-mark"
 
