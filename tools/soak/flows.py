@@ -70,6 +70,8 @@ class Stream:
         return _checked(self.name, self._stream.receiver.progress()).bytes
 
     def finish(self) -> int:
+        # TCP gives up on a closed socket that is still backing off, and its peer never hears.
+        self._stream.wait_progress(1, timeout=300)
         return _checked(self.name, self._stream.finish()).bytes
 
 
