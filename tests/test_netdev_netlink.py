@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """Queues, NAPIs, page pools and their statistics, as the kernel's own tools ask for them."""
 
+import pytest
+
 import netdev
 from datapath import connections, set_queues
 from marks import on, second_tier, without_providers, without_rdmavt
 from recovery import qpns, restart, wait_gone
-from tools.vm import traffic, wait_for
+from tools.vm import PROVIDERS, traffic, wait_for
 
 QUEUES = 3
 
@@ -137,6 +139,17 @@ def test_a_providers_queues_are_left_to_it_and_the_totals_include_them(fabric, p
     assert set(netdev.pool_napis(b)) & netdev.napis(b)
     restart(b)
     checked_totals(b, totals)
+
+
+@on("7.3")
+@pytest.mark.parametrize("flavour", PROVIDERS)
+def test_our_napis_and_a_providers_stay_in_the_order_that_a_dump_needs(fabric, flavour):
+    """The kernel warns if they do not. It gives ours new IDs each time, and mlx5's keep theirs."""
+    host, = fabric.hosts("ours", mode="connected", flavour=flavour)
+    ours = 1 + 2 * QUEUES
+    for change in lambda: set_queues(QUEUES, host), lambda: restart(host):
+        change()
+        assert len(netdev.napis(host)) > ours
 
 
 @second_tier

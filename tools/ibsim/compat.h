@@ -73,6 +73,8 @@ static inline bool ibsim_private_area_holds(const struct net_device *dev, size_t
 #define ibsim_ops_are_locked(dev)	mutex_is_locked(&(dev)->lock)
 #define ibsim_lock_ops(dev)		netdev_lock(dev)
 #define ibsim_unlock_ops(dev)		netdev_unlock(dev)
+#define ibsim_napi_add_locked		netif_napi_add_config_locked
+#define ibsim_napi_del_locked		__netif_napi_del_locked
 #define ibsim_napi_enable_locked	napi_enable_locked
 #define ibsim_napi_disable_locked	napi_disable_locked
 #else
@@ -80,6 +82,8 @@ static inline bool ibsim_private_area_holds(const struct net_device *dev, size_t
 #define ibsim_ops_are_locked(dev)	((void)(dev), rtnl_is_locked())
 #define ibsim_lock_ops(dev)		((void)(dev))
 #define ibsim_unlock_ops(dev)		((void)(dev))
+#define ibsim_napi_add_locked(dev, napi, poll, index) netif_napi_add(dev, napi, poll)
+#define ibsim_napi_del_locked		__netif_napi_del
 #define ibsim_napi_enable_locked	napi_enable
 #define ibsim_napi_disable_locked	napi_disable
 #endif

@@ -23,6 +23,14 @@ static u32 strike(struct ibsim_adapter *adapter, unsigned int fault, bool use_up
 	return value;
 }
 
+static void set_fault(struct ibsim_adapter *adapter, unsigned int fault, u32 value)
+{
+	lockdep_assert_held(&ibsim_lock);
+	spin_lock(&fault_lock);
+	adapter->faults[fault] = value;
+	spin_unlock(&fault_lock);
+}
+
 /* Uses up one occurrence of a counted fault, if any is left. Needs no lock. */
 bool ibsim_fault(struct ibsim_adapter *adapter, unsigned int fault)
 {
@@ -164,7 +172,7 @@ static int fail_adapter(struct ibsim_port *port, char *text)
 	if (strcmp(text, "1"))
 		return -EINVAL;
 	port->adapter->fatal = true;
-	port->adapter->faults[IBSIM_DEAD] = 1;
+	set_fault(port->adapter, IBSIM_DEAD, 1);
 	ibsim_irq_raise(&port->events, IB_EVENT_DEVICE_FATAL);
 	return 0;
 }
@@ -249,9 +257,7 @@ static int set_switch(struct ibsim_adapter *adapter, unsigned int fault, const c
 
 	if (strcmp(text, "all") && kstrtou32(text, 0, &value))
 		return -EINVAL;
-	spin_lock(&fault_lock);
-	adapter->faults[fault] = value;
-	spin_unlock(&fault_lock);
+	set_fault(adapter, fault, value);
 	if (fault == IBSIM_STALL)
 		ibsim_resume(adapter);
 	return 0;

@@ -63,7 +63,6 @@ void ibsim_channels_add(struct ibsim_netdev *netdev)
 		__skb_queue_head_init(&channel->buffers);
 		__skb_queue_head_init(&channel->arrived);
 		ibsim_irq_init(&channel->irq, netdev->adapter->index + i, ibsim_channel_interrupt);
-		netif_napi_add(netdev->dev, &channel->napi, ibsim_channel_poll);
 	}
 }
 
@@ -71,12 +70,8 @@ void ibsim_channels_remove(struct ibsim_netdev *netdev)
 {
 	u32 i;
 
-	for (i = 0; i < netdev->channel_count; i++) {
+	for (i = 0; i < netdev->channel_count; i++)
 		ibsim_irq_disable(&netdev->channels[i].irq);
-		__netif_napi_del(&netdev->channels[i].napi);
-	}
-	/* One grace period for them all, and a short one: tests unplug many adapters. */
-	synchronize_rcu_expedited();
 }
 
 /* Apart from the start, so that a change of layout can fail before it has stopped anything. */
@@ -116,20 +111,33 @@ static void start_queues(struct ibsim_netdev *netdev)
 		netif_tx_start_all_queues(netdev->dev);
 }
 
-static void enable_napi(const struct ibsim_netdev *netdev, struct napi_struct *napi)
+/* As on mlx5, a NAPI is on the netdev's list, among the ULP's, only while its channel runs. */
+static void start_napi(struct ibsim_channel *channel)
 {
-	if (netdev->mlx5)
+	struct net_device *dev = channel->netdev->dev;
+	struct napi_struct *napi = &channel->napi;
+
+	if (channel->netdev->mlx5) {
+		ibsim_napi_add_locked(dev, napi, ibsim_channel_poll, channel->index);
 		ibsim_napi_enable_locked(napi);
-	else
+	} else {
+		netif_napi_add(dev, napi, ibsim_channel_poll);
 		napi_enable(napi);
+	}
 }
 
-static void disable_napi(const struct ibsim_netdev *netdev, struct napi_struct *napi)
+/* A grace period must pass before it is started again or freed. */
+static void stop_napi(struct ibsim_channel *channel)
 {
-	if (netdev->mlx5)
+	struct napi_struct *napi = &channel->napi;
+
+	if (channel->netdev->mlx5) {
 		ibsim_napi_disable_locked(napi);
-	else
+		ibsim_napi_del_locked(napi);
+	} else {
 		napi_disable(napi);
+		__netif_napi_del(napi);
+	}
 }
 
 /* @rings were allocated for the netdev's layout. */
@@ -140,7 +148,7 @@ void ibsim_channels_start(struct ibsim_netdev *netdev, struct ibsim_rings *rings
 	netdev->rings = rings;
 	for (i = 0; i < netdev->layout.channels; i++) {
 		netdev->channels[i].ring = rings->slots + i * netdev->layout.tx_size;
-		enable_napi(netdev, &netdev->channels[i].napi);
+		start_napi(&netdev->channels[i]);
 	}
 	spin_lock_irq(&ibsim_lock);
 	for (i = 0; i < netdev->layout.channels; i++)
@@ -159,11 +167,11 @@ struct ibsim_rings *ibsim_channels_stop(struct ibsim_netdev *netdev)
 
 	ibsim_stop_receiving(netdev);
 	for (i = 0; i < netdev->layout.channels; i++)
-		disable_napi(netdev, &netdev->channels[i].napi);
+		stop_napi(&netdev->channels[i]);
 	if (netdev->mlx5)
 		netif_tx_disable(netdev->dev);
 	WRITE_ONCE(netdev->sending, false);
-	/* For senders, and for a parent's NAPI that is delivering to this child. */
+	/* For the NAPIs' removal, senders, and a parent's NAPI that delivers to this child. */
 	synchronize_net();
 	cancel_delayed_work_sync(&netdev->doorbell_watch);
 	for (i = 0; i < netdev->layout.channels; i++) {
