@@ -27,16 +27,15 @@ static struct dentry *peer_root;
 void peer_report(struct peer_endpoint *end, const char *what, u64 value, const void *data,
 		 size_t len)
 {
-	char line[2 * PEER_BYTES_SHOWN + 48], *next = line;
+	int length, shown = min_t(size_t, len, PEER_BYTES_SHOWN);
+	char line[2 * PEER_BYTES_SHOWN + 48];
 	struct peer *peer = end->peer;
 
-	next += sprintf(line, "%x %s %llx :", end->id, what, value);
-	next = bin2hex(next, data, min_t(size_t, len, PEER_BYTES_SHOWN));
-	*next++ = '\n';
+	length = sprintf(line, "%x %s %llx :%*phN\n", end->id, what, value, shown, data);
 
 	spin_lock(&peer->events_lock);
-	if (kfifo_avail(&peer->events) >= next - line)
-		kfifo_in(&peer->events, line, next - line);
+	if (kfifo_avail(&peer->events) >= length)
+		kfifo_in(&peer->events, line, length);
 	spin_unlock(&peer->events_lock);
 }
 
