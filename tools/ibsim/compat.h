@@ -82,7 +82,8 @@ static inline bool ibsim_private_area_holds(const struct net_device *dev, size_t
 #define ibsim_ops_are_locked(dev)	((void)(dev), rtnl_is_locked())
 #define ibsim_lock_ops(dev)		((void)(dev))
 #define ibsim_unlock_ops(dev)		((void)(dev))
-#define ibsim_napi_add_locked(dev, napi, poll, index) netif_napi_add(dev, napi, poll)
+#define ibsim_napi_add_locked(dev, napi, poll, index) \
+	((void)(index), netif_napi_add(dev, napi, poll))
 #define ibsim_napi_del_locked		__netif_napi_del
 #define ibsim_napi_enable_locked	napi_enable
 #define ibsim_napi_disable_locked	napi_disable
