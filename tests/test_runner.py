@@ -64,6 +64,14 @@ def test_fabric_is_reusable_after_a_reset(fabric):
         assert not fabric.guest.glob("/run/netns/*")
 
 
+def test_only_the_drivers_that_the_hosts_need_are_loaded(fabric):
+    for driver in "ours", "intree", "ours":
+        fabric.hosts(driver, up=False)
+        assert fabric.guest.loaded("ipoib_ng") == (driver == "ours")
+        assert fabric.guest.loaded("ib_ipoib") == (driver == "intree")
+        fabric.reset()
+
+
 def two_hosts(fabric, mode):
     return fabric.hosts("intree", "intree", mode=mode)
 

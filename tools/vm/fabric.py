@@ -122,6 +122,10 @@ class Fabric:
             self.guest.modprobe("ib_ipoib", **self._ring_for("intree"))
         elif self.guest.loaded("ib_ipoib"):
             self.guest.rmmod("ib_ipoib")
+        # Every driver puts objects on every adapter, so none may stay from an earlier test.
+        if "ours" not in drivers and self.guest.loaded("ipoib_ng"):
+            self.guest.rmmod("ipoib_ng")
+            self._drivers = ("intree", {})
 
     def _fitted(self, options: dict[str, object]) -> dict[str, object]:
         """An adapter's options, with what the guest's configuration makes of them."""
