@@ -77,10 +77,10 @@ static void init_adapter(struct ibsim_adapter *adapter)
 	INIT_LIST_HEAD(&adapter->srqs);
 	INIT_LIST_HEAD(&adapter->stalled_qps);
 	hash_init(adapter->attachments);
-	ibsim_timer_init(&adapter->link_timer, ibsim_link_is_free);
 	ibsim_qp_numbers_init(adapter);
 	for (number = 1; number <= adapter->flavour.ports; number++)
 		ibsim_port_init(adapter, number);
+	ibsim_timing_init(adapter);
 
 	device->node_type = RDMA_NODE_IB_CA;
 	device->node_guid = adapter->ports[0].guid;
@@ -181,10 +181,10 @@ static bool report_leaks(struct ibsim_adapter *adapter)
 		if (adapter->count.live[kind])
 			ibsim_violation(adapter, "leaked %llu %s at removal",
 					adapter->count.live[kind], ibsim_object_names[kind]);
+	ibsim_timing_exit(adapter);
 	/* The engine must not follow a leaked QP to the unplugged adapter. */
 	xa_for_each(&adapter->qps, qpn, qp)
 		ibsim_qp_halt(qp);
-	ibsim_timer_stop(&adapter->link_timer);
 	spin_unlock_irq(&ibsim_lock);
 	return leaked;
 }

@@ -4,6 +4,7 @@
 #define IBSIM_COMPAT_H
 
 #include <linux/ethtool.h>
+#include <linux/hrtimer.h>
 #include <linux/irq_work.h>
 #include <linux/netdevice.h>
 #include <linux/rtnetlink.h>
@@ -27,6 +28,16 @@
 	struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *extack
 #define IBSIM_COALESCE_PARAMS struct ethtool_coalesce *coalesce, \
 	struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack
+#endif
+
+#ifndef HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *timer),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
 #endif
 
 /* Constant where the driver core allows it. */

@@ -1,62 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The RC and UC transports, between the two ends' queues. A message moves whole and its answer is
- * immediate, so only the oldest send of a QP is ever waiting for a timer.
+ * The RC and UC transports, between the two ends' queues. A message moves whole. Without timings
+ * its answer is immediate; with them, window.c puts time between its departure and its arrival.
  */
 #include "ibsim.h"
 
-static bool connected_to(const struct ibsim_qp *qp, const struct ibsim_qp *sender)
+static bool connected_to(const struct ibsim_qp *qp, const struct ibsim_packet *packet)
 {
-	return qp->transport == sender->transport &&
+	return qp->transport == packet->transport &&
 	       qp->attr.qp_state >= IB_QPS_RTR && qp->attr.qp_state != IB_QPS_ERR &&
-	       qp->attr.dest_qp_num == sender->ib.qp_num &&
-	       qp->attr.ah_attr.ib.dlid == ibsim_port_lid(sender->port);
+	       qp->attr.dest_qp_num == packet->source_qpn &&
+	       qp->attr.ah_attr.ib.dlid == packet->slid;
 }
 
-static struct ibsim_qp *lose(struct ibsim_adapter *adapter, enum ibsim_counter reason)
+static void *lose(struct ibsim_adapter *adapter, enum ibsim_counter reason)
 {
 	adapter->count.of[reason]++;
 	return NULL;
 }
 
-static struct ibsim_qp *find_responder(struct ibsim_qp *qp, const struct ibsim_packet *packet)
+static __always_inline struct ibsim_qp *find_responder(struct ibsim_port *to,
+						       const struct ibsim_packet *packet)
 {
+	struct ibsim_adapter *far = to->adapter;
+	enum ib_mtu mtu = packet->path_mtu;
 	struct ibsim_qp *responder;
-	struct ibsim_adapter *far;
-	struct ibsim_port *to;
 
-	if (qp->adapter->faults[IBSIM_DEAD] || ibsim_fault(qp->adapter, IBSIM_LOSE + qp->transport))
-		return lose(qp->adapter, IBSIM_DROP_FAULT);
-	to = ibsim_route(qp->port, qp->attr.ah_attr.ib.dlid);
-	if (!to)
-		return lose(qp->adapter, IBSIM_DROP_NO_ROUTE);
-	far = to->adapter;
-	if (far->faults[IBSIM_DEAD] || (far->faults[IBSIM_NO_ACK] && qp->transport == IBSIM_RC))
+	if (far->faults[IBSIM_DEAD] || (far->faults[IBSIM_NO_ACK] && packet->transport == IBSIM_RC))
 		return lose(far, IBSIM_DROP_FAULT);
-	responder = xa_load(&far->qps, qp->attr.dest_qp_num);
-	if (!responder || responder->port != to || !connected_to(responder, qp))
+	responder = xa_load(&far->qps, packet->dest_qpn);
+	if (!responder || responder->port != to || !connected_to(responder, packet))
 		return lose(far, IBSIM_DROP_NO_QP);
 	if (!ibsim_pkeys_match(to->pkeys[responder->attr.pkey_index], packet->pkey))
 		return lose(far, IBSIM_DROP_PKEY);
-	if (qp->attr.path_mtu != responder->attr.path_mtu &&
-	    packet->length > ib_mtu_enum_to_int(min(qp->attr.path_mtu, responder->attr.path_mtu)))
+	if (mtu != responder->attr.path_mtu &&
+	    packet->length > ib_mtu_enum_to_int(min(mtu, responder->attr.path_mtu)))
 		return lose(far, IBSIM_DROP_MTU);
 	return responder;
 }
 
-static void count_attempt(struct ibsim_qp *qp, const struct ibsim_packet *packet)
+static __always_inline struct ibsim_port *depart(struct ibsim_qp *qp, struct ibsim_packet *packet,
+						 bool again)
 {
 	struct ibsim_counters *count = &qp->adapter->count;
 
-	if (qp->retries || qp->rnr_retries) {
+	packet->sl = qp->attr.ah_attr.sl;
+	packet->dest_qpn = qp->attr.dest_qp_num;
+	packet->transport = qp->transport;
+	packet->path_mtu = qp->attr.path_mtu;
+	ibsim_classify(packet);
+	if (again) {
 		count->of[IBSIM_RETRANSMITS]++;
-		return;
+	} else if (packet->operation == IBSIM_SEND) {
+		ibsim_count_traffic(&count->tx[qp->transport], packet);
+		count->of[IBSIM_PASSIVE_TX] += qp->passive;
+		qp->sent++;
 	}
-	if (packet->operation != IBSIM_SEND)
-		return;
-	ibsim_count_traffic(&count->tx[qp->transport], packet);
-	count->of[IBSIM_PASSIVE_TX] += qp->passive;
-	qp->sent++;
+	if (qp->adapter->faults[IBSIM_DEAD] || ibsim_fault(qp->adapter, IBSIM_LOSE + qp->transport))
+		return lose(qp->adapter, IBSIM_DROP_FAULT);
+	return ibsim_route(qp->port, qp->attr.ah_attr.ib.dlid) ?:
+	       lose(qp->adapter, IBSIM_DROP_NO_ROUTE);
 }
 
 static bool feigns_no_buffer(struct ibsim_adapter *adapter)
@@ -65,7 +68,8 @@ static bool feigns_no_buffer(struct ibsim_adapter *adapter)
 	       ibsim_fault(adapter, IBSIM_RNR);
 }
 
-static enum ibsim_answer respond(struct ibsim_qp *qp, const struct ibsim_packet *packet)
+static __always_inline enum ibsim_answer respond(struct ibsim_qp *qp,
+						 const struct ibsim_packet *packet)
 {
 	s32 ahead = sign_extend32(packet->psn - qp->attr.rq_psn, 23);
 	bool reliable = qp->transport == IBSIM_RC;
@@ -93,12 +97,10 @@ static enum ibsim_answer respond(struct ibsim_qp *qp, const struct ibsim_packet 
 enum ibsim_answer ibsim_transmit_connected(struct ibsim_qp *qp, struct ibsim_packet *packet,
 					   u8 *rnr_timer)
 {
-	struct ibsim_qp *responder = find_responder(qp, packet);
+	struct ibsim_port *to = depart(qp, packet, qp->retries || qp->rnr_retries);
+	struct ibsim_qp *responder = to ? find_responder(to, packet) : NULL;
 	enum ibsim_answer answer = IBSIM_SILENCE;
 
-	packet->sl = qp->attr.ah_attr.sl;
-	ibsim_classify(packet);
-	count_attempt(qp, packet);
 	if (responder) {
 		answer = respond(responder, packet);
 		*rnr_timer = responder->attr.min_rnr_timer;
@@ -109,4 +111,37 @@ enum ibsim_answer ibsim_transmit_connected(struct ibsim_qp *qp, struct ibsim_pac
 		return IBSIM_SILENCE;
 	qp->adapter->count.of[IBSIM_RNR_NAKS_RECEIVED] += answer == IBSIM_NAK_RNR;
 	return answer;
+}
+
+/* Returns the port that the message is bound for, or NULL if it is lost. */
+struct ibsim_port *ibsim_depart_connected(struct ibsim_qp *qp, struct ibsim_packet *packet,
+					  bool again)
+{
+	return depart(qp, packet, again);
+}
+
+struct ibsim_reply ibsim_arrive_connected(struct ibsim_port *to, const struct ibsim_packet *packet)
+{
+	struct ibsim_qp *responder = find_responder(to, packet);
+	struct ibsim_reply reply = { IBSIM_SILENCE, packet->psn };
+	u32 expected;
+
+	if (!responder)
+		return reply;
+	expected = responder->attr.rq_psn & IBSIM_24_BITS;
+	reply.answer = respond(responder, packet);
+	reply.rnr_timer = responder->attr.min_rnr_timer;
+	if (packet->transport == IBSIM_UC)
+		return reply;
+	if (packet->psn == expected) {
+		responder->nak_sent = reply.answer != IBSIM_ACK;
+	} else if (reply.answer == IBSIM_SILENCE && !responder->nak_sent) {
+		/* This is the first message after a gap. */
+		responder->nak_sent = true;
+		reply.answer = IBSIM_NAK_SEQUENCE;
+		reply.psn = expected;
+	}
+	if (reply.answer == IBSIM_ACK && ibsim_fault(to->adapter, IBSIM_LOSE_ACK))
+		reply.answer = IBSIM_SILENCE;
+	return reply;
 }

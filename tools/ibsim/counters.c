@@ -59,6 +59,7 @@ static const char *const counter_names[IBSIM_COUNTERS] = {
 	[IBSIM_DROP_NO_RECEIVE] = "drop_no_receive",
 	[IBSIM_DROP_TOO_LONG] = "drop_too_long",
 	[IBSIM_DROP_SEQUENCE] = "drop_sequence",
+	[IBSIM_DROP_NO_MEMORY] = "drop_no_memory",
 	[IBSIM_DISCARDED_COMPLETIONS] = "discarded_completions",
 	[IBSIM_LEAKED_SRQ_BUFFERS] = "leaked_srq_buffers",
 	[IBSIM_FAULTS_FIRED] = "faults_fired",

@@ -37,12 +37,16 @@ static void ibsim_cq_event(struct ibsim_irq *irq, unsigned int cause)
 static void ibsim_cq_notify(struct ibsim_timer *moderation)
 {
 	struct ibsim_cq *cq = container_of(moderation, struct ibsim_cq, moderation);
+	struct ibsim_adapter *adapter = to_adapter(cq->ib.device);
 
 	ibsim_timer_stop(moderation);
 	cq->armed = 0;
 	cq->unannounced = 0;
-	to_adapter(cq->ib.device)->count.interrupts[cq->vector]++;
-	ibsim_irq_raise(&cq->completion, 0);
+	adapter->count.interrupts[cq->vector]++;
+	if (unlikely(ibsim_timed) && !cq->management)
+		ibsim_raise_late(adapter, &cq->completion);
+	else
+		ibsim_irq_raise(&cq->completion, 0);
 }
 
 /* It takes no completion from now on. */
@@ -146,6 +150,8 @@ static int ibsim_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags how)
 	bool missed;
 
 	spin_lock_irqsave(&ibsim_lock, flags);
+	if (unlikely(ibsim_timed) && !cq->management)
+		ibsim_host_is_busy(to_adapter(ibcq->device));
 	cq->armed |= how & IB_CQ_SOLICITED_MASK;
 	missed = (how & IB_CQ_REPORT_MISSED_EVENTS) && cq->head != cq->tail;
 	spin_unlock_irqrestore(&ibsim_lock, flags);
@@ -164,6 +170,8 @@ static int ibsim_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 	    attr->comp_vector >= adapter->flavour.vectors)
 		return ibsim_violation(adapter, "CQ beyond the limits: %u entries, vector %u",
 				       attr->cqe, attr->comp_vector);
+	/* The MAD layer makes its CQs before a timing can be set. */
+	ibsim_firmware_command(adapter);
 	if (ibsim_fault(adapter, IBSIM_FAIL_CREATE_CQ))
 		return -ENOMEM;
 	cq->ring = ibsim_ring_alloc(adapter, attr->cqe * sizeof(*cq->ring));
@@ -192,6 +200,8 @@ static int ibsim_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	struct ibsim_adapter *adapter = to_adapter(ibcq->device);
 	struct ibsim_cq *cq = to_cq(ibcq);
 
+	if (!cq->management)
+		ibsim_firmware_command(adapter);
 	spin_lock_irq(&ibsim_lock);
 	ibsim_timer_stop(&cq->moderation);
 	adapter->count.live[IBSIM_CQ]--;
@@ -206,6 +216,7 @@ static int ibsim_modify_cq(struct ib_cq *cq, u16 count, u16 usecs)
 {
 	unsigned long flags;
 
+	ibsim_firmware_command(to_adapter(cq->device));
 	if (ibsim_fault(to_adapter(cq->device), IBSIM_FAIL_MODIFY_CQ))
 		return -EIO;
 	spin_lock_irqsave(&ibsim_lock, flags);

@@ -88,11 +88,18 @@ void ibsim_datagram_to_port(struct ibsim_port *port, const struct ibsim_packet *
 		ibsim_datagram_to_qp(qp, packet);
 }
 
+static void ibsim_unicast_arrives(struct ibsim_flight *flight)
+{
+	ibsim_datagram_to_port(flight->to, &flight->packet);
+}
+
 static bool send_unicast(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 {
 	struct ibsim_port *to = ibsim_route(qp->port, packet->dlid);
 
-	if (to)
+	if (to && unlikely(ibsim_timed))
+		ibsim_launch_copy(qp->port, to, packet, ibsim_unicast_arrives);
+	else if (to)
 		ibsim_datagram_to_port(to, packet);
 	return to;
 }

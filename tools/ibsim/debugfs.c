@@ -105,6 +105,7 @@ void ibsim_debugfs_add(struct ibsim_adapter *adapter)
 	debugfs_create_file("groups", 0444, adapter->dir, adapter, &groups_fops);
 	debugfs_create_file("flavour", 0444, adapter->dir, adapter, &flavour_fops);
 	ibsim_faults_add(adapter);
+	ibsim_timing_add_files(adapter);
 }
 
 void ibsim_debugfs_init(void)

@@ -26,6 +26,8 @@ void ibsim_qp_init(struct ibsim_qp *qp, struct ibsim_adapter *adapter)
 	qp->adapter = adapter;
 	qp->port = &adapter->ports[0];
 	INIT_LIST_HEAD(&qp->ready);
+	INIT_LIST_HEAD(&qp->transfer.inbound);
+	INIT_LIST_HEAD(&qp->flights);
 	ibsim_timer_init(&qp->retry, ibsim_retry);
 	ibsim_irq_init(&qp->events, adapter->index, ibsim_qp_event);
 }
@@ -66,6 +68,8 @@ int ibsim_qp_prepare(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
 		msleep(ms);
 	if (qp->mad)
 		qp->port = ibsim_port(&qp->adapter->ib, init->port_num);
+	else
+		ibsim_firmware_command(qp->adapter);
 	return err;
 }
 
@@ -88,7 +92,8 @@ void ibsim_qp_announce(struct ibsim_qp *qp)
 void ibsim_qp_halt(struct ibsim_qp *qp)
 {
 	ibsim_timer_stop(&qp->retry);
-	list_del_init(&qp->ready);
+	ibsim_go_back(qp);
+	ibsim_disown_flights(qp);
 }
 
 void ibsim_qp_reset(struct ibsim_qp *qp)
@@ -103,6 +108,7 @@ void ibsim_qp_reset(struct ibsim_qp *qp)
 	qp->ack_overdue = false;
 	qp->reached_rts = false;
 	qp->established = false;
+	qp->nak_sent = false;
 	qp->last_wqe_due = false;
 }
 
@@ -110,6 +116,8 @@ void ibsim_qp_withdraw(struct ibsim_qp *qp)
 {
 	struct ib_qp *ibqp = &qp->ib;
 
+	if (!qp->mad && !qp->hidden)
+		ibsim_firmware_command(qp->adapter);
 	spin_lock_irq(&ibsim_lock);
 	/* The real adapter would wait here for ever. */
 	if (qp->netdev && !qp->hidden) {

@@ -167,6 +167,26 @@ static int rnr_for(struct ibsim_port *port, char *text)
 	return 0;
 }
 
+static int pause_for(struct ibsim_port *port, char *text)
+{
+	u32 ms;
+
+	if (kstrtou32(text, 0, &ms))
+		return -EINVAL;
+	ibsim_pause(port->adapter, ms);
+	return 0;
+}
+
+static int hold_for(struct ibsim_port *port, char *text)
+{
+	u32 ms;
+
+	if (kstrtou32(text, 0, &ms))
+		return -EINVAL;
+	ibsim_hold(port->adapter, ms);
+	return 0;
+}
+
 static int fail_adapter(struct ibsim_port *port, char *text)
 {
 	if (strcmp(text, "1"))
@@ -188,6 +208,8 @@ static int clear_faults(struct ibsim_port *port, char *text)
 	adapter->faults[IBSIM_DEAD] = adapter->fatal;
 	spin_unlock(&fault_lock);
 	adapter->rnr_until = 0;
+	ibsim_pause(adapter, 0);
+	ibsim_hold(adapter, 0);
 	ibsim_resume(adapter);
 	return 0;
 }
@@ -208,6 +230,8 @@ static const struct command {
 	{ "cq_error", fail_cqs, "ud, rc or uc" },
 	{ "fatal", fail_adapter, "1" },
 	{ "rnr_ms", rnr_for, "milliseconds" },
+	{ "pause_ms", pause_for, "milliseconds" },
+	{ "hold_ms", hold_for, "milliseconds" },
 	{ "clear_faults", clear_faults, "1" },
 };
 
@@ -223,7 +247,6 @@ static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_STALL] = "stall",
 	[IBSIM_RNR] = "rnr",
 	[IBSIM_DELAY_SMA] = "delay_sma",
-	[IBSIM_RATE] = "rate",
 	[IBSIM_DELAY_CREATE_QP] = "delay_create_qp",
 	[IBSIM_FAIL_ALLOC_PD] = "fail_alloc_pd",
 	[IBSIM_FAIL_CREATE_CQ] = "fail_create_cq",

@@ -48,6 +48,13 @@ enum ibsim_csum { IBSIM_CSUM_OFF, IBSIM_CSUM_ON, IBSIM_CSUM_NO_LSO };
 enum ibsim_netdev_kind { IBSIM_NO_NETDEV, IBSIM_MLX5, IBSIM_HFI1 };
 enum ibsim_netdev_step { IBSIM_NO_STEP, IBSIM_STEP_PARAMS, IBSIM_STEP_SETUP, IBSIM_STEP_INIT };
 
+/* The rate is in Mbit/s, and the others are in microseconds. */
+enum ibsim_timing {
+	IBSIM_RATE, IBSIM_LATENCY, IBSIM_ACK_DELAY, IBSIM_IRQ_DELAY, IBSIM_WAKE_DELAY,
+	IBSIM_VERBS_DELAY,
+	IBSIM_TIMINGS
+};
+
 struct ibsim_netdev;
 
 /* Fixed once the adapter is plugged. */
@@ -63,20 +70,52 @@ struct ibsim_flavour {
 	u32 drops_oversize, rings_unrung;
 };
 
-/* Fires in the fabric thread, under ibsim_lock. */
+/* Fires in the engine, under ibsim_lock. */
 struct ibsim_timer {
 	struct timerqueue_node node;
 	void (*fire)(struct ibsim_timer *timer);
+	/* The timed engine may run this much later for it. ibsim_now() hides the delay. */
+	u32 slack_ns;
 };
 
 /* A source of interrupts. Its handler runs in a hard interrupt, once per cause raised. */
 struct ibsim_irq {
+	/* On its CPU's list of raised interrupts, or on its adapter's list of paused ones. */
 	struct list_head node;
+	/* Only a completion interrupt that comes late uses these two. */
+	struct ibsim_timer late;
+	struct ibsim_adapter *adapter;
 	void (*handle)(struct ibsim_irq *irq, unsigned int cause);
 	unsigned long causes;
 	unsigned int cpu;
 	bool running;
 	bool disabled;
+};
+
+/* One direction of a port's link. It is busy while its timer is queued. */
+struct ibsim_lane {
+	struct ibsim_timer timer;
+	struct list_head waiting;
+	/* The QP or the port whose turn it is, only for comparing, and the bytes that it has had. */
+	const void *user;
+	u32 used;
+	/* On an outbound lane, the QP whose piece is leaving. */
+	struct ibsim_qp *sending;
+	/* On an inbound lane, the switch port that was served last. */
+	u8 last_port;
+};
+
+/* How far a QP's next message has come through the lanes. */
+struct ibsim_transfer {
+	/* On the destination's inbound lane, while the piece waits for it. */
+	struct list_head inbound;
+	ktime_t through_at;
+	/* The bytes of the present piece, and those after it. */
+	u32 piece, left;
+	u16 dlid;
+	bool begun;
+	/* The message could not begin, because a port is held. */
+	bool held;
 };
 
 struct ibsim_port {
@@ -88,6 +127,11 @@ struct ibsim_port {
 	u16 pkeys[IBSIM_PKEYS];
 	u8 number;
 	u8 switch_port;
+	struct ibsim_lane outbound, inbound;
+	/* When the message that has just left will have crossed its destination's inbound lane. */
+	ktime_t through_at;
+	/* When the latest message from each port of the switch arrives here. */
+	ktime_t last_due[IBSIM_SWITCH_PORTS + 1];
 };
 
 struct ibsim_vf {
@@ -122,9 +166,14 @@ struct ibsim_adapter {
 	struct ibsim_counters count;
 	u32 faults[IBSIM_FAULTS];
 	ktime_t rnr_until;
-	/* With a rate: when the link has sent all that it was given, and the timer for that. */
-	ktime_t link_free_at;
-	struct ibsim_timer link_timer;
+	u32 timing[IBSIM_TIMINGS];
+	/* These timers end a pause of the host's interrupts, and a hold of the fabric's. */
+	struct ibsim_timer pause, hold;
+	bool paused, held;
+	struct list_head paused_irqs;
+	u32 held_bytes;
+	/* When the host last handled completions, and when it last woke up or will have. */
+	ktime_t host_busy_at, host_awake_at;
 	/* It has had a fatal error, which lasts until it is unplugged. */
 	bool fatal;
 	/* Its MAD layer is about to go. Set once, without the lock. */
@@ -187,6 +236,8 @@ struct ibsim_cq {
 	u32 size, vector, armed, unannounced;
 	u16 max_count, max_usecs;
 	bool overrun;
+	/* The MAD layer's, which timings spare. */
+	bool management;
 };
 
 struct ibsim_srq {
@@ -207,8 +258,13 @@ struct ibsim_qp {
 	/* The accelerated netdev that it is part of, or that holds it while open. */
 	struct ibsim_netdev *netdev;
 	struct ibsim_queue sq, rq;
-	/* On the engine's ready list, or the adapter's stalled list. */
+	/* On the engine's ready list, or on the list of whatever it waits for. */
 	struct list_head ready;
+	struct ibsim_transfer transfer;
+	/* Its RC messages that are on their way, and the answers to them. */
+	struct list_head flights;
+	/* Positions in sq, for RC on a timed fabric. window.c explains them. */
+	unsigned long next_send, never_sent;
 	struct ibsim_timer retry;
 	struct ibsim_irq events;
 	struct ib_qp_attr attr;
@@ -225,12 +281,17 @@ struct ibsim_qp {
 	/* Made with IB_QP_CREATE_NETDEV_USE. */
 	bool for_netdev;
 	bool reached_rts, established, last_wqe_due, ack_overdue;
+	/* As a responder, it has asked for its next PSN, and ignores later ones in silence. */
+	bool nak_sent;
 	/* The adapter changed the state, so the consumer may not know it yet. */
 	bool failed;
 };
 
 enum ibsim_operation { IBSIM_SEND, IBSIM_RDMA_WRITE, IBSIM_RDMA_READ };
-enum ibsim_answer { IBSIM_SILENCE, IBSIM_ACK, IBSIM_NAK_RNR, IBSIM_NAK_INVALID, IBSIM_NAK_ACCESS };
+enum ibsim_answer {
+	IBSIM_SILENCE, IBSIM_ACK, IBSIM_NAK_RNR, IBSIM_NAK_INVALID, IBSIM_NAK_ACCESS,
+	IBSIM_NAK_SEQUENCE
+};
 
 /* A message on the wire. Its payload, or the room for what it reads, is in the sender's memory. */
 struct ibsim_packet {
@@ -247,8 +308,37 @@ struct ibsim_packet {
 	u16 slid, dlid, pkey;
 	u8 sl;
 	u8 payload;
+	/* A connected message has these of its sender. */
+	u8 transport, path_mtu;
 	bool reserved, has_grh, has_immediate, invalidates, solicited, checksummed;
 	struct ib_grh grh;
+};
+
+/* What a responder sends back, and the PSN that it is about. */
+struct ibsim_reply {
+	enum ibsim_answer answer;
+	u32 psn;
+	u8 rnr_timer;
+};
+
+/* A message, or the answer to one, between two ports of a timed fabric. */
+struct ibsim_flight {
+	struct list_head node;
+	struct ibsim_timer timer;
+	struct ibsim_port *from, *to;
+	void (*arrive)(struct ibsim_flight *flight);
+	/* For RC, the requester until it stops, and the message's position in its send queue. */
+	struct ibsim_qp *qp;
+	struct list_head qp_node;
+	unsigned long request;
+	bool is_answer;
+	union {
+		struct ibsim_packet packet;
+		struct ibsim_reply reply;
+	};
+	/* The flight's own copy of the payload, if it has one. */
+	struct kvec *copy, only_piece;
+	u32 pieces;
 };
 
 struct ibsim_cursor {
@@ -304,6 +394,11 @@ static inline u16 ibsim_port_lid(const struct ibsim_port *port)
 	return be16_to_cpu(port->info.lid);
 }
 
+static inline u64 ibsim_timing_ns(const struct ibsim_adapter *adapter, enum ibsim_timing timing)
+{
+	return (u64)adapter->timing[timing] * NSEC_PER_USEC;
+}
+
 /* The same partition, and at least one full member. */
 static inline bool ibsim_pkeys_match(u16 a, u16 b)
 {
@@ -346,6 +441,9 @@ void ibsim_stop_mad_handler(struct ibsim_qp *qp);
 /* connected.c */
 enum ibsim_answer ibsim_transmit_connected(struct ibsim_qp *qp, struct ibsim_packet *packet,
 					   u8 *rnr_timer);
+struct ibsim_port *ibsim_depart_connected(struct ibsim_qp *qp, struct ibsim_packet *packet,
+					  bool again);
+struct ibsim_reply ibsim_arrive_connected(struct ibsim_port *to, const struct ibsim_packet *packet);
 
 /* counters.c */
 void ibsim_classify(struct ibsim_packet *packet);
@@ -404,15 +502,18 @@ void ibsim_show_group(struct seq_file *file, const struct ibsim_qp *qp, const un
 /* engine.c */
 extern spinlock_t ibsim_lock;
 extern u64 ibsim_busy_ns;
+extern bool ibsim_timed;
 int ibsim_engine_start(void);
 void ibsim_engine_stop(void);
 void ibsim_engine_wake(void);
+void ibsim_engine_keep_time(void);
+ktime_t ibsim_now(void);
 void ibsim_schedule(struct ibsim_qp *qp);
 void ibsim_resume(struct ibsim_adapter *adapter);
-bool ibsim_must_wait(struct ibsim_qp *qp, u32 length);
-void ibsim_link_is_free(struct ibsim_timer *timer);
+bool ibsim_stalls(struct ibsim_qp *qp);
 void ibsim_timer_init(struct ibsim_timer *timer, void (*fire)(struct ibsim_timer *timer));
 void ibsim_timer_start(struct ibsim_timer *timer, u64 ns);
+void ibsim_timer_at(struct ibsim_timer *timer, ktime_t due, u32 slack_ns);
 void ibsim_timer_stop(struct ibsim_timer *timer);
 
 /* faults.c */
@@ -425,6 +526,23 @@ void ibsim_faults_add(struct ibsim_adapter *adapter);
 int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text);
 void ibsim_show_flavour(struct seq_file *file, struct ibsim_adapter *adapter);
 
+/* flight.c */
+bool ibsim_nothing_in_flight(void);
+u64 ibsim_latency_ns(const struct ibsim_port *from, const struct ibsim_port *to);
+struct ibsim_flight *ibsim_launch(struct ibsim_port *from, struct ibsim_port *to, ktime_t due,
+				  void (*arrive)(struct ibsim_flight *flight));
+struct ibsim_flight *ibsim_launch_message(struct ibsim_port *from, struct ibsim_port *to,
+					  const struct ibsim_packet *packet,
+					  void (*arrive)(struct ibsim_flight *flight));
+void ibsim_launch_copy(struct ibsim_port *from, struct ibsim_port *to,
+		       const struct ibsim_packet *packet,
+		       void (*arrive)(struct ibsim_flight *flight));
+bool ibsim_payload_is_gone(const struct ibsim_flight *flight);
+void ibsim_disown_flights(struct ibsim_qp *qp);
+void ibsim_lose_flights(const struct ibsim_adapter *adapter);
+bool ibsim_wait_for_hold(struct ibsim_qp *qp, const struct ibsim_port *to);
+void ibsim_end_hold(struct ibsim_timer *timer);
+
 /* irq.c */
 void ibsim_irq_setup(void);
 void ibsim_irq_teardown(void);
@@ -433,6 +551,19 @@ void ibsim_irq_init(struct ibsim_irq *irq, unsigned int spread,
 void ibsim_irq_raise(struct ibsim_irq *irq, unsigned int cause);
 void ibsim_irq_deliver(void);
 void ibsim_irq_disable(struct ibsim_irq *irq);
+
+/* late_irq.c */
+void ibsim_late_irq_due(struct ibsim_timer *timer);
+void ibsim_raise_late(struct ibsim_adapter *adapter, struct ibsim_irq *irq);
+void ibsim_host_is_busy(struct ibsim_adapter *adapter);
+void ibsim_end_pause(struct ibsim_timer *timer);
+
+/* link.c */
+bool ibsim_links_are_idle(void);
+bool ibsim_link_has_sent(struct ibsim_qp *qp, u32 length, u16 dlid);
+void ibsim_link_abandon(struct ibsim_qp *qp);
+void ibsim_link_init(struct ibsim_port *port);
+void ibsim_link_exit(struct ibsim_port *port);
 
 /* mad.c */
 void ibsim_send_mad(struct ibsim_qp *qp, struct ibsim_packet *packet);
@@ -453,6 +584,7 @@ void ibsim_netdev_release_qp(struct ibsim_netdev *netdev);
 bool ibsim_netdev_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet);
 u32 ibsim_netdev_pending(const struct ibsim_netdev *netdev);
 u32 ibsim_netdev_next_length(struct ibsim_netdev *netdev);
+u16 ibsim_netdev_next_dlid(struct ibsim_netdev *netdev);
 void ibsim_netdev_execute(struct ibsim_netdev *netdev);
 
 /* offload.c */
@@ -509,6 +641,10 @@ extern const struct ibsim_verbs ibsim_rvt_verbs;
 
 /* send.c */
 u32 ibsim_serve(struct ibsim_qp *qp);
+void ibsim_send_succeeded(struct ibsim_qp *qp);
+void ibsim_give_up(struct ibsim_qp *qp, enum ib_wc_status status);
+void ibsim_wait_for_receiver(struct ibsim_qp *qp, u8 timer_code);
+void ibsim_wait_for_ack(struct ibsim_qp *qp);
 void ibsim_retry(struct ibsim_timer *timer);
 
 /* sma.c */
@@ -537,6 +673,7 @@ bool ibsim_link_carries_data(const struct ibsim_port *port);
 struct ibsim_port *ibsim_lookup_lid(u16 lid);
 struct ibsim_port *ibsim_route(struct ibsim_port *from, u16 dlid);
 bool ibsim_group_routed(const struct ibsim_port *port, u16 mlid);
+struct ibsim_port *ibsim_group_member(unsigned int number, u16 mlid);
 void ibsim_switch_multicast(struct ibsim_port *from, const struct ibsim_packet *packet);
 void ibsim_switch_smp(struct ibsim_port *from, struct ibsim_packet *packet, struct ib_smp *smp);
 
@@ -545,11 +682,26 @@ int ibsim_slots_init(void);
 void ibsim_slots_exit(void);
 struct device *ibsim_slot_add(unsigned int index, int vfs);
 
+/* timing.c */
+bool ibsim_needs_time(void);
+void ibsim_timing_changed(struct ibsim_adapter *adapter);
+void ibsim_pause(struct ibsim_adapter *adapter, u32 ms);
+void ibsim_hold(struct ibsim_adapter *adapter, u32 ms);
+void ibsim_firmware_command(const struct ibsim_adapter *adapter);
+void ibsim_timing_add_files(struct ibsim_adapter *adapter);
+void ibsim_timing_init(struct ibsim_adapter *adapter);
+void ibsim_timing_exit(struct ibsim_adapter *adapter);
+
 /* verbs.c, vf.c */
 extern const struct ib_device_ops ibsim_verbs_ops, ibsim_vf_ops;
 
 /* violations.c */
 extern const struct file_operations ibsim_violations_fops;
 __printf(2, 3) int ibsim_violation(const struct ibsim_adapter *adapter, const char *format, ...);
+
+/* window.c */
+void ibsim_go_back(struct ibsim_qp *qp);
+void ibsim_send_in_window(struct ibsim_qp *qp, struct ibsim_packet *packet);
+struct ibsim_wqe *ibsim_next_to_send(struct ibsim_qp *qp);
 
 #endif

@@ -87,6 +87,7 @@ void ibsim_irq_init(struct ibsim_irq *irq, unsigned int spread,
 		    void (*handle)(struct ibsim_irq *irq, unsigned int cause))
 {
 	INIT_LIST_HEAD(&irq->node);
+	ibsim_timer_init(&irq->late, ibsim_late_irq_due);
 	irq->handle = handle;
 	irq->cpu = cpumask_local_spread(spread, NUMA_NO_NODE);
 }
@@ -125,6 +126,7 @@ void ibsim_irq_disable(struct ibsim_irq *irq)
 	might_sleep();
 	spin_lock_irq(&ibsim_lock);
 	irq->disabled = true;
+	ibsim_timer_stop(&irq->late);
 	list_del_init(&irq->node);
 	while (irq->running) {
 		spin_unlock_irq(&ibsim_lock);

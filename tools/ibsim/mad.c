@@ -36,7 +36,7 @@ static void ibsim_deliver_delayed(struct ibsim_timer *timer)
 }
 
 /* Without memory the MAD is lost, which its sender must cope with anyway. */
-static void delay(const struct ibsim_packet *packet, const struct ib_mad *mad, u32 ms)
+static void delay(const struct ibsim_packet *packet, const struct ib_mad *mad, u64 ns)
 {
 	struct delayed_mad *delayed = kmalloc(sizeof(*delayed), GFP_ATOMIC | __GFP_NOWARN);
 
@@ -48,7 +48,7 @@ static void delay(const struct ibsim_packet *packet, const struct ib_mad *mad, u
 	delayed->packet.vec = &delayed->vec;
 	list_add(&delayed->node, &delayed_mads);
 	ibsim_timer_init(&delayed->timer, ibsim_deliver_delayed);
-	ibsim_timer_start(&delayed->timer, (u64)ms * NSEC_PER_MSEC);
+	ibsim_timer_start(&delayed->timer, ns);
 }
 
 /* The engine has stopped. */
@@ -152,10 +152,22 @@ static bool intercept(struct ibsim_port *from, struct ibsim_port *to, struct ibs
 		 ibsim_fault(owner, IBSIM_REFUSE_SEND_ONLY))
 		refuse_join(from, packet, mad);
 	else if (owner->faults[IBSIM_DELAY_MAD + kind])
-		delay(packet, mad, owner->faults[IBSIM_DELAY_MAD + kind]);
+		delay(packet, mad, (u64)owner->faults[IBSIM_DELAY_MAD + kind] * NSEC_PER_MSEC +
+				   ibsim_latency_ns(from, to));
 	else
 		return false;
 	return true;
+}
+
+static void forward(struct ibsim_port *from, struct ibsim_port *to,
+		    const struct ibsim_packet *packet, const struct ib_mad *mad)
+{
+	u64 ns = ibsim_latency_ns(from, to);
+
+	if (ns)
+		delay(packet, mad, ns);
+	else
+		ibsim_datagram_to_port(to, packet);
 }
 
 static void send_gmp(struct ibsim_port *from, struct ibsim_packet *packet, struct ib_mad *mad)
@@ -167,7 +179,7 @@ static void send_gmp(struct ibsim_port *from, struct ibsim_packet *packet, struc
 	else if (from->adapter->faults[IBSIM_DEAD])
 		from->adapter->count.of[IBSIM_DROP_FAULT]++;
 	else if (!intercept(from, to, packet, mad))
-		ibsim_datagram_to_port(to, packet);
+		forward(from, to, packet, mad);
 }
 
 void ibsim_send_mad(struct ibsim_qp *qp, struct ibsim_packet *original)

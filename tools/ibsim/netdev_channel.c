@@ -12,7 +12,10 @@ void ibsim_channel_notify(struct ibsim_channel *channel)
 		return;
 	channel->armed = false;
 	adapter->count.interrupts[channel->index % adapter->flavour.vectors]++;
-	ibsim_irq_raise(&channel->irq, 0);
+	if (unlikely(ibsim_timed))
+		ibsim_raise_late(adapter, &channel->irq);
+	else
+		ibsim_irq_raise(&channel->irq, 0);
 }
 
 static void ibsim_channel_interrupt(struct ibsim_irq *irq, unsigned int cause)
@@ -28,6 +31,8 @@ static void arm(struct ibsim_channel *channel)
 	spin_lock_irqsave(&ibsim_lock, flags);
 	idle = channel->done == READ_ONCE(channel->freed) && skb_queue_empty(&channel->arrived);
 	channel->armed = idle;
+	if (unlikely(ibsim_timed))
+		ibsim_host_is_busy(channel->netdev->adapter);
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 	if (!idle)
 		napi_schedule(&channel->napi);

@@ -185,6 +185,14 @@ u32 ibsim_netdev_next_length(struct ibsim_netdev *netdev)
 	return channel ? ibsim_ring_slot(channel, channel->done)->skb->len : 0;
 }
 
+/* Where that request goes. The caller knows that there is one. */
+u16 ibsim_netdev_next_dlid(struct ibsim_netdev *netdev)
+{
+	struct ibsim_channel *channel = next_channel(netdev);
+
+	return ibsim_ring_slot(channel, channel->done)->ah.ib.dlid;
+}
+
 u32 ibsim_netdev_pending(const struct ibsim_netdev *netdev)
 {
 	return netdev->pending;

@@ -61,6 +61,8 @@ static int publish_mad_qp(struct ibsim_qp *qp)
 {
 	qp->ib.qp_num = qp->ib.qp_type == IB_QPT_GSI;
 	to_pd(qp->ib.pd)->management = true;
+	to_cq(qp->ib.send_cq)->management = true;
+	to_cq(qp->ib.recv_cq)->management = true;
 	ibsim_qp_announce(qp);
 	return 0;
 }
@@ -195,6 +197,8 @@ static int ibsim_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 
 	/* On hardware this is a firmware command. */
 	might_sleep();
+	if (!qp->mad)
+		ibsim_firmware_command(qp->adapter);
 	spin_lock_irq(&ibsim_lock);
 	to = mask & IB_QP_STATE ? attr->qp_state : qp->attr.qp_state;
 	err = check_transition(qp, to, attr, mask);

@@ -155,6 +155,7 @@ static void take_stock(struct ibsim_adapter *adapter)
 /* What rdmavt never does, and what it does out of sight. */
 static const char *const lacking[] = {
 	"fail_modify_cq", "fail_netdev", "drop_last_wqe", "strand", "srq_error", "cq_error",
+	"irq_delay_us", "wake_delay_us", "pause_ms",
 	"doorbells", "signalled_sends", "interrupts", "flushed", "mr", "adapter_bytes", NULL
 };
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Standing in front of rdmavt's verbs: to refuse a call on request, and to know the SRQs. */
+/* Standing in front of rdmavt's verbs: to refuse or delay a call, and to know the SRQs. */
 #include "rvt.h"
 
 /* rdmavt's own functions, which it does not export. They are the same for every adapter. */
@@ -22,6 +22,7 @@ static int guard_alloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 static int guard_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *init,
 			   struct ibsim_cq_udata *udata)
 {
+	ibsim_firmware_command(to_adapter(cq->device));
 	if (ibsim_fault(to_adapter(cq->device), IBSIM_FAIL_CREATE_CQ))
 		return -ENOMEM;
 	return rdmavt.create_cq(cq, init, udata);
@@ -39,6 +40,14 @@ static int guard_attach_mcast(struct ib_qp *qp, union ib_gid *mgid, u16 mlid)
 	if (ibsim_fault(to_adapter(qp->device), IBSIM_FAIL_ATTACH_MCAST))
 		return -ENOMEM;
 	return rdmavt.attach_mcast(qp, mgid, mlid);
+}
+
+static int guard_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
+			   struct ib_udata *udata)
+{
+	if (!is_management(qp->pd))
+		ibsim_firmware_command(to_adapter(qp->device));
+	return rdmavt.modify_qp(qp, attr, mask, udata);
 }
 
 static int guard_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,
@@ -68,6 +77,7 @@ static int guard_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init,
 
 	if (!adapter->flavour.srq)
 		return -EOPNOTSUPP;
+	ibsim_firmware_command(adapter);
 	if (ibsim_fault(adapter, IBSIM_FAIL_CREATE_SRQ))
 		return -ENOMEM;
 	err = rdmavt.create_srq(srq, init, udata);
@@ -81,6 +91,7 @@ static int guard_create_srq(struct ib_srq *srq, struct ib_srq_init_attr *init,
 
 static int guard_destroy_srq(struct ib_srq *srq, struct ib_udata *udata)
 {
+	ibsim_firmware_command(to_adapter(srq->device));
 	spin_lock_irq(&ibsim_lock);
 	list_del(&to_rvt_srq(srq)->node);
 	spin_unlock_irq(&ibsim_lock);
@@ -100,6 +111,7 @@ int ibsim_rvt_guard_verbs(struct ib_device *device)
 	ops->create_cq = guard_create_cq;
 	ops->create_srq = guard_create_srq;
 	ops->destroy_srq = guard_destroy_srq;
+	ops->modify_qp = guard_modify_qp;
 	ops->post_recv = guard_post_recv;
 	ops->post_srq_recv = guard_post_srq_recv;
 	return 0;

@@ -238,6 +238,18 @@ static struct rvt_swqe *next_request(struct rvt_qp *qp)
 	return wqe;
 }
 
+static bool must_wait(struct ibsim_qp *end, struct rvt_swqe *wqe)
+{
+	const struct rdma_ah_attr *path;
+
+	if (ibsim_stalls(end))
+		return true;
+	if (!ibsim_timed || (ibsim_rvt_requests[wqe->wr.opcode].flags & RVT_OPERATION_LOCAL))
+		return false;
+	path = end->transport == IBSIM_UD ? rvt_get_swqe_ah_attr(wqe) : &end->attr.ah_attr;
+	return !ibsim_link_has_sent(end, wqe->length, path->ib.dlid);
+}
+
 u32 ibsim_rvt_serve(struct ibsim_qp *end)
 {
 	struct rvt_qp *qp = ibsim_to_rvt(end);
@@ -245,7 +257,7 @@ u32 ibsim_rvt_serve(struct ibsim_qp *end)
 	struct attempt attempt;
 	u32 length;
 
-	if (!wqe || (!end->mad && ibsim_must_wait(end, wqe->length)))
+	if (!wqe || (!end->mad && must_wait(end, wqe)))
 		return 0;
 	length = wqe->length;
 	/* Without the QP's locks, because the responder can be the same QP. */

@@ -14,7 +14,7 @@ static u64 rnr_delay_ns(u8 code)
 	return (step & 1 ? 30ULL : 20ULL) * NSEC_PER_USEC << (step / 2 - 1);
 }
 
-static void succeed(struct ibsim_qp *qp)
+void ibsim_send_succeeded(struct ibsim_qp *qp)
 {
 	qp->attr.sq_psn = (qp->attr.sq_psn + 1) & IBSIM_24_BITS;
 	qp->retries = 0;
@@ -22,10 +22,17 @@ static void succeed(struct ibsim_qp *qp)
 	ibsim_complete_send(qp, IB_WC_SUCCESS);
 }
 
-static void wait_for_receiver(struct ibsim_qp *qp, u8 timer_code)
+/* Fails an RC QP's oldest request. The QP lets go of its flights while their memory is there. */
+void ibsim_give_up(struct ibsim_qp *qp, enum ib_wc_status status)
+{
+	ibsim_qp_halt(qp);
+	ibsim_complete_send(qp, status);
+}
+
+void ibsim_wait_for_receiver(struct ibsim_qp *qp, u8 timer_code)
 {
 	if (qp->attr.rnr_retry != IBSIM_RNR_FOR_EVER && qp->rnr_retries == qp->attr.rnr_retry) {
-		ibsim_complete_send(qp, IB_WC_RNR_RETRY_EXC_ERR);
+		ibsim_give_up(qp, IB_WC_RNR_RETRY_EXC_ERR);
 		return;
 	}
 	qp->rnr_retries = min(qp->rnr_retries + 1, IBSIM_RNR_FOR_EVER);
@@ -33,7 +40,7 @@ static void wait_for_receiver(struct ibsim_qp *qp, u8 timer_code)
 	ibsim_timer_start(&qp->retry, rnr_delay_ns(timer_code));
 }
 
-static void wait_for_ack(struct ibsim_qp *qp)
+void ibsim_wait_for_ack(struct ibsim_qp *qp)
 {
 	qp->ack_overdue = true;
 	/* A timeout of 0 means for ever; this is 200 days. */
@@ -44,8 +51,9 @@ void ibsim_retry(struct ibsim_timer *timer)
 {
 	struct ibsim_qp *qp = container_of(timer, struct ibsim_qp, retry);
 
+	ibsim_go_back(qp);
 	if (qp->ack_overdue && qp->retries++ == qp->attr.retry_cnt)
-		ibsim_complete_send(qp, IB_WC_RETRY_EXC_ERR);
+		ibsim_give_up(qp, IB_WC_RETRY_EXC_ERR);
 	else
 		ibsim_schedule(qp);
 }
@@ -59,11 +67,11 @@ static void send_connected(struct ibsim_qp *qp, struct ibsim_packet *packet)
 	packet->last_psn = packet->psn;
 	answer = ibsim_transmit_connected(qp, packet, &rnr_timer);
 	if (answer == IBSIM_ACK)
-		succeed(qp);
+		ibsim_send_succeeded(qp);
 	else if (answer == IBSIM_NAK_RNR)
-		wait_for_receiver(qp, rnr_timer);
+		ibsim_wait_for_receiver(qp, rnr_timer);
 	else if (answer == IBSIM_SILENCE)
-		wait_for_ack(qp);
+		ibsim_wait_for_ack(qp);
 	else
 		ibsim_complete_send(qp, IB_WC_REM_INV_REQ_ERR);
 }
@@ -101,6 +109,8 @@ static void ibsim_execute(struct ibsim_qp *qp, struct ibsim_wqe *wqe)
 		ibsim_complete_send(qp, IB_WC_LOC_PROT_ERR);
 	else if (qp->transport == IBSIM_UD)
 		send_datagram(qp, wqe, &packet);
+	else if (unlikely(ibsim_timed))
+		ibsim_send_in_window(qp, &packet);
 	else
 		send_connected(qp, &packet);
 }
@@ -109,12 +119,35 @@ static u32 ibsim_serve_netdev(struct ibsim_qp *qp)
 {
 	u32 length = ibsim_netdev_next_length(qp->netdev);
 
-	if (!length || ibsim_must_wait(qp, length))
+	if (!length || ibsim_stalls(qp))
+		return 0;
+	if (unlikely(ibsim_timed) &&
+	    !ibsim_link_has_sent(qp, length, ibsim_netdev_next_dlid(qp->netdev)))
 		return 0;
 	ibsim_netdev_execute(qp->netdev);
 	if (ibsim_netdev_pending(qp->netdev))
 		ibsim_schedule(qp);
 	return length;
+}
+
+static u32 ibsim_serve_timed(struct ibsim_qp *qp)
+{
+	struct ibsim_wqe *wqe = ibsim_next_to_send(qp);
+	const struct rdma_ah_attr *path;
+
+	if (!wqe || ibsim_stalls(qp))
+		return 0;
+	path = wqe->ah ? &wqe->ah->attr : &qp->attr.ah_attr;
+	if (!ibsim_link_has_sent(qp, wqe->length, path->ib.dlid)) {
+		/* An adapter cannot tell a fabric that holds its packets from one that lost them. */
+		if (qp->transport == IBSIM_RC && qp->transfer.held &&
+		    !timerqueue_node_queued(&qp->retry.node))
+			ibsim_wait_for_ack(qp);
+		return 0;
+	}
+	ibsim_execute(qp, wqe);
+	ibsim_schedule(qp);
+	return wqe->length;
 }
 
 u32 ibsim_serve(struct ibsim_qp *qp)
@@ -129,9 +162,11 @@ u32 ibsim_serve(struct ibsim_qp *qp)
 		ibsim_flush(qp);
 		return 0;
 	}
-	if (!wqe || qp->attr.qp_state != IB_QPS_RTS || timerqueue_node_queued(&qp->retry.node))
+	if (!wqe || qp->attr.qp_state != IB_QPS_RTS)
 		return 0;
-	if (!qp->mad && ibsim_must_wait(qp, wqe->length))
+	if (unlikely(ibsim_timed) && !qp->mad)
+		return ibsim_serve_timed(qp);
+	if (timerqueue_node_queued(&qp->retry.node) || (!qp->mad && ibsim_stalls(qp)))
 		return 0;
 	ibsim_execute(qp, wqe);
 	if (qp->sq.done != qp->sq.posted)

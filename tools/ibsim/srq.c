@@ -25,6 +25,7 @@ static int ibsim_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	    attr->max_sge > adapter->flavour.max_srq_sge)
 		return ibsim_violation(adapter, "SRQ beyond the limits: %u requests of %u SGEs",
 				       attr->max_wr, attr->max_sge);
+	ibsim_firmware_command(adapter);
 	if (ibsim_fault(adapter, IBSIM_FAIL_CREATE_SRQ))
 		return -ENOMEM;
 	err = ibsim_queue_init(&srq->queue, ibsrq->pd, attr->max_wr, attr->max_sge, 0);
@@ -44,6 +45,7 @@ static int ibsim_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	struct ibsim_adapter *adapter = to_adapter(ibsrq->device);
 	struct ibsim_srq *srq = to_srq(ibsrq);
 
+	ibsim_firmware_command(adapter);
 	spin_lock_irq(&ibsim_lock);
 	list_del(&srq->node);
 	adapter->count.live[IBSIM_SRQ]--;
@@ -63,6 +65,7 @@ static int ibsim_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 	if (mask != IB_SRQ_LIMIT || attr->srq_limit > srq->queue.size)
 		return ibsim_violation(to_adapter(ibsrq->device),
 				       "SRQ resized, or its limit set above its size");
+	ibsim_firmware_command(to_adapter(ibsrq->device));
 	spin_lock_irq(&ibsim_lock);
 	srq->limit = attr->srq_limit;
 	spin_unlock_irq(&ibsim_lock);

@@ -156,6 +156,21 @@ bool ibsim_group_routed(const struct ibsim_port *port, u16 mlid)
 	       ibsim_link_carries_data(port);
 }
 
+/* The port on the switch's port @number, if the switch forwards the group to it. */
+struct ibsim_port *ibsim_group_member(unsigned int number, u16 mlid)
+{
+	struct ibsim_port *port = live_cable(number);
+
+	return port && ibsim_group_routed(port, mlid) ? port : NULL;
+}
+
+static void ibsim_multicast_arrives(struct ibsim_flight *flight)
+{
+	/* The sender's QP may be gone by now, and another may have its address. */
+	flight->packet.not_for = NULL;
+	flight->to->adapter->verbs->multicast(flight->to, &flight->packet);
+}
+
 void ibsim_switch_multicast(struct ibsim_port *from, const struct ibsim_packet *packet)
 {
 	const u16 *mask = group_mask(packet->dlid);
@@ -167,7 +182,11 @@ void ibsim_switch_multicast(struct ibsim_port *from, const struct ibsim_packet *
 		for_each_set_bit(bit, &ports, 16) {
 			struct ibsim_port *to = live_cable(word * 16 + bit);
 
-			if (to && to != from && ibsim_link_carries_data(to))
+			if (!to || to == from || !ibsim_link_carries_data(to))
+				continue;
+			if (unlikely(ibsim_timed))
+				ibsim_launch_copy(from, to, packet, ibsim_multicast_arrives);
+			else
 				to->adapter->verbs->multicast(to, packet);
 		}
 	}
