@@ -7,8 +7,9 @@ from .guest import (CONFIGS, PLAIN_CONFIGS, PLATFORM_CONFIGS, PROVIDERS, Config,
                     KernelReport)
 from .host import Host
 from .shell import CommandFailed, Process, Result
+from .timings import PROFILES, Timing
 from .waiting import Counters, wait_for
 
-__all__ = ["CONFIGS", "FLAVOURS", "PLAIN_CONFIGS", "PLATFORM_CONFIGS", "PROVIDERS", "CommandFailed",
-           "Config", "Counters", "Fabric", "Guest", "GuestLost", "Host", "KernelReport", "Process",
-           "Result", "wait_for"]
+__all__ = ["CONFIGS", "FLAVOURS", "PLAIN_CONFIGS", "PLATFORM_CONFIGS", "PROFILES", "PROVIDERS",
+           "CommandFailed", "Config", "Counters", "Fabric", "Guest", "GuestLost", "Host",
+           "KernelReport", "Process", "Result", "Timing", "wait_for"]

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """One simulated adapter."""
 
+from dataclasses import asdict
+
 from .guest import Guest
+from .timings import Timing, resolve
 from .waiting import Counters, wait_for
 
 SIMULATOR = "/sys/kernel/debug/ibsim"
@@ -16,11 +19,21 @@ class Adapter:
         self.debugfs = f"{SIMULATOR}/{self.name}"
         self.port = f"/sys/class/infiniband/{self.name}/ports/1"
         self.plugged = False
+        self.timing = Timing()
 
     def plug(self) -> None:
         options = "".join(f" {key}={value}" for key, value in self.options.items())
         self.guest.write(f"{SIMULATOR}/add", f"{self.number}{options}")
         self.plugged = True
+        if self.timing != Timing():
+            self.set_timing(self.timing)
+
+    def set_timing(self, timing: Timing | str) -> None:
+        """It lasts through a replug. An adapter on rdmavt leaves out what it does not have."""
+        self.timing = resolve(timing)
+        values = asdict(self.timing)
+        for name in self.offers(*values) if self.plugged else []:
+            self.guest.write(f"{self.debugfs}/{name}", values[name])
 
     def unplug(self) -> None:
         self.guest.write(f"{SIMULATOR}/remove", self.number)

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """The simulated subnet in a guest: adapters, subnet managers, drivers and hosts."""
 
+import os
 from contextlib import suppress
 
 from .adapter import SIMULATOR, Adapter
 from .guest import Guest
 from .host import Host, Namespace
 from .opensm import SubnetManager, default_partition
+from .timings import TIMING_VARIABLE, Timing, resolve
 from .waiting import wait_for
 
 FLAVOURS: dict[str, dict[str, object]] = {
@@ -38,6 +40,7 @@ class Fabric:
 
     def __init__(self, guest: Guest) -> None:
         self.guest = guest
+        self.default_timing = resolve(os.environ.get(TIMING_VARIABLE, ""))
         self.adapters: list[Adapter] = []
         self.namespaces: list[Namespace] = []
         self._extra_managers: list[SubnetManager] = []
@@ -165,8 +168,13 @@ class Fabric:
 
     def hosts(self, *drivers: str, mode: str | None = None, mtu: int | None = None,
               flavour: str = "mlx", up: bool = True, addresses: bool = True,
-              adapter: dict[str, object] | None = None) -> list[Host]:
-        """A host for each of "ours" or "intree", or with its own mode as in "ours:connected"."""
+              adapter: dict[str, object] | None = None,
+              timing: Timing | str | None = None) -> list[Host]:
+        """A host for each of "ours" or "intree", or with its own mode as in "ours:connected".
+
+        Without a timing or a profile's name, their adapters get the fabric's default_timing.
+        """
+        timing = self.default_timing if timing is None else resolve(timing)
         wanted = [driver.partition(":") for driver in drivers]
         options = FLAVOURS[flavour] | (adapter or {})
         self._load_for([driver for driver, _, _ in wanted])
@@ -175,6 +183,8 @@ class Fabric:
                     for driver, _, _ in wanted]
         hosts = []
         for plugged, (driver, _, own_mode) in zip(adapters, wanted):
+            if timing != Timing():
+                plugged.set_timing(timing)
             number = 1 + sum(isinstance(other, Host) for other in self.namespaces)
             hosts.append(host := Host(plugged, number, driver))
             self.namespaces.append(host)
@@ -211,6 +221,8 @@ class Fabric:
             with suppress(OSError):
                 if isinstance(host, Host):
                     host.adapter.fault("clear_faults")
+                    # What a test has left queued on a slow link would hold up the removal.
+                    host.adapter.fault("rate", 0)
                     before = host.counters()
                     for dev in host.interfaces() if host.driver == "intree" else ["ib0"]:
                         host.down(dev)
