@@ -10,7 +10,8 @@ WITHOUT_BTF := $(if $(shell command -v pahole),,CONFIG_DEBUG_INFO_BTF_MODULES=)
 KBUILD_ARGS = -C $(KDIR) M=$(CURDIR) IPOIB_NAME=$(IPOIB_NAME) $(WITHOUT_BTF)
 PICK_TESTS = $(if $(T),--test '$(T)')
 PICK_KERNEL = $(if $(KERNEL),--kernel $(KERNEL))
-SUITE = $(PYTHON) -m tools.suite $(PICK_TESTS) $(PICK_KERNEL) $(if $(FULL),--full)
+PICK_TIMING = $(if $(TIMING),--timing '$(TIMING)')
+SUITE = $(PYTHON) -m tools.suite $(PICK_TESTS) $(PICK_KERNEL) $(PICK_TIMING) $(if $(FULL),--full)
 
 define HELP
 Build
@@ -48,7 +49,9 @@ Test, in QEMU (Documentation/testing.md)
       KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug, rt, ppc64el, s390x,
                            6.12+swiotlb, 6.12+iommu; or 6.12 or debug with +mlx5, +hfi1 or +rdmavt
       FULL=1               everything, with the slowest variants
-  test-all               both tiers; builds the checking kernel once; takes T=, KERNEL= and FULL=
+      TIMING=name          give every host's adapter these timings: rack, busy-host, congested
+                           or 100km (Documentation/simulator.md)
+  test-all               both tiers; builds the checking kernel once; takes the same as test
       TIER=2               only what `make test` leaves out
   coverage               the driver's line and branch coverage, by file; takes T=
   lint                   the linters
@@ -58,12 +61,14 @@ Test, in QEMU (Documentation/testing.md)
       SEED=n               replay a run
       FAULTS=n             how many (default: 1000)
       KERNEL=name          the configuration (default: debug)
-  bench                  speed and memory, against the kernel's own driver
+      TIMING=name          these timings for every host (default: drawn from the seed)
+  bench                  speed and memory, against the kernel's own driver; takes TIMING=
       BENCH='a b'          only the parts with one of these words in their name
   parity                 loss, delay and SA load on bad days, against the kernel's own driver
       PARITY='a b'         only the scenarios with one of these words in their name
       PROVIDER=name        with the accelerated path mlx5 or hfi1
       RDMAVT=1             on adapters whose verbs are the kernel's rdmavt
+      TIMING=name          with these timings for every host
   demo                   three simulated hosts run ping, iperf3 and a large multicast
   setup                  install the Debian packages that these need
 
@@ -116,14 +121,14 @@ demo: setup
 
 parity: setup
 	@$(PYTHON) -u -m tools.parity $(if $(PROVIDER),--provider $(PROVIDER)) \
-		$(if $(RDMAVT),--rdmavt) $(PARITY)
+		$(if $(RDMAVT),--rdmavt) $(PICK_TIMING) $(PARITY)
 
 bench: setup
-	@$(PYTHON) -u -m tools.bench $(BENCH)
+	@$(PYTHON) -u -m tools.bench $(PICK_TIMING) $(BENCH)
 
 soak: setup
 	@$(PYTHON) -m tools.soak $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS)) \
-		$(PICK_KERNEL)
+		$(PICK_KERNEL) $(PICK_TIMING)
 
 help:
 	@:$(info $(HELP))

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from ..vm import Config, Fabric, Guest
+from ..vm.timings import add_timing_option, use_for_every_host
 from . import memory, speed
 from .figures import chart
 
@@ -20,7 +21,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m tools.bench", description=__doc__)
     parser.add_argument("words", nargs="*", help="measure only what has one of these in its name")
     parser.add_argument("--chart", type=Path, help="write the ratios to this SVG file")
+    add_timing_option(parser)
     arguments = parser.parse_args()
+    use_for_every_host(arguments.timing)
 
     def chosen(name: str) -> bool:
         return not arguments.words or any(word.lower() in name.lower() for word in arguments.words)
@@ -33,7 +36,8 @@ def main() -> int:
 
     with Guest(Config(icount=True, cmpxchg16b=True, cmdline=AS_DEBIAN_SHIPS_IT)) as guest:
         print(f"Simulated adapters, Linux {guest.read('/proc/sys/kernel/osrelease')}, "
-              "one instruction to the nanosecond.")
+              "one instruction to the nanosecond." +
+              (f" Timings: {arguments.timing}." if arguments.timing else ""))
         fabric = Fabric(guest)
         comparisons = list(speed.compare(fabric, cases)) if cases else []
         if arguments.chart and comparisons:

@@ -5,6 +5,7 @@ import argparse
 import sys
 
 from ..vm import PROVIDERS, Config
+from ..vm.timings import add_timing_option, use_for_every_host
 from . import flow, subnet
 from .bed import counted_fabric
 
@@ -15,7 +16,9 @@ def main() -> None:
     parser.add_argument("--provider", choices=PROVIDERS, default="",
                         help="give the adapters this accelerated path")
     parser.add_argument("--rdmavt", action="store_true", help="use adapters on rdmavt")
+    add_timing_option(parser)
     arguments = parser.parse_args()
+    use_for_every_host(arguments.timing)
     if arguments.provider and arguments.rdmavt:
         parser.error("adapters on rdmavt have no accelerated path")
     words = arguments.words or [""]

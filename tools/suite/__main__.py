@@ -18,6 +18,7 @@ from .. import lint
 from ..vm import CONFIGS, build
 from ..vm.cache import CHECKOUT, BuildError
 from ..vm.kernel import Kernel, prepare
+from ..vm.timings import add_timing_option, use_for_every_host
 from .plan import Queue, Selection, Test
 from .report import Report
 
@@ -138,11 +139,13 @@ def parse_arguments() -> argparse.Namespace:
                         help="add the second tier, and the runs that are too slow for CI")
     parser.add_argument("--jobs", type=int, default=max(3, (os.cpu_count() or 1) // 2),
                         help="how many guests run at a time")
+    add_timing_option(parser)
     return parser.parse_args()
 
 
 def main() -> int:
     arguments = parse_arguments()
+    use_for_every_host(arguments.timing)
     selection = Selection(arguments.test, arguments.kernel or "",
                           arguments.all or arguments.second_tier, arguments.full,
                           arguments.second_tier)

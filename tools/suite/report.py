@@ -2,10 +2,12 @@
 """A line for each test as it ends, and the summary."""
 
 import json
+import os
 import shlex
 import threading
 from dataclasses import astuple, dataclass
 
+from ..vm.timings import TIMING_VARIABLE
 from .plan import Test
 
 # Tells a result from whatever else a pytest process prints.
@@ -54,7 +56,10 @@ class Report:
         self._awaited.remove((guest, result.node))
         name = _name(guest, result.node)
         self._durations.append((result.seconds, name))
-        self.add(name, result.failure, f"make test KERNEL={guest} T={shlex.quote(result.node)}")
+        command = f"make test KERNEL={guest} T={shlex.quote(result.node)}"
+        if timing := os.environ.get(TIMING_VARIABLE):
+            command += f" TIMING={timing}"
+        self.add(name, result.failure, command)
         print(f"[{len(self._durations):3}/{self._total}] {'FAILED' if result.failure else 'ok':6}"
               f"{result.seconds:6.1f} s  {name}", flush=True)
 

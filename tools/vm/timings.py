@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """How long things take on an adapter and its link. See Documentation/simulator.md."""
 
+import argparse
+import os
 from dataclasses import dataclass
 
 # It names the profile that every host gets, in this process and in those that it starts.
@@ -44,3 +46,13 @@ def resolve(timing: Timing | str) -> Timing:
         raise ValueError(f"no timing profile is called {timing!r}; there are: "
                          + ", ".join(PROFILES))
     return PROFILES.get(timing, Timing())
+
+
+def add_timing_option(parser: argparse.ArgumentParser, default: str = "no timings") -> None:
+    parser.add_argument("--timing", choices=PROFILES, default="",
+                        help=f"give every host's adapter this profile (default: {default})")
+
+
+def use_for_every_host(name: str) -> None:
+    """It applies to each Fabric that is made from now on, in child processes too."""
+    os.environ[TIMING_VARIABLE] = name
