@@ -6,7 +6,7 @@ from tools.soak.faults import FAULTS
 from tools.soak.rounds import Soak, plan
 
 # Its first faults are of many kinds.
-SEED = 601
+SEED = 15406
 
 
 @also_checked

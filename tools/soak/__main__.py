@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 
 from ..vm import CONFIGS, CommandFailed, Fabric, Guest, GuestLost, KernelReport
+from ..vm.timings import add_timing_option, use_for_every_host
 from .flows import WrongBytes
 from .rounds import Outcome, Soak
 
@@ -20,6 +21,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--faults", type=int, default=1000, help="how many (default: 1000)")
     parser.add_argument("--kernel", choices=CONFIGS, default="debug",
                         help="default: debug, the checking kernel")
+    add_timing_option(parser, "each round draws them from the seed")
     arguments = parser.parse_args()
     if arguments.faults < 1:
         parser.error("--faults takes a number above 0")
@@ -63,6 +65,9 @@ def complaint_about(outcome: Outcome) -> str:
 def main() -> None:
     arguments = parse_arguments()
     replay = f"make soak SEED={arguments.seed} FAULTS={arguments.faults} KERNEL={arguments.kernel}"
+    if arguments.timing:
+        replay += f" TIMING={arguments.timing}"
+    use_for_every_host(arguments.timing)
     print(f"Seed {arguments.seed}. To replay: {replay}", flush=True)
     try:
         complaint = complaint_about(run(arguments))

@@ -102,6 +102,13 @@ def lossy_link(bed: Testbed, host: Host, random: Random) -> str:
     return _switch(host, switch, value)
 
 
+@fault(5, for_all=True)
+def standstill(bed: Testbed, host: Host, random: Random) -> str:
+    """The host takes no interrupt for a while, or the fabric holds its packets."""
+    switch = random.choice(host.adapter.offers("pause_ms", "hold_ms"))
+    return _switch(host, switch, random.choice((5, 40, 150, 300, 1000)))
+
+
 @fault(8)
 def queue_error(bed: Testbed, host: Host, random: Random) -> str:
     done = [_switch(host, switch, random.choice((0, 0, 0, 1)))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from random import Random
 
-from ..vm import Fabric, wait_for
+from ..vm import PROFILES, Fabric, Timing, wait_for
 from .faults import FAULTS, Fault
 from .flows import Flows
 from .testbed import Testbed
@@ -24,15 +24,17 @@ class Round:
 
     faults: list[tuple[Fault, int]]
     dwell: float
+    timing_seed: int
 
 
 def plan(seed: int, count: int) -> Iterator[Round]:
     """A shorter run with the same seed has the same first rounds."""
-    random = Random(seed)
+    random, timings = Random(seed), Random(f"timings {seed}")
     for first in range(0, count, FAULTS_PER_ROUND):
         drawn = random.choices(FAULTS, [fault.weight for fault in FAULTS], k=FAULTS_PER_ROUND)
         faults = [(fault, random.getrandbits(64)) for fault in drawn][:count - first]
-        yield Round(sorted(faults, key=lambda pair: pair[0].removes), random.choice(DWELL_SECONDS))
+        yield Round(sorted(faults, key=lambda pair: pair[0].removes), random.choice(DWELL_SECONDS),
+                    timings.getrandbits(64))
 
 
 @dataclass
@@ -49,6 +51,16 @@ class Soak:
         self.flows.wait_moving(GIVE_UP_SECONDS)
         self.outcome = Outcome()
         self._started = time.monotonic()
+
+    def _draw_timings(self, seed: int) -> None:
+        """They change under traffic. A timing that was given to the whole fabric stays."""
+        if self.bed.fabric.default_timing != Timing():
+            return
+        drawn = Random(seed).choices(list(PROFILES), k=len(self.bed.all_hosts))
+        for host, name in zip(self.bed.all_hosts, drawn):
+            host.adapter.set_timing(name)
+        print("    timings:", ", ".join(f"{host.name} {name}"
+                                        for host, name in zip(self.bed.all_hosts, drawn)))
 
     def _inject(self, fault: Fault, seed: int) -> None:
         random = Random(seed)
@@ -69,6 +81,7 @@ class Soak:
     def _run_round(self, this: Round) -> None:
         print(f"Round {len(self.outcome.recoveries) + 1}, "
               f"at {time.monotonic() - self._started:.0f} s")
+        self._draw_timings(this.timing_seed)
         for fault, seed in this.faults:
             self._inject(fault, seed)
         time.sleep(this.dwell)

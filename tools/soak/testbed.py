@@ -88,6 +88,8 @@ class Testbed:
         for host in self.all_hosts:
             if host.adapter.plugged:
                 host.adapter.fault("clear_faults")
+                # A fault may have lowered the rate, which clear_faults leaves alone.
+                host.adapter.fault("rate", host.adapter.timing.rate)
         while self.repairs:
             host, switch, value = self.repairs.pop()
             if host.adapter.plugged:
