@@ -68,7 +68,14 @@ Test, in QEMU (Documentation/testing.md)
       PARITY='a b'         only the scenarios with one of these words in their name
       PROVIDER=name        with the accelerated path mlx5 or hfi1
       RDMAVT=1             on adapters whose verbs are the kernel's rdmavt
+<<<<<<< HEAD
+  differential           seeded timings and traffic, against the kernel's own driver
+      SEED=n               the first seed; without SEEDS, only that one, with all its figures
+      SEEDS=n              how many (default: 20)
+      PROVIDER=name        with the accelerated path mlx5 or hfi1
+=======
       TIMING=name          with these timings for every host
+>>>>>>> sim
   demo                   three simulated hosts run ping, iperf3 and a large multicast
   setup                  install the Debian packages that these need
 
@@ -77,7 +84,7 @@ Test, in QEMU (Documentation/testing.md)
 endef
 
 .PHONY: modules ipoibctl compile_commands compile_commands.json clean kernel-headers
-.PHONY: setup lint test test-all coverage demo bench parity soak help
+.PHONY: setup lint test test-all coverage demo bench parity differential soak help
 
 .DEFAULT_GOAL := modules
 
@@ -122,6 +129,10 @@ demo: setup
 parity: setup
 	@$(PYTHON) -u -m tools.parity $(if $(PROVIDER),--provider $(PROVIDER)) \
 		$(if $(RDMAVT),--rdmavt) $(PICK_TIMING) $(PARITY)
+
+differential: setup
+	@$(PYTHON) -u -m tools.differential $(if $(SEED),--seed $(SEED)) \
+		$(if $(SEEDS),--seeds $(SEEDS)) $(if $(PROVIDER),--provider $(PROVIDER))
 
 bench: setup
 	@$(PYTHON) -u -m tools.bench $(PICK_TIMING) $(BENCH)

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Whether this driver did worse than the in-tree one in a scene."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from .bed import Figures, Run
+from .scene import Flow, Scene
+
+# A time is clearly longer if it exceeds this multiple of the other, and the noise besides.
+MARGIN = 1.25
+JIFFY_US = 4000
+# For the usual latency of a flow that has the fabric to itself.
+QUIET_NOISE_US = 200
+# Roughly what a hop costs the guest's one CPU, with the in-tree driver on both sides.
+CPU_US_PER_PACKET, CPU_US_PER_BYTE = 15, 0.0005
+# The resource that all flows share. The others are a host's port, in one direction.
+CPU = (-1, "")
+
+
+def is_bulk(flow: Flow) -> bool:
+    return flow.kind != "requests" and not flow.gap_us
+
+
+def _demands(scene: Scene, flow: Flow) -> dict[tuple[int, str], float]:
+    """For how many microseconds a flow needs each resource."""
+    demands = {CPU: 0.0}
+    for sink in flow.sinks:
+        for hop in flow.path(sink) + ([(sink, flow.source)] if flow.kind == "requests" else []):
+            ends = [scene.nodes[host] for host in hop]
+            mtu = min(2044 if end.mode == "datagram" else end.mtu or 65520 for end in ends)
+            demands[CPU] += flow.count * (-(-flow.size // mtu) * CPU_US_PER_PACKET +
+                                          flow.size * CPU_US_PER_BYTE)
+            for port, end in zip(zip(hop, ("out", "in")), ends):
+                if end.timing.rate:
+                    demands[port] = (demands.get(port, 0) +
+                                     flow.count * flow.size * 8 / end.timing.rate)
+    return demands
+
+
+def fair_wait_us(scene: Scene, flow: Flow) -> tuple[float, float]:
+    """The time that a flow needs at its tightest resource if that is shared evenly, and how much
+    of that time goes to its rivals."""
+    everyone = [_demands(scene, each) for each in scene.flows]
+    times = []
+    for resource, own in _demands(scene, flow).items():
+        shared = sum(min(own, demands.get(resource, 0)) for demands in everyone)
+        times.append((shared, shared - own))
+    return max(times)
+
+
+def _allowed_us(scene: Scene, flow: Flow, figure: str, intree: float) -> float:
+    if figure == "elapsed_us":
+        # The in-tree driver may have served this flow first, at its rivals' cost. Ours may then
+        # take as long as an even share needs, after the round trips that start a flow.
+        shared, rivals = fair_wait_us(scene, flow)
+        round_trip = 4 * max(node.timing.latency_us for node in scene.nodes)
+        return MARGIN * max(intree, min(intree + rivals, shared + 4 * round_trip)) + JIFFY_US
+    if figure == "worst_us":
+        return MARGIN * intree + 2 * JIFFY_US
+    alone = len(scene.flows) == 1 and not scene.events
+    return MARGIN * intree + (QUIET_NOISE_US if alone else JIFFY_US)
+
+
+def _judge(scene: Scene, flow: Flow, ours: list[Figures], intree: list[Figures]) -> Iterator[str]:
+    if any(each.lost for each in intree):
+        # A flow that the in-tree driver ends early, by losing data, sets no standard.
+        return
+    if lost := max(each.lost for each in ours):
+        yield f"lost {lost} of {flow.count}"
+    if not any(each.reordered for each in intree):
+        if reordered := max(each.reordered for each in ours):
+            yield f"had {reordered} out of order"
+    # A bulk flow's latency is only the depth of its own queue.
+    for figure in ("elapsed_us",) if is_bulk(flow) else ("median_us", "worst_us"):
+        our, their = (median(getattr(each, figure) for each in runs) for runs in (ours, intree))
+        if our > (allowed := _allowed_us(scene, flow, figure, their)):
+            yield f"is slower: {figure} is {our:.0f} against {their:.0f}, and {allowed:.0f} allowed"
+
+
+def complaints(scene: Scene, ours: list[Run], intree: list[Run]) -> list[str]:
+    """A loss or a reordering counts if it is in any run of ours, and in none of the in-tree
+    driver's. Times are compared by their medians over the runs."""
+    return [f"flow {number} {complaint}" for number, (flow, _) in enumerate(scene.legs)
+            for complaint in _judge(scene, flow, [run.figures[number] for run in ours],
+                                    [run.figures[number] for run in intree])]
