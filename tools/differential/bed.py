@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
-from ..vm import Config, Fabric, Guest, Host, build
+from ..vm import Config, Fabric, Guest, Host, Timing, build
 from .scene import TESTED, Event, Flow, Node, Scene
 
 PLAY = "/tmp/play"
@@ -187,7 +187,8 @@ class Bed:
         fabric.use("both")
 
     def _new_host(self, node: Node, driver: str) -> Host:
-        host, = self.fabric.hosts(driver, mode=node.mode, adapter=dict(node.adapter), up=False)
+        host, = self.fabric.hosts(driver, mode=node.mode, adapter=dict(node.adapter), up=False,
+                                  timing=Timing())
         for name, value in SYSCTLS.items():
             host.sysctl(name, value)
         host.add_address(f"{_forwarded_address(host)}/32", "lo")

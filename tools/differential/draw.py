@@ -127,4 +127,5 @@ def draw(seed: int) -> Scene:
                    for _ in range(random.random() < 0.3))
     if random.random() < 0.2:
         return Scene(nodes, chosen, pauses)
-    return Scene(nodes, chosen, pauses, greetings(chosen), random.choice((0, 0, 200_000, 3_000_000)))
+    idle_us = random.choice((0, 0, 200_000, 3_000_000))
+    return Scene(nodes, chosen, pauses, greetings(chosen), idle_us)

@@ -52,7 +52,7 @@ void enter(const char *netns)
 	close(fd);
 }
 
-long number(const char *text)
+long parse_number(const char *text)
 {
 	char *end;
 	long value = strtol(text, &end, 10);
@@ -115,11 +115,11 @@ static void take_step(char **words, int count)
 	else if (is(words, count, "running", 0))
 		link_wait_running();
 	else if (is(words, count, "queues", 1))
-		link_set_queues(number(words[1]));
+		link_set_queues(parse_number(words[1]));
 	else if (is(words, count, "route", 2))
 		link_add_route(words[1], words[2]);
 	else if (is(words, count, "sleep", 1))
-		round_sleep_until(round_now() + number(words[1]));
+		round_sleep_until(round_now() + parse_number(words[1]));
 	else if (!strcmp(words[0], "tcp"))
 		round_add_flow(STREAM, words + 1);
 	else if (!strcmp(words[0], "udp"))
@@ -129,9 +129,9 @@ static void take_step(char **words, int count)
 	else if (is(words, count, "start", 0))
 		round_start();
 	else if (is(words, count, "at", 1))
-		round_sleep_until(number(words[1]));
+		round_sleep_until(parse_number(words[1]));
 	else if (is(words, count, "finish", 1))
-		round_finish(number(words[1]));
+		round_finish(parse_number(words[1]));
 	else
 		errx(2, "%s: no such step, or wrong arguments\n%s", words[0], usage);
 }
@@ -155,7 +155,7 @@ int main(int argc, char **argv)
 		char *words[MAX_WORDS + 1] = {};
 		int count = 0;
 
-		for (char *word = strtok(line, " \n"); word; word = strtok(NULL, " \n")) {
+		for (char *word = strtok(line, "\n "); word; word = strtok(NULL, "\n ")) {
 			if (count == MAX_WORDS)
 				errx(2, "%s: too many words", words[0]);
 			words[count++] = word;

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-#define MAX_SIZE	(1 << 20)
+#define MAX_SIZE	1048576
 #define MAX_LEGS	16
 
 enum kind { STREAM, DATAGRAMS, REQUESTS };
@@ -36,7 +36,7 @@ struct flow {
 
 /* main.c */
 void enter(const char *netns);
-long number(const char *text);
+long parse_number(const char *text);
 struct sockaddr_in parse_address(const char *text);
 
 /* round.c: the flows that run together, and their clock. */

@@ -43,7 +43,7 @@ void round_sleep_until(long us)
 	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
 }
 
-static long *option(struct flow *flow, const char *name)
+static long *flow_option(struct flow *flow, const char *name)
 {
 	const struct {
 		const char *name;
@@ -74,7 +74,7 @@ void round_add_flow(enum kind kind, char **words)
 	for (; *words && strchr(*words, '='); words++) {
 		char *value = *words, *name = strsep(&value, "=");
 
-		*option(flow, name) = number(value);
+		*flow_option(flow, name) = parse_number(value);
 	}
 	flow_open(flow);
 
