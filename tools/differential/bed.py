@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
 from ..vm import Config, Fabric, Guest, Host, Timing, build
-from .scene import TESTED, Event, Flow, Node, Scene
+from .scene import MAX_QUEUES, TESTED, Event, Flow, Node, Scene
 
 PLAY = "/tmp/play"
 # While the guest waits for one of the host's files it is idle, and its clock jumps. Touching a file
@@ -193,6 +193,9 @@ class Bed:
             host.sysctl(name, value)
         host.add_address(f"{_forwarded_address(host)}/32", "lo")
         host.adapter.wait_active()
+        if _has_queues(host):
+            # Only the queues that it has when it first comes up get the default qdisc.
+            self.fabric.guest.run([PLAY], stdin=f"in {host.name}\nqueues {MAX_QUEUES}\nup\ndown")
         return host
 
     def hosts(self, scene: Scene, tested: str) -> list[Host]:

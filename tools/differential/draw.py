@@ -6,12 +6,13 @@ from dataclasses import replace
 from random import Random
 
 from ..vm.timings import Timing
-from .scene import TESTED, Event, Flow, Node, Scene, greetings
+from .scene import MAX_QUEUES, TESTED, Event, Flow, Node, Scene, greetings
 
 # All hosts share one CPU, which keeps up with these rates in Mbit/s. 0 is no limit.
 RATES = (200, 1000, 1000, 1000, 2000, 2000, 0)
-# A scene's bulk flows share this many bytes and this many packets, which bounds its wall time.
-BYTES, PACKETS = 6 << 20, 1500
+# A scene's bulk flows share so many MiB, which bounds its wall time. A packet counts as at least
+# PACKET_COST bytes. The larger volumes overflow whatever a driver may hold for a peer.
+VOLUMES, PACKET_COST = (4, 16, 32), 6000
 DATAGRAM_SIZES = (64, 512, 1400, 1400, 4000, 6000, 16000, 60000)
 
 
@@ -20,7 +21,7 @@ def _timing(random: Random, rate: int) -> Timing:
         return random.choice(values) if random.random() < chance else 0
 
     return Timing(rate=sometimes(0.25, *RATES) or rate,
-                  latency_us=sometimes(0.3, 50, 250, 500, 2500) or random.choice((1, 5)),
+                  latency_us=sometimes(0.35, 50, 250, 1000, 2500) or random.choice((1, 5)),
                   ack_delay_us=sometimes(0.3, 10, 100, 500),
                   irq_delay_us=sometimes(0.3, 20, 100, 500),
                   wake_delay_us=sometimes(0.4, 100, 500, 2000),
@@ -37,7 +38,7 @@ def _nodes(random: Random) -> tuple[Node, ...]:
     mtu = random.choice((1500, 2044) if small else (1500, 9000, 65520, 65520, 65520))
     drivers = [random.choice((TESTED, TESTED, TESTED, "intree", "intree", "ours")) for _ in modes]
     drivers[random.randrange(2)] = TESTED
-    return tuple(Node(_timing(random, rate), driver, mode, mtu, random.choice((1, 1, 2, 4, 8)))
+    return tuple(Node(_timing(random, rate), driver, mode, mtu, random.choice((1, 2, 4, MAX_QUEUES)))
                  for driver, mode in zip(drivers, modes))
 
 
@@ -98,14 +99,14 @@ PATTERNS: tuple[Callable[[Random, list[int]], list[Flow]], ...] = (
     _pairs, _parallel, _incast, _fan_out, _forwarding, _forwarding, _quiet)
 
 
-def _sized(flows: list[Flow], nodes: tuple[Node, ...]) -> list[Flow]:
-    """Give the flows that have no count yet equal parts of the scene's bytes and packets."""
+def _sized(flows: list[Flow], nodes: tuple[Node, ...], volume: int) -> list[Flow]:
+    """Give the flows that have no count yet equal parts of the scene's volume in bytes."""
     parts = sum(len(flow.path(sink)) for flow in flows if not flow.count for sink in flow.sinks)
     mtu = min(min(node.mtu, 2044) if node.mode == "datagram" else node.mtu for node in nodes)
 
     def count(flow: Flow) -> int:
         packets = -(-flow.size // mtu)
-        return max(2, min(BYTES // flow.size, PACKETS // packets) // parts)
+        return max(2, volume // max(flow.size, packets * PACKET_COST) // parts)
 
     return [replace(flow, count=flow.count or count(flow)) for flow in flows]
 
@@ -121,11 +122,11 @@ def draw(seed: int) -> Scene:
            for hop in flow.path(sink) for host in hop):
         flows.append(_bulk(random, *random.sample(hosts[:2], 2)))
     chosen = tuple(replace(flow, start_us=random.choice((0, 0, 0, 1000, 5000)))
-                   for flow in _sized(flows, nodes))
+                   for flow in _sized(flows, nodes, random.choice(VOLUMES) << 20))
     pauses = tuple(Event(random.randrange(10_000), random.choice(random.choice(chosen).sinks),
                          "pause_ms", random.choice((2, 10, 40, 150)))
-                   for _ in range(random.random() < 0.3))
+                   for _ in range(random.random() < 0.4))
     if random.random() < 0.2:
         return Scene(nodes, chosen, pauses)
-    idle_us = random.choice((0, 0, 200_000, 3_000_000))
+    idle_us = random.choice((0, 200_000, 2_000_000, 10_000_000))
     return Scene(nodes, chosen, pauses, greetings(chosen), idle_us)

@@ -8,6 +8,7 @@ from ..vm.timings import Timing
 
 # The driver of a host that runs the in-tree driver in one run, and ours in the other.
 TESTED = "tested"
+MAX_QUEUES = 8
 
 
 def describe(value: Any) -> str:

@@ -10,6 +10,8 @@ from .scene import Flow, Scene
 # A time is clearly longer if it exceeds this multiple of the other, and the noise besides.
 MARGIN = 1.25
 JIFFY_US = 4000
+# Losing this part of a flow, as fq_codel does to a long one, gains less time than the margin.
+SLIGHT_LOSS = 0.05
 # For the usual latency of a flow that has the fabric to itself.
 QUIET_NOISE_US = 200
 # Roughly what a hop costs the guest's one CPU, with the in-tree driver on both sides.
@@ -63,24 +65,30 @@ def _allowed_us(scene: Scene, flow: Flow, figure: str, intree: float) -> float:
 
 
 def _judge(scene: Scene, flow: Flow, ours: list[Figures], intree: list[Figures]) -> Iterator[str]:
-    if any(each.lost for each in intree):
+    our_loss, their_loss = (max(each.lost for each in runs) for runs in (ours, intree))
+    far_more = min(each.lost for each in ours) > 2 * their_loss + flow.count / 4
+    if our_loss and not their_loss or far_more:
+        yield f"lost {our_loss} of {flow.count}, against {their_loss}"
+    if their_loss > SLIGHT_LOSS * flow.count:
         # A flow that the in-tree driver ends early, by losing data, sets no standard.
         return
-    if lost := max(each.lost for each in ours):
-        yield f"lost {lost} of {flow.count}"
     if not any(each.reordered for each in intree):
         if reordered := max(each.reordered for each in ours):
             yield f"had {reordered} out of order"
     # A bulk flow's latency is only the depth of its own queue.
     for figure in ("elapsed_us",) if is_bulk(flow) else ("median_us", "worst_us"):
         our, their = (median(getattr(each, figure) for each in runs) for runs in (ours, intree))
-        if our > (allowed := _allowed_us(scene, flow, figure, their)):
+        # A flow that ended just before a pause with one driver may run into it with the other.
+        pause = sum(1000 * int(str(event.value)) for event in scene.events
+                    if event.action == "pause_ms")
+        allowed = _allowed_us(scene, flow, figure, their) + (pause if their < pause else 0)
+        if our > allowed:
             yield f"is slower: {figure} is {our:.0f} against {their:.0f}, and {allowed:.0f} allowed"
 
 
 def complaints(scene: Scene, ours: list[Run], intree: list[Run]) -> list[str]:
     """A loss or a reordering counts if it is in any run of ours, and in none of the in-tree
-    driver's. Times are compared by their medians over the runs."""
+    driver's; so does a far greater loss in every run. Times are compared by their medians over the runs."""
     return [f"flow {number} {complaint}" for number, (flow, _) in enumerate(scene.legs)
             for complaint in _judge(scene, flow, [run.figures[number] for run in ours],
                                     [run.figures[number] for run in intree])]
