@@ -50,10 +50,11 @@ def judge(flows, ours, intree):
 
 
 def test_loss_or_reordering_counts_only_if_the_in_tree_driver_never_has_it():
-    assert "lost 1 of" in judge((BULK,), [{}, {"received": 999}, {}], [{}] * 3)
-    assert "out of order" in judge((BULK,), [{"reordered": 1}], [{}])
+    assert "lost up to 1 of" in judge((BULK,), [{}, {"received": 999}, {}], [{}] * 3)
+    assert "reordered" in judge((BULK,), [{"reordered": 1}], [{}])
     assert not judge((BULK,), [{"received": 999}] * 2, [{}, {"received": 999}])
     assert not judge((BULK,), [{"reordered": 1}], [{"reordered": 1}])
+    assert "lost up to 500 of" in judge((BULK,), [{"received": 500}], [{"received": 999}])
 
 
 def test_flow_is_slower_only_beyond_the_noise_and_its_fair_share():

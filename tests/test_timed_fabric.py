@@ -51,6 +51,11 @@ def warm(nodes, flows, *events, idle_us=10 * SECOND):
     return Scene(tuple(nodes), tuple(flows), events, greetings(tuple(flows)), idle_us)
 
 
+def on_every_queue(scene):
+    """With a warm-up of so many flows that each of the sender's eight queues has a connection."""
+    return replace(scene, warm_up=scene.warm_up * 48)
+
+
 def both(bed, scene, prepare=lambda *hosts: None):
     """The runs with this driver and with the in-tree one. The hosts are down for prepare()."""
     runs = []
@@ -90,14 +95,15 @@ def mbits(runs, scene):
 
 
 def test_receiver_that_wakes_late_loses_nothing_of_a_flood(bed):
-    scene = warm([node(), node(queues=8, wake_delay_us=2 * MS)], [udp(0, 1, 6000, 5000)])
-    assert lost(both(bed, scene)) == (0, 0)
+    scene = warm([node(queues=8), node(queues=8, wake_delay_us=2 * MS)], [udp(0, 1, 6000, 5000)])
+    assert lost(both(bed, on_every_queue(scene))) == (0, 0)
 
 
 @second_tier
 def test_flood_to_a_receiver_that_wakes_late_does_not_delay_another_peer(bed):
-    runs = both(bed, warm([node(), node(queues=8, wake_delay_us=2 * MS), node()],
-                          [udp(0, 2, 200, 120, gap_us=2 * MS), udp(0, 1, 6000, 5000)]))
+    scene = warm([node(queues=8), node(queues=8, wake_delay_us=2 * MS), node()],
+                 [udp(0, 2, 200, 120, gap_us=2 * MS), udp(0, 1, 6000, 5000)])
+    runs = both(bed, on_every_queue(scene))
     ours, intree = first(runs, "worst_us")
     assert ours <= intree + MS
     assert lost(runs, slice(1)) == (0, 0)
@@ -136,8 +142,7 @@ def test_pause_of_the_receiver_costs_an_in_tree_sender_nothing(bed, mode, pause_
 @second_tier
 def test_short_burst_to_an_idle_host_with_eight_queues_does_not_wait(bed):
     scene = warm([node(queues=8), node(queues=8, wake_delay_us=100)], [udp(0, 1, 1400, 6)])
-    # So many flows reach every queue.
-    runs = both(bed, replace(scene, warm_up=scene.warm_up * 48))
+    runs = both(bed, on_every_queue(scene))
     ours, intree = first(runs, "worst_us")
     assert ours <= 2 * intree
     assert lost(runs) == (0, 0)

@@ -42,6 +42,8 @@ def main() -> None:
                 failed.append(seed)
             if trial.complaints or count == 1:
                 print(trial, end="\n\n", flush=True)
+            elif trial.doubts:
+                print(*(f"  but {doubt}" for doubt in trial.doubts), sep="\n", flush=True)
     print(f"{count - len(failed)} passed, {len(failed)} failed" + (f": {failed}" if failed else ""))
     sys.exit(bool(failed))
 

@@ -9,8 +9,9 @@ from .bed import Bed, Figures, Run, Table
 from .draw import draw
 from .scene import Scene
 
-# Hashes and the phase of the kernel's tick differ from run to run, so a complaint is checked again.
-RUNS_IF_WORSE = 3
+# Hashes and the phase of the kernel's tick differ from run to run, so a scene is played again
+# while there is a complaint: until every one of so many runs has had one, or else up to the most.
+CONVINCING_RUNS, MOST_RUNS = 5, 12
 TROUBLE = ("drop_", "rnr_", "retransmits", "send_errors", "flushed", "cm_req", "cm_rej", "cm_dreq")
 
 
@@ -29,7 +30,21 @@ class Trial:
 
     @property
     def complaints(self) -> list[str]:
+        """Damage in a single run is left out: two runs of one driver can differ by as much."""
+        return verdict.complaints(self.scene, self.ours, self.intree, in_runs=2)
+
+    @property
+    def doubts(self) -> list[str]:
+        """The same, with such damage."""
         return verdict.complaints(self.scene, self.ours, self.intree)
+
+    @property
+    def settled(self) -> bool:
+        if len(self.ours) == MOST_RUNS or not self.doubts:
+            return True
+        return len(self.ours) >= CONVINCING_RUNS and all(
+            verdict.complaints(self.scene, [ours], [intree])
+            for ours, intree in zip(self.ours, self.intree))
 
     def _flows(self) -> Iterator[str]:
         names = [field.name for field in fields(Figures)][:-2]
@@ -51,7 +66,7 @@ class Trial:
                 yield f"  host {host}, simulator: {_listed(counters, TROUBLE)}"
 
     def __str__(self) -> str:
-        return "\n".join([*self.complaints, str(self.scene), *self._flows(), *self._counters(),
+        return "\n".join([*self.doubts, str(self.scene), *self._flows(), *self._counters(),
                           f"Repeat it with: {command(self.seed, self.provider)}"])
 
 
@@ -61,7 +76,7 @@ def command(seed: int, provider: str) -> str:
 
 def try_seed(bed: Bed, seed: int) -> Trial:
     trial = Trial(seed, bed.fabric.guest.config.provider, draw(seed), [], [])
-    while not trial.ours or trial.complaints and len(trial.ours) < RUNS_IF_WORSE:
+    while not trial.ours or not trial.settled:
         trial.intree.append(bed.play(trial.scene, "intree"))
         trial.ours.append(bed.play(trial.scene, "ours"))
     return trial

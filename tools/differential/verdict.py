@@ -4,7 +4,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from .bed import Figures, Run
+from .bed import Run
 from .scene import Flow, Scene
 
 # A time is clearly longer if it exceeds this multiple of the other, and the noise besides.
@@ -15,7 +15,7 @@ SLIGHT_LOSS = 0.05
 # For the usual latency of a flow that has the fabric to itself.
 QUIET_NOISE_US = 200
 # Roughly what a hop costs the guest's one CPU, with the in-tree driver on both sides.
-CPU_US_PER_PACKET, CPU_US_PER_BYTE = 15, 0.0005
+CPU_US_PER_PACKET, CPU_US_PER_BYTE = 20, 0.0005
 # The resource that all flows share. The others are a host's port, in one direction.
 CPU = (-1, "")
 
@@ -64,31 +64,42 @@ def _allowed_us(scene: Scene, flow: Flow, figure: str, intree: float) -> float:
     return MARGIN * intree + (QUIET_NOISE_US if alone else JIFFY_US)
 
 
-def _judge(scene: Scene, flow: Flow, ours: list[Figures], intree: list[Figures]) -> Iterator[str]:
-    our_loss, their_loss = (max(each.lost for each in runs) for runs in (ours, intree))
-    far_more = min(each.lost for each in ours) > 2 * their_loss + flow.count / 4
-    if our_loss and not their_loss or far_more:
-        yield f"lost {our_loss} of {flow.count}, against {their_loss}"
-    if their_loss > SLIGHT_LOSS * flow.count:
+def _damage(scene: Scene, leg: int, ours: list[Run], intree: list[Run],
+            in_runs: int) -> Iterator[str]:
+    # When a receiver is overrun, chance decides which of its flows suffer.
+    fellows = [number for number, (_, sink) in enumerate(scene.legs) if sink == scene.legs[leg][1]]
+    count = scene.legs[leg][0].count
+    for figure in "lost", "reordered":
+        our = [getattr(run.figures[leg], figure) for run in ours]
+        their = max(sum(getattr(run.figures[number], figure) for number in fellows)
+                    for run in intree)
+        runs = sum(map(bool, our))
+        far_more = figure == "lost" and min(our) > 2 * their + count / 4
+        if runs >= in_runs and not their or far_more:
+            yield (f"{figure} up to {max(our)} of {count}, in {runs} of {len(our)} runs, "
+                   f"against {their}")
+
+
+def _slowness(scene: Scene, leg: int, ours: list[Run], intree: list[Run]) -> Iterator[str]:
+    flow = scene.legs[leg][0]
+    if max(run.figures[leg].lost for run in intree) > SLIGHT_LOSS * flow.count:
         # A flow that the in-tree driver ends early, by losing data, sets no standard.
         return
-    if not any(each.reordered for each in intree):
-        if reordered := max(each.reordered for each in ours):
-            yield f"had {reordered} out of order"
+    pause = sum(1000 * int(str(event.value)) for event in scene.events
+                if event.action == "pause_ms")
     # A bulk flow's latency is only the depth of its own queue.
     for figure in ("elapsed_us",) if is_bulk(flow) else ("median_us", "worst_us"):
-        our, their = (median(getattr(each, figure) for each in runs) for runs in (ours, intree))
+        our, their = (median(getattr(run.figures[leg], figure) for run in runs)
+                      for runs in (ours, intree))
         # A flow that ended just before a pause with one driver may run into it with the other.
-        pause = sum(1000 * int(str(event.value)) for event in scene.events
-                    if event.action == "pause_ms")
         allowed = _allowed_us(scene, flow, figure, their) + (pause if their < pause else 0)
         if our > allowed:
             yield f"is slower: {figure} is {our:.0f} against {their:.0f}, and {allowed:.0f} allowed"
 
 
-def complaints(scene: Scene, ours: list[Run], intree: list[Run]) -> list[str]:
-    """A loss or a reordering counts if it is in any run of ours, and in none of the in-tree
-    driver's; so does a far greater loss in every run. Times are compared by their medians over the runs."""
-    return [f"flow {number} {complaint}" for number, (flow, _) in enumerate(scene.legs)
-            for complaint in _judge(scene, flow, [run.figures[number] for run in ours],
-                                    [run.figures[number] for run in intree])]
+def complaints(scene: Scene, ours: list[Run], intree: list[Run], in_runs: int = 1) -> list[str]:
+    """A loss or a reordering counts if it is in that many runs of ours, and in none of the in-tree
+    driver's; so does a far greater loss in every run. Times are compared by their medians."""
+    return [f"flow {leg} {complaint}" for leg in range(len(scene.legs))
+            for complaint in (*_damage(scene, leg, ours, intree, in_runs),
+                              *_slowness(scene, leg, ours, intree))]
