@@ -48,11 +48,13 @@
  * ring		The sends that one QP has in flight; also its receive buffers.
  * piece	A page or part of one, as a pool gives it out. A receive buffer has one
  *		for each SGE.
- * sink		A UD QP that exists only to use up an SRQ's buffers.
  * slot		One entry of a send ring.
+ * fair queue	The packets that wait for one connection, peer or group, by flow.
  * backlog	Frames that wait for a slot.
- * charged	Said of a frame that BQL counts against its queue.
- * lag		A peer lags if its connection stands still while the link does not.
+ * window	The limit on what one send ring has in flight.
+ * charged	Said of a packet that counts against its socket's send buffer.
+ * route	Which of a peer's connections each queue sends on, if any.
+ * fence	Empty datagrams whose completion shows that earlier ones have left.
  * held		Said of packets that wait for a path, a join or a connection.
  * doorbell	One call of ib_post_send(), with a chain of work requests.
  * flush	As in verbs: a QP in the error state completes all its requests.
@@ -78,8 +80,7 @@
  *   ipoib_peers.lock, ipoib_mcast.lock	the tables, and a group's held packets
  *   ipoib_peer.lock			a peer's held packets and connection list
  *   ipoib_limits.lock			the connections that count against the limit
- *   ipoib_channel_send.lock		the send rings of a channel
- *   ipoib_bql.lock			BQL's completions of one queue
+ *   ipoib_channel_send.lock		the send rings of a channel, with their fair queues
  *   ipoib_rq.lock, ipoib_pools.lock	a receive ring's size; a channel's pages
  *   ipoib_paths.lock			whose turn it is to ask the SA
  *   ipoib_peer.work_lock		queueing a peer's work, from any context
@@ -106,8 +107,8 @@
 #include "ib/ah.h"
 #include "ib/channel.h"
 #include "ib/feed.h"
+#include "ib/fq.h"
 #include "ib/ib.h"
-#include "ib/lag.h"
 #include "ib/provider.h"
 #include "ib/ud_qp.h"
 #include "neigh/arp.h"
@@ -150,15 +151,13 @@ struct ipoib_dev {
 	struct ipoib_peers peers;		/* ipoib_arp.c */
 	struct ipoib_paths paths;		/* neigh/path.c */
 	struct ipoib_mcast mcast;		/* neigh/mcast.c */
-	atomic_t held_bytes;			/* neigh/hold.c: for all peers and groups */
 	struct ipoib_ud ud;			/* ipoib_ib.c */
 	struct ipoib_feed *feeds;		/* ib/feed.c: one for each queue, or NULL */
 	struct ipoib_provider provider;		/* ib/provider.c */
 	struct ipoib_ud_qp ud_qp;		/* ib/ud_qp.c */
 	struct ipoib_ahs ahs;			/* ib/ah.c */
 	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
-	struct ipoib_lag lag;			/* ib/lag.c */
-	struct ipoib_bql bql[IPOIB_MAX_QUEUES];	/* ib/bql.c */
+	struct ipoib_fqs fqs;			/* ib/fq.c */
 	struct ipoib_channels channels;		/* ib/channel.c */
 	struct ipoib_port_events port_events;	/* common/work.c */
 	struct ipoib_counts __percpu *counts;	/* common/stats.c */

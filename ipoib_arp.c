@@ -97,6 +97,7 @@ static void ipoib_peer_free(struct ipoib_peer *peer)
 	struct ipoib_peers *peers = &peer->priv->peers;
 
 	ipoib_peer_stop_work(peer);
+	ipoib_fq_destroy(&peer->hold.fq);
 
 	/*
 	 * Wake under the lock: ipoib_peers_are_gone() takes it too, so the interface cannot be
@@ -115,8 +116,8 @@ static void ipoib_peer_free(struct ipoib_peer *peer)
 /* Returns true when nothing is left of the peer but its memory. */
 static bool ipoib_peer_dismantle(struct ipoib_peer *peer)
 {
-	ipoib_peer_drop_held(peer, IPOIB_TX_DROP_DOWN);
 	peer->priv->peers.ops->step_conns(peer);
+	ipoib_peer_drop_held(peer, IPOIB_TX_DROP_DOWN);
 	return ipoib_path_release(peer) && !READ_ONCE(peer->conns.count);
 }
 
@@ -141,7 +142,7 @@ static void ipoib_peer_expire(struct ipoib_peer *peer)
 static void ipoib_peer_maintain(struct ipoib_peer *peer)
 {
 	if (ipoib_hold_count(&peer->hold)) {
-		ipoib_hold_gate(&peer->hold, &peer->lock);
+		ipoib_hold_gate(&peer->hold);
 		ipoib_peer_release_held(peer);
 	}
 	ipoib_path_step(peer);

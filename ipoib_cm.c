@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The way into connected mode: the listener, and which connections a peer should
- * have. That is when to open one, which to accept, and which to send on.
- * cm/conn.c takes each connection through its states.
+ * have. That is when to open one, and which to accept. cm/conn.c takes each
+ * connection through its states, and cm/route.c chooses which to send on.
  */
 #include "cm/conn.h"
-#include "cm/dry.h"
 #include "cm/report.h"
 #include "cm/req.h"
 #include "cm/retry.h"
+#include "cm/route.h"
 
 /*
  * Connections to one peer from one LID: for each queue, a new one beside one that is closing.
@@ -43,51 +43,10 @@ static enum ipoib_transport ipoib_cm_transport(const struct ipoib_peer *peer)
 	return uc && !peer->retry.no_uc ? IPOIB_UC : IPOIB_RC;
 }
 
-static bool ipoib_cm_is_for(const struct ipoib_conn *conn, unsigned int queue)
-{
-	return conn->queue == queue || !(conn->hs.caps & IPOIB_CAP_MULTIQUEUE);
-}
-
 /* Whether @conn carries, or is meant to carry, what @queue sends. */
 static bool ipoib_cm_serves(const struct ipoib_conn *conn, unsigned int queue)
 {
-	return ipoib_conn_may_send(conn) && ipoib_cm_is_for(conn, queue);
-}
-
-static struct ipoib_conn_table *ipoib_cm_alloc_table(const struct ipoib_dev *priv)
-{
-	unsigned int queues = READ_ONCE(priv->config.channels);
-	struct ipoib_conn_table *table;
-
-	table = kzalloc(struct_size(table, by_queue, queues), GFP_KERNEL | __GFP_NOWARN);
-	if (table)
-		table->queues = queues;
-	return table;
-}
-
-static void ipoib_cm_publish(struct ipoib_peer *peer)
-{
-	struct ipoib_conn_table *table = NULL;
-	struct ipoib_conn *any = NULL, *conn;
-	unsigned int i;
-
-	ipoib_for_each_conn(conn, peer) {
-		if (conn->state != IPOIB_CONN_ESTABLISHED || !ipoib_conn_may_send(conn))
-			continue;
-		if (!any) {
-			any = conn;
-			table = ipoib_cm_alloc_table(peer->priv);
-		}
-		for (i = 0; table && i < table->queues; i++)
-			if (!table->by_queue[i] && ipoib_cm_serves(conn, i))
-				table->by_queue[i] = conn;
-	}
-
-	ipoib_hold_gate(&peer->hold, &peer->lock);
-	table = rcu_replace_pointer(peer->conns.table, table, true);
-	rcu_assign_pointer(peer->conns.any, any);
-	kfree_rcu(table, rcu);
-	ipoib_peer_release_held(peer);
+	return ipoib_conn_may_send(conn) && ipoib_conn_is_for(conn, queue);
 }
 
 /*
@@ -104,7 +63,7 @@ static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 	ipoib_for_each_conn(other, conn->peer)
 		if (other != conn && other->state == IPOIB_CONN_ESTABLISHED &&
 		    (other->active || other->hs.caps & IPOIB_CAP_TWO_WAY) &&
-		    ipoib_cm_is_for(other, conn->queue) &&
+		    ipoib_conn_is_for(other, conn->queue) &&
 		    (other->lid == conn->lid || ipoib_conn_leads_to_peer(conn)))
 			ipoib_conn_close(other);
 }
@@ -118,8 +77,9 @@ static void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_stat
 		ipoib_limit_leave_half_open(conn);
 	if (old == IPOIB_CONN_ESTABLISHED)
 		ipoib_retry_conn_leaving(conn);
-	if (conn->state == IPOIB_CONN_ESTABLISHED || old == IPOIB_CONN_ESTABLISHED)
-		ipoib_cm_publish(conn->peer);
+	if ((conn->state == IPOIB_CONN_ESTABLISHED || old == IPOIB_CONN_ESTABLISHED) &&
+	    (conn->active || conn->hs.caps & IPOIB_CAP_TWO_WAY))
+		ipoib_route_change(conn->peer);
 	if (conn->state != IPOIB_CONN_ESTABLISHED)
 		return;
 
@@ -228,7 +188,7 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 		 * epoch differs too.
 		 */
 		conn->admission.epoch = atomic_read_acquire(&priv->cm.epoch);
-		srq = ipoib_srq_get(priv, conn->queue);
+		srq = ipoib_srq_get(priv, conn->queue, ipoib_conn_is_from_plain_peer(conn));
 		if (IS_ERR(srq))
 			return PTR_ERR(srq);
 		conn->admission.srq = srq;
@@ -296,7 +256,7 @@ static void ipoib_cm_dispose(struct ipoib_conn *conn)
 	ipoib_qp_destroy(conn);
 	ipoib_limit_release(conn);
 	if (conn->admission.srq)
-		ipoib_srq_put(conn->admission.srq);
+		ipoib_srq_put(conn->admission.srq, ipoib_conn_is_from_plain_peer(conn));
 	ipoib_cm_remove_conn(conn);
 }
 
@@ -311,7 +271,7 @@ static bool ipoib_cm_is_served(struct ipoib_peer *peer, unsigned int queue)
 	ipoib_for_each_conn(conn, peer)
 		if (ipoib_conn_is_live(conn) &&
 		    (ipoib_cm_serves(conn, queue) ||
-		     (ipoib_conn_may_send(conn) && !rcu_access_pointer(peer->conns.any))))
+		     (ipoib_conn_may_send(conn) && !rcu_access_pointer(peer->route.any))))
 			return true;
 	return false;
 }
@@ -364,6 +324,8 @@ static bool ipoib_cm_pass(struct ipoib_peer *peer)
 		ipoib_cm_apply_policy(conn);
 		ipoib_conn_step(conn);
 		changed |= conn->state != state;
+		if (conn->state != state && ipoib_route_step(peer))
+			return false;
 		if (conn->state == IPOIB_CONN_CLOSED)
 			closed = conn;
 	}
@@ -385,7 +347,8 @@ static void ipoib_cm_follow_path(struct ipoib_peer *peer)
 	ipoib_for_each_conn(conn, peer)
 		if (conn->state < IPOIB_CONN_FLUSHING && !ipoib_conn_leads_to_peer(conn))
 			ipoib_conn_abort(conn, IPOIB_END_ORDERLY, NULL);
-	ipoib_cm_publish(peer);
+	if (peer->conns.count)
+		ipoib_route_change(peer);
 }
 
 /**
@@ -399,9 +362,8 @@ void ipoib_cm_step(struct ipoib_peer *peer)
 	if (peer->conns.lid != peer->path.dlid)
 		ipoib_cm_follow_path(peer);
 	ipoib_retry_listen(peer);
-	while (ipoib_cm_pass(peer))
+	while (!ipoib_route_step(peer) && ipoib_cm_pass(peer))
 		cond_resched();
-	ipoib_dry_step(peer);
 }
 
 static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
@@ -409,8 +371,8 @@ static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
 			   const struct ipoib_offer *offer)
 {
 	enum ipoib_transport transport = req->qp_type == IB_QPT_UC ? IPOIB_UC : IPOIB_RC;
-	/* A plain peer names no queue, so such peers are spread over the queues by their IDs. */
-	unsigned int queue = offer->caps ? offer->queue : peer->entry.id % IPOIB_MAX_QUEUES;
+	/* Plain peers need a deep ring, so all of them share that of the first queue. */
+	unsigned int queue = offer->caps ? offer->queue : 0;
 	struct ipoib_conn *conn = ipoib_cm_alloc_conn(peer, transport, queue, GFP_ATOMIC);
 
 	if (!conn)

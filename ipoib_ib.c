@@ -165,14 +165,7 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 
 	if (err)
 		ipoib_ud_fall_back(priv, "the accelerated path could not be initialised", err);
-	err = ipoib_ud_is_provided(priv) ? 0 : ipoib_ud_create_plain(priv);
-	if (err)
-		return err;
-
-	err = ipoib_bql_create(priv);
-	if (err)
-		ipoib_ud_destroy(priv);
-	return err;
+	return ipoib_ud_is_provided(priv) ? 0 : ipoib_ud_create_plain(priv);
 }
 
 /**
@@ -186,7 +179,6 @@ void ipoib_ud_destroy(struct ipoib_dev *priv)
 	if (ipoib_ud_is_provided(priv))
 		ipoib_provider_uninit(priv);
 	ipoib_ud_qp_destroy(priv);
-	ipoib_bql_destroy(priv);
 }
 
 /**
@@ -364,40 +356,22 @@ int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid)
 }
 
 /**
- * ipoib_ud_is_busy() - must a burst of packets wait, although its queue was running?
- * @priv: the interface
- * @queue: the netdev queue
- *
- * A provider wakes a queue without knowing what else waits for it: frames of earlier packets, or
- * connections that are above their byte limit.
- *
- * Context: Under the queue's transmit lock, before the first packet of a burst.
- * Return: true if the queue has stopped again.
- */
-bool ipoib_ud_is_busy(struct ipoib_dev *priv, unsigned int queue)
-{
-	return ipoib_ud_is_provided(priv) &&
-	       (ipoib_feed_catch_up(priv, queue) || ipoib_bql_stop_if_over(priv, queue));
-}
-
-/**
  * ipoib_ud_send() - send frames as datagrams
  * @priv: the interface
  * @frames: consumed. Each names its destination
- * @queue: the netdev queue that they come from
- * @charge_to: the same, or IPOIB_NO_QUEUE if they are not to stop it
+ * @queue: the netdev queue that they come from, which this may stop
  * @doorbell: false puts off the posting, and the caller owes ipoib_ud_ring_doorbell() before it
  *	unlocks the queue
  *
  * Context: Under RCU and the queue's transmit lock, with bottom halves off.
  */
 void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
-		   unsigned int charge_to, bool doorbell)
+		   bool doorbell)
 {
 	if (ipoib_ud_is_provided(priv))
 		ipoib_feed_send(priv, frames, queue, doorbell);
 	else
-		ipoib_sq_send(&priv->ud_qp.sq, frames, charge_to, doorbell);
+		ipoib_sq_send(&priv->ud_qp.sq, frames, queue, doorbell);
 }
 
 /**
@@ -405,17 +379,37 @@ void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned
  * @priv: the interface
  * @skb: consumed. It has no slice
  * @queue: as there; no doorbell is owed for it
- * @charge_to: as there
  *
  * Context: As there.
  */
-void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue,
-		       unsigned int charge_to)
+void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue)
 {
 	if (ipoib_ud_is_provided(priv))
 		ipoib_feed_send_one(priv, skb, queue);
 	else
-		ipoib_sq_send_one(&priv->ud_qp.sq, skb, charge_to);
+		ipoib_sq_send_one(&priv->ud_qp.sq, skb, queue);
+}
+
+/**
+ * ipoib_ud_send_fence() - have an empty datagram freed once a queue's earlier ones have left
+ * @priv: the interface
+ * @skb: from ipoib_frame_empty(); consumed. The caller keeps its address handle published
+ * @queue: the netdev queue
+ *
+ * Context: Process context. Takes the queue's transmit lock.
+ */
+void ipoib_ud_send_fence(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue)
+{
+	struct netdev_queue *txq = netdev_get_tx_queue(priv->dev, queue);
+
+	__netif_tx_lock_bh(txq);
+	if (ipoib_ud_is_provided(priv) || ipoib_ah_in_use(priv, ipoib_frame(skb)->ah))
+		ipoib_ud_send_one(priv, skb, queue);
+	else
+		consume_skb(skb);
+	/* The qdisc may have seen a provider's BQL stop the queue for a moment. */
+	netif_schedule_queue(txq);
+	__netif_tx_unlock_bh(txq);
 }
 
 /**
@@ -430,7 +424,7 @@ void ipoib_ud_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
 	if (ipoib_ud_is_provided(priv))
 		ipoib_feed_ring_doorbell(priv, queue);
 	else
-		ipoib_sq_ring_doorbells(priv->channels.ud);
+		ipoib_sq_ring_doorbell(&priv->ud_qp.sq);
 }
 
 /**
@@ -488,7 +482,7 @@ int ipoib_ib_speed(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_ib_init() - prepare an interface's channels, address handles and search for lags
+ * ipoib_ib_init() - prepare an interface's channels and address handles
  * @priv: the interface
  * @poll: the NAPI poll function
  *
@@ -499,6 +493,5 @@ int ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int)
 {
 	ipoib_coalesce_init(priv);
 	ipoib_ahs_init(priv);
-	ipoib_lag_init(priv);
 	return ipoib_channels_init(priv, poll);
 }

@@ -41,7 +41,6 @@ static int ipoib_stop(struct net_device *dev)
 	netif_tx_disable(dev);
 	ipoib_port_sync(priv);
 	ipoib_ud_close(priv);
-	ipoib_lag_stop(priv);
 	ipoib_pmtu_wait(&priv->pmtu);
 	ipoib_channels_disable(priv);
 	ipoib_iface_set_children(priv, false);
@@ -208,6 +207,7 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_open = ipoib_open,
 	.ndo_stop = ipoib_stop,
 	.ndo_start_xmit = ipoib_start_xmit,
+	.ndo_select_queue = ipoib_select_queue,
 	.ndo_tx_timeout = ipoib_tx_timeout,
 	.ndo_get_stats64 = ipoib_counters_get64,
 	.ndo_change_mtu = ipoib_port_change_mtu,

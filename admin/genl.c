@@ -113,7 +113,7 @@ static const char *ipoib_peer_state_name(struct ipoib_peer *peer)
 {
 	struct ipoib_conn *conn;
 
-	if (rcu_access_pointer(peer->conns.any))
+	if (rcu_access_pointer(peer->route.any))
 		return "connected";
 	ipoib_for_each_conn(conn, peer)
 		if (READ_ONCE(conn->state) < IPOIB_CONN_ESTABLISHED)
@@ -177,7 +177,7 @@ static int ipoib_fill_path(struct sk_buff *skb, const struct ipoib_path *path)
 static int ipoib_fill_peer(struct sk_buff *skb, void *object)
 {
 	struct ipoib_peer *peer = object;
-	struct ipoib_conn *conn = rcu_dereference(peer->conns.any);
+	struct ipoib_conn *conn = rcu_dereference(peer->route.any);
 	bool on_conn = conn && READ_ONCE(peer->priv->config.connected);
 	int err;
 

@@ -261,6 +261,11 @@ static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 	bool finished = poll_state_synchronize_rcu(conn->grace_period) &&
 			ipoib_sq_is_idle(&conn->sq);
 
+	/* A slow peer gets as long as it goes on taking the sends that are in flight. */
+	if (!finished && time_after(READ_ONCE(conn->sq.progress) + HZ, conn->deadline) &&
+	    ipoib_sq_is_busy(&conn->sq))
+		conn->deadline = READ_ONCE(conn->sq.progress) + HZ;
+
 	if (!finished && !ipoib_conn_is_overdue(conn))
 		ipoib_peer_wake_at(conn->peer, jiffies + IPOIB_POLL_TIME);
 	else if (!ipoib_conn_has(conn, IPOIB_EVENT_DREQ) &&

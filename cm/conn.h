@@ -110,6 +110,17 @@ static inline bool ipoib_conn_may_send(const struct ipoib_conn *conn)
 	       (conn->hs.caps & IPOIB_CAP_TWO_WAY && ipoib_conn_leads_to_peer(conn));
 }
 
+static inline bool ipoib_conn_is_for(const struct ipoib_conn *conn, unsigned int queue)
+{
+	return conn->queue == queue || !(conn->hs.caps & IPOIB_CAP_MULTIQUEUE);
+}
+
+/* Whether a plain peer opened it. Such a connection only receives, and its sender cannot wait. */
+static inline bool ipoib_conn_is_from_plain_peer(const struct ipoib_conn *conn)
+{
+	return !conn->active && !conn->hs.offer.caps;
+}
+
 static inline unsigned long ipoib_conn_last_used(const struct ipoib_conn *conn)
 {
 	unsigned long tx = READ_ONCE(conn->last_tx), rx = READ_ONCE(conn->last_rx);

@@ -54,7 +54,14 @@ static void ipoib_dry_send_again(struct ipoib_conn *conn)
 				   &conn->peer->addr);
 	}
 	ipoib_dry_slow_tcp(conn->peer, &packets);
-	ipoib_peer_send_again(conn->peer, &packets);
+
+	/* These have lost their sockets. As one urgent flow, they go before all that still wait. */
+	skb_queue_walk(&packets, skb)
+		*ipoib_waiting(skb) = (struct ipoib_waiting) {
+			IPOIB_FLOW_URGENT, IPOIB_RELIEVED, skb->truesize, jiffies
+		};
+	ipoib_peer_put_back(conn->peer, &packets);
+	ipoib_peer_release_held(conn->peer);
 }
 
 /* Returns when the next connection may be opened. */
@@ -70,7 +77,7 @@ unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn)
 
 	if (!conn->hs.caps && time_is_after_jiffies(dry->patience_ends)) {
 		/* UD would overtake these packets, and its ring is likely to be dry too. */
-		WRITE_ONCE(dry->redialling, true);
+		dry->redialling = true;
 		ipoib_dry_send_again(conn);
 	}
 	if (took_some)
@@ -79,17 +86,14 @@ unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn)
 				 IPOIB_DRY_MAX_WAIT);
 }
 
-/* Lets packets use UD again, if the next connection is slow to come. */
-void ipoib_dry_step(struct ipoib_peer *peer)
+/* Whether packets are to go on waiting for the next connection, and not take UD meanwhile. */
+bool ipoib_dry_is_redialling(struct ipoib_peer *peer)
 {
-	if (!peer->dry.redialling)
-		return;
+	struct ipoib_peer_dry *dry = &peer->dry;
 
-	if (time_is_after_jiffies(peer->dry.patience_ends)) {
-		ipoib_peer_wake_at(peer, peer->dry.patience_ends);
-		return;
-	}
-	ipoib_hold_gate(&peer->hold, &peer->lock);
-	WRITE_ONCE(peer->dry.redialling, false);
-	ipoib_peer_release_held(peer);
+	if (rcu_access_pointer(peer->route.any) || time_is_before_eq_jiffies(dry->patience_ends))
+		dry->redialling = false;
+	if (dry->redialling)
+		ipoib_peer_wake_at(peer, dry->patience_ends);
+	return dry->redialling;
 }

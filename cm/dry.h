@@ -5,6 +5,6 @@
 #include "cm/conn.h"
 
 unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn);
-void ipoib_dry_step(struct ipoib_peer *peer);
+bool ipoib_dry_is_redialling(struct ipoib_peer *peer);
 
 #endif

@@ -138,11 +138,8 @@ int ipoib_handshake_send_req(struct ipoib_conn *conn)
 	conn->hs.cm_id = cm_id;
 	conn->hs.psn = req.starting_psn;
 	conn->hs.caps = ipoib_handshake_own_caps(conn);
-	/*
-	 * The CM derives the ACK timeout and timewait from this. OpenSM's
-	 * default is a whole second.
-	 */
-	path.packet_life_time = READ_ONCE(ipoib_params.ack_timeout) - 1;
+	/* The CM derives the peer's ACK timeout and the timewait from this. */
+	path.packet_life_time = ipoib_qp_least_ack_timeout(conn) - 1;
 	ipoib_handshake_write(conn, &data);
 	return ib_send_cm_req(cm_id, &req);
 }

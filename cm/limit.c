@@ -15,9 +15,8 @@
 #define IPOIB_MAX_PORT_CONNS	4096
 /* More than a plain peer's interfaces usually need. */
 #define IPOIB_FAIR_PORT_CONNS	8
-/* Beyond the first few, a new connection needs this much free memory for each that exists. */
-#define IPOIB_FREE_CONNS	16
-#define IPOIB_CONN_MEMORY	SZ_32K
+/* What a connection takes for each send of its ring: on mlx4, 130 KiB for the default 128. */
+#define IPOIB_SEND_MEMORY	SZ_1K
 
 /* A remote port and how many connections it has. A host can invent QPNs and GIDs, but not LIDs. */
 struct ipoib_holder {
@@ -136,7 +135,7 @@ static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idl
 	if (time_is_after_jiffies(conn->limit.evict_at))
 		return true;
 	/* A second connection to the same peer only adds speed, which is not worth an eviction. */
-	if (!ipoib_limit_is_urgent(conn) && rcu_access_pointer(conn->peer->conns.any))
+	if (!ipoib_limit_is_urgent(conn) && rcu_access_pointer(conn->peer->route.any))
 		return false;
 	if (!ipoib_limit_evict(conn->peer->priv, &rule))
 		return false;
@@ -145,14 +144,15 @@ static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idl
 	return true;
 }
 
+/* Any host can ask for connections, so together they get no more than most of the memory. */
 static unsigned int ipoib_limit_now(const struct ipoib_conn *conn)
 {
-	u64 affordable = (u64)si_mem_available() * PAGE_SIZE / IPOIB_CONN_MEMORY;
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections);
+	unsigned int each = ipoib_qp_depth(conn->peer->priv) * IPOIB_SEND_MEMORY;
 
 	if (!conn->admission.srq->ib_srq)
 		limit = min(limit, conn->admission.srq->own_rq_limit);
-	return min_t(u64, limit, IPOIB_FREE_CONNS + affordable);
+	return min_t(u64, limit, div_u64((u64)totalram_pages() * PAGE_SIZE * 3 / 4, each));
 }
 
 static int ipoib_limit_add(struct ipoib_conn *conn)
@@ -188,8 +188,11 @@ int ipoib_limit_admit(struct ipoib_conn *conn)
 	if (conn->limit.holder)
 		return 0;
 
+	/* Above the limit, one eviction would make no room, and its victim would cause the next. */
 	spin_lock_bh(&limits->lock);
-	if (limits->count < limit && ipoib_limit_port_has(conn) < IPOIB_MAX_PORT_CONNS)
+	if (limits->count > limit)
+		err = urgent ? -EAGAIN : -EBUSY;
+	else if (limits->count < limit && ipoib_limit_port_has(conn) < IPOIB_MAX_PORT_CONNS)
 		err = ipoib_limit_add(conn);
 	else if (ipoib_limit_make_room(conn, urgent ? 0 : IPOIB_EVICT_MIN_IDLE) || urgent)
 		err = -EAGAIN;

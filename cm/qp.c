@@ -3,7 +3,9 @@
 #include "cm/conn.h"
 
 /* The most that one connection has in flight, whatever the ring size. */
-#define IPOIB_CONN_MAX_DEPTH 128U
+#define IPOIB_CONN_MAX_DEPTH 1024U
+/* A plain peer retries six times at most. With 2.56 ms, that gives a new ring time to fill. */
+#define IPOIB_PLAIN_RNR_TIMER 16U
 
 static void ipoib_qp_send_failed(struct ipoib_sq *sq, const char *why)
 {
@@ -12,8 +14,12 @@ static void ipoib_qp_send_failed(struct ipoib_sq *sq, const char *why)
 
 static void ipoib_qp_send_drained(struct ipoib_sq *sq)
 {
+	struct ipoib_conn *conn = container_of(sq, struct ipoib_conn, sq);
+
 	if (sq->marker.sq)
-		ipoib_conn_signal(container_of(sq, struct ipoib_conn, sq), IPOIB_EVENT_MARKER);
+		ipoib_conn_signal(conn, IPOIB_EVENT_MARKER);
+	else
+		ipoib_peer_kick(conn->peer);
 }
 
 static const struct ipoib_sq_ops ipoib_qp_sq_ops = {
@@ -40,13 +46,22 @@ static void ipoib_qp_event(struct ib_event *event, void *conn)
 	}
 }
 
+/* How many sends a connection may have in flight. */
+unsigned int ipoib_qp_depth(const struct ipoib_dev *priv)
+{
+	return min3(READ_ONCE(priv->config.tx_ring), IPOIB_CONN_MAX_DEPTH,
+		    priv->ca->attrs.max_qp_wr - 1U);
+}
+
 int ipoib_qp_create(struct ipoib_conn *conn)
 {
 	struct ipoib_dev *priv = conn->peer->priv;
 	const struct ipoib_srq *srq = conn->admission.srq;
 	struct ipoib_channel *ch = srq->ch;
-	unsigned int depth = min3(READ_ONCE(priv->config.tx_ring), IPOIB_CONN_MAX_DEPTH,
-				  priv->ca->attrs.max_qp_wr - 1U);
+	/* An adapter's send ring is most of a connection's memory. */
+	bool sends = conn->active || conn->hs.caps & IPOIB_CAP_TWO_WAY;
+	unsigned int depth = sends ? ipoib_qp_depth(priv) : 1;
+	unsigned int max_sge = sends ? priv->ud_qp.max_sge : 1;
 	struct ib_qp_init_attr attr = {
 		.event_handler = ipoib_qp_event,
 		.qp_context = conn,
@@ -54,7 +69,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 		.recv_cq = ipoib_channel_cq(ch),
 		.srq = srq->ib_srq,
 		.cap.max_send_wr = depth + 1,	/* and the drain marker */
-		.cap.max_send_sge = priv->ud_qp.max_sge,
+		.cap.max_send_sge = max_sge,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = conn->transport == IPOIB_UC ? IB_QPT_UC : IB_QPT_RC,
 	};
@@ -77,9 +92,21 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 
 	conn->qp.ib = qp;
 	conn->qp.num = qp->qp_num;
-	ipoib_sq_init(&conn->sq, ch, conn->transport, &ipoib_qp_sq_ops, &conn->peer->path.ah,
-		      &conn->peer->addr);
-	return ipoib_sq_open(&conn->sq, qp, depth, priv->ud_qp.max_sge);
+	ipoib_sq_init(&conn->sq, ch, conn->transport, &ipoib_qp_sq_ops, &conn->peer->addr);
+	return ipoib_sq_open(&conn->sq, qp, depth, max_sge);
+}
+
+/*
+ * The SM says how long the fabric may hold a packet. By default the retries together wait for such
+ * a packet and its ACK, and the first of them repairs a loss long before that.
+ */
+u8 ipoib_qp_least_ack_timeout(const struct ipoib_conn *conn)
+{
+	int spread = conn->peer->path.rec.packet_life_time + 1 -
+		     ilog2(READ_ONCE(ipoib_params.retry_count) + 1);
+
+	return READ_ONCE(ipoib_params.ack_timeout) ?:
+	       clamp_t(int, spread, IPOIB_USUAL_ACK_TIMEOUT, IPOIB_MAX_ACK_TIMEOUT);
 }
 
 /*
@@ -88,11 +115,11 @@ int ipoib_qp_create(struct ipoib_conn *conn)
  */
 static u8 ipoib_qp_ack_timeout(const struct ipoib_conn *conn, u8 cm_timeout)
 {
-	unsigned int wanted = READ_ONCE(ipoib_params.ack_timeout), delay = conn->hs.ack_delay;
+	unsigned int wanted = ipoib_qp_least_ack_timeout(conn), delay = conn->hs.ack_delay;
 
 	if (!conn->active && cm_timeout > wanted + 1)
 		delay = cm_timeout;
-	if (wanted < IPOIB_DEFAULT_ACK_TIMEOUT)
+	if (wanted < IPOIB_USUAL_ACK_TIMEOUT)
 		return wanted;
 	return clamp(delay, wanted, IPOIB_MAX_ACK_TIMEOUT);
 }
@@ -116,6 +143,9 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 	attr.pkey_index = conn->peer->priv->identity.pkey_index;
 	attr.rq_psn = conn->hs.psn;
 	attr.min_rnr_timer = READ_ONCE(ipoib_params.rnr_timer);
+	/* The code 0 stands for the longest wait. */
+	if (!conn->hs.caps && attr.min_rnr_timer)
+		attr.min_rnr_timer = max_t(u8, attr.min_rnr_timer, IPOIB_PLAIN_RNR_TIMER);
 	conn->qp.ack_timeout = ipoib_qp_ack_timeout(conn, attr.timeout);
 	attr.timeout = conn->qp.ack_timeout;
 	attr.retry_cnt = READ_ONCE(ipoib_params.retry_count);
@@ -124,13 +154,15 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 	return ib_modify_qp(conn->qp.ib, &attr, mask);
 }
 
-static int ipoib_qp_fill_own_rq(struct ipoib_conn *conn)
+static int ipoib_qp_provide_buffers(struct ipoib_conn *conn)
 {
-	const struct ipoib_srq *srq = conn->admission.srq;
+	struct ipoib_srq *srq = conn->admission.srq;
 	struct ipoib_rx_layout layout;
 
-	if (conn->qp.ib->srq || (conn->active && !(conn->hs.caps & IPOIB_CAP_TWO_WAY)))
+	if (conn->active && !(conn->hs.caps & IPOIB_CAP_TWO_WAY))
 		return 0;
+	if (conn->qp.ib->srq)
+		return ipoib_srq_fill(srq);
 
 	ipoib_srq_own_layout(conn->peer->priv, &layout);
 	conn->qp.own_rq = ipoib_rq_create(srq->ch, &layout, srq->own_rq_depth);
@@ -149,11 +181,8 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 
 	if (conn->hs.caps & IPOIB_CAP_BUNDLE)
 		ipoib_sq_allow_bundles(&conn->sq);
-	/* Only a peer on this driver, and with an SRQ, has a ring that grows. */
-	if (conn->hs.caps & IPOIB_CAP_MULTIQUEUE && conn->transport == IPOIB_RC)
-		ipoib_sq_start_slowly(&conn->sq);
 	conn->qp.connected = true;
-	err = ipoib_qp_fill_own_rq(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR) ?:
+	err = ipoib_qp_provide_buffers(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR) ?:
 	      ipoib_qp_advance(conn, IB_QPS_RTS);
 	conn->qp.ready = !err;
 	return err;
@@ -212,15 +241,12 @@ void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
 {
 	const struct ipoib_encap encap = { .flags = htons(IPOIB_FRAME_KEEPALIVE) };
 	struct sk_buff *skb = alloc_skb(sizeof(encap), GFP_KERNEL);
-	struct sk_buff_head frames;
 
 	if (!skb)
 		return;
 
 	skb_put_data(skb, &encap, sizeof(encap));
-	__skb_queue_head_init(&frames);
-	__skb_queue_tail(&frames, skb);
 	local_bh_disable();
-	ipoib_sq_send(&conn->sq, &frames, IPOIB_NO_QUEUE, true);
+	ipoib_sq_send_one(&conn->sq, skb, 0);
 	local_bh_enable();
 }

@@ -5,6 +5,7 @@
 #include <rdma/ib_verbs.h>
 
 struct ipoib_conn;
+struct ipoib_dev;
 
 struct ipoib_qp {
 	struct ib_qp *ib;
@@ -17,6 +18,8 @@ struct ipoib_qp {
 	bool in_error;			/* we have moved it to the error state */
 };
 
+unsigned int ipoib_qp_depth(const struct ipoib_dev *priv);
+u8 ipoib_qp_least_ack_timeout(const struct ipoib_conn *conn);
 int ipoib_qp_create(struct ipoib_conn *conn);
 int ipoib_qp_connect(struct ipoib_conn *conn);
 bool ipoib_qp_flush(struct ipoib_conn *conn);

@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each queue's SRQ, CQ and page pools, made when a connection first needs them. */
+#include <linux/sched/mm.h>
+
 #include "ipoib.h"
 
 #define IPOIB_CQ_SENDS		4096
 #define IPOIB_OWN_RQ_DEPTH	64U
 /* Large, because a program that reads its socket returns a whole receive queue at once. */
 #define IPOIB_CM_POOL_BYTES	SZ_16M
-/* The buffers that an interface's SRQs keep between them when idle. */
-#define IPOIB_IDLE_BUFFERS	32U
-/* A first connection waits for no more than these. The tick adds the rest. */
-#define IPOIB_FIRST_BUFFERS	8U
+/* A first connection waits for no more buffers than these, so that its first packets are quick. */
+#define IPOIB_FIRST_BUFFERS	16U
+/* The rest follow after this time, which is less than a plain peer's RNR retries last. */
+#define IPOIB_FILL_DELAY	(HZ / 125)
+/* The bounds of a ring's base: what it has however busy the other rings are. */
+#define IPOIB_MIN_BASE		4U
+#define IPOIB_MAX_BASE		32U
 /* How long all this outlives the last connection, so that reconnecting does not rebuild it. */
 #define IPOIB_SRQ_LINGER	(2 * HZ)
 #define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
@@ -80,7 +85,7 @@ static void ipoib_srq_tear_down(struct ipoib_srq *srq)
 
 	if (ch) {
 		lockdep_assert_held(&ch->priv->srqs.lock);
-		ipoib_sink_destroy(&srq->sink, ch);
+		WRITE_ONCE(srq->may_grow, false);
 		/* Destroying the CQ waits for its poll, which may still repost to the SRQ. */
 		ipoib_channel_destroy_cq(ch);
 		if (srq->ib_srq)
@@ -107,7 +112,7 @@ static unsigned int ipoib_srq_share(const struct ipoib_dev *priv, unsigned int s
 {
 	if (ib_uses_virt_dma(priv->ca) || dma_max_mapping_size(priv->ca->dma_device) == SIZE_MAX)
 		return size;
-	return max(size / READ_ONCE(priv->config.channels), min(size, IPOIB_FIRST_BUFFERS));
+	return max(size / READ_ONCE(priv->config.channels), min(size, IPOIB_MIN_BASE));
 }
 
 static unsigned int ipoib_srq_depth(const struct ipoib_dev *priv)
@@ -116,7 +121,7 @@ static unsigned int ipoib_srq_depth(const struct ipoib_dev *priv)
 		    (unsigned int)priv->ca->attrs.max_srq_wr, ipoib_srq_cq_room(priv));
 }
 
-/* A pool's pages cannot be reclaimed, so a host that is short of memory gets small ones. */
+/* A pool's pages cannot be reclaimed, so a small host gets small pools. */
 static unsigned long ipoib_srq_pool_bytes(const struct ipoib_dev *priv)
 {
 	unsigned long each = ipoib_srq_share(priv, IPOIB_CM_POOL_BYTES);
@@ -181,23 +186,6 @@ static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq, struct ipoib_rx_layout 
 	return srq->own_rq_limit * srq->own_rq_depth ?: -EOPNOTSUPP;
 }
 
-/* UC does not wait for a buffer as RC does, so a ring that is still growing would lose packets. */
-static unsigned int ipoib_srq_least(const struct ipoib_dev *priv, unsigned int at_most)
-{
-	if (READ_ONCE(priv->config.use_uc))
-		return IPOIB_MAX_RING;
-	return clamp(IPOIB_IDLE_BUFFERS / priv->srqs.built, IPOIB_FIRST_WINDOW, at_most);
-}
-
-static int ipoib_srq_fill(struct ipoib_srq *srq, const struct ipoib_rx_layout *layout,
-			  unsigned int depth)
-{
-	unsigned int count = min(ipoib_srq_least(srq->ch->priv, IPOIB_FIRST_BUFFERS), depth);
-
-	srq->rq = ipoib_rq_create(srq->ch, layout, count);
-	return srq->rq ? ipoib_rq_start_shared(srq->rq, srq->ib_srq, depth) : -ENOMEM;
-}
-
 static int ipoib_srq_equip(struct ipoib_srq *srq)
 {
 	struct ipoib_channel *ch = srq->ch;
@@ -211,7 +199,14 @@ static int ipoib_srq_equip(struct ipoib_srq *srq)
 
 	err = ipoib_pools_create(ch, layout.large, ipoib_srq_pool_bytes(ch->priv)) ?:
 	      ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(ch->priv), receives, ipoib_srq_fail);
-	return err || !srq->ib_srq ? err : ipoib_srq_fill(srq, &layout, receives);
+	if (err || !srq->ib_srq)
+		return err;
+
+	srq->rq = ipoib_rq_create(ch, &layout, 0);
+	if (!srq->rq)
+		return -ENOMEM;
+	ipoib_rq_share(srq->rq, srq->ib_srq, receives);
+	return 0;
 }
 
 static struct ipoib_srq *ipoib_srq_build(struct ipoib_dev *priv, struct ipoib_srq *srq)
@@ -254,25 +249,28 @@ static struct ipoib_srq *ipoib_srq_find_or_build(struct ipoib_dev *priv, unsigne
  * Builds a queue's SRQ, CQ and pools if need be, and counts a user. @queue may be a peer's, and
  * beyond ours. Fails with -EAGAIN while both of the queue's are stale or broken and still in use.
  */
-struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue)
+struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue, bool plain)
 {
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
 	/* Pairs with the release in ipoib_set_channels(): that many channels exist. */
 	srq = ipoib_srq_find_or_build(priv, queue % smp_load_acquire(&priv->config.channels));
-	if (!IS_ERR(srq))
+	if (!IS_ERR(srq)) {
 		srq->users++;
+		srq->plain_users += plain;
+	}
 	mutex_unlock(&priv->srqs.lock);
 	return srq;
 }
 
-void ipoib_srq_put(struct ipoib_srq *srq)
+void ipoib_srq_put(struct ipoib_srq *srq, bool plain)
 {
 	struct ipoib_dev *priv = srq->ch->priv;
 
 	mutex_lock(&priv->srqs.lock);
 	srq->users--;
+	srq->plain_users -= plain;
 	srq->last_used = jiffies;
 	mutex_unlock(&priv->srqs.lock);
 }
@@ -306,20 +304,131 @@ static bool ipoib_srq_is_available_again(struct ipoib_srq *srq)
 	return !IS_ERR(ib_srq);
 }
 
+/* A plain peer does not wait long for a buffer, and UC does not wait at all. */
+static bool ipoib_srq_is_deep(const struct ipoib_srq *srq)
+{
+	return srq->plain_users || READ_ONCE(srq->ch->priv->config.use_uc);
+}
+
+static unsigned int ipoib_srq_base(const struct ipoib_dev *priv)
+{
+	return clamp(READ_ONCE(priv->config.rx_ring) / 2 / READ_ONCE(priv->config.channels),
+		     IPOIB_MIN_BASE, IPOIB_MAX_BASE);
+}
+
+/*
+ * The rings that are not deep share `ethtool -G rx` between them, because an idle ring cannot give
+ * buffers back. Returns how many @srq may have, and which other ring has the most.
+ */
+static unsigned int ipoib_srq_allowance(const struct ipoib_srq *srq, struct ipoib_rq **largest)
+{
+	struct ipoib_dev *priv = srq->ch->priv;
+	int base = ipoib_srq_base(priv), total = READ_ONCE(priv->config.rx_ring);
+	int spare = max_t(int, total - base * READ_ONCE(priv->config.channels), total / 2);
+	const struct ipoib_srq *other;
+
+	*largest = NULL;
+	for (other = priv->srqs.all; other < ipoib_srqs_end(priv); other++) {
+		if (other == srq || !other->rq || other->stale || ipoib_srq_is_deep(other))
+			continue;
+		spare -= max_t(int, max(READ_ONCE(other->rq->count), other->rq->wanted) - base, 0);
+		if (!*largest || other->rq->wanted > (*largest)->wanted)
+			*largest = other->rq;
+	}
+	return min_t(unsigned int, base + max(spare, 0), srq->rq->max);
+}
+
+/* A ring doubles when NAPI finds it crowded, and halves when a far smaller one is crowded. */
 static void ipoib_srq_resize(struct ipoib_srq *srq)
 {
 	struct ipoib_dev *priv = srq->ch->priv;
-	unsigned int least = ipoib_srq_least(priv, IPOIB_IDLE_BUFFERS);
-	int surplus;
+	unsigned int wanted, most = srq->rq->max, count = READ_ONCE(srq->rq->count);
+	bool crowded = READ_ONCE(srq->crowded);
+	struct ipoib_rq *largest = NULL;
+	int err;
 
-	ipoib_sink_look(&srq->sink, srq->rq, srq->users);
-	surplus = ipoib_rq_resize(srq->rq, max(least, srq->sink.stranded + IPOIB_FIRST_WINDOW));
-	ipoib_sink_ask(&srq->sink, srq->ch, srq->rq, srq->users, max(surplus, 0));
-	if (surplus < 0 && !srq->short_of_memory) {
+	lockdep_assert_held(&priv->srqs.lock);
+
+	/* A sender that dies in the middle of a message keeps a buffer, so each user adds one. */
+	wanted = max3(crowded ? 2 * count : srq->rq->wanted, ipoib_srq_base(priv),
+		      srq->users + IPOIB_MIN_BASE);
+	if (ipoib_srq_is_deep(srq))
+		wanted = most;
+	else
+		most = ipoib_srq_allowance(srq, &largest);
+	if (crowded && wanted > most && largest && largest->wanted > 2 * count)
+		ipoib_rq_resize(largest, max(largest->wanted / 2, ipoib_srq_base(priv)));
+
+	err = ipoib_rq_resize(srq->rq, min(wanted, most));
+	WRITE_ONCE(srq->may_grow, !err && (wanted < most || !crowded));
+	WRITE_ONCE(srq->crowded, false);
+	if (err && !srq->short_of_memory) {
 		srq->short_of_memory = true;
 		ipoib_warn(priv, "memory is short: a queue has only %u receive buffers\n",
 			   READ_ONCE(srq->rq->count));
 	}
+}
+
+/* Whether connections receive from the ring. One that only serves senders has no buffers. */
+static bool ipoib_srq_receives(const struct ipoib_srq *srq)
+{
+	return srq->rq && srq->rq->wanted && srq->users && !ipoib_srq_is_broken(srq);
+}
+
+static void ipoib_srqs_resize(struct work_struct *work)
+{
+	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, srqs.resize.work);
+	unsigned int noio = memalloc_noio_save();
+	struct ipoib_srq *srq;
+
+	mutex_lock(&priv->srqs.lock);
+	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
+		if (ipoib_srq_receives(srq))
+			ipoib_srq_resize(srq);
+	mutex_unlock(&priv->srqs.lock);
+	memalloc_noio_restore(noio);
+}
+
+/* A user is about to receive. Returns 0 once the ring has its first buffers, or -ENOMEM. */
+int ipoib_srq_fill(struct ipoib_srq *srq)
+{
+	struct ipoib_dev *priv = srq->ch->priv;
+	unsigned int first = ipoib_srq_is_deep(srq) ? IPOIB_MAX_BASE :
+			     min(IPOIB_FIRST_BUFFERS, ipoib_srq_base(priv));
+
+	/* UC would lose what comes before the ring is full. */
+	if (READ_ONCE(priv->config.use_uc))
+		first = IPOIB_MAX_RING;
+
+	mutex_lock(&priv->srqs.lock);
+	first = min(first, srq->rq->max);
+	if (READ_ONCE(srq->rq->count) < first)
+		ipoib_rq_resize(srq->rq, max(first, srq->rq->wanted));
+	WRITE_ONCE(srq->may_grow, true);
+	mutex_unlock(&priv->srqs.lock);
+
+	queue_delayed_work(ipoib_conn_wq, &priv->srqs.resize, IPOIB_FILL_DELAY);
+	return READ_ONCE(srq->rq->count) ? 0 : -ENOMEM;
+}
+
+/**
+ * ipoib_srq_end_poll() - have a ring grow if its backlog calls for that
+ * @ch: a channel for connections
+ * @empty: the poll has emptied the CQ
+ *
+ * Context: The channel's NAPI.
+ */
+void ipoib_srq_end_poll(struct ipoib_channel *ch, bool empty)
+{
+	struct ipoib_srq *srq = ipoib_srq_of(ch);
+
+	if (ch->recv.used > 1 && READ_ONCE(srq->may_grow) && !READ_ONCE(srq->crowded) &&
+	    2 * ch->recv.used > READ_ONCE(srq->rq->count)) {
+		WRITE_ONCE(srq->crowded, true);
+		mod_delayed_work(ipoib_conn_wq, &ch->priv->srqs.resize, 0);
+	}
+	if (empty)
+		ch->recv.used = 0;
 }
 
 /* Returns true if an SRQ can now be had. */
@@ -330,7 +439,7 @@ static bool ipoib_srq_tick(struct ipoib_srq *srq)
 		ipoib_srq_tear_down(srq);
 		return false;
 	}
-	if (srq->rq && srq->users && !ipoib_srq_is_broken(srq))
+	if (ipoib_srq_receives(srq))
 		ipoib_srq_resize(srq);
 	ipoib_pools_tick(&srq->ch->recv.pools);
 	return !srq->rq && srq->users && ipoib_srq_is_current(srq) &&
@@ -373,9 +482,11 @@ void ipoib_srqs_release(struct ipoib_dev *priv)
 	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
 		ipoib_srq_tear_down(srq);
 	mutex_unlock(&priv->srqs.lock);
+	cancel_delayed_work_sync(&priv->srqs.resize);
 }
 
 void ipoib_srqs_init(struct ipoib_dev *priv)
 {
 	mutex_init(&priv->srqs.lock);
+	INIT_DELAYED_WORK(&priv->srqs.resize, ipoib_srqs_resize);
 }

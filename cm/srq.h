@@ -2,7 +2,9 @@
 #ifndef IPOIB_SRQ_H
 #define IPOIB_SRQ_H
 
-#include "cm/sink.h"
+#include <linux/workqueue.h>
+
+#include "ib/channel.h"
 
 /*
  * What the connections of one queue share: an SRQ with its buffers, and a channel's CQ and pools.
@@ -10,16 +12,18 @@
  */
 struct ipoib_srq {
 	bool broken;		/* the adapter, the SRQ or the CQ has failed; set from anywhere */
+	bool crowded;		/* NAPI has found half of the buffers used, and asks for more */
+	bool may_grow;		/* set under ipoib_srqs.lock, for NAPI to read */
 
 	/* Under ipoib_srqs.lock. A user needs no lock to read what was built for it. */
 	bool stale;		/* built for an earlier configuration */
 	bool short_of_memory;	/* and the log has said so */
 	unsigned int users;
+	unsigned int plain_users;	/* those of them that plain peers opened */
 	unsigned long last_used;
 	struct ipoib_channel *ch;	/* NULL until built */
 	struct ib_srq *ib_srq;
 	struct ipoib_rq *rq;
-	struct ipoib_sink sink;	/* cm/sink.c */
 
 	/* If there is no SRQ. */
 	unsigned int own_rq_depth;	/* buffers for each connection */
@@ -34,6 +38,7 @@ struct ipoib_srq {
 struct ipoib_srqs {
 	struct mutex lock;	/* guards the building and the use counts of all */
 	unsigned int built;
+	struct delayed_work resize;
 	struct ipoib_srq all[IPOIB_CONN_CHANNELS];
 };
 
@@ -50,8 +55,10 @@ bool ipoib_srqs_tick(struct ipoib_dev *priv);
 void ipoib_srqs_release(struct ipoib_dev *priv);
 bool ipoib_conns_can_receive(const struct ipoib_dev *priv);
 
-struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue);
-void ipoib_srq_put(struct ipoib_srq *srq);
+struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue, bool plain);
+void ipoib_srq_put(struct ipoib_srq *srq, bool plain);
+int ipoib_srq_fill(struct ipoib_srq *srq);
+void ipoib_srq_end_poll(struct ipoib_channel *ch, bool empty);
 void ipoib_srq_own_layout(const struct ipoib_dev *priv, struct ipoib_rx_layout *layout);
 
 #endif

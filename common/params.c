@@ -10,10 +10,9 @@ struct ipoib_params ipoib_params __read_mostly = {
 	.send_queue_size = 128,
 	.recv_queue_size = 256,
 	.max_nonsrq_conn_qp = 128,
-	.ack_timeout = IPOIB_DEFAULT_ACK_TIMEOUT,
 	.retry_count = 7,
 	.rnr_retry_count = 7,
-	.rnr_timer = 16,
+	.rnr_timer = 7,
 	.idle_timeout = 300,
 	.max_connections = 49152,
 	.max_half_open = 16384,
@@ -28,6 +27,7 @@ struct ipoib_range {
 	int max;
 	/* The kernel's driver loads with any number here, so existing configs may hold one. */
 	bool clamp;
+	bool automatic;		/* 0 leaves the choice to the driver */
 };
 
 static int ipoib_range_set(const char *text, const struct kernel_param *kp)
@@ -38,6 +38,10 @@ static int ipoib_range_set(const char *text, const struct kernel_param *kp)
 	if (kstrtoint(text, 0, &value)) {
 		pr_err("%s takes a number from %d to %d\n", kp->name, range->min, range->max);
 		return -EINVAL;
+	}
+	if (!value && range->automatic) {
+		WRITE_ONCE(*range->value, 0);
+		return 0;
 	}
 	if (value < range->min || value > range->max) {
 		pr_warn("%s=%d is outside %d to %d%s\n", kp->name, value, range->min, range->max,
@@ -64,6 +68,8 @@ static const struct kernel_param_ops ipoib_range_ops = {
 #define IPOIB_RANGE(field, low, high)	(&(struct ipoib_range) { &ipoib_params.field, low, high })
 #define IPOIB_CLAMPED(field, low, high)	\
 	(&(struct ipoib_range) { &ipoib_params.field, low, high, true })
+#define IPOIB_AUTOMATIC(field, low, high) \
+	(&(struct ipoib_range) { &ipoib_params.field, low, high, .automatic = true })
 
 module_param_cb(send_queue_size, &ipoib_range_ops,
 		IPOIB_CLAMPED(send_queue_size, IPOIB_MIN_RING, IPOIB_MAX_RING), 0444);
@@ -76,9 +82,9 @@ module_param_cb(max_nonsrq_conn_qp, &ipoib_range_ops,
 MODULE_PARM_DESC(max_nonsrq_conn_qp,
 		 "Connections per interface on adapters without an SRQ (0-4096, default 128)");
 module_param_cb(ack_timeout, &ipoib_range_ops,
-		IPOIB_RANGE(ack_timeout, 8, IPOIB_MAX_ACK_TIMEOUT), 0644);
+		IPOIB_AUTOMATIC(ack_timeout, 8, IPOIB_MAX_ACK_TIMEOUT), 0644);
 MODULE_PARM_DESC(ack_timeout,
-		 "RC ACK timeout, 4.096 us * 2^n; from 13 up, at least the peer's ACK delay (8-20, default 13: 34 ms)");
+		 "RC ACK timeout, 4.096 us * 2^n; from 13 up, at least the peer's ACK delay (8-20; default 0: by the SM's packet lifetime)");
 module_param_cb(retry_count, &ipoib_range_ops, IPOIB_RANGE(retry_count, 0, 7), 0644);
 MODULE_PARM_DESC(retry_count, "RC retries after an ACK timeout (0-7, default 7)");
 module_param_cb(rnr_retry_count, &ipoib_range_ops, IPOIB_RANGE(rnr_retry_count, 0, 7), 0644);
@@ -86,7 +92,7 @@ MODULE_PARM_DESC(rnr_retry_count,
 		 "RC retries while the receiver has no buffer (0-7, default 7: until it stalls)");
 module_param_cb(rnr_timer, &ipoib_range_ops, IPOIB_RANGE(rnr_timer, 0, 31), 0644);
 MODULE_PARM_DESC(rnr_timer,
-		 "Wait between those retries, as an InfiniBand timer code (0-31, default 16: 2.56 ms)");
+		 "Wait between those retries, as an InfiniBand timer code (0-31, default 7: 0.12 ms)");
 module_param_cb(idle_timeout, &ipoib_range_ops, IPOIB_RANGE(idle_timeout, 1, 86400), 0644);
 MODULE_PARM_DESC(idle_timeout,
 		 "Seconds after which an idle connection is closed (1-86400, default 300)");

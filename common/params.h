@@ -6,7 +6,7 @@
 
 #define IPOIB_MIN_RING	2U
 #define IPOIB_MAX_RING	8192U
-#define IPOIB_DEFAULT_ACK_TIMEOUT	13U
+#define IPOIB_USUAL_ACK_TIMEOUT		13U
 #define IPOIB_MAX_ACK_TIMEOUT		20U
 
 /* Most can be written at any time: read those with READ_ONCE(). */

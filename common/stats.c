@@ -56,8 +56,6 @@ static const char * const ipoib_counter_names[IPOIB_COUNTERS] = {
 	[IPOIB_CM_REJECT_ADDRESS] = "cm_reject_address",
 	[IPOIB_CM_REJECT_RESOURCES] = "cm_reject_resources",
 	[IPOIB_CM_DRY_PEERS] = "cm_dry_peers",
-	[IPOIB_TX_LINK_PROBES] = "tx_link_probes",
-	[IPOIB_TX_PEER_LAGS] = "tx_peer_lags",
 };
 
 /* The nearest of the kernel's own reasons: a module cannot add any. */

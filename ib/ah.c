@@ -8,7 +8,7 @@
  * ipoib_ah_create() - create an address handle
  * @priv: the interface
  * @attr: where it leads; its GID reference is released, also on failure
- * @dest: the peer or group there, or NULL
+ * @dest: the peer or group there
  *
  * Context: Process context; sleeps.
  * Return: The handle, to be published with ipoib_ah_replace(), or an ERR_PTR().
@@ -27,8 +27,7 @@ struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *at
 		return ERR_CAST(handle);
 	}
 	ah->ah = handle;
-	if (dest)
-		ah->dest = *dest;
+	ah->dest = *dest;
 	return ah;
 }
 
@@ -82,7 +81,8 @@ void ipoib_ah_let_go(struct ipoib_dev *priv, struct ipoib_ah *ah)
 	spin_unlock(&priv->channels.ud->send.lock);
 }
 
-static bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah)
+/* Whether a frame in the UD ring, its backlog or a feed names the handle. */
+bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah)
 {
 	struct ipoib_channel *ch = priv->channels.ud;
 	bool in_use;

@@ -32,6 +32,7 @@ struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *at
 void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah);
 void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 		      struct ipoib_ah *ah);
+bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah);
 void ipoib_ah_keep(struct ipoib_dev *priv, struct ipoib_ah *ah);
 void ipoib_ah_let_go(struct ipoib_dev *priv, struct ipoib_ah *ah);
 

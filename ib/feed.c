@@ -12,6 +12,10 @@
 
 #define IPOIB_FEED_MIN_PAUSE	(50 * NSEC_PER_USEC)
 #define IPOIB_FEED_MAX_PAUSE	(2 * NSEC_PER_MSEC)
+/* The provider admits a packet each time that it wakes the queue, so the feed needs a bound. */
+#define IPOIB_FEED_MAX_FRAMES	1024
+/* The fragments of the largest packet, so that light traffic never stops a queue. */
+#define IPOIB_FEED_MIN_BQL	SZ_64K
 
 static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
 {
@@ -24,7 +28,10 @@ static const struct net_device_ops ipoib_feed_ops = { .ndo_start_xmit = ipoib_fe
 
 static void ipoib_feed_drop(struct ipoib_feed *feed, struct sk_buff *skb, enum ipoib_counter reason)
 {
-	ipoib_drop(feed->priv, skb, reason, &ipoib_frame(skb)->ah->dest);
+	if (ipoib_frame(skb)->empty)
+		consume_skb(skb);
+	else
+		ipoib_drop(feed->priv, skb, reason, &ipoib_frame(skb)->ah->dest);
 }
 
 /* @more promises another call before the queue is unlocked, unless the provider stops it. */
@@ -42,7 +49,8 @@ static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool m
 
 	skb->dev = dev;
 	skb_set_queue_mapping(skb, feed->queue);
-	ipoib_ah_count_fed(ipoib_frame(skb)->ah, skb->len);
+	if (likely(!ipoib_frame(skb)->empty))
+		ipoib_ah_count_fed(ipoib_frame(skb)->ah, skb->len);
 	__netdev_start_xmit(&ipoib_feed_ops, skb, dev, more && feed->batches);
 }
 
@@ -60,12 +68,33 @@ static noinline void ipoib_feed_park(struct ipoib_feed *feed, struct sk_buff *sk
 	__skb_queue_tail(&feed->waiting, skb);
 }
 
+static noinline void ipoib_feed_give_waiting(struct ipoib_feed *feed)
+{
+	while (!skb_queue_empty(&feed->waiting) && !netif_xmit_frozen_or_stopped(feed->txq)) {
+		struct sk_buff *skb = __skb_dequeue(&feed->waiting);
+		struct ipoib_ah *ah = ipoib_frame(skb)->ah;
+
+		ipoib_feed_give(feed, skb, !skb_queue_empty(&feed->waiting));
+		ipoib_ah_let_go(feed->priv, ah);
+		txq_trans_cond_update(feed->txq);
+	}
+}
+
 static void ipoib_feed_push(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
 {
+	if (unlikely(!skb_queue_empty(&feed->waiting)))
+		ipoib_feed_give_waiting(feed);
 	if (likely(skb_queue_empty(&feed->waiting) && !netif_xmit_frozen_or_stopped(feed->txq)))
 		ipoib_feed_give(feed, skb, more);
 	else
 		ipoib_feed_park(feed, skb);
+}
+
+/* A packet that has a socket is bounded by that socket's send buffer. */
+static bool ipoib_feed_is_full(const struct ipoib_feed *feed, const struct sk_buff *last)
+{
+	return unlikely(skb_queue_len(&feed->waiting) >= IPOIB_FEED_MAX_FRAMES) && last &&
+	       !(ipoib_frame(last)->parent ?: last)->sk;
 }
 
 /* Returns the frame as one skb, or NULL if it has been dropped. */
@@ -96,6 +125,9 @@ void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsign
 	struct ipoib_feed *feed = &priv->feeds[queue];
 	struct sk_buff *skb;
 
+	if (ipoib_feed_is_full(feed, skb_peek_tail(frames)))
+		while ((skb = __skb_dequeue(frames)))
+			ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_BACKLOG_FULL);
 	while ((skb = __skb_dequeue(frames))) {
 		skb = ipoib_feed_admit(feed, skb);
 		if (unlikely(!skb))
@@ -126,30 +158,6 @@ void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
 	if (feed->last)
 		ipoib_feed_push(feed, feed->last, false);
 	feed->last = NULL;
-}
-
-static noinline void ipoib_feed_give_waiting(struct ipoib_feed *feed)
-{
-	while (!skb_queue_empty(&feed->waiting) && !netif_xmit_frozen_or_stopped(feed->txq)) {
-		struct sk_buff *skb = __skb_dequeue(&feed->waiting);
-		struct ipoib_ah *ah = ipoib_frame(skb)->ah;
-
-		ipoib_feed_give(feed, skb, !skb_queue_empty(&feed->waiting));
-		ipoib_ah_let_go(feed->priv, ah);
-		txq_trans_cond_update(feed->txq);
-	}
-}
-
-/* Gives the provider the frames that wait. Returns true if that has left the queue stopped. */
-bool ipoib_feed_catch_up(struct ipoib_dev *priv, unsigned int queue)
-{
-	struct ipoib_feed *feed = &priv->feeds[queue];
-
-	if (likely(skb_queue_empty(&feed->waiting)))
-		return false;
-
-	ipoib_feed_give_waiting(feed);
-	return !skb_queue_empty(&feed->waiting) || netif_xmit_stopped(feed->txq);
 }
 
 static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)
@@ -230,6 +238,8 @@ int ipoib_feed_create(struct ipoib_dev *priv)
 		feed->priv = priv;
 		feed->txq = netdev_get_tx_queue(priv->dev, i);
 		feed->queue = i;
+		netdev_queue_set_dql_min_limit(feed->txq, IPOIB_FEED_MIN_BQL);
+		netdev_tx_reset_queue(feed->txq);
 		__skb_queue_head_init(&feed->waiting);
 		hrtimer_setup(&feed->timer, ipoib_feed_timer, CLOCK_MONOTONIC,
 			      HRTIMER_MODE_REL_SOFT);

@@ -31,6 +31,5 @@ void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsign
 		     bool doorbell);
 void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue);
 void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue);
-bool ipoib_feed_catch_up(struct ipoib_dev *priv, unsigned int queue);
 
 #endif

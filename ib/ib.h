@@ -47,11 +47,10 @@ void ipoib_ud_end_setting(struct ipoib_dev *priv);
 int ipoib_ud_attach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid, const u32 *qkey);
 int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid);
 
-bool ipoib_ud_is_busy(struct ipoib_dev *priv, unsigned int queue);
 void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
-		   unsigned int charge_to, bool doorbell);
-void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue,
-		       unsigned int charge_to);
+		   bool doorbell);
+void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue);
+void ipoib_ud_send_fence(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue);
 void ipoib_ud_ring_doorbell(struct ipoib_dev *priv, unsigned int queue);
 void ipoib_ud_report_timeout(struct ipoib_dev *priv, unsigned int queue);
 void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats);

@@ -10,8 +10,11 @@
 /* Swapping over the network needs its packets when no memory is left. */
 #define IPOIB_SMALL_GFP		(GFP_ATOMIC | __GFP_NOWARN | \
 				 (sk_memalloc_socks() ? __GFP_MEMALLOC : 0))
-/* Pools that hand out less than this between two ticks keep no pages. */
+/* Pools that hand out less than this between two ticks keep only a stock of pieces. */
 #define IPOIB_POOL_BUSY_BYTES	SZ_1M
+/* With it, a request after a pause waits for no new page. */
+#define IPOIB_STOCK_SMALL	32
+#define IPOIB_STOCK_LARGE	6
 
 static struct page_pool *ipoib_pool_create(struct ipoib_channel *ch, unsigned int order,
 					   unsigned long keep_bytes)
@@ -222,26 +225,52 @@ void ipoib_piece_free(const struct ipoib_piece *piece)
 	page_pool_put_full_page(piece->pool, piece->page, false);
 }
 
-/**
- * ipoib_pools_tick() - free the pages that a channel keeps, unless it is busy
- * @pools: the channel's
- *
- * Context: The tick. Takes ipoib_pools.lock.
- */
-void ipoib_pools_tick(struct ipoib_pools *pools)
+/* page_pool cannot be told how many pages to keep, so the stock is taken out meanwhile. */
+static void ipoib_pools_trim(struct ipoib_pools *pools)
 {
+	struct ipoib_piece *stock = kcalloc(IPOIB_STOCK_SMALL + IPOIB_STOCK_LARGE, sizeof(*stock),
+					    IPOIB_REMOTE_GFP);
+	unsigned int count = 0;
 	bool released;
+
+	local_bh_disable();
+	while (stock && count < IPOIB_STOCK_SMALL + IPOIB_STOCK_LARGE &&
+	       ipoib_pools_take(pools, count < IPOIB_STOCK_SMALL ? IPOIB_SMALL_PIECE :
+								   IPOIB_LARGE_PIECE, &stock[count]))
+		count++;
+	local_bh_enable();
 
 	do {
 		spin_lock_bh(&pools->lock);
 		released = pools->small && pools->taken < IPOIB_POOL_BUSY_BYTES &&
 			   (ipoib_compat_pool_shrink(pools->small) ||
 			    ipoib_compat_pool_shrink(pools->large));
-		if (!released)
-			pools->taken = 0;
 		spin_unlock_bh(&pools->lock);
 		cond_resched();
 	} while (released);
+
+	while (count--)
+		ipoib_piece_free(&stock[count]);
+	kfree(stock);
+}
+
+/**
+ * ipoib_pools_tick() - free most of the pages that a channel keeps, unless it is busy
+ * @pools: the channel's
+ *
+ * Context: The tick. Takes ipoib_pools.lock.
+ */
+void ipoib_pools_tick(struct ipoib_pools *pools)
+{
+	bool trim;
+
+	spin_lock_bh(&pools->lock);
+	trim = pools->taken < IPOIB_POOL_BUSY_BYTES && pools->untrimmed >= IPOIB_POOL_BUSY_BYTES;
+	pools->untrimmed = trim ? 0 : pools->untrimmed + pools->taken;
+	pools->taken = 0;
+	spin_unlock_bh(&pools->lock);
+	if (trim)
+		ipoib_pools_trim(pools);
 }
 
 void ipoib_pools_init(struct ipoib_pools *pools)

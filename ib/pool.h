@@ -31,6 +31,7 @@ struct ipoib_pools {
 	struct page_pool *large;
 	unsigned long large_retry_at;
 	unsigned long taken;		/* bytes, since the last tick */
+	unsigned long untrimmed;	/* bytes taken before that, since the last trim */
 };
 
 void ipoib_pools_init(struct ipoib_pools *pools);

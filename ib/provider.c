@@ -124,15 +124,6 @@ void ipoib_provider_release(struct ipoib_dev *priv)
 	provider->ops = NULL;
 }
 
-/* Connections are charged only to the first IPOIB_MAX_QUEUES queues, so keep them there. */
-static u16 ipoib_provider_select_queue(struct net_device *dev, struct sk_buff *skb,
-				       IPOIB_SELECT_QUEUE_REST)
-{
-	u16 queue = netdev_pick_tx(dev, skb, subordinate);
-
-	return READ_ONCE(ipoib_priv(dev)->config.connected) ? queue % IPOIB_MAX_QUEUES : queue;
-}
-
 static void ipoib_provider_join_ops(struct ipoib_dev *priv)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -140,8 +131,6 @@ static void ipoib_provider_join_ops(struct ipoib_dev *priv)
 
 	provider->joint_ops = *dev->netdev_ops;
 	ipoib_compat_copy_timestamp_ops(&provider->joint_ops, provider->ops);
-	if (max(dev->num_rx_queues, dev->real_num_tx_queues) > IPOIB_MAX_QUEUES)
-		provider->joint_ops.ndo_select_queue = ipoib_provider_select_queue;
 	dev->netdev_ops = &provider->joint_ops;
 
 	/* Ours cover all its other features. */

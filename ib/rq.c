@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Receive rings: keeping their buffers posted, and as many of them as the load needs. */
+/* Receive rings: allocating their buffers, and keeping them posted. */
 #include "ipoib.h"
 #include "ib/affinity.h"
 
-/* A ring can always have this much memory, and more only if the host can spare it. */
+/* A ring can always have this much memory, and more only while that much else stays free. */
 #define IPOIB_RQ_MIN_BYTES	SZ_512K
-#define IPOIB_HOST_RESERVE	SZ_16M
-/* A ring keeps the size that it has needed for at least this long. Senders count on a second. */
-#define IPOIB_RQ_MEMORY		(5 * HZ / 2)
+#define IPOIB_HOST_RESERVE	SZ_8M
 
 static void ipoib_rx_buf_park(struct ipoib_rx_buf *buf)
 {
@@ -81,33 +79,31 @@ int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp)
 }
 
 /**
- * ipoib_rq_start_shared() - post the buffers of a new ring to an SRQ, and let the ring grow
+ * ipoib_rq_share() - give a new ring without buffers to an SRQ
  * @rq: the receive ring
  * @srq: the SRQ
- * @max: the most buffers that it takes
+ * @max: the most buffers that ipoib_rq_resize() may give it
  *
- * Context: Process context. The caller owes ipoib_rq_resize() at each tick.
- * Return: 0 or the adapter's error.
+ * Context: Before anything else uses @rq.
  */
-int ipoib_rq_start_shared(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max)
+void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max)
 {
 	rq->srq = srq;
 	rq->max = max;
-	return ipoib_rq_post_idle(rq);
 }
 
 /**
- * ipoib_rq_affordable() - how much memory can the host spare for receiving?
+ * ipoib_rq_affordable() - how much memory may one ring or pool take?
  * @bytes: the most that is of use
  *
+ * Its pages cannot be reclaimed, so a setting that is too large for the host must not starve it.
+ *
  * Context: Any context.
- * Return: Up to @bytes, and no more than half of what is free.
+ * Return: Up to @bytes, and no more than a sixteenth of the host's memory.
  */
 unsigned long ipoib_rq_affordable(unsigned long bytes)
 {
-	s64 spare = (s64)si_mem_available() * PAGE_SIZE - IPOIB_HOST_RESERVE;
-
-	return min_t(s64, bytes, max_t(s64, spare / 2, IPOIB_RQ_MIN_BYTES));
+	return min(bytes, totalram_pages() / 16 * PAGE_SIZE);
 }
 
 static unsigned long ipoib_rq_bytes(const struct ipoib_rq *rq)
@@ -115,50 +111,36 @@ static unsigned long ipoib_rq_bytes(const struct ipoib_rq *rq)
 	return (unsigned long)READ_ONCE(rq->count) * rq->layout.len;
 }
 
-static bool ipoib_rq_add_up_to(struct ipoib_rq *rq, unsigned int max, bool may_sleep)
+static bool ipoib_rq_add(struct ipoib_rq *rq)
 {
-	struct ipoib_rx_buf *buf = ipoib_rx_buf_create(rq, may_sleep);
-	bool fits;
+	struct ipoib_rx_buf *buf = ipoib_rx_buf_create(rq);
 
 	if (!buf)
 		return false;
 
 	spin_lock_bh(&rq->lock);
-	fits = rq->count < max;
-	if (fits) {
-		list_add(&buf->node, &rq->bufs);
-		WRITE_ONCE(rq->count, rq->count + 1);
-	}
+	list_add(&buf->node, &rq->bufs);
+	WRITE_ONCE(rq->count, rq->count + 1);
 	spin_unlock_bh(&rq->lock);
-	if (fits)
-		ipoib_rx_buf_park(buf);
-	else
-		ipoib_rx_buf_free(buf);
-	return fits;
+	ipoib_rx_buf_park(buf);
+	cond_resched();
+	return true;
 }
 
-static noinline bool ipoib_rq_add(struct ipoib_rq *rq, bool may_sleep)
+/*
+ * The allocator says when memory is short. On a very small host it would say so only when the next
+ * allocation of anybody else woke the OOM killer, so a few free pages are left alone.
+ */
+static bool ipoib_rq_may_grow(const struct ipoib_rq *rq)
 {
-	unsigned long bytes = ipoib_rq_bytes(rq) + 1;
+	unsigned long bytes = ipoib_rq_bytes(rq);
+	struct sysinfo memory;
 
-	return ipoib_rq_affordable(bytes) >= bytes && ipoib_rq_add_up_to(rq, rq->max, may_sleep);
-}
-
-static int ipoib_rq_surplus(const struct ipoib_rq *rq)
-{
-	return READ_ONCE(rq->count) - READ_ONCE(rq->wanted);
-}
-
-/* After a failure, only the tick or a still higher load tries again. */
-static void ipoib_rq_grow(struct ipoib_rq *rq)
-{
-	while (ipoib_rq_surplus(rq) < 0 && ipoib_rq_add(rq, false))
-		;
-	ipoib_rq_post_idle(rq);
-
-	spin_lock(&rq->lock);
-	WRITE_ONCE(rq->wanted, min(rq->wanted, rq->count));
-	spin_unlock(&rq->lock);
+	if (bytes < IPOIB_RQ_MIN_BYTES)
+		return true;
+	si_meminfo(&memory);
+	return ipoib_rq_affordable(bytes + 1) > bytes &&
+	       memory.freeram > IPOIB_HOST_RESERVE / PAGE_SIZE;
 }
 
 static void ipoib_rq_remove(struct ipoib_rq *rq, struct ipoib_rx_buf *buf)
@@ -171,55 +153,25 @@ static void ipoib_rq_remove(struct ipoib_rq *rq, struct ipoib_rx_buf *buf)
 }
 
 /**
- * ipoib_rq_add_load() - count a message, so that the ring can take twice as many next time
+ * ipoib_rq_resize() - change the size of an SRQ's ring
  * @rq: the receive ring
- *
- * Context: The channel's NAPI. May take ipoib_rq.lock.
- */
-void ipoib_rq_add_load(struct ipoib_rq *rq)
-{
-	unsigned long now = jiffies;
-
-	rq->load = min((rq->load >> min(now - rq->load_at, 31UL)) + 2, rq->max);
-	rq->load_at = now;
-	if (likely(rq->load <= READ_ONCE(rq->peak)))
-		return;
-
-	spin_lock(&rq->lock);
-	WRITE_ONCE(rq->peak, rq->load);
-	WRITE_ONCE(rq->wanted, max(rq->wanted, rq->peak));
-	spin_unlock(&rq->lock);
-}
-
-/**
- * ipoib_rq_resize() - give an SRQ's ring the size that its recent load calls for
- * @rq: the receive ring
- * @least: its size without any load
+ * @wanted: how many buffers, up to rq->max
  *
  * A posted buffer cannot be taken back. One that is not wanted is freed when it completes.
  *
- * Context: The tick. Takes ipoib_rq.lock.
- * Return: How many buffers it has too many, or -ENOMEM if it has too few.
+ * Context: Process context, one caller at a time; sleeps. Takes ipoib_rq.lock.
+ * Return: 0, or -ENOMEM if it has too few.
  */
-int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int least)
+int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int wanted)
 {
-	unsigned int wanted;
-
-	spin_lock_bh(&rq->lock);
-	wanted = max(rq->peak, min(least, rq->max));
-	if (time_is_after_jiffies(rq->peak_from + IPOIB_RQ_MEMORY)) {
-		wanted = max(wanted, rq->wanted);
-	} else {
-		WRITE_ONCE(rq->peak, 0);
-		rq->peak_from = jiffies;
-	}
 	WRITE_ONCE(rq->wanted, wanted);
-	spin_unlock_bh(&rq->lock);
-
-	while (ipoib_rq_surplus(rq) < 0 && ipoib_rq_add(rq, true))
-		cond_resched();
 	ipoib_rq_post_idle(rq);
-	return READ_ONCE(rq->count) < wanted ? -ENOMEM : max(ipoib_rq_surplus(rq), 0);
+	while (READ_ONCE(rq->count) < wanted) {
+		if (!ipoib_rq_may_grow(rq) || !ipoib_rq_add(rq))
+			return -ENOMEM;
+		ipoib_rq_post_idle(rq);
+	}
+	return 0;
 }
 
 /**
@@ -234,25 +186,16 @@ void ipoib_rq_close(struct ipoib_rq *rq)
 }
 
 /**
- * ipoib_rq_post_batch() - post what ipoib_rx_buf_repost() has gathered, and grow the ring
+ * ipoib_rq_post_batch() - post what ipoib_rx_buf_repost() has gathered
  * @ch: the channel
  *
  * Context: The channel's NAPI.
  */
 void ipoib_rq_post_batch(struct ipoib_channel *ch)
 {
-	struct ipoib_rq *rq = ch->recv.batch_rq;
-	bool grows;
-
-	if (!ch->recv.batch_len)
-		return;
-
-	/* Read first: a ring that cannot grow may be freed once its buffers are refused. */
-	grows = ipoib_rq_surplus(rq) < 0;
-	ipoib_rq_post(rq, ch->recv.batch);
+	if (ch->recv.batch_len)
+		ipoib_rq_post(ch->recv.batch_rq, ch->recv.batch);
 	ch->recv.batch_len = 0;
-	if (unlikely(grows))
-		ipoib_rq_grow(rq);
 }
 
 /**
@@ -271,7 +214,7 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 	struct ipoib_rq *rq = buf->rq;
 	struct ib_recv_wr *wr;
 
-	WRITE_ONCE(rq->completions, rq->completions + 1);
+	ch->recv.used++;
 	/*
 	 * A buffer reposted to a failed QP would be flushed again at once. An
 	 * SRQ is not affected by one QP's failure.
@@ -280,7 +223,7 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 		ipoib_rx_buf_park(buf);
 		return;
 	}
-	if (unlikely(ipoib_rq_surplus(rq) > 0)) {
+	if (unlikely(READ_ONCE(rq->count) > READ_ONCE(rq->wanted))) {
 		ipoib_rq_remove(rq, buf);
 		return;
 	}
@@ -313,7 +256,7 @@ bool ipoib_rq_is_drained(struct ipoib_rq *rq)
  * @count: how many; it gets fewer if memory is short
  *
  * Context: Process context; sleeps.
- * Return: The ring, for ipoib_rq_start() or ipoib_rq_start_shared(), or NULL.
+ * Return: The ring, for ipoib_rq_start() or ipoib_rq_share(), or NULL.
  */
 struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx_layout *layout,
 				 unsigned int count)
@@ -326,18 +269,15 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx
 	rq->priv = ch->priv;
 	rq->pools = &ch->recv.pools;
 	rq->layout = *layout;
-	rq->max = count;
-	rq->peak_from = jiffies;
 	init_llist_head(&rq->idle);
 	spin_lock_init(&rq->lock);
 	INIT_LIST_HEAD(&rq->bufs);
-	while (rq->count < count && ipoib_rq_add(rq, true))
-		cond_resched();
+	while (rq->count < count && ipoib_rq_may_grow(rq) && ipoib_rq_add(rq))
+		;
 	if (rq->count < count && ipoib_rq_bytes(rq) < IPOIB_RQ_MIN_BYTES) {
 		ipoib_rq_destroy(rq);
 		return NULL;
 	}
-	rq->max = rq->count;
 	rq->wanted = rq->count;
 	return rq;
 }
@@ -352,8 +292,8 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx
  */
 int ipoib_rq_pad(struct ipoib_rq *rq, unsigned int count)
 {
-	while (rq->count < count && ipoib_rq_add_up_to(rq, count, true))
-		cond_resched();
+	while (rq->count < count && ipoib_rq_add(rq))
+		;
 	return rq->count < count ? -ENOMEM : 0;
 }
 

@@ -28,17 +28,10 @@ struct ipoib_rq {
 	atomic_t nr_idle;
 	unsigned int max;
 
-	/* By NAPI. */
-	unsigned int completions;
-	unsigned int load;		/* twice the recent messages; halves with each jiffy */
-	unsigned long load_at;
-
 	spinlock_t lock;		/* guards the rest */
 	struct list_head bufs;
 	unsigned int count;
-	unsigned int wanted;
-	unsigned int peak;		/* the highest load since peak_from */
-	unsigned long peak_from;
+	unsigned int wanted;		/* buffers beyond this many are freed as they complete */
 };
 
 /* What a channel's NAPI needs to refill buffers. */
@@ -50,6 +43,7 @@ struct ipoib_channel_recv {
 	 */
 	struct ipoib_rq *batch_rq;
 	unsigned int batch_len;
+	unsigned int used;		/* buffers, since the CQ was last found empty */
 	struct ib_recv_wr batch[IPOIB_POLL_BATCH];
 };
 
@@ -58,14 +52,13 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx
 				 unsigned int count);
 int ipoib_rq_pad(struct ipoib_rq *rq, unsigned int count);
 int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp);
-int ipoib_rq_start_shared(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max);
+void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max);
 int ipoib_rq_post_idle(struct ipoib_rq *rq);
-int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int least);
+int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int wanted);
 void ipoib_rq_close(struct ipoib_rq *rq);
 bool ipoib_rq_is_drained(struct ipoib_rq *rq);
 void ipoib_rq_destroy(struct ipoib_rq *rq);
 
-void ipoib_rq_add_load(struct ipoib_rq *rq);
 void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, bool flushed);
 void ipoib_rq_post_batch(struct ipoib_channel *ch);
 

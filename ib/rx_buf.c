@@ -175,7 +175,7 @@ static bool ipoib_rx_buf_add_piece(struct ipoib_rx_buf *buf, unsigned int size)
 }
 
 /* Adds the next piece of a buffer that lacks @left bytes. */
-static bool ipoib_rx_buf_extend(struct ipoib_rx_buf *buf, unsigned int left, bool may_sleep)
+static bool ipoib_rx_buf_extend(struct ipoib_rx_buf *buf, unsigned int left)
 {
 	const struct ipoib_rx_layout *layout = &buf->rq->layout;
 	unsigned int size = min(left, buf->count ? layout->large : layout->first);
@@ -183,13 +183,10 @@ static bool ipoib_rx_buf_extend(struct ipoib_rx_buf *buf, unsigned int left, boo
 	if (ipoib_rx_buf_add_piece(buf, size))
 		return true;
 
-	if (size > PAGE_SIZE && buf->count + DIV_ROUND_UP(left, PAGE_SIZE) <= layout->max_sge) {
+	/* Single pages can come from the reserves, so first see that ordinary memory is left. */
+	if (size > PAGE_SIZE && buf->count + DIV_ROUND_UP(left, PAGE_SIZE) <= layout->max_sge)
 		size = PAGE_SIZE;
-		if (ipoib_rx_buf_add_piece(buf, size))
-			return true;
-	}
-	return may_sleep && ipoib_pools_reclaim(buf->rq->pools, size) &&
-	       ipoib_rx_buf_add_piece(buf, size);
+	return ipoib_pools_reclaim(buf->rq->pools, size) && ipoib_rx_buf_add_piece(buf, size);
 }
 
 /*
@@ -206,21 +203,21 @@ static bool ipoib_rx_buf_needs_sync(struct ipoib_rx_buf *buf)
 	       dma_need_sync(ca->dma_device, page_pool_get_dma_addr(buf->pieces[0].page));
 }
 
-noinline struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, bool may_sleep)
+/* Sleeps. Returns NULL if memory is short. */
+struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq)
 {
 	unsigned int i, max_sge = rq->layout.max_sge, left = rq->layout.offset + rq->layout.len;
-	gfp_t gfp = may_sleep ? IPOIB_REMOTE_GFP : GFP_NOWAIT | __GFP_NOWARN;
 	struct ipoib_rx_buf *buf;
 
-	buf = kzalloc_node(struct_size(buf, sges, max_sge) + max_sge * sizeof(*buf->pieces), gfp,
-			   ipoib_node(rq->priv));
+	buf = kzalloc_node(struct_size(buf, sges, max_sge) + max_sge * sizeof(*buf->pieces),
+			   IPOIB_REMOTE_GFP, ipoib_node(rq->priv));
 	if (!buf)
 		return NULL;
 
 	buf->rq = rq;
 	buf->pieces = (void *)&buf->sges[max_sge];
 	for (; left; left -= buf->sges[buf->count - 1].length) {
-		if (!ipoib_rx_buf_extend(buf, left, may_sleep)) {
+		if (!ipoib_rx_buf_extend(buf, left)) {
 			ipoib_rx_buf_free(buf);
 			return NULL;
 		}

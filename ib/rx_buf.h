@@ -39,7 +39,7 @@ static inline void *ipoib_rx_buf_data(const struct ipoib_rx_buf *buf, unsigned i
 void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge);
 void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge);
 
-struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq, bool may_sleep);
+struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq);
 void ipoib_rx_buf_free(struct ipoib_rx_buf *buf);
 int ipoib_rx_buf_give(struct ipoib_rx_buf *buf, unsigned int offset, unsigned int len,
 		      struct sk_buff *skb);

@@ -4,38 +4,98 @@
 
 #include "ipoib.h"
 #include "ib/affinity.h"
+#include "packet/bundle.h"
 
-/* Large frames are signalled sooner, so that BQL can keep few of them in flight. */
+/* Large frames are signalled sooner, so that a small window keeps moving. */
+#define IPOIB_SIGNAL_EVERY	32U
 #define IPOIB_SIGNAL_BYTES	SZ_32K
-/*
- * With this many sends in flight, new frames wait for the next completion to
- * post them as one chain, unless IPOIB_GATHER of them are waiting.
- */
-#define IPOIB_BUSY_RING		8
-#define IPOIB_GATHER		16
-/* Less than the time for which a peer keeps the buffers that it has added. */
-#define IPOIB_WINDOW_MEMORY	HZ
 #define IPOIB_MIN_MAPS		256U
 #define IPOIB_MARKER_CREDIT	64
-/*
- * The most sends that a connection may have in flight once the CQ's credit is below its
- * reserve. One whose peer lags is cut to a single send well before that, so that stalled
- * peers do not use up the credit that the others need.
- */
-#define IPOIB_LOW_CREDIT_DEPTH		4
+/* A netdev queue stops with this much in the UD QP's backlog, and runs again with half of it. */
+#define IPOIB_BACKLOG_BYTES	SZ_32K
+#define IPOIB_BACKLOG_MIN_FRAME	SZ_1K
 
+/* The send lock keeps the frame's address handle, even one without users. */
 static noinline void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb,
 				   enum ipoib_counter reason)
 {
+	struct ipoib_ah *ah = ipoib_frame(skb)->ah;
 	unsigned int i;
 
+	lockdep_assert_held(&sq->ch->send.lock);
+
+	ipoib_ah_put(ah);
+	if (ipoib_frame(skb)->empty) {
+		consume_skb(skb);
+		return;
+	}
 	/* Each frame of a bundle is a lost packet. */
 	for (i = 1; i < ipoib_frame(skb)->nr_bundled; i++)
 		ipoib_count(sq->ch->priv, reason);
-	ipoib_ah_put(ipoib_frame(skb)->ah);
-	ipoib_backlog_refund(sq, skb);
-	ipoib_bql_report(sq->ch);
-	ipoib_backlog_drop(sq, skb, reason);
+	ipoib_drop(sq->ch->priv, skb, reason, ah ? &ah->dest : sq->fq.dest);
+}
+
+/* Counts a datagram that enters the backlog, or with a @sign of -1 leaves it. */
+static void ipoib_sq_count_backlog(struct ipoib_sq *sq, const struct sk_buff *skb, int sign)
+{
+	struct ipoib_channel_send *send = &sq->ch->send;
+	unsigned int queue = ipoib_frame(skb)->queue;
+
+	if (sq->transport != IPOIB_UD)
+		return;
+
+	send->backlog_bytes[queue] += sign * max_t(int, ipoib_frame_len(skb),
+						   IPOIB_BACKLOG_MIN_FRAME);
+	if (unlikely(send->stopped & BIT(queue)) &&
+	    send->backlog_bytes[queue] <= IPOIB_BACKLOG_BYTES / 2) {
+		send->stopped &= ~BIT(queue);
+		netif_wake_subqueue(sq->ch->priv->dev, queue);
+	}
+}
+
+static struct sk_buff *ipoib_sq_take_frame(struct ipoib_sq *sq)
+{
+	struct sk_buff *skb = __skb_dequeue(&sq->backlog);
+
+	if (skb)
+		ipoib_sq_count_backlog(sq, skb, -1);
+	return skb;
+}
+
+/* Returns the next frame or bundle, or NULL. Only frames that wait anyway are bundled. */
+static struct sk_buff *ipoib_sq_take_message(struct ipoib_sq *sq, ipoib_build_t build)
+{
+	struct sk_buff_head *backlog = &sq->backlog;
+	struct sk_buff *bundle = NULL;
+	unsigned int left;
+
+	while (sq->fq.count && build &&
+	       (skb_queue_empty(backlog) ||
+		(sq->may_bundle && skb_queue_len(backlog) < IPOIB_BUNDLE_FRAMES &&
+		 ipoib_bundle_takes(skb_peek(backlog)) &&
+		 ipoib_bundle_takes(skb_peek_tail(backlog))))) {
+		build(sq, ipoib_fq_take(&sq->fq), NULL);
+		ipoib_fq_moved(&sq->fq);
+	}
+
+	if (sq->may_bundle && skb_queue_len(backlog) > 1)
+		bundle = ipoib_bundle_alloc(backlog);
+	if (!bundle)
+		return ipoib_sq_take_frame(sq);
+
+	for (left = ipoib_frame(bundle)->nr_bundled; left; left--)
+		ipoib_bundle_add(bundle, ipoib_sq_take_frame(sq), left == 1);
+	return bundle;
+}
+
+/* Counts a send that enters the ring, or with a @sign of -1 leaves it. */
+static void ipoib_sq_count_send(struct ipoib_sq *sq, const struct sk_buff *skb, int sign)
+{
+	int weight = sign * max_t(int, ipoib_frame_len(skb), IPOIB_SEND_WEIGHT);
+
+	sq->window.used += weight;
+	sq->ch->send.spare -= weight;
+	sq->ch->send.credit -= sign;
 }
 
 static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int count)
@@ -88,7 +148,9 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	const struct ipoib_frame *frame = ipoib_frame(skb);
 
 	*slot = (struct ipoib_sq_slot) { sq, skb };
-	sq->ch->send.credit--;
+	ipoib_sq_count_send(sq, skb, 1);
+	/* A socket that stayed charged until the completion could send one buffer in that time. */
+	ipoib_frame_orphan(skb);
 
 	wr->wr.next = &wr[1].wr;
 	wr->wr.wr_id = (uintptr_t)slot;
@@ -111,31 +173,27 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 /* A ring without room has sends in flight, whose completion makes it post again. */
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
-	const struct ipoib_channel_send *send = &sq->ch->send;
-	unsigned int depth = sq->window;
-
-	if (unlikely(send->credit < 2 * send->reserve) && ipoib_flow_lags(&sq->flow))
-		depth = 1;
-	else if (unlikely(send->credit < send->reserve) && sq->transport != IPOIB_UD)
-		depth = min_t(unsigned int, depth, IPOIB_LOW_CREDIT_DEPTH);
-	return !sq->halted && ipoib_sq_in_flight(sq) < depth &&
+	return !sq->halted && ipoib_sq_in_flight(sq) < sq->depth &&
+	       ipoib_window_has_room(&sq->window) &&
 	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
 }
 
-static bool ipoib_sq_can_post(const struct ipoib_sq *sq)
+static bool ipoib_sq_has_waiting(const struct ipoib_sq *sq)
 {
-	return !skb_queue_empty(&sq->backlog) && ipoib_sq_has_room(sq);
+	return !skb_queue_empty(&sq->backlog) || sq->fq.count;
 }
 
-static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq)
+static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, ipoib_build_t build)
 {
 	struct ipoib_channel_send *send = &sq->ch->send;
 	unsigned int wrs = 0, sges = 0;
 
-	while (ipoib_sq_can_post(sq) && send->credit && wrs < IPOIB_CHAIN_WRS &&
-	       sges + sq->max_sge <= IPOIB_CHAIN_SGES) {
-		struct sk_buff *skb = ipoib_backlog_take_message(sq);
+	while (ipoib_sq_has_waiting(sq) && ipoib_sq_has_room(sq) && send->credit &&
+	       wrs < IPOIB_CHAIN_WRS && sges + sq->max_sge <= IPOIB_CHAIN_SGES) {
+		struct sk_buff *skb = ipoib_sq_take_message(sq, build);
 
+		if (unlikely(!skb))
+			break;
 		if (unlikely(ipoib_sq_map(sq, skb, &send->sges[sges]))) {
 			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_DMA);
 			continue;
@@ -157,143 +215,148 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 
 		sq->map_head -= ipoib_frame(skb)->nr_sge;
 		ipoib_sq_unmap(sq, sq->map_head, ipoib_frame(skb)->nr_sge);
-		sq->ch->send.credit++;
-		if (count && sq->transport == IPOIB_UD)
-			ipoib_backlog_put_back(sq, skb);
-		else
+		ipoib_sq_count_send(sq, skb, -1);
+		if (count && sq->transport == IPOIB_UD) {
+			__skb_queue_head(&sq->backlog, skb);
+			ipoib_sq_count_backlog(sq, skb, 1);
+		} else {
 			ipoib_sq_drop(sq, skb, IPOIB_TX_ERROR_POST);
+		}
 	}
+	sq->halted = sq->transport != IPOIB_UD;
 }
 
-static noinline __flatten void ipoib_sq_post_chain(struct ipoib_sq *sq)
+/* Returns false if it found nothing to post. */
+static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_build_t build)
 {
 	struct ipoib_channel_send *send = &sq->ch->send;
 	const struct ib_send_wr *bad = &send->wrs[0].wr;
+	bool alone = !ipoib_sq_in_flight(sq);
 	unsigned int count;
 
-	if (!ipoib_sq_in_flight(sq))
-		sq->progress = jiffies;
-	count = ipoib_sq_build_chain(sq);
-	if (!count)
-		return;
+	lockdep_assert_held(&send->lock);
 
-	/* No other send may follow soon, and until this completes, the frames stay charged. */
+	if (alone)
+		sq->progress = jiffies;
+	count = ipoib_sq_build_chain(sq, build);
+	if (!count)
+		return false;
+
+	/* No other send may follow soon, and until a completion the frames take up the window. */
 	sq->unsignalled_bytes = 0;
 	send->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
 	send->wrs[count - 1].wr.next = NULL;
 	WRITE_ONCE(send->doorbells, send->doorbells + 1);
-	sq->tail_is_signalled = !ib_post_send(sq->qp, &send->wrs[0].wr, &bad);
-	if (likely(sq->tail_is_signalled))
-		return;
+	if (likely(!ib_post_send(sq->qp, &send->wrs[0].wr, &bad))) {
+		ipoib_window_time(&sq->window, &sq->slots[(sq->head - 1) & sq->slot_mask], alone);
+		return true;
+	}
 
 	ipoib_sq_unwind(sq, count - (ud_wr(bad) - send->wrs));
 	sq->ops->failed(sq, "the adapter refused a send");
+	return true;
 }
 
-/* Posts the ready rings' backlogs, a chain from each in turn, until they or the CQ are full. */
-static noinline void ipoib_sq_post_ready(struct ipoib_channel *ch)
+/* Notes what a ring is left with, and lists it for NAPI if it can post more. */
+static void ipoib_sq_settle(struct ipoib_sq *sq)
 {
-	lockdep_assert_held(&ch->send.lock);
-
-	while (!list_empty(&ch->send.ready) && ch->send.credit) {
-		struct ipoib_sq *sq = list_first_entry(&ch->send.ready, struct ipoib_sq, ready);
-
-		ipoib_sq_post_chain(sq);
-		if (ipoib_sq_can_post(sq))
-			list_move_tail(&sq->ready, &ch->send.ready);
-		else
-			list_del_init(&sq->ready);
-		if (skb_queue_empty(&sq->backlog))
-			ipoib_backlog_wake_queues(sq);
+	if (ipoib_sq_has_waiting(sq)) {
+		if (list_empty(&sq->ready) && ipoib_sq_has_room(sq))
+			list_add_tail(&sq->ready, &sq->ch->send.ready);
+	} else if (!ipoib_sq_in_flight(sq)) {
+		WRITE_ONCE(sq->busy, false);
 	}
 }
 
-static void ipoib_sq_make_ready(struct ipoib_sq *sq)
+static void ipoib_sq_post(struct ipoib_sq *sq, ipoib_build_t build)
 {
-	if (list_empty(&sq->ready) && !skb_queue_empty(&sq->backlog))
-		list_add_tail(&sq->ready, &sq->ch->send.ready);
-}
-
-/* A completion is on its way and will post the backlog, so a doorbell now would gain nothing. */
-static bool ipoib_sq_is_gathering(const struct ipoib_sq *sq)
-{
-	return ipoib_sq_in_flight(sq) >= IPOIB_BUSY_RING && sq->tail_is_signalled &&
-	       skb_queue_len(&sq->backlog) < IPOIB_GATHER;
-}
-
-static void ipoib_sq_note_movement(struct ipoib_sq *sq)
-{
-	if (sq->transport != IPOIB_UD)
-		sq->flow.moved_at = ktime_get();
-}
-
-/* An idle ring gets work. */
-static void ipoib_sq_wake(struct ipoib_sq *sq)
-{
-	ipoib_sq_note_movement(sq);
-	if (time_is_before_jiffies(sq->window_used_at + IPOIB_WINDOW_MEMORY))
-		sq->window = sq->first_window;
-}
-
-/* The peer is about to add two buffers for each of the @count sends that have completed. */
-static void ipoib_sq_open_window(struct ipoib_sq *sq, unsigned int count)
-{
-	if (2 * ipoib_sq_in_flight(sq) < sq->window)
-		return;
-
-	sq->window_used_at = jiffies;
-	if (ipoib_sq_in_flight(sq) == sq->window)
-		sq->window = min(sq->window + count, sq->depth);
+	while (ipoib_sq_has_waiting(sq) && ipoib_sq_has_room(sq) && ipoib_sq_post_chain(sq, build))
+		;
+	ipoib_sq_settle(sq);
 }
 
 /*
- * A ring without a charge is not watched for lag, so it must not stop a queue. Nor may any beside
- * a provider, because waking the queue again could overrun the provider's ring.
+ * An idle connection opens its window by no more than a share of what its channel has spare, so
+ * that any number of stalled peers leave room in the CQ. One whose sends complete widens it itself.
  */
-static void ipoib_sq_stop_queue_if_full(struct ipoib_sq *sq, unsigned int queue)
+static void ipoib_sq_wake(struct ipoib_sq *sq)
 {
-	if (likely(skb_queue_len(&sq->backlog) < IPOIB_CHAIN_WRS) || queue == IPOIB_NO_QUEUE ||
-	    !sq->flow.charged || sq->ch->priv->ud.shares_queues)
+	int weight = sq->depth * IPOIB_SEND_WEIGHT;
+
+	if (sq->busy)
 		return;
 
-	ipoib_sq_post_ready(sq->ch);
-	if (!skb_queue_empty(&sq->backlog))
-		ipoib_backlog_stop_queue(sq, queue);
+	WRITE_ONCE(sq->busy, true);
+	if (sq->transport != IPOIB_UD)
+		weight = clamp(sq->ch->send.spare / 8, 0, weight);
+	ipoib_window_open(&sq->window, weight);
+}
+
+/**
+ * ipoib_sq_offer() - send a packet on a connection, or let it wait for its turn there
+ * @sq: the connection's send ring
+ * @skb: consumed only if this returns true
+ * @pkt: what its headers say
+ * @build: makes its frames
+ *
+ * Context: Bottom halves off, under RCU. Takes the channel's send lock.
+ * Return: false if the ring is paused or closed, because the peer's route is changing.
+ */
+bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib_packet *pkt,
+		    ipoib_build_t build)
+{
+	struct ipoib_channel_send *send = &sq->ch->send;
+	bool takes;
+
+	spin_lock(&send->lock);
+	takes = sq->open && !sq->paused;
+	if (likely(takes)) {
+		ipoib_sq_wake(sq);
+		if (likely(!ipoib_sq_has_waiting(sq) && ipoib_sq_has_room(sq) && send->credit))
+			build(sq, skb, pkt);
+		else
+			ipoib_fq_add(&sq->fq, skb, false);
+		ipoib_sq_post(sq, build);
+	}
+	spin_unlock(&send->lock);
+	return takes;
 }
 
 /**
  * ipoib_sq_send() - add frames to a ring's backlog, and post what it has room for
  * @sq: the send ring
- * @frames: consumed; all are taken or all are dropped
- * @queue: the netdev queue that they come from, which this may stop; or IPOIB_NO_QUEUE
- * @doorbell: false puts off the posting, and the caller owes ipoib_sq_ring_doorbells()
+ * @frames: consumed: datagrams, or a connection's keepalive
+ * @queue: the netdev queue that datagrams come from, which this may stop
+ * @doorbell: false puts off the posting, and the caller owes ipoib_sq_ring_doorbell()
  *
- * Context: Bottom halves off, under the transmit lock of @queue, and under RCU if a frame has an
- *	address handle. Takes the channel's send lock.
+ * Context: Bottom halves off; for datagrams, under RCU and the transmit lock of @queue. Takes the
+ *	channel's send lock.
  */
 void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
 		   bool doorbell)
 {
-	struct ipoib_channel *ch = sq->ch;
+	struct ipoib_channel_send *send = &sq->ch->send;
+	struct sk_buff *skb;
 
-	spin_lock(&ch->send.lock);
-	if (!ipoib_sq_in_flight(sq) && skb_queue_empty(&sq->backlog))
-		ipoib_sq_wake(sq);
-	if (likely(sq->open))
-		ipoib_backlog_add(sq, frames, queue, !doorbell);
-	else
-		ipoib_backlog_drop_all(sq, frames, IPOIB_TX_DROP_CLOSED);
-
-	if (!ipoib_sq_is_gathering(sq)) {
-		/* With no other ring waiting for its turn, the list is only a detour. */
-		if (doorbell && list_empty(&ch->send.ready) && ch->send.credit && !sq->flow.stopped)
-			ipoib_sq_post_chain(sq);
-		ipoib_sq_make_ready(sq);
+	spin_lock(&send->lock);
+	ipoib_sq_wake(sq);
+	while ((skb = __skb_dequeue(frames))) {
+		ipoib_ah_get(ipoib_frame(skb)->ah);
+		if (unlikely(!sq->open)) {
+			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_CLOSED);
+			continue;
+		}
+		ipoib_frame(skb)->queue = queue;
+		__skb_queue_tail(&sq->backlog, skb);
+		ipoib_sq_count_backlog(sq, skb, 1);
 	}
-	if (doorbell && !list_empty(&ch->send.ready))
-		ipoib_sq_post_ready(ch);
-	ipoib_sq_stop_queue_if_full(sq, queue);
-	spin_unlock(&ch->send.lock);
+	if (doorbell || send->backlog_bytes[queue] >= IPOIB_BACKLOG_BYTES)
+		ipoib_sq_post(sq, NULL);
+	if (unlikely(send->backlog_bytes[queue] >= IPOIB_BACKLOG_BYTES)) {
+		send->stopped |= BIT(queue);
+		netif_stop_subqueue(sq->ch->priv->dev, queue);
+	}
+	spin_unlock(&send->lock);
 }
 
 /* ipoib_sq_send() for a single frame, with a doorbell. */
@@ -306,26 +369,46 @@ noinline void ipoib_sq_send_one(struct ipoib_sq *sq, struct sk_buff *skb, unsign
 	ipoib_sq_send(sq, &frames, queue, true);
 }
 
-/**
- * ipoib_sq_ring_doorbells() - post the backlogs of a channel's rings
- * @ch: the channel
- *
- * Context: Bottom halves off. Takes the channel's send lock.
- */
-void ipoib_sq_ring_doorbells(struct ipoib_channel *ch)
+/* Posts what ipoib_sq_send() has put off. With bottom halves off. */
+void ipoib_sq_ring_doorbell(struct ipoib_sq *sq)
 {
+	spin_lock(&sq->ch->send.lock);
+	ipoib_sq_post(sq, NULL);
+	spin_unlock(&sq->ch->send.lock);
+}
+
+/**
+ * ipoib_sq_post_ready() - post for the rings that completions have given room, a chain each in turn
+ * @ch: the channel
+ * @build: makes the frames of a connection's packet
+ *
+ * Context: The channel's NAPI. Takes the channel's send lock.
+ */
+noinline void ipoib_sq_post_ready(struct ipoib_channel *ch, ipoib_build_t build)
+{
+	rcu_read_lock();
 	spin_lock(&ch->send.lock);
-	ipoib_sq_post_ready(ch);
+	while (!list_empty(&ch->send.ready) && ch->send.credit) {
+		struct ipoib_sq *sq = list_first_entry(&ch->send.ready, struct ipoib_sq, ready);
+
+		list_del_init(&sq->ready);
+		ipoib_sq_post_chain(sq, build);
+		ipoib_sq_settle(sq);
+	}
 	spin_unlock(&ch->send.lock);
+	rcu_read_unlock();
 }
 
 static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
 {
-	struct sk_buff *skb = sq->slots[sq->tail++ & sq->slot_mask].skb;
+	struct ipoib_sq_slot *slot = &sq->slots[sq->tail++ & sq->slot_mask];
+	struct sk_buff *skb = slot->skb;
 
 	ipoib_sq_unmap(sq, sq->map_tail, ipoib_frame(skb)->nr_sge);
 	sq->map_tail += ipoib_frame(skb)->nr_sge;
-	sq->ch->send.credit++;
+	ipoib_sq_count_send(sq, skb, -1);
+	if (slot == sq->window.timed)
+		ipoib_window_adapt(&sq->window);
 	return skb;
 }
 
@@ -363,7 +446,6 @@ static noinline void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status 
 	sq->halted = true;
 
 	if (sq->open && sq->error == IB_WC_RNR_RETRY_EXC_ERR) {
-		ipoib_backlog_refund(sq, skb);
 		__skb_queue_tail(&sq->unsent, skb);
 		if (!ipoib_sq_in_flight(sq))
 			sq->ops->failed(sq, ib_wc_status_msg(sq->error));
@@ -385,24 +467,21 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 	if (unlikely(count > ipoib_sq_in_flight(sq)))
 		return;
 
-	ipoib_sq_open_window(sq, count);
 	for (count -= failed; count; count--) {
 		struct sk_buff *skb = ipoib_sq_reap_one(sq);
 
 		ipoib_sq_count_sent(sq, skb);
-		ipoib_backlog_refund(sq, skb);
 		ipoib_ah_put(ipoib_frame(skb)->ah);
 		__skb_queue_tail(sent, skb);
 	}
 	if (unlikely(failed))
 		ipoib_sq_reap_error(sq, status);
-	if (unlikely(sq->halted) && sq->open && !ipoib_sq_in_flight(sq))
-		sq->ops->drained(sq);
 
 	sq->progress = jiffies;
-	if (ipoib_sq_in_flight(sq) || !skb_queue_empty(&sq->backlog))
-		ipoib_sq_note_movement(sq);
-	ipoib_sq_make_ready(sq);
+	ipoib_fq_moved(&sq->fq);
+	ipoib_sq_settle(sq);
+	if (unlikely(sq->halted || sq->paused) && sq->open && !ipoib_sq_in_flight(sq))
+		sq->ops->drained(sq);
 }
 
 /**
@@ -410,8 +489,7 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
  * @ch: the channel
  * @wc: the completion
  *
- * Frees the frames that it covers, and posts whatever now has room. The caller owes
- * ipoib_sq_end_poll().
+ * Frees the frames that it covers. The caller owes ipoib_sq_post_ready().
  *
  * Context: The channel's NAPI. Takes the channel's send lock.
  */
@@ -430,28 +508,10 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 		ipoib_sq_reap(sq, slot, wc->status, &sent);
 	else
 		sq->ops->drained(sq);
-	if (!list_empty(&ch->send.ready))
-		ipoib_sq_post_ready(ch);
 	spin_unlock(&ch->send.lock);
 
 	while ((skb = __skb_dequeue(&sent)))
 		napi_consume_skb(skb, 1);
-}
-
-/**
- * ipoib_sq_end_poll() - tell BQL of the sends that a poll has completed
- * @ch: the channel
- *
- * Context: The channel's NAPI. Takes the channel's send lock.
- */
-void ipoib_sq_end_poll(struct ipoib_channel *ch)
-{
-	if (!READ_ONCE(ch->send.refunds.queues))
-		return;
-
-	spin_lock(&ch->send.lock);
-	ipoib_bql_report(ch);
-	spin_unlock(&ch->send.lock);
 }
 
 /**
@@ -489,8 +549,7 @@ void ipoib_sq_resume(struct ipoib_sq *sq)
 {
 	spin_lock_bh(&sq->ch->send.lock);
 	sq->halted = false;
-	ipoib_sq_make_ready(sq);
-	ipoib_sq_post_ready(sq->ch);
+	ipoib_sq_post(sq, NULL);
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 
@@ -499,14 +558,14 @@ void ipoib_sq_resume(struct ipoib_sq *sq)
  * @sq: the send ring
  *
  * Context: Process context. Takes the channel's send lock.
- * Return: true if nothing is in flight or in the backlog.
+ * Return: true if nothing is in flight or waits.
  */
 bool ipoib_sq_is_idle(struct ipoib_sq *sq)
 {
 	bool idle;
 
 	spin_lock_bh(&sq->ch->send.lock);
-	idle = !ipoib_sq_in_flight(sq) && skb_queue_empty(&sq->backlog);
+	idle = !ipoib_sq_in_flight(sq) && !ipoib_sq_has_waiting(sq);
 	spin_unlock_bh(&sq->ch->send.lock);
 	return idle;
 }
@@ -535,14 +594,12 @@ bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
  * @ch: the channel
  * @transport: of its QP
  * @ops: how it reports failures
- * @path: of a connection: where its peer keeps its address handle
  * @peer: of a connection: its peer's address
  *
  * Context: Before anything else uses @sq.
  */
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
-		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path,
-		   const struct ipoib_addr *peer)
+		   const struct ipoib_sq_ops *ops, const struct ipoib_addr *peer)
 {
 	sq->ch = ch;
 	sq->transport = transport;
@@ -550,9 +607,7 @@ void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_tra
 	__skb_queue_head_init(&sq->backlog);
 	__skb_queue_head_init(&sq->unsent);
 	INIT_LIST_HEAD(&sq->ready);
-	INIT_LIST_HEAD(&sq->flow.node);
-	sq->flow.path = path;
-	sq->peer = peer;
+	ipoib_fq_init(&sq->fq, ch->priv, &ch->send.lock, peer, IPOIB_TX_DROP_BACKLOG_FULL);
 }
 
 /**
@@ -581,8 +636,8 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 	spin_lock_bh(&sq->ch->send.lock);
 	sq->qp = qp;
 	sq->depth = depth;
-	sq->window = depth;
-	sq->first_window = depth;
+	sq->window = (struct ipoib_window) {};
+	sq->busy = false;
 	sq->max_sge = max_sge;
 	sq->slots = slots;
 	sq->slot_mask = nr_slots - 1;
@@ -606,17 +661,41 @@ void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
 }
 
 /**
- * ipoib_sq_start_slowly() - have a ring begin each burst with few sends, and double from there
+ * ipoib_sq_pause() - have a connection's ring refuse packets, and take back those that wait
+ * @sq: the send ring
+ * @packets: gets them, with each flow in order
+ *
+ * The frames that the ring has are still sent, and ops->drained reports the last completion.
+ *
+ * Context: Process context. Takes the channel's send lock.
+ */
+void ipoib_sq_pause(struct ipoib_sq *sq, struct sk_buff_head *packets)
+{
+	struct sk_buff *skb;
+
+	spin_lock_bh(&sq->ch->send.lock);
+	sq->paused = true;
+	/* What has piled up for a peer that then failed would only flood the UD QP. */
+	if (sq->halted && sq->fq.late && sq->error != IB_WC_RNR_RETRY_EXC_ERR)
+		ipoib_fq_purge(&sq->fq, IPOIB_TX_DROP_CLOSED);
+	while ((skb = ipoib_fq_take(&sq->fq)))
+		__skb_queue_tail(packets, skb);
+	ipoib_fq_moved(&sq->fq);
+	ipoib_sq_settle(sq);
+	spin_unlock_bh(&sq->ch->send.lock);
+}
+
+/**
+ * ipoib_sq_unpause() - undo ipoib_sq_pause()
  * @sq: the send ring
  *
- * An idle peer has few buffers. This gives it time to add more, and spares us the RNR wait.
- *
- * Context: Before the ring's first send.
+ * Context: Process context. Takes the channel's send lock.
  */
-void ipoib_sq_start_slowly(struct ipoib_sq *sq)
+void ipoib_sq_unpause(struct ipoib_sq *sq)
 {
-	sq->first_window = min(IPOIB_FIRST_WINDOW, sq->depth);
-	sq->window = sq->first_window;
+	spin_lock_bh(&sq->ch->send.lock);
+	sq->paused = false;
+	spin_unlock_bh(&sq->ch->send.lock);
 }
 
 /**
@@ -629,18 +708,16 @@ void ipoib_sq_start_slowly(struct ipoib_sq *sq)
 void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames)
 {
 	spin_lock_bh(&sq->ch->send.lock);
-	ipoib_backlog_release_queues(sq);
 	skb_queue_splice_tail_init(&sq->unsent, frames);
-	while (!skb_queue_empty(&sq->backlog))
-		__skb_queue_tail(frames, ipoib_backlog_take(sq));
+	skb_queue_splice_tail_init(&sq->backlog, frames);
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 
 /**
- * ipoib_sq_close() - drop a ring's backlog, and every frame that comes later
+ * ipoib_sq_close() - drop what waits for a ring, and every frame that comes later
  * @sq: the send ring
  *
- * Sends that are in flight still complete, but hold up no netdev queue.
+ * Sends that are in flight still complete.
  *
  * Context: Process context. Takes the channel's send lock.
  */
@@ -652,8 +729,8 @@ void ipoib_sq_close(struct ipoib_sq *sq)
 	while (!skb_queue_empty(&sq->unsent))
 		ipoib_sq_drop(sq, __skb_dequeue(&sq->unsent), IPOIB_TX_ERROR_FLUSHED);
 	while (!skb_queue_empty(&sq->backlog))
-		ipoib_sq_drop(sq, ipoib_backlog_take(sq), IPOIB_TX_DROP_CLOSED);
-	ipoib_backlog_release_queues(sq);
+		ipoib_sq_drop(sq, ipoib_sq_take_frame(sq), IPOIB_TX_DROP_CLOSED);
+	ipoib_fq_purge(&sq->fq, IPOIB_TX_DROP_CLOSED);
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 
@@ -672,9 +749,12 @@ void ipoib_sq_release(struct ipoib_sq *sq)
 	if (sq->marker.sq)
 		sq->ch->send.marker_credit++;
 	sq->marker.sq = NULL;
-	ipoib_sq_post_ready(sq->ch);
+	/* Other rings may be waiting for the credit that has come back. */
+	if (!list_empty(&sq->ch->send.ready))
+		napi_schedule(&sq->ch->napi);
 	spin_unlock_bh(&sq->ch->send.lock);
 
+	ipoib_fq_destroy(&sq->fq);
 	kvfree(sq->slots);
 	kvfree(sq->maps);
 	sq->slots = NULL;
@@ -685,7 +765,6 @@ void ipoib_sq_init_channel(struct ipoib_channel *ch)
 {
 	spin_lock_init(&ch->send.lock);
 	INIT_LIST_HEAD(&ch->send.ready);
-	INIT_LIST_HEAD(&ch->send.charged);
 }
 
 /* The channel has no ring left. */
@@ -714,6 +793,6 @@ int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit)
 	}
 	send->marker_credit = ch->is_ud ? 0 : IPOIB_MARKER_CREDIT;
 	send->credit = credit - send->marker_credit;
-	send->reserve = credit / 4;
+	send->spare = send->credit * 3 / 4 * IPOIB_SEND_WEIGHT;
 	return 0;
 }

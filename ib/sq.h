@@ -6,32 +6,33 @@
 #include <rdma/ib_verbs.h>
 
 #include "common/stats.h"
-#include "ib/backlog.h"
-#include "ib/bql.h"
+#include "ib/fq.h"
+#include "ib/window.h"
 #include "packet/frame.h"
 
 /* Room for all fragments of the largest packet in one chain of work requests. */
 #define IPOIB_CHAIN_WRS		40
 #define IPOIB_CHAIN_SGES	128
-#define IPOIB_SIGNAL_EVERY	32U
-/* The sends with which a burst starts, and so the fewest buffers that an SRQ has. */
-#define IPOIB_FIRST_WINDOW	4U
+/* A set of queues is one word of bits. */
+#define IPOIB_MAX_QUEUES	BITS_PER_LONG
 
 struct ipoib_channel;
+struct ipoib_packet;
 struct ipoib_sq;
 
 /* What the send rings on one channel share. */
 struct ipoib_channel_send {
 	/* Guards this struct, those rings, and the users and tally of their address handles. */
 	spinlock_t lock;
-	struct list_head ready;		/* rings with a backlog to post */
-	struct list_head charged;	/* connections' rings that BQL may be counting */
-	struct ipoib_refunds refunds;	/* ib/bql.c */
+	struct list_head ready;		/* rings that NAPI is to post for */
 	unsigned int credit;		/* sends that the CQ still has room for */
-	unsigned int reserve;		/* with less credit than this, connections are rationed */
 	unsigned int marker_credit;	/* further room, which only markers use */
-	unsigned int backlog_bytes;
+	int spare;			/* weight, from which idle rings open their windows */
 	unsigned long doorbells;
+
+	/* For the UD QP, whose backlog stops the netdev queues that fill it. */
+	unsigned int backlog_bytes[IPOIB_MAX_QUEUES];
+	unsigned long stopped;		/* a bit for each of those queues */
 
 	/* Space in which to build a chain. It exists while the CQ does. */
 	struct ib_ud_wr *wrs;
@@ -52,13 +53,20 @@ struct ipoib_sq_map {
 /* Called with the channel's send lock held. */
 struct ipoib_sq_ops {
 	void (*failed)(struct ipoib_sq *sq, const char *why);
-	/* The last send has completed after a failure, or the marker has. */
+	/* The last send of a halted or paused ring has completed, or the marker has. */
 	void (*drained)(struct ipoib_sq *sq);
 };
 
 /*
- * The send side of one QP: a ring of the sends that the adapter has, and a backlog of
- * frames that wait for a slot. All under ch->send.lock.
+ * Consumes a connection's packet, and adds its frames to the ring's backlog. @pkt is NULL if the
+ * packet has yet to be parsed. Called with the channel's send lock held.
+ */
+typedef void (*ipoib_build_t)(struct ipoib_sq *sq, struct sk_buff *skb,
+			      const struct ipoib_packet *pkt);
+
+/*
+ * The send side of one QP. A connection's packets wait in the fair queue, and become frames in the
+ * backlog when the ring has room for them. All under ch->send.lock.
  */
 struct ipoib_sq {
 	struct ipoib_channel *ch;
@@ -69,30 +77,25 @@ struct ipoib_sq {
 	bool may_bundle;	/* settled before the first send */
 
 	bool open;
+	bool busy;		/* something waits or is in flight */
 	bool halted;		/* a send has failed, so the QP takes no more */
-	bool tail_is_signalled;	/* the newest send in flight will have a completion */
+	bool paused;		/* a connection takes no packets while its peer's route changes */
 	enum ib_wc_status error;	/* of the send that halted it */
 
 	struct ipoib_sq_slot *slots;
 	unsigned int depth, slot_mask, head, tail;
-	unsigned int window;		/* how much of the depth may be used now */
-	unsigned int first_window;
-	unsigned long window_used_at;
+	struct ipoib_window window;	/* ib/window.c */
 	struct ipoib_sq_map *maps;	/* a second ring, with the slots' DMA mappings */
 	unsigned int map_mask, map_head, map_tail;
 	struct ipoib_sq_slot marker;
 	struct sk_buff_head unsent;	/* frames that the peer had no buffer for */
-
-	/* ib/backlog.c */
 	struct sk_buff_head backlog;
-	unsigned int backlog_bytes;
-	struct ipoib_sq_flow flow;
 
 	struct list_head ready;
 	unsigned int unsignalled_bytes;
 	unsigned long progress;	/* when it last completed a send, or became busy */
 	struct ipoib_tally sent;
-	const struct ipoib_addr *peer;	/* of a connection; never changes */
+	struct ipoib_fq fq;	/* ib/fq.c */
 };
 
 static inline unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
@@ -100,16 +103,22 @@ static inline unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
 	return sq->head - sq->tail;
 }
 
+/* Without the lock, the answer is sure only about packets that the caller itself has sent. */
+static inline bool ipoib_sq_is_busy(const struct ipoib_sq *sq)
+{
+	return READ_ONCE(sq->busy);
+}
+
 void ipoib_sq_init_channel(struct ipoib_channel *ch);
 int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit);
 void ipoib_sq_stop_channel(struct ipoib_channel *ch);
 
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
-		   const struct ipoib_sq_ops *ops, struct ipoib_ah __rcu **path,
-		   const struct ipoib_addr *peer);
+		   const struct ipoib_sq_ops *ops, const struct ipoib_addr *peer);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
 void ipoib_sq_allow_bundles(struct ipoib_sq *sq);
-void ipoib_sq_start_slowly(struct ipoib_sq *sq);
+void ipoib_sq_pause(struct ipoib_sq *sq, struct sk_buff_head *packets);
+void ipoib_sq_unpause(struct ipoib_sq *sq);
 void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames);
 void ipoib_sq_close(struct ipoib_sq *sq);
 void ipoib_sq_release(struct ipoib_sq *sq);
@@ -118,11 +127,13 @@ void ipoib_sq_resume(struct ipoib_sq *sq);
 bool ipoib_sq_is_idle(struct ipoib_sq *sq);
 bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout);
 
+bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib_packet *pkt,
+		    ipoib_build_t build);
 void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
 		   bool doorbell);
 void ipoib_sq_send_one(struct ipoib_sq *sq, struct sk_buff *skb, unsigned int queue);
-void ipoib_sq_ring_doorbells(struct ipoib_channel *ch);
+void ipoib_sq_ring_doorbell(struct ipoib_sq *sq);
 void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc);
-void ipoib_sq_end_poll(struct ipoib_channel *ch);
+void ipoib_sq_post_ready(struct ipoib_channel *ch, ipoib_build_t build);
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The UD QP: making, starting and draining it. Every interface has one. Beside a provider it
- * carries only what the provider leaves to it, and the driver's own empty datagrams.
+ * carries only what the provider leaves to it.
  */
 #include <linux/iopoll.h>
 #include <linux/rtnetlink.h>
@@ -115,7 +115,7 @@ int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags)
 	int err;
 
 	ipoib_ud_read_limits(priv);
-	ipoib_sq_init(&priv->ud_qp.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL, NULL);
+	ipoib_sq_init(&priv->ud_qp.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL);
 	err = ipoib_channel_create_cq(ch, priv->ud_qp.max_send_wr, priv->ud_qp.max_recv_wr,
 				      ipoib_ud_cq_failed);
 	if (err)

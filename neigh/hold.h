@@ -2,18 +2,11 @@
 #ifndef IPOIB_HOLD_H
 #define IPOIB_HOLD_H
 
-#include <linux/skbuff.h>
+#include "ib/fq.h"
 
-#include "common/stats.h"
-
-/*
- * Packets that wait for a path, a connection or a join, bounded in bytes and
- * time. Guarded by the lock of whoever embeds it.
- */
+/* Packets that wait for a path, a connection or a join. Guarded by the lock of its owner. */
 struct ipoib_hold {
-	struct sk_buff_head packets;
-	const struct ipoib_addr *dest;	/* the owner's */
-	unsigned int bytes;
+	struct ipoib_fq fq;
 	/* Set while a release is due: new packets must queue here too, so as not to overtake. */
 	bool gated;
 };
@@ -21,24 +14,15 @@ struct ipoib_hold {
 /* Consumes @skb and returns true, or returns false to go on holding it. */
 typedef bool (*ipoib_hold_retry_t)(void *owner, struct sk_buff *skb);
 
-static inline void ipoib_hold_init(struct ipoib_hold *hold, const struct ipoib_addr *dest)
-{
-	hold->dest = dest;
-	__skb_queue_head_init(&hold->packets);
-}
-
 static inline unsigned int ipoib_hold_count(const struct ipoib_hold *hold)
 {
-	return skb_queue_len_lockless(&hold->packets);
+	return ipoib_fq_count(&hold->fq);
 }
 
 bool ipoib_hold_has_expired(const struct sk_buff *skb);
-bool ipoib_hold_add(struct ipoib_dev *priv, struct ipoib_hold *hold, struct sk_buff *skb);
-void ipoib_hold_put_back(struct ipoib_dev *priv, struct ipoib_hold *hold,
-			 struct sk_buff_head *packets);
-void ipoib_hold_purge(struct ipoib_dev *priv, struct ipoib_hold *hold, enum ipoib_counter reason);
-void ipoib_hold_gate(struct ipoib_hold *hold, spinlock_t *lock);
-void ipoib_hold_release(struct ipoib_dev *priv, struct ipoib_hold *hold, spinlock_t *lock,
-			ipoib_hold_retry_t retry, void *owner);
+bool ipoib_hold_add(struct ipoib_hold *hold, struct sk_buff *skb, bool absent);
+void ipoib_hold_purge(struct ipoib_hold *hold, enum ipoib_counter reason);
+void ipoib_hold_gate(struct ipoib_hold *hold);
+bool ipoib_hold_release(struct ipoib_hold *hold, ipoib_hold_retry_t retry, void *owner);
 
 #endif

@@ -254,7 +254,7 @@ static void ipoib_join_send_only_refused(struct ipoib_group *group)
 	ipoib_ah_replace(priv, &group->join.ah, NULL);
 	spin_lock_bh(&priv->mcast.lock);
 	group->join.refused = true;
-	ipoib_hold_purge(priv, &group->hold, IPOIB_TX_DROP_NO_GROUP);
+	ipoib_hold_purge(&group->hold, IPOIB_TX_DROP_NO_GROUP);
 	spin_unlock_bh(&priv->mcast.lock);
 }
 
@@ -315,7 +315,7 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 	ipoib_debug(priv, mcast_debug_level, "joined %pI6c, MLID %#x\n", &group->mgid,
 		    group->join.mlid);
 
-	ipoib_hold_gate(&group->hold, &priv->mcast.lock);
+	ipoib_hold_gate(&group->hold);
 	ipoib_ah_replace(priv, &group->join.ah, ah);
 	ipoib_group_release_held(group);
 	if (ipoib_join_is_broadcast(group))
@@ -439,7 +439,7 @@ void ipoib_join_step(struct ipoib_group *group)
 		ipoib_join_start_if_wanted(group);
 
 	if (ipoib_hold_count(&group->hold)) {
-		ipoib_hold_gate(&group->hold, &group->priv->mcast.lock);
+		ipoib_hold_gate(&group->hold);
 		ipoib_group_release_held(group);
 	}
 }

@@ -52,7 +52,7 @@ static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union i
 	group->last_used = jiffies;
 	group->id = ++mcast->next_id;
 	ipoib_join_init(group);
-	ipoib_hold_init(&group->hold, &group->addr);
+	ipoib_fq_init(&group->hold.fq, priv, &mcast->lock, &group->addr, IPOIB_TX_DROP_HOLD_FULL);
 	INIT_LIST_HEAD(&group->pending);
 	if (rhashtable_insert_fast(&mcast->table, &group->hash_node, ipoib_by_mgid)) {
 		kfree(group);
@@ -104,9 +104,10 @@ static void ipoib_mcast_remove(struct ipoib_group *group)
 	list_del_rcu(&group->node);
 	list_del_init(&group->pending);
 	mcast->count--;
-	ipoib_hold_purge(priv, &group->hold, IPOIB_TX_DROP_NO_GROUP);
+	ipoib_hold_purge(&group->hold, IPOIB_TX_DROP_NO_GROUP);
 	spin_unlock_bh(&mcast->lock);
 
+	ipoib_fq_destroy(&group->hold.fq);
 	ipoib_join_leave(group);
 	kfree_rcu(group, rcu);
 }

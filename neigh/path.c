@@ -281,7 +281,7 @@ static int ipoib_path_install(struct ipoib_peer *peer, struct sa_path_rec *rec)
 	WRITE_ONCE(path->dlid, be32_to_cpu(sa_path_get_dlid(rec)));
 	ipoib_debug(priv, debug_level, "path to %pI6c: LID %u\n", peer->addr.gid, path->dlid);
 
-	ipoib_hold_gate(&peer->hold, &peer->lock);
+	ipoib_hold_gate(&peer->hold);
 	ipoib_ah_replace(priv, &path->ah, ah);
 	ipoib_peer_release_held(peer);
 	return 0;

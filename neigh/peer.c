@@ -193,24 +193,23 @@ noinline void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 	spin_lock(&peer->lock);
 	if (peer->retired)
 		ipoib_drop(peer->priv, skb, IPOIB_TX_DROP_DOWN, &peer->addr);
-	else if (ipoib_hold_add(peer->priv, &peer->hold, skb))
+	else if (ipoib_hold_add(&peer->hold, skb, !ipoib_peer_has_route(peer)))
 		ipoib_peer_kick(peer);
 	spin_unlock(&peer->lock);
 }
 
 /**
- * ipoib_peer_send_again() - offer packets that did not arrive to the transmit path once more
- * @peer: the peer
+ * ipoib_peer_put_back() - hold packets that a connection has not delivered
+ * @peer: the peer, whose route is changing
  * @packets: consumed; they go before any that are held
  *
  * Context: The peer's work item, with no lock held. Takes the peer's lock.
  */
-void ipoib_peer_send_again(struct ipoib_peer *peer, struct sk_buff_head *packets)
+void ipoib_peer_put_back(struct ipoib_peer *peer, struct sk_buff_head *packets)
 {
 	spin_lock_bh(&peer->lock);
-	ipoib_hold_put_back(peer->priv, &peer->hold, packets);
+	ipoib_fq_put_back(&peer->hold.fq, packets);
 	spin_unlock_bh(&peer->lock);
-	ipoib_peer_release_held(peer);
 }
 
 /**
@@ -221,14 +220,14 @@ void ipoib_peer_send_again(struct ipoib_peer *peer, struct sk_buff_head *packets
  */
 void ipoib_peer_release_held(struct ipoib_peer *peer)
 {
-	ipoib_hold_release(peer->priv, &peer->hold, &peer->lock, peer->priv->peers.ops->retry,
-			   peer);
+	if (ipoib_hold_release(&peer->hold, peer->priv->peers.ops->retry, peer))
+		ipoib_peer_kick(peer);
 }
 
 void ipoib_peer_drop_held(struct ipoib_peer *peer, enum ipoib_counter reason)
 {
 	spin_lock_bh(&peer->lock);
-	ipoib_hold_purge(peer->priv, &peer->hold, reason);
+	ipoib_hold_purge(&peer->hold, reason);
 	spin_unlock_bh(&peer->lock);
 }
 
@@ -251,7 +250,7 @@ struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct ipoib_a
 	peer->tx.ud_fragment_id = U64_MAX;
 	spin_lock_init(&peer->lock);
 	spin_lock_init(&peer->work_lock);
-	ipoib_hold_init(&peer->hold, &peer->addr);
+	ipoib_fq_init(&peer->hold.fq, priv, &peer->lock, &peer->addr, IPOIB_TX_DROP_HOLD_FULL);
 	INIT_LIST_HEAD(&peer->conns.list);
 	INIT_DELAYED_WORK(&peer->work, work);
 	return peer;

@@ -14,6 +14,7 @@
 #define IPOIB_ACTIVE_TIME (5 * HZ)
 
 struct ipoib_conn;
+struct ipoib_fence;
 
 /* A peer's place in the table. Written by ipoib_arp.c, under the table's lock. */
 struct ipoib_peer_entry {
@@ -31,21 +32,30 @@ struct ipoib_peer_entry {
 struct ipoib_peer_tx {
 	u8 flags;			/* of the last packet's destination address */
 	u64 ud_fragment_id;		/* of the last IP datagram whose fragments began on UD */
+	unsigned long stood_in;		/* queues that have used UD for want of a connection */
 };
 
-/* Which connection each netdev queue sends on. It is replaced, never changed. */
+/* Which connection each netdev queue sends on. Only last_queue changes after it is published. */
 struct ipoib_conn_table {
 	struct rcu_head rcu;
+	struct ipoib_conn *any;		/* for queues without one of their own */
 	unsigned int queues;
+	u8 last_queue[IPOIB_MAX_QUEUES];	/* netdev/tx.c: of unconnected flows, by hash */
 	struct ipoib_conn *by_queue[];
+};
+
+/* Written by cm/route.c, in the peer's work item. Senders read it under RCU. */
+struct ipoib_peer_route {
+	struct ipoib_conn_table __rcu *table;	/* NULL while packets are to take UD */
+	struct ipoib_conn __rcu *any;	/* established, and fit to send on in connected mode */
+	bool changing;			/* packets that a connection could carry are held */
+	unsigned long hurry_until;
+	struct ipoib_fence *fence;
 };
 
 /* A peer's connections. Written by ipoib_cm.c. */
 struct ipoib_peer_conns {
-	/* The established ones that we may send on, for senders to find under RCU. */
-	struct ipoib_conn __rcu *any;
-	struct ipoib_conn_table __rcu *table;	/* NULL without any, or without memory */
-	u32 lid;			/* of the path by which those were chosen */
+	u32 lid;			/* of the path by which the route was chosen */
 
 	/* Changed under the peer's lock. */
 	struct list_head list;
@@ -85,6 +95,7 @@ struct ipoib_peer {
 	unsigned long last_heard;	/* on UD this is known only to within a tick */
 	unsigned long wanted;		/* a bit for each queue that has asked for a connection */
 	struct ipoib_peer_tx tx;
+	struct ipoib_peer_route route;
 	struct ipoib_peer_conns conns;
 	struct ipoib_peer_retry retry;
 	struct ipoib_peer_dry dry;
@@ -125,10 +136,20 @@ void ipoib_peer_requeue_work(struct ipoib_peer *peer);
 void ipoib_peer_stop_work(struct ipoib_peer *peer);
 void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when);
 void ipoib_peer_want_none(struct ipoib_peer *peer);
-void ipoib_peer_send_again(struct ipoib_peer *peer, struct sk_buff_head *packets);
+void ipoib_peer_put_back(struct ipoib_peer *peer, struct sk_buff_head *packets);
 void ipoib_peer_release_held(struct ipoib_peer *peer);
 void ipoib_peer_drop_held(struct ipoib_peer *peer, enum ipoib_counter reason);
 void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char *why);
+
+/* Whether packets must go by the route: as datagrams, they could overtake earlier ones. */
+static inline bool ipoib_peer_has_route(const struct ipoib_peer *peer)
+{
+	if (rcu_access_pointer(peer->route.table))
+		return true;
+	/* Pairs with the barrier in ipoib_route_change(). */
+	smp_rmb();
+	return READ_ONCE(peer->route.changing);
+}
 
 static inline bool ipoib_peer_is_active(const struct ipoib_peer *peer)
 {

@@ -22,6 +22,8 @@ static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs
 			ipoib_sq_complete(ch, &wcs[i]);
 	}
 	ipoib_rq_post_batch(ch);
+	if (!list_empty(&ch->send.ready))
+		ipoib_sq_post_ready(ch, ipoib_tx_build_for_conn);
 	return received;
 }
 
@@ -56,7 +58,8 @@ __flatten int ipoib_poll(struct napi_struct *napi, int budget)
 	}
 	if (ch->is_ud)
 		ipoib_merge_flush(&ch->priv->merge, napi);
-	ipoib_sq_end_poll(ch);
+	else
+		ipoib_srq_end_poll(ch, empty);
 	if (unlikely(sweep))
 		ipoib_channel_advance_sweep(ch, empty ? 0 : sweep - polled);
 	/* Bundles can overshoot the budget. */

@@ -307,7 +307,6 @@ static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *c
 	BUILD_BUG_ON(IPOIB_BUNDLE_FRAME_LEN > IPOIB_COPYBREAK);
 	rx->transport = conn->transport;
 	ipoib_conn_heard(conn);
-	ipoib_rq_add_load(rx->buf->rq);
 	while (caps & IPOIB_CAP_BUNDLE &&
 	       (len = ipoib_bundle_frame_len(ipoib_rx_data(rx), rx->len, count)) > 0) {
 		struct ipoib_rx frame;
@@ -374,12 +373,6 @@ static noinline void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc
 		ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
 }
 
-/* Not for a QP that is gone, nor for a sink. */
-static bool ipoib_rx_is_traffic(const struct ipoib_channel *ch, const struct ib_wc *wc)
-{
-	return wc->qp != READ_ONCE(ch->sweep.dead_qp) && wc->qp->qp_context;
-}
-
 /*
  * Handles one receive completion, which may be @alone in its poll. Returns the number of frames,
  * which count against the budget.
@@ -390,7 +383,7 @@ unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc,
 	bool closing = READ_ONCE(buf->rq->closing);
 	unsigned int frames = 1;
 
-	if (likely(ipoib_rx_is_traffic(ch, wc))) {
+	if (likely(wc->qp != READ_ONCE(ch->sweep.dead_qp))) {
 		struct ipoib_conn *conn = ch->is_ud ? NULL : wc->qp->qp_context;
 
 		if (likely(wc->status == IB_WC_SUCCESS))

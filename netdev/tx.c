@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Choosing the transport for each packet. */
-#include <net/sch_generic.h>
+#include <linux/tcp.h>
 
 #include "ipoib.h"
 #include "cm/conn.h"
@@ -15,7 +15,6 @@ struct ipoib_tx {
 	struct ipoib_txq *txq;
 	struct ipoib_packet pkt;
 	unsigned int queue;
-	unsigned int charge_to;		/* the same, or IPOIB_NO_QUEUE */
 	bool more;			/* leave the doorbell to a later packet */
 };
 
@@ -24,25 +23,6 @@ static void ipoib_tx_stamp(struct sk_buff *skb)
 {
 	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_SW_TSTAMP))
 		skb_tstamp_tx(skb, NULL);
-}
-
-static noinline void ipoib_tx_ring_doorbell(struct ipoib_tx *tx)
-{
-	struct ipoib_channel *due = tx->txq->doorbell_due;
-
-	if (due->is_ud)
-		ipoib_ud_ring_doorbell(tx->priv, tx->queue);
-	else
-		ipoib_sq_ring_doorbells(due);
-	tx->txq->doorbell_due = NULL;
-}
-
-/* The packet is about to go to @ch. First rings what earlier ones left on another channel. */
-static void ipoib_tx_turn_to(struct ipoib_tx *tx, struct ipoib_channel *ch)
-{
-	if (tx->txq->doorbell_due && tx->txq->doorbell_due != ch)
-		ipoib_tx_ring_doorbell(tx);
-	tx->txq->doorbell_due = tx->more ? ch : NULL;
 }
 
 static enum ipoib_fit ipoib_tx_fit_ud(struct ipoib_tx *tx, struct sk_buff *skb, bool multicast)
@@ -68,29 +48,33 @@ static noinline void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, st
 	if (!priv->ud.stamps_sends || fit == IPOIB_FIT_FRAGMENT)
 		ipoib_tx_stamp(skb);
 	ipoib_tx_build(&target, skb, &tx->pkt, fit, &frames);
-	ipoib_tx_turn_to(tx, target.ch);
-	ipoib_ud_send(priv, &frames, tx->queue, tx->charge_to, !tx->more);
+	tx->txq->doorbell_due = tx->more;
+	ipoib_ud_send(priv, &frames, tx->queue, !tx->more);
 }
 
-static void ipoib_tx_on_conn(struct ipoib_tx *tx, struct sk_buff *skb, struct ipoib_conn *conn)
+/* The ipoib_build_t of every connection. */
+__flatten void ipoib_tx_build_for_conn(struct ipoib_sq *sq, struct sk_buff *skb,
+				       const struct ipoib_packet *pkt)
 {
+	struct ipoib_conn *conn = container_of(sq, struct ipoib_conn, sq);
 	struct ipoib_tx_target target = {
-		.ch = conn->sq.ch,
+		.ch = sq->ch,
 		.dest = &conn->peer->addr,
-		.max_sge = conn->sq.max_sge,
+		.max_sge = sq->max_sge,
 		.mtu = conn->hs.mtu,
 		.caps = conn->hs.caps,
 	};
-	enum ipoib_fit fit = ipoib_packet_fit(skb, &tx->pkt, target.mtu, false);
+	struct ipoib_packet parsed;
 	struct sk_buff_head frames;
 
+	if (!pkt) {
+		ipoib_packet_parse(skb, &parsed);
+		pkt = &parsed;
+	}
 	ipoib_tx_stamp(skb);
-	if (ipoib_packet_shares_socket(skb) && likely(fit != IPOIB_TOO_BIG))
-		skb_orphan(skb);
 	ipoib_conn_sending(conn);
-	ipoib_tx_build(&target, skb, &tx->pkt, fit, &frames);
-	ipoib_tx_turn_to(tx, target.ch);
-	ipoib_sq_send(&conn->sq, &frames, tx->charge_to, !tx->more);
+	ipoib_tx_build(&target, skb, pkt, ipoib_packet_fit(skb, pkt, target.mtu, false), &frames);
+	skb_queue_splice_tail(&frames, &sq->backlog);
 }
 
 static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, struct sk_buff *skb)
@@ -102,19 +86,19 @@ static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, st
 	return ah;
 }
 
-static bool ipoib_tx_may_connect(const struct ipoib_tx *tx, const struct ipoib_peer *peer)
-{
-	return READ_ONCE(tx->priv->config.connected) && READ_ONCE(peer->tx.flags) & IPOIB_ADDR_RC;
-}
-
 static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, struct sk_buff *skb)
 {
-	if (!ipoib_tx_may_connect(tx, peer))
+	bool connected = READ_ONCE(tx->priv->config.connected);
+
+	/* After a change to datagram mode, the peer's work item takes the route away in order. */
+	if (!(READ_ONCE(peer->tx.flags) & IPOIB_ADDR_RC) ||
+	    (!connected && !ipoib_peer_has_route(peer)))
 		return false;
 
 	if (unlikely(skb->protocol == htons(ETH_P_ARP) || skb->protocol == htons(ETH_P_RARP))) {
 		/* A host that asked for our address is about to send, so connect ahead of time. */
-		if (ipoib_packet_is_arp_reply(skb) && !rcu_access_pointer(peer->conns.any))
+		if (connected && ipoib_packet_is_arp_reply(skb) &&
+		    !rcu_access_pointer(peer->route.any))
 			ipoib_peer_want_conn(peer, 0);
 		return false;
 	}
@@ -127,24 +111,56 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 }
 
 /*
+ * The stack chooses an unconnected socket's queue by the CPU of the moment. So that a sender can
+ * move without reordering, a flow keeps to its last connection for as long as that is busy.
+ */
+static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_conn_table *table,
+						 struct sk_buff *skb, unsigned int queue)
+{
+	u8 *slot = &table->last_queue[reciprocal_scale(skb_get_hash(skb), table->queues)];
+	unsigned int last = READ_ONCE(*slot);
+
+	if (last == queue || ipoib_sq_is_busy(&(table->by_queue[last] ?: table->any)->sq))
+		return last;
+	WRITE_ONCE(*slot, queue);
+	return queue;
+}
+
+/*
  * Until a queue has a connection of its own, it borrows another queue's. A provider can have more
  * queues than there are channels, and then they share.
  */
-static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, unsigned int queue)
+static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_buff *skb,
+					     unsigned int queue)
 {
-	struct ipoib_conn_table *table = rcu_dereference(peer->conns.table);
-	unsigned int channels = READ_ONCE(peer->priv->config.channels);
-	struct ipoib_conn *conn;
+	struct ipoib_conn_table *table = rcu_dereference(peer->route.table);
 
-	if (queue >= channels)
-		queue %= channels;
-	if (likely(table && queue < table->queues && table->by_queue[queue]))
+	if (unlikely(!table)) {
+		ipoib_peer_want_conn(peer, queue % READ_ONCE(peer->priv->config.channels));
+		return NULL;
+	}
+	if (table->queues == 1 && table->by_queue[0])
+		return table->by_queue[0];
+
+	if (queue >= table->queues)
+		queue %= table->queues;
+	if (ipoib_packet_shares_socket(skb))
+		queue = ipoib_tx_keep_queue(table, skb, queue);
+	if (likely(table->by_queue[queue]))
 		return table->by_queue[queue];
 
-	conn = rcu_dereference(peer->conns.any);
-	if (!conn || conn->hs.caps & IPOIB_CAP_MULTIQUEUE)
-		ipoib_peer_want_conn(peer, queue);
-	return conn;
+	ipoib_peer_want_conn(peer, queue);
+	return table->any;
+}
+
+/* Whether a datagram may stand in for a connection. If so, the next route will wait for it. */
+static bool ipoib_tx_may_stand_in(struct ipoib_tx *tx, struct ipoib_peer *peer)
+{
+	if (!test_bit(tx->queue % BITS_PER_LONG, &peer->tx.stood_in))
+		set_bit(tx->queue % BITS_PER_LONG, &peer->tx.stood_in);
+	/* Either ipoib_route_raise_fence() sees the bit, or this sees the change. */
+	smp_mb();
+	return !ipoib_peer_has_route(peer);
 }
 
 /* Returns false if @skb has to wait, for a path or for a connection. */
@@ -156,14 +172,12 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 	enum ipoib_fit fit;
 
 	if (wants_conn)
-		conn = ipoib_tx_pick_conn(peer, tx->queue);
-	if (conn) {
-		ipoib_tx_on_conn(tx, skb, conn);
-		return true;
-	}
+		conn = ipoib_tx_pick_conn(peer, skb, tx->queue);
+	if (conn)
+		return ipoib_sq_offer(&conn->sq, skb, &tx->pkt, ipoib_tx_build_for_conn);
 
 	ah = rcu_dereference(peer->path.ah);
-	if (unlikely(!ah || (wants_conn && READ_ONCE(peer->dry.redialling))))
+	if (unlikely(!ah || (wants_conn && !ipoib_tx_may_stand_in(tx, peer))))
 		return false;
 
 	fit = ipoib_tx_fit_ud(tx, skb, false);
@@ -184,10 +198,7 @@ static struct netdev_queue *ipoib_tx_resume(struct ipoib_tx *tx, struct ipoib_de
 {
 	unsigned int index = skb_get_queue_mapping(skb) % READ_ONCE(priv->dev->real_num_tx_queues);
 
-	*tx = (struct ipoib_tx) {
-		.priv = priv, .txq = &priv->txqs[index], .queue = index,
-		.charge_to = IPOIB_NO_QUEUE,
-	};
+	*tx = (struct ipoib_tx) { .priv = priv, .txq = &priv->txqs[index], .queue = index };
 	ipoib_packet_parse(skb, &tx->pkt);
 	return netdev_get_tx_queue(priv->dev, index);
 }
@@ -219,7 +230,7 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 	ipoib_tx_unlock(queue);
 	if (sent)
 		return true;
-	if (!ipoib_hold_has_expired(skb) || ipoib_path_is_coming(peer))
+	if (!ipoib_hold_has_expired(skb) || ipoib_path_is_coming(peer) || peer->route.changing)
 		return false;
 
 	ipoib_drop(tx.priv, skb, rcu_access_pointer(peer->path.ah) ?
@@ -329,6 +340,7 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 {
 	struct ipoib_addr dest __aligned(sizeof(u32));
 
+	ipoib_waiting(skb)->flow = 0;
 	if (unlikely(ipoib_tx_take_header(skb, &dest)))
 		ipoib_drop(tx->priv, skb, IPOIB_TX_DROP_MALFORMED, NULL);
 	else if (unlikely(ipoib_packet_parse(skb, &tx->pkt)))
@@ -341,59 +353,38 @@ static void ipoib_tx_packet(struct ipoib_tx *tx, struct sk_buff *skb)
 		ipoib_tx_unicast(tx, skb, &dest);
 }
 
-/* Rings a doorbell that is still due, if no packet follows. This one may have been held. */
-static void ipoib_tx_finish(struct ipoib_tx *tx, const struct netdev_queue *queue)
-{
-	if (tx->txq->doorbell_due && (!tx->more || netif_xmit_stopped(queue)))
-		ipoib_tx_ring_doorbell(tx);
-	if (netif_xmit_stopped(queue))
-		ipoib_lag_watch(tx->priv);
-}
-
-static unsigned int ipoib_tx_charge_to(const struct netdev_queue *queue, unsigned int index)
-{
-	/* With `noqueue`, the stack would drop whatever comes to a stopped queue. */
-	if (!rcu_dereference(queue->qdisc)->enqueue || index >= IPOIB_MAX_QUEUES)
-		return IPOIB_NO_QUEUE;
-	return index;
-}
-
 static noinline __flatten void ipoib_tx_any(struct ipoib_dev *priv, struct sk_buff *skb,
 					    unsigned int index)
 {
-	struct netdev_queue *queue = netdev_get_tx_queue(priv->dev, index);
 	struct ipoib_tx tx = {
 		.priv = priv,
 		.txq = &priv->txqs[index],
 		.queue = index,
-		.charge_to = ipoib_tx_charge_to(queue, index),
 		.more = netdev_xmit_more(),
 	};
 
 	ipoib_tx_packet(&tx, skb);
-	ipoib_tx_finish(&tx, queue);
+	/* No packet follows to ring the doorbell, and this one may not have been a datagram. */
+	if (tx.txq->doorbell_due &&
+	    (!tx.more || netif_xmit_stopped(netdev_get_tx_queue(priv->dev, index)))) {
+		ipoib_ud_ring_doorbell(priv, index);
+		tx.txq->doorbell_due = false;
+	}
 }
 
-/* For a packet that is no part of a burst. Returns false, having done nothing, if it needs more. */
-static bool ipoib_tx_lone_datagram(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int index)
+/*
+ * ndo_select_queue. TCP lets a flow change queues when none of its packets is charged to it. But a
+ * posted packet is not charged, so the next could overtake it on another connection.
+ */
+u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb, IPOIB_SELECT_QUEUE_REST)
 {
-	struct netdev_queue *queue = netdev_get_tx_queue(priv->dev, index);
+	struct sock *sk = skb->sk;
 
-	if (!ipoib_tx_make_quickly(priv, &priv->txqs[index].last, skb))
-		return false;
-
-	ipoib_ud_send_one(priv, skb, index, ipoib_tx_charge_to(queue, index));
-	if (unlikely(netif_xmit_stopped(queue)))
-		ipoib_lag_watch(priv);
-	return true;
-}
-
-/* Many kernels requeue a packet behind those that they have requeued before, out of order. */
-static noinline bool ipoib_tx_may_put_back(struct net_device *dev, unsigned int index)
-{
-	struct netdev_queue *queue = netdev_get_tx_queue(dev, index);
-
-	return skb_queue_empty_lockless(&rcu_dereference_bh(queue->qdisc)->gso_skb);
+	if (skb->ooo_okay && READ_ONCE(ipoib_priv(dev)->config.connected) && sk &&
+	    sk_fullsock(sk) && sk->sk_type == SOCK_STREAM && sk->sk_protocol == IPPROTO_TCP &&
+	    READ_ONCE(tcp_sk(sk)->packets_out))
+		skb->ooo_okay = 0;
+	return netdev_pick_tx(dev, skb, subordinate);
 }
 
 /**
@@ -405,21 +396,21 @@ static noinline bool ipoib_tx_may_put_back(struct net_device *dev, unsigned int 
  * inline all that they call. Rare or large steps are marked noinline.
  *
  * Context: Bottom halves off, under the queue's transmit lock.
- * Return: NETDEV_TX_OK; or NETDEV_TX_BUSY, with @skb untouched and the queue stopped.
+ * Return: NETDEV_TX_OK.
  */
 __flatten netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev)
 {
 	unsigned int index = skb_get_queue_mapping(skb);
 	struct ipoib_dev *priv = ipoib_priv(dev);
-	bool first = !priv->txqs[index].doorbell_due;
+	struct ipoib_txq *txq = &priv->txqs[index];
 
-	if (first && unlikely(ipoib_ud_is_busy(priv, index)) && ipoib_tx_may_put_back(dev, index)) {
-		ipoib_lag_watch(priv);
-		return NETDEV_TX_BUSY;
-	}
+	if (READ_ONCE(priv->config.connected) && ipoib_packet_shares_socket(skb))
+		ipoib_fq_note_socket(priv, skb);
 
 	rcu_read_lock();
-	if (!first || netdev_xmit_more() || !ipoib_tx_lone_datagram(priv, skb, index))
+	if (!txq->doorbell_due && !netdev_xmit_more() && ipoib_tx_make_quickly(priv, &txq->last, skb))
+		ipoib_ud_send_one(priv, skb, index);
+	else
 		ipoib_tx_any(priv, skb, index);
 	rcu_read_unlock();
 	return NETDEV_TX_OK;

@@ -9,10 +9,13 @@
 /* One netdev queue. Under its transmit lock. */
 struct ipoib_txq {
 	struct ipoib_peer_memo last;
-	struct ipoib_channel *doorbell_due;	/* where earlier packets wait to be posted */
+	bool doorbell_due;	/* earlier datagrams of this burst wait to be posted */
 } ____cacheline_aligned_in_smp;
 
+u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb, IPOIB_SELECT_QUEUE_REST);
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);
+void ipoib_tx_build_for_conn(struct ipoib_sq *sq, struct sk_buff *skb,
+			     const struct ipoib_packet *pkt);
 
 /* ipoib_hold_retry_t for a peer and for a group. */
 bool ipoib_tx_retry_peer(void *peer, struct sk_buff *skb);

@@ -76,6 +76,9 @@ static struct ipoib_ah *ipoib_tx_settled_path(struct ipoib_dev *priv, const stru
 	if (unlikely(!peer || READ_ONCE(peer->tx.flags) != dest->flags ||
 		     READ_ONCE(peer->hold.gated) || !READ_ONCE(peer->watch.used)))
 		return NULL;
+	/* Just after a change to datagram mode, earlier packets can still be on a connection. */
+	if (!READ_ONCE(priv->config.connected) && unlikely(ipoib_peer_has_route(peer)))
+		return NULL;
 	return rcu_dereference(peer->path.ah);
 }
 

@@ -9,24 +9,17 @@
 #include "packet/frame.h"
 #include "packet/wire.h"
 
-static bool ipoib_bundle_takes(const struct sk_buff *skb)
+/**
+ * ipoib_bundle_takes() - is a frame fit to share a message?
+ * @skb: stays the caller's
+ *
+ * Context: Any context.
+ * Return: true if so.
+ */
+bool ipoib_bundle_takes(const struct sk_buff *skb)
 {
 	return skb->len <= IPOIB_BUNDLE_FRAME_LEN && skb->len > IPOIB_ENCAP_LEN &&
 	       !ipoib_frame(skb)->slice_len && !skb_is_gso(skb);
-}
-
-/*
- * The bundle's destructor. The original frames are kept until the send
- * completes, so that connected sockets stay charged for them.
- */
-static void ipoib_bundle_release(struct sk_buff *bundle)
-{
-	struct sk_buff *skb, *next;
-
-	skb_list_walk_safe(skb_shinfo(bundle)->destructor_arg, skb, next) {
-		skb_mark_not_on_list(skb);
-		dev_consume_skb_any(skb);
-	}
 }
 
 /**
@@ -38,33 +31,26 @@ static void ipoib_bundle_release(struct sk_buff *bundle)
  */
 noinline struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
 {
-	/* A bundle takes over the BQL charge of its frames, which can be to one queue only. */
-	unsigned int queue = ipoib_frame(skb_peek(frames))->queue, count = 0, size = 0;
+	unsigned int count = 0, size = 0;
 	struct sk_buff *skb, *bundle;
 
 	skb_queue_walk(frames, skb) {
 		if (!ipoib_bundle_takes(skb) || count == IPOIB_BUNDLE_FRAMES ||
-		    ipoib_frame(skb)->queue != queue ||
 		    size + ALIGN(skb->len, IPOIB_BUNDLE_ALIGN) > SKB_MAX_HEAD(0))
 			break;
 		size += ALIGN(skb->len, IPOIB_BUNDLE_ALIGN);
 		count++;
 	}
 	bundle = count > 1 ? alloc_skb(size, GFP_ATOMIC | __GFP_NOWARN) : NULL;
-	if (!bundle)
-		return NULL;
-
-	ipoib_frame(bundle)->nr_bundled = count;
-	ipoib_frame(bundle)->queue = queue;
-	skb_shinfo(bundle)->destructor_arg = NULL;
-	bundle->destructor = ipoib_bundle_release;
+	if (bundle)
+		ipoib_frame(bundle)->nr_bundled = count;
 	return bundle;
 }
 
 /**
  * ipoib_bundle_add() - copy a frame into a bundle
  * @bundle: from ipoib_bundle_alloc()
- * @skb: on no list. The bundle takes it over, and frees it when it is freed itself
+ * @skb: on no list; consumed
  * @last: no frame follows
  *
  * Context: Atomic context.
@@ -76,15 +62,12 @@ void ipoib_bundle_add(struct sk_buff *bundle, struct sk_buff *skb, bool last)
 
 	__skb_put_zero(bundle, padding);
 	ipoib_frame(bundle)->padding += padding;
-	ipoib_frame(bundle)->charge += ipoib_frame(skb)->charge;
 
 	encap = __skb_put(bundle, skb->len);
 	WARN_ON_ONCE(skb_copy_bits(skb, 0, encap, skb->len));
 	if (!last)
 		encap->flags |= htons(skb->len << IPOIB_FRAME_LEN_SHIFT);
-
-	skb->next = skb_shinfo(bundle)->destructor_arg;
-	skb_shinfo(bundle)->destructor_arg = skb;
+	consume_skb(skb);
 }
 
 /**

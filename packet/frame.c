@@ -6,6 +6,10 @@
 #include "packet/wire.h"
 
 #define IPOIB_FRAME_GFP (GFP_ATOMIC | __GFP_NOWARN)
+/* No adapter gives out this number, so the peer's drops the datagram without a trace. */
+#define IPOIB_NOBODYS_QPN (IPOIB_QPN_MASK - 1)
+/* A provider may copy the first bytes of a frame into its request, as if they were headers. */
+#define IPOIB_EMPTY_LEN 64
 
 /*
  * The parent's reference is kept in destructor_arg, because skb->cb is
@@ -36,28 +40,42 @@ struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_le
 		.parent = parent, .slice_offset = offset, .slice_len = len,
 	};
 	ipoib_frame_keep_parent(skb, parent);
-	/* The backlog is limited by truesize, which must therefore include the slice. */
-	skb->truesize += len;
 	return skb;
 }
 
 /**
- * ipoib_frame_empty() - make a datagram that carries no packet, and counts as none
- * @ah: where it goes
- * @qpn: and to which QP
+ * ipoib_frame_empty() - make a datagram that carries no packet, and reaches no QP
+ * @ah: the way that it takes
  *
  * Context: Any context.
  * Return: The frame, or NULL.
  */
-struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah, u32 qpn)
+struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah)
 {
-	struct sk_buff *skb = alloc_skb(IPOIB_ENCAP_LEN, IPOIB_FRAME_GFP);
+	struct sk_buff *skb = alloc_skb(IPOIB_EMPTY_LEN, IPOIB_FRAME_GFP);
 
-	if (skb) {
-		__skb_put_zero(skb, IPOIB_ENCAP_LEN);
-		*ipoib_frame(skb) = (struct ipoib_frame) { .ah = ah, .qpn = qpn, .empty = 1 };
-	}
+	if (!skb)
+		return NULL;
+
+	__skb_put_zero(skb, IPOIB_EMPTY_LEN);
+	skb_reset_mac_header(skb);
+	skb_set_network_header(skb, IPOIB_ENCAP_LEN);
+	*ipoib_frame(skb) = (struct ipoib_frame) { .ah = ah, .qpn = IPOIB_NOBODYS_QPN, .empty = 1 };
 	return skb;
+}
+
+/**
+ * ipoib_frame_orphan() - stop charging a socket for the packet that a frame was made of
+ * @skb: stays the caller's
+ *
+ * Context: Bottom halves off.
+ */
+void ipoib_frame_orphan(struct sk_buff *skb)
+{
+	while (unlikely(skb->destructor == ipoib_frame_release_parent))
+		skb = skb_shinfo(skb)->destructor_arg;
+	if (skb->sk)
+		skb_orphan(skb);
 }
 
 /**
@@ -236,7 +254,6 @@ struct sk_buff *ipoib_frame_absorb_slice(struct sk_buff *skb)
 		return ipoib_frame_copy(skb, len <= SKB_MAX_HEAD(0) ? len : skb->len, 0);
 
 	count = ipoib_skb_spans(frame->parent, frame->slice_offset, frame->slice_len, spans);
-	skb->truesize -= frame->slice_len;
 	for (i = 0; i < count; i++) {
 		get_page(spans[i].page);
 		skb_add_rx_frag(skb, i, spans[i].page, spans[i].offset, spans[i].len, spans[i].len);

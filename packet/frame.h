@@ -10,28 +10,22 @@ struct ipoib_ah;
 #define IPOIB_MAX_SPANS (MAX_SKB_FRAGS + 2)
 
 /*
- * The driver's use of skb->cb on the way out. It belongs to whoever holds the skb, and
- * also serves held packets and bundles. A frame is an
- * skb that starts at the encapsulation header. It may continue with a slice of a parent skb: that
- * is how a fragment shares its payload, and how the sending socket stays charged for it.
+ * The use of skb->cb by a frame, which is an skb that starts at the encapsulation header. A frame
+ * may continue with a slice of a parent skb: that is how a fragment shares its payload, and how
+ * the sending socket stays charged for it.
  */
 struct ipoib_frame {
 	struct sk_buff *parent;
 	unsigned int slice_offset;
 	unsigned int slice_len;
-	unsigned long expires;	/* while held */
-	union {
-		unsigned int charge;	/* in a send ring: the bytes that BQL counts */
-		unsigned int held_bytes;
-		unsigned int path_mtu;	/* while it waits for its ICMP error */
-	};
+	unsigned int path_mtu;	/* while it waits for its ICMP error */
 	u32 qpn;		/* on UD */
 	struct ipoib_ah *ah;	/* on UD */
 	u16 lso_header_len;	/* not 0 if the adapter is to segment it */
 	u8 nr_sge;
 	u8 hw_csum:1;
 	u8 empty:1;		/* not a packet */
-	u8 queue;		/* the netdev queue that has the charge */
+	u8 queue;		/* in the UD QP's backlog: the netdev queue that it came from */
 	u8 nr_bundled;		/* not 0 if it is a bundle of that many frames */
 	u8 padding;		/* bytes between those frames */
 };
@@ -60,7 +54,8 @@ static inline unsigned int ipoib_frame_len(const struct sk_buff *skb)
 
 struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_len,
 				  unsigned int offset, unsigned int len);
-struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah, u32 qpn);
+struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah);
+void ipoib_frame_orphan(struct sk_buff *skb);
 unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans);
 bool ipoib_frame_to_packet(struct sk_buff *skb);
 struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans);

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Which connection each netdev queue sends on, and changing that without reordering a flow.
+ *
+ * While the route changes, the peer holds all packets that a connection could carry. They go on
+ * once every earlier packet has completed, on the connections and as datagrams.
+ */
+#include "cm/dry.h"
+#include "cm/route.h"
+
+/* For this long, a change that waits for completions puts off the peer's slow verbs calls. */
+#define IPOIB_ROUTE_HURRY (HZ / 10)
+
+/* Empty datagrams that follow the last real ones. Each has a reference, and the peer has one. */
+struct ipoib_fence {
+	refcount_t refs;
+	struct ipoib_peer __rcu *peer;
+};
+
+static void ipoib_fence_put(struct ipoib_fence *fence)
+{
+	if (refcount_dec_and_test(&fence->refs))
+		kfree(fence);
+}
+
+static void ipoib_fence_passed(struct sk_buff *skb)
+{
+	struct ipoib_fence *fence = skb_shinfo(skb)->destructor_arg;
+	struct ipoib_peer *peer;
+
+	rcu_read_lock();
+	peer = rcu_dereference(fence->peer);
+	ipoib_fence_put(fence);
+	if (peer)
+		ipoib_peer_kick(peer);
+	rcu_read_unlock();
+}
+
+static void ipoib_route_drop_fence(struct ipoib_peer *peer)
+{
+	struct ipoib_fence *fence = peer->route.fence;
+
+	if (!fence)
+		return;
+
+	RCU_INIT_POINTER(fence->peer, NULL);
+	ipoib_fence_put(fence);
+	peer->route.fence = NULL;
+}
+
+/*
+ * A provider does not say when a datagram has left, but frees the skbs of a queue in order. Without
+ * memory for a fence, the packets go on without waiting.
+ */
+static void ipoib_route_raise_fence(struct ipoib_peer *peer)
+{
+	/* The full barrier pairs with the one in ipoib_tx_may_stand_in(). */
+	unsigned long used = xchg(&peer->tx.stood_in, 0);
+	struct ipoib_ah *ah = rcu_dereference_protected(peer->path.ah, true);
+	struct ipoib_fence *fence = peer->route.fence;
+	unsigned int queue;
+
+	if (!used || !ah)
+		return;
+
+	if (!fence) {
+		fence = kzalloc(sizeof(*fence), GFP_KERNEL | __GFP_NOWARN);
+		if (!fence)
+			return;
+		refcount_set(&fence->refs, 1);
+		RCU_INIT_POINTER(fence->peer, peer);
+		peer->route.fence = fence;
+	}
+	for (queue = 0; queue < READ_ONCE(peer->priv->dev->real_num_tx_queues); queue++) {
+		struct sk_buff *skb = used & BIT(queue % BITS_PER_LONG) ? ipoib_frame_empty(ah) :
+									  NULL;
+
+		if (!skb)
+			continue;
+		refcount_inc(&fence->refs);
+		skb_shinfo(skb)->destructor_arg = fence;
+		skb->destructor = ipoib_fence_passed;
+		ipoib_ud_send_fence(peer->priv, skb, queue);
+	}
+}
+
+static bool ipoib_route_has(const struct ipoib_conn *conn)
+{
+	return conn->state == IPOIB_CONN_ESTABLISHED && ipoib_conn_may_send(conn);
+}
+
+static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
+{
+	struct ipoib_peer *peer = any->peer;
+	unsigned int i, queues = READ_ONCE(peer->priv->config.channels);
+	struct ipoib_conn_table *table;
+	struct ipoib_conn *conn;
+
+	if (!(any->hs.caps & IPOIB_CAP_MULTIQUEUE))
+		queues = 1;
+	table = kzalloc(struct_size(table, by_queue, queues), GFP_KERNEL | __GFP_NOWARN);
+	if (!table)
+		return NULL;
+
+	table->any = any;
+	table->queues = queues;
+	for (i = 0; i < queues; i++) {
+		table->last_queue[i] = i;
+		ipoib_for_each_conn(conn, peer)
+			if (!table->by_queue[i] && ipoib_route_has(conn) &&
+			    ipoib_conn_is_for(conn, i))
+				table->by_queue[i] = conn;
+	}
+	return table;
+}
+
+/* Takes back the packets that wait for the connections, and publishes the route that is due. */
+void ipoib_route_change(struct ipoib_peer *peer)
+{
+	struct ipoib_conn_table *table = NULL;
+	struct ipoib_conn *any = NULL, *conn;
+	struct sk_buff_head packets;
+
+	WRITE_ONCE(peer->route.changing, true);
+	peer->route.hurry_until = jiffies + IPOIB_ROUTE_HURRY;
+
+	__skb_queue_head_init(&packets);
+	ipoib_for_each_conn(conn, peer) {
+		if (conn->qp.ib)
+			ipoib_sq_pause(&conn->sq, &packets);
+		if (!any && ipoib_route_has(conn))
+			any = conn;
+	}
+	ipoib_peer_put_back(peer, &packets);
+
+	if (any && READ_ONCE(peer->priv->config.connected))
+		table = ipoib_route_make_table(any);
+	if (table)
+		ipoib_route_raise_fence(peer);
+	/* A sender that sees the new table also sees the change. */
+	smp_wmb();
+	table = rcu_replace_pointer(peer->route.table, table, true);
+	rcu_assign_pointer(peer->route.any, any);
+	kfree_rcu(table, rcu);
+}
+
+/* Returns -EAGAIN while earlier packets are on their way, and -EIO if some of them have failed. */
+static int ipoib_route_check_earlier(struct ipoib_peer *peer)
+{
+	int err = peer->route.fence && refcount_read(&peer->route.fence->refs) > 1 ? -EAGAIN : 0;
+	struct ipoib_conn *conn;
+
+	ipoib_for_each_conn(conn, peer) {
+		if (conn->state != IPOIB_CONN_ESTABLISHED && conn->state != IPOIB_CONN_FINISHING)
+			continue;
+		if (READ_ONCE(conn->sq.halted))
+			return -EIO;
+		if (!ipoib_sq_is_idle(&conn->sq))
+			err = -EAGAIN;
+	}
+	return err;
+}
+
+/*
+ * Follows the interface's mode, and ends a change if it can. Returns true if the work item should
+ * do nothing else for now, because held packets wait only for completions that will kick it.
+ */
+bool ipoib_route_step(struct ipoib_peer *peer)
+{
+	struct ipoib_peer_route *route = &peer->route;
+	bool due = rcu_access_pointer(route->any) && READ_ONCE(peer->priv->config.connected);
+	struct ipoib_conn *conn;
+	int err;
+
+	if (READ_ONCE(peer->retired)) {
+		ipoib_route_drop_fence(peer);
+		return false;
+	}
+	if (due != !!rcu_access_pointer(route->table))
+		ipoib_route_change(peer);
+	if (!route->changing)
+		return false;
+
+	err = ipoib_route_check_earlier(peer);
+	if (err) {
+		ipoib_peer_wake_at(peer, jiffies + IPOIB_ROUTE_HURRY);
+		return err == -EAGAIN && time_is_after_jiffies(route->hurry_until);
+	}
+	if (ipoib_dry_is_redialling(peer))
+		return false;
+
+	ipoib_route_drop_fence(peer);
+	ipoib_hold_gate(&peer->hold);
+	ipoib_for_each_conn(conn, peer)
+		if (ipoib_route_has(conn))
+			ipoib_sq_unpause(&conn->sq);
+	WRITE_ONCE(route->changing, false);
+	ipoib_peer_release_held(peer);
+	return false;
+}

@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_FQ_H
+#define IPOIB_FQ_H
+
+#include <linux/hrtimer.h>
+#include <linux/rbtree.h>
+#include <linux/skbuff.h>
+
+#include "common/stats.h"
+
+#define IPOIB_SOCKET_NOTES	256
+#define IPOIB_FLOW_URGENT	BIT(31)
+
+/* What bounds the memory of a waiting packet. */
+enum ipoib_bound {
+	IPOIB_CHARGED,	/* its socket's send buffer */
+	IPOIB_RELIEVED,	/* the fair queue, which has taken it off its socket's hands */
+	IPOIB_LOOSE,	/* the fair queue, because it never had a socket */
+	IPOIB_BOUNDS
+};
+
+/* The use of skb->cb from the stack's call until the packet becomes frames. */
+struct ipoib_waiting {
+	u32 flow;		/* 0 until the packet first waits; the rest is unset till then */
+	enum ipoib_bound bound;
+	unsigned int bytes;	/* of memory */
+	unsigned long since;
+};
+
+static inline struct ipoib_waiting *ipoib_waiting(const struct sk_buff *skb)
+{
+	return (struct ipoib_waiting *)skb->cb;
+}
+
+/* The flows of a fair queue are served in this order. */
+enum ipoib_turn {
+	IPOIB_TURN_URGENT,
+	IPOIB_TURN_NEW,
+	IPOIB_TURN_OLD,
+	IPOIB_TURNS
+};
+
+/* What all fair queues of an interface share. */
+struct ipoib_fqs {
+	atomic_t bytes;			/* relieved and loose */
+	/* Unconnected sockets, by their hash. A race can only make one seem to roam. */
+	struct ipoib_socket_note {
+		u32 socket;
+		u32 dest;		/* a digest of its only destination, or 0 if it roams */
+	} sockets[IPOIB_SOCKET_NOTES] ____cacheline_aligned_in_smp;
+};
+
+/* The packets that wait for one connection, peer or group. */
+struct ipoib_fq {
+	struct ipoib_dev *priv;
+	const struct ipoib_addr *dest;
+	enum ipoib_counter overflow;	/* counts the packets that it has no room for */
+	spinlock_t *lock;		/* the owner's, which guards all that follows */
+	struct rb_root flows;
+	struct list_head turns[IPOIB_TURNS];
+	unsigned int count;
+	unsigned int bytes[IPOIB_BOUNDS];
+	unsigned long moved_at;		/* when the destination last took a packet */
+	bool late;			/* a socket has waited too long, since this was empty */
+	struct hrtimer timer;		/* runs while an unconnected socket is charged */
+};
+
+static inline unsigned int ipoib_fq_count(const struct ipoib_fq *fq)
+{
+	return READ_ONCE(fq->count);
+}
+
+/* The owner calls this, under its lock, when the destination has taken packets. */
+static inline void ipoib_fq_moved(struct ipoib_fq *fq)
+{
+	fq->moved_at = jiffies;
+	if (!fq->count)
+		fq->late = false;
+}
+
+void ipoib_fq_init(struct ipoib_fq *fq, struct ipoib_dev *priv, spinlock_t *lock,
+		   const struct ipoib_addr *dest, enum ipoib_counter overflow);
+void ipoib_fq_destroy(struct ipoib_fq *fq);
+void ipoib_fq_note_socket(struct ipoib_dev *priv, const struct sk_buff *skb);
+
+/* All under the owner's lock. */
+bool ipoib_fq_add(struct ipoib_fq *fq, struct sk_buff *skb, bool absent);
+void ipoib_fq_put_back(struct ipoib_fq *fq, struct sk_buff_head *packets);
+struct sk_buff *ipoib_fq_take(struct ipoib_fq *fq);
+void ipoib_fq_purge(struct ipoib_fq *fq, enum ipoib_counter reason);
+
+#endif

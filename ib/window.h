@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_WINDOW_H
+#define IPOIB_WINDOW_H
+
+#include <linux/ktime.h>
+#include <linux/sizes.h>
+
+/* A send weighs its bytes, but at least this, so that one limit also covers the CQ's room. */
+#define IPOIB_SEND_WEIGHT SZ_16K
+
+/* How much one send ring may have in flight, by weight. Under its channel's send lock. */
+struct ipoib_window {
+	unsigned int used;
+	unsigned int limit;
+	u64 rate;		/* weight for each 2^20 ns, which is about a millisecond */
+	u64 round_trip;		/* in ns, of a send that had no other to wait for */
+	unsigned int full_rounds;
+	bool emptying;		/* the ring is to run empty, to time a round trip anew */
+
+	/* One send at a time is timed. */
+	const void *timed;
+	ktime_t timed_at;
+	unsigned int timed_used;	/* just after it was posted */
+	bool timed_alone;		/* nothing was in flight before its chain */
+};
+
+static inline bool ipoib_window_has_room(const struct ipoib_window *window)
+{
+	return !window->used || (window->used < window->limit && !window->emptying);
+}
+
+void ipoib_window_open(struct ipoib_window *window, unsigned int weight);
+void ipoib_window_time(struct ipoib_window *window, const void *send, bool alone);
+void ipoib_window_adapt(struct ipoib_window *window);
+
+#endif
