@@ -95,19 +95,6 @@ static const struct ipoib_conn_ops ipoib_cm_conn_ops = {
 	.lost_buffers = ipoib_cm_rebuild,
 };
 
-/* kfree() the result if ipoib_cm_add_conn() does not take it. */
-static struct ipoib_conn *ipoib_cm_alloc_conn(struct ipoib_peer *peer,
-					      enum ipoib_transport transport, unsigned int queue,
-					      gfp_t gfp)
-{
-	struct ipoib_conn *conn;
-
-	conn = ipoib_conn_create(peer, &ipoib_cm_conn_ops, transport, queue, gfp);
-	if (conn)
-		ipoib_limit_init(conn);
-	return conn;
-}
-
 static bool ipoib_cm_peer_has_room(struct ipoib_peer *peer, u32 lid)
 {
 	struct ipoib_conn *conn;
@@ -120,7 +107,7 @@ static bool ipoib_cm_peer_has_room(struct ipoib_peer *peer, u32 lid)
 	return count < IPOIB_MAX_LID_CONNS && peer->conns.count < IPOIB_MAX_PEER_CONNS;
 }
 
-/* Hands the connection to its peer's work item. */
+/* Hands the connection to its peer's work item. After a failure, the caller is to kfree() it. */
 static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 {
 	struct ipoib_peer *peer = conn->peer;
@@ -280,7 +267,8 @@ static bool ipoib_cm_start(struct ipoib_peer *peer, unsigned int queue)
 {
 	struct ipoib_conn *conn;
 
-	conn = ipoib_cm_alloc_conn(peer, ipoib_cm_transport(peer), queue, GFP_KERNEL);
+	conn = ipoib_conn_create(peer, &ipoib_cm_conn_ops, ipoib_cm_transport(peer), queue,
+				 GFP_KERNEL);
 	if (!conn || ipoib_cm_add_conn(conn)) {
 		kfree(conn);
 		ipoib_retry_soon(peer);
@@ -373,8 +361,9 @@ static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
 	enum ipoib_transport transport = req->qp_type == IB_QPT_UC ? IPOIB_UC : IPOIB_RC;
 	/* Plain peers need a deep ring, so all of them share that of the first queue. */
 	unsigned int queue = offer->caps ? offer->queue : 0;
-	struct ipoib_conn *conn = ipoib_cm_alloc_conn(peer, transport, queue, GFP_ATOMIC);
+	struct ipoib_conn *conn;
 
+	conn = ipoib_conn_create(peer, &ipoib_cm_conn_ops, transport, queue, GFP_ATOMIC);
 	if (!conn)
 		return -ENOMEM;
 

@@ -360,8 +360,8 @@ int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid)
  * @priv: the interface
  * @frames: consumed. Each names its destination
  * @queue: the netdev queue that they come from, which this may stop
- * @doorbell: false puts off the posting, and the caller owes ipoib_ud_ring_doorbell() before it
- *	unlocks the queue
+ * @doorbell: false puts off the posting. The caller then owes another call, even without frames,
+ *	before it unlocks the queue
  *
  * Context: Under RCU and the queue's transmit lock, with bottom halves off.
  */
@@ -410,21 +410,6 @@ void ipoib_ud_send_fence(struct ipoib_dev *priv, struct sk_buff *skb, unsigned i
 	/* The qdisc may have seen a provider's BQL stop the queue for a moment. */
 	netif_schedule_queue(txq);
 	__netif_tx_unlock_bh(txq);
-}
-
-/**
- * ipoib_ud_ring_doorbell() - post what ipoib_ud_send() has put off
- * @priv: the interface
- * @queue: the netdev queue
- *
- * Context: As for ipoib_ud_send().
- */
-void ipoib_ud_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
-{
-	if (ipoib_ud_is_provided(priv))
-		ipoib_feed_ring_doorbell(priv, queue);
-	else
-		ipoib_sq_ring_doorbell(&priv->ud_qp.sq);
 }
 
 /**

@@ -68,7 +68,6 @@ void ipoib_conn_close(struct ipoib_conn *conn)
 		ipoib_conn_abort(conn, IPOIB_END_ORDERLY, NULL);
 	} else if (conn->state == IPOIB_CONN_ESTABLISHED) {
 		ipoib_conn_set_state(conn, IPOIB_CONN_FINISHING);
-		conn->grace_period = start_poll_synchronize_rcu();
 		conn->ops->ended(conn, IPOIB_END_ORDERLY, NULL, true);
 	}
 }
@@ -223,7 +222,7 @@ static bool ipoib_conn_is_stalled(struct ipoib_conn *conn)
 	unsigned int retries_us = (READ_ONCE(ipoib_params.retry_count) + 1) *
 				  (4 << conn->qp.ack_timeout);
 
-	if (ipoib_sq_is_idle(&conn->sq))
+	if (!ipoib_sq_is_busy(&conn->sq))
 		return false;
 	ipoib_peer_wake_at(conn->peer, jiffies + IPOIB_TICK);
 	return ipoib_sq_is_stalled(&conn->sq, IPOIB_STALL_TIME + usecs_to_jiffies(retries_us));
@@ -258,18 +257,14 @@ static void ipoib_conn_step_established(struct ipoib_conn *conn)
 
 static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 {
-	bool finished = poll_state_synchronize_rcu(conn->grace_period) &&
-			ipoib_sq_is_idle(&conn->sq);
-
 	/* A slow peer gets as long as it goes on taking the sends that are in flight. */
-	if (!finished && time_after(READ_ONCE(conn->sq.progress) + HZ, conn->deadline) &&
-	    ipoib_sq_is_busy(&conn->sq))
+	if (time_after(READ_ONCE(conn->sq.progress) + HZ, conn->deadline))
 		conn->deadline = READ_ONCE(conn->sq.progress) + HZ;
+	/* The ring is paused, so its last completion kicks the peer. */
+	if (ipoib_sq_is_busy(&conn->sq) && !ipoib_conn_is_overdue(conn))
+		return;
 
-	if (!finished && !ipoib_conn_is_overdue(conn))
-		ipoib_peer_wake_at(conn->peer, jiffies + IPOIB_POLL_TIME);
-	else if (!ipoib_conn_has(conn, IPOIB_EVENT_DREQ) &&
-		 !ib_send_cm_dreq(conn->hs.cm_id, NULL, 0))
+	if (!ipoib_conn_has(conn, IPOIB_EVENT_DREQ) && !ib_send_cm_dreq(conn->hs.cm_id, NULL, 0))
 		ipoib_conn_set_state(conn, IPOIB_CONN_DREQ_SENT);
 	else
 		ipoib_conn_set_state(conn, IPOIB_CONN_FLUSHING);
@@ -354,7 +349,7 @@ static void ipoib_conn_step_draining(struct ipoib_conn *conn)
 static bool ipoib_conn_has_failed(struct ipoib_conn *conn)
 {
 	/* If sends are in flight, wait for the first to fail, because it tells the cause. */
-	if (ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE) && ipoib_sq_is_idle(&conn->sq))
+	if (ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE) && !ipoib_sq_is_busy(&conn->sq))
 		ipoib_conn_qp_failed(conn, "the QP entered the error state");
 	return ipoib_conn_has(conn, IPOIB_EVENT_QP_FAILED);
 }
@@ -404,6 +399,7 @@ struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib
 	conn->queue = queue;
 	conn->lid = READ_ONCE(peer->path.dlid);
 	conn->deadline = jiffies + ipoib_conn_time_limit[IPOIB_CONN_NEW];
+	conn->limit.evict_at = jiffies;
 	conn->last_tx = jiffies;
 	conn->last_rx = jiffies - 1;
 	conn->uc.tx_answered = conn->last_tx;

@@ -67,7 +67,6 @@ struct ipoib_conn {
 	struct list_head node;			/* ipoib_cm.c: in peer->conns.list */
 	enum ipoib_conn_state state;
 	unsigned long deadline;			/* of this state */
-	unsigned long grace_period;		/* after which no sender can be using it */
 	bool active;				/* we sent the REQ */
 	u32 lid;				/* where its data goes */
 	bool lingering;				/* the DREP has come, but the peer may still send */

@@ -288,11 +288,6 @@ void ipoib_limit_trim(struct ipoib_dev *priv)
 	}
 }
 
-void ipoib_limit_init(struct ipoib_conn *conn)
-{
-	conn->limit.evict_at = jiffies;
-}
-
 void ipoib_limits_init(struct ipoib_dev *priv)
 {
 	spin_lock_init(&priv->limits.lock);

@@ -29,7 +29,6 @@ struct ipoib_conn_limit {
 void ipoib_limits_init(struct ipoib_dev *priv);
 void ipoib_limit_trim(struct ipoib_dev *priv);
 
-void ipoib_limit_init(struct ipoib_conn *conn);
 int ipoib_limit_admit(struct ipoib_conn *conn);
 bool ipoib_limit_claim_idle_qp(struct ipoib_conn *conn);
 bool ipoib_limit_port_is_greedy(const struct ipoib_conn *conn);

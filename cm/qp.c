@@ -73,13 +73,11 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = conn->transport == IPOIB_UC ? IB_QPT_UC : IB_QPT_RC,
 	};
-	struct ipoib_rx_layout layout;
 	struct ib_qp *qp;
 
 	if (!srq->ib_srq) {
-		ipoib_srq_own_layout(priv, &layout);
 		attr.cap.max_recv_wr = srq->own_rq_depth;
-		attr.cap.max_recv_sge = layout.max_sge;
+		attr.cap.max_recv_sge = srq->layout.max_sge;
 	}
 	qp = ib_create_qp(priv->pd, &attr);
 	/* mlx5 says -EAGAIN when it is out of resources. */
@@ -157,15 +155,13 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 static int ipoib_qp_provide_buffers(struct ipoib_conn *conn)
 {
 	struct ipoib_srq *srq = conn->admission.srq;
-	struct ipoib_rx_layout layout;
 
 	if (conn->active && !(conn->hs.caps & IPOIB_CAP_TWO_WAY))
 		return 0;
 	if (conn->qp.ib->srq)
 		return ipoib_srq_fill(srq);
 
-	ipoib_srq_own_layout(conn->peer->priv, &layout);
-	conn->qp.own_rq = ipoib_rq_create(srq->ch, &layout, srq->own_rq_depth);
+	conn->qp.own_rq = ipoib_rq_create(srq->ch, &srq->layout, srq->own_rq_depth, 0);
 	if (!conn->qp.own_rq)
 		return -ENOMEM;
 	return ipoib_rq_start(conn->qp.own_rq, conn->qp.ib);

@@ -155,7 +155,7 @@ static int ipoib_route_check_earlier(struct ipoib_peer *peer)
 			continue;
 		if (READ_ONCE(conn->sq.halted))
 			return -EIO;
-		if (!ipoib_sq_is_idle(&conn->sq))
+		if (ipoib_sq_is_busy(&conn->sq))
 			err = -EAGAIN;
 	}
 	return err;
@@ -193,7 +193,7 @@ bool ipoib_route_step(struct ipoib_peer *peer)
 	ipoib_hold_gate(&peer->hold);
 	ipoib_for_each_conn(conn, peer)
 		if (ipoib_route_has(conn))
-			ipoib_sq_unpause(&conn->sq);
+			ipoib_sq_resume(&conn->sq);
 	WRITE_ONCE(route->changing, false);
 	ipoib_peer_release_held(peer);
 	return false;

@@ -149,7 +149,7 @@ static struct ib_srq *ipoib_srq_alloc(struct ipoib_srq *srq, unsigned int depth,
 }
 
 /* Returns how many receives can complete on the CQ, or a negative error. */
-static int ipoib_srq_create(struct ipoib_srq *srq, struct ipoib_rx_layout *layout)
+static int ipoib_srq_create(struct ipoib_srq *srq)
 {
 	struct ipoib_dev *priv = srq->ch->priv;
 	unsigned int depth = ipoib_srq_depth(priv);
@@ -158,7 +158,7 @@ static int ipoib_srq_create(struct ipoib_srq *srq, struct ipoib_rx_layout *layou
 	if (!ipoib_adapter_has_srq(priv->ca))
 		return -EOPNOTSUPP;
 
-	ib_srq = ipoib_srq_alloc(srq, depth, layout);
+	ib_srq = ipoib_srq_alloc(srq, depth, &srq->layout);
 	if (IS_ERR(ib_srq)) {
 		ipoib_warn(priv, "cannot create a shared receive queue: %pe\n", ib_srq);
 		return PTR_ERR(ib_srq);
@@ -167,18 +167,12 @@ static int ipoib_srq_create(struct ipoib_srq *srq, struct ipoib_rx_layout *layou
 	return depth;
 }
 
-/* Of the buffers that each connection gets if there is no SRQ. */
-void ipoib_srq_own_layout(const struct ipoib_dev *priv, struct ipoib_rx_layout *layout)
-{
-	ipoib_rx_layout_cm(layout, priv->ca->attrs.max_recv_sge);
-}
-
 /* Returns as ipoib_srq_create(). */
-static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq, struct ipoib_rx_layout *layout)
+static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq)
 {
 	struct ipoib_dev *priv = srq->ch->priv;
 
-	ipoib_srq_own_layout(priv, layout);
+	ipoib_rx_layout_cm(&srq->layout, priv->ca->attrs.max_recv_sge);
 	srq->own_rq_depth = min3(READ_ONCE(priv->config.rx_ring), IPOIB_OWN_RQ_DEPTH,
 				 (unsigned int)priv->ca->attrs.max_qp_wr);
 	srq->own_rq_limit = min(ipoib_params.max_nonsrq_conn_qp,
@@ -189,20 +183,19 @@ static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq, struct ipoib_rx_layout 
 static int ipoib_srq_equip(struct ipoib_srq *srq)
 {
 	struct ipoib_channel *ch = srq->ch;
-	struct ipoib_rx_layout layout;
-	int receives = ipoib_srq_create(srq, &layout), err;
+	int receives = ipoib_srq_create(srq), err;
 
 	if (receives < 0)
-		receives = ipoib_srq_plan_own_rqs(srq, &layout);
+		receives = ipoib_srq_plan_own_rqs(srq);
 	if (receives < 0)
 		return receives;
 
-	err = ipoib_pools_create(ch, layout.large, ipoib_srq_pool_bytes(ch->priv)) ?:
+	err = ipoib_pools_create(ch, srq->layout.large, ipoib_srq_pool_bytes(ch->priv)) ?:
 	      ipoib_channel_create_cq(ch, ipoib_srq_cq_sends(ch->priv), receives, ipoib_srq_fail);
 	if (err || !srq->ib_srq)
 		return err;
 
-	srq->rq = ipoib_rq_create(ch, &layout, 0);
+	srq->rq = ipoib_rq_create(ch, &srq->layout, 0, 0);
 	if (!srq->rq)
 		return -ENOMEM;
 	ipoib_rq_share(srq->rq, srq->ib_srq, receives);
@@ -339,16 +332,21 @@ static unsigned int ipoib_srq_allowance(const struct ipoib_srq *srq, struct ipoi
 }
 
 /* A ring doubles when NAPI finds it crowded, and halves when a far smaller one is crowded. */
-static void ipoib_srq_resize(struct ipoib_srq *srq)
+static void ipoib_srq_resize(struct ipoib_dev *priv, struct ipoib_srq *srq)
 {
-	struct ipoib_dev *priv = srq->ch->priv;
-	unsigned int wanted, most = srq->rq->max, count = READ_ONCE(srq->rq->count);
 	bool crowded = READ_ONCE(srq->crowded);
 	struct ipoib_rq *largest = NULL;
+	unsigned int wanted, most, count;
 	int err;
 
 	lockdep_assert_held(&priv->srqs.lock);
 
+	/* A ring whose connections only send has no buffers. */
+	if (!srq->rq || !srq->rq->wanted || !srq->users || ipoib_srq_is_broken(srq))
+		return;
+
+	most = srq->rq->max;
+	count = READ_ONCE(srq->rq->count);
 	/* A sender that dies in the middle of a message keeps a buffer, so each user adds one. */
 	wanted = max3(crowded ? 2 * count : srq->rq->wanted, ipoib_srq_base(priv),
 		      srq->users + IPOIB_MIN_BASE);
@@ -369,12 +367,6 @@ static void ipoib_srq_resize(struct ipoib_srq *srq)
 	}
 }
 
-/* Whether connections receive from the ring. One that only serves senders has no buffers. */
-static bool ipoib_srq_receives(const struct ipoib_srq *srq)
-{
-	return srq->rq && srq->rq->wanted && srq->users && !ipoib_srq_is_broken(srq);
-}
-
 static void ipoib_srqs_resize(struct work_struct *work)
 {
 	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, srqs.resize.work);
@@ -383,8 +375,7 @@ static void ipoib_srqs_resize(struct work_struct *work)
 
 	mutex_lock(&priv->srqs.lock);
 	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
-		if (ipoib_srq_receives(srq))
-			ipoib_srq_resize(srq);
+		ipoib_srq_resize(priv, srq);
 	mutex_unlock(&priv->srqs.lock);
 	memalloc_noio_restore(noio);
 }
@@ -439,8 +430,7 @@ static bool ipoib_srq_tick(struct ipoib_srq *srq)
 		ipoib_srq_tear_down(srq);
 		return false;
 	}
-	if (ipoib_srq_receives(srq))
-		ipoib_srq_resize(srq);
+	ipoib_srq_resize(srq->ch->priv, srq);
 	ipoib_pools_tick(&srq->ch->recv.pools);
 	return !srq->rq && srq->users && ipoib_srq_is_current(srq) &&
 	       ipoib_srq_is_available_again(srq);

@@ -24,6 +24,7 @@ struct ipoib_srq {
 	struct ipoib_channel *ch;	/* NULL until built */
 	struct ib_srq *ib_srq;
 	struct ipoib_rq *rq;
+	struct ipoib_rx_layout layout;	/* of the SRQ's buffers, or of each connection's */
 
 	/* If there is no SRQ. */
 	unsigned int own_rq_depth;	/* buffers for each connection */
@@ -59,6 +60,5 @@ struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue, bool
 void ipoib_srq_put(struct ipoib_srq *srq, bool plain);
 int ipoib_srq_fill(struct ipoib_srq *srq);
 void ipoib_srq_end_poll(struct ipoib_channel *ch, bool empty);
-void ipoib_srq_own_layout(const struct ipoib_dev *priv, struct ipoib_rx_layout *layout);
 
 #endif

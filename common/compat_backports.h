@@ -29,12 +29,6 @@ static inline bool test_bit_acquire(unsigned int bit, const unsigned long *words
 }
 #endif
 
-/* This waits where the kernel's would return false, so the caller must be able to sleep. */
-#ifndef IPOIB_HAVE_POLL_STATE_SYNCHRONIZE_RCU
-#define start_poll_synchronize_rcu get_state_synchronize_rcu
-#define poll_state_synchronize_rcu(state) (cond_synchronize_rcu(state), true)
-#endif
-
 #ifndef IPOIB_HAVE_HRTIMER_SETUP
 static inline void hrtimer_setup(struct hrtimer *timer,
 				 enum hrtimer_restart (*function)(struct hrtimer *),
@@ -80,7 +74,7 @@ static inline void ipoib_compat_napi_add(struct net_device *dev, struct napi_str
 #endif
 
 #ifndef IPOIB_HAVE_NETDEV_QUEUE_SET_DQL_MIN_LIMIT
-#define netdev_queue_set_dql_min_limit(txq, bytes) ((txq)->dql.min_limit = (bytes))
+#define netdev_queue_set_dql_min_limit(txq, bytes) do { } while (0)
 #endif
 
 #ifndef IPOIB_HAVE_NETIF_SET_REAL_NUM_QUEUES

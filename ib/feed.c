@@ -136,8 +136,10 @@ void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsign
 			ipoib_feed_push(feed, feed->last, true);
 		feed->last = skb;
 	}
-	if (doorbell)
-		ipoib_feed_ring_doorbell(priv, queue);
+	if (doorbell && feed->last) {
+		ipoib_feed_push(feed, feed->last, false);
+		feed->last = NULL;
+	}
 }
 
 /* Outside a burst, for a frame without a slice. */
@@ -149,15 +151,6 @@ void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned i
 		ipoib_feed_push(feed, skb, false);
 	else
 		ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_CLOSED);
-}
-
-void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue)
-{
-	struct ipoib_feed *feed = &priv->feeds[queue];
-
-	if (feed->last)
-		ipoib_feed_push(feed, feed->last, false);
-	feed->last = NULL;
 }
 
 static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)

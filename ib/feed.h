@@ -30,6 +30,5 @@ void ipoib_feed_stop(struct ipoib_dev *priv);
 void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
 		     bool doorbell);
 void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue);
-void ipoib_feed_ring_doorbell(struct ipoib_dev *priv, unsigned int queue);
 
 #endif

@@ -65,11 +65,6 @@ struct ipoib_fq {
 	struct hrtimer timer;		/* runs while an unconnected socket is charged */
 };
 
-static inline unsigned int ipoib_fq_count(const struct ipoib_fq *fq)
-{
-	return READ_ONCE(fq->count);
-}
-
 /* The owner calls this, under its lock, when the destination has taken packets. */
 static inline void ipoib_fq_moved(struct ipoib_fq *fq)
 {

@@ -79,20 +79,6 @@ int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp)
 }
 
 /**
- * ipoib_rq_share() - give a new ring without buffers to an SRQ
- * @rq: the receive ring
- * @srq: the SRQ
- * @max: the most buffers that ipoib_rq_resize() may give it
- *
- * Context: Before anything else uses @rq.
- */
-void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max)
-{
-	rq->srq = srq;
-	rq->max = max;
-}
-
-/**
  * ipoib_rq_affordable() - how much memory may one ring or pool take?
  * @bytes: the most that is of use
  *
@@ -254,12 +240,13 @@ bool ipoib_rq_is_drained(struct ipoib_rq *rq)
  * @ch: the channel on which they will complete, with its pools
  * @layout: of each buffer
  * @count: how many; it gets fewer if memory is short
+ * @least: how many it must start with. Those beyond @count are freed once they are used
  *
  * Context: Process context; sleeps.
  * Return: The ring, for ipoib_rq_start() or ipoib_rq_share(), or NULL.
  */
 struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx_layout *layout,
-				 unsigned int count)
+				 unsigned int count, unsigned int least)
 {
 	struct ipoib_rq *rq = kzalloc_node(sizeof(*rq), IPOIB_REMOTE_GFP, ipoib_node(ch->priv));
 
@@ -272,29 +259,15 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx
 	init_llist_head(&rq->idle);
 	spin_lock_init(&rq->lock);
 	INIT_LIST_HEAD(&rq->bufs);
-	while (rq->count < count && ipoib_rq_may_grow(rq) && ipoib_rq_add(rq))
+	while ((rq->count < least || (rq->count < count && ipoib_rq_may_grow(rq))) &&
+	       ipoib_rq_add(rq))
 		;
-	if (rq->count < count && ipoib_rq_bytes(rq) < IPOIB_RQ_MIN_BYTES) {
+	if (rq->count < least || (rq->count < count && ipoib_rq_bytes(rq) < IPOIB_RQ_MIN_BYTES)) {
 		ipoib_rq_destroy(rq);
 		return NULL;
 	}
-	rq->wanted = rq->count;
+	rq->wanted = min(rq->count, count);
 	return rq;
-}
-
-/**
- * ipoib_rq_pad() - give a new ring spare buffers, each of which is freed once it is used
- * @rq: the receive ring, not yet started
- * @count: how many buffers it is to have at least
- *
- * Context: Process context; sleeps.
- * Return: 0 or -ENOMEM.
- */
-int ipoib_rq_pad(struct ipoib_rq *rq, unsigned int count)
-{
-	while (rq->count < count && ipoib_rq_add(rq))
-		;
-	return rq->count < count ? -ENOMEM : 0;
 }
 
 /**

@@ -47,12 +47,17 @@ struct ipoib_channel_recv {
 	struct ib_recv_wr batch[IPOIB_POLL_BATCH];
 };
 
+/* Gives a new ring without buffers to an SRQ that has room for @max. */
+static inline void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max)
+{
+	rq->srq = srq;
+	rq->max = max;
+}
+
 unsigned long ipoib_rq_affordable(unsigned long bytes);
 struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx_layout *layout,
-				 unsigned int count);
-int ipoib_rq_pad(struct ipoib_rq *rq, unsigned int count);
+				 unsigned int count, unsigned int least);
 int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp);
-void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max);
 int ipoib_rq_post_idle(struct ipoib_rq *rq);
 int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int wanted);
 void ipoib_rq_close(struct ipoib_rq *rq);

@@ -14,6 +14,15 @@
 /* A netdev queue stops with this much in the UD QP's backlog, and runs again with half of it. */
 #define IPOIB_BACKLOG_BYTES	SZ_32K
 #define IPOIB_BACKLOG_MIN_FRAME	SZ_1K
+/* Room for all fragments of the largest packet in one chain of work requests. */
+#define IPOIB_CHAIN_WRS		40
+#define IPOIB_CHAIN_SGES	128
+
+struct ipoib_chain {
+	struct ib_ud_wr wrs[IPOIB_CHAIN_WRS];
+	struct ib_sge sges[IPOIB_CHAIN_SGES];
+	struct ipoib_span spans[IPOIB_MAX_SPANS];
+};
 
 /* The send lock keeps the frame's address handle, even one without users. */
 static noinline void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb,
@@ -111,7 +120,7 @@ static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int
 
 static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge *sges)
 {
-	struct ipoib_span *spans = sq->ch->send.spans;
+	struct ipoib_span *spans = sq->ch->send.chain->spans;
 	unsigned int i, count = ipoib_frame_spans(skb, spans);
 	struct ipoib_dev *priv = sq->ch->priv;
 
@@ -194,11 +203,11 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, ipoib_build_t buil
 
 		if (unlikely(!skb))
 			break;
-		if (unlikely(ipoib_sq_map(sq, skb, &send->sges[sges]))) {
+		if (unlikely(ipoib_sq_map(sq, skb, &send->chain->sges[sges]))) {
 			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_DMA);
 			continue;
 		}
-		ipoib_sq_fill_wr(sq, skb, &send->wrs[wrs++], &send->sges[sges]);
+		ipoib_sq_fill_wr(sq, skb, &send->chain->wrs[wrs++], &send->chain->sges[sges]);
 		sges += ipoib_frame(skb)->nr_sge;
 	}
 	return wrs;
@@ -230,7 +239,7 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_build_t build)
 {
 	struct ipoib_channel_send *send = &sq->ch->send;
-	const struct ib_send_wr *bad = &send->wrs[0].wr;
+	const struct ib_send_wr *bad = &send->chain->wrs[0].wr;
 	bool alone = !ipoib_sq_in_flight(sq);
 	unsigned int count;
 
@@ -244,15 +253,15 @@ static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_bu
 
 	/* No other send may follow soon, and until a completion the frames take up the window. */
 	sq->unsignalled_bytes = 0;
-	send->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
-	send->wrs[count - 1].wr.next = NULL;
+	send->chain->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
+	send->chain->wrs[count - 1].wr.next = NULL;
 	WRITE_ONCE(send->doorbells, send->doorbells + 1);
-	if (likely(!ib_post_send(sq->qp, &send->wrs[0].wr, &bad))) {
+	if (likely(!ib_post_send(sq->qp, &send->chain->wrs[0].wr, &bad))) {
 		ipoib_window_time(&sq->window, &sq->slots[(sq->head - 1) & sq->slot_mask], alone);
 		return true;
 	}
 
-	ipoib_sq_unwind(sq, count - (ud_wr(bad) - send->wrs));
+	ipoib_sq_unwind(sq, count - (ud_wr(bad) - send->chain->wrs));
 	sq->ops->failed(sq, "the adapter refused a send");
 	return true;
 }
@@ -327,7 +336,7 @@ bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib
  * @sq: the send ring
  * @frames: consumed: datagrams, or a connection's keepalive
  * @queue: the netdev queue that datagrams come from, which this may stop
- * @doorbell: false puts off the posting, and the caller owes ipoib_sq_ring_doorbell()
+ * @doorbell: false puts off the posting until the next call, which the caller owes
  *
  * Context: Bottom halves off; for datagrams, under RCU and the transmit lock of @queue. Takes the
  *	channel's send lock.
@@ -367,14 +376,6 @@ noinline void ipoib_sq_send_one(struct ipoib_sq *sq, struct sk_buff *skb, unsign
 	__skb_queue_head_init(&frames);
 	__skb_queue_tail(&frames, skb);
 	ipoib_sq_send(sq, &frames, queue, true);
-}
-
-/* Posts what ipoib_sq_send() has put off. With bottom halves off. */
-void ipoib_sq_ring_doorbell(struct ipoib_sq *sq)
-{
-	spin_lock(&sq->ch->send.lock);
-	ipoib_sq_post(sq, NULL);
-	spin_unlock(&sq->ch->send.lock);
 }
 
 /**
@@ -544,30 +545,19 @@ int ipoib_sq_post_marker(struct ipoib_sq *sq)
 	return err;
 }
 
-/* The QP is back in RTS after a failed send. */
-void ipoib_sq_resume(struct ipoib_sq *sq)
-{
-	spin_lock_bh(&sq->ch->send.lock);
-	sq->halted = false;
-	ipoib_sq_post(sq, NULL);
-	spin_unlock_bh(&sq->ch->send.lock);
-}
-
 /**
- * ipoib_sq_is_idle() - has a ring nothing left to send?
+ * ipoib_sq_resume() - go on after ipoib_sq_pause(), or once a halted UD QP is back in RTS
  * @sq: the send ring
  *
  * Context: Process context. Takes the channel's send lock.
- * Return: true if nothing is in flight or waits.
  */
-bool ipoib_sq_is_idle(struct ipoib_sq *sq)
+void ipoib_sq_resume(struct ipoib_sq *sq)
 {
-	bool idle;
-
 	spin_lock_bh(&sq->ch->send.lock);
-	idle = !ipoib_sq_in_flight(sq) && !ipoib_sq_has_waiting(sq);
+	sq->paused = false;
+	sq->halted &= sq->transport != IPOIB_UD;
+	ipoib_sq_post(sq, NULL);
 	spin_unlock_bh(&sq->ch->send.lock);
-	return idle;
 }
 
 /**
@@ -650,17 +640,6 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 }
 
 /**
- * ipoib_sq_allow_bundles() - let a ring put small frames together in one message
- * @sq: the send ring
- *
- * Context: Before the ring's first send.
- */
-void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
-{
-	sq->may_bundle = true;
-}
-
-/**
  * ipoib_sq_pause() - have a connection's ring refuse packets, and take back those that wait
  * @sq: the send ring
  * @packets: gets them, with each flow in order
@@ -682,19 +661,6 @@ void ipoib_sq_pause(struct ipoib_sq *sq, struct sk_buff_head *packets)
 		__skb_queue_tail(packets, skb);
 	ipoib_fq_moved(&sq->fq);
 	ipoib_sq_settle(sq);
-	spin_unlock_bh(&sq->ch->send.lock);
-}
-
-/**
- * ipoib_sq_unpause() - undo ipoib_sq_pause()
- * @sq: the send ring
- *
- * Context: Process context. Takes the channel's send lock.
- */
-void ipoib_sq_unpause(struct ipoib_sq *sq)
-{
-	spin_lock_bh(&sq->ch->send.lock);
-	sq->paused = false;
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 
@@ -731,6 +697,7 @@ void ipoib_sq_close(struct ipoib_sq *sq)
 	while (!skb_queue_empty(&sq->backlog))
 		ipoib_sq_drop(sq, ipoib_sq_take_frame(sq), IPOIB_TX_DROP_CLOSED);
 	ipoib_fq_purge(&sq->fq, IPOIB_TX_DROP_CLOSED);
+	ipoib_sq_settle(sq);
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 
@@ -770,29 +737,18 @@ void ipoib_sq_init_channel(struct ipoib_channel *ch)
 /* The channel has no ring left. */
 void ipoib_sq_stop_channel(struct ipoib_channel *ch)
 {
-	kfree(ch->send.spans);
-	kfree(ch->send.sges);
-	kfree(ch->send.wrs);
-	ch->send.spans = NULL;
-	ch->send.sges = NULL;
-	ch->send.wrs = NULL;
+	kvfree(ch->send.chain);
+	ch->send.chain = NULL;
 }
 
 /* The channel has a new CQ, with room for @credit sends, and no ring yet. */
 int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit)
 {
 	struct ipoib_channel_send *send = &ch->send;
-	int node = ipoib_node(ch->priv);
 
-	send->wrs = kcalloc_node(IPOIB_CHAIN_WRS, sizeof(*send->wrs), GFP_KERNEL, node);
-	send->sges = kcalloc_node(IPOIB_CHAIN_SGES, sizeof(*send->sges), GFP_KERNEL, node);
-	send->spans = kcalloc_node(IPOIB_MAX_SPANS, sizeof(*send->spans), GFP_KERNEL, node);
-	if (!send->wrs || !send->sges || !send->spans) {
-		ipoib_sq_stop_channel(ch);
-		return -ENOMEM;
-	}
+	send->chain = kvzalloc_node(sizeof(*send->chain), GFP_KERNEL, ipoib_node(ch->priv));
 	send->marker_credit = ch->is_ud ? 0 : IPOIB_MARKER_CREDIT;
 	send->credit = credit - send->marker_credit;
 	send->spare = send->credit * 3 / 4 * IPOIB_SEND_WEIGHT;
-	return 0;
+	return send->chain ? 0 : -ENOMEM;
 }

@@ -10,9 +10,6 @@
 #include "ib/window.h"
 #include "packet/frame.h"
 
-/* Room for all fragments of the largest packet in one chain of work requests. */
-#define IPOIB_CHAIN_WRS		40
-#define IPOIB_CHAIN_SGES	128
 /* A set of queues is one word of bits. */
 #define IPOIB_MAX_QUEUES	BITS_PER_LONG
 
@@ -34,10 +31,7 @@ struct ipoib_channel_send {
 	unsigned int backlog_bytes[IPOIB_MAX_QUEUES];
 	unsigned long stopped;		/* a bit for each of those queues */
 
-	/* Space in which to build a chain. It exists while the CQ does. */
-	struct ib_ud_wr *wrs;
-	struct ib_sge *sges;
-	struct ipoib_span *spans;
+	struct ipoib_chain *chain;	/* in which to build work requests, while the CQ exists */
 };
 
 struct ipoib_sq_slot {
@@ -74,7 +68,7 @@ struct ipoib_sq {
 	const struct ipoib_sq_ops *ops;
 	enum ipoib_transport transport;
 	unsigned int max_sge;
-	bool may_bundle;	/* settled before the first send */
+	bool may_bundle;
 
 	bool open;
 	bool busy;		/* something waits or is in flight */
@@ -103,10 +97,16 @@ static inline unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
 	return sq->head - sq->tail;
 }
 
-/* Without the lock, the answer is sure only about packets that the caller itself has sent. */
+/* The answer is sure only if the ring is paused or closed, or about the caller's own packets. */
 static inline bool ipoib_sq_is_busy(const struct ipoib_sq *sq)
 {
 	return READ_ONCE(sq->busy);
+}
+
+/* Before the ring's first send. */
+static inline void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
+{
+	sq->may_bundle = true;
 }
 
 void ipoib_sq_init_channel(struct ipoib_channel *ch);
@@ -116,15 +116,12 @@ void ipoib_sq_stop_channel(struct ipoib_channel *ch);
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
 		   const struct ipoib_sq_ops *ops, const struct ipoib_addr *peer);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
-void ipoib_sq_allow_bundles(struct ipoib_sq *sq);
 void ipoib_sq_pause(struct ipoib_sq *sq, struct sk_buff_head *packets);
-void ipoib_sq_unpause(struct ipoib_sq *sq);
 void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames);
 void ipoib_sq_close(struct ipoib_sq *sq);
 void ipoib_sq_release(struct ipoib_sq *sq);
 int ipoib_sq_post_marker(struct ipoib_sq *sq);
 void ipoib_sq_resume(struct ipoib_sq *sq);
-bool ipoib_sq_is_idle(struct ipoib_sq *sq);
 bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout);
 
 bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib_packet *pkt,
@@ -132,7 +129,6 @@ bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib
 void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
 		   bool doorbell);
 void ipoib_sq_send_one(struct ipoib_sq *sq, struct sk_buff *skb, unsigned int queue);
-void ipoib_sq_ring_doorbell(struct ipoib_sq *sq);
 void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc);
 void ipoib_sq_post_ready(struct ipoib_channel *ch, ipoib_build_t build);
 

@@ -192,13 +192,11 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 		return err;
 
 	/* Even a QP that is sent nothing gets one, because posting it shows a dead adapter. */
-	ud->rq = ipoib_rq_create(ch, &layout,
-				 ipoib_ud_qp_receives(priv) ? min(buffers, ud->max_recv_wr) : 1);
-	if (!ud->rq || ipoib_rq_pad(ud->rq, ud->least_buffers)) {
+	buffers = ipoib_ud_qp_receives(priv) ? min(buffers, ud->max_recv_wr) : 1;
+	ud->rq = ipoib_rq_create(ch, &layout, buffers, ud->least_buffers);
+	if (!ud->rq)
 		ipoib_ud_free_rings(priv);
-		return -ENOMEM;
-	}
-	return 0;
+	return ud->rq ? 0 : -ENOMEM;
 }
 
 static int ipoib_ud_bring_up(struct ipoib_dev *priv)
@@ -235,7 +233,7 @@ int ipoib_ud_qp_start(struct ipoib_dev *priv)
 
 static bool ipoib_ud_is_drained(struct ipoib_ud_qp *ud)
 {
-	return ipoib_rq_is_drained(ud->rq) && ipoib_sq_is_idle(&ud->sq);
+	return ipoib_rq_is_drained(ud->rq) && !ipoib_sq_is_busy(&ud->sq);
 }
 
 /* The verbs of hfi1 and qib. Unlike others, they leave a QP's receive queue alone in a reset. */

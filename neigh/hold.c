@@ -2,21 +2,8 @@
 /* Holding packets until their destination can be reached, and releasing them in order. */
 #include "ipoib.h"
 
-#define IPOIB_HOLD_TIME		(5 * HZ)
 /* One release takes this many packets that arrive meanwhile, and leaves the rest to the next. */
 #define IPOIB_HOLD_MAX_LATE	256
-
-/**
- * ipoib_hold_has_expired() - has a held packet waited too long?
- * @skb: stays the caller's
- *
- * Context: A retry callback.
- * Return: true if so.
- */
-bool ipoib_hold_has_expired(const struct sk_buff *skb)
-{
-	return time_is_before_jiffies(ipoib_waiting(skb)->since + IPOIB_HOLD_TIME);
-}
 
 /*
  * Consumes @skb. Returns true if the owner's work item must run: what the first packet waits for

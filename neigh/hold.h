@@ -4,6 +4,8 @@
 
 #include "ib/fq.h"
 
+#define IPOIB_HOLD_TIME (5 * HZ)
+
 /* Packets that wait for a path, a connection or a join. Guarded by the lock of its owner. */
 struct ipoib_hold {
 	struct ipoib_fq fq;
@@ -16,10 +18,14 @@ typedef bool (*ipoib_hold_retry_t)(void *owner, struct sk_buff *skb);
 
 static inline unsigned int ipoib_hold_count(const struct ipoib_hold *hold)
 {
-	return ipoib_fq_count(&hold->fq);
+	return READ_ONCE(hold->fq.count);
 }
 
-bool ipoib_hold_has_expired(const struct sk_buff *skb);
+static inline bool ipoib_hold_has_expired(const struct sk_buff *skb)
+{
+	return time_is_before_jiffies(ipoib_waiting(skb)->since + IPOIB_HOLD_TIME);
+}
+
 bool ipoib_hold_add(struct ipoib_hold *hold, struct sk_buff *skb, bool absent);
 void ipoib_hold_purge(struct ipoib_hold *hold, enum ipoib_counter reason);
 void ipoib_hold_gate(struct ipoib_hold *hold);

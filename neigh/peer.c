@@ -171,17 +171,6 @@ noinline void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue)
 }
 
 /**
- * ipoib_peer_want_none() - forget which queues have asked for a connection
- * @peer: the peer
- *
- * Context: The peer's work item.
- */
-void ipoib_peer_want_none(struct ipoib_peer *peer)
-{
-	WRITE_ONCE(peer->wanted, 0);
-}
-
-/**
  * ipoib_peer_hold() - keep a packet until its peer has a path or a connection
  * @peer: the peer
  * @skb: consumed

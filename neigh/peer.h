@@ -135,11 +135,15 @@ void ipoib_peer_begin_work(struct ipoib_peer *peer);
 void ipoib_peer_requeue_work(struct ipoib_peer *peer);
 void ipoib_peer_stop_work(struct ipoib_peer *peer);
 void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when);
-void ipoib_peer_want_none(struct ipoib_peer *peer);
 void ipoib_peer_put_back(struct ipoib_peer *peer, struct sk_buff_head *packets);
 void ipoib_peer_release_held(struct ipoib_peer *peer);
 void ipoib_peer_drop_held(struct ipoib_peer *peer, enum ipoib_counter reason);
 void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char *why);
+
+static inline void ipoib_peer_want_none(struct ipoib_peer *peer)
+{
+	WRITE_ONCE(peer->wanted, 0);
+}
 
 /* Whether packets must go by the route: as datagrams, they could overtake earlier ones. */
 static inline bool ipoib_peer_has_route(const struct ipoib_peer *peer)

@@ -192,22 +192,22 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 	return true;
 }
 
-/* For a packet that was held. Returns the queue to lock, which may be stopped. */
-static struct netdev_queue *ipoib_tx_resume(struct ipoib_tx *tx, struct ipoib_dev *priv,
-					    struct sk_buff *skb)
+/* Offers a held packet to its peer, or else to its group. Its queue may be stopped. */
+static bool ipoib_tx_retry(struct ipoib_dev *priv, struct ipoib_peer *peer,
+			   struct ipoib_group *group, struct sk_buff *skb)
 {
 	unsigned int index = skb_get_queue_mapping(skb) % READ_ONCE(priv->dev->real_num_tx_queues);
+	struct ipoib_tx tx = { .priv = priv, .txq = &priv->txqs[index], .queue = index };
+	struct netdev_queue *queue = netdev_get_tx_queue(priv->dev, index);
+	bool sent;
 
-	*tx = (struct ipoib_tx) { .priv = priv, .txq = &priv->txqs[index], .queue = index };
-	ipoib_packet_parse(skb, &tx->pkt);
-	return netdev_get_tx_queue(priv->dev, index);
-}
-
-/* The qdisc may have seen a provider's BQL stop the queue for a moment. */
-static void ipoib_tx_unlock(struct netdev_queue *queue) __releases(&queue->_xmit_lock)
-{
+	ipoib_packet_parse(skb, &tx.pkt);
+	__netif_tx_lock(queue, smp_processor_id());
+	sent = peer ? ipoib_tx_to_peer(&tx, peer, skb) : ipoib_tx_to_group(&tx, group, skb);
 	__netif_tx_unlock(queue);
+	/* The qdisc may have seen a provider's BQL stop the queue for a moment. */
 	netif_schedule_queue(queue);
+	return sent;
 }
 
 /**
@@ -221,19 +221,13 @@ static void ipoib_tx_unlock(struct netdev_queue *queue) __releases(&queue->_xmit
 bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 {
 	struct ipoib_peer *peer = owner;
-	struct ipoib_tx tx;
-	struct netdev_queue *queue = ipoib_tx_resume(&tx, peer->priv, skb);
-	bool sent;
 
-	__netif_tx_lock(queue, smp_processor_id());
-	sent = ipoib_tx_to_peer(&tx, peer, skb);
-	ipoib_tx_unlock(queue);
-	if (sent)
+	if (ipoib_tx_retry(peer->priv, peer, NULL, skb))
 		return true;
 	if (!ipoib_hold_has_expired(skb) || ipoib_path_is_coming(peer) || peer->route.changing)
 		return false;
 
-	ipoib_drop(tx.priv, skb, rcu_access_pointer(peer->path.ah) ?
+	ipoib_drop(peer->priv, skb, rcu_access_pointer(peer->path.ah) ?
 		   IPOIB_TX_DROP_NO_CONNECTION : IPOIB_TX_DROP_NO_PATH, &peer->addr);
 	return true;
 }
@@ -249,19 +243,13 @@ bool ipoib_tx_retry_peer(void *owner, struct sk_buff *skb)
 bool ipoib_tx_retry_group(void *owner, struct sk_buff *skb)
 {
 	struct ipoib_group *group = owner;
-	struct ipoib_tx tx;
-	struct netdev_queue *queue = ipoib_tx_resume(&tx, group->priv, skb);
-	bool sent;
 
-	__netif_tx_lock(queue, smp_processor_id());
-	sent = ipoib_tx_to_group(&tx, group, skb);
-	ipoib_tx_unlock(queue);
-	if (sent)
+	if (ipoib_tx_retry(group->priv, NULL, group, skb))
 		return true;
 	if (!ipoib_hold_has_expired(skb))
 		return false;
 
-	ipoib_drop(tx.priv, skb, IPOIB_TX_DROP_NO_GROUP, &group->addr);
+	ipoib_drop(group->priv, skb, IPOIB_TX_DROP_NO_GROUP, &group->addr);
 	return true;
 }
 
@@ -362,12 +350,14 @@ static noinline __flatten void ipoib_tx_any(struct ipoib_dev *priv, struct sk_bu
 		.queue = index,
 		.more = netdev_xmit_more(),
 	};
+	struct sk_buff_head none;
 
 	ipoib_tx_packet(&tx, skb);
 	/* No packet follows to ring the doorbell, and this one may not have been a datagram. */
 	if (tx.txq->doorbell_due &&
 	    (!tx.more || netif_xmit_stopped(netdev_get_tx_queue(priv->dev, index)))) {
-		ipoib_ud_ring_doorbell(priv, index);
+		__skb_queue_head_init(&none);
+		ipoib_ud_send(priv, &none, index, true);
 		tx.txq->doorbell_due = false;
 	}
 }

@@ -6,21 +6,6 @@
 #include <linux/netdevice.h>
 
 #include "packet/bundle.h"
-#include "packet/frame.h"
-#include "packet/wire.h"
-
-/**
- * ipoib_bundle_takes() - is a frame fit to share a message?
- * @skb: stays the caller's
- *
- * Context: Any context.
- * Return: true if so.
- */
-bool ipoib_bundle_takes(const struct sk_buff *skb)
-{
-	return skb->len <= IPOIB_BUNDLE_FRAME_LEN && skb->len > IPOIB_ENCAP_LEN &&
-	       !ipoib_frame(skb)->slice_len && !skb_is_gso(skb);
-}
 
 /**
  * ipoib_bundle_alloc() - allocate an empty bundle for the first frames of a list

@@ -39,7 +39,6 @@ member REQUIRED_PROVIDER_MTU rdma_netdev mtu
 # The core of the kernel.
 header linux/unaligned.h
 call hrtimer_setup 'p, p, 0, 0'
-call poll_state_synchronize_rcu 0
 call test_bit_acquire '0, (unsigned long *)p'
 
 # Netdevs and packets.
