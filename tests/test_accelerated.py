@@ -148,9 +148,9 @@ def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
 
 
 @second_tier
-def test_packets_stay_in_the_qdisc_while_earlier_fragments_wait(fabric):
+def test_fragments_of_a_socket_are_not_dropped_however_many_wait(fabric):
     """mlx5 wakes its queue for fewer slots than a large packet takes."""
-    count, size = 40, 60000
+    count, size = 80, 60000
     a, b = pair(fabric, "mlx5", "connected")
     ring_that_fills_within_the_third_large_packet(a, "mlx5")
     member = traffic.join(a, b, "239.1.2.3")
@@ -158,12 +158,11 @@ def test_packets_stay_in_the_qdisc_while_earlier_fragments_wait(fabric):
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, id=1, count=count,
                      size=size).wait()
-    a.adapter.fault("rate", 1)
+    a.adapter.fault("rate", 2)
     a.adapter.fault("stall", 0)
-    wait_for(lambda: member.progress().bytes >= start + 8 * size, "some of the packets")
-    waiting = qdisc_backlog(a)
-    # The driver also takes the rest of a burst that the qdisc has begun, which is up to eight.
-    assert count - waiting - (member.progress().bytes - start) // size <= 4 + 8
+    wait_for(lambda: not qdisc_backlog(a), "the driver to have taken them all")
+    # That is more frames than may wait for packets without a socket.
+    assert count - (member.progress().bytes - start) // size > 40
     a.adapter.fault("rate", 0)
     wait_for(lambda: member.progress().bytes >= start + count * size, "the rest")
     assert a.stats()["tx_dropped"] == 0
@@ -191,7 +190,7 @@ def test_doorbell_is_rung_when_a_burst_ends_elsewhere(fabric, flavour, last):
 
 @also_checked
 @each_provider
-def test_connection_and_provider_share_a_queue_that_either_can_stop(fabric, flavour):
+def test_connection_shares_a_queue_that_the_provider_can_stop(fabric, flavour):
     a, b = pair(fabric, flavour, "connected")
     connect(a, b)
     one_queue_with_a_plain_qdisc(a)
@@ -202,7 +201,7 @@ def test_connection_and_provider_share_a_queue_that_either_can_stop(fabric, flav
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, BY_DATAGRAM, port=receiver.port, count=300,
                      size=1400).wait()
-    assert qdisc_backlog(a) > 400 and before.delta()["rc_tx_udp"] == 0
+    assert qdisc_backlog(a) > 60 and before.delta()["rc_tx_udp"] == 0
     a.adapter.fault("stall", 0)
     assert receiver.wait().reordered == 0
     assert a.stats()["tx_dropped"] == 0
@@ -339,7 +338,7 @@ def test_signs_that_a_peer_has_moved_cause_a_path_query(fabric, sign):
 
 
 @stock_kernels
-def test_more_queues_than_connections_can_be_charged_to(fabric):
+def test_queue_beyond_the_connections_queues_can_send_on_one(fabric):
     a, b = pair(fabric, "mlx5", netdev_channels=128)
     a.run("tc qdisc replace dev ib0 root pfifo limit 2000")
     for xps in a.glob("/sys/class/net/ib0/queues/tx-*/xps_cpus"):
@@ -351,8 +350,8 @@ def test_more_queues_than_connections_can_be_charged_to(fabric):
     a.set_mode("connected")
     connect(a, b)
     receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=400)
+    before = a.counters()
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=400, size=1400, port=receiver.port).wait()
-    assert qdisc_backlog(a) > 300
     a.adapter.fault("stall", 0)
-    receiver.wait()
+    assert receiver.wait().reordered == 0 and before.delta()["rc_tx_udp"] >= 400

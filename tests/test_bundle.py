@@ -2,28 +2,27 @@
 """Small packets that wait for one connection share a message."""
 
 from datapath import connect, set_queues
-from marks import everywhere, with_rdmavt
+from marks import everywhere, with_rdmavt, without_rdmavt
 from tools.vm import traffic, wait_for
 
 pytestmark = with_rdmavt
-COUNT = 200
+COUNT, RING = 200, 16
 
 
 def connected_hosts(fabric, *drivers, **adapter):
     hosts = fabric.hosts(*drivers, mode="connected", adapter=adapter)
+    hosts[0].run(f"ethtool -G ib0 tx {RING}")
     set_queues(1, hosts[0])
     connect(*hosts)
     return hosts
 
 
-def send_behind_a_full_ring(source, sink, *faults):
+def send_behind_a_full_ring(source, sink):
     """Datagrams of each size from 12 bytes up, which the adapter sees only once all wait."""
     receiver = traffic.Endpoint(sink, "udp-recv", sink.ipv4, count=COUNT)
     source.adapter.fault("stall")
     traffic.Endpoint(source, "udp-send", sink.ipv4, port=receiver.port, count=COUNT, size=12,
                      step=1).wait()
-    for switch in faults:
-        source.adapter.fault(switch, "all")
     source.adapter.fault("stall", 0)
     return receiver
 
@@ -43,16 +42,22 @@ def test_waiting_datagrams_share_messages_and_arrive_in_order(fabric):
     assert sent["tx_bundled_packets"] == received["rx_bundled_packets"] > COUNT * 3 / 4
 
 
+@without_rdmavt
 def test_each_packet_of_a_failed_bundle_counts_as_lost(fabric):
-    # Without an SRQ, the first burst can already have the whole send ring.
-    a, b = connected_hosts(fabric, "ours", "ours", srq=0)
+    a, b = connected_hosts(fabric, "ours", "ours")
     wait_for(lambda: a.stats()["rc_tx_packets"] == b.stats()["rc_rx_packets"], "quiet")
     sent = a.stats()
-    send_behind_a_full_ring(a, b, "send_error_rc")
-    wait_for(lambda: sum(sent.delta()[name] for name in ("tx_errors", "tx_dropped")) == COUNT,
-             "each datagram to be counted")
-    assert sent.delta()["tx_errors"] > COUNT * 3 / 4
-    assert sent.delta()["rc_tx_packets"] == 0
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=COUNT, size=12, step=1).wait()
+    # The ring's single frames get through, and the bundles that follow them do not.
+    a.adapter.fault("rate", 1)
+    a.adapter.fault("latency_us", 500_000)
+    a.adapter.fault("stall", 0)
+    wait_for(lambda: sent.delta()["rc_tx_packets"], "the first completion")
+    a.adapter.fault("qp_error", "rc")
+    fates = ("tx_errors", "tx_dropped", "rc_tx_packets", "ud_tx_packets")
+    wait_for(lambda: sum(sent.delta()[name] for name in fates) >= COUNT, "each to be counted")
+    assert sent.delta()["tx_errors"] > RING
 
 
 def test_an_in_tree_peer_gets_a_message_for_each_packet(fabric):

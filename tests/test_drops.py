@@ -92,7 +92,7 @@ def test_backlog_of_a_peer_that_takes_nothing_is_bounded_and_ends_with_its_conne
     stats, connection = a.stats(), qpns(a)
     b.adapter.fault("no_ack")
     send(a, b.ipv4, count, size)
-    wait_for(lambda: not qdisc_backlog(a), "the packets to reach the driver")
+    wait_count(stats, "tx_drop_backlog_full")
     a.adapter.fault("qp_error", "rc")
     wait_gone(a, connection)
     b.adapter.fault("no_ack", 0)

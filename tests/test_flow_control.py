@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What waits where, and at whose cost. test_parity.py has the cases that compare the drivers."""
+"""What waits where, and at whose cost. test_timed_fabric.py compares the drivers."""
 
 import pytest
 
@@ -10,62 +10,39 @@ from recovery import Flow, build, introduce, qpns, wait_count, wait_qps
 from tools.vm import traffic, wait_for
 
 
-def in_flight(host):
-    return sum(int(host.read(path)) for path in
-               host.glob("/sys/class/net/ib0/queues/tx-*/byte_queue_limits/inflight"))
-
-
 @also_checked
-@pytest.mark.parametrize("mode", ["connected", "datagram"])
-def test_packets_wait_in_the_qdisc_while_the_adapter_stalls(fabric, provider, mode):
-    a, b = build(fabric, f"ours:{mode}", "ours")
+def test_datagrams_wait_in_the_qdisc_while_the_adapter_stalls(fabric, provider):
+    a, b = build(fabric, "ours:datagram", "ours")
     a.run("tc qdisc replace dev ib0 root pfifo limit 1000")
-    Flow(a, b).wait("rc" if mode == "connected" else "ud").finish()
+    Flow(a, b).wait("ud").finish()
     receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=50)
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=400, size=1400, port=receiver.port).wait()
-    # hfi1 has no BQL, and its ring takes 256.
-    assert qdisc_backlog(a) > (140 if (provider, mode) == ("hfi1", "datagram") else 300)
-    # Beside a provider, the queues' own BQL counts only what the provider tells it.
-    assert provider or in_flight(a)
-    assert in_flight(a) < 100 * 1400
+    # The ring takes 128, and hfi1's takes 256.
+    assert qdisc_backlog(a) > (140 if provider == "hfi1" else 240)
     a.adapter.fault("stall", 0)
     assert receiver.wait().reordered == 0
-    wait_for(lambda: not qdisc_backlog(a) and not in_flight(a), "BQL to have nothing outstanding")
+    wait_for(lambda: not qdisc_backlog(a), "the qdisc to empty")
     assert a.stats()["tx_dropped"] == 0
 
 
-@second_tier
-def test_a_full_ring_stops_the_queue_whatever_bql_allows(fabric):
-    a, b = build(fabric, "ours", "ours")
-    a.run("tc qdisc replace dev ib0 root pfifo limit 1000")
-    a.set("queues/tx-0/byte_queue_limits/limit_min", "max")
-    connect(a, b)
-    receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=400)
-    a.adapter.fault("stall")
-    traffic.Endpoint(a, "udp-send", b.ipv4, count=400, port=receiver.port).wait()
-    assert qdisc_backlog(a) > 200
-    a.adapter.fault("stall", 0)
-    assert receiver.wait().reordered == 0
-
-
 @also_checked
-def test_packets_for_a_lagging_peer_leave_the_queue_and_arrive_later(fabric):
+@pytest.mark.parametrize("switch", ["rnr", pytest.param("stall", marks=second_tier)])
+def test_packets_for_a_connection_that_stands_leave_the_qdisc_and_arrive_later(fabric, switch):
     a, b = build(fabric, "ours", "ours")
     connect(a, b)
-    receiver, stats = traffic.Endpoint(b, "udp-recv", b.ipv4, count=200), a.stats()
-    b.adapter.fault("rnr", "all")
-    traffic.Endpoint(a, "udp-send", b.ipv4, count=200, size=1400, port=receiver.port).wait()
-    wait_for(lambda: not qdisc_backlog(a) and not in_flight(a), "the queue to be let go")
-    b.adapter.fault("rnr", 0)
+    receiver, stats = traffic.Endpoint(b, "udp-recv", b.ipv4, count=400), a.stats()
+    faulty, value = (b, "all") if switch == "rnr" else (a, 1)
+    faulty.adapter.fault(switch, value)
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=400, size=1400, port=receiver.port).wait()
+    assert not qdisc_backlog(a) and stats.delta()["rc_tx_packets"] < 10
+    faulty.adapter.fault(switch, 0)
     assert receiver.wait().reordered == 0
-    counted = stats.delta()
-    assert counted["tx_link_probes"] and counted["tx_peer_lags"] and not counted["cm_failures"]
-    assert b.stats()["rx_dropped"] == 0
+    assert not stats.delta()["cm_failures"] and b.stats()["rx_dropped"] == 0
 
 
 @second_tier
-def test_stalled_peers_leave_room_for_one_that_lags_briefly(fabric):
+def test_stalled_peers_leave_room_for_one_that_stands_briefly(fabric):
     a, b, *stalled = build(fabric, "ours", *["ours:datagram"] * 10)
     # Else their connections would end before the test does.
     fabric.set_parameter("ack_timeout", 20)
@@ -74,15 +51,13 @@ def test_stalled_peers_leave_room_for_one_that_lags_briefly(fabric):
     stats = a.stats()
     for peer in stalled:
         peer.adapter.fault("no_ack")
-    traffic.Endpoint(a, "udp-send", *(peer.ipv4 for peer in stalled), size=60000, count=150,
+    traffic.Endpoint(a, "udp-send", *(peer.ipv4 for peer in stalled), size=60000, count=200,
                      gap_us=1000).wait()
-    wait_for(lambda: not qdisc_backlog(a), "the flood to reach the driver")
-    assert stats.delta()["tx_drop_backlog_full"]
+    wait_count(stats, "tx_drop_backlog_full")
 
     receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=250, timeout=20)
     b.adapter.fault("rnr", "all")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=250, port=receiver.port).wait()
-    wait_for(lambda: not qdisc_backlog(a), "those to reach the driver")
     b.adapter.fault("rnr", 0)
     receiver.wait()
 

@@ -44,7 +44,8 @@ def counted_fabric():
 @on("5.10")
 def test_own_pool_reuses_its_pages_and_gives_them_back_after_a_burst(counted_fabric):
     fabric, guest = counted_fabric, counted_fabric.guest
-    assert max(memory.receive_kib(fabric)) < 4096
+    alone, _, after_a_burst, alone_again = memory.receive_kib(fabric, "ours")
+    assert after_a_burst - alone < memory.MOST_KIB and alone_again < 2048
 
     # Only the receiver's adapter is behind the IOMMU.
     fabric.use("production", recv_queue_size=16)

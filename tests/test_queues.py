@@ -48,15 +48,15 @@ def test_flows_spread_over_queues_connections_and_vectors(fabric):
 
 
 @also_checked
-def test_64_queues_each_get_a_connection_and_few_buffers(fabric):
+def test_64_queues_each_get_a_connection_and_share_one_ring_of_buffers(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"netdev_channels": 65})
     before = b.counters()
     set_queues(64, a, b)
     flows = start_flows(a, b, count=250)
     wait_for(lambda: len(busy_queues(b.stats(), "rx")) > 56, "traffic on nearly all queues", 180)
     flows.stop()
-    wait_for(lambda: before.delta()["posted_receives"] == 4 * b.counters()["live_srq"],
-             "four buffers in each SRQ")
+    ring = b.run("ethtool --json -g ib0").json()[0]["rx"]
+    assert 4 * 56 < before.delta()["posted_receives"] <= 5 * 64 + ring // 2
     assert b.counters()["live_srq"] > 56
     assert not a.stats()["cm_failures"]
 
@@ -136,7 +136,6 @@ def test_plain_peer_gets_one_connection_for_all_queues(fabric):
 
 
 def test_adapter_with_small_cqs_still_has_many_sends_in_flight(fabric):
-    # One queue, because BQL stops each after a single packet until it has seen a completion.
     a, b = fabric.hosts("ours", "intree", mode="connected", adapter={"max_cqe": 2048, "vectors": 1})
     connect(a, b)
     a.adapter.fault("stall")

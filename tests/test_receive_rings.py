@@ -47,15 +47,16 @@ def posted_after(a, b, *commands, ring=256):
     return [int(number) - ud_buffers(b, ring) for number in re.findall(r"\d+", output)]
 
 
+@without_rdmavt
 @pytest.mark.parametrize("flavour", ["mlx", "hfi"])
-def test_ring_grows_ahead_of_each_burst_and_shrinks_under_its_idle_connection(fabric, flavour):
+def test_ring_grows_for_a_burst_and_keeps_its_buffers_for_the_next(fabric, flavour):
     a, b = idle_pair(fabric, flavour)
-    before, stack, qps = b.counters(), stack_counters(b), connections(b)
-    burst = f"traffic udp-send count=400 size=1400 {b.ipv4}"
+    stack, qps = stack_counters(b), connections(b)
+    burst = (f"echo 5 >{b.adapter.debugfs}/pause_ms; "
+             f"traffic udp-send count=400 size=1400 {b.ipv4} >/dev/null; sleep 0.1")
     idle, busy, idle_again, busy_again = posted_after(a, b, "true", burst, "sleep 10", burst)
-    assert idle == idle_again == IDLE_BUFFERS and min(busy, busy_again) > 2 * IDLE_BUFFERS
+    assert idle == IDLE_BUFFERS and 2 * IDLE_BUFFERS <= busy == idle_again <= busy_again <= 256
     assert stack.delta()["UdpNoPorts"] == 800
-    assert before.delta()["rnr_naks_sent"] == 0
     assert [qp["qpn"] for qp in connections(b)] == [qp["qpn"] for qp in qps]
     assert b.stats()["rx_dropped"] == b.stats()["rx_errors"] == 0
 
@@ -63,11 +64,12 @@ def test_ring_grows_ahead_of_each_burst_and_shrinks_under_its_idle_connection(fa
 @without_rdmavt
 def test_ring_grows_no_further_than_ethtool_says(fabric):
     a, b = idle_pair(fabric)
-    burst = f"traffic udp-send count=4000 size=300 {b.ipv4}"
+    burst = (f"echo 5 >{b.adapter.debugfs}/pause_ms; "
+             f"traffic udp-send count=400 size=1400 {b.ipv4} >/dev/null; sleep 0.1")
     b.run("ethtool -G ib0 rx 64")
     connect(a, b)
     a.run("sleep 10")
-    assert posted_after(a, b, burst, ring=64) == [64]
+    assert posted_after(a, b, *[burst] * 4, ring=64)[-1] == 64
 
 
 def test_burst_from_an_in_tree_host_to_an_idle_ring_loses_nothing(fabric):
@@ -80,8 +82,19 @@ def test_burst_from_an_in_tree_host_to_an_idle_ring_loses_nothing(fabric):
 
 
 @without_rdmavt
-def test_idle_connections_keep_at_most_4_mib_also_after_a_burst(fabric):
-    assert max(memory.receive_kib(fabric)) < 4096
+@pytest.mark.parametrize("peer", ["ours", "intree"])
+def test_memory_is_kept_only_while_peers_are_connected(fabric, peer):
+    alone, connected, after_a_burst, alone_again = memory.receive_kib(fabric, peer)
+    assert max(alone, alone_again) < 2048
+    assert max(connected, after_a_burst) - alone < memory.MOST_KIB
+
+
+def test_connection_that_only_receives_has_a_minimal_send_ring(fabric):
+    fabric.use("both", idle_timeout=86400)
+    plain, b = fabric.hosts("intree", "ours", mode="connected")
+    connect(plain, b)
+    connect(b, plain)
+    assert {qp["passive"]: qp["max_send_wr"] for qp in connections(b)} == {"1": "2", "0": "129"}
 
 
 def test_socket_is_not_charged_for_a_large_page_that_is_mostly_empty(fabric):

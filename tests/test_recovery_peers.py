@@ -24,9 +24,10 @@ def test_stalled_peer_does_not_hold_up_another(shared, switch):
     kept = qpns(c)
     flood = Flow(a, b, burst=32, gap_us=100000).wait("rc")
     stats, old = a.stats(), qpns(b)
+    before = b.counters()
     b.adapter.fault(switch, "all" if switch == "rnr" else 1)
     if switch == "rnr":
-        wait_count(stats, "tx_peer_lags")
+        wait_count(before, "rnr_naks_sent")
     bystander.wait("rc", count=20)
     wait_gone(b, old)
     b.adapter.fault("clear_faults")

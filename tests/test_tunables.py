@@ -13,6 +13,7 @@ RANGES = {
     "idle_timeout": (1, 86400), "max_connections": (1, 262144), "max_half_open": (1, 65536),
     "max_peers": (2, 262144), "max_groups": (8, 65536)}
 TCP_MIN_RTO = 0.2
+OPENSM_PACKET_LIFE = 4.096e-6 * 2 ** 18
 
 
 @pytest.fixture
@@ -91,8 +92,10 @@ def test_retries_end_at_their_count(pair, tune, name, switch, value, counter, ti
     assert before.delta()[counter] == times
 
 
-def test_defaults_repair_a_lost_packet_before_tcp_would(pair):
+@pytest.mark.parametrize("timeout", [0, 13])
+def test_lost_packet_is_repaired_and_the_default_outlasts_the_fabric(pair, tune, timeout):
     a, b = pair
+    tune(ack_timeout=timeout)
     Flow(a, b).wait("rc").finish(lossless=True)
     before, (qp,) = a.counters(), qps(a)
     a.adapter.fault("drop_rc")
@@ -100,8 +103,12 @@ def test_defaults_repair_a_lost_packet_before_tcp_would(pair):
     traffic.udp(a, b, b.ipv4)
     assert before.delta()["faults_fired"] == before.delta()["retransmits"] == 1
     assert qpns(a) == {qp["qpn"]}
-    # The specification lets an adapter take up to four times the timeout.
-    assert 4 * 4.096e-6 * 2 ** int(qp["timeout"]) < TCP_MIN_RTO
+    seconds = 4.096e-6 * 2 ** int(qp["timeout"])
+    if timeout:
+        # The specification lets an adapter take up to four times the timeout.
+        assert 4 * seconds < TCP_MIN_RTO
+    else:
+        assert (int(qp["retry_cnt"]) + 1) * seconds >= 2 * OPENSM_PACKET_LIFE > 4 * seconds
 
 
 def test_idle_timeout_closes_only_what_is_idle(fabric):

@@ -14,6 +14,8 @@ HOSTS = 16
 PEER_COUNTS = (100, 1000, 10000)
 # Nothing may expire while the idle guest's clock races ahead.
 PATIENT = {"idle_timeout": 86400}
+# What peers of one kind may cost: 16 MiB of buffers, and their lists, CQs and spare pages.
+MOST_KIB = 17 * 1024
 
 
 def _used_kib(fabric: Fabric, settle: int = 2) -> float:
@@ -83,11 +85,13 @@ def connections(fabric: Fabric) -> None:
     fabric.reset()
 
 
-def receive_kib(fabric: Fabric) -> tuple[float, float]:
-    """What each of two hosts gains by going up and connecting; and still has 10 s after a burst."""
-    fabric.use("production", **PATIENT)
-    hosts = fabric.hosts("ours", "ours", mode="connected", up=False)
-    a, b = hosts
+def receive_kib(fabric: Fabric, peer: str) -> tuple[float, ...]:
+    """What a host has more than while it was down: with no connection, with an idle one, 10 s
+    after a burst, and once its connections are gone."""
+    fabric.use("both", **PATIENT)
+    # With a peer on our driver, the two hosts do the same and each has half.
+    share = 2 if peer == "ours" else 1
+    hosts = a, b = fabric.hosts("ours", peer, mode="connected", up=False)
 
     def exchange(size: int) -> None:
         for source, sink in hosts, hosts[::-1]:
@@ -95,23 +99,33 @@ def receive_kib(fabric: Fabric) -> tuple[float, float]:
 
     a.adapter.wait_active()
     b.adapter.wait_active()
+    fabric.bring_up(*hosts[share:])
     down = _used_kib(fabric)
     fabric.bring_up(a, b)
+    used = [_used_kib(fabric)]
     exchange(1)
     wait_for(lambda: a.counters()["live_qp_rc"], "a connection")
-    idle = _used_kib(fabric, settle=4)
+    used += [_used_kib(fabric, settle=4)]
     exchange(64 << 20)
     fabric.guest.run("sleep 10")
-    later = _used_kib(fabric, settle=0)
+    used += [_used_kib(fabric, settle=0)]
+    fabric.set_parameter("idle_timeout", 1)
+    # A connection's work item reads the timeout when it next runs.
+    a.set_mode("datagram")
+    wait_for(lambda: not a.counters()["live_qp_rc"] and not a.counters()["live_srq"], "no SRQ")
+    used += [_used_kib(fabric, settle=4)]
     fabric.reset()
-    return (idle - down) / 2, (later - down) / 2
+    return tuple((each - down) / share for each in used)
 
 
 def receiving(fabric: Fabric) -> None:
-    print(heading("More than while down, in KiB", "With an idle connection", "10 s after a burst"))
-    print(row("This driver, 4 KiB pages", *map(number, receive_kib(fabric))))
+    print(heading("More than while down, in KiB", "With no connection", "With an idle one",
+                  "10 s after a burst", "With none again"))
+    print(row("A peer on this driver", *map(number, receive_kib(fabric, "ours"))))
+    print(row("An in-tree peer", *map(number, receive_kib(fabric, "intree"))))
     with Guest(replace(fabric.guest.config, kernel="ppc64el")) as guest:
-        print(row("This driver, 64 KiB pages", *map(number, receive_kib(Fabric(guest)))))
+        print(row("A peer on this driver, 64 KiB pages",
+                  *map(number, receive_kib(Fabric(guest), "ours"))))
 
 
 def peers(fabric: Fabric) -> None:

@@ -238,6 +238,7 @@ void ibsim_show_queues(struct seq_file *file, const struct ibsim_qp *qp)
 {
 	u32 in_rings = qp->netdev ? ibsim_netdev_pending(qp->netdev) : 0;
 
+	seq_printf(file, "max_send_wr=%u ", qp->attr.cap.max_send_wr);
 	seq_printf(file, "send_vector=%u recv_vector=%u pending=%lu ", vector_of(qp->ib.send_cq),
 		   vector_of(qp->ib.recv_cq), qp->sq.posted - qp->sq.done + in_rings);
 }

@@ -14,6 +14,7 @@
 #include "ipoib_frag.c"
 #include "cm/conn.c"
 #include "cm/events.c"
+#include "ib/fq.c"
 #include "neigh/hold.c"
 #include "netdev/merge.c"
 #include "packet/big.c"

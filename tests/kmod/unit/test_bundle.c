@@ -80,9 +80,8 @@ static void bundle_is_read_as_written(struct kunit *test)
 			ipoib_bundle_add(bundle, __skb_dequeue(&frames), i == count - 1);
 		if (bundle)
 			bundle_expect_frames(test, bundle, inputs, count);
-		KUNIT_ASSERT_EQ(test, bundle_frames_freed, 0);
-		consume_skb(bundle);
 		KUNIT_ASSERT_EQ(test, bundle_frames_freed, count);
+		consume_skb(bundle);
 		__skb_queue_purge(&frames);
 		most = max(most, count);
 	}

@@ -12,7 +12,7 @@
 /* What the connection has done to the fakes in this run. */
 static struct conn_record {
 	bool req_sent, rep_sent, rtu_sent, dreq_sent, notified;
-	bool flushed, sq_closed, marker_posted, sq_idle;
+	bool flushed, sq_closed, marker_posted;
 	bool has_cm_id, wake_set;
 	int times_ended;
 	unsigned long deadline;		/* of the state that it is leaving */
@@ -124,11 +124,6 @@ void ipoib_sq_close(struct ipoib_sq *sq)
 	did.sq_closed = true;
 }
 
-bool ipoib_sq_is_idle(struct ipoib_sq *sq)
-{
-	return did.sq_idle;
-}
-
 bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
 {
 	return unit_one_in(10);
@@ -201,7 +196,7 @@ static bool conn_step_is_justified(const struct ipoib_conn *conn, enum ipoib_con
 	case IPOIB_CONN_DREQ_SENT:
 		return old == IPOIB_CONN_FINISHING && did.dreq_sent &&
 		       !ipoib_conn_has(conn, IPOIB_EVENT_DREQ) &&
-		       (overdue || (did.sq_idle && poll_state_synchronize_rcu(conn->grace_period)));
+		       (overdue || !conn->sq.busy);
 	case IPOIB_CONN_FLUSHING:
 		return old < IPOIB_CONN_FLUSHING;
 	case IPOIB_CONN_DRAINING:
@@ -267,7 +262,7 @@ static void conn_act(struct ipoib_conn *conn)
 	unsigned int choice = unit_between(0, 19);
 
 	did.deadline = conn->deadline;
-	did.sq_idle = unit_one_in(2);
+	conn->sq.busy = unit_one_in(2);
 	if (conn->state == IPOIB_CONN_NEW && choice >= 6)
 		conn_admit(conn);
 	else if (choice == 0)
@@ -276,9 +271,7 @@ static void conn_act(struct ipoib_conn *conn)
 		ipoib_conn_close(conn);
 	else if (choice == 2)
 		conn_pass_time(conn);
-	else if (choice == 3)
-		conn->grace_period = get_completed_synchronize_rcu();
-	else if (choice == 4)
+	else if (choice <= 4)
 		ipoib_conn_received(conn, 100);
 	else
 		conn_raise_event(conn);

@@ -4,7 +4,7 @@
 #include "random.h"
 
 #define HOLD_RUNS	20
-#define HOLD_FOR_EVER	5000
+#define HOLD_FOR_EVER	1000
 
 static struct ipoib_dev hold_priv;
 static DEFINE_SPINLOCK(hold_lock);
@@ -22,6 +22,11 @@ void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter 
 	kfree_skb(skb);
 }
 
+static void hold_init(struct hold_run *run)
+{
+	ipoib_fq_init(&run->hold.fq, &hold_priv, &hold_lock, NULL, IPOIB_TX_DROP_HOLD_FULL);
+}
+
 static void hold_add_next(struct hold_run *run)
 {
 	struct sk_buff *skb = alloc_skb(0, GFP_ATOMIC);
@@ -29,7 +34,23 @@ static void hold_add_next(struct hold_run *run)
 	if (!skb)
 		return;
 	skb->mark = run->added++;
-	ipoib_hold_add(&hold_priv, &run->hold, skb);
+	skb_set_hash(skb, 1, PKT_HASH_TYPE_L4);
+	spin_lock_bh(&hold_lock);
+	ipoib_hold_add(&run->hold, skb, true);
+	spin_unlock_bh(&hold_lock);
+}
+
+/* Returns how many times the owner's work item would have run. */
+static int hold_release(struct hold_run *run, ipoib_hold_retry_t retry)
+{
+	int releases = 1;
+
+	ipoib_hold_gate(&run->hold);
+	while (ipoib_hold_release(&run->hold, retry, run)) {
+		KUNIT_EXPECT_TRUE(run->test, run->hold.gated);
+		releases++;
+	}
+	return releases;
 }
 
 /* For each packet that leaves, a sender brings another. */
@@ -45,22 +66,19 @@ static bool hold_send_one(void *owner, struct sk_buff *skb)
 	return true;
 }
 
-static void hold_release_keeps_the_order_and_ends(struct kunit *test)
+static void hold_release_keeps_the_order_and_pauses(struct kunit *test)
 {
 	for (int i = 0; i < HOLD_RUNS; i++) {
 		unsigned int held = unit_between(1, 100);
 		struct hold_run run = { .test = test };
 
-		ipoib_hold_init(&run.hold, NULL);
+		hold_init(&run);
 		for (int n = 0; n < held; n++)
 			hold_add_next(&run);
-		ipoib_hold_gate(&run.hold, &hold_lock);
-		ipoib_hold_release(&hold_priv, &run.hold, &hold_lock, hold_send_one, &run);
 
-		KUNIT_ASSERT_EQ(test, run.sent, run.added);
-		KUNIT_ASSERT_GT(test, run.sent, 2 * held);
-		KUNIT_ASSERT_LT(test, run.sent, HOLD_FOR_EVER);
-		KUNIT_ASSERT_FALSE(test, run.hold.gated || atomic_read(&hold_priv.held_bytes));
+		KUNIT_ASSERT_GT(test, hold_release(&run, hold_send_one), 1);
+		KUNIT_ASSERT_EQ(test, run.sent, HOLD_FOR_EVER);
+		KUNIT_ASSERT_FALSE(test, run.hold.gated || atomic_read(&hold_priv.fqs.bytes));
 	}
 }
 
@@ -69,18 +87,17 @@ static void hold_gates_later_packets_behind_the_first(struct kunit *test)
 {
 	struct hold_run run = { .test = test, .added = HOLD_FOR_EVER, .sent = HOLD_FOR_EVER };
 
-	ipoib_hold_init(&run.hold, NULL);
-	ipoib_hold_gate(&run.hold, &hold_lock);
-	ipoib_hold_release(&hold_priv, &run.hold, &hold_lock, hold_send_one, &run);
+	hold_init(&run);
+	hold_release(&run, hold_send_one);
 	hold_add_next(&run);
 	KUNIT_EXPECT_TRUE(test, run.hold.gated);
-	ipoib_hold_release(&hold_priv, &run.hold, &hold_lock, hold_send_one, &run);
+	hold_release(&run, hold_send_one);
 	KUNIT_EXPECT_FALSE(test, run.hold.gated);
 }
 
 static struct kunit_case hold_cases[] = {
 	KUNIT_CASE(hold_gates_later_packets_behind_the_first),
-	KUNIT_CASE(hold_release_keeps_the_order_and_ends),
+	KUNIT_CASE(hold_release_keeps_the_order_and_pauses),
 	{}
 };
 
