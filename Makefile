@@ -68,14 +68,11 @@ Test, in QEMU (Documentation/testing.md)
       PARITY='a b'         only the scenarios with one of these words in their name
       PROVIDER=name        with the accelerated path mlx5 or hfi1
       RDMAVT=1             on adapters whose verbs are the kernel's rdmavt
-<<<<<<< HEAD
+      TIMING=name          with these timings for every host
   differential           seeded timings and traffic, against the kernel's own driver
       SEED=n               the first seed; without SEEDS, only that one, with all its figures
       SEEDS=n              how many (default: 20)
       PROVIDER=name        with the accelerated path mlx5 or hfi1
-=======
-      TIMING=name          with these timings for every host
->>>>>>> sim
   demo                   three simulated hosts run ping, iperf3 and a large multicast
   setup                  install the Debian packages that these need
 

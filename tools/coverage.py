@@ -32,7 +32,7 @@ CHOSEN = {
     "controls": "values guid_can virtual_functions site_options bad_parameters cannot_work",
     "drops": "does_not_know group_expire backlog too_big qdisc",
     "ethtool": "driver_and_speed statistics bad_settings [connected-rc] without_moderation",
-    "flow_control": "adapter_stalls lagging_peer redialled_quietly full_ring",
+    "flow_control": "adapter_stalls connection_that_stands redialled_quietly stalled_peers",
     "habits": "finds_stale one_receive_sge [discard] dead_senders",
     "trust": "another_hosts_name many_qpns protocols_place",
     "fragment": "smaller_segments path_mtu[4] checksum[4] without_a_copy options split_again "

@@ -56,7 +56,7 @@ static const struct {
 	{ "*_address",
 	  "Correct the link addresses of the static neighbour entries: see 'ip neigh'." },
 	{ "?x_error_*",
-	  "Peers died or the fabric loses packets: run 'ibqueryerrors'. If it is congested, raise the module parameter ack_timeout.",
+	  "Peers died or the fabric loses packets: run 'ibqueryerrors'. If it is congested, raise the subnet manager's packet lifetime.",
 	},
 	{ "*",
 	  "Look the counter up in the driver's troubleshooting.md, and follow the tracepoint ipoib:ipoib_drop.",
