@@ -76,6 +76,7 @@
  *   ipoib_srqs.lock			the SRQs, and the connections' CQs and pools
  *   ipoib_coalesce.lock		interrupt moderation
  *   ipoib_sweep.lock			one sweep of a CQ at a time
+ *   ipoib_conn_first.packets.lock	a new connection's first packets, as they enter the stack
  *   the netdev's transmit and address locks
  *   ipoib_peers.lock, ipoib_mcast.lock	the tables, and a group's held packets
  *   ipoib_peer.lock			a peer's held packets and connection list
@@ -159,7 +160,7 @@ struct ipoib_dev {
 	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
 	struct ipoib_fqs fqs;			/* ib/fq.c */
 	struct ipoib_channels channels;		/* ib/channel.c */
-	struct ipoib_port_events port_events;	/* common/work.c */
+	struct ipoib_port_events port_events;	/* netdev/port.c */
 	struct ipoib_counts __percpu *counts;	/* common/stats.c */
 	struct ratelimit_state log_limit;	/* ipoib_warn() */
 	struct ethtool_ops ethtool_ops;		/* admin/ethtool.c */

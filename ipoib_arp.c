@@ -141,10 +141,8 @@ static void ipoib_peer_expire(struct ipoib_peer *peer)
 
 static void ipoib_peer_maintain(struct ipoib_peer *peer)
 {
-	if (ipoib_hold_count(&peer->hold)) {
-		ipoib_hold_gate(&peer->hold);
+	if (ipoib_hold_count(&peer->hold))
 		ipoib_peer_release_held(peer);
-	}
 	ipoib_path_step(peer);
 	peer->priv->peers.ops->step_conns(peer);
 	if (ipoib_hold_count(&peer->hold))

@@ -77,8 +77,7 @@ static void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_stat
 		ipoib_limit_leave_half_open(conn);
 	if (old == IPOIB_CONN_ESTABLISHED)
 		ipoib_retry_conn_leaving(conn);
-	if ((conn->state == IPOIB_CONN_ESTABLISHED || old == IPOIB_CONN_ESTABLISHED) &&
-	    (conn->active || conn->hs.caps & IPOIB_CAP_TWO_WAY))
+	if (conn->state == IPOIB_CONN_ESTABLISHED ? ipoib_conn_may_send(conn) : conn->routed)
 		ipoib_route_change(conn->peer);
 	if (conn->state != IPOIB_CONN_ESTABLISHED)
 		return;
@@ -113,6 +112,7 @@ static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 	struct ipoib_peer *peer = conn->peer;
 	int err = -ENOSPC;
 
+	ipoib_route_init_conn(conn);
 	spin_lock_bh(&peer->lock);
 	if (!peer->retired && ipoib_cm_peer_has_room(peer, conn->lid)) {
 		list_add_tail_rcu(&conn->node, &peer->conns.list);
@@ -241,6 +241,7 @@ static void ipoib_cm_apply_policy(struct ipoib_conn *conn)
 static void ipoib_cm_dispose(struct ipoib_conn *conn)
 {
 	ipoib_qp_destroy(conn);
+	ipoib_route_release_conn(conn);
 	ipoib_limit_release(conn);
 	if (conn->admission.srq)
 		ipoib_srq_put(conn->admission.srq, ipoib_conn_is_from_plain_peer(conn));
@@ -444,6 +445,8 @@ int ipoib_cm_listen(struct ipoib_dev *priv)
 	}
 	if (err)
 		ipoib_cm_unlisten(priv);
+	else if (i)
+		ipoib_srqs_prepare(priv);
 	return err;
 }
 

@@ -377,17 +377,18 @@ void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned
 /**
  * ipoib_ud_send_one() - ipoib_ud_send() for a single frame, with a doorbell
  * @priv: the interface
- * @skb: consumed. It has no slice
+ * @skb: consumed
  * @queue: as there; no doorbell is owed for it
  *
  * Context: As there.
  */
 void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue)
 {
-	if (ipoib_ud_is_provided(priv))
-		ipoib_feed_send_one(priv, skb, queue);
-	else
-		ipoib_sq_send_one(&priv->ud_qp.sq, skb, queue);
+	struct sk_buff_head frames;
+
+	__skb_queue_head_init(&frames);
+	__skb_queue_tail(&frames, skb);
+	ipoib_ud_send(priv, &frames, queue, true);
 }
 
 /**

@@ -322,10 +322,7 @@ static void ipoib_conn_step_flushing(struct ipoib_conn *conn)
 	if (conn->qp.ib)
 		ipoib_sq_close(&conn->sq);
 
-	/*
-	 * No REP or RTU was sent for a QP that never reached RTS, so there is nothing to drain.
-	 * And the buffers of a broken SRQ need not come back.
-	 */
+	/* A QP short of RTS takes no marker, and a broken SRQ's buffers need not come back. */
 	if (!conn->qp.ready || ipoib_srq_is_broken(conn->admission.srq))
 		ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
 	else if ((ipoib_qp_flush(conn) || (overdue && conn->qp.in_error)) &&

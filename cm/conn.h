@@ -50,6 +50,14 @@ struct ipoib_conn_uc {
 	unsigned long answer_due;	/* 0 if we are not waiting for an answer */
 };
 
+/* The first packets that a connection receives. Written by cm/route.c, under the list's lock. */
+struct ipoib_conn_first {
+	struct sk_buff_head packets;
+	unsigned int bytes;
+	bool delivered;
+	struct work_struct work;
+};
+
 /* Senders find it under RCU. It changes only in the peer's work item, unless noted. */
 struct ipoib_conn {
 	struct ipoib_sq sq;			/* ib/sq.c; unused until there is a QP */
@@ -59,6 +67,7 @@ struct ipoib_conn {
 	unsigned long last_rx ____cacheline_aligned_in_smp;
 	unsigned int messages_heard;
 	struct ipoib_tally received;
+	struct ipoib_conn_first first;
 
 	enum ipoib_transport transport ____cacheline_aligned_in_smp;
 	struct ipoib_handshake hs;		/* cm/handshake.c */
@@ -68,6 +77,7 @@ struct ipoib_conn {
 	enum ipoib_conn_state state;
 	unsigned long deadline;			/* of this state */
 	bool active;				/* we sent the REQ */
+	bool routed;				/* cm/route.c: senders may find it */
 	u32 lid;				/* where its data goes */
 	bool lingering;				/* the DREP has come, but the peer may still send */
 	u8 queue;				/* the opener's netdev queue, as on the wire */
@@ -127,12 +137,6 @@ static inline unsigned long ipoib_conn_last_used(const struct ipoib_conn *conn)
 	return time_after(tx, rx) ? tx : rx;
 }
 
-/* Senders call this for every packet. */
-static inline void ipoib_conn_sending(struct ipoib_conn *conn)
-{
-	ipoib_stamp(&conn->last_tx);
-}
-
 /* NAPI calls this for every message, keepalives included. */
 static inline void ipoib_conn_heard(struct ipoib_conn *conn)
 {
@@ -147,7 +151,8 @@ static inline void ipoib_conn_received(struct ipoib_conn *conn, unsigned int len
 	ipoib_tally_add(&conn->received, 1, len);
 	if (time_is_before_jiffies(conn->last_rx)) {
 		WRITE_ONCE(conn->last_rx, jiffies);
-		ipoib_peer_mark_heard(conn->peer);
+		ipoib_stamp(&conn->peer->last_heard);
+		ipoib_stamp(&conn->peer->last_used);
 	}
 }
 

@@ -17,11 +17,12 @@
 /*
  * TCP slows down only for a loss, and without one it would overrun every new connection too. So
  * the flow that met the dry ring loses all but its last segments, which let it repair the loss
- * without waiting for a timer.
+ * without waiting for a timer. If the ring has just been dry before, it loses one in any case.
  */
 static void ipoib_dry_slow_tcp(struct ipoib_peer *peer, struct sk_buff_head *packets)
 {
 	struct sk_buff *skb = skb_peek(packets), *prev;
+	bool again = time_is_after_eq_jiffies(peer->dry.last_end + 1);
 	struct ipoib_packet pkt;
 	unsigned int later = 0;
 	u32 flow;
@@ -31,7 +32,8 @@ static void ipoib_dry_slow_tcp(struct ipoib_peer *peer, struct sk_buff_head *pac
 
 	flow = skb_get_hash(skb);
 	skb_queue_reverse_walk_safe(packets, skb, prev) {
-		if (skb_get_hash(skb) != flow || ++later <= TCP_FASTRETRANS_THRESH)
+		if (skb_get_hash(skb) != flow ||
+		    (++later <= TCP_FASTRETRANS_THRESH && !(again && skb == skb_peek(packets))))
 			continue;
 		__skb_unlink(skb, packets);
 		ipoib_drop(peer->priv, skb, IPOIB_TX_DROP_CLOSED, &peer->addr);
@@ -55,10 +57,9 @@ static void ipoib_dry_send_again(struct ipoib_conn *conn)
 	}
 	ipoib_dry_slow_tcp(conn->peer, &packets);
 
-	/* These have lost their sockets. As one urgent flow, they go before all that still wait. */
 	skb_queue_walk(&packets, skb)
 		*ipoib_waiting(skb) = (struct ipoib_waiting) {
-			IPOIB_FLOW_URGENT, IPOIB_RELIEVED, skb->truesize, jiffies
+			IPOIB_FLOW_REPLAY, IPOIB_RELIEVED, skb->truesize, jiffies
 		};
 	ipoib_peer_put_back(conn->peer, &packets);
 	ipoib_peer_release_held(conn->peer);
@@ -73,13 +74,13 @@ unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn)
 	ipoib_count(conn->peer->priv, IPOIB_CM_DRY_PEERS);
 	if (took_some || time_is_before_jiffies(dry->last_end + 2 * IPOIB_DRY_MAX_WAIT))
 		dry->patience_ends = jiffies + IPOIB_DRY_PATIENCE;
-	dry->last_end = jiffies;
 
 	if (!conn->hs.caps && time_is_after_jiffies(dry->patience_ends)) {
 		/* UD would overtake these packets, and its ring is likely to be dry too. */
 		dry->redialling = true;
 		ipoib_dry_send_again(conn);
 	}
+	dry->last_end = jiffies;
 	if (took_some)
 		return jiffies;
 	return jiffies + clamp_t(long, jiffies - dry->patience_ends, IPOIB_DRY_WAIT,

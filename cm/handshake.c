@@ -144,7 +144,7 @@ int ipoib_handshake_send_req(struct ipoib_conn *conn)
 	return ib_send_cm_req(cm_id, &req);
 }
 
-/* The QP is ready before the REP goes, since the peer may send before its RTU. */
+/* The QP receives before the REP goes, since the peer may send before its RTU. */
 int ipoib_handshake_send_rep(struct ipoib_conn *conn)
 {
 	struct ipoib_cm_data data;
@@ -160,7 +160,8 @@ int ipoib_handshake_send_rep(struct ipoib_conn *conn)
 
 	conn->hs.psn = rep.starting_psn;
 	ipoib_handshake_write(conn, &data);
-	return ipoib_qp_connect(conn) ?: ib_send_cm_rep(conn->hs.cm_id, &rep);
+	return ipoib_qp_connect(conn) ?: ib_send_cm_rep(conn->hs.cm_id, &rep) ?:
+	       ipoib_qp_start(conn);
 }
 
 int ipoib_handshake_send_rtu(struct ipoib_conn *conn)
@@ -168,7 +169,8 @@ int ipoib_handshake_send_rtu(struct ipoib_conn *conn)
 	struct ipoib_cm_data data;
 
 	ipoib_handshake_write(conn, &data);
-	return ipoib_qp_connect(conn) ?: ib_send_cm_rtu(conn->hs.cm_id, &data, sizeof(data));
+	return ipoib_qp_connect(conn) ?: ipoib_qp_start(conn) ?:
+	       ib_send_cm_rtu(conn->hs.cm_id, &data, sizeof(data));
 }
 
 void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,

@@ -161,13 +161,11 @@ static int ipoib_qp_provide_buffers(struct ipoib_conn *conn)
 	if (conn->qp.ib->srq)
 		return ipoib_srq_fill(srq);
 
-	conn->qp.own_rq = ipoib_rq_create(srq->ch, &srq->layout, srq->own_rq_depth, 0);
-	if (!conn->qp.own_rq)
-		return -ENOMEM;
-	return ipoib_rq_start(conn->qp.own_rq, conn->qp.ib);
+	conn->qp.own_rq = ipoib_rq_create(srq->ch, conn->qp.ib, &srq->layout, srq->own_rq_depth, 0);
+	return conn->qp.own_rq ? ipoib_rq_post_idle(conn->qp.own_rq) : -ENOMEM;
 }
 
-/* Goes all the way to RTS on both sides: some firmware flushes the marker only from there. */
+/* Takes the QP to RTR, where it receives. */
 int ipoib_qp_connect(struct ipoib_conn *conn)
 {
 	int err = ipoib_qp_advance(conn, IB_QPS_INIT);
@@ -178,8 +176,14 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 	if (conn->hs.caps & IPOIB_CAP_BUNDLE)
 		ipoib_sq_allow_bundles(&conn->sq);
 	conn->qp.connected = true;
-	err = ipoib_qp_provide_buffers(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR) ?:
-	      ipoib_qp_advance(conn, IB_QPS_RTS);
+	return ipoib_qp_provide_buffers(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR);
+}
+
+/* Even a QP that only receives goes on to RTS: some firmware flushes the marker only from there. */
+int ipoib_qp_start(struct ipoib_conn *conn)
+{
+	int err = ipoib_qp_advance(conn, IB_QPS_RTS);
+
 	conn->qp.ready = !err;
 	return err;
 }
@@ -237,12 +241,15 @@ void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
 {
 	const struct ipoib_encap encap = { .flags = htons(IPOIB_FRAME_KEEPALIVE) };
 	struct sk_buff *skb = alloc_skb(sizeof(encap), GFP_KERNEL);
+	struct sk_buff_head frames;
 
 	if (!skb)
 		return;
 
 	skb_put_data(skb, &encap, sizeof(encap));
+	__skb_queue_head_init(&frames);
+	__skb_queue_tail(&frames, skb);
 	local_bh_disable();
-	ipoib_sq_send_one(&conn->sq, skb, 0);
+	ipoib_sq_send(&conn->sq, &frames, 0, true);
 	local_bh_enable();
 }

@@ -22,6 +22,7 @@ unsigned int ipoib_qp_depth(const struct ipoib_dev *priv);
 u8 ipoib_qp_least_ack_timeout(const struct ipoib_conn *conn);
 int ipoib_qp_create(struct ipoib_conn *conn);
 int ipoib_qp_connect(struct ipoib_conn *conn);
+int ipoib_qp_start(struct ipoib_conn *conn);
 bool ipoib_qp_flush(struct ipoib_conn *conn);
 void ipoib_qp_destroy(struct ipoib_conn *conn);
 void ipoib_qp_send_keepalive(struct ipoib_conn *conn);

@@ -3,13 +3,16 @@
  * Which connection each netdev queue sends on, and changing that without reordering a flow.
  *
  * While the route changes, the peer holds all packets that a connection could carry. They go on
- * once every earlier packet has completed, on the connections and as datagrams.
+ * once every earlier packet has completed, on the connections and as datagrams. Those may then
+ * still lie in the receiver's CQs, so the receiver empties these before it reads a new connection.
  */
 #include "cm/dry.h"
 #include "cm/route.h"
 
 /* For this long, a change that waits for completions puts off the peer's slow verbs calls. */
 #define IPOIB_ROUTE_HURRY (HZ / 10)
+/* With more than this waiting for the other CQs, a new connection's packets go on regardless. */
+#define IPOIB_FIRST_BYTES SZ_2M
 
 /* Empty datagrams that follow the last real ones. Each has a reference, and the peer has one. */
 struct ipoib_fence {
@@ -84,11 +87,6 @@ static void ipoib_route_raise_fence(struct ipoib_peer *peer)
 	}
 }
 
-static bool ipoib_route_has(const struct ipoib_conn *conn)
-{
-	return conn->state == IPOIB_CONN_ESTABLISHED && ipoib_conn_may_send(conn);
-}
-
 static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
 {
 	struct ipoib_peer *peer = any->peer;
@@ -104,13 +102,12 @@ static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
 
 	table->any = any;
 	table->queues = queues;
-	for (i = 0; i < queues; i++) {
-		table->last_queue[i] = i;
+	for (i = 0; i < queues; i++)
 		ipoib_for_each_conn(conn, peer)
-			if (!table->by_queue[i] && ipoib_route_has(conn) &&
-			    ipoib_conn_is_for(conn, i))
+			if (!table->by_queue[i] && conn->routed && ipoib_conn_is_for(conn, i))
 				table->by_queue[i] = conn;
-	}
+	for (i = 0; i < ARRAY_SIZE(table->last_queue); i++)
+		table->last_queue[i] = i % queues;
 	return table;
 }
 
@@ -127,8 +124,9 @@ void ipoib_route_change(struct ipoib_peer *peer)
 	__skb_queue_head_init(&packets);
 	ipoib_for_each_conn(conn, peer) {
 		if (conn->qp.ib)
-			ipoib_sq_pause(&conn->sq, &packets);
-		if (!any && ipoib_route_has(conn))
+			ipoib_sq_pause(&conn->sq, &peer->hold.fq, &packets);
+		conn->routed = conn->state == IPOIB_CONN_ESTABLISHED && ipoib_conn_may_send(conn);
+		if (!any && conn->routed)
 			any = conn;
 	}
 	ipoib_peer_put_back(peer, &packets);
@@ -192,9 +190,68 @@ bool ipoib_route_step(struct ipoib_peer *peer)
 	ipoib_route_drop_fence(peer);
 	ipoib_hold_gate(&peer->hold);
 	ipoib_for_each_conn(conn, peer)
-		if (ipoib_route_has(conn))
+		if (conn->routed)
 			ipoib_sq_resume(&conn->sq);
 	WRITE_ONCE(route->changing, false);
 	ipoib_peer_release_held(peer);
 	return false;
+}
+
+static void ipoib_route_deliver(struct ipoib_conn_first *first)
+{
+	struct sk_buff *skb;
+
+	spin_lock_bh(&first->packets.lock);
+	while ((skb = __skb_dequeue(&first->packets)))
+		netif_receive_skb(skb);
+	/* NAPI reads this without the lock, and its next packet must come after these. */
+	smp_store_release(&first->delivered, true);
+	spin_unlock_bh(&first->packets.lock);
+}
+
+static void ipoib_route_catch_up(struct work_struct *work)
+{
+	struct ipoib_conn *conn = container_of(work, struct ipoib_conn, first.work);
+	struct ipoib_channel *ch;
+
+	ipoib_for_each_channel(ch, conn->peer->priv)
+		if (ch != conn->sq.ch)
+			ipoib_channel_sweep(ch);
+	ipoib_route_deliver(&conn->first);
+}
+
+/**
+ * ipoib_route_defer() - deliver a new connection's packet after those in the other CQs
+ * @conn: the connection
+ * @skb: consumed
+ *
+ * Context: The connection's NAPI.
+ */
+noinline void ipoib_route_defer(struct ipoib_conn *conn, struct sk_buff *skb)
+{
+	struct ipoib_conn_first *first = &conn->first;
+	bool now;
+
+	spin_lock(&first->packets.lock);
+	if (!first->bytes)
+		queue_work(ipoib_conn_wq, &first->work);
+	first->bytes += skb->truesize;
+	now = first->delivered || first->bytes > IPOIB_FIRST_BYTES;
+	__skb_queue_tail(&first->packets, skb);
+	spin_unlock(&first->packets.lock);
+	if (now)
+		ipoib_route_deliver(first);
+}
+
+/* The connection's QP is gone. */
+void ipoib_route_release_conn(struct ipoib_conn *conn)
+{
+	if (cancel_work_sync(&conn->first.work))
+		ipoib_route_deliver(&conn->first);
+}
+
+void ipoib_route_init_conn(struct ipoib_conn *conn)
+{
+	skb_queue_head_init(&conn->first.packets);
+	INIT_WORK(&conn->first.work, ipoib_route_catch_up);
 }

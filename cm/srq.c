@@ -195,7 +195,7 @@ static int ipoib_srq_equip(struct ipoib_srq *srq)
 	if (err || !srq->ib_srq)
 		return err;
 
-	srq->rq = ipoib_rq_create(ch, &srq->layout, 0, 0);
+	srq->rq = ipoib_rq_create(ch, NULL, &srq->layout, 0, 0);
 	if (!srq->rq)
 		return -ENOMEM;
 	ipoib_rq_share(srq->rq, srq->ib_srq, receives);
@@ -207,6 +207,7 @@ static struct ipoib_srq *ipoib_srq_build(struct ipoib_dev *priv, struct ipoib_sr
 	int err;
 
 	srq->ch = priv->channels.conn[srq - priv->srqs.all];
+	srq->last_used = jiffies;
 	priv->srqs.built++;
 	err = ipoib_srq_equip(srq);
 	if (!err)
@@ -310,33 +311,27 @@ static unsigned int ipoib_srq_base(const struct ipoib_dev *priv)
 }
 
 /*
- * The rings that are not deep share `ethtool -G rx` between them, because an idle ring cannot give
- * buffers back. Returns how many @srq may have, and which other ring has the most.
+ * The rings that are not deep share `ethtool -G rx` between them. An idle ring cannot give buffers
+ * back, so beyond its base a ring may have only half of what the others have left.
  */
-static unsigned int ipoib_srq_allowance(const struct ipoib_srq *srq, struct ipoib_rq **largest)
+static unsigned int ipoib_srq_allowance(const struct ipoib_dev *priv, const struct ipoib_srq *srq)
 {
-	struct ipoib_dev *priv = srq->ch->priv;
 	int base = ipoib_srq_base(priv), total = READ_ONCE(priv->config.rx_ring);
-	int spare = max_t(int, total - base * READ_ONCE(priv->config.channels), total / 2);
+	int queues = READ_ONCE(priv->config.channels);
+	int spare = max(total - base * queues, total / 2);
 	const struct ipoib_srq *other;
 
-	*largest = NULL;
-	for (other = priv->srqs.all; other < ipoib_srqs_end(priv); other++) {
-		if (other == srq || !other->rq || other->stale || ipoib_srq_is_deep(other))
-			continue;
-		spare -= max_t(int, max(READ_ONCE(other->rq->count), other->rq->wanted) - base, 0);
-		if (!*largest || other->rq->wanted > (*largest)->wanted)
-			*largest = other->rq;
-	}
-	return min_t(unsigned int, base + max(spare, 0), srq->rq->max);
+	for (other = priv->srqs.all; other < priv->srqs.all + IPOIB_CONN_CHANNELS; other++)
+		if (other != srq && other->rq && !other->stale && !ipoib_srq_is_deep(other))
+			spare -= max_t(int, READ_ONCE(other->rq->count) - base, 0);
+	return min_t(unsigned int, base + max(spare, 0) / min(queues, 2), srq->rq->max);
 }
 
-/* A ring doubles when NAPI finds it crowded, and halves when a far smaller one is crowded. */
+/* A ring doubles when NAPI finds it crowded, and shrinks when its allowance does. */
 static void ipoib_srq_resize(struct ipoib_dev *priv, struct ipoib_srq *srq)
 {
 	bool crowded = READ_ONCE(srq->crowded);
-	struct ipoib_rq *largest = NULL;
-	unsigned int wanted, most, count;
+	unsigned int wanted, most;
 	int err;
 
 	lockdep_assert_held(&priv->srqs.lock);
@@ -345,17 +340,12 @@ static void ipoib_srq_resize(struct ipoib_dev *priv, struct ipoib_srq *srq)
 	if (!srq->rq || !srq->rq->wanted || !srq->users || ipoib_srq_is_broken(srq))
 		return;
 
-	most = srq->rq->max;
-	count = READ_ONCE(srq->rq->count);
 	/* A sender that dies in the middle of a message keeps a buffer, so each user adds one. */
-	wanted = max3(crowded ? 2 * count : srq->rq->wanted, ipoib_srq_base(priv),
-		      srq->users + IPOIB_MIN_BASE);
+	wanted = max3(crowded ? 2 * READ_ONCE(srq->rq->count) : srq->rq->wanted,
+		      ipoib_srq_base(priv), srq->users + IPOIB_MIN_BASE);
+	most = ipoib_srq_is_deep(srq) ? srq->rq->max : ipoib_srq_allowance(priv, srq);
 	if (ipoib_srq_is_deep(srq))
 		wanted = most;
-	else
-		most = ipoib_srq_allowance(srq, &largest);
-	if (crowded && wanted > most && largest && largest->wanted > 2 * count)
-		ipoib_rq_resize(largest, max(largest->wanted / 2, ipoib_srq_base(priv)));
 
 	err = ipoib_rq_resize(srq->rq, min(wanted, most));
 	WRITE_ONCE(srq->may_grow, !err && (wanted < most || !crowded));
@@ -376,8 +366,15 @@ static void ipoib_srqs_resize(struct work_struct *work)
 	mutex_lock(&priv->srqs.lock);
 	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
 		ipoib_srq_resize(priv, srq);
+	if (data_race(priv->cm.listeners[0]) && ipoib_adapter_has_srq(priv->ca))
+		ipoib_srq_find_or_build(priv, 0);
 	mutex_unlock(&priv->srqs.lock);
 	memalloc_noio_restore(noio);
+}
+
+void ipoib_srqs_prepare(struct ipoib_dev *priv)
+{
+	mod_delayed_work(ipoib_conn_wq, &priv->srqs.resize, 0);
 }
 
 /* A user is about to receive. Returns 0 once the ring has its first buffers, or -ENOMEM. */
@@ -416,7 +413,7 @@ void ipoib_srq_end_poll(struct ipoib_channel *ch, bool empty)
 	if (ch->recv.used > 1 && READ_ONCE(srq->may_grow) && !READ_ONCE(srq->crowded) &&
 	    2 * ch->recv.used > READ_ONCE(srq->rq->count)) {
 		WRITE_ONCE(srq->crowded, true);
-		mod_delayed_work(ipoib_conn_wq, &ch->priv->srqs.resize, 0);
+		ipoib_srqs_prepare(ch->priv);
 	}
 	if (empty)
 		ch->recv.used = 0;
@@ -425,12 +422,18 @@ void ipoib_srq_end_poll(struct ipoib_channel *ch, bool empty)
 /* Returns true if an SRQ can now be had. */
 static bool ipoib_srq_tick(struct ipoib_srq *srq)
 {
-	if (!srq->users && (!ipoib_srq_is_current(srq) ||
-			    time_is_before_jiffies(srq->last_used + IPOIB_SRQ_LINGER))) {
+	struct ipoib_dev *priv = srq->ch->priv;
+	bool first = !srq->ch->queue && srq->rq;
+	bool expired = time_is_before_jiffies(srq->last_used + IPOIB_SRQ_LINGER) &&
+		       (!first || srq->rq->wanted);
+
+	if (!srq->users && (!ipoib_srq_is_current(srq) || expired)) {
+		if (first)
+			ipoib_srqs_prepare(priv);
 		ipoib_srq_tear_down(srq);
 		return false;
 	}
-	ipoib_srq_resize(srq->ch->priv, srq);
+	ipoib_srq_resize(priv, srq);
 	ipoib_pools_tick(&srq->ch->recv.pools);
 	return !srq->rq && srq->users && ipoib_srq_is_current(srq) &&
 	       ipoib_srq_is_available_again(srq);

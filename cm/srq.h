@@ -8,7 +8,8 @@
 
 /*
  * What the connections of one queue share: an SRQ with its buffers, and a channel's CQ and pools.
- * It is built for its first user, and freed soon after the last.
+ * It is built for its first user, and freed soon after the last. The first queue always has one
+ * ready, without buffers, because a plain peer loses packets while it waits for our REP.
  */
 struct ipoib_srq {
 	bool broken;		/* the adapter, the SRQ or the CQ has failed; set from anywhere */
@@ -50,6 +51,7 @@ static inline bool ipoib_srq_is_broken(const struct ipoib_srq *srq)
 }
 
 void ipoib_srqs_init(struct ipoib_dev *priv);
+void ipoib_srqs_prepare(struct ipoib_dev *priv);
 void ipoib_srqs_outdate(struct ipoib_dev *priv);
 void ipoib_srqs_fail(struct ipoib_dev *priv);
 bool ipoib_srqs_tick(struct ipoib_dev *priv);

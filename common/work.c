@@ -37,18 +37,6 @@ void ipoib_workqueues_destroy(void)
 }
 
 /**
- * ipoib_port_events_init() - say who handles an interface's port events
- * @priv: the interface
- * @handle: the work function
- *
- * Context: Before the interface's first event.
- */
-void ipoib_port_events_init(struct ipoib_dev *priv, work_func_t handle)
-{
-	INIT_DELAYED_WORK(&priv->port_events.work, handle);
-}
-
-/**
  * ipoib_port_notify() - set a port event, and have it handled at once
  * @priv: the interface
  * @event: repeats that come before the handler runs count as one
@@ -74,38 +62,4 @@ void ipoib_port_notify_after(struct ipoib_dev *priv, enum ipoib_port_event event
 {
 	set_bit(event, &priv->port_events.pending);
 	queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, delay);
-}
-
-/**
- * ipoib_port_take_events() - fetch and clear the pending port events
- * @priv: the interface
- *
- * Context: Under RTNL.
- * Return: A bit for each enum ipoib_port_event.
- */
-unsigned long ipoib_port_take_events(struct ipoib_dev *priv)
-{
-	return xchg(&priv->port_events.pending, 0);
-}
-
-/**
- * ipoib_port_postpone_events() - have the handler run again in a moment, with the same events
- * @priv: the interface
- *
- * Context: The handler, before it has taken the events.
- */
-void ipoib_port_postpone_events(struct ipoib_dev *priv)
-{
-	queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 1);
-}
-
-/**
- * ipoib_port_cancel_events() - cancel the handler, and wait for it if it is running
- * @priv: the interface
- *
- * Context: Process context, once nothing can set an event.
- */
-void ipoib_port_cancel_events(struct ipoib_dev *priv)
-{
-	cancel_delayed_work_sync(&priv->port_events.work);
 }

@@ -19,6 +19,7 @@ enum ipoib_port_event {
 	IPOIB_PORT_QUEUES,	/* a queue has moved to its other channel */
 };
 
+/* Any layer adds events. netdev/port.c owns the work item, and takes the events under RTNL. */
 struct ipoib_port_events {
 	unsigned long pending;
 	struct delayed_work work;
@@ -32,12 +33,8 @@ extern struct workqueue_struct *ipoib_rtnl_wq;
 int ipoib_workqueues_create(void);
 void ipoib_workqueues_destroy(void);
 
-void ipoib_port_events_init(struct ipoib_dev *priv, work_func_t handle);
 void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event);
 void ipoib_port_notify_after(struct ipoib_dev *priv, enum ipoib_port_event event,
 			     unsigned long delay);
-unsigned long ipoib_port_take_events(struct ipoib_dev *priv);
-void ipoib_port_postpone_events(struct ipoib_dev *priv);
-void ipoib_port_cancel_events(struct ipoib_dev *priv);
 
 #endif

@@ -10,18 +10,6 @@
 #include "ipoib.h"
 #include "ib/affinity.h"
 
-/**
- * ipoib_node() - the NUMA node of an interface's adapter
- * @priv: the interface
- *
- * Context: Any context.
- * Return: The node, or NUMA_NO_NODE.
- */
-int ipoib_node(const struct ipoib_dev *priv)
-{
-	return ibdev_to_node(priv->ca);
-}
-
 /* Stays with the vectors of the adapter's own node, unless there are more queues than those. */
 unsigned int ipoib_queue_vector(const struct ipoib_dev *priv, unsigned int queue)
 {

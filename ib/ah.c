@@ -31,14 +31,7 @@ struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *at
 	return ah;
 }
 
-/**
- * ipoib_ah_retire() - destroy an address handle later, once no send names it
- * @priv: the interface
- * @ah: no longer published
- *
- * Context: Any context.
- */
-void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
+static void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
 {
 	llist_add(&ah->retired, &priv->ahs.retired);
 	queue_delayed_work(ipoib_conn_wq, &priv->ahs.reaper, IPOIB_AH_REAP_DELAY);

@@ -29,7 +29,6 @@ void ipoib_ahs_init(struct ipoib_dev *priv);
 void ipoib_ahs_reap_all(struct ipoib_dev *priv);
 struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr,
 				 const struct ipoib_addr *dest);
-void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah);
 void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 		      struct ipoib_ah *ah);
 bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah);

@@ -47,16 +47,31 @@ void ipoib_channel_advance_sweep(struct ipoib_channel *ch, int left)
 
 static void ipoib_channel_sweep_locked(struct ipoib_channel *ch)
 {
+	struct ipoib_cq *cq;
+	int size;
+
 	lockdep_assert_held(&ch->sweep.lock);
+
+	rcu_read_lock();
+	cq = rcu_dereference(ch->cq);
+	size = cq ? cq->cq->cqe : 0;
+	rcu_read_unlock();
+	if (!size)
+		return;
 
 	reinit_completion(&ch->sweep.done);
 	/* Pairs with the acquire in ipoib_poll(). */
-	smp_store_release(&ch->sweep.left, ipoib_channel_cq(ch)->cqe + 1);
+	smp_store_release(&ch->sweep.left, size + 1);
 	ipoib_channel_schedule(ch);
 	wait_for_completion(&ch->sweep.done);
 }
 
-/* Returns once NAPI has handled every completion that is in the CQ now. */
+/**
+ * ipoib_channel_sweep() - wait until NAPI has handled every completion that a channel has now
+ * @ch: the channel, with or without a CQ
+ *
+ * Context: Process context, with NAPI enabled. Takes the channel's sweep lock.
+ */
 void ipoib_channel_sweep(struct ipoib_channel *ch)
 {
 	mutex_lock(&ch->sweep.lock);

@@ -62,10 +62,16 @@ static void ipoib_feed_start_timer(struct ipoib_feed *feed, unsigned int pause_n
 
 static noinline void ipoib_feed_park(struct ipoib_feed *feed, struct sk_buff *skb)
 {
+	struct sk_buff *prev = feed->waiting.prev;
+
 	if (skb_queue_empty(&feed->waiting))
 		ipoib_feed_start_timer(feed, IPOIB_FEED_MIN_PAUSE);
 	ipoib_ah_keep(feed->priv, ipoib_frame(skb)->ah);
-	__skb_queue_tail(&feed->waiting, skb);
+	if (ipoib_is_urgent(ipoib_frame_origin(skb)))
+		skb_queue_reverse_walk(&feed->waiting, prev)
+			if (ipoib_is_urgent(ipoib_frame_origin(prev)))
+				break;
+	__skb_queue_after(&feed->waiting, prev, skb);
 }
 
 static noinline void ipoib_feed_give_waiting(struct ipoib_feed *feed)
@@ -90,11 +96,11 @@ static void ipoib_feed_push(struct ipoib_feed *feed, struct sk_buff *skb, bool m
 		ipoib_feed_park(feed, skb);
 }
 
-/* A packet that has a socket is bounded by that socket's send buffer. */
-static bool ipoib_feed_is_full(const struct ipoib_feed *feed, const struct sk_buff *last)
+/* Only packets of several frames lengthen the wait, and a socket's send buffer bounds its own. */
+static bool ipoib_feed_is_full(const struct ipoib_feed *feed, struct sk_buff_head *frames)
 {
-	return unlikely(skb_queue_len(&feed->waiting) >= IPOIB_FEED_MAX_FRAMES) && last &&
-	       !(ipoib_frame(last)->parent ?: last)->sk;
+	return unlikely(skb_queue_len(&feed->waiting) >= IPOIB_FEED_MAX_FRAMES) &&
+	       skb_queue_len(frames) > 1 && !ipoib_frame_origin(skb_peek_tail(frames))->sk;
 }
 
 /* Returns the frame as one skb, or NULL if it has been dropped. */
@@ -125,7 +131,7 @@ void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsign
 	struct ipoib_feed *feed = &priv->feeds[queue];
 	struct sk_buff *skb;
 
-	if (ipoib_feed_is_full(feed, skb_peek_tail(frames)))
+	if (ipoib_feed_is_full(feed, frames))
 		while ((skb = __skb_dequeue(frames)))
 			ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_BACKLOG_FULL);
 	while ((skb = __skb_dequeue(frames))) {
@@ -140,17 +146,6 @@ void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsign
 		ipoib_feed_push(feed, feed->last, false);
 		feed->last = NULL;
 	}
-}
-
-/* Outside a burst, for a frame without a slice. */
-void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue)
-{
-	struct ipoib_feed *feed = &priv->feeds[queue];
-
-	if (likely(feed->open))
-		ipoib_feed_push(feed, skb, false);
-	else
-		ipoib_feed_drop(feed, skb, IPOIB_TX_DROP_CLOSED);
 }
 
 static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)

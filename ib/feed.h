@@ -29,6 +29,5 @@ void ipoib_feed_stop(struct ipoib_dev *priv);
 /* Under RCU and the queue's transmit lock. */
 void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
 		     bool doorbell);
-void ipoib_feed_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue);
 
 #endif

@@ -10,7 +10,6 @@
  * flow whose bucket another queue had taken.
  */
 #include <linux/hash.h>
-#include <linux/pkt_sched.h>
 #include <linux/sizes.h>
 
 #include "ipoib.h"
@@ -19,8 +18,9 @@
 /* For the relieved and for the loose packets of one fair queue; and for all of an interface. */
 #define IPOIB_FQ_BYTES		SZ_8M
 #define IPOIB_FQ_TOTAL_BYTES	SZ_64M
+#define IPOIB_FQ_URGENT_BYTES	SZ_256K
 /* A user can open any number of sockets, so beyond this their packets count as loose. */
-#define IPOIB_FQ_CHARGED_BYTES	SZ_256M
+#define IPOIB_FQ_CHARGED_BYTES	ipoib_rq_affordable(SZ_1G)
 #define IPOIB_FQ_QUANTUM	SZ_16K
 /* Finding the fattest flow visits all flows, so each search makes this much room. */
 #define IPOIB_FQ_DROP_BYTES	SZ_64K
@@ -81,34 +81,26 @@ void ipoib_fq_note_socket(struct ipoib_dev *priv, const struct sk_buff *skb)
 	}
 }
 
-static bool ipoib_socket_roams(struct ipoib_dev *priv, const struct sock *sk)
-{
-	u32 id = ipoib_socket_id(sk);
-	struct ipoib_socket_note *note = ipoib_socket_note(priv, id);
-
-	return READ_ONCE(note->socket) != id || !READ_ONCE(note->dest);
-}
-
 static void ipoib_fq_account(struct ipoib_fq *fq, struct ipoib_flow *flow,
 			     const struct sk_buff *skb, int sign)
 {
 	const struct ipoib_waiting *waiting = ipoib_waiting(skb);
+	struct ipoib_fqs *fqs = &fq->priv->fqs;
 	int bytes = sign * waiting->bytes;
 
 	lockdep_assert_held(fq->lock);
 
 	WRITE_ONCE(fq->count, fq->count + sign);
 	fq->bytes[waiting->bound] += bytes;
-	if (waiting->bound != IPOIB_CHARGED)
-		atomic_add(bytes, &fq->priv->fqs.bytes);
+	atomic_add(bytes, waiting->bound == IPOIB_CHARGED ? &fqs->charged_bytes : &fqs->bytes);
 	if (waiting->bound == IPOIB_LOOSE)
 		flow->loose_bytes += bytes;
 }
 
 /* A queue takes no more than is still free, so any number of full ones leave room for one more. */
-static bool ipoib_fq_has_room(const struct ipoib_fq *fq, enum ipoib_bound bound, unsigned int more)
+static bool ipoib_fq_has_room(const struct ipoib_fq *fq, enum ipoib_bound bound, int more)
 {
-	unsigned int bytes = fq->bytes[bound] + more;
+	int bytes = fq->bytes[bound] + READ_ONCE(fq->aside) + more;
 
 	return bytes <= IPOIB_FQ_BYTES &&
 	       bytes + atomic_read(&fq->priv->fqs.bytes) <= IPOIB_FQ_TOTAL_BYTES;
@@ -123,13 +115,16 @@ static void ipoib_fq_drop(struct ipoib_fq *fq, struct ipoib_flow *flow, struct s
 
 static bool ipoib_fq_blocks_socket(const struct sk_buff *skb)
 {
-	return ipoib_waiting(skb)->bound == IPOIB_CHARGED && ipoib_packet_shares_socket(skb);
+	return ipoib_waiting(skb)->bound == IPOIB_CHARGED && ipoib_packet_shares_socket(skb) &&
+	       !sock_flag(skb->sk, SOCK_DEAD);
 }
 
 /* Takes @skb off its socket's hands. Returns false if the queue has no room for that. */
 static bool ipoib_fq_relieve(struct ipoib_fq *fq, struct ipoib_flow *flow, struct sk_buff *skb)
 {
-	if (!ipoib_fq_has_room(fq, IPOIB_RELIEVED, ipoib_waiting(skb)->bytes))
+	int extra = flow->key & IPOIB_FLOW_URGENT ? IPOIB_FQ_URGENT_BYTES : 0;
+
+	if (!ipoib_fq_has_room(fq, IPOIB_RELIEVED, ipoib_waiting(skb)->bytes - extra))
 		return false;
 
 	ipoib_fq_account(fq, flow, skb, -1);
@@ -143,9 +138,12 @@ static bool ipoib_fq_relieve(struct ipoib_fq *fq, struct ipoib_flow *flow, struc
 /* Whether the destination has taken nothing for longer than the socket of @skb can wait. */
 static bool ipoib_fq_is_hopeless(const struct ipoib_fq *fq, const struct sk_buff *skb)
 {
-	return time_is_before_eq_jiffies(fq->moved_at + (ipoib_socket_roams(fq->priv, skb->sk) ?
-							 IPOIB_FQ_PATIENCE :
-							 IPOIB_FQ_LONG_PATIENCE));
+	u32 id = ipoib_socket_id(skb->sk);
+	struct ipoib_socket_note *note = ipoib_socket_note(fq->priv, id);
+	bool roams = READ_ONCE(note->socket) != id || !READ_ONCE(note->dest);
+
+	return time_is_before_eq_jiffies(READ_ONCE(fq->moved_at) +
+					 (roams ? IPOIB_FQ_PATIENCE : IPOIB_FQ_LONG_PATIENCE));
 }
 
 /* Returns true if the flow's socket is unconnected, and still charged for some packets. */
@@ -228,15 +226,13 @@ static void ipoib_fq_classify(const struct ipoib_fq *fq, struct sk_buff *skb)
 		waiting->flow = IPOIB_FLOW_SOCKET | hash_ptr(skb->sk, 29);
 	else
 		waiting->flow = IPOIB_FLOW_HASH | hash_32(skb_get_hash(skb), IPOIB_FQ_HASH_BITS);
-	if ((skb->priority & TC_PRIO_MAX) == TC_PRIO_INTERACTIVE ||
-	    (skb->priority & TC_PRIO_MAX) == TC_PRIO_CONTROL)
+	if (ipoib_is_urgent(skb))
 		waiting->flow |= IPOIB_FLOW_URGENT;
 
-	waiting->bound = charged && fq->bytes[IPOIB_CHARGED] < IPOIB_FQ_CHARGED_BYTES ?
-			 IPOIB_CHARGED : IPOIB_LOOSE;
+	charged &= atomic_read(&fq->priv->fqs.charged_bytes) < IPOIB_FQ_CHARGED_BYTES;
+	waiting->bound = charged ? IPOIB_CHARGED : IPOIB_LOOSE;
 	waiting->bytes = max_t(unsigned int, skb->truesize, SKB_TRUESIZE(skb->len));
 	waiting->since = jiffies;
-	skb_dst_force(skb);
 }
 
 /* Counts @skb and returns its flow, for the caller to put it in; or drops it and returns NULL. */
@@ -268,8 +264,12 @@ static struct ipoib_flow *ipoib_fq_admit(struct ipoib_fq *fq, struct sk_buff *sk
 	list_add_tail(&flow->turn,
 		      &fq->turns[key & IPOIB_FLOW_URGENT ? IPOIB_TURN_URGENT : IPOIB_TURN_NEW]);
 found:
+	if (unlikely(key == IPOIB_FLOW_REPLAY)) {
+		flow->deficit = INT_MAX;
+		list_move(&flow->turn, &fq->turns[IPOIB_TURN_URGENT]);
+	}
 	if (!fq->count && !fq->late)
-		fq->moved_at = jiffies;
+		WRITE_ONCE(fq->moved_at, jiffies);
 	ipoib_fq_account(fq, flow, skb, 1);
 	return flow;
 }
@@ -321,6 +321,7 @@ void ipoib_fq_put_back(struct ipoib_fq *fq, struct sk_buff_head *packets)
 	struct ipoib_flow *flow;
 	struct sk_buff *skb;
 
+	WRITE_ONCE(fq->aside, 0);
 	while ((skb = __skb_dequeue_tail(packets))) {
 		flow = ipoib_fq_admit(fq, skb);
 		if (!flow)

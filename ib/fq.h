@@ -3,6 +3,7 @@
 #define IPOIB_FQ_H
 
 #include <linux/hrtimer.h>
+#include <linux/pkt_sched.h>
 #include <linux/rbtree.h>
 #include <linux/skbuff.h>
 
@@ -10,6 +11,8 @@
 
 #define IPOIB_SOCKET_NOTES	256
 #define IPOIB_FLOW_URGENT	BIT(31)
+/* Packets that have been posted before. They go before all others. */
+#define IPOIB_FLOW_REPLAY	IPOIB_FLOW_URGENT
 
 /* What bounds the memory of a waiting packet. */
 enum ipoib_bound {
@@ -43,6 +46,7 @@ enum ipoib_turn {
 /* What all fair queues of an interface share. */
 struct ipoib_fqs {
 	atomic_t bytes;			/* relieved and loose */
+	atomic_t charged_bytes;
 	/* Unconnected sockets, by their hash. A race can only make one seem to roam. */
 	struct ipoib_socket_note {
 		u32 socket;
@@ -60,6 +64,7 @@ struct ipoib_fq {
 	struct list_head turns[IPOIB_TURNS];
 	unsigned int count;
 	unsigned int bytes[IPOIB_BOUNDS];
+	unsigned int aside;		/* bytes that are out for a retry, and will be put back */
 	unsigned long moved_at;		/* when the destination last took a packet */
 	bool late;			/* a socket has waited too long, since this was empty */
 	struct hrtimer timer;		/* runs while an unconnected socket is charged */
@@ -68,9 +73,24 @@ struct ipoib_fq {
 /* The owner calls this, under its lock, when the destination has taken packets. */
 static inline void ipoib_fq_moved(struct ipoib_fq *fq)
 {
-	fq->moved_at = jiffies;
+	WRITE_ONCE(fq->moved_at, jiffies);
 	if (!fq->count)
 		fq->late = false;
+}
+
+/* Puts a packet that was taken on @list, still within the bounds. For one caller at a time. */
+static inline void ipoib_fq_set_aside(struct ipoib_fq *fq, struct sk_buff_head *list,
+				      struct sk_buff *skb)
+{
+	if (ipoib_waiting(skb)->bound != IPOIB_CHARGED)
+		WRITE_ONCE(fq->aside, fq->aside + ipoib_waiting(skb)->bytes);
+	__skb_queue_tail(list, skb);
+}
+
+static inline bool ipoib_is_urgent(const struct sk_buff *skb)
+{
+	return (skb->priority & TC_PRIO_MAX) == TC_PRIO_INTERACTIVE ||
+	       (skb->priority & TC_PRIO_MAX) == TC_PRIO_CONTROL;
 }
 
 void ipoib_fq_init(struct ipoib_fq *fq, struct ipoib_dev *priv, spinlock_t *lock,

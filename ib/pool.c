@@ -236,7 +236,7 @@ static void ipoib_pools_trim(struct ipoib_pools *pools)
 	local_bh_disable();
 	while (stock && count < IPOIB_STOCK_SMALL + IPOIB_STOCK_LARGE &&
 	       ipoib_pools_take(pools, count < IPOIB_STOCK_SMALL ? IPOIB_SMALL_PIECE :
-								   IPOIB_LARGE_PIECE, &stock[count]))
+				IPOIB_LARGE_PIECE, &stock[count]))
 		count++;
 	local_bh_enable();
 

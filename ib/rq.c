@@ -64,34 +64,6 @@ int ipoib_rq_post_idle(struct ipoib_rq *rq)
 	return err;
 }
 
-/**
- * ipoib_rq_start() - post the buffers of a new ring to a QP
- * @rq: the receive ring
- * @qp: the QP
- *
- * Context: Process context.
- * Return: 0 or the adapter's error.
- */
-int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp)
-{
-	rq->qp = qp;
-	return ipoib_rq_post_idle(rq);
-}
-
-/**
- * ipoib_rq_affordable() - how much memory may one ring or pool take?
- * @bytes: the most that is of use
- *
- * Its pages cannot be reclaimed, so a setting that is too large for the host must not starve it.
- *
- * Context: Any context.
- * Return: Up to @bytes, and no more than a sixteenth of the host's memory.
- */
-unsigned long ipoib_rq_affordable(unsigned long bytes)
-{
-	return min(bytes, totalram_pages() / 16 * PAGE_SIZE);
-}
-
 static unsigned long ipoib_rq_bytes(const struct ipoib_rq *rq)
 {
 	return (unsigned long)READ_ONCE(rq->count) * rq->layout.len;
@@ -124,6 +96,9 @@ static bool ipoib_rq_may_grow(const struct ipoib_rq *rq)
 
 	if (bytes < IPOIB_RQ_MIN_BYTES)
 		return true;
+	/* With UC every queue's ring has the full size, and all of them must be affordable. */
+	if (rq->srq && READ_ONCE(rq->priv->config.use_uc))
+		bytes *= rq->priv->srqs.built;
 	si_meminfo(&memory);
 	return ipoib_rq_affordable(bytes + 1) > bytes &&
 	       memory.freeram > IPOIB_HOST_RESERVE / PAGE_SIZE;
@@ -158,17 +133,6 @@ int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int wanted)
 		ipoib_rq_post_idle(rq);
 	}
 	return 0;
-}
-
-/**
- * ipoib_rq_close() - stop reposting, so that buffers become idle as they complete
- * @rq: the receive ring
- *
- * Context: Any context. A poll that is running may still repost.
- */
-void ipoib_rq_close(struct ipoib_rq *rq)
-{
-	WRITE_ONCE(rq->closing, true);
 }
 
 /**
@@ -224,29 +188,19 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 }
 
 /**
- * ipoib_rq_is_drained() - are all buffers idle?
- * @rq: the receive ring
- *
- * Context: Any context.
- * Return: true if neither the adapter nor NAPI has any of them.
- */
-bool ipoib_rq_is_drained(struct ipoib_rq *rq)
-{
-	return atomic_read_acquire(&rq->nr_idle) == rq->count;
-}
-
-/**
  * ipoib_rq_create() - allocate receive buffers, all idle
  * @ch: the channel on which they will complete, with its pools
+ * @qp: where they are to be posted, or NULL for an SRQ
  * @layout: of each buffer
  * @count: how many; it gets fewer if memory is short
  * @least: how many it must start with. Those beyond @count are freed once they are used
  *
  * Context: Process context; sleeps.
- * Return: The ring, for ipoib_rq_start() or ipoib_rq_share(), or NULL.
+ * Return: The ring, for ipoib_rq_post_idle() or ipoib_rq_share(), or NULL.
  */
-struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx_layout *layout,
-				 unsigned int count, unsigned int least)
+struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, struct ib_qp *qp,
+				 const struct ipoib_rx_layout *layout, unsigned int count,
+				 unsigned int least)
 {
 	struct ipoib_rq *rq = kzalloc_node(sizeof(*rq), IPOIB_REMOTE_GFP, ipoib_node(ch->priv));
 
@@ -254,6 +208,7 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx
 		return NULL;
 
 	rq->priv = ch->priv;
+	rq->qp = qp;
 	rq->pools = &ch->recv.pools;
 	rq->layout = *layout;
 	init_llist_head(&rq->idle);

@@ -54,14 +54,29 @@ static inline void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsig
 	rq->max = max;
 }
 
-unsigned long ipoib_rq_affordable(unsigned long bytes);
-struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, const struct ipoib_rx_layout *layout,
-				 unsigned int count, unsigned int least);
-int ipoib_rq_start(struct ipoib_rq *rq, struct ib_qp *qp);
+/* Buffers become idle as they complete. A poll that is running may still repost. */
+static inline void ipoib_rq_close(struct ipoib_rq *rq)
+{
+	WRITE_ONCE(rq->closing, true);
+}
+
+/* Whether neither the adapter nor NAPI has any of the buffers. */
+static inline bool ipoib_rq_is_drained(struct ipoib_rq *rq)
+{
+	return atomic_read_acquire(&rq->nr_idle) == rq->count;
+}
+
+/* Pages that cannot be reclaimed must not starve the host, whatever the settings ask for. */
+static inline unsigned long ipoib_rq_affordable(unsigned long bytes)
+{
+	return min(bytes, totalram_pages() / 16 * PAGE_SIZE);
+}
+
+struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, struct ib_qp *qp,
+				 const struct ipoib_rx_layout *layout, unsigned int count,
+				 unsigned int least);
 int ipoib_rq_post_idle(struct ipoib_rq *rq);
 int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int wanted);
-void ipoib_rq_close(struct ipoib_rq *rq);
-bool ipoib_rq_is_drained(struct ipoib_rq *rq);
 void ipoib_rq_destroy(struct ipoib_rq *rq);
 
 void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, bool flushed);

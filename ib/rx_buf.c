@@ -122,35 +122,19 @@ noinline int ipoib_rx_buf_give(struct ipoib_rx_buf *buf, unsigned int offset, un
 }
 
 /**
- * ipoib_rx_buf_sync_for_cpu() - make what was received readable
+ * ipoib_rx_buf_sync() - hand what was received to the CPU, or back to the adapter
  * @buf: the buffer
  * @len: as the completion gives it, which on UD includes the GRH
+ * @sync: the RDMA core's call for that direction
  *
  * Context: NAPI, if buf->needs_sync.
  */
-void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len)
+void ipoib_rx_buf_sync(struct ipoib_rx_buf *buf, unsigned int len, ipoib_sync_t sync)
 {
 	const struct ib_sge *sge;
 
 	for (sge = buf->sges; len; len -= min(len, sge->length), sge++)
-		ib_dma_sync_single_for_cpu(buf->rq->priv->ca, sge->addr, min(len, sge->length),
-					   DMA_FROM_DEVICE);
-}
-
-/**
- * ipoib_rx_buf_sync_for_device() - undo ipoib_rx_buf_sync_for_cpu()
- * @buf: the buffer
- * @len: as given there
- *
- * Context: NAPI, if buf->needs_sync.
- */
-void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len)
-{
-	const struct ib_sge *sge;
-
-	for (sge = buf->sges; len; len -= min(len, sge->length), sge++)
-		ib_dma_sync_single_for_device(buf->rq->priv->ca, sge->addr, min(len, sge->length),
-					      DMA_FROM_DEVICE);
+		sync(buf->rq->priv->ca, sge->addr, min(len, sge->length), DMA_FROM_DEVICE);
 }
 
 void ipoib_rx_buf_free(struct ipoib_rx_buf *buf)

@@ -31,6 +31,8 @@ struct ipoib_rx_buf {
 	struct ib_sge sges[];
 };
 
+typedef void (*ipoib_sync_t)(struct ib_device *, u64, size_t, enum dma_data_direction);
+
 static inline void *ipoib_rx_buf_data(const struct ipoib_rx_buf *buf, unsigned int index)
 {
 	return page_address(buf->pieces[index].page) + buf->pieces[index].offset;
@@ -43,7 +45,6 @@ struct ipoib_rx_buf *ipoib_rx_buf_create(struct ipoib_rq *rq);
 void ipoib_rx_buf_free(struct ipoib_rx_buf *buf);
 int ipoib_rx_buf_give(struct ipoib_rx_buf *buf, unsigned int offset, unsigned int len,
 		      struct sk_buff *skb);
-void ipoib_rx_buf_sync_for_cpu(struct ipoib_rx_buf *buf, unsigned int len);
-void ipoib_rx_buf_sync_for_device(struct ipoib_rx_buf *buf, unsigned int len);
+void ipoib_rx_buf_sync(struct ipoib_rx_buf *buf, unsigned int len, ipoib_sync_t sync);
 
 #endif

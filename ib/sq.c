@@ -159,7 +159,8 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	*slot = (struct ipoib_sq_slot) { sq, skb };
 	ipoib_sq_count_send(sq, skb, 1);
 	/* A socket that stayed charged until the completion could send one buffer in that time. */
-	ipoib_frame_orphan(skb);
+	if (ipoib_frame_origin(skb)->sk)
+		skb_orphan(ipoib_frame_origin(skb));
 
 	wr->wr.next = &wr[1].wr;
 	wr->wr.wr_id = (uintptr_t)slot;
@@ -179,11 +180,16 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	wr->mss = skb_shinfo(skb)->gso_size;
 }
 
-/* A ring without room has sends in flight, whose completion makes it post again. */
+/*
+ * A ring without room has sends in flight, whose completion makes it post again. Any number of
+ * stalled peers leave room in the CQ, because each gets only a share of what is spare.
+ */
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
+	int share = sq->transport == IPOIB_UD ? INT_MAX : sq->ch->send.spare / 8;
+
 	return !sq->halted && ipoib_sq_in_flight(sq) < sq->depth &&
-	       ipoib_window_has_room(&sq->window) &&
+	       ipoib_window_has_room(&sq->window, share) &&
 	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
 }
 
@@ -233,6 +239,8 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 		}
 	}
 	sq->halted = sq->transport != IPOIB_UD;
+	/* What is left in flight may be unsignalled, so a later send must be able to follow. */
+	ipoib_window_open(&sq->window, sq->depth * IPOIB_SEND_WEIGHT);
 }
 
 /* Returns false if it found nothing to post. */
@@ -245,8 +253,6 @@ static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_bu
 
 	lockdep_assert_held(&send->lock);
 
-	if (alone)
-		sq->progress = jiffies;
 	count = ipoib_sq_build_chain(sq, build);
 	if (!count)
 		return false;
@@ -284,21 +290,15 @@ static void ipoib_sq_post(struct ipoib_sq *sq, ipoib_build_t build)
 	ipoib_sq_settle(sq);
 }
 
-/*
- * An idle connection opens its window by no more than a share of what its channel has spare, so
- * that any number of stalled peers leave room in the CQ. One whose sends complete widens it itself.
- */
 static void ipoib_sq_wake(struct ipoib_sq *sq)
 {
-	int weight = sq->depth * IPOIB_SEND_WEIGHT;
-
 	if (sq->busy)
 		return;
 
-	WRITE_ONCE(sq->busy, true);
-	if (sq->transport != IPOIB_UD)
-		weight = clamp(sq->ch->send.spare / 8, 0, weight);
-	ipoib_window_open(&sq->window, weight);
+	ipoib_window_open(&sq->window, sq->depth * IPOIB_SEND_WEIGHT);
+	WRITE_ONCE(sq->progress, jiffies);
+	/* Pairs with the acquire in ipoib_sq_is_busy(). */
+	smp_store_release(&sq->busy, true);
 }
 
 /**
@@ -366,16 +366,6 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 		netif_stop_subqueue(sq->ch->priv->dev, queue);
 	}
 	spin_unlock(&send->lock);
-}
-
-/* ipoib_sq_send() for a single frame, with a doorbell. */
-noinline void ipoib_sq_send_one(struct ipoib_sq *sq, struct sk_buff *skb, unsigned int queue)
-{
-	struct sk_buff_head frames;
-
-	__skb_queue_head_init(&frames);
-	__skb_queue_tail(&frames, skb);
-	ipoib_sq_send(sq, &frames, queue, true);
 }
 
 /**
@@ -478,8 +468,10 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 	if (unlikely(failed))
 		ipoib_sq_reap_error(sq, status);
 
-	sq->progress = jiffies;
+	WRITE_ONCE(sq->progress, jiffies);
 	ipoib_fq_moved(&sq->fq);
+	if (unlikely(sq->paused) && !failed)
+		WRITE_ONCE(sq->paused->moved_at, jiffies);
 	ipoib_sq_settle(sq);
 	if (unlikely(sq->halted || sq->paused) && sq->open && !ipoib_sq_in_flight(sq))
 		sq->ops->drained(sq);
@@ -554,28 +546,10 @@ int ipoib_sq_post_marker(struct ipoib_sq *sq)
 void ipoib_sq_resume(struct ipoib_sq *sq)
 {
 	spin_lock_bh(&sq->ch->send.lock);
-	sq->paused = false;
+	sq->paused = NULL;
 	sq->halted &= sq->transport != IPOIB_UD;
 	ipoib_sq_post(sq, NULL);
 	spin_unlock_bh(&sq->ch->send.lock);
-}
-
-/**
- * ipoib_sq_is_stalled() - has a ring stopped completing sends?
- * @sq: the send ring
- * @timeout: in jiffies
- *
- * Context: Process context. Takes the channel's send lock.
- * Return: true if sends are in flight and none has completed for that long.
- */
-bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
-{
-	bool stalled;
-
-	spin_lock_bh(&sq->ch->send.lock);
-	stalled = ipoib_sq_in_flight(sq) && time_is_before_jiffies(sq->progress + timeout);
-	spin_unlock_bh(&sq->ch->send.lock);
-	return stalled;
 }
 
 /**
@@ -642,18 +616,19 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 /**
  * ipoib_sq_pause() - have a connection's ring refuse packets, and take back those that wait
  * @sq: the send ring
+ * @instead: where they will wait. The ring's completions count as its progress
  * @packets: gets them, with each flow in order
  *
  * The frames that the ring has are still sent, and ops->drained reports the last completion.
  *
  * Context: Process context. Takes the channel's send lock.
  */
-void ipoib_sq_pause(struct ipoib_sq *sq, struct sk_buff_head *packets)
+void ipoib_sq_pause(struct ipoib_sq *sq, struct ipoib_fq *instead, struct sk_buff_head *packets)
 {
 	struct sk_buff *skb;
 
 	spin_lock_bh(&sq->ch->send.lock);
-	sq->paused = true;
+	sq->paused = instead;
 	/* What has piled up for a peer that then failed would only flood the UD QP. */
 	if (sq->halted && sq->fq.late && sq->error != IB_WC_RNR_RETRY_EXC_ERR)
 		ipoib_fq_purge(&sq->fq, IPOIB_TX_DROP_CLOSED);

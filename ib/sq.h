@@ -24,7 +24,7 @@ struct ipoib_channel_send {
 	struct list_head ready;		/* rings that NAPI is to post for */
 	unsigned int credit;		/* sends that the CQ still has room for */
 	unsigned int marker_credit;	/* further room, which only markers use */
-	int spare;			/* weight, from which idle rings open their windows */
+	int spare;			/* weight, of which opening windows get a share */
 	unsigned long doorbells;
 
 	/* For the UD QP, whose backlog stops the netdev queues that fill it. */
@@ -73,7 +73,7 @@ struct ipoib_sq {
 	bool open;
 	bool busy;		/* something waits or is in flight */
 	bool halted;		/* a send has failed, so the QP takes no more */
-	bool paused;		/* a connection takes no packets while its peer's route changes */
+	struct ipoib_fq *paused;	/* while a route changes: where packets wait instead */
 	enum ib_wc_status error;	/* of the send that halted it */
 
 	struct ipoib_sq_slot *slots;
@@ -100,7 +100,13 @@ static inline unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
 /* The answer is sure only if the ring is paused or closed, or about the caller's own packets. */
 static inline bool ipoib_sq_is_busy(const struct ipoib_sq *sq)
 {
-	return READ_ONCE(sq->busy);
+	/* Pairs with the release in ipoib_sq_wake(), so that sq->progress is current. */
+	return smp_load_acquire(&sq->busy);
+}
+
+static inline bool ipoib_sq_is_stalled(const struct ipoib_sq *sq, unsigned long timeout)
+{
+	return ipoib_sq_is_busy(sq) && time_is_before_jiffies(READ_ONCE(sq->progress) + timeout);
 }
 
 /* Before the ring's first send. */
@@ -116,19 +122,17 @@ void ipoib_sq_stop_channel(struct ipoib_channel *ch);
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
 		   const struct ipoib_sq_ops *ops, const struct ipoib_addr *peer);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
-void ipoib_sq_pause(struct ipoib_sq *sq, struct sk_buff_head *packets);
+void ipoib_sq_pause(struct ipoib_sq *sq, struct ipoib_fq *instead, struct sk_buff_head *packets);
 void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames);
 void ipoib_sq_close(struct ipoib_sq *sq);
 void ipoib_sq_release(struct ipoib_sq *sq);
 int ipoib_sq_post_marker(struct ipoib_sq *sq);
 void ipoib_sq_resume(struct ipoib_sq *sq);
-bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout);
 
 bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib_packet *pkt,
 		    ipoib_build_t build);
 void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned int queue,
 		   bool doorbell);
-void ipoib_sq_send_one(struct ipoib_sq *sq, struct sk_buff *skb, unsigned int queue);
 void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc);
 void ipoib_sq_post_ready(struct ipoib_channel *ch, ipoib_build_t build);
 

@@ -193,7 +193,7 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 
 	/* Even a QP that is sent nothing gets one, because posting it shows a dead adapter. */
 	buffers = ipoib_ud_qp_receives(priv) ? min(buffers, ud->max_recv_wr) : 1;
-	ud->rq = ipoib_rq_create(ch, &layout, buffers, ud->least_buffers);
+	ud->rq = ipoib_rq_create(ch, ud->qp, &layout, buffers, ud->least_buffers);
 	if (!ud->rq)
 		ipoib_ud_free_rings(priv);
 	return ud->rq ? 0 : -ENOMEM;
@@ -204,7 +204,7 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
 	struct ipoib_ud_qp *ud = &priv->ud_qp;
 
 	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
-	       ipoib_rq_start(ud->rq, ud->qp) ?:
+	       ipoib_rq_post_idle(ud->rq) ?:
 	       ipoib_ud_modify(priv, IB_QPS_RTR, 0) ?:
 	       ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_SQ_PSN) ?:
 	       ipoib_sq_open(&ud->sq, ud->qp, min(priv->config.tx_ring, ud->max_send_wr),

@@ -35,6 +35,7 @@ static void ipoib_window_set_limit(struct ipoib_window *window, u64 most)
 void ipoib_window_open(struct ipoib_window *window, unsigned int weight)
 {
 	window->rate = weight;
+	window->opening = true;
 	window->emptying = false;
 	ipoib_window_set_limit(window, 4ULL * weight);
 }
@@ -60,6 +61,7 @@ void ipoib_window_adapt(struct ipoib_window *window)
 	u64 rate = div64_u64((u64)window->timed_used << IPOIB_RATE_SHIFT, took);
 
 	window->timed = NULL;
+	window->opening = false;
 	if (window->timed_alone || took < window->round_trip)
 		window->round_trip = took;
 	target = ipoib_window_target(window);

@@ -15,6 +15,7 @@ struct ipoib_window {
 	u64 rate;		/* weight for each 2^20 ns, which is about a millisecond */
 	u64 round_trip;		/* in ns, of a send that had no other to wait for */
 	unsigned int full_rounds;
+	bool opening;		/* no send has completed since the ring was idle */
 	bool emptying;		/* the ring is to run empty, to time a round trip anew */
 
 	/* One send at a time is timed. */
@@ -24,9 +25,11 @@ struct ipoib_window {
 	bool timed_alone;		/* nothing was in flight before its chain */
 };
 
-static inline bool ipoib_window_has_room(const struct ipoib_window *window)
+/* An opening window also stays below @share, because its peer may have stalled. */
+static inline bool ipoib_window_has_room(const struct ipoib_window *window, int share)
 {
-	return !window->used || (window->used < window->limit && !window->emptying);
+	return !window->used || (window->used < window->limit && !window->emptying &&
+				 (!window->opening || (int)window->used < share));
 }
 
 void ipoib_window_open(struct ipoib_window *window, unsigned int weight);

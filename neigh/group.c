@@ -38,19 +38,7 @@ void ipoib_group_hold(struct ipoib_group *group, struct sk_buff *skb)
 	spin_lock(&priv->mcast.lock);
 	if (group->retired || group->join.refused)
 		ipoib_drop(priv, skb, IPOIB_TX_DROP_NO_GROUP, &group->addr);
-	else if (ipoib_hold_add(&group->hold, skb, true))
+	else if (ipoib_hold_add(&group->hold, skb, !rcu_access_pointer(group->join.ah)))
 		ipoib_group_kick(group);
 	spin_unlock(&priv->mcast.lock);
-}
-
-void ipoib_group_release_held(struct ipoib_group *group)
-{
-	struct ipoib_mcast *mcast = &group->priv->mcast;
-
-	if (!ipoib_hold_release(&group->hold, mcast->retry, group))
-		return;
-
-	spin_lock_bh(&mcast->lock);
-	ipoib_group_kick(group);
-	spin_unlock_bh(&mcast->lock);
 }

@@ -41,6 +41,5 @@ void ipoib_group_mark(struct ipoib_group *group);
 void ipoib_group_kick(struct ipoib_group *group);
 
 void ipoib_group_hold(struct ipoib_group *group, struct sk_buff *skb);
-void ipoib_group_release_held(struct ipoib_group *group);
 
 #endif

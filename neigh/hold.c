@@ -2,7 +2,7 @@
 /* Holding packets until their destination can be reached, and releasing them in order. */
 #include "ipoib.h"
 
-/* One release takes this many packets that arrive meanwhile, and leaves the rest to the next. */
+/* A release takes this many packets that arrive meanwhile, before it stops their senders. */
 #define IPOIB_HOLD_MAX_LATE	256
 
 /*
@@ -44,36 +44,51 @@ void ipoib_hold_gate(struct ipoib_hold *hold)
 	spin_unlock_bh(hold->fq.lock);
 }
 
+/* Returns true if the queue was empty: the gate is then open, and @kept is back in the queue. */
+static bool ipoib_hold_offer_next(struct ipoib_hold *hold, ipoib_hold_retry_t retry, void *owner,
+				  struct sk_buff_head *kept, bool gate)
+{
+	struct sk_buff *skb;
+
+	spin_lock_bh(hold->fq.lock);
+	skb = ipoib_fq_take(&hold->fq);
+	WRITE_ONCE(hold->gated, skb && gate);
+	if (!skb && skb_queue_empty(kept))
+		ipoib_fq_moved(&hold->fq);
+	else if (!skb)
+		ipoib_fq_put_back(&hold->fq, kept);
+	spin_unlock(hold->fq.lock);
+
+	rcu_read_lock();
+	if (skb && !retry(owner, skb))
+		ipoib_fq_set_aside(&hold->fq, kept, skb);
+	rcu_read_unlock();
+	local_bh_enable();
+	return !skb;
+}
+
 /*
  * Offers each packet to @retry, under RCU and without the owner's lock, as the transmit path
- * would. Senders on other CPUs could keep that going for ever, so it may stop early. It then
- * leaves the gate shut and returns true, and the owner's work item must run again.
+ * would. Senders on many CPUs could add packets faster than that, so the last ones are offered with
+ * the netdev's queues frozen. Without a qdisc senders ignore that, and may then overtake.
  */
-bool ipoib_hold_release(struct ipoib_hold *hold, ipoib_hold_retry_t retry, void *owner)
+void ipoib_hold_release(struct ipoib_hold *hold, ipoib_hold_retry_t retry, void *owner)
 {
 	unsigned int left = ipoib_hold_count(hold) + IPOIB_HOLD_MAX_LATE;
-	struct ipoib_fq *fq = &hold->fq;
+	struct net_device *dev = hold->fq.priv->dev;
 	struct sk_buff_head kept;
-	struct sk_buff *skb;
-	bool unfinished;
+	bool done = false;
 
 	__skb_queue_head_init(&kept);
-	spin_lock_bh(fq->lock);
-	while (left-- && (skb = ipoib_fq_take(fq))) {
-		spin_unlock(fq->lock);
-		rcu_read_lock();
-		if (!retry(owner, skb))
-			__skb_queue_tail(&kept, skb);
-		rcu_read_unlock();
-		local_bh_enable();
+	for (; left && !done; left--) {
+		done = ipoib_hold_offer_next(hold, retry, owner, &kept, true);
 		cond_resched();
-		spin_lock_bh(fq->lock);
 	}
-	unfinished = fq->count;
-	WRITE_ONCE(hold->gated, unfinished);
-	if (skb_queue_empty(&kept))
-		ipoib_fq_moved(fq);
-	ipoib_fq_put_back(fq, &kept);
-	spin_unlock_bh(fq->lock);
-	return unfinished;
+	if (done)
+		return;
+
+	netif_tx_lock_bh(dev);
+	for (left = ipoib_hold_count(hold); !done; left -= !!left)
+		done = ipoib_hold_offer_next(hold, retry, owner, &kept, left);
+	netif_tx_unlock_bh(dev);
 }

@@ -29,6 +29,6 @@ static inline bool ipoib_hold_has_expired(const struct sk_buff *skb)
 bool ipoib_hold_add(struct ipoib_hold *hold, struct sk_buff *skb, bool absent);
 void ipoib_hold_purge(struct ipoib_hold *hold, enum ipoib_counter reason);
 void ipoib_hold_gate(struct ipoib_hold *hold);
-bool ipoib_hold_release(struct ipoib_hold *hold, ipoib_hold_retry_t retry, void *owner);
+void ipoib_hold_release(struct ipoib_hold *hold, ipoib_hold_retry_t retry, void *owner);
 
 #endif

@@ -317,7 +317,7 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 
 	ipoib_hold_gate(&group->hold);
 	ipoib_ah_replace(priv, &group->join.ah, ah);
-	ipoib_group_release_held(group);
+	ipoib_hold_release(&group->hold, group->priv->mcast.retry, group);
 	if (ipoib_join_is_broadcast(group))
 		ipoib_join_set_result(priv, IPOIB_LINK_UP, rec);
 	return 0;
@@ -438,8 +438,6 @@ void ipoib_join_step(struct ipoib_group *group)
 	if (!group->join.member)
 		ipoib_join_start_if_wanted(group);
 
-	if (ipoib_hold_count(&group->hold)) {
-		ipoib_hold_gate(&group->hold);
-		ipoib_group_release_held(group);
-	}
+	if (ipoib_hold_count(&group->hold))
+		ipoib_hold_release(&group->hold, group->priv->mcast.retry, group);
 }

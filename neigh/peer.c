@@ -73,18 +73,6 @@ void ipoib_peer_mark_used(struct ipoib_peer *peer)
 		ipoib_peer_kick(peer);
 }
 
-/**
- * ipoib_peer_mark_heard() - note that a packet has come on one of a peer's connections
- * @peer: the peer
- *
- * Context: NAPI.
- */
-void ipoib_peer_mark_heard(struct ipoib_peer *peer)
-{
-	ipoib_stamp(&peer->last_heard);
-	ipoib_stamp(&peer->last_used);
-}
-
 void ipoib_peer_mark_heard_since(struct ipoib_peer *peer, unsigned long when)
 {
 	if (time_before(READ_ONCE(peer->last_heard), when))
@@ -179,10 +167,13 @@ noinline void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue)
  */
 noinline void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 {
+	bool soon = ipoib_peer_has_route(peer) ||
+		    (READ_ONCE(peer->hold.gated) && rcu_access_pointer(peer->path.ah));
+
 	spin_lock(&peer->lock);
 	if (peer->retired)
 		ipoib_drop(peer->priv, skb, IPOIB_TX_DROP_DOWN, &peer->addr);
-	else if (ipoib_hold_add(&peer->hold, skb, !ipoib_peer_has_route(peer)))
+	else if (ipoib_hold_add(&peer->hold, skb, !soon))
 		ipoib_peer_kick(peer);
 	spin_unlock(&peer->lock);
 }
@@ -209,8 +200,7 @@ void ipoib_peer_put_back(struct ipoib_peer *peer, struct sk_buff_head *packets)
  */
 void ipoib_peer_release_held(struct ipoib_peer *peer)
 {
-	if (ipoib_hold_release(&peer->hold, peer->priv->peers.ops->retry, peer))
-		ipoib_peer_kick(peer);
+	ipoib_hold_release(&peer->hold, peer->priv->peers.ops->retry, peer);
 }
 
 void ipoib_peer_drop_held(struct ipoib_peer *peer, enum ipoib_counter reason)

@@ -32,6 +32,7 @@ struct ipoib_peer_entry {
 struct ipoib_peer_tx {
 	u8 flags;			/* of the last packet's destination address */
 	u64 ud_fragment_id;		/* of the last IP datagram whose fragments began on UD */
+	unsigned long asked_at;		/* when we last answered its ARP, with no connection */
 	unsigned long stood_in;		/* queues that have used UD for want of a connection */
 };
 
@@ -122,7 +123,6 @@ struct ipoib_peer *ipoib_peer_alloc(struct ipoib_dev *priv, const struct ipoib_a
 				    work_func_t work);
 void ipoib_peer_mark_retired(struct ipoib_peer *peer);
 void ipoib_peer_mark_used(struct ipoib_peer *peer);
-void ipoib_peer_mark_heard(struct ipoib_peer *peer);
 void ipoib_peer_mark_heard_since(struct ipoib_peer *peer, unsigned long when);
 void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb);
 void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue);

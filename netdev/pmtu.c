@@ -61,17 +61,6 @@ static void ipoib_pmtu_work(struct work_struct *work)
 }
 
 /**
- * ipoib_pmtu_wait() - wait until all "too big" errors are sent
- * @pmtu: the interface's waiting errors
- *
- * Context: Process context, once nothing is being transmitted.
- */
-void ipoib_pmtu_wait(struct ipoib_pmtu *pmtu)
-{
-	flush_work(&pmtu->work);
-}
-
-/**
  * ipoib_pmtu_init() - prepare an interface for sending "too big" errors
  * @pmtu: the interface's waiting errors
  *

@@ -14,7 +14,6 @@ struct ipoib_pmtu {
 };
 
 void ipoib_pmtu_init(struct ipoib_pmtu *pmtu);
-void ipoib_pmtu_wait(struct ipoib_pmtu *pmtu);
 void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu,
 			const struct ipoib_addr *dest);
 

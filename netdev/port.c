@@ -485,7 +485,8 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
  */
 int ipoib_port_sync(struct ipoib_dev *priv)
 {
-	int err = ipoib_port_handle(priv, ipoib_port_take_events(priv) | BIT(IPOIB_PORT_CHANGED));
+	unsigned long events = xchg(&priv->port_events.pending, 0);
+	int err = ipoib_port_handle(priv, events | BIT(IPOIB_PORT_CHANGED));
 
 	while (priv->port.stopping) {
 		ipoib_peers_wait_gone(priv);
@@ -500,11 +501,11 @@ static void ipoib_port_work(struct work_struct *work)
 
 	/* Whoever holds RTNL may be waiting to cancel this. */
 	if (!rtnl_trylock()) {
-		ipoib_port_postpone_events(priv);
+		queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 1);
 		return;
 	}
 	if (priv->dev->reg_state == NETREG_REGISTERED)
-		ipoib_port_handle(priv, ipoib_port_take_events(priv));
+		ipoib_port_handle(priv, xchg(&priv->port_events.pending, 0));
 	rtnl_unlock();
 }
 
@@ -521,7 +522,7 @@ int ipoib_port_init(struct ipoib_dev *priv)
 	struct ipoib_port_info info;
 	int err;
 
-	ipoib_port_events_init(priv, ipoib_port_work);
+	INIT_DELAYED_WORK(&priv->port_events.work, ipoib_port_work);
 	INIT_DELAYED_WORK(&port->tick, ipoib_port_tick);
 	INIT_IB_EVENT_HANDLER(&port->handler, priv->ca, ipoib_port_ib_event);
 	port->cm_error = ipoib_conns_can_receive(priv) ? 0 : -EOPNOTSUPP;
@@ -550,5 +551,5 @@ int ipoib_port_init(struct ipoib_dev *priv)
 void ipoib_port_destroy(struct ipoib_dev *priv)
 {
 	ib_unregister_event_handler(&priv->port.handler);
-	ipoib_port_cancel_events(priv);
+	cancel_delayed_work_sync(&priv->port_events.work);
 }

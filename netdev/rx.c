@@ -7,7 +7,7 @@
 #include <net/busy_poll.h>
 
 #include "ipoib.h"
-#include "cm/conn.h"
+#include "cm/route.h"
 #include "netdev/rx.h"
 #include "packet/bundle.h"
 #include "packet/meta.h"
@@ -290,7 +290,13 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 	}
 	skb_record_rx_queue(skb, queue < skb->dev->real_num_rx_queues ? queue : 0);
 	ipoib_conn_received(conn, rx->frame_len);
-	ipoib_rx_deliver(rx, skb);
+	/* A plain peer never moves a flow. The acquire pairs with ipoib_route_deliver(). */
+	if (likely(!caps || smp_load_acquire(&conn->first.delivered))) {
+		ipoib_rx_deliver(rx, skb);
+	} else {
+		ipoib_rx_count(rx);
+		ipoib_route_defer(conn, skb);
+	}
 }
 
 /*
@@ -351,13 +357,13 @@ static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_b
 	}
 
 	if (buf->needs_sync)
-		ipoib_rx_buf_sync_for_cpu(buf, wc->byte_len);
+		ipoib_rx_buf_sync(buf, wc->byte_len, ib_dma_sync_single_for_cpu);
 	if (conn)
 		frames = ipoib_rx_connected(&rx, conn);
 	else
 		ipoib_rx_datagram(&rx, wc);
 	if (buf->needs_sync)
-		ipoib_rx_buf_sync_for_device(buf, wc->byte_len);
+		ipoib_rx_buf_sync(buf, wc->byte_len, ib_dma_sync_single_for_device);
 	return frames;
 }
 

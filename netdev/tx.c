@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Choosing the transport for each packet. */
+#include <linux/hash.h>
+#include <linux/jhash.h>
 #include <linux/tcp.h>
 
 #include "ipoib.h"
@@ -72,7 +74,7 @@ __flatten void ipoib_tx_build_for_conn(struct ipoib_sq *sq, struct sk_buff *skb,
 		pkt = &parsed;
 	}
 	ipoib_tx_stamp(skb);
-	ipoib_conn_sending(conn);
+	ipoib_stamp(&conn->last_tx);
 	ipoib_tx_build(&target, skb, pkt, ipoib_packet_fit(skb, pkt, target.mtu, false), &frames);
 	skb_queue_splice_tail(&frames, &sq->backlog);
 }
@@ -98,8 +100,10 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 	if (unlikely(skb->protocol == htons(ETH_P_ARP) || skb->protocol == htons(ETH_P_RARP))) {
 		/* A host that asked for our address is about to send, so connect ahead of time. */
 		if (connected && ipoib_packet_is_arp_reply(skb) &&
-		    !rcu_access_pointer(peer->route.any))
+		    !rcu_access_pointer(peer->route.any)) {
+			ipoib_stamp(&peer->tx.asked_at);
 			ipoib_peer_want_conn(peer, 0);
+		}
 		return false;
 	}
 	if (unlikely(ipoib_packet_is_icmp(&tx->pkt)))
@@ -110,6 +114,18 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 	       READ_ONCE(peer->tx.ud_fragment_id) != tx->pkt.fragment_id;
 }
 
+/* The stack's hash of a flow would not do to keep its order, because a fragment has no ports. */
+static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
+{
+	bool v6 = skb->protocol == htons(ETH_P_IPV6);
+	int offset = v6 ? offsetof(struct ipv6hdr, saddr) : offsetof(struct iphdr, saddr);
+	u32 words[8], count = v6 ? 8 : 2;
+
+	if (skb_copy_bits(skb, skb_network_offset(skb) + offset, words, count * sizeof(*words)))
+		return 0;
+	return jhash2(words, count, 0);
+}
+
 /*
  * The stack chooses an unconnected socket's queue by the CPU of the moment. So that a sender can
  * move without reordering, a flow keeps to its last connection for as long as that is busy.
@@ -117,7 +133,8 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_conn_table *table,
 						 struct sk_buff *skb, unsigned int queue)
 {
-	u8 *slot = &table->last_queue[reciprocal_scale(skb_get_hash(skb), table->queues)];
+	u32 hash = hash_ptr(skb->sk, 32) + ipoib_tx_hash_hosts(skb);
+	u8 *slot = &table->last_queue[hash % ARRAY_SIZE(table->last_queue)];
 	unsigned int last = READ_ONCE(*slot);
 
 	if (last == queue || ipoib_sq_is_busy(&(table->by_queue[last] ?: table->any)->sq))
@@ -364,15 +381,18 @@ static noinline __flatten void ipoib_tx_any(struct ipoib_dev *priv, struct sk_bu
 
 /*
  * ndo_select_queue. TCP lets a flow change queues when none of its packets is charged to it. But a
- * posted packet is not charged, so the next could overtake it on another connection.
+ * posted packet is not charged, so the next could overtake it on another connection. A forwarded
+ * flow's queue would follow the one that it arrives on, which changes with its connection.
  */
 u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb, IPOIB_SELECT_QUEUE_REST)
 {
+	bool connected = READ_ONCE(ipoib_priv(dev)->config.connected);
 	struct sock *sk = skb->sk;
 
-	if (skb->ooo_okay && READ_ONCE(ipoib_priv(dev)->config.connected) && sk &&
-	    sk_fullsock(sk) && sk->sk_type == SOCK_STREAM && sk->sk_protocol == IPPROTO_TCP &&
-	    READ_ONCE(tcp_sk(sk)->packets_out))
+	if (connected && !sk && skb->skb_iif)
+		return reciprocal_scale(ipoib_tx_hash_hosts(skb), dev->real_num_tx_queues);
+	if (connected && skb->ooo_okay && sk && sk_fullsock(sk) && sk->sk_type == SOCK_STREAM &&
+	    sk->sk_protocol == IPPROTO_TCP && READ_ONCE(tcp_sk(sk)->packets_out))
 		skb->ooo_okay = 0;
 	return netdev_pick_tx(dev, skb, subordinate);
 }
@@ -398,7 +418,8 @@ __flatten netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *d
 		ipoib_fq_note_socket(priv, skb);
 
 	rcu_read_lock();
-	if (!txq->doorbell_due && !netdev_xmit_more() && ipoib_tx_make_quickly(priv, &txq->last, skb))
+	if (!txq->doorbell_due && !netdev_xmit_more() &&
+	    ipoib_tx_make_quickly(priv, &txq->last, skb))
 		ipoib_ud_send_one(priv, skb, index);
 	else
 		ipoib_tx_any(priv, skb, index);

@@ -65,17 +65,17 @@ struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah)
 }
 
 /**
- * ipoib_frame_orphan() - stop charging a socket for the packet that a frame was made of
+ * ipoib_frame_origin() - find the packet that a frame was made of, which has its socket
  * @skb: stays the caller's
  *
- * Context: Bottom halves off.
+ * Context: Any context.
+ * Return: @skb itself, or the packet that it keeps alive.
  */
-void ipoib_frame_orphan(struct sk_buff *skb)
+struct sk_buff *ipoib_frame_origin(struct sk_buff *skb)
 {
 	while (unlikely(skb->destructor == ipoib_frame_release_parent))
 		skb = skb_shinfo(skb)->destructor_arg;
-	if (skb->sk)
-		skb_orphan(skb);
+	return skb;
 }
 
 /**

@@ -55,7 +55,7 @@ static inline unsigned int ipoib_frame_len(const struct sk_buff *skb)
 struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_len,
 				  unsigned int offset, unsigned int len);
 struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah);
-void ipoib_frame_orphan(struct sk_buff *skb);
+struct sk_buff *ipoib_frame_origin(struct sk_buff *skb);
 unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans);
 bool ipoib_frame_to_packet(struct sk_buff *skb);
 struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int max_spans);

@@ -3,7 +3,7 @@
 
 import pytest
 
-from datapath import path_mtu, qdisc_backlog, stack_counters
+from datapath import path_mtu, stack_counters
 from marks import checked, on
 from recovery import Flow, build, qpns, restart, set_neighbours, wait_count, wait_gone
 from tools.soak import wire

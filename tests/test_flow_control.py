@@ -83,6 +83,23 @@ def test_connection_drains_while_others_have_all_the_credit(fabric):
     assert stats.delta()["cm_drain_timeouts"] == 0
 
 
+@second_tier
+def test_peers_that_stall_together_leave_credit_for_a_healthy_one(fabric):
+    a, b = build(fabric, "ours:datagram", "ours:datagram")
+    fabric.set_parameter("ack_timeout", 20)
+    crowd = Crowd(fabric, a)
+    addresses = crowd.introduce(40)
+    a.set_mode("connected")
+    connect(a, b)
+    crowd.connect(40)
+    crowd.peer.adapter.fault("no_ack")
+    traffic.Endpoint(a, "udp-send", *addresses, count=130, size=300).wait()
+    stats = a.stats()
+    assert 1000 < a.counters()["pending_sends"] < 3100
+    traffic.udp(a, b, b.ipv4, count=50)
+    assert not stats.delta()["cm_failures"]
+
+
 @stock_kernels
 def test_dry_in_tree_peer_is_redialled_quietly_and_loses_no_datagram(fabric):
     a, plain = build(fabric, "ours", "intree:datagram")

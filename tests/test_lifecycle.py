@@ -103,9 +103,10 @@ def test_each_port_of_an_adapter_has_an_interface(fabric):
 @second_tier
 @checked_in_full
 def test_connections_do_without_an_srq_until_one_can_be_made(fabric):
-    a, b = fabric.hosts("ours", "ours", mode="connected")
+    a, b = fabric.hosts("ours", "ours", mode="connected", up=False)
     start = fabric.guest.mark()
     a.adapter.fault("fail_create_srq", "all")
+    fabric.bring_up(a, b)
     connect(a, b)
     before = a.counters()
     traffic.tcp(b, a, a.ipv4, 1 << 18)

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from marks import on
-from recovery import Flow, wait_qps
+from recovery import Flow, ud_buffers, wait_qps
 from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
 # They boot guests of their own, so they run beside a configuration with few tests.
@@ -52,7 +52,7 @@ def test_unread_datagram_keeps_the_log_quiet_after_its_connection_is_gone(kernel
         reader.process.signal(signal.SIGSTOP)
         traffic.Endpoint(a, "udp-send", b.ipv4, port=reader.port, count=10, gap_us=100000).wait()
         wait_qps(b, 0)
-        wait_for(lambda: not b.counters()["live_srq"], "the pools to be destroyed")
+        wait_for(lambda: b.counters()["posted_receives"] == ud_buffers(b), "the pools to go")
         guest.run("sleep 130")
         assert b.counters()["rc_rx_udp"]
         assert not guest.log(text="stalled pool shutdown")

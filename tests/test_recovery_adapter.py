@@ -126,8 +126,9 @@ def test_connection_comes_after_each_refused_verb(pair, end):
             wait_qps(host, 0)
         if not verb.endswith("_qp"):
             # That frees the SRQ and the CQs at once.
-            restart(victim)
+            victim.down()
         victim.adapter.fault(f"fail_{verb}")
+        victim.up()
         a.set_mode("connected")
         wait_fired(victim, f"fail_{verb}")
         flow.wait("rc")

@@ -102,7 +102,7 @@ def receive_kib(fabric: Fabric, peer: str) -> tuple[float, ...]:
     fabric.bring_up(*hosts[share:])
     down = _used_kib(fabric)
     fabric.bring_up(a, b)
-    used = [_used_kib(fabric)]
+    used, posted = [_used_kib(fabric)], _posted(fabric)
     exchange(1)
     wait_for(lambda: a.counters()["live_qp_rc"], "a connection")
     used += [_used_kib(fabric, settle=4)]
@@ -112,7 +112,7 @@ def receive_kib(fabric: Fabric, peer: str) -> tuple[float, ...]:
     fabric.set_parameter("idle_timeout", 1)
     # A connection's work item reads the timeout when it next runs.
     a.set_mode("datagram")
-    wait_for(lambda: not a.counters()["live_qp_rc"] and not a.counters()["live_srq"], "no SRQ")
+    wait_for(lambda: _posted(fabric) <= posted, "the buffers for connections to go")
     used += [_used_kib(fabric, settle=4)]
     fabric.reset()
     return tuple((each - down) / share for each in used)

@@ -38,7 +38,8 @@ def _nodes(random: Random) -> tuple[Node, ...]:
     mtu = random.choice((1500, 2044) if small else (1500, 9000, 65520, 65520, 65520))
     drivers = [random.choice((TESTED, TESTED, TESTED, "intree", "intree", "ours")) for _ in modes]
     drivers[random.randrange(2)] = TESTED
-    return tuple(Node(_timing(random, rate), driver, mode, mtu, random.choice((1, 2, 4, MAX_QUEUES)))
+    queues = (1, 2, 4, MAX_QUEUES)
+    return tuple(Node(_timing(random, rate), driver, mode, mtu, random.choice(queues))
                  for driver, mode in zip(drivers, modes))
 
 

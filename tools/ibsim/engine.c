@@ -176,7 +176,8 @@ static ktime_t next_run(void)
 
 	for (; node && node->expires < latest; node = timerqueue_iterate_next(node))
 		latest = min(latest,
-			     node->expires + container_of(node, struct ibsim_timer, node)->slack_ns);
+			     node->expires +
+			     container_of(node, struct ibsim_timer, node)->slack_ns);
 	return latest;
 }
 

@@ -96,7 +96,7 @@ struct ibsim_irq {
 struct ibsim_lane {
 	struct ibsim_timer timer;
 	struct list_head waiting;
-	/* The QP or the port whose turn it is, only for comparing, and the bytes that it has had. */
+	/* The QP or the port whose turn it is, only for comparing, and its bytes so far. */
 	const void *user;
 	u32 used;
 	/* On an outbound lane, the QP whose piece is leaving. */

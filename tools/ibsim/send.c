@@ -139,7 +139,7 @@ static u32 ibsim_serve_timed(struct ibsim_qp *qp)
 		return 0;
 	path = wqe->ah ? &wqe->ah->attr : &qp->attr.ah_attr;
 	if (!ibsim_link_has_sent(qp, wqe->length, path->ib.dlid)) {
-		/* An adapter cannot tell a fabric that holds its packets from one that lost them. */
+		/* An adapter cannot tell packets that are held from ones that are lost. */
 		if (qp->transport == IBSIM_RC && qp->transfer.held &&
 		    !timerqueue_node_queued(&qp->retry.node))
 			ibsim_wait_for_ack(qp);

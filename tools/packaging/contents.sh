@@ -39,8 +39,8 @@ copy_source() {
 	copy_driver "$1"
 	sed 's|^/||; s|/$||' "$top/.gitignore" |
 		tar -c -C "$top" --mode=u=rwX,go=rX --exclude-from=- .clang-format .editorconfig \
-			.gitignore CONTRIBUTING.md COPYING Documentation Makefile README.md dkms.conf \
-			setup.cfg tests tools | tar -x -C "$1" --no-same-owner
+			.gitignore CHANGELOG.md CONTRIBUTING.md COPYING Documentation Makefile README.md \
+			dkms.conf setup.cfg tests tools | tar -x -C "$1" --no-same-owner
 	cp -r "$1/tools/packaging/debian" "$1"
 	write_changelog "$builder" >"$1/debian/changelog"
 	BUILDER=$builder awk '/^Maintainer:/ { $0 = "Maintainer: " ENVIRON["BUILDER"] } 1' \

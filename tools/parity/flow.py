@@ -7,7 +7,7 @@ from .bed import Bed, Scenario, scenario
 from .verdict import Cost
 
 SCENARIOS: list[Scenario] = []
-STALLED_PEER = "A peer that stops taking packets"
+STALLED_PEER = "A peer that is slow or stops taking packets"
 QUEUEING = "Packets that wait for the link"
 
 

@@ -124,11 +124,6 @@ void ipoib_sq_close(struct ipoib_sq *sq)
 	did.sq_closed = true;
 }
 
-bool ipoib_sq_is_stalled(struct ipoib_sq *sq, unsigned long timeout)
-{
-	return unit_one_in(10);
-}
-
 void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when)
 {
 	did.wake_set = true;
@@ -163,7 +158,6 @@ void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
 }
 
 void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter) { }
-void ipoib_peer_mark_heard(struct ipoib_peer *peer) { }
 void ipoib_peer_kick(struct ipoib_peer *peer) { }
 
 static bool conn_handshake_is_complete(const struct ipoib_conn *conn, enum ipoib_conn_state old)
@@ -235,6 +229,7 @@ static void conn_pass_time(struct ipoib_conn *conn)
 	conn->deadline = jiffies - 10 * HZ;
 	conn->last_tx = jiffies - ipoib_params.idle_timeout * HZ;
 	conn->last_rx = conn->last_tx;
+	conn->sq.progress = conn->last_tx;
 }
 
 /* Half the time it is the event that the state is waiting for, so that runs get far. */
@@ -263,6 +258,7 @@ static void conn_act(struct ipoib_conn *conn)
 
 	did.deadline = conn->deadline;
 	conn->sq.busy = unit_one_in(2);
+	conn->sq.progress = jiffies - (unit_one_in(5) ? 60 * HZ : HZ + 1);
 	if (conn->state == IPOIB_CONN_NEW && choice >= 6)
 		conn_admit(conn);
 	else if (choice == 0)

@@ -6,7 +6,11 @@
 #define HOLD_RUNS	20
 #define HOLD_FOR_EVER	1000
 
-static struct ipoib_dev hold_priv;
+static struct net_device hold_dev = {
+	.tx_global_lock = __SPIN_LOCK_UNLOCKED(hold_dev.tx_global_lock),
+};
+
+static struct ipoib_dev hold_priv = { .dev = &hold_dev };
 static DEFINE_SPINLOCK(hold_lock);
 
 struct hold_run {
@@ -14,6 +18,7 @@ struct hold_run {
 	struct ipoib_hold hold;
 	unsigned int added;
 	unsigned int sent;
+	unsigned int len;
 };
 
 void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter reason,
@@ -34,23 +39,11 @@ static void hold_add_next(struct hold_run *run)
 	if (!skb)
 		return;
 	skb->mark = run->added++;
+	skb->len = run->len;
 	skb_set_hash(skb, 1, PKT_HASH_TYPE_L4);
 	spin_lock_bh(&hold_lock);
 	ipoib_hold_add(&run->hold, skb, true);
 	spin_unlock_bh(&hold_lock);
-}
-
-/* Returns how many times the owner's work item would have run. */
-static int hold_release(struct hold_run *run, ipoib_hold_retry_t retry)
-{
-	int releases = 1;
-
-	ipoib_hold_gate(&run->hold);
-	while (ipoib_hold_release(&run->hold, retry, run)) {
-		KUNIT_EXPECT_TRUE(run->test, run->hold.gated);
-		releases++;
-	}
-	return releases;
 }
 
 /* For each packet that leaves, a sender brings another. */
@@ -66,7 +59,7 @@ static bool hold_send_one(void *owner, struct sk_buff *skb)
 	return true;
 }
 
-static void hold_release_keeps_the_order_and_pauses(struct kunit *test)
+static void hold_release_keeps_the_order_and_ends(struct kunit *test)
 {
 	for (int i = 0; i < HOLD_RUNS; i++) {
 		unsigned int held = unit_between(1, 100);
@@ -75,9 +68,11 @@ static void hold_release_keeps_the_order_and_pauses(struct kunit *test)
 		hold_init(&run);
 		for (int n = 0; n < held; n++)
 			hold_add_next(&run);
+		ipoib_hold_release(&run.hold, hold_send_one, &run);
 
-		KUNIT_ASSERT_GT(test, hold_release(&run, hold_send_one), 1);
-		KUNIT_ASSERT_EQ(test, run.sent, HOLD_FOR_EVER);
+		KUNIT_ASSERT_EQ(test, run.sent, run.added);
+		KUNIT_ASSERT_GT(test, run.sent, 2 * held);
+		KUNIT_ASSERT_LT(test, run.sent, HOLD_FOR_EVER);
 		KUNIT_ASSERT_FALSE(test, run.hold.gated || atomic_read(&hold_priv.fqs.bytes));
 	}
 }
@@ -88,16 +83,42 @@ static void hold_gates_later_packets_behind_the_first(struct kunit *test)
 	struct hold_run run = { .test = test, .added = HOLD_FOR_EVER, .sent = HOLD_FOR_EVER };
 
 	hold_init(&run);
-	hold_release(&run, hold_send_one);
+	ipoib_hold_release(&run.hold, hold_send_one, &run);
 	hold_add_next(&run);
 	KUNIT_EXPECT_TRUE(test, run.hold.gated);
-	hold_release(&run, hold_send_one);
+	ipoib_hold_release(&run.hold, hold_send_one, &run);
 	KUNIT_EXPECT_FALSE(test, run.hold.gated);
 }
 
+/* Nothing can be sent, and for each packet that is tried a sender brings another. */
+static bool hold_keep_one(void *owner, struct sk_buff *skb)
+{
+	struct hold_run *run = owner;
+
+	if (run->hold.gated)
+		hold_add_next(run);
+	return false;
+}
+
+static void hold_stays_within_its_bound_while_nothing_can_be_sent(struct kunit *test)
+{
+	struct hold_run run = { .test = test, .len = SZ_64K };
+
+	hold_init(&run);
+	hold_add_next(&run);
+	for (int i = 0; i < 4; i++)
+		ipoib_hold_release(&run.hold, hold_keep_one, &run);
+	KUNIT_EXPECT_GT(test, atomic_read(&hold_priv.fqs.bytes), SZ_4M);
+	KUNIT_EXPECT_LT(test, atomic_read(&hold_priv.fqs.bytes), SZ_8M + SZ_256K);
+	spin_lock_bh(&hold_lock);
+	ipoib_hold_purge(&run.hold, IPOIB_TX_DROP_DOWN);
+	spin_unlock_bh(&hold_lock);
+}
+
 static struct kunit_case hold_cases[] = {
+	KUNIT_CASE(hold_stays_within_its_bound_while_nothing_can_be_sent),
 	KUNIT_CASE(hold_gates_later_packets_behind_the_first),
-	KUNIT_CASE(hold_release_keeps_the_order_and_pauses),
+	KUNIT_CASE(hold_release_keeps_the_order_and_ends),
 	{}
 };
 
