@@ -252,6 +252,8 @@ void ipoib_route_release_conn(struct ipoib_conn *conn)
 
 void ipoib_route_init_conn(struct ipoib_conn *conn)
 {
-	skb_queue_head_init(&conn->first.packets);
+	__skb_queue_head_init(&conn->first.packets);
+	/* The stack runs under this lock, so it cannot share lockdep's class of all skb queues. */
+	spin_lock_init(&conn->first.packets.lock);
 	INIT_WORK(&conn->first.work, ipoib_route_catch_up);
 }

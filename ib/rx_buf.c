@@ -3,8 +3,11 @@
 #include "ipoib.h"
 #include "ib/affinity.h"
 
-/* Less than this share of a large piece is copied, so that a socket is not charged for the rest. */
-#define IPOIB_COPY_BELOW(size) ((size) / 4)
+/*
+ * A socket is charged only for the pages that hold data, or TCP would shrink its window. Less than
+ * this share of a large piece is copied, so that a socket pins at most twice its charge.
+ */
+#define IPOIB_COPY_BELOW(size) ((size) / 2)
 
 /* One piece, which shares a page with its neighbours. */
 void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge)
@@ -73,7 +76,7 @@ static bool ipoib_rx_buf_move(struct ipoib_rx_buf *buf, unsigned int index, unsi
 	skb_shinfo(skb)->nr_frags++;
 	skb->len += len;
 	skb->data_len += len;
-	skb->truesize += piece->truesize;
+	skb->truesize += min(piece->truesize, round_up(offset + len, IPOIB_SMALL_PIECE));
 	*piece = fresh;
 	ipoib_rx_buf_adopt(buf, index);
 	return true;

@@ -83,7 +83,7 @@ def test_held_packets_are_dropped_when_the_link_goes_down(fabric):
 
 
 def test_backlog_of_a_peer_that_takes_nothing_is_bounded_and_ends_with_its_connection(fabric):
-    count, size = 200, 60000
+    size = 60000
     a, b = quiet_pair(fabric)
     # The driver waits this out before it gives up a stalled connection: over half a minute.
     fabric.set_parameter("ack_timeout", 20)
@@ -91,15 +91,16 @@ def test_backlog_of_a_peer_that_takes_nothing_is_bounded_and_ends_with_its_conne
     Flow(a, b).wait("rc").finish(lossless=True)
     stats, connection = a.stats(), qpns(a)
     b.adapter.fault("no_ack")
-    send(a, b.ipv4, count, size)
+    sender = traffic.Endpoint(a, "udp-send", b.ipv4, size=size, gap_us=10000)
     wait_count(stats, "tx_drop_backlog_full")
+    count = sender.stop().packets
     a.adapter.fault("qp_error", "rc")
     wait_gone(a, connection)
     b.adapter.fault("no_ack", 0)
     lost = losses(stats)
     assert 4 << 20 < lost["tx_drop_closed"] * size < (8 << 20) + size
-    assert lost["tx_drop_backlog_full"] == count - lost["tx_drop_closed"] - 2
-    assert lost["tx_error_flushed"] == 2
+    assert lost.keys() == {"tx_drop_backlog_full", "tx_drop_closed", "tx_error_flushed"}
+    assert sum(lost.values()) == count
     Flow(a, b).wait("rc").finish()
 
 

@@ -77,7 +77,8 @@ def test_the_slower_port_sets_the_rate_and_loses_nothing(link, mode, flavour):
     _, b = link.between(Timing(rate=40), Timing(), mode=mode, flavour=flavour)
     assert link.mbits(2000, 250) == approx(40, rel=0.03)
     b.adapter.set_timing(Timing(rate=25))
-    assert link.mbits(2000, 250) == approx(25, rel=0.03)
+    # If the queue stood for more than 0.1 s, fq_codel would drop from it.
+    assert link.mbits(2000, 150) == approx(25, rel=0.03)
 
 
 @second_tier

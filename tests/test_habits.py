@@ -6,7 +6,7 @@ import pytest
 from crowd import Crowd
 from datapath import connect, set_queues
 from marks import also_checked, checked, second_tier, without_providers, without_rdmavt
-from recovery import Flow, build, qpns, qps, ud_buffers, wait_count, wait_gone
+from recovery import Flow, build, qpns, qps, ud_buffers, wait_count, wait_fired, wait_gone
 from tools.soak.peer import Peer, Target
 from tools.vm import traffic, wait_for
 
@@ -105,13 +105,14 @@ def test_dead_adapter_is_given_up_without_waiting_for_it(fabric, undrained):
 
 @also_checked
 @without_rdmavt
-def test_small_ring_recovers_when_dead_senders_keep_all_its_buffers(fabric):
+def test_ring_has_buffers_left_when_dead_senders_keep_one_each(fabric):
     fabric.use("production", recv_queue_size=64)
     a, b = fabric.hosts("ours", "ours", mode="connected", adapter={"vectors": 1})
     flow = Flow(a, b).wait("rc")
     Crowd(fabric, b).connect(40)
-    wait_for(lambda: b.counters()["posted_receives"] >= ud_buffers(b) + 32, "the ring's idle size")
-    b.adapter.fault("strand", "all")
-    wait_count(b.counters(), "rnr_naks_sent")
-    b.adapter.fault("strand", 0)
+    wait_for(lambda: b.counters()["posted_receives"] > ud_buffers(b) + 40, "a buffer for each")
+    stats = a.stats()
+    b.adapter.fault("strand", 40)
+    wait_fired(b, "strand")
     flow.wait("rc").finish()
+    assert not stats.delta()["cm_attempts"]

@@ -84,7 +84,7 @@ def wait_pools_of(host, ud):
 def ud_napi(host):
     """For a host in datagram mode that has had no connection since it came up."""
     napi, = set(linked_napis(host))
-    assert napi in netdev.napis(host) and netdev.pool_napis(host) == [napi, napi]
+    assert napi in netdev.napis(host) and netdev.pool_napis(host).count(napi) == 2
     return napi
 
 

@@ -55,7 +55,7 @@ def test_64_queues_each_get_a_connection_and_share_one_ring_of_buffers(fabric):
     flows = start_flows(a, b, count=250)
     wait_for(lambda: len(busy_queues(b.stats(), "rx")) > 56, "traffic on nearly all queues", 180)
     flows.stop()
-    ring = b.run("ethtool --json -g ib0").json()[0]["rx"]
+    ring = int(b.run("ethtool -g ib0").stdout.partition("Current")[2].split()[3])
     assert 4 * 56 < before.delta()["posted_receives"] <= 5 * 64 + ring // 2
     assert b.counters()["live_srq"] > 56
     assert not a.stats()["cm_failures"]

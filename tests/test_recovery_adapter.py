@@ -271,7 +271,8 @@ def test_qp_that_does_not_drain_is_destroyed_safely(fabric, undrained):
         flow.wait("rc")
     flow.finish()
     assert b.stats()["cm_drain_timeouts"]
-    wait_for(lambda: b.counters()["posted_receives"] == ud_buffers(b) + RING, "all SRQ buffers")
+    wait_for(lambda: b.counters()["posted_receives"] == ud_buffers(b) + RING // 2,
+             "the buffers that a ring starts with")
 
 
 @pytest.mark.parametrize("surprise", [pytest.param(False, marks=checked_in_full), True],

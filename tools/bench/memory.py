@@ -14,8 +14,9 @@ HOSTS = 16
 PEER_COUNTS = (100, 1000, 10000)
 # Nothing may expire while the idle guest's clock races ahead.
 PATIENT = {"idle_timeout": 86400}
-# What peers of one kind may cost: 16 MiB of buffers, and their lists, CQs and spare pages.
-MOST_KIB = 17 * 1024
+# What peers of one kind may cost: 16 MiB of buffers, which lie in 17 MiB of pages, and the lists,
+# CQs and spare pages of both hosts.
+MOST_KIB = 18 * 1024 + 512
 
 
 def _used_kib(fabric: Fabric, settle: int = 2) -> float:

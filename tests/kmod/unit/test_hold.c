@@ -27,9 +27,14 @@ void ipoib_drop(struct ipoib_dev *priv, struct sk_buff *skb, enum ipoib_counter 
 	kfree_skb(skb);
 }
 
-static void hold_init(struct hold_run *run)
+/* The run is static, because the timer of its fair queue must not be on a stack. */
+static struct hold_run *hold_start(struct kunit *test)
 {
-	ipoib_fq_init(&run->hold.fq, &hold_priv, &hold_lock, NULL, IPOIB_TX_DROP_HOLD_FULL);
+	static struct hold_run run;
+
+	run = (struct hold_run) { .test = test };
+	ipoib_fq_init(&run.hold.fq, &hold_priv, &hold_lock, NULL, IPOIB_TX_DROP_HOLD_FULL);
+	return &run;
 }
 
 static void hold_add_next(struct hold_run *run)
@@ -63,31 +68,31 @@ static void hold_release_keeps_the_order_and_ends(struct kunit *test)
 {
 	for (int i = 0; i < HOLD_RUNS; i++) {
 		unsigned int held = unit_between(1, 100);
-		struct hold_run run = { .test = test };
+		struct hold_run *run = hold_start(test);
 
-		hold_init(&run);
 		for (int n = 0; n < held; n++)
-			hold_add_next(&run);
-		ipoib_hold_release(&run.hold, hold_send_one, &run);
+			hold_add_next(run);
+		ipoib_hold_release(&run->hold, hold_send_one, run);
 
-		KUNIT_ASSERT_EQ(test, run.sent, run.added);
-		KUNIT_ASSERT_GT(test, run.sent, 2 * held);
-		KUNIT_ASSERT_LT(test, run.sent, HOLD_FOR_EVER);
-		KUNIT_ASSERT_FALSE(test, run.hold.gated || atomic_read(&hold_priv.fqs.bytes));
+		KUNIT_ASSERT_EQ(test, run->sent, run->added);
+		KUNIT_ASSERT_GT(test, run->sent, 2 * held);
+		KUNIT_ASSERT_LT(test, run->sent, HOLD_FOR_EVER);
+		KUNIT_ASSERT_FALSE(test, run->hold.gated || atomic_read(&hold_priv.fqs.bytes));
 	}
 }
 
 /* Its sender may have looked for the path just before it came. */
 static void hold_gates_later_packets_behind_the_first(struct kunit *test)
 {
-	struct hold_run run = { .test = test, .added = HOLD_FOR_EVER, .sent = HOLD_FOR_EVER };
+	struct hold_run *run = hold_start(test);
 
-	hold_init(&run);
-	ipoib_hold_release(&run.hold, hold_send_one, &run);
-	hold_add_next(&run);
-	KUNIT_EXPECT_TRUE(test, run.hold.gated);
-	ipoib_hold_release(&run.hold, hold_send_one, &run);
-	KUNIT_EXPECT_FALSE(test, run.hold.gated);
+	run->added = HOLD_FOR_EVER;
+	run->sent = HOLD_FOR_EVER;
+	ipoib_hold_release(&run->hold, hold_send_one, run);
+	hold_add_next(run);
+	KUNIT_EXPECT_TRUE(test, run->hold.gated);
+	ipoib_hold_release(&run->hold, hold_send_one, run);
+	KUNIT_EXPECT_FALSE(test, run->hold.gated);
 }
 
 /* Nothing can be sent, and for each packet that is tried a sender brings another. */
@@ -102,16 +107,16 @@ static bool hold_keep_one(void *owner, struct sk_buff *skb)
 
 static void hold_stays_within_its_bound_while_nothing_can_be_sent(struct kunit *test)
 {
-	struct hold_run run = { .test = test, .len = SZ_64K };
+	struct hold_run *run = hold_start(test);
 
-	hold_init(&run);
-	hold_add_next(&run);
+	run->len = SZ_64K;
+	hold_add_next(run);
 	for (int i = 0; i < 4; i++)
-		ipoib_hold_release(&run.hold, hold_keep_one, &run);
+		ipoib_hold_release(&run->hold, hold_keep_one, run);
 	KUNIT_EXPECT_GT(test, atomic_read(&hold_priv.fqs.bytes), SZ_4M);
 	KUNIT_EXPECT_LT(test, atomic_read(&hold_priv.fqs.bytes), SZ_8M + SZ_256K);
 	spin_lock_bh(&hold_lock);
-	ipoib_hold_purge(&run.hold, IPOIB_TX_DROP_DOWN);
+	ipoib_hold_purge(&run->hold, IPOIB_TX_DROP_DOWN);
 	spin_unlock_bh(&hold_lock);
 }
 
