@@ -67,20 +67,20 @@ def test_connection_drains_while_others_have_all_the_credit(fabric):
     a, b = build(fabric, "ours:datagram", "ours:datagram", max_cqe=2048)
     a.run("tc qdisc replace dev ib0 root noqueue")
     crowd = Crowd(fabric, a)
-    addresses = crowd.introduce(300)
+    addresses = crowd.introduce(400)
     a.set_mode("connected")
     connect(a, b)
-    crowd.connect(300)
+    crowd.connect(400)
     stats, closing = a.stats(), qpns(b)
     a.adapter.fault("stall")
     # A few connections share the credit that is spare, and the others have one send each.
-    traffic.Endpoint(a, "udp-send", *addresses[:30], count=100, size=300).wait()
-    traffic.Endpoint(a, "udp-send", *addresses[30:], count=1, size=300).wait()
+    traffic.Endpoint(a, "udp-send", *addresses[:60], count=100, size=300).wait()
+    traffic.Endpoint(a, "udp-send", *addresses[60:], count=1, size=300).wait()
     assert a.counters()["pending_sends"] >= 960
     a.adapter.fault("qp_error", next(qp["remote_qpn"] for qp in b.adapter.table("qps")
                                      if qp["qpn"] in closing))
     wait_qps(b, 0)
-    wait_for(lambda: len(qpns(a)) <= 300, "the connection to be gone")
+    wait_for(lambda: len(qpns(a)) <= 400, "the connection to be gone")
     a.adapter.fault("stall", 0)
     assert stats.delta()["cm_drain_timeouts"] == 0
 
