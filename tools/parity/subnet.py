@@ -14,7 +14,9 @@ OUTAGE = (Cost("ms until large packets pass again", noise=800, limit=1000,
 
 def _outage(bed: Bed, leave: str, come_back: str) -> list[float]:
     """The time counts from when host 2 has carrier again."""
-    bed.hosts(2)
+    # The subnet manager programs the switch only after it has answered a join, so that host's
+    # first ARP request can be lost, with either driver.
+    bed.hosts(2)[1].sysctl("net.ipv4.neigh.ib0.retrans_time_ms", 100)
     return bed.run(f"""
         warm 1 192.0.2.2; warm 2 192.0.2.1
         spawn 1 stdbuf -oL ping -nD -i 0.2 -M do -s 8000 192.0.2.2; sleep 1
