@@ -57,10 +57,11 @@ static void ipoib_dry_send_again(struct ipoib_conn *conn)
 	}
 	ipoib_dry_slow_tcp(conn->peer, &packets);
 
-	skb_queue_walk(&packets, skb)
+	skb_queue_walk(&packets, skb) {
 		*ipoib_waiting(skb) = (struct ipoib_waiting) {
 			IPOIB_FLOW_REPLAY, IPOIB_RELIEVED, skb->truesize, jiffies
 		};
+	}
 	ipoib_peer_put_back(conn->peer, &packets);
 	ipoib_peer_release_held(conn->peer);
 }

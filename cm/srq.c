@@ -366,6 +366,7 @@ static void ipoib_srqs_resize(struct work_struct *work)
 	mutex_lock(&priv->srqs.lock);
 	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
 		ipoib_srq_resize(priv, srq);
+	/* If the listener is just going, ipoib_srqs_release() follows and frees this again. */
 	if (data_race(priv->cm.listeners[0]) && ipoib_adapter_has_srq(priv->ca))
 		ipoib_srq_find_or_build(priv, 0);
 	mutex_unlock(&priv->srqs.lock);

@@ -5,9 +5,9 @@
 
 /*
  * A socket is charged only for the pages that hold data, or TCP would shrink its window. Less than
- * this share of a large piece is copied, so that a socket pins at most twice its charge.
+ * this share of a large piece is copied, so that a socket pins at most thrice its charge.
  */
-#define IPOIB_COPY_BELOW(size) ((size) / 2)
+#define IPOIB_COPY_BELOW(size) ((size) / 3)
 
 /* One piece, which shares a page with its neighbours. */
 void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge)

@@ -6,7 +6,7 @@ import pytest
 from crowd import Crowd
 from datapath import connect, set_queues
 from marks import also_checked, checked, second_tier, without_providers, without_rdmavt
-from recovery import Flow, build, qpns, qps, ud_buffers, wait_count, wait_fired, wait_gone
+from recovery import Flow, build, qpns, qps, ud_buffers, wait_fired, wait_gone
 from tools.soak.peer import Peer, Target
 from tools.vm import traffic, wait_for
 

@@ -45,7 +45,7 @@ static void ibsim_answer_arrives(struct ibsim_flight *flight)
 	if (qp->adapter->faults[IBSIM_DEAD] || earlier < 0 ||
 	    earlier >= (long)(qp->never_sent - qp->sq.done))
 		return;
-	if (!acknowledge(qp, earlier + (reply->answer == IBSIM_ACK)))
+	if (!acknowledge(qp, reply->answer == IBSIM_ACK ? earlier + 1 : earlier))
 		return;
 	qp->adapter->count.of[IBSIM_RNR_NAKS_RECEIVED] += reply->answer == IBSIM_NAK_RNR;
 	if (waits_for_receiver(qp))
