@@ -89,9 +89,9 @@ static inline bool ipoib_compat_gro_is_empty(const struct napi_struct *napi)
 
 /* The parameters of ndo_select_queue that follow the skb. */
 #ifdef IPOIB_HAVE_SELECT_WITHOUT_FALLBACK
-#define IPOIB_SELECT_QUEUE_REST struct net_device *subordinate
+#define IPOIB_SELECT_QUEUE_REST() struct net_device *subordinate
 #else
-#define IPOIB_SELECT_QUEUE_REST struct net_device *subordinate, select_queue_fallback_t fallback
+#define IPOIB_SELECT_QUEUE_REST() struct net_device *subordinate, select_queue_fallback_t fallback
 #endif
 
 /* Hardware timestamps were once set up by an ioctl. */

@@ -74,7 +74,7 @@ static inline void ipoib_compat_napi_add(struct net_device *dev, struct napi_str
 #endif
 
 #ifndef IPOIB_HAVE_NETDEV_QUEUE_SET_DQL_MIN_LIMIT
-#define netdev_queue_set_dql_min_limit(txq, bytes) do { } while (0)
+static inline void netdev_queue_set_dql_min_limit(struct netdev_queue *txq, unsigned int bytes) { }
 #endif
 
 #ifndef IPOIB_HAVE_NETIF_SET_REAL_NUM_QUEUES

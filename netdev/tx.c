@@ -384,7 +384,8 @@ static noinline __flatten void ipoib_tx_any(struct ipoib_dev *priv, struct sk_bu
  * posted packet is not charged, so the next could overtake it on another connection. A forwarded
  * flow's queue would follow the one that it arrives on, which changes with its connection.
  */
-u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb, IPOIB_SELECT_QUEUE_REST)
+u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb,
+		       IPOIB_SELECT_QUEUE_REST())
 {
 	bool connected = READ_ONCE(ipoib_priv(dev)->config.connected);
 	struct sock *sk = skb->sk;

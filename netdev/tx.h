@@ -12,7 +12,8 @@ struct ipoib_txq {
 	bool doorbell_due;	/* earlier datagrams of this burst wait to be posted */
 } ____cacheline_aligned_in_smp;
 
-u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb, IPOIB_SELECT_QUEUE_REST);
+u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb,
+		       IPOIB_SELECT_QUEUE_REST());
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);
 void ipoib_tx_build_for_conn(struct ipoib_sq *sq, struct sk_buff *skb,
 			     const struct ipoib_packet *pkt);
