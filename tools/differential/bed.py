@@ -27,6 +27,8 @@ SYSCTLS = {
     "net.ipv4.tcp_no_metrics_save": 1,
     # What the stack drops while it waits for ARP is not lost by the driver.
     "net.ipv4.neigh.ib0.unres_qlen_bytes": 64 << 20,
+    # Fragments that one scene leaves behind would use up the next one's memory for them.
+    "net.ipv4.ipfrag_time": 2,
     # Its groups would triple the joins each time that the link comes up.
     "net.ipv6.conf.ib0.disable_ipv6": 1,
 }
@@ -193,9 +195,10 @@ class Bed:
             host.sysctl(name, value)
         host.add_address(f"{_forwarded_address(host)}/32", "lo")
         host.adapter.wait_active()
-        if _has_queues(host):
-            # Only the queues that it has when it first comes up get the default qdisc.
-            self.fabric.guest.run([PLAY], stdin=f"in {host.name}\nqueues {MAX_QUEUES}\nup\ndown")
+        # Only the queues that a host has when it first comes up get the default qdisc, and fq_codel
+        # keeps the quantum of that moment's MTU. No scene may decide those for the next.
+        queues = f"queues {MAX_QUEUES}\n" if _has_queues(host) else ""
+        self.fabric.guest.run([PLAY], stdin=f"in {host.name}\n{queues}up\ndown")
         return host
 
     def hosts(self, scene: Scene, tested: str) -> list[Host]:
@@ -203,9 +206,7 @@ class Bed:
         hosts: list[Host] = []
         for node in scene.nodes:
             driver = tested if node.driver == TESTED else node.driver
-            # Beside mlx5, an in-tree host's mode decides which adapter it has.
-            fixed = (self.fabric.guest.config.provider, driver) == ("mlx5", "intree")
-            kept = self._kept[driver, node.adapter, node.mode if fixed else ""]
+            kept = self._kept[driver, node.adapter, node.mode]
             if all(host in hosts for host in kept):
                 kept.append(self._new_host(node, driver))
             hosts.append(next(host for host in kept if host not in hosts))

@@ -20,10 +20,6 @@ CPU_US_PER_PACKET, CPU_US_PER_BYTE = 20, 0.0005
 CPU = (-1, "")
 
 
-def is_bulk(flow: Flow) -> bool:
-    return flow.kind != "requests" and not flow.gap_us
-
-
 def _demands(scene: Scene, flow: Flow) -> dict[tuple[int, str], float]:
     """For how many microseconds a flow needs each resource."""
     demands = {CPU: 0.0}
@@ -38,6 +34,12 @@ def _demands(scene: Scene, flow: Flow) -> dict[tuple[int, str], float]:
                     demands[port] = (demands.get(port, 0) +
                                      flow.count * flow.size * 8 / end.timing.rate)
     return demands
+
+
+def is_bulk(scene: Scene, flow: Flow) -> bool:
+    """Whether it offers more than its way could carry, even with no rival."""
+    paced_us = flow.count / flow.burst * flow.gap_us
+    return flow.kind != "requests" and paced_us < max(_demands(scene, flow).values())
 
 
 def fair_wait_us(scene: Scene, flow: Flow) -> tuple[float, float]:
@@ -88,7 +90,7 @@ def _slowness(scene: Scene, leg: int, ours: list[Run], intree: list[Run]) -> Ite
     pause = sum(1000 * int(str(event.value)) for event in scene.events
                 if event.action == "pause_ms")
     # A bulk flow's latency is only the depth of its own queue.
-    for figure in ("elapsed_us",) if is_bulk(flow) else ("median_us", "worst_us"):
+    for figure in ("elapsed_us",) if is_bulk(scene, flow) else ("median_us", "worst_us"):
         our, their = (median(getattr(run.figures[leg], figure) for run in runs)
                       for runs in (ours, intree))
         # A flow that ended just before a pause with one driver may run into it with the other.
