@@ -48,20 +48,6 @@ static bool ipoib_ud_receives_by_parent(const struct ipoib_dev *priv)
 	return priv->parent && !ipoib_ud_qp_receives(priv->parent);
 }
 
-/* The provider looks for the parent in the child's namespace. */
-static bool ipoib_ud_parent_is_hidden(const struct ipoib_dev *priv)
-{
-	return ipoib_ud_receives_by_parent(priv) &&
-	       !net_eq(dev_net(priv->dev), dev_net(priv->parent->dev));
-}
-
-/* Each of those rings counts into the child's channel of the same number, without a check. */
-static bool ipoib_ud_has_too_few_channels(const struct ipoib_dev *priv)
-{
-	return ipoib_ud_receives_by_parent(priv) &&
-	       priv->dev->real_num_rx_queues < priv->parent->dev->real_num_rx_queues;
-}
-
 static void ipoib_ud_try_provider(struct ipoib_dev *priv)
 {
 	int err = ipoib_provider_attach(priv, &ipoib_no_settings);
@@ -70,7 +56,9 @@ static void ipoib_ud_try_provider(struct ipoib_dev *priv)
 		priv->ud.why_verbs = "the adapter offers no accelerated path";
 	else if (err)
 		ipoib_ud_fall_back(priv, "the accelerated path could not be set up", err);
-	else if (ipoib_ud_has_too_few_channels(priv))
+	/* Each of the parent's rings counts into the child's channel of that number, unchecked. */
+	else if (ipoib_ud_receives_by_parent(priv) &&
+		 priv->dev->real_num_rx_queues < priv->parent->dev->real_num_rx_queues)
 		ipoib_ud_fall_back(priv, "the child has fewer queues than its parent", -EINVAL);
 	else if (ipoib_provider_is_taken(priv))
 		ipoib_ud_fall_back(priv, "another IPoIB driver has the accelerated path", -EBUSY);
@@ -90,7 +78,9 @@ void ipoib_ud_choose(struct ipoib_dev *priv)
 		priv->ud.why_verbs = priv->parent->ud.why_verbs;
 	else if (!ipoib_params.enhanced)
 		priv->ud.why_verbs = "ipoib_enhanced is 0";
-	else if (ipoib_ud_parent_is_hidden(priv))
+	/* The provider looks for the parent in the child's namespace. */
+	else if (ipoib_ud_receives_by_parent(priv) &&
+		 !net_eq(dev_net(priv->dev), dev_net(priv->parent->dev)))
 		ipoib_ud_fall_back(priv, "the child was made in another namespace", -EXDEV);
 	else
 		ipoib_ud_try_provider(priv);
@@ -375,23 +365,6 @@ void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned
 }
 
 /**
- * ipoib_ud_send_one() - ipoib_ud_send() for a single frame, with a doorbell
- * @priv: the interface
- * @skb: consumed
- * @queue: as there; no doorbell is owed for it
- *
- * Context: As there.
- */
-void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue)
-{
-	struct sk_buff_head frames;
-
-	__skb_queue_head_init(&frames);
-	__skb_queue_tail(&frames, skb);
-	ipoib_ud_send(priv, &frames, queue, true);
-}
-
-/**
  * ipoib_ud_send_fence() - have an empty datagram freed once a queue's earlier ones have left
  * @priv: the interface
  * @skb: from ipoib_frame_empty(); consumed. The caller keeps its address handle published
@@ -402,10 +375,13 @@ void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int
 void ipoib_ud_send_fence(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue)
 {
 	struct netdev_queue *txq = netdev_get_tx_queue(priv->dev, queue);
+	struct sk_buff_head frames;
 
+	__skb_queue_head_init(&frames);
+	__skb_queue_tail(&frames, skb);
 	__netif_tx_lock_bh(txq);
 	if (ipoib_ud_is_provided(priv) || ipoib_ah_in_use(priv, ipoib_frame(skb)->ah))
-		ipoib_ud_send_one(priv, skb, queue);
+		ipoib_ud_send(priv, &frames, queue, true);
 	else
 		consume_skb(skb);
 	/* The qdisc may have seen a provider's BQL stop the queue for a moment. */

@@ -55,7 +55,7 @@ static void ipoib_route_drop_fence(struct ipoib_peer *peer)
  * A provider does not say when a datagram has left, but frees the skbs of a queue in order. Without
  * memory for a fence, the packets go on without waiting.
  */
-static void ipoib_route_raise_fence(struct ipoib_peer *peer)
+static void ipoib_route_raise_fence(struct ipoib_peer *peer, bool plain)
 {
 	/* The full barrier pairs with the one in ipoib_tx_may_stand_in(). */
 	unsigned long used = xchg(&peer->tx.stood_in, 0);
@@ -66,6 +66,11 @@ static void ipoib_route_raise_fence(struct ipoib_peer *peer)
 	if (!used || !ah)
 		return;
 
+	/* The in-tree driver lets a connection's packets overtake datagrams of the same poll. */
+	rcu_read_lock();
+	if (plain)
+		ipoib_watch_probe(peer, true);
+	rcu_read_unlock();
 	if (!fence) {
 		fence = kzalloc(sizeof(*fence), GFP_KERNEL | __GFP_NOWARN);
 		if (!fence)
@@ -134,7 +139,7 @@ void ipoib_route_change(struct ipoib_peer *peer)
 	if (any && READ_ONCE(peer->priv->config.connected))
 		table = ipoib_route_make_table(any);
 	if (table)
-		ipoib_route_raise_fence(peer);
+		ipoib_route_raise_fence(peer, !any->hs.caps);
 	/* A sender that sees the new table also sees the change. */
 	smp_wmb();
 	table = rcu_replace_pointer(peer->route.table, table, true);
@@ -148,6 +153,8 @@ static int ipoib_route_check_earlier(struct ipoib_peer *peer)
 	int err = peer->route.fence && refcount_read(&peer->route.fence->refs) > 1 ? -EAGAIN : 0;
 	struct ipoib_conn *conn;
 
+	if (READ_ONCE(peer->watch.awaited) && time_is_after_jiffies(peer->route.hurry_until))
+		err = -EAGAIN;
 	ipoib_for_each_conn(conn, peer) {
 		if (conn->state != IPOIB_CONN_ESTABLISHED && conn->state != IPOIB_CONN_FINISHING)
 			continue;
@@ -188,6 +195,7 @@ bool ipoib_route_step(struct ipoib_peer *peer)
 		return false;
 
 	ipoib_route_drop_fence(peer);
+	WRITE_ONCE(peer->watch.awaited, false);
 	ipoib_hold_gate(&peer->hold);
 	ipoib_for_each_conn(conn, peer)
 		if (conn->routed)

@@ -19,11 +19,6 @@
 #define IPOIB_SRQ_LINGER	(2 * HZ)
 #define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
 
-static struct ipoib_srq *ipoib_srqs_end(struct ipoib_dev *priv)
-{
-	return priv->srqs.all + IPOIB_CONN_CHANNELS;
-}
-
 static bool ipoib_adapter_has_srq(const struct ib_device *ca)
 {
 	return ca->ops.create_srq && ca->attrs.max_srq_wr > 0 && ca->attrs.max_srq_sge > 0;
@@ -63,7 +58,7 @@ void ipoib_srqs_fail(struct ipoib_dev *priv)
 {
 	struct ipoib_srq *srq;
 
-	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
+	for (srq = priv->srqs.all; srq < priv->srqs.all + IPOIB_CONN_CHANNELS; srq++)
 		WRITE_ONCE(srq->broken, true);
 	ipoib_peers_kick_all(priv);
 }
@@ -274,7 +269,7 @@ void ipoib_srqs_outdate(struct ipoib_dev *priv)
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
+	for (srq = priv->srqs.all; srq < priv->srqs.all + IPOIB_CONN_CHANNELS; srq++)
 		srq->stale = true;
 	mutex_unlock(&priv->srqs.lock);
 }
@@ -364,7 +359,7 @@ static void ipoib_srqs_resize(struct work_struct *work)
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
+	for (srq = priv->srqs.all; srq < priv->srqs.all + IPOIB_CONN_CHANNELS; srq++)
 		ipoib_srq_resize(priv, srq);
 	/* If the listener is just going, ipoib_srqs_release() follows and frees this again. */
 	if (data_race(priv->cm.listeners[0]) && ipoib_adapter_has_srq(priv->ca))
@@ -450,7 +445,7 @@ bool ipoib_srqs_tick(struct ipoib_dev *priv)
 	bool rebuild = false;
 
 	/* Freeing one takes grace periods, so new connections get their turn in between. */
-	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++) {
+	for (srq = priv->srqs.all; srq < priv->srqs.all + IPOIB_CONN_CHANNELS; srq++) {
 		/* One that is being built now has its turn at the next tick. */
 		if (!data_race(srq->ch))
 			continue;
@@ -473,7 +468,7 @@ void ipoib_srqs_release(struct ipoib_dev *priv)
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	for (srq = priv->srqs.all; srq < ipoib_srqs_end(priv); srq++)
+	for (srq = priv->srqs.all; srq < priv->srqs.all + IPOIB_CONN_CHANNELS; srq++)
 		ipoib_srq_tear_down(srq);
 	mutex_unlock(&priv->srqs.lock);
 	cancel_delayed_work_sync(&priv->srqs.resize);

@@ -168,22 +168,17 @@ static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
-/*
- * mlx5 rings its doorbell when it stops a queue. hfi1 does not, and if it is closed before the
- * next frame, it frees the requests that it has put off but leaves them on its list.
- */
-static bool ipoib_feed_may_batch(const struct ipoib_dev *priv)
-{
-	return !ipoib_ud_qp_receives(priv);
-}
-
 static void ipoib_feed_set_open(struct ipoib_feed *feed, bool open)
 {
 	struct sk_buff *skb;
 
 	__netif_tx_lock_bh(feed->txq);
 	feed->open = open;
-	feed->batches = open && ipoib_feed_may_batch(feed->priv);
+	/*
+	 * mlx5 rings its doorbell when it stops a queue. hfi1 does not, and if it is closed before
+	 * the next frame, it frees the requests that it has put off but leaves them on its list.
+	 */
+	feed->batches = open && !ipoib_ud_qp_receives(feed->priv);
 	while (!open && (skb = __skb_dequeue(&feed->waiting))) {
 		struct ipoib_ah *ah = ipoib_frame(skb)->ah;
 

@@ -49,7 +49,6 @@ int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid);
 
 void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
 		   bool doorbell);
-void ipoib_ud_send_one(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue);
 void ipoib_ud_send_fence(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int queue);
 void ipoib_ud_report_timeout(struct ipoib_dev *priv, unsigned int queue);
 void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats);

@@ -12,6 +12,8 @@
 				 (sk_memalloc_socks() ? __GFP_MEMALLOC : 0))
 /* Pools that hand out less than this between two ticks keep only a stock of pieces. */
 #define IPOIB_POOL_BUSY_BYTES	SZ_1M
+/* After less use than this a pool has little to spare, unless its batches are of large pages. */
+#define IPOIB_POOL_TRIM_BYTES	(PAGE_SIZE > SZ_4K ? 1 : SZ_1M)
 /* With it, a request after a pause waits for no new page. */
 #define IPOIB_STOCK_SMALL	32
 #define IPOIB_STOCK_LARGE	6
@@ -265,7 +267,7 @@ void ipoib_pools_tick(struct ipoib_pools *pools)
 	bool trim;
 
 	spin_lock_bh(&pools->lock);
-	trim = pools->taken < IPOIB_POOL_BUSY_BYTES && pools->untrimmed >= IPOIB_POOL_BUSY_BYTES;
+	trim = pools->taken < IPOIB_POOL_BUSY_BYTES && pools->untrimmed >= IPOIB_POOL_TRIM_BYTES;
 	pools->untrimmed = trim ? 0 : pools->untrimmed + pools->taken;
 	pools->taken = 0;
 	spin_unlock_bh(&pools->lock);

@@ -9,6 +9,7 @@
 /* Large frames are signalled sooner, so that a small window keeps moving. */
 #define IPOIB_SIGNAL_EVERY	32U
 #define IPOIB_SIGNAL_BYTES	SZ_32K
+#define IPOIB_BUSY_RING		8
 #define IPOIB_MIN_MAPS		256U
 #define IPOIB_MARKER_CREDIT	64
 /* A netdev queue stops with this much in the UD QP's backlog, and runs again with half of it. */
@@ -155,12 +156,18 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 {
 	struct ipoib_sq_slot *slot = &sq->slots[sq->head++ & sq->slot_mask];
 	const struct ipoib_frame *frame = ipoib_frame(skb);
+	struct sk_buff *origin = ipoib_frame_origin(skb);
 
 	*slot = (struct ipoib_sq_slot) { sq, skb };
 	ipoib_sq_count_send(sq, skb, 1);
-	/* A socket that stayed charged until the completion could send one buffer in that time. */
-	if (ipoib_frame_origin(skb)->sk)
-		skb_orphan(ipoib_frame_origin(skb));
+	/*
+	 * A socket that stayed charged until the completion could send one buffer in that time. TCP
+	 * allows itself a millisecond, though, and fills its next packet while one is charged.
+	 */
+	if (origin->sk && (ipoib_sq_in_flight(sq) <= IPOIB_BUSY_RING || skb->len < SZ_32K ||
+			   frame->ah || origin->sk->sk_type != SOCK_STREAM ||
+			   sq->window.round_trip > NSEC_PER_MSEC))
+		skb_orphan(origin);
 
 	wr->wr.next = &wr[1].wr;
 	wr->wr.wr_id = (uintptr_t)slot;

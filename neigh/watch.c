@@ -115,26 +115,37 @@ void ipoib_watch_datagram(struct ipoib_peer *peer, struct sk_buff *skb,
 {
 	bool blind = !peer->priv->ud.sees_senders;
 	u8 kind = blind ? ipoib_watch_resolution_kind(skb, pkt) : 0;
+	bool first = !READ_ONCE(peer->watch.used);
 
-	if (unlikely(!READ_ONCE(peer->watch.used))) {
+	if (unlikely(first))
 		WRITE_ONCE(peer->watch.used, true);
-		if (blind)
-			ipoib_watch_read_neighbour(&peer->watch, skb);
-	}
+	if ((first && blind) || (READ_ONCE(peer->tx.stood_in) && !READ_ONCE(peer->watch.ip)))
+		ipoib_watch_read_neighbour(&peer->watch, skb);
 	if (unlikely(kind))
 		ipoib_watch_resolution(peer, kind);
 }
 
-/* ARP has come from the peer, from an unknown LID. Hosts announce themselves when that changes. */
+/* ARP has come from the peer. Hosts announce themselves when their LID changes. */
 void ipoib_watch_arp(struct ipoib_peer *peer, bool announcement)
 {
 	WRITE_ONCE(peer->watch.confirmed_at, jiffies);
+	if (READ_ONCE(peer->watch.awaited)) {
+		WRITE_ONCE(peer->watch.awaited, false);
+		ipoib_peer_kick(peer);
+	}
 	if (announcement && rcu_access_pointer(peer->path.ah))
 		ipoib_watch_doubt(peer);
 }
 
-/* Sends ARP along the path, if the peer is known to answer it. This changes no neighbour entry. */
-static bool ipoib_watch_probe(struct ipoib_peer *peer)
+/**
+ * ipoib_watch_probe() - send ARP along the path, without changing a neighbour entry
+ * @peer: the peer
+ * @await: watch.awaited is to be set until the answer comes
+ *
+ * Context: Under RCU.
+ * Return: false if the peer is not known to answer ARP, so that none was sent.
+ */
+bool ipoib_watch_probe(struct ipoib_peer *peer, bool await)
 {
 	struct net_device *dev = peer->priv->dev;
 	__be32 ip = READ_ONCE(peer->watch.ip);
@@ -147,6 +158,7 @@ static bool ipoib_watch_probe(struct ipoib_peer *peer)
 		dev = netdev_master_upper_dev_get_rcu(dev) ?: dev;
 	addr.flags = READ_ONCE(peer->tx.flags);
 	WRITE_ONCE(peer->watch.resolution, 0);
+	WRITE_ONCE(peer->watch.awaited, await);
 	arp_send(ARPOP_REQUEST, ETH_P_ARP, ip, dev, inet_select_addr(dev, ip, RT_SCOPE_LINK),
 		 (const u8 *)&addr, dev->dev_addr, NULL);
 	return true;
@@ -166,7 +178,7 @@ static void ipoib_watch_unheard(struct ipoib_peer *peer)
 	} else if (++watch->silent_ticks >= 2 << watch->silence_shift) {
 		watch->silent_ticks = 0;
 		watch->silence_shift = min(watch->silence_shift + 1, IPOIB_MAX_SILENCE_SHIFT);
-		watch->probing = ipoib_watch_probe(peer);
+		watch->probing = !peer->priv->ud.sees_senders && ipoib_watch_probe(peer, false);
 		if (!watch->probing)
 			ipoib_path_mark_stale(peer);
 	}

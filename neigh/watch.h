@@ -11,6 +11,7 @@ struct ipoib_watch {
 	/* Written by senders and receivers. */
 	bool used;			/* a datagram has gone out since the last tick */
 	bool doubted;			/* there is a sign that the peer has moved */
+	bool awaited;			/* its next ARP packet is to kick the peer */
 	u8 resolution;			/* the kind of ARP or ND that it was last sent */
 	__be32 ip;			/* which it answers ARP for, or 0 */
 	unsigned long resolved_at;
@@ -28,6 +29,7 @@ struct ipoib_watch {
 void ipoib_watch_init(struct ipoib_peer *peer);
 void ipoib_watch_datagram(struct ipoib_peer *peer, struct sk_buff *skb,
 			  const struct ipoib_packet *pkt);
+bool ipoib_watch_probe(struct ipoib_peer *peer, bool await);
 void ipoib_watch_arp(struct ipoib_peer *peer, bool announcement);
 void ipoib_watch_tick(struct ipoib_peer *peer, bool heard);
 

@@ -414,16 +414,20 @@ __flatten netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *d
 	unsigned int index = skb_get_queue_mapping(skb);
 	struct ipoib_dev *priv = ipoib_priv(dev);
 	struct ipoib_txq *txq = &priv->txqs[index];
+	struct sk_buff_head frames;
 
 	if (READ_ONCE(priv->config.connected) && ipoib_packet_shares_socket(skb))
 		ipoib_fq_note_socket(priv, skb);
 
 	rcu_read_lock();
 	if (!txq->doorbell_due && !netdev_xmit_more() &&
-	    ipoib_tx_make_quickly(priv, &txq->last, skb))
-		ipoib_ud_send_one(priv, skb, index);
-	else
+	    ipoib_tx_make_quickly(priv, &txq->last, skb)) {
+		__skb_queue_head_init(&frames);
+		__skb_queue_tail(&frames, skb);
+		ipoib_ud_send(priv, &frames, index, true);
+	} else {
 		ipoib_tx_any(priv, skb, index);
+	}
 	rcu_read_unlock();
 	return NETDEV_TX_OK;
 }

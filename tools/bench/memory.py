@@ -103,7 +103,7 @@ def receive_kib(fabric: Fabric, peer: str) -> tuple[float, ...]:
     fabric.bring_up(*hosts[share:])
     down = _used_kib(fabric)
     fabric.bring_up(a, b)
-    used, posted = [_used_kib(fabric)], _posted(fabric)
+    used, posted = [_used_kib(fabric, settle=4)], _posted(fabric)
     exchange(1)
     wait_for(lambda: a.counters()["live_qp_rc"], "a connection")
     used += [_used_kib(fabric, settle=4)]

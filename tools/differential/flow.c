@@ -202,6 +202,24 @@ static void receive_datagrams(struct leg *leg)
 	}
 }
 
+/*
+ * A reader takes all that has come. TCP does not grow the window of one that leaves most of each
+ * burst unread, and whether that happens depends on a segment more or less.
+ */
+static void receive_stream(struct leg *leg)
+{
+	long bytes = 0;
+
+	while (leg->received < leg->flow->count) {
+		long got = recv(leg->accepted, payload, sizeof(payload), MSG_TRUNC);
+
+		if (got <= 0 || stopping)
+			return;
+		for (bytes += got; bytes >= leg->flow->size; bytes -= leg->flow->size)
+			count_arrival(leg);
+	}
+}
+
 void leg_receive(struct leg *leg)
 {
 	struct flow *flow = leg->flow;
@@ -211,14 +229,14 @@ void leg_receive(struct leg *leg)
 		return;
 	}
 	leg->accepted = accept(leg->fd, NULL, NULL);
-	for (long n = 0; n < flow->count && !stopping; n++) {
-		if (!get_message(leg->accepted, flow->size))
-			return;
-		if (flow->kind == STREAM)
-			count_arrival(leg);
-		else if (!put_message(leg->accepted, flow->size))
-			return;
+	if (flow->kind == STREAM) {
+		receive_stream(leg);
+		return;
 	}
+	for (long n = 0; n < flow->count; n++)
+		if (!get_message(leg->accepted, flow->size) ||
+		    !put_message(leg->accepted, flow->size))
+			return;
 }
 
 /* TCP hides a loss or a reordering from its user, but counts the segments that came early. */
