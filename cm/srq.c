@@ -97,11 +97,6 @@ static unsigned int ipoib_srq_cq_sends(const struct ipoib_dev *priv)
 	return min(IPOIB_CQ_SENDS, priv->ca->attrs.max_cqe / 2);
 }
 
-static unsigned int ipoib_srq_cq_room(const struct ipoib_dev *priv)
-{
-	return priv->ca->attrs.max_cqe - ipoib_srq_cq_sends(priv);
-}
-
 /* Bounce buffers are scarce, and every mapped page holds one. Then all queues share one size. */
 static unsigned int ipoib_srq_share(const struct ipoib_dev *priv, unsigned int size)
 {
@@ -113,7 +108,7 @@ static unsigned int ipoib_srq_share(const struct ipoib_dev *priv, unsigned int s
 static unsigned int ipoib_srq_depth(const struct ipoib_dev *priv)
 {
 	return min3(ipoib_srq_share(priv, READ_ONCE(priv->config.rx_ring)),
-		    (unsigned int)priv->ca->attrs.max_srq_wr, ipoib_srq_cq_room(priv));
+		    (unsigned int)priv->ca->attrs.max_srq_wr, priv->ca->attrs.max_cqe - ipoib_srq_cq_sends(priv));
 }
 
 /* A pool's pages cannot be reclaimed, so a small host gets small pools. */
@@ -171,7 +166,8 @@ static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq)
 	srq->own_rq_depth = min3(READ_ONCE(priv->config.rx_ring), IPOIB_OWN_RQ_DEPTH,
 				 (unsigned int)priv->ca->attrs.max_qp_wr);
 	srq->own_rq_limit = min(ipoib_params.max_nonsrq_conn_qp,
-				ipoib_srq_cq_room(priv) / srq->own_rq_depth);
+				(priv->ca->attrs.max_cqe - ipoib_srq_cq_sends(priv)) /
+				srq->own_rq_depth);
 	return srq->own_rq_limit * srq->own_rq_depth ?: -EOPNOTSUPP;
 }
 

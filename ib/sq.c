@@ -156,18 +156,18 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 {
 	struct ipoib_sq_slot *slot = &sq->slots[sq->head++ & sq->slot_mask];
 	const struct ipoib_frame *frame = ipoib_frame(skb);
-	struct sk_buff *origin = ipoib_frame_origin(skb);
+	struct sock *sk = ipoib_frame_origin(skb)->sk;
 
 	*slot = (struct ipoib_sq_slot) { sq, skb };
 	ipoib_sq_count_send(sq, skb, 1);
 	/*
-	 * A socket that stayed charged until the completion could send one buffer in that time. TCP
-	 * allows itself a millisecond, though, and fills its next packet while one is charged.
+	 * A socket that stayed charged until the completion could send one buffer in that time. If
+	 * the peer is near and the ring is busy, that only makes TCP fill its next packet.
 	 */
-	if (origin->sk && (ipoib_sq_in_flight(sq) <= IPOIB_BUSY_RING || skb->len < SZ_32K ||
-			   frame->ah || origin->sk->sk_type != SOCK_STREAM ||
-			   sq->window.round_trip > NSEC_PER_MSEC))
-		skb_orphan(origin);
+	if (sk && (ipoib_sq_in_flight(sq) <= IPOIB_BUSY_RING || !sq->window.near || frame->ah ||
+		   skb->len < SZ_32K || sk->sk_type != SOCK_STREAM ||
+		   sq->window.round_trip > 2 * NSEC_PER_MSEC))
+		skb_orphan(ipoib_frame_origin(skb));
 
 	wr->wr.next = &wr[1].wr;
 	wr->wr.wr_id = (uintptr_t)slot;

@@ -62,6 +62,7 @@ void ipoib_window_adapt(struct ipoib_window *window)
 
 	window->timed = NULL;
 	window->opening = false;
+	window->near |= took < 100 * NSEC_PER_USEC;
 	if (window->timed_alone || took < window->round_trip)
 		window->round_trip = took;
 	target = ipoib_window_target(window);

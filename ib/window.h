@@ -15,6 +15,7 @@ struct ipoib_window {
 	u64 rate;		/* weight for each 2^20 ns, which is about a millisecond */
 	u64 round_trip;		/* in ns, of a send that had no other to wait for */
 	unsigned int full_rounds;
+	bool near;		/* some send has taken less than 0.1 ms */
 	bool opening;		/* no send has completed since the ring was idle */
 	bool emptying;		/* the ring is to run empty, to time a round trip anew */
 

@@ -127,8 +127,8 @@ static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
 }
 
 /*
- * The stack chooses an unconnected socket's queue by the CPU of the moment. So that a sender can
- * move without reordering, a flow keeps to its last connection for as long as that is busy.
+ * The stack moves a datagram socket to another queue when its CPU or the number of queues changes.
+ * To stay in order, a flow keeps to its last connection for as long as that is busy.
  */
 static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_conn_table *table,
 						 struct sk_buff *skb, unsigned int queue)
@@ -161,7 +161,7 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 
 	if (queue >= table->queues)
 		queue %= table->queues;
-	if (ipoib_packet_shares_socket(skb))
+	if (skb->sk && sk_fullsock(skb->sk) && skb->sk->sk_type != SOCK_STREAM)
 		queue = ipoib_tx_keep_queue(table, skb, queue);
 	if (likely(table->by_queue[queue]))
 		return table->by_queue[queue];

@@ -303,6 +303,15 @@ def test_flow_to_a_cold_peer_stays_in_order_as_it_moves_to_a_connection(bed, gap
 
 
 @second_tier
+@pytest.mark.parametrize("gap_us", [70, 110, 170])
+def test_flow_stays_in_order_as_it_moves_to_an_in_tree_peer_that_polls_late(bed, gap_us):
+    run = bed.play(Scene((node(verbs_delay_us=MS), node(driver="intree", irq_delay_us=2 * MS)),
+                         (udp(0, 1, 1400, 600, gap_us=gap_us),)), "ours")
+    assert run.stats[0]["ud_tx_packets"] > 10 and run.stats[0]["rc_tx_packets"] > 10
+    assert (run.figures[0].reordered, run.figures[0].lost) == (0, 0)
+
+
+@second_tier
 @pytest.mark.parametrize("action, there, back", [("mode", "datagram", "connected"),
                                                  ("queues", 2, 8)], ids=["mode", "queues"])
 def test_flows_stay_in_order_across_a_change_of_settings(bed, action, there, back):
