@@ -108,7 +108,8 @@ static unsigned int ipoib_srq_share(const struct ipoib_dev *priv, unsigned int s
 static unsigned int ipoib_srq_depth(const struct ipoib_dev *priv)
 {
 	return min3(ipoib_srq_share(priv, READ_ONCE(priv->config.rx_ring)),
-		    (unsigned int)priv->ca->attrs.max_srq_wr, priv->ca->attrs.max_cqe - ipoib_srq_cq_sends(priv));
+		    (unsigned int)priv->ca->attrs.max_srq_wr,
+		    priv->ca->attrs.max_cqe - ipoib_srq_cq_sends(priv));
 }
 
 /* A pool's pages cannot be reclaimed, so a small host gets small pools. */

@@ -13,7 +13,7 @@
 /* Pools that hand out less than this between two ticks keep only a stock of pieces. */
 #define IPOIB_POOL_BUSY_BYTES	SZ_1M
 /* After less use than this a pool has little to spare, unless its batches are of large pages. */
-#define IPOIB_POOL_TRIM_BYTES	(PAGE_SIZE > SZ_4K ? 1 : SZ_1M)
+#define IPOIB_POOL_TRIM_BYTES	(PAGE_SHIFT > 12 ? 1 : SZ_1M)
 /* With it, a request after a pause waits for no new page. */
 #define IPOIB_STOCK_SMALL	32
 #define IPOIB_STOCK_LARGE	6
