@@ -95,6 +95,9 @@ def _slowness(scene: Scene, leg: int, ours: list[Run], intree: list[Run]) -> Ite
                       for runs in (ours, intree))
         # A flow that ended just before a pause with one driver may run into it with the other.
         allowed = _allowed_us(scene, flow, figure, their) + (pause if their < pause else 0)
+        if figure == "worst_us" and their < pause and not flow.gap_us:
+            # Or it may have sat the pause out while connecting, which no request's time includes.
+            allowed = max(allowed, median(run.figures[leg].elapsed_us for run in intree))
         if our > allowed:
             yield f"is slower: {figure} is {our:.0f} against {their:.0f}, and {allowed:.0f} allowed"
 
