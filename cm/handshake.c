@@ -4,7 +4,7 @@
 
 #include "cm/conn.h"
 
-/* The CM sends a REQ 8 times, half a second apart. UD carries the traffic meanwhile. */
+/* The CM sends a REQ 8 times, usually 0.8 s apart. UD carries the traffic meanwhile. */
 #define IPOIB_CM_TIMEOUT	17
 #define IPOIB_CM_RETRIES	7
 /*

@@ -197,7 +197,8 @@ def test_what_must_not_be_fragmented_waits_for_the_connection(fabric, version):
 
 def test_waiting_for_a_connection_is_bounded_in_bytes_and_time(fabric):
     a, b = connecting_slowly(fabric, lost_reqs="all")
-    traffic.Endpoint(a, "udp-send", b.ipv4, count=160, size=65000, df="probe").wait()
+    # What comes before the peer's work item has run is bounded by the socket's buffer instead.
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=160, size=65000, df="probe", gap_us=5000).wait()
     wait_for(lambda: a.stats()["tx_dropped"] >= 160, "every datagram to be given up")
     counted = a.stats()
     assert 0 < counted["tx_drop_hold_full"] < 160

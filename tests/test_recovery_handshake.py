@@ -9,8 +9,8 @@ from recovery import (Flow, build, disconnect, introduce, qpns, wait_count, wait
 
 pytestmark = checked
 
-# Longer than the CM waits for an answer, so that the message also arrives twice.
-LATE_MS = 800
+# Well above the 0.8 s that the CM waits for an answer, so that the message also arrives twice.
+LATE_MS = 1300
 
 
 def opener_and_acceptors(fabric):
