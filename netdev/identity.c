@@ -39,7 +39,10 @@ static bool ipoib_identity_port_has_gid(struct ipoib_dev *priv, const union ib_g
 
 static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
-	if (rdma_query_gid(priv->ca, priv->port_num, 0, &info->gid)) {
+	/* The RDMA core's cache lacks a GID for a moment whenever a port event refreshes it. */
+	if (rdma_query_gid(priv->ca, priv->port_num, 0, &info->gid) &&
+	    (priv->ca->ops.query_gid(priv->ca, priv->port_num, 0, &info->gid) ||
+	     !info->gid.global.interface_id)) {
 		info->gid = priv->identity.gid;
 		return false;
 	}
