@@ -97,8 +97,9 @@ def test_connection_that_only_receives_has_a_minimal_send_ring(fabric):
     assert {qp["passive"]: qp["max_send_wr"] for qp in connections(b)} == {"1": "2", "0": "129"}
 
 
-@pytest.mark.parametrize("size", [8000, 12800, 24000, 48000])
-def test_socket_is_not_charged_for_the_empty_part_of_a_large_page(fabric, size):
+@pytest.mark.parametrize("size, most", [(8000, 10000), (12800, 18000), (24000, 29200),
+                                        (48000, 53200)])
+def test_socket_is_not_charged_for_the_empty_part_of_a_large_page(fabric, size, most):
     a, b = idle_pair(fabric)
     reader = traffic.Endpoint(b, "udp-recv", b.ipv4, timeout=10**6)
     reader.process.signal(signal.SIGSTOP)
@@ -106,7 +107,7 @@ def test_socket_is_not_charged_for_the_empty_part_of_a_large_page(fabric, size):
     traffic.Endpoint(a, "udp-send", b.ipv4, port=reader.port, count=4, size=size).wait()
     wait_count(before, "rc_rx_udp", 4)
     charged = int(re.search(r"skmem:\(r(\d+)", b.run("ss -uam").stdout)[1])
-    assert 4 * size < charged < 4 * (size + 5200)
+    assert 4 * size < charged < 4 * most
 
 
 @without_providers("mlx5")
