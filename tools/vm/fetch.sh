@@ -15,7 +15,7 @@ export LC_ALL=C
 BOOKWORM=(bookworm bookworm-security)
 # The parts of a distribution kernel that a guest can use.
 WANTED_MODULES='/kernel/(lib|crypto|fs/(9p|netfs|fscache|overlayfs|configfs)'
-WANTED_MODULES+='|net/(9p|802|8021q|bridge|core|ipv4|ipv6|llc|sched|tls|xfrm)'
+WANTED_MODULES+='|net/(9p|802|8021q|bridge|core|ipv4|ipv6|llc|netfilter|sched|tls|xfrm)'
 WANTED_MODULES+='|fs/(nfs|nfsd|nfs_common|lockd)|net/(sunrpc|dns_resolver)'
 WANTED_MODULES+='|drivers/(virtio|infiniband/(core|sw/rdmavt|ulp/ipoib)|net/bonding))/'
 WANTED_MODULES+='|/(virtio_console|veth|dummy|tun|tap|macvlan|netconsole|vxlan|geneve)\.ko'
