@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A substitute for page_pool, on kernels whose own cannot share a page or get it back from an skb.
+ * A substitute for page_pool, on kernels whose own lacks what compat_pool.h asks for.
  *
  * Each piece is a plain reference to its page, and the pool has one more. So the stack frees a
  * piece as it would any other, and a page is ready for reuse when only the pool's reference is

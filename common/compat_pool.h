@@ -14,25 +14,12 @@
 #include <net/page_pool.h>
 #endif
 
-/* The driver needs pools that hand out parts of pages, and get them back from skbs. */
-#if defined(CONFIG_PAGE_POOL) && defined(IPOIB_HAVE_PAGE_POOL_FRAGMENT_PAGE) && \
-	defined(IPOIB_HAVE_SKB_MARK_FOR_RECYCLE)
-
-/* Pools once had to be told that their pages would be handed out in pieces. */
-#ifdef PP_FLAG_PAGE_FRAG
-#define IPOIB_POOL_FLAGS PP_FLAG_PAGE_FRAG
-#else
-#define IPOIB_POOL_FLAGS 0
-#endif
-
-/* page_pool has no call for this, but it unmaps and lets go of a page with another reference. */
-static inline void ipoib_compat_pool_release(struct page_pool *pool, struct page *page)
-{
-	page_pool_fragment_page(page, 1);
-	get_page(page);
-	page_pool_put_full_page(pool, page, false);
-	put_page(page);
-}
+/*
+ * The driver needs pools that hand out parts of pages, and get them back from skbs. A socket may
+ * keep a page until after the adapter has gone, so a pool must unmap all when it is destroyed.
+ */
+#if defined(CONFIG_PAGE_POOL) && defined(IPOIB_HAVE_POOL_TRACKS_MAPPINGS) && \
+	defined(IPOIB_HAVE_POOL_NETDEV)
 
 /* Frees one of the pages that the pool keeps for reuse. Returns false if it found none. */
 static inline bool ipoib_compat_pool_shrink(struct page_pool *pool)
@@ -41,36 +28,23 @@ static inline bool ipoib_compat_pool_shrink(struct page_pool *pool)
 	struct page *page = pool->alloc.count ? page_pool_dev_alloc_pages(pool) :
 						ptr_ring_consume(&pool->ring);
 
-	if (page)
-		ipoib_compat_pool_release(pool, page);
-	return page;
-}
-
-/* A kernel that knows a pool's netdev does not warn when the pool's last pages are late. */
-#ifdef IPOIB_HAVE_POOL_NETDEV
-#define ipoib_compat_pool_set_netdev(params, dev) ((params)->netdev = (dev))
-#define ipoib_compat_pool_destroy_quietly page_pool_destroy
-#else
-#define ipoib_compat_pool_set_netdev(params, dev) ((void)(params), (void)(dev))
-
-static inline void ipoib_compat_pool_destroy_quietly(struct page_pool *pool)
-{
-	/* The pool lives for as long as it has a page out. */
-	struct page *page = page_pool_dev_alloc_pages(pool);
-
-	page_pool_destroy(pool);
 	if (!page)
-		return;
-	pool->defer_warn = jiffies + MAX_JIFFY_OFFSET;
-	/* At once, while its adapter is still there. */
-	ipoib_compat_pool_release(pool, page);
+		return false;
+
+	/* page_pool has no call for this, but it lets go of a page with another reference. */
+	page_pool_fragment_page(page, 1);
+	get_page(page);
+	page_pool_put_full_page(pool, page, false);
+	put_page(page);
+	return true;
 }
-#endif
+
+/* A pool that knows its netdev does not warn when its last pages are late. */
+#define ipoib_compat_pool_set_netdev(params, dev) ((params)->netdev = (dev))
 
 #else
 
 #define IPOIB_OWN_POOL
-#define IPOIB_POOL_FLAGS 0
 #ifndef PP_FLAG_DMA_MAP
 #define PP_FLAG_DMA_MAP 1
 #endif
@@ -110,7 +84,6 @@ dma_addr_t ipoib_own_pool_dma_addr(const struct page *page);
 #define skb_mark_for_recycle(skb) ((void)(skb))
 #define ipoib_compat_pool_shrink ipoib_own_pool_shrink
 #define ipoib_compat_pool_set_netdev(params, dev) ((void)(params), (void)(dev))
-#define ipoib_compat_pool_destroy_quietly ipoib_own_pool_destroy
 
 #endif
 #endif

@@ -24,7 +24,6 @@ static struct page_pool *ipoib_pool_create(struct ipoib_channel *ch, unsigned in
 	struct ipoib_dev *priv = ch->priv;
 	int node = ipoib_node(priv);
 	struct page_pool_params params = {
-		.flags = IPOIB_POOL_FLAGS,
 		.order = order,
 		.pool_size = DIV_ROUND_UP(keep_bytes, PAGE_SIZE << order),
 		/* A pool reuses no page of another node. */
@@ -50,10 +49,9 @@ static void ipoib_pools_replace(struct ipoib_pools *pools, struct page_pool *sma
 	pools->large_retry_at = jiffies;
 	spin_unlock_bh(&pools->lock);
 
-	/* A socket may keep a packet for as long as it likes, which is no reason for a warning. */
 	if (small) {
-		ipoib_compat_pool_destroy_quietly(small);
-		ipoib_compat_pool_destroy_quietly(large);
+		page_pool_destroy(small);
+		page_pool_destroy(large);
 	}
 }
 

@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Receive pages are reused and given back: by page_pool, and on 5.10 by the driver's own pool."""
+"""Receive pages are reused and given back: by page_pool, and on older kernels by our own pool."""
 
+import re
 import signal
+from collections import Counter
 
 import pytest
 
-from marks import on
+from marks import on, second_tier
 from recovery import Flow, wait_count
 from tools.bench import memory
-from tools.vm import Config, Fabric, Guest, traffic
+from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
 pytestmark = on("5.10", full=["6.12"])
 KEPT = 10
@@ -56,3 +58,38 @@ def test_own_pool_reuses_its_pages_and_gives_them_back_after_a_burst(counted_fab
     traffic.tcp(a, b, b.ipv4, 1024 * LARGE_PAGE)
     assert 16 < guest.read(f"{TRACING}/trace").count("map_single:") < 512
     fabric.reset()
+
+
+@second_tier
+@on("6.12", "6.1")
+def test_no_page_stays_mapped_for_an_adapter_that_has_gone(harness):
+    """Unmapping it later, when a socket lets go of it, would use a device that is no more."""
+    with Guest(Config(kernel=harness.config.kernel, icount=True, iommu=True)) as guest:
+        fabric = Fabric(guest)
+        for event in "map", "unmap":
+            guest.write(f"{TRACING}/events/iommu/{event}/enable", 1)
+        # Only the receiver's adapter is behind the IOMMU.
+        b, = fabric.hosts("ours", flavour="mlx")
+        a, = fabric.hosts("ours", flavour="hfi")
+        # The counted clock races while the guest is idle.
+        reader = traffic.Endpoint(b, "udp-recv", b.ipv4, count=1, timeout=10 ** 6)
+        reader.process.signal(signal.SIGSTOP)
+        traffic.Endpoint(a, "udp-send", b.ipv4, port=reader.port, count=1, size=1900).wait()
+        wait_for(lambda: b.counters()["ud_rx_udp"], "the datagram")
+        b.adapter.unplug()
+
+        mapped = Counter()
+        for event, size in re.findall(r" (map|unmap): .* size=(\d+)",
+                                      guest.read(f"{TRACING}/trace")):
+            mapped[event] += int(size)
+        assert mapped["map"] == mapped["unmap"] > 0
+        # The subnet manager's adapter borrows the same PCI function.
+        fabric.sm.stop()
+        fabric.sm.adapter.unplug()
+        function, = (path for path in guest.glob("/sys/bus/pci/devices/*")
+                     if guest.read(f"{path}/vendor") == "0x1b36")
+        guest.write(f"{function}/remove", 1)
+        reader.process.signal(signal.SIGCONT)
+        assert reader.wait().packets == 1
+        guest.run("sleep 3")
+        fabric.reset()
