@@ -637,8 +637,6 @@ void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid
 	peer = ipoib_peer_of_sender(priv, sender);
 	if (peer && rcu_access_pointer(peer->path.ah) && !ipoib_path_leads_to(peer, slid))
 		ipoib_path_mark_stale(peer);
-	else if (peer && READ_ONCE(peer->watch.awaited))
-		ipoib_watch_arp(peer, false);
 	rcu_read_unlock();
 }
 

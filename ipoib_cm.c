@@ -57,13 +57,12 @@ static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 {
 	struct ipoib_conn *other;
 
-	if (conn->active || !(conn->hs.caps & IPOIB_CAP_TWO_WAY))
+	if (conn->active || !conn->hs.caps)
 		return;
 
 	ipoib_for_each_conn(other, conn->peer)
 		if (other != conn && other->state == IPOIB_CONN_ESTABLISHED &&
-		    (other->active || other->hs.caps & IPOIB_CAP_TWO_WAY) &&
-		    ipoib_conn_is_for(other, conn->queue) &&
+		    (other->active || other->hs.caps) && ipoib_conn_is_for(other, conn->queue) &&
 		    (other->lid == conn->lid || ipoib_conn_leads_to_peer(conn)))
 			ipoib_conn_close(other);
 }
@@ -234,7 +233,8 @@ static void ipoib_cm_apply_policy(struct ipoib_conn *conn)
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "a shared queue failed");
 	else if (ipoib_conn_is_live(conn) && ipoib_cm_is_unwanted(conn))
 		ipoib_conn_close(conn);
-	else if (conn->state == IPOIB_CONN_NEW && !ipoib_conn_has(conn, IPOIB_EVENT_REJ))
+	else if (conn->state == IPOIB_CONN_NEW && !ipoib_conn_has(conn, IPOIB_EVENT_REJ) &&
+		 ipoib_req_is_from_member(conn))
 		ipoib_cm_admit(conn);
 }
 
@@ -369,13 +369,17 @@ static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
 		return -ENOMEM;
 
 	ipoib_conn_adopt(conn, cm_id, offer, be32_to_cpu(sa_path_get_dlid(req->primary_path)));
+	conn->admission.from_outside = (req->bth_pkey ^ peer->priv->identity.pkey) &
+				       IPOIB_PKEY_MASK;
+	/* The peer's work item must find the doubt no later than the connection. */
+	if ((conn->admission.from_outside || rcu_access_pointer(peer->path.ah)) &&
+	    !ipoib_conn_leads_to_peer(conn))
+		ipoib_path_mark_stale(peer);
 	if (ipoib_limit_enter_half_open(conn) || ipoib_cm_add_conn(conn)) {
 		ipoib_limit_leave_half_open(conn);
 		kfree(conn);
 		return -ENOMEM;
 	}
-	if (rcu_access_pointer(peer->path.ah) && !ipoib_conn_leads_to_peer(conn))
-		ipoib_path_mark_stale(peer);
 	ipoib_peer_kick(peer);
 	return 0;
 }

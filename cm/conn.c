@@ -189,7 +189,7 @@ static unsigned long ipoib_conn_idle_at(const struct ipoib_conn *conn)
  */
 static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
 {
-	bool two_way = conn->hs.caps & IPOIB_CAP_TWO_WAY;
+	bool two_way = conn->hs.caps;
 	unsigned int heard = READ_ONCE(conn->messages_heard);
 	u64 received = conn->received.packets;
 	u64 sent = READ_ONCE(conn->last_tx);

@@ -40,6 +40,7 @@ struct ipoib_conn_ops {
 struct ipoib_conn_admission {
 	struct ipoib_srq *srq;		/* NULL until it is being admitted */
 	unsigned int epoch;		/* ipoib_cm.epoch at that time */
+	bool from_outside;		/* its REQ arrived in another partition */
 };
 
 /* UC has no ACKs, so keepalives show that the peer still has the connection. */
@@ -115,8 +116,7 @@ static inline bool ipoib_conn_leads_to_peer(const struct ipoib_conn *conn)
 /* A plain peer receives only on connections that it accepted. */
 static inline bool ipoib_conn_may_send(const struct ipoib_conn *conn)
 {
-	return conn->active ||
-	       (conn->hs.caps & IPOIB_CAP_TWO_WAY && ipoib_conn_leads_to_peer(conn));
+	return conn->active || (conn->hs.caps && ipoib_conn_leads_to_peer(conn));
 }
 
 static inline bool ipoib_conn_is_for(const struct ipoib_conn *conn, unsigned int queue)

@@ -77,10 +77,10 @@ void ipoib_handshake_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
 
 static u32 ipoib_handshake_own_caps(const struct ipoib_conn *conn)
 {
-	u32 caps = IPOIB_CAP_TWO_WAY | IPOIB_CAP_BUNDLE;
+	u32 caps = IPOIB_CAPS_BASE;
 
 	if (READ_ONCE(conn->peer->priv->dev->features) & NETIF_F_RXCSUM)
-		caps |= IPOIB_CAP_CSUM | IPOIB_CAP_GSO | IPOIB_CAP_TUNNEL;
+		caps |= IPOIB_CAPS_OFFLOADS;
 	/* Without an SRQ, each further connection would cost its own buffers. */
 	if (conn->admission.srq->ib_srq)
 		caps |= IPOIB_CAP_MULTIQUEUE;
@@ -179,7 +179,7 @@ void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,
 	struct ipoib_offer offer = {
 		.qpn = priv->ud.qpn,
 		.mtu = IPOIB_CM_MTU,
-		.caps = crossed ? IPOIB_CAP_TWO_WAY : 0,
+		.caps = crossed ? IPOIB_CAPS_BASE : 0,
 		.crossed = crossed,
 	};
 	struct ipoib_cm_data data;

@@ -59,7 +59,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 	const struct ipoib_srq *srq = conn->admission.srq;
 	struct ipoib_channel *ch = srq->ch;
 	/* An adapter's send ring is most of a connection's memory. */
-	bool sends = conn->active || conn->hs.caps & IPOIB_CAP_TWO_WAY;
+	bool sends = conn->active || conn->hs.caps;
 	unsigned int depth = sends ? ipoib_qp_depth(priv) : 1;
 	unsigned int max_sge = sends ? priv->ud_qp.max_sge : 1;
 	struct ib_qp_init_attr attr = {
@@ -156,7 +156,7 @@ static int ipoib_qp_provide_buffers(struct ipoib_conn *conn)
 {
 	struct ipoib_srq *srq = conn->admission.srq;
 
-	if (conn->active && !(conn->hs.caps & IPOIB_CAP_TWO_WAY))
+	if (conn->active && !conn->hs.caps)
 		return 0;
 	if (conn->qp.ib->srq)
 		return ipoib_srq_fill(srq);
@@ -173,7 +173,7 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 	if (err)
 		return err;
 
-	if (conn->hs.caps & IPOIB_CAP_BUNDLE)
+	if (conn->hs.caps)
 		ipoib_sq_allow_bundles(&conn->sq);
 	conn->qp.connected = true;
 	return ipoib_qp_provide_buffers(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR);

@@ -44,9 +44,7 @@ static const struct ipoib_refusal *ipoib_req_fault(struct ipoib_dev *priv,
 
 	if (req->port != priv->port_num)
 		return &ipoib_wrong_port;
-	/* The path's P_Key is the sender's claim. The fabric has enforced only that of the BTH. */
-	if ((be16_to_cpu(req->primary_path->pkey) ^ priv->identity.pkey) & IPOIB_PKEY_MASK ||
-	    (req->bth_pkey ^ priv->identity.pkey) & IPOIB_PKEY_MASK)
+	if ((be16_to_cpu(req->primary_path->pkey) ^ priv->identity.pkey) & IPOIB_PKEY_MASK)
 		return &ipoib_wrong_pkey;
 	if (req->qp_type != IB_QPT_RC &&
 	    (req->qp_type != IB_QPT_UC || !READ_ONCE(priv->config.use_uc)))
@@ -56,6 +54,14 @@ static const struct ipoib_refusal *ipoib_req_fault(struct ipoib_dev *priv,
 	if (err)
 		return err == -EMSGSIZE ? &ipoib_wrong_size : &ipoib_wrong_qpn;
 	return NULL;
+}
+
+static void ipoib_req_refuse(struct ipoib_dev *priv, struct ib_cm_id *cm_id, const void *gid,
+			     const struct ipoib_refusal *refusal)
+{
+	ipoib_count(priv, refusal->counter);
+	ipoib_warn(priv, "rejected a REQ from %pI6c: %s\n", gid, refusal->why);
+	ipoib_handshake_reject(priv, cm_id, refusal->reason, false);
 }
 
 /* Fills in @offer, or sends a REJ and returns -EINVAL. */
@@ -68,9 +74,25 @@ int ipoib_req_check(struct ib_cm_id *cm_id, const struct ib_cm_event *event,
 	if (!refusal)
 		return 0;
 
-	ipoib_count(priv, refusal->counter);
-	ipoib_warn(priv, "rejected a REQ from %pI6c: %s\n",
-		   &event->param.req_rcvd.primary_path->dgid, refusal->why);
-	ipoib_handshake_reject(priv, cm_id, refusal->reason, false);
+	ipoib_req_refuse(priv, cm_id, &event->param.req_rcvd.primary_path->dgid, refusal);
 	return -EINVAL;
+}
+
+/*
+ * A REQ only claims its partition, unless it also arrived in it. Some mlx5 firmware sends all in
+ * the default one, so the SA is asked whether the sender is a member. Returns true if the new
+ * connection may go on. Otherwise it waits for the answer, or has been rejected.
+ */
+bool ipoib_req_is_from_member(struct ipoib_conn *conn)
+{
+	struct ipoib_peer *peer = conn->peer;
+
+	if (!conn->admission.from_outside || ipoib_conn_leads_to_peer(conn))
+		return true;
+	if ((!READ_ONCE(peer->path.stale) && !peer->path.query) ||
+	    time_is_before_eq_jiffies(conn->deadline)) {
+		ipoib_req_refuse(peer->priv, conn->hs.cm_id, peer->addr.gid, &ipoib_wrong_pkey);
+		ipoib_conn_close(conn);
+	}
+	return false;
 }

@@ -6,7 +6,10 @@
 
 #include "packet/wire.h"
 
+struct ipoib_conn;
+
 int ipoib_req_check(struct ib_cm_id *cm_id, const struct ib_cm_event *event,
 		    struct ipoib_offer *offer);
+bool ipoib_req_is_from_member(struct ipoib_conn *conn);
 
 #endif

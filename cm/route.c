@@ -8,6 +8,7 @@
  */
 #include "cm/dry.h"
 #include "cm/route.h"
+#include "neigh/question.h"
 
 /* For this long, a change that waits for completions puts off the peer's slow verbs calls. */
 #define IPOIB_ROUTE_HURRY (HZ / 10)
@@ -43,6 +44,7 @@ static void ipoib_route_drop_fence(struct ipoib_peer *peer)
 {
 	struct ipoib_fence *fence = peer->route.fence;
 
+	ipoib_question_end(peer);
 	if (!fence)
 		return;
 
@@ -67,10 +69,8 @@ static void ipoib_route_raise_fence(struct ipoib_peer *peer, bool plain)
 		return;
 
 	/* The in-tree driver lets a connection's packets overtake datagrams of the same poll. */
-	rcu_read_lock();
 	if (plain)
-		ipoib_watch_probe(peer, true);
-	rcu_read_unlock();
+		ipoib_question_ask(peer);
 	if (!fence) {
 		fence = kzalloc(sizeof(*fence), GFP_KERNEL | __GFP_NOWARN);
 		if (!fence)
@@ -153,7 +153,7 @@ static int ipoib_route_check_earlier(struct ipoib_peer *peer)
 	int err = peer->route.fence && refcount_read(&peer->route.fence->refs) > 1 ? -EAGAIN : 0;
 	struct ipoib_conn *conn;
 
-	if (READ_ONCE(peer->watch.awaited) && time_is_after_jiffies(peer->route.hurry_until))
+	if (ipoib_question_is_open(peer) && time_is_after_jiffies(peer->route.hurry_until))
 		err = -EAGAIN;
 	ipoib_for_each_conn(conn, peer) {
 		if (conn->state != IPOIB_CONN_ESTABLISHED && conn->state != IPOIB_CONN_FINISHING)
@@ -195,7 +195,6 @@ bool ipoib_route_step(struct ipoib_peer *peer)
 		return false;
 
 	ipoib_route_drop_fence(peer);
-	WRITE_ONCE(peer->watch.awaited, false);
 	ipoib_hold_gate(&peer->hold);
 	ipoib_for_each_conn(conn, peer)
 		if (conn->routed)
@@ -207,11 +206,18 @@ bool ipoib_route_step(struct ipoib_peer *peer)
 
 static void ipoib_route_deliver(struct ipoib_conn_first *first)
 {
+	struct sk_buff_head undone;
 	struct sk_buff *skb;
 
 	spin_lock_bh(&first->packets.lock);
-	while ((skb = __skb_dequeue(&first->packets)))
-		netif_receive_skb(skb);
+	while ((skb = __skb_dequeue(&first->packets))) {
+		if (ipoib_gro_could_make(skb)) {
+			netif_receive_skb(skb);
+		} else {
+			ipoib_gro_undo(skb, &undone);
+			skb_queue_splice(&undone, &first->packets);
+		}
+	}
 	/* NAPI reads this without the lock, and its next packet must come after these. */
 	smp_store_release(&first->delivered, true);
 	spin_unlock_bh(&first->packets.lock);

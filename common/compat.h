@@ -7,6 +7,7 @@
 #define IPOIB_COMPAT_H
 
 #include <net/rtnetlink.h>
+#include <net/udp_tunnel.h>
 #include <rdma/ib_verbs.h>
 
 #include "ipoib_probes.h"
@@ -86,6 +87,38 @@ static inline bool ipoib_compat_gro_is_empty(const struct napi_struct *napi)
 	return !napi->gro_count;
 #endif
 }
+
+#ifndef NETIF_F_GRO_UDP_FWD
+#define NETIF_F_GRO_UDP_FWD 0
+#endif
+
+static inline bool ipoib_compat_udp_wants_gro(struct sock *sk)
+{
+#ifdef udp_test_bit
+	return udp_test_bit(GRO_ENABLED, sk);
+#else
+	return udp_sk(sk)->gro_enabled;
+#endif
+}
+
+/* Calls __udp4_lib_lookup() or its IPv6 twin, with the arguments that follow the interfaces. */
+#if defined(IPOIB_HAVE_UDP_LOOKUP_WITHOUT_TABLE)
+#define ipoib_compat_udp_lookup(fn, ...) fn(__VA_ARGS__, NULL)
+#elif defined(IPOIB_HAVE_NET_UDP_TABLE)
+#define ipoib_compat_udp_lookup(fn, net, ...) \
+	({ struct net *__net = (net); fn(__net, __VA_ARGS__, __net->ipv4.udp_table, NULL); })
+#else
+#define ipoib_compat_udp_lookup(fn, ...) fn(__VA_ARGS__, &udp_table, NULL)
+#endif
+
+/* A netdev's table of tunnel ports once had to be named in its operations too. */
+#ifdef IPOIB_HAVE_TUNNEL_PORT_OPS
+#define IPOIB_TUNNEL_PORT_OPS \
+	.ndo_udp_tunnel_add = udp_tunnel_nic_add_port, \
+	.ndo_udp_tunnel_del = udp_tunnel_nic_del_port,
+#else
+#define IPOIB_TUNNEL_PORT_OPS
+#endif
 
 /* The parameters of ndo_select_queue that follow the skb. */
 #ifdef IPOIB_HAVE_SELECT_WITHOUT_FALLBACK

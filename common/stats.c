@@ -31,6 +31,7 @@ static const char * const ipoib_counter_names[IPOIB_COUNTERS] = {
 	[IPOIB_RX_DROP_NO_MEMORY] = "rx_drop_no_memory",
 	[IPOIB_RX_ERROR_COMPLETION] = "rx_error_completion",
 	[IPOIB_RX_REPOST_FAILURES] = "rx_repost_failures",
+	[IPOIB_RX_SEGMENTED] = "rx_segmented",
 	[IPOIB_TX_HELD] = "tx_held",
 	[IPOIB_TX_FRAGMENTED] = "tx_fragmented",
 	[IPOIB_TX_RESEGMENTED] = "tx_resegmented",

@@ -86,7 +86,7 @@ enum ipoib_genl_attribute {
 
 #define IPOIB_A_MAX (__IPOIB_A_MAX - 1)
 
-/* What a connection may do beyond RFC 4755. The same bits go on the wire. */
+/* What a connection may do beyond RFC 4755. */
 enum ipoib_cap {
 	IPOIB_CAP_TWO_WAY	= 1 << 0,
 	IPOIB_CAP_CSUM		= 1 << 1,

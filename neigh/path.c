@@ -301,7 +301,8 @@ static bool ipoib_path_is_wanted(struct ipoib_peer *peer)
 	struct ipoib_path *path = &peer->path;
 
 	if (!rcu_access_pointer(path->ah))
-		return ipoib_hold_count(&peer->hold) || READ_ONCE(peer->wanted);
+		return ipoib_hold_count(&peer->hold) || READ_ONCE(peer->wanted) ||
+		       (READ_ONCE(path->stale) && READ_ONCE(peer->conns.count));
 	return ipoib_peer_is_active(peer) &&
 	       (READ_ONCE(path->stale) || path->epoch != READ_ONCE(peer->priv->paths.epoch));
 }

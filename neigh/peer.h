@@ -102,6 +102,7 @@ struct ipoib_peer {
 	struct ipoib_peer_dry dry;
 	struct ipoib_path path;		/* neigh/path.c */
 	struct ipoib_watch watch;	/* neigh/watch.c */
+	struct ipoib_question *question;	/* neigh/question.c */
 
 	/* Guards the next five fields, and changes to conns.list. */
 	spinlock_t lock;

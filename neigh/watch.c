@@ -8,12 +8,12 @@
  * neighbour entry, which a TCP sender or ping confirms all the time. Other traffic looks one-way,
  * so to spare the SA, the peer itself is asked first. ARP or ND that is repeated is a sign too.
  */
-#include <linux/inetdevice.h>
 #include <net/arp.h>
 #include <net/dst.h>
 #include <net/ndisc.h>
 
 #include "ipoib.h"
+#include "neigh/question.h"
 
 #define IPOIB_MAX_SILENCE_SHIFT	5
 /* The stack repeats an unanswered request after a second. */
@@ -49,11 +49,18 @@ static void ipoib_watch_doubt(struct ipoib_peer *peer)
 	ipoib_watch_act_on_doubt(peer);
 }
 
-static void ipoib_watch_read_neighbour(struct ipoib_watch *watch, struct sk_buff *skb)
+/**
+ * ipoib_watch_read_neighbour() - learn a peer's IP address, and when the stack last heard it
+ * @watch: the peer's
+ * @skb: a packet for it; stays the caller's
+ *
+ * Context: The transmit path.
+ */
+void ipoib_watch_read_neighbour(struct ipoib_watch *watch, struct sk_buff *skb)
 {
 	struct neighbour *neighbour;
 	unsigned long confirmed;
-	__be32 ip = 0;
+	u8 state;
 
 	if (!ipoib_packet_has_route(skb))
 		return;
@@ -64,10 +71,14 @@ static void ipoib_watch_read_neighbour(struct ipoib_watch *watch, struct sk_buff
 	confirmed = READ_ONCE(neighbour->confirmed);
 	if (time_after(confirmed, READ_ONCE(watch->confirmed_at)))
 		WRITE_ONCE(watch->confirmed_at, confirmed);
-	if (neighbour->tbl == &arp_tbl &&
-	    !(READ_ONCE(neighbour->nud_state) & (NUD_PERMANENT | NUD_NOARP)))
-		ip = *(__be32 *)neighbour->primary_key;
-	WRITE_ONCE(watch->ip, ip);
+	state = READ_ONCE(neighbour->nud_state);
+	WRITE_ONCE(watch->permanent, state & NUD_PERMANENT);
+	if (state & NUD_NOARP || neighbour->dev->flags & IFF_NOARP)
+		watch->ip = (struct in6_addr) {};
+	else if (neighbour->tbl == &arp_tbl)
+		ipv6_addr_set_v4mapped(*(__be32 *)neighbour->primary_key, &watch->ip);
+	else
+		watch->ip = *(struct in6_addr *)neighbour->primary_key;
 	neigh_release(neighbour);
 }
 
@@ -119,7 +130,7 @@ void ipoib_watch_datagram(struct ipoib_peer *peer, struct sk_buff *skb,
 
 	if (unlikely(first))
 		WRITE_ONCE(peer->watch.used, true);
-	if ((first && blind) || (READ_ONCE(peer->tx.stood_in) && !READ_ONCE(peer->watch.ip)))
+	if (first && blind)
 		ipoib_watch_read_neighbour(&peer->watch, skb);
 	if (unlikely(kind))
 		ipoib_watch_resolution(peer, kind);
@@ -129,38 +140,20 @@ void ipoib_watch_datagram(struct ipoib_peer *peer, struct sk_buff *skb,
 void ipoib_watch_arp(struct ipoib_peer *peer, bool announcement)
 {
 	WRITE_ONCE(peer->watch.confirmed_at, jiffies);
-	if (READ_ONCE(peer->watch.awaited)) {
-		WRITE_ONCE(peer->watch.awaited, false);
-		ipoib_peer_kick(peer);
-	}
 	if (announcement && rcu_access_pointer(peer->path.ah))
 		ipoib_watch_doubt(peer);
 }
 
-/**
- * ipoib_watch_probe() - send ARP along the path, without changing a neighbour entry
- * @peer: the peer
- * @await: watch.awaited is to be set until the answer comes
- *
- * Context: Under RCU.
- * Return: false if the peer is not known to answer ARP, so that none was sent.
- */
-bool ipoib_watch_probe(struct ipoib_peer *peer, bool await)
+/* Returns false unless the peer answers ARP. A provider would hide an answer by ND. */
+static bool ipoib_watch_probe(struct ipoib_peer *peer)
 {
-	struct net_device *dev = peer->priv->dev;
-	__be32 ip = READ_ONCE(peer->watch.ip);
-	struct ipoib_addr addr = peer->addr;
+	struct in6_addr ip = peer->watch.ip;
 
-	if (!ip)
+	if (!ipv6_addr_v4mapped(&ip) || READ_ONCE(peer->watch.permanent))
 		return false;
 
-	if (netif_is_bond_slave(dev))
-		dev = netdev_master_upper_dev_get_rcu(dev) ?: dev;
-	addr.flags = READ_ONCE(peer->tx.flags);
 	WRITE_ONCE(peer->watch.resolution, 0);
-	WRITE_ONCE(peer->watch.awaited, await);
-	arp_send(ARPOP_REQUEST, ETH_P_ARP, ip, dev, inet_select_addr(dev, ip, RT_SCOPE_LINK),
-		 (const u8 *)&addr, dev->dev_addr, NULL);
+	ipoib_question_send(peer, &ip);
 	return true;
 }
 
@@ -178,7 +171,7 @@ static void ipoib_watch_unheard(struct ipoib_peer *peer)
 	} else if (++watch->silent_ticks >= 2 << watch->silence_shift) {
 		watch->silent_ticks = 0;
 		watch->silence_shift = min(watch->silence_shift + 1, IPOIB_MAX_SILENCE_SHIFT);
-		watch->probing = !peer->priv->ud.sees_senders && ipoib_watch_probe(peer, false);
+		watch->probing = !peer->priv->ud.sees_senders && ipoib_watch_probe(peer);
 		if (!watch->probing)
 			ipoib_path_mark_stale(peer);
 	}

@@ -11,9 +11,9 @@ struct ipoib_watch {
 	/* Written by senders and receivers. */
 	bool used;			/* a datagram has gone out since the last tick */
 	bool doubted;			/* there is a sign that the peer has moved */
-	bool awaited;			/* its next ARP packet is to kick the peer */
+	bool permanent;			/* its neighbour entry is, so the stack never asks it */
 	u8 resolution;			/* the kind of ARP or ND that it was last sent */
-	__be32 ip;			/* which it answers ARP for, or 0 */
+	struct in6_addr ip;		/* of that entry, if known; IPv4 is mapped */
 	unsigned long resolved_at;
 	unsigned long confirmed_at;	/* the last sign of life that came without a LID */
 	unsigned long asked_at;		/* when a doubt last made the path stale */
@@ -29,7 +29,7 @@ struct ipoib_watch {
 void ipoib_watch_init(struct ipoib_peer *peer);
 void ipoib_watch_datagram(struct ipoib_peer *peer, struct sk_buff *skb,
 			  const struct ipoib_packet *pkt);
-bool ipoib_watch_probe(struct ipoib_peer *peer, bool await);
+void ipoib_watch_read_neighbour(struct ipoib_watch *watch, struct sk_buff *skb);
 void ipoib_watch_arp(struct ipoib_peer *peer, bool announcement);
 void ipoib_watch_tick(struct ipoib_peer *peer, bool heard);
 

@@ -133,11 +133,24 @@ static bool ipoib_rx_is_complete(const struct sk_buff *skb)
 		skb->len > ipoib_compat_gro_max_size(skb) / 2);
 }
 
+static noinline void ipoib_rx_deliver_undone(struct napi_struct *napi, struct sk_buff *skb)
+{
+	struct sk_buff_head packets;
+
+	ipoib_gro_undo(skb, &packets);
+	while ((skb = __skb_dequeue(&packets)))
+		napi_gro_receive(napi, skb);
+}
+
 static void ipoib_rx_deliver(const struct ipoib_rx *rx, struct sk_buff *skb)
 {
 	struct napi_struct *napi = &rx->ch->napi;
 
 	ipoib_rx_count(rx);
+	if (unlikely(!ipoib_gro_could_make(skb))) {
+		ipoib_rx_deliver_undone(napi, skb);
+		return;
+	}
 	if (!(rx->alone || ipoib_rx_is_complete(skb)) || !ipoib_compat_gro_is_empty(napi)) {
 		napi_gro_receive(napi, skb);
 		return;
@@ -243,12 +256,14 @@ static noinline void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *
 static int ipoib_rx_apply_flags(struct ipoib_rx *rx, struct sk_buff *skb, u16 flags,
 				const struct ipoib_meta *meta, u32 caps)
 {
-	if (flags == IPOIB_FRAME_VERIFIED && caps & IPOIB_CAP_CSUM) {
+	if (!(caps & IPOIB_CAPS_OFFLOADS))
+		return -EINVAL;
+	if (flags == IPOIB_FRAME_VERIFIED) {
 		if (skb->dev->features & NETIF_F_RXCSUM)
 			skb->ip_summed = CHECKSUM_UNNECESSARY;
 		return 0;
 	}
-	if (flags != IPOIB_FRAME_META || ipoib_meta_apply(skb, meta, caps))
+	if (flags != IPOIB_FRAME_META || ipoib_meta_apply(skb, meta))
 		return -EINVAL;
 
 	if (skb_is_gso(skb))
@@ -264,9 +279,7 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 	u16 flags = 0;
 
 	if (caps && rx->len >= IPOIB_ENCAP_LEN)
-		flags = ntohs(((struct ipoib_encap *)ipoib_rx_data(rx))->flags);
-	if (caps & IPOIB_CAP_BUNDLE)
-		flags &= IPOIB_FRAME_KIND;
+		flags = ntohs(((struct ipoib_encap *)ipoib_rx_data(rx))->flags) & IPOIB_FRAME_KIND;
 	if (unlikely(flags == IPOIB_FRAME_KEEPALIVE) || !ipoib_rx_decapsulate(rx))
 		return;
 
@@ -313,8 +326,7 @@ static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *c
 	BUILD_BUG_ON(IPOIB_BUNDLE_FRAME_LEN > IPOIB_COPYBREAK);
 	rx->transport = conn->transport;
 	ipoib_conn_heard(conn);
-	while (caps & IPOIB_CAP_BUNDLE &&
-	       (len = ipoib_bundle_frame_len(ipoib_rx_data(rx), rx->len, count)) > 0) {
+	while (caps && (len = ipoib_bundle_frame_len(ipoib_rx_data(rx), rx->len, count)) > 0) {
 		struct ipoib_rx frame;
 
 		rx->alone = false;

@@ -88,6 +88,20 @@ static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, st
 	return ah;
 }
 
+/*
+ * Only a provider can take a hardware timestamp. TCP marks just some of its packets for one, but a
+ * flow must not be split.
+ */
+static bool ipoib_tx_wants_stamp(const struct ipoib_dev *priv, struct sk_buff *skb)
+{
+	struct sock *sk = skb->sk;
+
+	return priv->ud.ethtool->get_ts_info &&
+	       (skb_shinfo(skb)->tx_flags & SKBTX_HW_TSTAMP ||
+		(sk && sk_fullsock(sk) &&
+		 READ_ONCE(sk->sk_tsflags) & SOF_TIMESTAMPING_TX_HARDWARE));
+}
+
 static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, struct sk_buff *skb)
 {
 	bool connected = READ_ONCE(tx->priv->config.connected);
@@ -106,7 +120,7 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 		}
 		return false;
 	}
-	if (unlikely(ipoib_packet_is_icmp(&tx->pkt)))
+	if (unlikely(ipoib_packet_is_icmp(&tx->pkt) || ipoib_tx_wants_stamp(tx->priv, skb)))
 		return ipoib_tx_fit_ud(tx, skb, false) == IPOIB_TOO_BIG;
 
 	/* Later fragments stay on UD if the first went there, so that they arrive in order. */
@@ -171,10 +185,14 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 }
 
 /* Whether a datagram may stand in for a connection. If so, the next route will wait for it. */
-static bool ipoib_tx_may_stand_in(struct ipoib_tx *tx, struct ipoib_peer *peer)
+static bool ipoib_tx_may_stand_in(struct ipoib_tx *tx, struct ipoib_peer *peer, struct sk_buff *skb)
 {
-	if (!test_bit(tx->queue % BITS_PER_LONG, &peer->tx.stood_in))
+	if (!test_bit(tx->queue % BITS_PER_LONG, &peer->tx.stood_in)) {
+		ipoib_watch_read_neighbour(&peer->watch, skb);
+		/* Whoever sees the bit also sees the address that it is to ask. */
+		smp_mb__before_atomic();
 		set_bit(tx->queue % BITS_PER_LONG, &peer->tx.stood_in);
+	}
 	/* Either ipoib_route_raise_fence() sees the bit, or this sees the change. */
 	smp_mb();
 	return !ipoib_peer_has_route(peer);
@@ -194,7 +212,7 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 		return ipoib_sq_offer(&conn->sq, skb, &tx->pkt, ipoib_tx_build_for_conn);
 
 	ah = rcu_dereference(peer->path.ah);
-	if (unlikely(!ah || (wants_conn && !ipoib_tx_may_stand_in(tx, peer))))
+	if (unlikely(!ah || (wants_conn && !ipoib_tx_may_stand_in(tx, peer, skb))))
 		return false;
 
 	fit = ipoib_tx_fit_ud(tx, skb, false);

@@ -89,12 +89,17 @@ static void ipoib_build_packet(struct ipoib_build *build, struct sk_buff *skb)
 		return;
 	}
 
-	if (ipoib_meta_can_describe(skb, build->pkt, target->caps))
-		err = ipoib_meta_write(skb);
-	else if (target->offloads && ipoib_adapter_can_checksum(skb, build->pkt, target->offloads))
+	if (ipoib_meta_can_describe(skb, build->pkt, target->caps)) {
+		/* The peer would have to finish the checksum, and here the data is in the cache. */
+		if (!ipoib_gro_passes_for_merged(skb))
+			err = ipoib_tx_checksum(target->ch, &skb);
+		err = err ?: ipoib_meta_write(skb);
+	} else if (target->offloads &&
+		   ipoib_adapter_can_checksum(skb, build->pkt, target->offloads)) {
 		ipoib_frame(skb)->hw_csum = true;
-	else
-		err = ipoib_tx_checksum(build->target->ch, &skb);
+	} else {
+		err = ipoib_tx_checksum(target->ch, &skb);
+	}
 
 	if (unlikely(err))
 		ipoib_build_drop(build, skb, err);

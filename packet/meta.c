@@ -38,14 +38,6 @@ static bool ipoib_meta_suits_tunnel(const struct sk_buff *skb, const struct ipoi
 	       pkt->len > tunnel.tcp + tunnel.tcp_len + skb_shinfo(skb)->gso_size;
 }
 
-static bool ipoib_meta_suits_gso_csum(const struct sk_buff *skb, const struct ipoib_packet *pkt,
-				      u32 caps)
-{
-	if (skb_shinfo(skb)->gso_type & IPOIB_TUNNEL_GSO_TYPES)
-		return caps & IPOIB_CAP_TUNNEL && ipoib_meta_suits_tunnel(skb, pkt);
-	return ipoib_csum_is_outer(skb, pkt);
-}
-
 /**
  * ipoib_meta_can_describe() - can a packet's checksum and segmentation be left to the peer?
  * @skb: stays the caller's
@@ -59,15 +51,16 @@ bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packe
 {
 	enum ipoib_gso_type type;
 
-	if (!(caps & IPOIB_CAP_CSUM) || !pkt->len)
+	if (!(caps & IPOIB_CAPS_OFFLOADS) || !pkt->len)
 		return false;
 	if (!skb_is_gso(skb))
 		return skb->ip_summed == CHECKSUM_UNNECESSARY || ipoib_csum_is_outer(skb, pkt);
 
 	type = ipoib_gso_type_of(skb);
-	if (!(caps & IPOIB_CAP_GSO) || type == IPOIB_GSO_NONE || pkt->len != ipoib_packet_len(skb))
+	if (type == IPOIB_GSO_NONE || pkt->len != ipoib_packet_len(skb))
 		return false;
-	if (!ipoib_meta_suits_gso_csum(skb, pkt, caps))
+	if (skb_shinfo(skb)->gso_type & IPOIB_TUNNEL_GSO_TYPES ?
+	    !ipoib_meta_suits_tunnel(skb, pkt) : !ipoib_csum_is_outer(skb, pkt))
 		return false;
 	if (type == IPOIB_GSO_UDP)
 		return skb_shinfo(skb)->gso_segs <= IPOIB_MAX_UDP_SEGMENTS;
@@ -156,22 +149,6 @@ static int ipoib_meta_set_gso(struct sk_buff *skb, const struct ipoib_meta *meta
 	return 0;
 }
 
-/*
- * A peer may also leave the checksum of a tunnel's inner packet to us. Its place cannot be checked
- * here, and filling it in on the way out of a router could rewrite what netfilter has judged. So
- * it is filled in now, which is the same as if the sender had done it.
- */
-static int ipoib_meta_finish_inner_csum(struct sk_buff *skb, const struct ipoib_packet *pkt)
-{
-	if (pkt->l4_proto == IPPROTO_TCP ||
-	    (pkt->l4_proto == IPPROTO_UDP &&
-	     ipoib_csum_start(skb) < pkt->l4_offset + sizeof(struct udphdr)))
-		return -EINVAL;
-
-	skb_set_transport_header(skb, pkt->l4_offset);
-	return skb_checksum_help(skb) ? -EINVAL : 0;
-}
-
 static int ipoib_meta_apply_tunnel(struct sk_buff *skb, const struct ipoib_packet *pkt,
 				   const struct ipoib_meta *meta)
 {
@@ -186,37 +163,22 @@ static int ipoib_meta_apply_tunnel(struct sk_buff *skb, const struct ipoib_packe
 	return 0;
 }
 
-static int ipoib_meta_apply_gso(struct sk_buff *skb, const struct ipoib_packet *pkt,
-				const struct ipoib_meta *meta, u32 caps)
-{
-	bool udp = meta->gso_type == IPOIB_GSO_UDP;
-
-	if (!(caps & IPOIB_CAP_GSO) || meta->gso_type > IPOIB_GSO_UDP || pkt->len != skb->len)
-		return -EINVAL;
-	if (!ipoib_csum_is_outer(skb, pkt))
-		return caps & IPOIB_CAP_TUNNEL ? ipoib_meta_apply_tunnel(skb, pkt, meta) : -EINVAL;
-	if (pkt->l4_proto != (udp ? IPPROTO_UDP : IPPROTO_TCP))
-		return -EINVAL;
-	return ipoib_meta_set_gso(skb, meta,
-				  udp ? SKB_GSO_UDP_L4 : ipoib_tcp_gso_type(skb->protocol));
-}
-
 /**
  * ipoib_meta_apply() - check a received frame's metadata, and mark the skb accordingly
  * @skb: starts at its IP header; stays the caller's
  * @meta: from the wire, untrusted
- * @caps: of the connection
  *
  * Context: NAPI.
  * Return: 0, or -EINVAL if the packet must be dropped.
  */
-int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta, u32 caps)
+int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta)
 {
 	unsigned int start = ntohs(meta->csum_start), offset = ntohs(meta->csum_offset);
+	bool udp = meta->gso_type == IPOIB_GSO_UDP;
 	struct ipoib_packet pkt;
 
 	skb_reset_network_header(skb);
-	if (!(caps & IPOIB_CAP_CSUM) || ipoib_packet_parse(skb, &pkt) || !pkt.len || pkt.fragment)
+	if (ipoib_packet_parse(skb, &pkt) || !pkt.len || pkt.fragment)
 		return -EINVAL;
 
 	/* Headers only: the checksum must not drag a whole packet into the linear part. */
@@ -226,9 +188,14 @@ int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta, u32 cap
 	    !skb_partial_csum_set(skb, start, offset))
 		return -EINVAL;
 
-	if (meta->gso_type == IPOIB_GSO_NONE && meta->gso_size)
-		return -EINVAL;
 	if (meta->gso_type == IPOIB_GSO_NONE)
-		return ipoib_csum_is_outer(skb, &pkt) ? 0 : ipoib_meta_finish_inner_csum(skb, &pkt);
-	return ipoib_meta_apply_gso(skb, &pkt, meta, caps);
+		return !meta->gso_size && ipoib_csum_is_outer(skb, &pkt) ? 0 : -EINVAL;
+	if (meta->gso_type > IPOIB_GSO_UDP || pkt.len != skb->len)
+		return -EINVAL;
+	if (!ipoib_csum_is_outer(skb, &pkt))
+		return ipoib_meta_apply_tunnel(skb, &pkt, meta);
+	if (pkt.l4_proto != (udp ? IPPROTO_UDP : IPPROTO_TCP))
+		return -EINVAL;
+	return ipoib_meta_set_gso(skb, meta,
+				  udp ? SKB_GSO_UDP_L4 : ipoib_tcp_gso_type(skb->protocol));
 }

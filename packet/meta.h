@@ -8,6 +8,6 @@
 bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packet *pkt, u32 caps);
 void ipoib_meta_fill(const struct sk_buff *skb, struct ipoib_encap *encap);
 int ipoib_meta_write(struct sk_buff *skb);
-int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta, u32 caps);
+int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta);
 
 #endif

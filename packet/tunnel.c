@@ -22,7 +22,14 @@ static const void *ipoib_tunnel_at(const struct sk_buff *skb, unsigned int offse
 	return offset + len <= skb_headlen(skb) ? skb->data + offset : NULL;
 }
 
-/* The port does not tell which it is. A VXLAN header names no protocol, and Geneve's does. */
+/* A sender cannot tell by the port. A VXLAN header names no protocol, and Geneve's does. */
+bool ipoib_tunnel_is_geneve(const struct udphdr *udp)
+{
+	const struct genevehdr *geneve = (const void *)(udp + 1);
+
+	return !geneve->ver && geneve->proto_type;
+}
+
 static bool ipoib_tunnel_skip_udp(const struct sk_buff *skb, struct ipoib_tunnel *tunnel)
 {
 	const struct udphdr *udp = ipoib_tunnel_at(skb, tunnel->payload, VXLAN_HLEN);
@@ -34,7 +41,7 @@ static bool ipoib_tunnel_skip_udp(const struct sk_buff *skb, struct ipoib_tunnel
 
 	tunnel->gso_type = udp->check ? SKB_GSO_UDP_TUNNEL_CSUM : SKB_GSO_UDP_TUNNEL;
 	tunnel->payload += VXLAN_HLEN;
-	if (!geneve->ver && geneve->proto_type) {
+	if (ipoib_tunnel_is_geneve(udp)) {
 		tunnel->carries = geneve->proto_type;
 		tunnel->payload += geneve->opt_len * 4;
 		return true;

@@ -3,6 +3,7 @@
 #define IPOIB_TUNNEL_H
 
 #include <linux/netdev_features.h>
+#include <linux/udp.h>
 
 #include "packet/parse.h"
 
@@ -20,6 +21,7 @@ struct ipoib_tunnel {
 	unsigned int tcp_len;	/* of its header */
 };
 
+bool ipoib_tunnel_is_geneve(const struct udphdr *udp);
 bool ipoib_tunnel_parse(const struct sk_buff *skb, const struct ipoib_packet *pkt,
 			struct ipoib_tunnel *tunnel);
 int ipoib_tunnel_reopen_csum(struct sk_buff *skb, const struct ipoib_packet *pkt);

@@ -4,9 +4,6 @@
 
 #include "packet/wire.h"
 
-#define IPOIB_KNOWN_CAPS (IPOIB_CAP_TWO_WAY | IPOIB_CAP_CSUM | IPOIB_CAP_GSO | \
-			  IPOIB_CAP_MULTIQUEUE | IPOIB_CAP_BUNDLE | IPOIB_CAP_TUNNEL)
-
 /**
  * ipoib_offer_write() - encode the private data of a CM message
  * @offer: without caps, only the standard part is written
@@ -26,25 +23,9 @@ void ipoib_offer_write(const struct ipoib_offer *offer, struct ipoib_cm_data *da
 	data->magic = cpu_to_be32(IPOIB_EXT_MAGIC);
 	data->version = IPOIB_EXT_VERSION;
 	data->queue = offer->queue;
-	data->flags = offer->crossed ? IPOIB_EXT_CROSSED : 0;
-	data->caps = cpu_to_be32(offer->caps);
-}
-
-static void ipoib_offer_read_extension(const struct ipoib_cm_data *data, struct ipoib_offer *offer)
-{
-	if (data->magic != cpu_to_be32(IPOIB_EXT_MAGIC) || data->version != IPOIB_EXT_VERSION)
-		return;
-
-	offer->caps = be32_to_cpu(data->caps) & IPOIB_KNOWN_CAPS;
-	/* A super-packet has no checksums, so it needs the receiver's trust. */
-	if (!(offer->caps & IPOIB_CAP_CSUM))
-		offer->caps &= ~IPOIB_CAP_GSO;
-	if (!(offer->caps & IPOIB_CAP_GSO))
-		offer->caps &= ~IPOIB_CAP_TUNNEL;
-	if (offer->mtu + IPOIB_ENCAP_LEN < IPOIB_BUNDLE_LEN)
-		offer->caps &= ~IPOIB_CAP_BUNDLE;
-	offer->queue = data->queue;
-	offer->crossed = data->flags & IPOIB_EXT_CROSSED;
+	data->flags = (offer->crossed ? IPOIB_EXT_CROSSED : 0) |
+		      (offer->caps & IPOIB_CAPS_OFFLOADS ? IPOIB_EXT_OFFLOADS : 0) |
+		      (offer->caps & IPOIB_CAP_MULTIQUEUE ? IPOIB_EXT_MULTIQUEUE : 0);
 }
 
 /**
@@ -66,6 +47,14 @@ int ipoib_offer_read(const struct ipoib_cm_data *data, struct ipoib_offer *offer
 		return -EMSGSIZE;
 
 	offer->mtu = min(rx_size - IPOIB_ENCAP_LEN, IPOIB_CM_MTU);
-	ipoib_offer_read_extension(data, offer);
+	if (data->magic != cpu_to_be32(IPOIB_EXT_MAGIC) || data->version != IPOIB_EXT_VERSION ||
+	    rx_size < IPOIB_BUNDLE_LEN)
+		return 0;
+
+	offer->caps = IPOIB_CAPS_BASE |
+		      (data->flags & IPOIB_EXT_OFFLOADS ? IPOIB_CAPS_OFFLOADS : 0) |
+		      (data->flags & IPOIB_EXT_MULTIQUEUE ? IPOIB_CAP_MULTIQUEUE : 0);
+	offer->queue = data->queue;
+	offer->crossed = data->flags & IPOIB_EXT_CROSSED;
 	return 0;
 }

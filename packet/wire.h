@@ -73,8 +73,14 @@ struct ipoib_meta {
 #define IPOIB_SERVICE_RFC	0x0100000000000000ULL
 
 #define IPOIB_EXT_MAGIC		0x49504f58	/* "IPOX" */
-#define IPOIB_EXT_VERSION	1
+#define IPOIB_EXT_VERSION	2
 #define IPOIB_EXT_CROSSED	0x01		/* in a REJ: use the connection we are opening */
+#define IPOIB_EXT_OFFLOADS	0x02
+#define IPOIB_EXT_MULTIQUEUE	0x04
+
+/* What every extended connection can do, and what IPOIB_EXT_OFFLOADS adds. */
+#define IPOIB_CAPS_BASE		(IPOIB_CAP_TWO_WAY | IPOIB_CAP_BUNDLE)
+#define IPOIB_CAPS_OFFLOADS	(IPOIB_CAP_CSUM | IPOIB_CAP_GSO | IPOIB_CAP_TUNNEL)
 
 /* CM private data. The standard ends after rx_size. */
 struct ipoib_cm_data {
@@ -85,7 +91,6 @@ struct ipoib_cm_data {
 	u8 queue;
 	u8 flags;
 	u8 reserved;
-	__be32 caps;
 };
 
 /* The same, checked and in host order. A plain peer has no caps. */

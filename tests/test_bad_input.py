@@ -19,6 +19,7 @@ big_endian_too = on("6.12", "debug", "s390x", full=["6.1"])
 
 INVALID_SERVICE_ID, INVALID_TRANSPORT, INVALID_GID, INVALID_MTU, CONSUMER = 8, 9, 12, 26, 28
 OUR_RECEIVE_SIZE = 65524
+EVERYTHING = wire.OFFLOADS | wire.MULTIQUEUE
 SNMP = "/proc/thread-self/net/snmp"
 LOG_BURST, LOG_INTERVAL = 10, 5
 FAILURE = re.compile(r"[rt]x_(drop|error)_|cm_reject_")
@@ -62,9 +63,9 @@ class Scene:
         else:
             self.peer.send(endpoint, frame)
 
-    def deliver(self, endpoint, frame=None, counter="NoPorts", after=()):
+    def deliver(self, endpoint, frame=None, counter="NoPorts", after=(), datagrams=1):
         """The frame must reach UDP, and none of those that it comes `after` may."""
-        goal = self.udp_counter(counter) + 1
+        goal = self.udp_counter(counter) + datagrams
         for each in (*after, frame or wire.frame(self.packets.udp())):
             self.send(endpoint, each)
         wait_for(lambda: self.udp_counter(counter) >= goal, f"UDP to count {counter}")
@@ -102,7 +103,7 @@ def flags_of(frames):
 
 def unknown_extensions(peer):
     return [replace(peer.extended_offer(), **change)
-            for change in ({"version": 2}, {"version": 0}, {"magic": b"IPOY"})]
+            for change in ({"version": 1}, {"version": 3}, {"magic": b"IPOY"})]
 
 
 def test_short_frames_and_unknown_ethertypes_are_counted_and_dropped(scene, provider):
@@ -183,11 +184,12 @@ def test_a_request_with_an_unknown_extension_gets_plain_behaviour(scene):
     assert not any(scene.peer.events("frame", on=connection) for connection in connections)
 
 
-def test_unknown_capabilities_are_left_out_of_the_agreement(scene):
-    connection, offer = scene.connect(replace(scene.peer.extended_offer(), caps=0xffffffff))
-    assert (offer.magic, offer.version, offer.caps) == (wire.MAGIC, 1, wire.ALL_CAPS)
+def test_unknown_flags_are_left_out_of_the_agreement(scene):
+    connection, offer = scene.connect(replace(scene.peer.extended_offer(), flags=0xfe))
+    assert (offer.magic, offer.version, offer.flags) == (wire.MAGIC, wire.VERSION, EVERYTHING)
     scene.start_sending()
-    wait_for(lambda: wire.META in flags_of(scene.peer.events("frame", on=connection)), "metadata")
+    wait_for(lambda: wire.VERIFIED in flags_of(scene.peer.events("frame", on=connection)),
+             "a frame with a flag")
 
 
 def test_a_reply_with_an_unknown_extension_gets_plain_behaviour(scene):
@@ -195,7 +197,7 @@ def test_a_reply_with_an_unknown_extension_gets_plain_behaviour(scene):
     peer.listen(unknown_extensions(peer)[0])
     scene.start_sending(size=20)
     request = peer.wait("req")
-    assert wire.Offer.parse(request.data).caps == wire.ALL_CAPS
+    assert wire.Offer.parse(request.data).flags == EVERYTHING
     frames = scene.frames(request.endpoint)
     assert flags_of(frames) == {0}
     for frame in frames:
@@ -212,11 +214,10 @@ def test_what_the_host_sends_has_the_bytes_of_the_wire_extension(scene):
     scene.start_sending(size=20)
     request = peer.wait("req")
     assert request.value == 0x10 << 56 | peer.qpn
-    private = request.data[:20].hex(" ", 4).split()
+    private = request.data[:16].hex(" ", 4).split()
     assert private[:3] == [f"{scene.target.qpn:08x}", "0000fff4", "49504f58"]
-    assert re.fullmatch("01..0000", private[3]) and private[4] == "0000003f"
-    assert scene.frames(request.endpoint)[0].data[:13].hex(" ", -4) == (
-        "08000001 00000000 00140006 45")
+    assert re.fullmatch("02..0600", private[3])
+    assert scene.frames(request.endpoint)[0].data[:5].hex(" ", -4) == "08000002 45"
 
     scene.fabric.end_processes()
     traffic.Endpoint(scene.host, "udp-send", PEER_IPV4, count=3, size=300, gso=1, burst=3).wait()
@@ -244,23 +245,20 @@ def test_malformed_metadata_is_counted_and_dropped(scene):
         scene.deliver(connection, good, after=[frame])
         assert scene.dropped() == before + 1, name
     scene.send(connection, scene.packets.tunnelled(scene.packets.tcp()))
-    scene.deliver(connection, wire.described(scene.packets.udp(400), gso=wire.GSO_UDP, size=100))
+    scene.deliver(connection, wire.described(scene.packets.udp(400), gso=wire.GSO_UDP, size=100),
+                  datagrams=4)
     assert scene.failures() == {"rx_drop_metadata": len(cases)}
     assert scene.stats.delta()["rx_super_packets"] == 2
     assert not scene.peer.events("dreq")
 
 
-def test_metadata_beyond_the_agreed_capabilities_is_dropped(scene):
+def test_metadata_is_dropped_unless_offloads_were_agreed(scene):
     udp = scene.packets.udp(400)
-    super_packet = wire.described(udp, gso=wire.GSO_UDP, size=100)
-    unchecked = [super_packet, wire.described(udp), wire.frame(udp, flags=wire.VERIFIED)]
-    bundle = wire.bundle(*[wire.frame(scene.packets.udp())] * 2)
-    cases = {wire.CSUM: [super_packet, bundle], wire.GSO | wire.MULTIQUEUE: unchecked,
-             wire.CSUM | wire.GSO: [scene.packets.tunnelled(scene.packets.tcp())]}
-    for caps, frames in cases.items():
-        connection, _ = scene.connect(replace(scene.peer.extended_offer(), caps=caps))
-        scene.deliver(connection, after=frames)
-    assert scene.failures() == {"rx_drop_metadata": 6}
+    frames = [wire.described(udp, gso=wire.GSO_UDP, size=100), wire.described(udp),
+              wire.frame(udp, flags=wire.VERIFIED), scene.packets.tunnelled(scene.packets.tcp())]
+    connection, _ = scene.connect(replace(scene.peer.extended_offer(), flags=wire.MULTIQUEUE))
+    scene.deliver(connection, after=frames)
+    assert scene.failures() == {"rx_drop_metadata": len(frames)}
 
 
 @big_endian_too

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """No host or container can use up, turn off or take over what belongs to others."""
 
+import struct
 from dataclasses import replace
 
 import pytest
@@ -15,6 +16,7 @@ from tools.soak import wire
 from tools.soak.peer import IPV4 as PEER_IPV4, Peer, Target
 from tools.soak.subnet import CHILD_PKEY, PARTITIONS
 from tools.vm import wait_for
+from tools.vm.tunnel import dig
 
 
 @also_checked
@@ -35,18 +37,19 @@ def test_req_in_another_hosts_name_gets_none_of_its_traffic(fabric, known):
 
 
 @second_tier
-def test_req_that_arrives_in_another_partition_is_rejected(fabric):
+@pytest.mark.parametrize("member", [True, False])
+def test_req_that_arrives_in_another_partition_is_taken_only_from_a_member(fabric, member):
     fabric.subnet(PARTITIONS)
     host, = build(fabric, "ours")
     peer = Peer(fabric)
     assert fabric.guest.read(f"{peer.adapter.port}/pkeys/0") == "0xffff"
     # The CM's repeat of a REQ has the same contents, and the P_Key that its index has by then.
     peer.adapter.fault("drop_cm_req")
-    peer.request(Target.of(host), peer.plain_offer())
+    peer.request(Target.of(host), peer.plain_offer(), as_guid=0 if member else 0xbad)
     wait_for(lambda: peer.adapter.counters()["faults_fired"], "the first REQ to be lost")
     peer.adapter.fault("pkey", f"0 {CHILD_PKEY:#x}")
     wait_for(lambda: host.stats()["cm_reject_pkey"] or qpns(host), "the REQ to be judged")
-    assert not qpns(host)
+    assert bool(qpns(host)) == member and host.stats()["path_queries"]
 
 
 def test_withdrawn_reqs_do_not_turn_connected_mode_off(fabric):
@@ -86,11 +89,27 @@ def test_checksum_is_left_open_only_in_its_protocols_place(fabric):
     watch, stats = Watch(host), host.stats()
     for frame in (wire.described(packets.udp(), offset=2), wire.described(packets.tcp(), offset=2),
                   wire.described(packets.tcp(), start=40, offset=16),
-                  # A tunnel's inner checksum, as the first release sends it; then the usual one.
                   wire.described(packets.udp(100), start=56), wire.described(packets.udp(101))):
         peer.send(connection, frame)
-    assert [arrival.checksum == "partial" for arrival in watch.take(217)] == [False, True]
-    assert stats.delta()["rx_drop_metadata"] == 3
+    assert [arrival.checksum == "partial" for arrival in watch.take(109)] == [False]
+    assert stats.delta()["rx_drop_metadata"] == 4
+
+
+@also_checked
+def test_super_packet_is_segmented_unless_its_port_is_that_kind_of_tunnel(fabric):
+    """Else its contents could be forwarded with a checksum still to be written, anywhere."""
+    host, = build(fabric, "ours")
+    peer, packets = Peer(fabric), wire.Packets(PEER_IPV4, host.ipv4)
+    connection = peer.wait("rep", on=peer.request(Target.of(host), peer.extended_offer())).endpoint
+    dig("vxlan", [host], [host.ipv4], 1400, relay=PEER_IPV4)
+    ethernet = bytes(12) + b"\x08\0"
+    vxlan, geneve = b"\x08" + bytes(7) + ethernet, b"\0\0\x65\x58" + bytes(4) + ethernet
+    for port, header, whole in (4789, vxlan, True), (4789, geneve, False), (4790, vxlan, False):
+        watch, inner = Watch(host), packets.tcp()
+        udp = struct.pack("!HHHxx", 9, port, 8 + len(header) + len(inner))
+        peer.send(connection, packets.tunnelled(inner, wire.UDP, udp + header))
+        states = [arrival.checksum for arrival in watch.take(len(inner))]
+        assert ("partial" in states) == whole, (port, header)
 
 
 @without_rdmavt

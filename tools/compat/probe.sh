@@ -59,6 +59,7 @@ print_headers() {
 		#include <linux/tcp.h>
 		#include <net/icmp.h>
 		#include <net/rtnetlink.h>
+		#include <net/udp.h>
 		#include <rdma/ib_cm.h>
 		#include <rdma/ib_sa.h>
 		#if __has_include(<net/gro.h>)

@@ -58,10 +58,13 @@ member GRO_IS_ATOMIC napi_gro_cb is_atomic
 member GRO_MAX_SIZE net_device gro_max_size
 member ETH_IOCTL net_device_ops ndo_eth_ioctl
 member HWTSTAMP_OPS net_device_ops ndo_hwtstamp_get
+member NET_UDP_TABLE netns_ipv4 udp_table
+member TUNNEL_PORT_OPS net_device_ops ndo_udp_tunnel_add
 member OPS_LOCK net_device request_ops_lock
 probe COPY_CSUM_WITHOUT_SEED argument 'skb_copy_and_csum_bits(p, 0, p, 0)'
 probe NAPI_WITHOUT_WEIGHT argument 'netif_napi_add(p, p, p)'
 probe SELECT_WITHOUT_FALLBACK argument '((struct net_device_ops *)p)->ndo_select_queue(p, p, p)'
+probe UDP_LOOKUP_WITHOUT_TABLE argument '__udp4_lib_lookup(p, 0, 0, 0, 0, 0, 0, p)'
 structure GRO_NODE gro_node
 structure NEWLINK_PARAMS rtnl_newlink_params
 
@@ -78,9 +81,7 @@ member QUEUE_STATS net_device stat_ops
 # Page pools.
 header net/page_pool.h
 header net/page_pool/helpers.h
-call page_pool_fragment_page 'p, 1'
-# A kernel before 5.15 has none, or one with three arguments.
-probe SKB_MARK_FOR_RECYCLE '\(skb_mark_for_recycle\|argument\)' 'skb_mark_for_recycle(p)'
+member POOL_TRACKS_MAPPINGS page_pool dma_mapped
 member POOL_NAPI page_pool_params napi
 member POOL_NETDEV page_pool_params netdev
 

@@ -287,7 +287,7 @@ def bad_requests(bed: Testbed, host: Host, random: Random) -> str:
     target = peer.Target.of(host)
     for _ in range(3):
         offer = random.choice((bed.peer.plain_offer(), bed.peer.extended_offer()))
-        offer = replace(offer, queue=random.randrange(256), caps=random.getrandbits(32))
+        offer = replace(offer, queue=random.randrange(256), flags=random.getrandbits(8))
         bed.peer.request(target, _mutated(random, bytes(offer)),
                          service=random.choice((wire.SERVICE_LINUX, wire.SERVICE_RFC)),
                          pkey=random.choice((0xffff, 0xffff, CHILD_PKEY)),

@@ -64,7 +64,8 @@ class Peer:
         return wire.Offer(self.qpn, BUFFER_BYTES)
 
     def extended_offer(self) -> wire.Offer:
-        return replace(self.plain_offer(), magic=wire.MAGIC, version=1, caps=wire.ALL_CAPS)
+        return replace(self.plain_offer(), magic=wire.MAGIC, version=wire.VERSION,
+                       flags=wire.OFFLOADS | wire.MULTIQUEUE)
 
     def _command(self, verb: str, *numbers: int, data: bytes = b"") -> None:
         line = " ".join([verb, *(f"{number:x}" for number in numbers)])

@@ -10,12 +10,11 @@ IPIP, TCP, UDP, GRE = 4, 6, 17, 47
 SERVICE_LINUX, SERVICE_RFC = 0x10 << 56, 0x01 << 56
 META, VERIFIED, KEEPALIVE = 1, 2, 4
 GSO_TCP, GSO_TCP_ECN, GSO_UDP = 1, 2, 3
-TWO_WAY, CSUM, GSO, MULTIQUEUE, BUNDLE, TUNNEL = 1, 2, 4, 8, 16, 32
-ALL_CAPS = TWO_WAY | CSUM | GSO | MULTIQUEUE | BUNDLE | TUNNEL
-MAGIC = b"IPOX"
+CROSSED, OFFLOADS, MULTIQUEUE = 1, 2, 4
+MAGIC, VERSION = b"IPOX", 2
 # Nothing listens there, so the stack counts what reaches it as NoPorts.
 CLOSED_PORT = 9
-_OFFER = struct.Struct("!II4sBBxxI")
+_OFFER = struct.Struct("!II4sBBBx")
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,10 @@ class Offer:
     magic: bytes = bytes(4)
     version: int = 0
     queue: int = 0
-    caps: int = 0
+    flags: int = 0
 
     def __bytes__(self) -> bytes:
-        return _OFFER.pack(self.qpn, self.size, self.magic, self.version, self.queue, self.caps)
+        return _OFFER.pack(self.qpn, self.size, self.magic, self.version, self.queue, self.flags)
 
     @staticmethod
     def parse(data: bytes) -> "Offer":
@@ -96,7 +95,7 @@ def bad_frames(packets: Packets) -> dict[str, list[bytes]]:
 
 
 def bad_metadata(packets: Packets) -> dict[str, bytes]:
-    """Frames that are wrong on a connection with every capability."""
+    """Frames that are wrong on a connection with offloads."""
     udp, tcp = packets.udp(400), packets.tcp()
     endless_ipv6 = struct.pack("!IHBB32xBB6x", 6 << 28, 8, 60, 64, UDP, 255)
     return {
@@ -116,6 +115,7 @@ def bad_metadata(packets: Packets) -> dict[str, bytes]:
         "IPv6 options past the end": described(endless_ipv6, start=48, ethertype=IPV6),
         "a fragment": described(packets.ip(UDP, udp[20:], fragment=0x2000)),
         "a checksum in the IP header": described(udp, start=4),
+        "an inner checksum without segments": described(udp, start=56),
         "an odd start": described(udp, start=21),
         "an odd offset": described(udp, offset=7),
         "a start past the end": described(udp, start=0xfffe),

@@ -21,7 +21,7 @@ from .machine import X86, Machine
 from .sources import Sources
 
 DRIVER_NAMES = {"driver": "ipoib_ng", "production": "ib_ipoib", "by-file": "ib_ipoib",
-                "first-release": "ipoib_first"}
+                "version-1": "ipoib_v1"}
 # The second has adapters on rdmavt too.
 SIMULATORS = ("ibsim", "ibsim-rdmavt")
 MODULE_FLAGS = ("W=1", "KCFLAGS=-Werror", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=")
@@ -101,8 +101,8 @@ class Module:
     def _sources(self) -> Sources:
         if self.target in SIMULATORS:
             found = sources.pinned("tools/ibsim/*")
-        elif self.target == "first-release":
-            found = sources.first_release()
+        elif self.target == "version-1":
+            found = sources.version_1()
         elif self.target in DRIVER_NAMES:
             found = sources.driver()
         elif self.needs_kunit:

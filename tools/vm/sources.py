@@ -12,6 +12,8 @@ from .cache import CHECKOUT, ENVIRONMENT
 Sources = dict[str, bytes]
 REVISION = os.environ.get("IPOIB_REV", "")
 FIRST_RELEASE = "2d0af3d"
+# The last release with version 1 of the wire extension.
+VERSION_1 = "6f1a2b1"
 # An in-place build leaves these beside the sources.
 GENERATED = (".mod.c", "ipoib_probes.h", "_unit.c")
 
@@ -55,8 +57,8 @@ def driver() -> Sources:
     return pinned(*driver_files(_pinned_top()))
 
 
-def first_release() -> Sources:
-    top = Path(_revision(FIRST_RELEASE).name)
+def version_1() -> Sources:
+    top = Path(_revision(VERSION_1).name)
     return _read(top, *driver_files(top))
 
 

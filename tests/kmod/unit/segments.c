@@ -80,14 +80,14 @@ struct sk_buff *unit_tcp_frame(struct kunit *test, const struct unit_tcp *packet
 }
 
 /* What the receiver makes of a frame with metadata, or NULL if it refuses it. */
-struct sk_buff *unit_receive(struct kunit *test, const void *frame, unsigned int len, u32 caps)
+struct sk_buff *unit_receive(struct kunit *test, const void *frame, unsigned int len)
 {
 	unsigned int prefix = IPOIB_ENCAP_LEN + IPOIB_META_LEN;
 	struct sk_buff *skb = unit_skb(test, frame + prefix, len - prefix, 0);
 
 	skb->protocol = ((const struct ipoib_encap *)frame)->proto;
 	skb->dev = init_net.loopback_dev;
-	if (!ipoib_meta_apply(skb, frame + IPOIB_ENCAP_LEN, caps))
+	if (!ipoib_meta_apply(skb, frame + IPOIB_ENCAP_LEN))
 		return skb;
 	consume_skb(skb);
 	return NULL;

@@ -26,7 +26,7 @@ static void big_deliver(struct kunit *test, struct big_scene *scene, struct sk_b
 	KUNIT_ASSERT_EQ(test, skb_copy_bits(part->parent, part->slice_offset,
 					    scene->message + frame->len, part->slice_len), 0);
 	consume_skb(frame);
-	skb = unit_receive(test, scene->message, len, IPOIB_CAP_CSUM | IPOIB_CAP_GSO);
+	skb = unit_receive(test, scene->message, len);
 	KUNIT_ASSERT_NOT_NULL(test, skb);
 	unit_wire_add(test, &scene->cut, skb);
 }

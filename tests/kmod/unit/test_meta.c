@@ -13,7 +13,6 @@
 #define META_MAX_SEGMENTS	8
 #define META_MAX_PAYLOAD	4000
 #define META_BUFFER_LEN		(META_MAX_PAYLOAD + 256)
-#define META_CAPS		(IPOIB_CAP_CSUM | IPOIB_CAP_GSO)
 
 struct meta_packet {
 	__be16 proto;
@@ -89,10 +88,8 @@ static struct ipoib_meta meta_send(struct kunit *test, struct meta_packet *packe
 	skb_shinfo(skb)->gso_segs = packet->gso_segs;
 
 	KUNIT_ASSERT_EQ(test, ipoib_packet_parse(skb, &parsed), 0);
-	KUNIT_ASSERT_FALSE(test, ipoib_meta_can_describe(skb, &parsed, IPOIB_CAP_TWO_WAY));
-	KUNIT_ASSERT_EQ(test, ipoib_meta_can_describe(skb, &parsed, IPOIB_CAP_CSUM),
-			!packet->gso_size);
-	KUNIT_ASSERT_TRUE(test, ipoib_meta_can_describe(skb, &parsed, META_CAPS));
+	KUNIT_ASSERT_FALSE(test, ipoib_meta_can_describe(skb, &parsed, IPOIB_CAPS_BASE));
+	KUNIT_ASSERT_TRUE(test, ipoib_meta_can_describe(skb, &parsed, IPOIB_CAPS_OFFLOADS));
 	KUNIT_ASSERT_EQ(test, ipoib_meta_write(skb), 0);
 	KUNIT_ASSERT_EQ(test, get_unaligned_be32(skb->data),
 			(u32)ntohs(packet->proto) << 16 | IPOIB_FRAME_META);
@@ -121,7 +118,7 @@ static void meta_is_applied_as_written(struct kunit *test)
 		struct ipoib_meta meta = meta_send(test, packet);
 		struct sk_buff *skb = meta_receive(test, packet);
 
-		KUNIT_ASSERT_EQ(test, ipoib_meta_apply(skb, &meta, META_CAPS), 0);
+		KUNIT_ASSERT_EQ(test, ipoib_meta_apply(skb, &meta), 0);
 		KUNIT_ASSERT_TRUE(test, skb->ip_summed == CHECKSUM_PARTIAL);
 		KUNIT_ASSERT_EQ(test, skb_checksum_start_offset(skb), packet->l4_offset);
 		KUNIT_ASSERT_EQ(test, skb->csum_offset, packet->csum_offset);
@@ -183,7 +180,7 @@ static void meta_of_random_bytes_is_refused_or_usable(struct kunit *test)
 
 		meta_damage(packet, &meta);
 		skb = meta_receive(test, packet);
-		if (!ipoib_meta_apply(skb, &meta, META_CAPS)) {
+		if (!ipoib_meta_apply(skb, &meta)) {
 			accepted++;
 			meta_forward(test, skb);
 		}

@@ -4,7 +4,6 @@
 #include "random.h"
 
 #define OFFER_RUNS	5000
-#define OFFER_CAPS	0x3f
 
 static void offer_is_read_as_written(struct kunit *test)
 {
@@ -12,17 +11,13 @@ static void offer_is_read_as_written(struct kunit *test)
 		struct ipoib_offer read, written = {
 			.qpn = unit_size(2, 0xfffffe),
 			.mtu = unit_size(68, 65520),
-			.caps = unit_between(0, OFFER_CAPS),
 		};
 		struct ipoib_cm_data data;
 
-		if (written.caps & IPOIB_CAP_TUNNEL)
-			written.caps |= IPOIB_CAP_GSO;
-		if (written.caps & IPOIB_CAP_GSO)
-			written.caps |= IPOIB_CAP_CSUM;
-		if (written.mtu + 4 < 4096)
-			written.caps &= ~IPOIB_CAP_BUNDLE;
-		if (written.caps) {
+		if (written.mtu + 4 >= 4096 && !unit_one_in(4)) {
+			written.caps = IPOIB_CAPS_BASE;
+			written.caps |= unit_one_in(2) ? IPOIB_CAPS_OFFLOADS : 0;
+			written.caps |= unit_one_in(2) ? IPOIB_CAP_MULTIQUEUE : 0;
 			written.queue = unit_size(0, U8_MAX);
 			written.crossed = unit_one_in(2);
 		}
@@ -72,10 +67,9 @@ static void offer_of_random_bytes_is_refused_or_usable(struct kunit *test)
 		KUNIT_ASSERT_TRUE(test, offer.qpn >= 2 && offer.qpn <= 0xfffffe);
 		KUNIT_ASSERT_TRUE(test, offer.mtu >= 68 && offer.mtu <= 65520);
 		KUNIT_ASSERT_LE(test, offer.mtu + 4, get_unaligned_be32(bytes + 4));
-		KUNIT_ASSERT_EQ(test, offer.caps & ~(OFFER_CAPS & be32_to_cpu(data.caps)), 0);
-		KUNIT_ASSERT_TRUE(test,
-				  offer.caps & IPOIB_CAP_CSUM || !(offer.caps & IPOIB_CAP_GSO));
-		if (memcmp(bytes + 8, "IPOX\1", 5))
+		KUNIT_ASSERT_TRUE(test, bytes[14] & 2 || !(offer.caps & IPOIB_CAPS_OFFLOADS));
+		KUNIT_ASSERT_TRUE(test, bytes[14] & 4 || !(offer.caps & IPOIB_CAP_MULTIQUEUE));
+		if (memcmp(bytes + 8, "IPOX\2", 5) || offer.mtu + 4 < 4096)
 			KUNIT_ASSERT_FALSE(test, offer.caps || offer.queue || offer.crossed);
 		extended += !!offer.caps;
 	}

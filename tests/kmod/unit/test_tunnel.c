@@ -10,7 +10,6 @@
 
 #define TUNNEL_RUNS		200
 #define TUNNEL_RANDOM_RUNS	1000
-#define TUNNEL_CAPS		(IPOIB_CAP_CSUM | IPOIB_CAP_GSO | IPOIB_CAP_TUNNEL)
 
 struct tunnel_scene {
 	struct unit_tcp inner;
@@ -112,9 +111,8 @@ static struct sk_buff *tunnel_send(struct kunit *test, struct tunnel_scene *scen
 	struct ipoib_packet parsed;
 
 	KUNIT_ASSERT_EQ(test, ipoib_packet_parse(skb, &parsed), 0);
-	KUNIT_ASSERT_FALSE(test, ipoib_meta_can_describe(skb, &parsed,
-							 TUNNEL_CAPS & ~IPOIB_CAP_TUNNEL));
-	KUNIT_ASSERT_TRUE(test, ipoib_meta_can_describe(skb, &parsed, TUNNEL_CAPS));
+	KUNIT_ASSERT_FALSE(test, ipoib_meta_can_describe(skb, &parsed, IPOIB_CAPS_BASE));
+	KUNIT_ASSERT_TRUE(test, ipoib_meta_can_describe(skb, &parsed, IPOIB_CAPS_OFFLOADS));
 	KUNIT_ASSERT_EQ(test, ipoib_meta_write(skb), 0);
 	scene->len = skb->len;
 	scene->header_len = skb->len - scene->inner.len + scene->inner.header_len;
@@ -132,9 +130,7 @@ static void tunnel_is_segmented_as_its_sender_would_have(struct kunit *test)
 		struct sk_buff *skb;
 
 		unit_wire_add(test, &scene->sent, tunnel_send(test, scene));
-		KUNIT_ASSERT_NULL(test, unit_receive(test, scene->message, scene->len,
-						     TUNNEL_CAPS & ~IPOIB_CAP_TUNNEL));
-		skb = unit_receive(test, scene->message, scene->len, TUNNEL_CAPS);
+		skb = unit_receive(test, scene->message, scene->len);
 		KUNIT_ASSERT_NOT_NULL(test, skb);
 		KUNIT_ASSERT_TRUE(test, skb_shinfo(skb)->gso_type & SKB_GSO_DODGY);
 		KUNIT_ASSERT_EQ(test, skb_shinfo(skb)->gso_segs, scene->sent.count);
@@ -165,7 +161,7 @@ static void tunnel_of_random_bytes_is_refused_or_usable(struct kunit *test)
 
 		consume_skb(tunnel_send(test, scene));
 		tunnel_damage(scene);
-		skb = unit_receive(test, scene->message, scene->len, TUNNEL_CAPS);
+		skb = unit_receive(test, scene->message, scene->len);
 		if (!skb)
 			continue;
 		accepted++;

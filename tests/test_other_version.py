@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The first release, built from git, as a peer."""
+"""A release with another version of the wire extension, built from git, as a peer."""
 
 import pytest
 
@@ -11,16 +11,15 @@ from tools.vm.tunnel import FAR_END, dig
 
 pytestmark = with_rdmavt
 SIZE = 1 << 20
-FIRST_CAPS = ["two-way", "csum", "gso", "multiqueue", "bundle"]
 
 
 @pytest.fixture
 def pair(fabric):
-    """A host on this driver and one on the first release, which takes over the second's port."""
+    """A host on this driver and one on that release, which takes over the second's port."""
     fabric.use("production")
     new, old = fabric.hosts("ours", "ours", mode="connected", mtu=1500, up=False, addresses=False,
                             adapter={"netdev_channels": 65})
-    fabric.guest.load("first-release", recv_queue_size=64)
+    fabric.guest.load("version-1", recv_queue_size=64)
     old.run("ip link set ib0 name unused")
     old.take(fabric.guest, *interfaces_of(fabric.guest, old.adapter.guid))
     old.set_mode("connected", 1500)
@@ -31,11 +30,11 @@ def pair(fabric):
     fabric.bring_up(new, old)
     yield new, old
     fabric.end_processes()
-    fabric.guest.rmmod("ipoib_first")
+    fabric.guest.rmmod("ipoib_v1")
 
 
 @pytest.mark.parametrize("opener", ["new", "old"])
-def test_both_directions_work_with_the_capabilities_that_it_knows(pair, opener):
+def test_both_directions_work_in_standard_ipoib(pair, opener):
     new, old = pair
     set_queues(64, new)
     new.set_offload_sizes(gso=8 * 65535, gro=8 * 65535)
@@ -46,13 +45,13 @@ def test_both_directions_work_with_the_capabilities_that_it_knows(pair, opener):
     dig("vxlan", pair, (new.ipv4, old.ipv4), mtu=1450)
 
     for source, sink in pair, pair[::-1]:
-        stats = sink.stats()
+        stats, wire = sink.stats(), sink.counters()
         for version in both_versions:
             traffic.tcp(source, sink, sink.address(version), SIZE)
         traffic.udp(source, sink, sink.ipv4, count=80, size=1400, gso=1, burst=40)
         traffic.udp(source, sink, sink.ipv4, count=100, size=12, step=1)
-        assert stats.delta()["rx_super_packets"] > 2
         traffic.tcp(source, sink, FAR_END[4] if sink is old else "203.0.113.1", SIZE // 4)
+        assert wire.delta()["rc_rx_bytes"] > 2 * SIZE and not wire.delta()["rc_rx_reserved"]
         assert not stats.delta()["rx_dropped"] and not stats.delta()["rx_errors"]
 
     def capabilities():
@@ -60,4 +59,4 @@ def test_both_directions_work_with_the_capabilities_that_it_knows(pair, opener):
         return [each["capabilities"] for peer in peers for each in peer["connections"]
                 if each["state"] == "established"]
 
-    assert all(each == FIRST_CAPS for each in wait_for(capabilities, "a connection"))
+    assert not any(wait_for(capabilities, "a connection"))

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What the stack may be given. A peer cannot know who will read its packets here, or how this
+ * interface is set. So a packet keeps its size and its open checksum only if this host's own GRO
+ * could have made it. Any other becomes the packets that a standard peer would have sent.
+ */
+#include <net/l3mdev.h>
+#include <net/udp.h>
+#include <net/udp_tunnel.h>
+
+#include "ipoib.h"
+#include "packet/tunnel.h"
+
+static u32 ipoib_gro_port(unsigned int type, __be16 port)
+{
+	return type << 16 | ntohs(port);
+}
+
+static int ipoib_gro_set_port(struct net_device *dev, unsigned int table, unsigned int entry,
+			      struct udp_tunnel_info *info)
+{
+	WRITE_ONCE(ipoib_priv(dev)->gro.ports[entry], ipoib_gro_port(info->type, info->port));
+	return 0;
+}
+
+static int ipoib_gro_unset_port(struct net_device *dev, unsigned int table, unsigned int entry,
+				struct udp_tunnel_info *info)
+{
+	WRITE_ONCE(ipoib_priv(dev)->gro.ports[entry], 0);
+	return 0;
+}
+
+const struct udp_tunnel_nic_info ipoib_gro_tunnels = {
+	.set_port = ipoib_gro_set_port,
+	.unset_port = ipoib_gro_unset_port,
+	.tables = { { IPOIB_GRO_PORTS, UDP_TUNNEL_TYPE_VXLAN | UDP_TUNNEL_TYPE_GENEVE } },
+};
+
+/* Whether the kernel reads what comes to this port as the kind of tunnel that we took it for. */
+static bool ipoib_gro_knows_tunnel(const struct sk_buff *skb)
+{
+	const struct udphdr *udp = udp_hdr(skb);
+	u32 port = ipoib_gro_port(ipoib_tunnel_is_geneve(udp) ? UDP_TUNNEL_TYPE_GENEVE :
+				  UDP_TUNNEL_TYPE_VXLAN, udp->dest);
+	unsigned int i;
+
+	for (i = 0; i < IPOIB_GRO_PORTS; i++)
+		if (READ_ONCE(ipoib_priv(skb->dev)->gro.ports[i]) == port)
+			return true;
+	return false;
+}
+
+/* Under RCU. */
+static struct sock *ipoib_gro_find_socket(const struct sk_buff *skb)
+{
+	int master = l3mdev_master_ifindex_rcu(skb->dev), own = skb->dev->ifindex;
+	const struct udphdr *udp = udp_hdr(skb);
+	struct net *net = dev_net(skb->dev);
+
+	if (skb->protocol == htons(ETH_P_IP))
+		return ipoib_compat_udp_lookup(__udp4_lib_lookup, net, ip_hdr(skb)->saddr,
+					       udp->source, ip_hdr(skb)->daddr, udp->dest,
+					       master ?: own, master ? own : 0);
+	if (!IS_ENABLED(CONFIG_IPV6))
+		return NULL;
+	return ipoib_compat_udp_lookup(__udp6_lib_lookup, net, &ipv6_hdr(skb)->saddr, udp->source,
+				       &ipv6_hdr(skb)->daddr, udp->dest, master ?: own,
+				       master ? own : 0);
+}
+
+/* GRO joins UDP only for a tunnel of the kernel's, or for a socket or router that has asked. */
+static noinline bool ipoib_gro_could_make_udp(const struct sk_buff *skb)
+{
+	struct sock *sk;
+	bool could;
+
+	rcu_read_lock();
+	sk = ipoib_gro_find_socket(skb);
+	if (sk && READ_ONCE(udp_sk(sk)->gro_receive))
+		could = skb->encapsulation && ipoib_gro_knows_tunnel(skb);
+	else if (sk)
+		could = !skb->encapsulation && ipoib_compat_udp_wants_gro(sk);
+	else
+		could = !skb->encapsulation && skb->dev->features & NETIF_F_GRO_UDP_FWD;
+	rcu_read_unlock();
+	return could;
+}
+
+/**
+ * ipoib_gro_could_make() - may the stack have a received packet as it is?
+ * @skb: starts at its IP header; stays the caller's
+ *
+ * Context: Bottom halves off.
+ * Return: false if it needs ipoib_gro_undo().
+ */
+bool ipoib_gro_could_make(const struct sk_buff *skb)
+{
+	unsigned int udp = SKB_GSO_UDP_L4 | SKB_GSO_UDP_TUNNEL | SKB_GSO_UDP_TUNNEL_CSUM;
+
+	if (skb->ip_summed != CHECKSUM_PARTIAL)
+		return true;
+	if (netif_elide_gro(skb->dev) || skb->len >= ipoib_compat_gro_max_size(skb) ||
+	    (skb->protocol == htons(ETH_P_IP) && ip_hdr(skb)->ihl != 5))
+		return false;
+	if (!skb_is_gso(skb))
+		return ipoib_gro_passes_for_merged(skb);
+	return !(skb_shinfo(skb)->gso_type & udp) || ipoib_gro_could_make_udp(skb);
+}
+
+static void ipoib_gro_finish(struct sk_buff *skb, struct sk_buff_head *packets)
+{
+	if (skb->ip_summed == CHECKSUM_PARTIAL && skb_checksum_help(skb)) {
+		ipoib_drop(ipoib_priv(skb->dev), skb, IPOIB_RX_DROP_NO_MEMORY, NULL);
+		return;
+	}
+	skb->encapsulation = 0;
+	skb->ip_summed = CHECKSUM_UNNECESSARY;
+	__skb_queue_tail(packets, skb);
+}
+
+/**
+ * ipoib_gro_undo() - segment a received packet, and finish its checksums
+ * @skb: one that GRO could not have made; consumed
+ * @packets: gets the result. What there was no memory for has been counted
+ *
+ * Context: Bottom halves off.
+ */
+noinline void ipoib_gro_undo(struct sk_buff *skb, struct sk_buff_head *packets)
+{
+	struct sk_buff *segments, *next;
+
+	__skb_queue_head_init(packets);
+	if (!skb_is_gso(skb)) {
+		ipoib_gro_finish(skb, packets);
+		return;
+	}
+
+	__skb_push(skb, IPOIB_HARD_HEADER_LEN);
+	segments = __skb_gso_segment(skb, NETIF_F_SG, false);
+	if (IS_ERR_OR_NULL(segments)) {
+		ipoib_drop(ipoib_priv(skb->dev), skb, PTR_ERR(segments) == -ENOMEM ?
+			   IPOIB_RX_DROP_NO_MEMORY : IPOIB_RX_DROP_METADATA, NULL);
+		return;
+	}
+	ipoib_count(ipoib_priv(skb->dev), IPOIB_RX_SEGMENTED);
+	consume_skb(skb);
+	skb_list_walk_safe(segments, skb, next) {
+		skb_mark_not_on_list(skb);
+		__skb_pull(skb, IPOIB_HARD_HEADER_LEN);
+		ipoib_gro_finish(skb, packets);
+	}
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef IPOIB_GRO_H
+#define IPOIB_GRO_H
+
+#include <linux/netdevice.h>
+#include <linux/tcp.h>
+
+#define IPOIB_GRO_PORTS 16
+
+/* The kernel's VXLAN and Geneve ports, each with its kind. Its tunnel core orders the writers. */
+struct ipoib_gro {
+	u32 ports[IPOIB_GRO_PORTS];
+};
+
+extern const struct udp_tunnel_nic_info ipoib_gro_tunnels;
+
+bool ipoib_gro_could_make(const struct sk_buff *skb);
+void ipoib_gro_undo(struct sk_buff *skb, struct sk_buff_head *packets);
+
+/*
+ * For a packet without GSO whose outer checksum is open. GRO leaves the checksum of a TCP packet
+ * of this size open too. A reader may count on that of any other.
+ */
+static inline bool ipoib_gro_passes_for_merged(const struct sk_buff *skb)
+{
+	return skb->csum_offset == offsetof(struct tcphdr, check) &&
+	       skb->len - skb_network_offset(skb) > SZ_4K;
+}
+
+#endif
