@@ -119,7 +119,6 @@
 #include "netdev/pmtu.h"
 #include "netdev/port.h"
 #include "netdev/tx.h"
-#include "packet/gro.h"
 
 #define IPOIB_TICK	HZ
 
@@ -161,7 +160,6 @@ struct ipoib_dev {
 	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
 	struct ipoib_fqs fqs;			/* ib/fq.c */
 	struct ipoib_channels channels;		/* ib/channel.c */
-	struct ipoib_gro gro;			/* packet/gro.c */
 	struct ipoib_port_events port_events;	/* netdev/port.c */
 	struct ipoib_counts __percpu *counts;	/* common/stats.c */
 	struct ratelimit_state log_limit;	/* ipoib_warn() */

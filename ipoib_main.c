@@ -220,7 +220,6 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_get_vf_stats = ipoib_get_vf_stats,
 	.ndo_set_vf_guid = ipoib_set_vf_guid,
 	.ndo_get_vf_guid = ipoib_get_vf_guid,
-	IPOIB_TUNNEL_PORT_OPS
 };
 
 /* The interface's place in the private area is not known yet. */
@@ -228,7 +227,6 @@ static void ipoib_netdev_setup(struct net_device *dev)
 {
 	dev->netdev_ops = &ipoib_netdev_ops;
 	dev->header_ops = &ipoib_header_ops;
-	dev->udp_tunnel_nic_info = &ipoib_gro_tunnels;
 	dev->rtnl_link_ops = ipoib_rtnl_kind();
 	dev->sysfs_groups[0] = &ipoib_sysfs_group;
 	dev->priv_destructor = ipoib_destructor;

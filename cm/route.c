@@ -9,6 +9,7 @@
 #include "cm/dry.h"
 #include "cm/route.h"
 #include "neigh/question.h"
+#include "packet/gro.h"
 
 /* For this long, a change that waits for completions puts off the peer's slow verbs calls. */
 #define IPOIB_ROUTE_HURRY (HZ / 10)

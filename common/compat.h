@@ -7,7 +7,7 @@
 #define IPOIB_COMPAT_H
 
 #include <net/rtnetlink.h>
-#include <net/udp_tunnel.h>
+#include <net/udp.h>
 #include <rdma/ib_verbs.h>
 
 #include "ipoib_probes.h"
@@ -105,19 +105,11 @@ static inline bool ipoib_compat_udp_wants_gro(struct sock *sk)
 #if defined(IPOIB_HAVE_UDP_LOOKUP_WITHOUT_TABLE)
 #define ipoib_compat_udp_lookup(fn, ...) fn(__VA_ARGS__, NULL)
 #elif defined(IPOIB_HAVE_NET_UDP_TABLE)
-#define ipoib_compat_udp_lookup(fn, net, ...) \
-	({ struct net *__net = (net); fn(__net, __VA_ARGS__, __net->ipv4.udp_table, NULL); })
+#define ipoib_compat_udp_lookup(fn, ...) \
+	fn(__VA_ARGS__, IPOIB_FIRST_ARG(__VA_ARGS__)->ipv4.udp_table, NULL)
+#define IPOIB_FIRST_ARG(first, ...) (first)
 #else
 #define ipoib_compat_udp_lookup(fn, ...) fn(__VA_ARGS__, &udp_table, NULL)
-#endif
-
-/* A netdev's table of tunnel ports once had to be named in its operations too. */
-#ifdef IPOIB_HAVE_TUNNEL_PORT_OPS
-#define IPOIB_TUNNEL_PORT_OPS \
-	.ndo_udp_tunnel_add = udp_tunnel_nic_add_port, \
-	.ndo_udp_tunnel_del = udp_tunnel_nic_del_port,
-#else
-#define IPOIB_TUNNEL_PORT_OPS
 #endif
 
 /* The parameters of ndo_select_queue that follow the skb. */

@@ -10,6 +10,7 @@
 #include "cm/route.h"
 #include "netdev/rx.h"
 #include "packet/bundle.h"
+#include "packet/gro.h"
 #include "packet/meta.h"
 
 /* A packet up to this size is copied, and its buffer keeps its piece. */

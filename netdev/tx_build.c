@@ -5,6 +5,7 @@
 #include "netdev/tx_csum.h"
 #include "packet/big.h"
 #include "packet/frag.h"
+#include "packet/gro.h"
 #include "packet/meta.h"
 #include "packet/offload.h"
 #include "packet/tunnel.h"

@@ -6,48 +6,19 @@
  */
 #include <net/l3mdev.h>
 #include <net/udp.h>
-#include <net/udp_tunnel.h>
 
 #include "ipoib.h"
+#include "packet/gro.h"
 #include "packet/tunnel.h"
 
-static u32 ipoib_gro_port(unsigned int type, __be16 port)
+/*
+ * Of the kernel's tunnels with GRO, only VXLAN and Geneve look up their ICMP errors. Each of the
+ * two drops a header that can only be the other's. A netdev's table of tunnel ports would name
+ * the kind, but some stable kernels then sleep under VXLAN's spinlock.
+ */
+static bool ipoib_gro_reads_as_we_do(struct sock *sk, const struct sk_buff *skb)
 {
-	return type << 16 | ntohs(port);
-}
-
-static int ipoib_gro_set_port(struct net_device *dev, unsigned int table, unsigned int entry,
-			      struct udp_tunnel_info *info)
-{
-	WRITE_ONCE(ipoib_priv(dev)->gro.ports[entry], ipoib_gro_port(info->type, info->port));
-	return 0;
-}
-
-static int ipoib_gro_unset_port(struct net_device *dev, unsigned int table, unsigned int entry,
-				struct udp_tunnel_info *info)
-{
-	WRITE_ONCE(ipoib_priv(dev)->gro.ports[entry], 0);
-	return 0;
-}
-
-const struct udp_tunnel_nic_info ipoib_gro_tunnels = {
-	.set_port = ipoib_gro_set_port,
-	.unset_port = ipoib_gro_unset_port,
-	.tables = { { IPOIB_GRO_PORTS, UDP_TUNNEL_TYPE_VXLAN | UDP_TUNNEL_TYPE_GENEVE } },
-};
-
-/* Whether the kernel reads what comes to this port as the kind of tunnel that we took it for. */
-static bool ipoib_gro_knows_tunnel(const struct sk_buff *skb)
-{
-	const struct udphdr *udp = udp_hdr(skb);
-	u32 port = ipoib_gro_port(ipoib_tunnel_is_geneve(udp) ? UDP_TUNNEL_TYPE_GENEVE :
-				  UDP_TUNNEL_TYPE_VXLAN, udp->dest);
-	unsigned int i;
-
-	for (i = 0; i < IPOIB_GRO_PORTS; i++)
-		if (READ_ONCE(ipoib_priv(skb->dev)->gro.ports[i]) == port)
-			return true;
-	return false;
+	return READ_ONCE(udp_sk(sk)->encap_err_lookup) && !ipoib_tunnel_is_ambiguous(udp_hdr(skb));
 }
 
 /* Under RCU. */
@@ -77,7 +48,7 @@ static noinline bool ipoib_gro_could_make_udp(const struct sk_buff *skb)
 	rcu_read_lock();
 	sk = ipoib_gro_find_socket(skb);
 	if (sk && READ_ONCE(udp_sk(sk)->gro_receive))
-		could = skb->encapsulation && ipoib_gro_knows_tunnel(skb);
+		could = skb->encapsulation && ipoib_gro_reads_as_we_do(sk, skb);
 	else if (sk)
 		could = !skb->encapsulation && ipoib_compat_udp_wants_gro(sk);
 	else

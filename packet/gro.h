@@ -5,15 +5,6 @@
 #include <linux/netdevice.h>
 #include <linux/tcp.h>
 
-#define IPOIB_GRO_PORTS 16
-
-/* The kernel's VXLAN and Geneve ports, each with its kind. Its tunnel core orders the writers. */
-struct ipoib_gro {
-	u32 ports[IPOIB_GRO_PORTS];
-};
-
-extern const struct udp_tunnel_nic_info ipoib_gro_tunnels;
-
 bool ipoib_gro_could_make(const struct sk_buff *skb);
 void ipoib_gro_undo(struct sk_buff *skb, struct sk_buff_head *packets);
 

@@ -23,11 +23,19 @@ static const void *ipoib_tunnel_at(const struct sk_buff *skb, unsigned int offse
 }
 
 /* A sender cannot tell by the port. A VXLAN header names no protocol, and Geneve's does. */
-bool ipoib_tunnel_is_geneve(const struct udphdr *udp)
+static bool ipoib_tunnel_is_geneve(const struct udphdr *udp)
 {
 	const struct genevehdr *geneve = (const void *)(udp + 1);
 
 	return !geneve->ver && geneve->proto_type;
+}
+
+/* With some lengths of options, a Geneve header is also one of VXLAN with a group policy. */
+bool ipoib_tunnel_is_ambiguous(const struct udphdr *udp)
+{
+	const struct vxlanhdr *vxlan = (const void *)(udp + 1);
+
+	return ipoib_tunnel_is_geneve(udp) && vxlan->vx_flags & VXLAN_HF_VNI;
 }
 
 static bool ipoib_tunnel_skip_udp(const struct sk_buff *skb, struct ipoib_tunnel *tunnel)

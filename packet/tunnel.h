@@ -21,7 +21,7 @@ struct ipoib_tunnel {
 	unsigned int tcp_len;	/* of its header */
 };
 
-bool ipoib_tunnel_is_geneve(const struct udphdr *udp);
+bool ipoib_tunnel_is_ambiguous(const struct udphdr *udp);
 bool ipoib_tunnel_parse(const struct sk_buff *skb, const struct ipoib_packet *pkt,
 			struct ipoib_tunnel *tunnel);
 int ipoib_tunnel_reopen_csum(struct sk_buff *skb, const struct ipoib_packet *pkt);

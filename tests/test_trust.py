@@ -96,15 +96,20 @@ def test_checksum_is_left_open_only_in_its_protocols_place(fabric):
 
 
 @also_checked
-def test_super_packet_is_segmented_unless_its_port_is_that_kind_of_tunnel(fabric):
+def test_super_packet_is_segmented_if_its_reader_might_take_it_for_another_tunnel(fabric):
     """Else its contents could be forwarded with a checksum still to be written, anywhere."""
     host, = build(fabric, "ours")
     peer, packets = Peer(fabric), wire.Packets(PEER_IPV4, host.ipv4)
     connection = peer.wait("rep", on=peer.request(Target.of(host), peer.extended_offer())).endpoint
     dig("vxlan", [host], [host.ipv4], 1400, relay=PEER_IPV4)
     ethernet = bytes(12) + b"\x08\0"
-    vxlan, geneve = b"\x08" + bytes(7) + ethernet, b"\0\0\x65\x58" + bytes(4) + ethernet
-    for port, header, whole in (4789, vxlan, True), (4789, geneve, False), (4790, vxlan, False):
+    vxlan, either = b"\x08" + bytes(7) + ethernet, b"\x08\0\x65\x58" + bytes(36) + ethernet
+    cases = [(4789, vxlan, True), (4789, either, False), (4790, vxlan, False)]
+    if fabric.guest.config.kernel != "debug":
+        fabric.guest.modprobe("fou")
+        host.run("ip fou add port 4791 ipproto 47")
+        cases.append((4791, vxlan, False))
+    for port, header, whole in cases:
         watch, inner = Watch(host), packets.tcp()
         udp = struct.pack("!HHHxx", 9, port, 8 + len(header) + len(inner))
         peer.send(connection, packets.tunnelled(inner, wire.UDP, udp + header))
