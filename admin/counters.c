@@ -6,9 +6,6 @@
 #include "admin/counters.h"
 #include "common/compat.h"
 
-/* Scripts may read the counters of this many queues, whether or not they exist. */
-#define IPOIB_LISTED_QUEUES 8U
-
 static const char * const ipoib_traffic_names[] = {
 	[IPOIB_RX_PACKETS] = "rx_packets",
 	[IPOIB_RX_BYTES] = "rx_bytes",
@@ -175,7 +172,7 @@ int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 {
 	struct ipoib_listing out = { .names = names, .values = values };
 	/* All that there have ever been, so that no counter disappears. */
-	unsigned int queues = max(priv->channels.count / IPOIB_CHANNEL_SETS, IPOIB_LISTED_QUEUES);
+	unsigned int queues = priv->channels.count / IPOIB_CHANNEL_SETS;
 	unsigned int i;
 
 	ipoib_list_totals(priv, &out);

@@ -17,7 +17,7 @@ int ipoib_workqueues_create(void)
 	if (!ipoib_conn_wq)
 		return -ENOMEM;
 
-	ipoib_rtnl_wq = alloc_workqueue("ipoib_link", WQ_UNBOUND, 0);
+	ipoib_rtnl_wq = alloc_workqueue("ipoib_rtnl", WQ_UNBOUND, 0);
 	if (!ipoib_rtnl_wq) {
 		destroy_workqueue(ipoib_conn_wq);
 		return -ENOMEM;

@@ -36,6 +36,7 @@ def wait_peer(host, other, **expected):
 def table(shell, *words):
     """Cut at the columns that are blank in every line, so that a crooked table is misread."""
     lines = shell.run(["ipoibctl", *words]).stdout.splitlines()
+    assert not any(line.endswith(" ") for line in lines)
     last = lines[0].index("LAST-ERROR")
     used = "".join(" " if all(line[i] == " " for line in lines) else "x" for i in range(last))
     spans = [slice(*column.span()) for column in re.finditer("x+", used)] + [slice(last, None)]

@@ -163,3 +163,13 @@ def test_settings_made_while_down_hold_once_up(fabric):
     wait_for(lambda: posted.delta()["posted_receives"] == 64, "a ring of 64 receives")
     for option, _, shown in CHANGES[:3]:
         assert shown.items() <= show(host, option.lower()).items()
+
+
+@without_providers
+@without_rdmavt
+def test_statistics_list_the_queues_that_the_interface_has_had(fabric):
+    host = idle_host(fabric)
+    for queues, listed in (3, 3), (1, 3):
+        host.run(f"ethtool -L ib0 combined {queues}")
+        assert {name.partition("_")[0] for name in host.stats() if name.startswith("queue")} == {
+            f"queue{number}" for number in range(listed)}

@@ -3,7 +3,7 @@
 
 import re
 
-from ctl import MANUAL, ask, assert_fails, gid, guid, peer, table, tags, wait_peer
+from ctl import MANUAL, ask, assert_fails, guid, peer, table, tags, wait_peer
 from marks import checked_in_full, on
 from tools.vm import traffic, wait_for
 from tools.vm.opensm import default_partition
@@ -64,12 +64,12 @@ def test_peers_shows_transport_capabilities_and_traffic(shared):
                              "capabilities": [], "connections": [], "last_error": None}.items()
     assert 20_000 < plain["tx_bytes"] < 200_000
 
-    rows = {row["GID"]: row for row in table(a, "peers")}
-    assert rows[gid(b)].items() >= {"STATE": "connected", "VIA": "rc", "MTU": "65520",
-                                    "CAPABILITIES": ",".join(connected["capabilities"])}.items()
-    assert rows[gid(c)].items() >= {"VIA": "ud", "CONNS": "0", "CAPABILITIES": "-",
-                                    "QPN": str(int(c.get("address")[3:11].replace(":", ""), 16)),
-                                    "LID": str(c.adapter.lid), "LAST-ERROR": "-"}.items()
+    rows = {row["GUID"]: row for row in table(a, "peers")}
+    assert rows[guid(b)].items() >= {"STATE": "connected", "VIA": "rc", "MTU": "65520",
+                                     "CAPABILITIES": ",".join(connected["capabilities"])}.items()
+    assert rows[guid(c)].items() >= {"VIA": "ud", "CONNS": "0", "CAPABILITIES": "-",
+                                     "QPN": str(int(c.get("address")[3:11].replace(":", ""), 16)),
+                                     "LID": str(c.adapter.lid), "LAST-ERROR": "-"}.items()
 
 
 def test_groups_shows_full_and_send_only_members(shared):

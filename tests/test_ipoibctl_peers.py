@@ -59,6 +59,7 @@ def test_peers_have_ip_addresses_guids_and_paths(shared):
                                "STATE": "connected", "ERROR-AGE": "-"}.items()
     assert rows[1].items() >= {"SL": "-", "RATE": "-", "PATH-MTU": "-"}.items()
     assert re.fullmatch(r"\d+s", rows[1]["ERROR-AGE"]) and "HOST" not in rows[1]
+    assert list(table(a, "peers")[0]) == [column for column in rows[0] if column != "IP"]
 
 
 def test_guid_is_written_as_ibstat_does(shared):
@@ -81,7 +82,7 @@ def test_a_peer_can_be_named_in_any_way(shared):
         assert guids(a, "--address", name) == {guid(b)}, name
     assert guids(a, "-a", "node-c", "-a", b.ipv4) == {guid(b), guid(c)}
     assert guids(a, "-a", "192.0.2.77", "-a", f"{gid(b)}%lo") == set()
-    assert [row["GID"] for row in table(a, "peers", "-a", b.ipv4)] == [gid(b)]
+    assert [row["GUID"] for row in table(a, "peers", "-a", b.ipv4)] == [guid(b)]
 
 
 def test_peers_are_filtered_by_state(shared):

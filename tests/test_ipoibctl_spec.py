@@ -13,7 +13,6 @@ from marks import second_tier
 from recovery import build, set_neighbours
 from tools.vm import traffic
 from tools.vm.cache import CHECKOUT, install, kernel_source
-from tools.vm.sources import FIRST_RELEASE
 
 SPEC = CHECKOUT / "Documentation/netlink/ipoib.yaml"
 HEADER = CHECKOUT / "common/uapi.h"
@@ -72,13 +71,6 @@ def test_header_has_exactly_the_specs_names_numbers_and_types(spec, tmp_path):
     assert constants(header, tmp_path) == {name: str(value) for name, value in expected.items()}
     assert types(header) == {c_name(main["name-prefix"] + each["name"]): each["type"]
                              for each in main["attributes"] if each["type"] != "pad"}
-
-
-def test_header_keeps_the_first_releases_numbers_and_types(tmp_path):
-    first = subprocess.check_output(["git", "show", f"{FIRST_RELEASE}:ipoib_uapi.h"],
-                                    cwd=CHECKOUT, text=True)
-    assert constants(first, tmp_path).items() <= constants(HEADER.read_text(), tmp_path).items()
-    assert types(first).items() <= types(HEADER.read_text()).items()
 
 
 @second_tier

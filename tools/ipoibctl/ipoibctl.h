@@ -22,7 +22,6 @@ enum exit_code {
 	EXIT_NOT_OURS,
 	EXIT_NO_PEER,
 	EXIT_PROBLEMS,
-	EXIT_OLD_DRIVER,
 };
 
 /* What this program adds to a record. The driver's numbers will never get this far. */
@@ -40,8 +39,8 @@ enum format {
 	FORMAT_NUMBER,
 	FORMAT_BOOL,
 	FORMAT_PKEY,
-	FORMAT_GBPS,
-	FORMAT_AGE,
+	FORMAT_GBPS,		/* JSON keeps the driver's Mbit/s */
+	FORMAT_AGE,		/* JSON keeps the driver's milliseconds */
 	FORMAT_ADDRESS,
 	FORMAT_ADDRESS_GID,
 	FORMAT_ADDRESS_GUID,
@@ -90,14 +89,14 @@ struct options {
 struct driver {
 	struct mnl_socket *socket;
 	int family;			/* 0 if it is not loaded */
-	unsigned int monitor_group;	/* 0 in the first release */
+	unsigned int monitor_group;
 };
 
 /* Every function below exits with a message if it fails, unless it returns an error. */
 
 /* fields.c */
-extern const struct field status_fields[], peer_fields[], peer_ip_fields[], connection_fields[],
-	group_fields[], event_fields[], finding_fields[];
+extern const struct field status_fields[], peer_fields[], connection_fields[], group_fields[],
+	event_fields[], finding_fields[];
 
 /* record.c */
 void *allocated(void *memory);
@@ -151,7 +150,6 @@ struct driver driver_find(void);
 const char *driver_absence(void);
 /* Like driver_find(), but the driver must be loaded. */
 struct driver driver_open(void);
-void driver_too_old(const char *command) __attribute__((noreturn));
 unsigned int find_interface(const char *name);
 /* @interface may be NULL, or a bond. */
 struct records query(struct driver *driver, enum ipoib_genl_command command, const char *interface);

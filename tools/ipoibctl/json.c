@@ -99,6 +99,8 @@ static void print_value(const struct record *record, const struct field *field)
 		print_connections(record);
 	else if (field->format == FORMAT_CAPS)
 		print_words(value);
+	else if (field->format == FORMAT_GBPS || field->format == FORMAT_AGE)
+		printf("%llu", (unsigned long long)record_number(record, field->attribute));
 	else if (field->format == FORMAT_BOOL)
 		fputs(strcmp(value, "yes") ? "false" : "true", stdout);
 	else if (field->format == FORMAT_NUMBER || field->format == FORMAT_ADDRESS_QPN)

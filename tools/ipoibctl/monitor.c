@@ -166,8 +166,6 @@ static void start_monitor(struct monitor *monitor)
 	const char *interface = monitor->options->interface;
 	struct driver driver = driver_open();
 
-	if (!driver.monitor_group)
-		driver_too_old("monitor");
 	if (interface) {
 		/* Exits unless the interface is one of the driver's, or a bond of them. */
 		query(&driver, IPOIB_CMD_GET_STATUS, interface);

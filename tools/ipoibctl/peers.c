@@ -49,16 +49,16 @@ static int compare_peers(const void *a, const void *b)
 }
 
 /* Leaves out the fields that were not looked up. */
-static void print_peers(struct records *peers, const struct options *options, bool by_ip)
+static void print_peers(struct records *peers, const struct options *options)
 {
-	const struct field *field = by_ip && !options->json ? peer_ip_fields : peer_fields;
+	const struct field *field = peer_fields;
 	struct field shown[MAX_FIELDS] = {};
 
 	for (size_t count = 0; field->key; field++)
 		if ((field->attribute != OWN_A_IP || needs_neighbours(options)) &&
 		    (field->attribute != OWN_A_HOSTNAME || options->resolve))
 			shown[count++] = *field;
-	if (by_ip && peers->count)
+	if (needs_neighbours(options) && peers->count)
 		qsort(peers->items, peers->count, sizeof(*peers->items), compare_peers);
 	if (options->json)
 		print_json(peers, shown);
@@ -71,9 +71,7 @@ int run_peers(const struct options *options)
 	struct driver driver = driver_open();
 	struct records peers = choose_peers(&driver, options);
 
-	if (options->by_ip && !driver.monitor_group)
-		warnx("the running driver is too old to tell SL, rate, path MTU and error age");
-	print_peers(&peers, options, options->by_ip);
+	print_peers(&peers, options);
 	return EXIT_SUCCESS;
 }
 
@@ -92,18 +90,14 @@ static bool reset_peer(struct driver *driver, const struct record *peer)
 int run_reset(const struct options *options)
 {
 	struct driver driver = driver_open();
-	struct records peers, done = {};
+	struct records peers = choose_peers(&driver, options), done = {};
 
-	if (!driver.monitor_group)
-		driver_too_old("reset");
-
-	peers = choose_peers(&driver, options);
 	for (size_t i = 0; i < peers.count; i++)
 		if (reset_peer(&driver, &peers.items[i]))
 			records_add(&done, peers.items[i]);
 	if (!done.count)
 		errx(EXIT_NO_PEER, "%s: no such peer; see 'ipoibctl peers --ip'", options->peer);
 
-	print_peers(&done, options, true);
+	print_peers(&done, options);
 	return EXIT_SUCCESS;
 }

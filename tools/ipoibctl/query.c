@@ -72,11 +72,6 @@ struct driver driver_open(void)
 	return driver;
 }
 
-void driver_too_old(const char *command)
-{
-	errx(EXIT_OLD_DRIVER, "the running driver is too old for %s: load a newer one", command);
-}
-
 unsigned int find_interface(const char *name)
 {
 	unsigned int index = if_nametoindex(name);
