@@ -17,7 +17,12 @@ static struct ib_cq *mad_cq(struct ibsim_port *port)
 
 static int ibsim_client_add(struct ib_device *device)
 {
-	return device->ops.owner == THIS_MODULE ? 0 : -EOPNOTSUPP;
+	if (device->ops.owner != THIS_MODULE)
+		return -EOPNOTSUPP;
+
+	/* A move to another namespace removes all clients, and then adds them again. */
+	WRITE_ONCE(to_adapter(device)->closing, false);
+	return 0;
 }
 
 /* Clients are removed newest first: this follows the drivers, and precedes the MAD layer. */

@@ -11,9 +11,15 @@ static int ibsim_query_device(struct ib_device *device, struct ib_device_attr *a
 	return 0;
 }
 
+/* The core moves an adapter between namespaces only if it has this. Ours have no user contexts. */
+static void ibsim_disassociate_ucontext(struct ib_ucontext *context)
+{
+}
+
 static const struct ib_device_ops device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_UNKNOWN,
+	.disassociate_ucontext = ibsim_disassociate_ucontext,
 	.query_device = ibsim_query_device,
 };
 
