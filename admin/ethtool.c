@@ -18,18 +18,24 @@ static const struct ethtool_ops *ipoib_below(const struct net_device *dev)
 	return ipoib_priv(dev)->ud.ethtool;
 }
 
+/*
+ * Scripts match what the in-tree driver shows, which is the provider's answer if it has one, such
+ * as "mlx5_core[ib_ipoib]". The parent is asked, because a child may have fallen back to verbs.
+ */
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
+	struct net_device *parent = priv->parent ? priv->parent->dev : dev;
 	char firmware[IB_FW_VERSION_NAME_MAX] = "";
 
-	/* Scripts look for this name, whatever the module was built as. */
 	strscpy(info->driver, "ib_ipoib", sizeof(info->driver));
-	strscpy(info->version, "ng-" IPOIB_VERSION, sizeof(info->version));
 	ib_get_device_fw_str(priv->ca, firmware);
 	strscpy(info->fw_version, firmware, sizeof(info->fw_version));
 	strscpy(info->bus_info, dev_name(priv->ca->dev.parent ?: &priv->ca->dev),
 		sizeof(info->bus_info));
+	if (ipoib_below(parent)->get_drvinfo)
+		ipoib_below(parent)->get_drvinfo(parent, info);
+	strscpy(info->version, "ng-" IPOIB_VERSION, sizeof(info->version));
 }
 
 static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *link)

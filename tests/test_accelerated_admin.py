@@ -137,6 +137,7 @@ def test_child_with_fewer_queues_than_its_parent_stays_on_verbs(fabric):
     a, = installed(fabric, 1, flavour="mlx5", up=False)
     a.run(ADD.replace("type", "numtxqueues 8 type"))
     assert path_of(a, CHILD) == ("verbs", "the child has fewer queues than its parent")
+    assert "driver: ibsim[ib_ipoib]\n" in a.run(f"ethtool -i {CHILD}").stdout
 
 
 @second_tier
@@ -156,6 +157,26 @@ def test_build_under_another_name_leaves_the_path_to_the_first_driver(fabric):
     a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"functions": "shared"})
     assert path_of(a) == ("verbs", "another IPoIB driver has the accelerated path")
     assert_works_on_verbs(a, b)
+
+
+@each_provider
+def test_ethtool_names_the_driver_as_the_in_tree_driver_does(fabric, flavour):
+    def described(host, dev):
+        lines = host.run(f"ethtool -i {dev}").stdout.splitlines()
+        info = dict(line.split(": ", 1) for line in lines)
+        assert info["version"].startswith("ng-") == (host.driver == "ours")
+        assert host.exists(f"/sys/class/net/ib0/device/../{info['bus-info']}")
+        return info["driver"], info["firmware-version"]
+
+    seen = []
+    for drivers, driver in ("intree", "intree"), ("production", "ours"):
+        fabric.use(drivers)
+        host, = fabric.hosts(driver, flavour=flavour, up=False)
+        # The in-tree driver gives a child too few queues for mlx5 unless it is told.
+        host.run(ADD.replace("type", "numtxqueues 128 numrxqueues 16 type"))
+        seen.append([described(host, dev) for dev in ("ib0", CHILD)])
+    assert seen[0] == seen[1]
+    assert seen[1][0][0] == {"mlx5": "ibsim[ib_ipoib]", "hfi1": "ib_ipoib"}[flavour]
 
 
 @on("6.12", "6.1", "5.10", "7.3", full=["debug"])

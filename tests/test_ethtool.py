@@ -15,10 +15,10 @@ def connected_pair(fabric):
 
 
 @stock_kernels
-def test_driver_and_speed_are_reported(shared):
+def test_driver_and_speed_are_reported(shared, provider):
     a, _ = shared(connected_pair)
     info = show(a, "-i")
-    assert info["driver"] == "ib_ipoib"
+    assert info["driver"] == ("ibsim[ib_ipoib]" if provider == "mlx5" else "ib_ipoib")
     assert a.exists(f"/sys/class/infiniband/{a.adapter.name}/device/../{info['bus-info']}")
     speed = int(a.read(f"{a.adapter.port}/rate").split()[0]) * 1000
     settings = show(a)
