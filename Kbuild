@@ -7,7 +7,7 @@ IPOIB_NAME ?= ib_ipoib
 # tests and `make lint` read it. Headers are ipoib.h and those in the folders.
 ipoib_parts := ipoib_main
 ipoib_parts += admin/sysfs admin/rtnl admin/genl admin/ethtool admin/counters admin/lookup admin/vf
-ipoib_parts += admin/iface admin/settings
+ipoib_parts += admin/debugfs admin/iface admin/settings
 ipoib_parts += netdev/port netdev/identity netdev/tx netdev/tx_quick netdev/tx_build netdev/tx_csum
 ipoib_parts += netdev/pmtu netdev/poll netdev/rx netdev/merge
 ipoib_parts += ipoib_cm

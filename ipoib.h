@@ -99,6 +99,7 @@
 #include <linux/ratelimit.h>
 #include <rdma/ib_verbs.h>
 
+#include "admin/debugfs.h"
 #include "cm/cm.h"
 #include "cm/limit.h"
 #include "cm/srq.h"
@@ -164,6 +165,7 @@ struct ipoib_dev {
 	struct ipoib_counts __percpu *counts;	/* common/stats.c */
 	struct ratelimit_state log_limit;	/* ipoib_warn() */
 	struct ethtool_ops ethtool_ops;		/* admin/ethtool.c */
+	struct ipoib_debugfs debugfs;		/* admin/debugfs.c */
 
 	/* admin/iface.c, under RTNL. */
 	struct list_head node;			/* in ipoib_interfaces */

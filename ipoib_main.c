@@ -8,6 +8,7 @@
 
 #include "ipoib.h"
 #include "admin/counters.h"
+#include "admin/debugfs.h"
 #include "admin/ethtool.h"
 #include "admin/genl.h"
 #include "admin/iface.h"
@@ -144,6 +145,7 @@ static int ipoib_init(struct net_device *dev)
 	ipoib_arp_tap_add(priv);
 	ipoib_ethtool_install(priv);
 	ipoib_counters_install(priv);
+	ipoib_debugfs_add(priv);
 	netif_carrier_off(dev);
 	if (priv->parent)
 		dev_hold(priv->parent->dev);
@@ -159,6 +161,7 @@ static void ipoib_uninit(struct net_device *dev)
 	struct ipoib_dev *priv = ipoib_priv(dev);
 
 	ipoib_iface_forget(priv);
+	ipoib_debugfs_remove(priv);
 	ipoib_arp_tap_remove(priv);
 	/* The QP goes first, because its events would queue the port's work again. */
 	ipoib_ud_destroy(priv);
@@ -292,12 +295,17 @@ static int __init ipoib_register(void)
 	err = ipoib_genl_register();
 	if (err)
 		goto unregister_rtnl;
+	err = ipoib_debugfs_register();
+	if (err)
+		goto unregister_genl;
 	ib_sa_register_client(&ipoib_sa_client);
 	err = ib_register_client(&ipoib_client);
 	if (!err)
 		return 0;
 
 	ib_sa_unregister_client(&ipoib_sa_client);
+	ipoib_debugfs_unregister();
+unregister_genl:
 	ipoib_genl_unregister();
 unregister_rtnl:
 	ipoib_rtnl_unregister();
@@ -322,6 +330,7 @@ static void __exit ipoib_module_exit(void)
 {
 	ib_unregister_client(&ipoib_client);
 	ib_sa_unregister_client(&ipoib_sa_client);
+	ipoib_debugfs_unregister();
 	ipoib_genl_unregister();
 	ipoib_rtnl_unregister();
 	ipoib_workqueues_destroy();

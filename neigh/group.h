@@ -16,6 +16,7 @@ struct ipoib_group {
 	union ib_gid mgid;
 	struct ipoib_addr addr;		/* the same, as a link-layer address */
 	struct ipoib_dev *priv;
+	unsigned long created;		/* in jiffies */
 	unsigned long last_used;	/* stamped by senders */
 	struct ipoib_join join;		/* neigh/join.c */
 

@@ -49,6 +49,7 @@ static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union i
 	group->mgid = *mgid;
 	put_unaligned_be32(IPOIB_QPN_MASK, &group->addr);
 	memcpy(group->addr.gid, mgid, sizeof(*mgid));
+	group->created = jiffies;
 	group->last_used = jiffies;
 	group->id = ++mcast->next_id;
 	ipoib_join_init(group);
