@@ -4,6 +4,7 @@
 
 #include "admin/iface.h"
 #include "admin/settings.h"
+#include "common/compat.h"
 #include "ib/affinity.h"
 
 #define IPOIB_DELETE_WAIT	(5 * HZ)
@@ -143,11 +144,17 @@ static struct ipoib_dev *ipoib_iface_alloc(struct ib_device *ca, u32 port, const
 int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 {
 	struct ipoib_dev *priv = ipoib_iface_alloc(ca, port, "ib%d");
+	struct net *net;
 	int err;
 
 	if (!priv)
 		return -ENOMEM;
 
+	/* A dying namespace can take no netdev. Its adapters are about to go to the initial one. */
+	net = maybe_get_net(ipoib_compat_adapter_net(ca));
+	if (!net)
+		net = get_net(&init_net);
+	dev_net_set(priv->dev, net);
 	ipoib_iface_configure(priv, ca, port, IPOIB_DEFAULT_PKEY);
 	ipoib_ud_choose(priv);
 	rtnl_lock();
@@ -155,6 +162,7 @@ int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 	if (err)
 		free_netdev(priv->dev);
 	rtnl_unlock();
+	put_net(net);
 	return err;
 }
 

@@ -46,6 +46,19 @@ static void fn##_compat(int status, struct sa_path_rec *rec, IPOIB_PATH_COUNT vo
 #define ipoib_port_num_t u8
 #endif
 
+/*
+ * The namespace in which the RDMA stack's own IPoIB driver creates a port's interface. That driver
+ * has used the adapter's namespace for as long as the stack has had rdma_dev_net().
+ */
+static inline struct net *ipoib_compat_adapter_net(struct ib_device *ca)
+{
+#ifdef IPOIB_HAVE_RDMA_DEV_NET
+	return rdma_dev_net(ca);
+#else
+	return &init_net;
+#endif
+}
+
 static inline void ipoib_compat_provider_timeout(struct net_device *dev, unsigned int queue)
 {
 #ifdef IPOIB_HAVE_PROVIDER_TX_TIMEOUT

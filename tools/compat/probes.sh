@@ -91,6 +91,7 @@ probe RING_EXTACK argument '((struct ethtool_ops *)p)->set_ringparam(p, p, p, p)
 structure KERNEL_TS_INFO kernel_ethtool_ts_info
 
 # The RDMA core.
+call rdma_dev_net p
 member KERNEL_CAP_FLAGS ib_device_attr kernel_cap_flags
 member PROVIDER_TX_TIMEOUT rdma_netdev tx_timeout
 probe LISTEN_WITHOUT_MASK argument 'ib_cm_listen(p, 0)'
