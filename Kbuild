@@ -60,6 +60,8 @@ endif
 # With ccflags-y, the kernel's own RDMA headers would still be found first.
 LINUXINCLUDE := -I$(ofa)/include -I$(ofa)/include/uapi $(LINUXINCLUDE)
 KBUILD_EXTRA_SYMBOLS += $(ofa)/Module.symvers
+ccflags-y += $(shell grep -qw mlx_backport_dependency_symbol $(ofa)/Module.symvers && \
+		     echo -DIPOIB_HAVE_MLX_COMPAT)
 else ifneq ($(wildcard $(ofa_roots)),)
 ofa_warning := $(firstword $(wildcard $(ofa_roots))) has no tree for $(KERNELRELEASE), so this \
 	builds for the RDMA core of the kernel. OFA_DIR names another.
@@ -73,7 +75,7 @@ quiet_cmd_ipoib_probe = PROBE   $@
 			$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DIPOIB_KERNEL=$(KERNELRELEASE) \
 			$(if $(CONFIG_CC_IS_CLANG),,-ftrack-macro-expansion=0) > $@
 
-$(obj)/ipoib_probes.h: $(src)/tools/compat/probe.sh $(src)/tools/compat/probes.sh \
+$(obj)/ipoib_probes.h: $(src)/tools/compat/probe.sh $(wildcard $(src)/tools/compat/probes*.sh) \
 		       $(ofa:=/Module.symvers) FORCE
 	$(if $(ofa_warning),@echo "warning: $(ofa_warning)" >&2)
 	$(call if_changed,ipoib_probe)

@@ -15,6 +15,7 @@
 #include "common/compat_ethtool.h"
 #include "common/compat_pool.h"
 #include "common/compat_queues.h"
+#include "common/compat_vendor.h"
 
 #ifdef IPOIB_HAVE_NET_GSO_H
 #include <net/gso.h>

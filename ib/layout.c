@@ -15,12 +15,13 @@ struct ipoib_sample_device {
 
 /*
  * Empty lists point to themselves, which shows where the core has them without following any.
- * These lie near the start, in the middle and near the end, and every core sets them up at once.
+ * The two lists lie near the start and in the middle, and the xarray with its flags near the end.
+ * Every core sets these up when it allocates the device, whatever its configuration.
  */
 static bool ipoib_layout_matches(const struct ib_device *device)
 {
 	return list_empty(&device->event_handler_list) && list_empty(&device->dev.kobj.entry) &&
-	       list_empty(&device->unregistration_work.entry);
+	       device->compat_devs.xa_flags == XA_FLAGS_ALLOC;
 }
 
 /**

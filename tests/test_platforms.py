@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from admin import status
 from marks import on, second_tier
 from tools.vm import build, sources, traffic
 from tools.vm.cache import ENVIRONMENT
@@ -129,6 +130,20 @@ def test_module_for_a_stack_that_was_found_names_it_and_works(fabric, tree, tmp_
     fabric.guest.insmod(tree / "ib_ipoib.ko")
     a, b = fabric.hosts("ours:connected", "ours:connected")
     traffic.tcp(a, b, b.ipv4, size=1 << 20)
+
+
+@on("vendor")
+def test_vendors_boot_service_would_take_the_module_for_one_of_its_own(guest):
+    module = build.Module(guest.kernel, "production").build()
+    assert "mlx_compat" in guest.run(["modinfo", "-F", "depends", module]).stdout
+
+
+@on("vendor")
+def test_calls_with_a_vendors_extra_arguments_give_a_provider_and_a_path(fabric):
+    a, b = fabric.hosts("ours", "ours", flavour="mlx5")
+    assert status(a)["ud_path"] == "accelerated"
+    a.ping(b)
+    assert a.stats()["path_queries"]
 
 
 def refusal(fabric, module):

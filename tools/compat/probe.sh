@@ -2,14 +2,14 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # Usage: probe.sh COMPILER [FLAGS...]
-# Prints a header with one macro for each probe of probes.sh that the kernel's headers accept.
+# Prints a header with one macro for each probe of probes*.sh that the kernel's headers accept.
 #
 # All probes are compiled as one file, in which each has a file name of its own. Those that fail as
 # expected are left out, until the rest compiles. Any other error stops the build: taking it for a
 # missing feature would choose the wrong fallback.
 set -eu
 export LC_ALL=C
-list=$(dirname "$0")/probes.sh
+here=$(dirname "$0")
 absent=' '
 
 stop() {
@@ -20,8 +20,10 @@ stop() {
 # each ACTION: calls ACTION NAME WORD STATEMENT for each probe that is not known to be absent.
 each() {
 	action=$1
+	# shellcheck source=tools/compat/probes_vendor.sh
+	. "$here/probes_vendor.sh"
 	# shellcheck source=tools/compat/probes.sh
-	. "$list"
+	. "$here/probes.sh"
 }
 
 probe() {

@@ -101,7 +101,7 @@ probe WIDE_PORT_NUMBERS incompatible '((struct ib_client *)p)->get_net_dev_by_pa
 
 # path_callback NAME COUNT_PARAMETER
 path_callback() {
-	probe "$1" incompatible "ib_sa_path_rec_get(p, p, 0, p, 0, 0, 0, \
+	probe "$1" incompatible "ib_sa_path_rec_get(p, p, 0, p, 0, 0, $PATH_RETRIES 0, \
 		(void (*)(int, struct sa_path_rec *, $2 void *))p, p, p)"
 }
 path_callback SIGNED_PATH_COUNT int,

@@ -9,6 +9,8 @@ set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
 # shellcheck source=tools/vm/fetch-lib.sh
 . "$here/fetch-lib.sh"
+# shellcheck source=tools/vm/fetch-vendor.sh
+. "$here/fetch-vendor.sh"
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 export LC_ALL=C
 
@@ -116,33 +118,6 @@ oldest_kernel() {
 	use_suites amd64 bullseye bullseye-security
 	debian_kernel linux-headers-amd64 linux-image
 	sed -i -E 's/gcc-10/gcc/' build/.kernelvariables
-}
-
-# vendor_stack SOURCE: the kernel's RDMA core and IPoIB driver, built outside it with other structs.
-vendor_stack() {
-	local drivers=$1/drivers/infiniband
-
-	mkdir -p ofa/include/uapi
-	cp -r "$1/include/rdma" ofa/include
-	cp "$drivers"/core/*.[ch] "$drivers"/ulp/ipoib/*.[ch] ofa
-	sed -i '/^struct ib_device_ops {/a void *vendor_op;' ofa/include/rdma/ib_verbs.h
-	sed -i -E 's/(define TRACE_INCLUDE_PATH) .*/\1 ./' ofa/*_trace.h
-	cat "$drivers"/{core,ulp/ipoib}/Makefile - >ofa/Kbuild <<-EOF
-		obj-m := ib_core.o ib_cm.o ib_umad.o ib_ipoib.o
-		LINUXINCLUDE := -I$PWD/ofa/include \$(LINUXINCLUDE) -I$PWD/ofa
-	EOF
-	say "building a stand-in for a vendor's RDMA stack: about a minute, once"
-	make -s -j"$(nproc)" -C build M="$PWD/ofa" CONFIG_DEBUG_INFO= \
-		CONFIG_DEBUG_INFO_BTF_MODULES= modules
-}
-
-# vendor_kernel SOURCE KERNEL_DIR: that kernel, with the stack installed over its own.
-vendor_kernel() {
-	cp -r "$2/release" "$2/modules" .
-	ln -s "$2/build" "$2/vmlinux" .
-	vendor_stack "$1"
-	install -D -m 644 -t "modules/$(<release)/updates/ofa/infiniband" ofa/*.ko
-	index_modules
 }
 
 # debug_kernel SOURCE MAKE_VARIABLE...

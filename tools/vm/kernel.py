@@ -28,7 +28,8 @@ def _fetch(name: str) -> Path:
     directory = CACHE / "kernels" / name
     if name == "vendor":
         base = Kernel("6.12")
-        return fetched(name, directory, kernel_source(), base.directory, recipe=str(base.identity))
+        recipe = str(base.identity) + (HERE / "fetch-vendor.sh").read_text()
+        return fetched(name, directory, kernel_source(), base.directory, recipe=recipe)
     if name != "debug":
         wanted = re.findall(r"^WANTED_MODULES.*", (HERE / "fetch.sh").read_text(), re.MULTILINE)
         machine = Kernel(name).machine
