@@ -42,11 +42,11 @@ ifeq ($(IPOIB_NAME),ib_ipoib)
 ccflags-y += -DIPOIB_REPLACES_IN_TREE
 endif
 
-# A vendor's RDMA stack replaces the kernel's, so its headers and symbols come first. It has a tree
-# for each kernel. Its link "default" is not followed, because that may be another kernel's.
-ofa_roots := /usr/src/ofa_kernel /usr/src/ofa_kernel-dkms
-ofa_trees := $(ofa_roots:=/$(UTS_MACHINE)/$(KERNELRELEASE)) $(ofa_roots:=/$(KERNELRELEASE))
-ofa_found := $(firstword $(dir $(wildcard $(ofa_trees:=/Module.symvers))))
+# A vendor's RDMA stack replaces the kernel's, so its headers and symbols come first. If the search
+# fails, the rule for the probes repeats it and stops the build; an error here would stop clean too.
+ofa_search = UTS_MACHINE=$(UTS_MACHINE) $(CONFIG_SHELL) $(src)/tools/compat/probe_stack.sh \
+	     $(KERNELRELEASE)
+ofa_found = $(if $(KERNELRELEASE),$(shell $(ofa_search) 2>/dev/null))
 ofa_named := $(filter-out auto,$(OFA_DIR))
 ofa_path := $(if $(filter /% ~%,$(ofa_named)),,$(src)/)$(ofa_named)
 ofa := $(abspath $(if $(ofa_named),$(wildcard $(ofa_path)),$(ofa_found)))
@@ -62,9 +62,6 @@ LINUXINCLUDE := -I$(ofa)/include -I$(ofa)/include/uapi $(LINUXINCLUDE)
 KBUILD_EXTRA_SYMBOLS += $(ofa)/Module.symvers
 ccflags-y += $(shell grep -qw mlx_backport_dependency_symbol $(ofa)/Module.symvers && \
 		     echo -DIPOIB_HAVE_MLX_COMPAT)
-else ifneq ($(wildcard $(ofa_roots)),)
-ofa_warning := $(firstword $(wildcard $(ofa_roots))) has no tree for $(KERNELRELEASE), so this \
-	builds for the RDMA core of the kernel. OFA_DIR names another.
 endif
 ccflags-y += -DIPOIB_RDMA_HEADERS='"$(or $(ofa),kernel)"'
 
@@ -77,7 +74,7 @@ quiet_cmd_ipoib_probe = PROBE   $@
 
 $(obj)/ipoib_probes.h: $(src)/tools/compat/probe.sh $(wildcard $(src)/tools/compat/probes*.sh) \
 		       $(ofa:=/Module.symvers) FORCE
-	$(if $(ofa_warning),@echo "warning: $(ofa_warning)" >&2)
+	$(if $(ofa_named)$(ofa),,@$(ofa_search))
 	$(call if_changed,ipoib_probe)
 
 quiet_cmd_ipoib_unit = GEN     $@

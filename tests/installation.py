@@ -31,6 +31,8 @@ PACK = f"""#!/bin/sh
 UPDATE_INITRAMFS = PACK + '[ "$1 $2" = "-u -k" ] && modinfo -k $3 -n ib_ipoib > /boot/initrd.img-$3'
 DRACUT = PACK + '[ "$1" = --force ] && modinfo -k "$3" -n ib_ipoib > "$2"'
 WEAK_MODULES = f'#!/bin/sh\necho "$*" "$(cat)" >> {WORK}/weak-modules'
+# How the openibd of OFED 23.04 and earlier refuses a module.
+OLD_SERVICE = 'echo "Module $module does not belong to MLNX_OFED, skipping..."\n'
 
 
 def words(paths):

@@ -35,6 +35,13 @@ def version_of(top):
     return on_host("/", "sh", top / "tools/version.sh").stdout.strip()
 
 
+def core_of_an_earlier_kernel():
+    """That kernel's release, and an ib_core.ko that says it was built for it."""
+    earlier = "5" + KERNEL.release[1:]
+    return earlier, KERNEL.module_files("ib_core")[-1].read_bytes().replace(
+        f"vermagic={KERNEL.release}".encode(), f"vermagic={earlier}".encode())
+
+
 class Release:
     def __init__(self):
         self._scratch = TemporaryDirectory(prefix="ipoib-release-")

@@ -4,9 +4,9 @@
 import pytest
 
 import installation
-from installation import RPM, WORK, words
+from installation import OLD_SERVICE, RPM, WORK, words
 from marks import on, only_in_full, without_providers, without_rdmavt
-from releases import KERNEL, current, on_host
+from releases import KERNEL, core_of_an_earlier_kernel, current, on_host
 
 machine = installation.machine
 pytestmark = [only_in_full, without_providers("hfi1"), without_rdmavt]
@@ -128,11 +128,43 @@ def test_a_vendors_core_without_its_headers_is_refused(machine):
     assert machine.files() == []
 
 
-def test_ofa_dir_is_kept_for_other_kernels_and_upgrades_until_it_is_reset(machine, tmp_path):
-    tree = tmp_path / machine.kernel
+def headers_like_the_kernels(tree):
     (tree / "include/rdma").mkdir(parents=True)
     (tree / "include/rdma/ib_verbs.h").write_text("#include_next <rdma/ib_verbs.h>\n")
     (tree / "Module.symvers").touch()
+    return tree
+
+
+def test_a_stack_that_is_linked_in_from_an_earlier_kernel_is_found_or_named(machine, tmp_path):
+    earlier, core = core_of_an_earlier_kernel()
+    machine.add(f"/lib/modules/{earlier}/extra/ib_core.ko", core)
+    machine.forget_later("/usr/src/ofa_kernel")
+    machine.add(f"/usr/src/ofa_kernel/x86_64/{earlier}/Module.symvers", "")
+    machine.add("/etc/depmod.d/zz01-ib_core.conf", "override ib_core * weak-updates\n")
+    machine.run(f"cd {machine.modules}; mkdir weak-updates; "
+                f"ln -s /lib/modules/{earlier}/extra/ib_core.ko weak-updates; depmod")
+    tree = headers_like_the_kernels(tmp_path / earlier)
+    machine.run(make(f"install OFA_DIR={tree}"))
+    assert f"OFA_DIR={tree}" in machine.builds[0]
+    machine.run(make("install OFA_DIR=auto"))
+    assert len(machine.builds) == 2 and machine.on_disk() == current().version
+
+
+@pytest.mark.parametrize("form", ["dkms", "kmod"])
+def test_installing_waits_until_an_old_boot_service_would_load_ours(machine, form):
+    machine.pose_as_rhel()
+    machine.add("/etc/init.d/openibd", OLD_SERVICE)
+    machine.add("/etc/infiniband/openib.conf", "IPOIB_LOAD=yes\nFORCE_MODE=no\n")
+    install = make("install") if form == "dkms" else f"{RPM} -U {current().kmod_rpms[1]}"
+    machine.fails(install, "set FORCE_MODE=yes")
+    assert machine.files() == []
+    machine.add("/etc/infiniband/openib.conf", "IPOIB_LOAD=yes\nFORCE_MODE=yes\n")
+    machine.run(install)
+    assert machine.on_disk() == current().version
+
+
+def test_ofa_dir_is_kept_for_other_kernels_and_upgrades_until_it_is_reset(machine, tmp_path):
+    tree = headers_like_the_kernels(tmp_path / machine.kernel)
     machine.run(make(f"install OFA_DIR={tree}"))
     assert f"OFA_DIR={tree}" in machine.builds[0]
     (conf,) = machine.guest.glob("/usr/src/ipoib-ng-*/dkms.conf")

@@ -6,6 +6,7 @@ from functools import cache
 
 import pytest
 
+from installation import OLD_SERVICE
 from marks import only_in_full, second_tier
 from releases import KERNEL, current, kdir, on_host, version_of
 from tools.vm import sources
@@ -121,6 +122,16 @@ def test_the_tarball_installs_into_an_image_and_uninstalls(tmp_path):
     assert "depmod prefers" in on_host(top, *make, "install", check=False).stderr
     last_word.unlink()
     assert files(image) == before
+
+    service = {image / "etc/init.d/openibd": OLD_SERVICE,
+               image / "etc/infiniband/openib.conf": "IPOIB_LOAD=yes\n#FORCE_MODE=yes\n"}
+    for path, text in service.items():
+        path.parent.mkdir()
+        path.write_text(text)
+    before = files(image)
+    refused = on_host(top, *make, "modules_install", check=False)
+    assert "set FORCE_MODE=yes" in refused.stderr and files(image) == before
+    path.write_text('IPOIB_LOAD=yes\nFORCE_MODE="yes"\n')
 
     on_host(top, *make, "modules_install")
     assert chosen("version") == version_of(top) == current().version

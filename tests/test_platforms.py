@@ -10,8 +10,9 @@ import pytest
 
 from admin import status
 from marks import on, second_tier
+from releases import core_of_an_earlier_kernel, current, kdir, on_host
 from tools.vm import build, sources, traffic
-from tools.vm.cache import ENVIRONMENT
+from tools.vm.cache import ENVIRONMENT, install
 from tools.vm.kernel import Kernel
 
 PROBES = "ipoib_probes.h"
@@ -40,14 +41,38 @@ def tree(tmp_path):
     return tmp_path / "driver"
 
 
-def kbuild(tree, *words, usr_src=None):
-    """Make as DKMS does, with an empty /usr/src or that directory in its place."""
-    mount = f"mount --bind {usr_src} /usr/src" if usr_src else "mount -t tmpfs none /usr/src"
+def on_a_host(root, *command):
+    """Run it with root/src as /usr/src, and with a modinfo that looks in root/lib/modules."""
+    for name in "src", "bin":
+        (root / name).mkdir(exist_ok=True)
+    modinfo = shutil.which("modinfo", path=ENVIRONMENT["PATH"])
+    (root / "bin/modinfo").write_text(f'#!/bin/sh\nexec {modinfo} -b {root} "$@"\n')
+    (root / "bin/modinfo").chmod(0o755)
     return subprocess.run(
-        ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []),
-         "sh", "-ec", f'{mount}; exec "$@"', "sh", "make", "-C", Kernel("6.12").directory / "build",
-         f"M={tree}", "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=", *words],
+        ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-ec",
+         'mount --bind "$0/src" /usr/src; PATH=$0/bin:$PATH exec "$@"', root, *command],
         env=ENVIRONMENT, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+
+
+def kbuild(tree, *words):
+    """Make as DKMS does, on the host that the directory above the tree stands for."""
+    return on_a_host(tree.parent, "make", "-C", Kernel("6.12").directory / "build", f"M={tree}",
+                     "CONFIG_DEBUG_INFO=", "CONFIG_DEBUG_INFO_BTF_MODULES=", *words)
+
+
+def install_core(root, place):
+    """Gives the kernel an ib_core. In weak-updates, it is a link to an earlier kernel's."""
+    kernel = Kernel("6.12")
+    core = root / "lib/modules" / kernel.release / place / "ib_core.ko"
+    core.parent.mkdir(parents=True)
+    release, contents = kernel.release, kernel.module_files("ib_core")[-1].read_bytes()
+    if place == "weak-updates":
+        release, contents = core_of_an_earlier_kernel()
+        (root / "lib/modules" / release / "extra").mkdir(parents=True)
+        core.symlink_to(root / "lib/modules" / release / "extra/ib_core.ko")
+    core.write_bytes(contents)
+    on_host(root, "depmod", "-b", root, kernel.release)
+    return release
 
 
 def stack_with(directory, header="ib_verbs.h", old="", new=""):
@@ -65,8 +90,8 @@ def too_old(directory):
     return stack_with(directory, old="ib_uses_virt_dma", new="ib_not_yet")
 
 
-def stops(tree, *words, **options):
-    done = kbuild(tree, *words, "modules", **options)
+def stops(tree, *words):
+    done = kbuild(tree, *words, "modules")
     assert done.returncode and not (tree / PROBES).exists() and not list(tree.glob("*.o"))
     return done.stdout
 
@@ -102,7 +127,7 @@ def test_named_stack_must_be_there_and_built(tree, tmp_path, name):
     ("ofa_kernel/x86_64", []), ("ofa_kernel-dkms/x86_64", []), ("ofa_kernel", ["OFA_DIR=auto"])])
 def test_vendors_stack_for_this_kernel_is_found(tree, tmp_path, place, words):
     too_old(tmp_path / "src" / place / Kernel("6.12").release)
-    assert "too old" in stops(tree, *words, usr_src=tmp_path / "src")
+    assert "too old" in stops(tree, *words)
 
 
 @second_tier
@@ -111,9 +136,38 @@ def test_vendors_stack_for_this_kernel_is_found(tree, tmp_path, place, words):
 def test_vendors_stack_is_left_alone(tree, tmp_path, release, words):
     stack = too_old(tmp_path / "src/ofa_kernel/x86_64" / (release or Kernel("6.12").release))
     (tmp_path / "src/ofa_kernel/default").symlink_to(stack)
-    done = kbuild(tree, *words, "IPOIB_ONE_UNIT=0", "packet/wire.o", usr_src=tmp_path / "src")
+    install_core(tmp_path, "kernel/drivers")
+    done = kbuild(tree, *words, "IPOIB_ONE_UNIT=0", "packet/wire.o")
     assert not done.returncode, done.stdout
-    assert ("warning: /usr/src/ofa_kernel has no tree for" in done.stdout) == bool(release)
+
+
+@second_tier
+def test_stack_that_is_linked_in_from_an_earlier_kernel_is_found(tree, tmp_path):
+    too_old(tmp_path / "src/ofa_kernel/x86_64" / install_core(tmp_path, "weak-updates"))
+    stack_with(tmp_path / "src/ofa_kernel/x86_64" / Kernel("6.12").release)
+    assert "too old" in stops(tree)
+
+
+@second_tier
+@pytest.mark.parametrize("place, message", [
+    ("updates", "updates/ib_core.ko is a vendor's"), ("", "cannot tell which RDMA core")],
+    ids=["no-headers", "no-kernel"])
+def test_build_stops_where_it_could_be_for_the_wrong_core(tree, tmp_path, place, message):
+    stack_with(tmp_path / "src/ofa_kernel/x86_64/4.18.0-other")
+    if place:
+        install_core(tmp_path, place)
+    assert message in stops(tree)
+    assert not kbuild(tree, "clean").returncode
+
+
+@second_tier
+def test_no_rpm_is_made_for_the_wrong_core(tmp_path):
+    install("rpm")
+    install_core(tmp_path, "weak-updates")
+    done = on_a_host(tmp_path, "make", "-C", current().unpacked, "rpm", kdir(),
+                     f"RPM_DIR={tmp_path}")
+    assert done.returncode and "ib_core.ko is a vendor's" in done.stdout
+    assert not list(tmp_path.glob("*.rpm"))
 
 
 @on("vendor")
@@ -121,7 +175,7 @@ def test_module_for_a_stack_that_was_found_names_it_and_works(fabric, tree, tmp_
     kernel = fabric.guest.kernel
     (tmp_path / "src/ofa_kernel/x86_64").mkdir(parents=True)
     (tmp_path / "src/ofa_kernel/x86_64" / kernel.release).symlink_to(kernel.vendor_stack)
-    done = kbuild(tree, "modules", usr_src=tmp_path / "src")
+    done = kbuild(tree, "modules")
     assert not done.returncode, done.stdout
     assert (fabric.guest.run(["modinfo", "-F", "rdma_headers", tree / "ib_ipoib.ko"]).stdout ==
             f"/usr/src/ofa_kernel/x86_64/{kernel.release}\n")

@@ -5,5 +5,5 @@
 . "${0%/*}/contents.sh"
 
 copy_driver "$1/usr/src/$source_name"
-install -D -t "$1$PACKAGED/tools/packaging" "$here/module.sh"
+install -D -t "$1$PACKAGED/tools/packaging" "$here"/{module,openibd}.sh
 install -m 644 -t "$1$PACKAGED/tools/packaging" "$here"/{common,boot,vendor}.sh

@@ -176,11 +176,12 @@ stage_sources() {
 }
 
 name_version() {
-	local kernel symbols=() digest
+	local kernel stack symbols=() digest
 
 	for kernel in "${kernels[@]}"; do
 		[ -z "$(vendor_modules "$kernel")" ] || : >"$stage/tree/beside-vendor"
-		mapfile -t -O ${#symbols[@]} symbols < <(vendor_symbols "$ofa_dir" "$kernel")
+		stack=$(vendor_tree "$ofa_dir" "$kernel")
+		[ -z "$stack" ] || symbols+=("$stack/Module.symvers")
 	done
 	digest=$(cd "$stage/tree" && find . "${symbols[@]}" -type f -exec sha256sum {} + | sort |
 		sha256sum)
@@ -245,6 +246,7 @@ install_module() {
 	local kernel version
 
 	refuse_prebuilt_module
+	DESTDIR='' "$here/openibd.sh"
 	make_stage
 	stage_sources "$1"
 	choose_kernels

@@ -53,6 +53,7 @@ roll_back() {
 install_module() {
 	local staged
 
+	"$here/openibd.sh"
 	make_stage
 	# The kernel's own rule signs, strips and compresses as it is configured and asked to.
 	own_make -C "$1" M="$top" INSTALL_MOD_PATH="$stage" INSTALL_MOD_DIR=$DIRECTORY DEPMOD=true \

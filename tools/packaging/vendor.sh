@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154
 # Living with a vendor's RDMA stack, which has an ib_ipoib.ko of its own.
 #
 # DKMS would overwrite that file or move it away, and the vendor's DKMS package would do the same
@@ -38,7 +38,7 @@ write_override() {
 }
 
 # choose_ofa_dir VERSION...: OFA_DIR, or else what one of these installed versions was given.
-# A kernel's release in it becomes @KERNEL@, so that it holds for later kernels.
+# A kernel's release in it becomes @KERNEL@, which probe_stack.sh fills in for each kernel.
 choose_ofa_dir() {
 	local dir=${OFA_DIR-} kept kernel
 
@@ -59,30 +59,21 @@ choose_ofa_dir() {
 	echo "${dir%/}"
 }
 
-# vendor_symbols OFA_DIR KERNEL: the Module.symvers of the stacks that the build may use.
-vendor_symbols() {
-	local tree trees=("${1//@KERNEL@/$2}")
-
-	[ "$1" != none ] || return 0
-	[ -n "$1" ] || trees=(/usr/src/ofa_kernel{,-dkms}/{*/,}"$2")
-	for tree in "${trees[@]}"; do
-		[ ! -e "$tree/Module.symvers" ] || echo "$tree/Module.symvers"
-	done
+# vendor_tree OFA_DIR KERNEL: the stack that the staged sources will be built against, if any.
+vendor_tree() {
+	[ "$1" = none ] || sh "$stage/tree/tools/compat/probe_stack.sh" "$2" ${1:+"$1"}
 }
 
 # vendor_obstacle OFA_DIR KERNEL [DKMS_PACKAGE]: why a module built now would not load, if so.
 vendor_obstacle() {
-	local core
+	local tree
 
 	[ "$1" != none ] || return 0
 	if [ -n "${3-}" ] && ! compgen -G "$DKMS_TREE/$3/kernel-$2-*" >/dev/null; then
 		echo "DKMS has not installed $3 for it"
-	elif [ -n "$(vendor_symbols "$1" "$2")" ]; then
-		return
-	elif [ -n "$1" ]; then
-		echo "${1//@KERNEL@/$2} has no Module.symvers: set OFA_DIR"
-	elif core=$(modinfo -k "$2" -n ib_core 2>/dev/null) && [[ $core == /* ]] &&
-		[[ $core != */kernel/drivers/* ]]; then
-		echo "$core is a vendor's: install that stack's headers, or set OFA_DIR"
+	elif ! tree=$(vendor_tree "$1" "$2" 2>&1); then
+		echo "$tree"
+	elif [ -n "$tree" ] && [ ! -e "$tree/Module.symvers" ]; then
+		echo "$tree has no Module.symvers: set OFA_DIR"
 	fi
 }
