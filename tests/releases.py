@@ -116,13 +116,3 @@ def later(addition=""):
 
 def broken():
     return later("ccflags-y += -include no-such-directory/header.h\n")
-
-
-@cache
-def first():
-    release = Release()
-    on_host(CHECKOUT, "git", "archive", "--prefix=checkout/", "-o", release.scratch / "first.tar",
-            sources.FIRST_RELEASE)
-    on_host(release.scratch, "tar", "-xf", "first.tar")
-    release.version = "1.0.0"
-    return release

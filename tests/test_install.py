@@ -6,7 +6,7 @@ import pytest
 import installation
 from installation import DPKG, RPM, WORK, words
 from marks import only_in_full, second_tier, without_providers, without_rdmavt
-from releases import broken, current, first, kdir, later, on_host
+from releases import broken, current, kdir, later, on_host
 
 machine = installation.machine
 # The in-tree driver takes over these adapters, and needs a more lenient hfi1.
@@ -31,17 +31,15 @@ def test_the_packages_install_and_remove(machine):
 
 
 @only_in_full
-def test_the_packages_upgrade_the_first_release_unless_the_build_fails_and_go_back(machine):
-    machine.run(f"{DPKG} -i {words(first().debs)}")
-    machine.fails(f"{DPKG} -i {broken().debs[0]}", "no-such-directory", "driver stays")
-    assert machine.on_disk() == first().version
-
+def test_the_packages_upgrade_unless_the_build_fails_and_go_back(machine):
     machine.run(f"{DPKG} -i {words(current().debs)}")
-    machine.runs_ours(current().version, "/usr")
-    assert len(machine.guest.glob("/var/lib/dkms/ipoib-ng/*/source")) == 1
+    machine.fails(f"{DPKG} -i {broken().debs[0]}", "no-such-directory", "driver stays")
+    assert machine.on_disk() == current().version
 
-    machine.run(f"{DPKG} -i {words(first().debs)}")
-    machine.runs_ours(first().version, "/usr")
+    for release in later(), current():
+        machine.run(f"{DPKG} -i {words(release.debs)}")
+        machine.runs_ours(release.version, "/usr")
+        assert len(machine.guest.glob("/var/lib/dkms/ipoib-ng/*/source")) == 1
     machine.run(f"{DPKG} --purge ipoib-ng-dkms ipoibctl")
     machine.runs_the_kernels_own()
 
@@ -57,32 +55,27 @@ def test_the_packages_install_upgrade_and_remove_with_dkms_2_8(machine):
 
 
 @only_in_full
-def test_the_dkms_rpm_takes_over_from_the_first_release_upgrades_and_is_removed(machine):
+def test_the_dkms_rpm_takes_over_from_make_install_upgrades_and_is_removed(machine):
     machine.pose_as_rhel()
-    machine.run(f"make -C {first().top} install PREFIX={WORK}/first")
-    # What weak-modules makes of the first release's module for a kernel with the same symbols.
-    assert "--add-modules" in machine.guest.read(f"{WORK}/weak-modules")
-    machine.run(f"rm {WORK}/weak-modules; mkdir -p /lib/modules/99.0/weak-updates; "
-                f"ln -s {machine.on_disk('filename')} /lib/modules/99.0/weak-updates")
+    machine.run(f"make -C {later().unpacked} install PREFIX={WORK}/source")
     for release in current(), later():
         machine.run(f"{RPM} -U {words(release.rpms[1:])}")
         machine.runs_ours(release.version, "/usr")
         assert machine.on_disk("filename") == f"{machine.modules}/extra/ib_ipoib.ko"
-    assert not machine.guest.exists("/lib/modules/99.0/weak-updates/*")
     assert not machine.guest.exists(f"{WORK}/weak-modules")
     machine.run(f"{RPM} -e ipoib-ng-dkms ipoibctl")
     machine.runs_the_kernels_own()
 
 
 @only_in_full
-def test_the_kmod_rpm_takes_over_from_the_first_release_and_is_removed(machine):
+def test_the_kmod_rpm_takes_over_from_make_install_and_is_removed(machine):
     machine.pose_as_rhel()
-    machine.run(f"make -C {first().top} install PREFIX={WORK}/first")
+    machine.run(f"make -C {later().unpacked} install PREFIX={WORK}/source")
     machine.run(f"{RPM} -U {words(current().kmod_rpms)}")
     machine.runs_ours(current().version, "/usr")
     machine.fails(f"make -C {current().unpacked} install", "remove its kmod package")
 
-    machine.run(f"make -C {first().top} uninstall PREFIX={WORK}/first")
+    machine.run(f"make -C {later().unpacked} uninstall PREFIX={WORK}/source")
     # As in an upgrade, the old package's scripts run after the new one's.
     machine.run(f"{RPM} --reinstall {current().kmod_rpms[1]}")
     assert machine.on_disk() == current().version
@@ -96,15 +89,15 @@ def test_the_kmod_rpm_takes_over_from_the_first_release_and_is_removed(machine):
 
 
 @only_in_full
-def test_modules_install_takes_over_from_the_first_release_unless_it_fails(machine, tmp_path):
+def test_modules_install_takes_over_from_dkms_unless_it_fails(machine, tmp_path):
     top = current().unpack(tmp_path)
     on_host(top, "make", kdir())
     # The guest would compile again, because it sees other times and paths.
     install = f"make -C {top} {kdir()} --old-file=modules modules_install"
-    machine.run(f"make -C {first().top} install")
+    machine.run(f"make -C {later().unpacked} install")
     before = machine.files()
     machine.fails(f"touch {WORK}/boot-is-full; {install}", "No space left", "driver stays")
-    assert (machine.files(), machine.on_disk()) == (before, first().version)
+    assert (machine.files(), machine.on_disk()) == (before, later().version)
 
     machine.run(f"rm {WORK}/boot-is-full; {install}")
     machine.runs_ours(current().version)
@@ -113,8 +106,8 @@ def test_modules_install_takes_over_from_the_first_release_unless_it_fails(machi
 
 
 @only_in_full
-def test_a_checkout_upgrades_the_first_release_and_stays_when_a_change_fails(machine):
-    machine.run(f"make -C {first().top} install")
+def test_a_checkout_replaces_another_version_and_stays_when_a_change_fails(machine):
+    machine.run(f"make -C {later().unpacked} install")
     machine.run(f"make -C {current().top} install")
     machine.runs_ours(current().version, "/usr/local")
     before = machine.files()

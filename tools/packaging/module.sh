@@ -15,8 +15,6 @@
 NO_INFINIBAND="it has no InfiniBand support"
 # As DKMS had it at the start: its versions, and the one installed for each kernel.
 declare -A known=() installed=()
-# For each kernel, a link that weak-modules has made to the first release's module.
-declare -A weak=()
 kernels=()
 replaced=()
 refreshed=()
@@ -42,24 +40,6 @@ read_dkms_tree() {
 	for link in "$DKMS_TREE/$PACKAGE_NAME"/kernel-*/module; do
 		IFS=/ read -r version kernel _ <<<"$(readlink "${link%/module}")"
 		installed[$kernel]=$version
-	done
-}
-
-find_weak_links() {
-	local link kernel
-
-	for link in /lib/modules/*/weak-updates/"$MODULE".ko*; do
-		IFS=/ read -r _ _ _ kernel _ <<<"$link"
-		if [ -L "$link" ] && is_ours "$link"; then weak[$kernel]=$link; fi
-	done
-}
-
-remove_weak_links() {
-	local kernel
-
-	for kernel in "${!weak[@]}"; do
-		rm -f "${weak[$kernel]}"
-		depmod -a "$kernel"
 	done
 }
 
@@ -105,7 +85,7 @@ choose_kernels() {
 	done
 	for kernel in /lib/modules/*; do
 		kernel=${kernel##*/}
-		if [ -n "${installed[$kernel]-}${weak[$kernel]-}" ] ||
+		if [ -n "${installed[$kernel]-}" ] ||
 			{ [ ${#named[@]} = 0 ] && may_boot_next "$kernel"; }; then
 			consider "$kernel"
 		fi
@@ -235,7 +215,7 @@ replace_module() {
 release_kernels_left_out() {
 	local kernel
 
-	for kernel in "${!installed[@]}" "${!weak[@]}"; do
+	for kernel in "${!installed[@]}"; do
 		[[ " ${kernels[*]} " != *" $kernel "* && ${installed[$kernel]-} != "$new" ]] || continue
 		say "warning: $kernel no longer has this driver"
 		refresh_initramfs_or_warn "$kernel"
@@ -265,7 +245,6 @@ install_module() {
 		[ "$version" = "$new" ] || remove_version "$version" ||
 			say "warning: DKMS still has the old version $version"
 	done
-	remove_weak_links
 	drop_unused_override
 	release_kernels_left_out
 	say "installed $new for ${kernels[*]}"
@@ -282,9 +261,8 @@ uninstall_module() {
 	for version in "${!known[@]}"; do
 		remove_version "$version" || die "DKMS cannot remove $version"
 	done
-	remove_weak_links
 	drop_unused_override
-	refresh_initramfs_or_warn "${!installed[@]}" "${!weak[@]}"
+	refresh_initramfs_or_warn "${!installed[@]}"
 	say "removed; $MODULE is the kernel's or the vendor's again"
 	say_how_to_switch
 }
@@ -293,5 +271,4 @@ uninstall_module() {
 need dkms dkms
 DKMS_TREE=$(find_dkms_tree)
 read_dkms_tree
-find_weak_links
 "$1_module" "${@:2}"
