@@ -11,7 +11,6 @@ from .cache import CHECKOUT, ENVIRONMENT
 
 Sources = dict[str, bytes]
 REVISION = os.environ.get("IPOIB_REV", "")
-FIRST_RELEASE = "2d0af3d"
 # The last release with version 1 of the wire extension.
 VERSION_1 = "6f1a2b1"
 # An in-place build leaves these beside the sources.
