@@ -97,6 +97,27 @@ void ipoib_ud_release(struct ipoib_dev *priv)
 	ipoib_provider_release(priv);
 }
 
+static void ipoib_ud_describe(struct ipoib_dev *priv)
+{
+	bool provided = ipoib_ud_is_provided(priv);
+	struct ipoib_ud *ud = &priv->ud;
+
+	ud->qpn = ipoib_ud_qp_receives(priv) ? priv->ud_qp.qp->qp_num : priv->provider.own_qpn;
+	ud->sees_senders = !provided;
+	ud->shares_queues = priv->provider.ops;
+	ud->stamps_sends = provided && ipoib_provider_stamps_sends(priv);
+	if (provided) {
+		ud->offloads = priv->provider.features;
+		ud->max_sge = IPOIB_MAX_SPANS;
+		ud->ethtool = priv->provider.ethtool;
+	} else {
+		/* IPv4 is all that the verbs promise. */
+		ud->offloads = priv->ud_qp.offloads ? NETIF_F_IP_CSUM | NETIF_F_TSO : 0;
+		ud->max_sge = priv->ud_qp.max_sge;
+		ud->ethtool = &ipoib_no_settings;
+	}
+}
+
 static int ipoib_ud_create_provided(struct ipoib_dev *priv)
 {
 	bool steered = priv->ca->attrs.kernel_cap_flags & IBK_RDMA_NETDEV_OPA;
@@ -105,39 +126,16 @@ static int ipoib_ud_create_provided(struct ipoib_dev *priv)
 	if (err)
 		return err;
 	err = ipoib_provider_init(priv);
-	if (err) {
+	if (err)
 		ipoib_ud_qp_destroy(priv);
-		return err;
-	}
-
-	priv->ud = (struct ipoib_ud) {
-		.qpn = ipoib_addr_qpn((const struct ipoib_addr *)priv->dev->dev_addr),
-		.offloads = priv->provider.features,
-		.max_sge = IPOIB_MAX_SPANS,
-		.shares_queues = true,
-		.stamps_sends = ipoib_provider_stamps_sends(priv),
-		.ethtool = priv->provider.ethtool,
-	};
-	return 0;
+	return err;
 }
 
 static int ipoib_ud_create_plain(struct ipoib_dev *priv)
 {
 	unsigned int queues = priv->config.channels;
-	struct ipoib_ud *ud = &priv->ud;
-	int err;
 
-	err = netif_set_real_num_queues(priv->dev, queues, queues) ?: ipoib_ud_qp_create(priv, 0);
-	if (err)
-		return err;
-
-	ud->qpn = priv->ud_qp.qp->qp_num;
-	/* IPv4 is all that the verbs promise. */
-	ud->offloads = priv->ud_qp.offloads ? NETIF_F_IP_CSUM | NETIF_F_TSO : 0;
-	ud->max_sge = priv->ud_qp.max_sge;
-	ud->sees_senders = true;
-	ud->ethtool = &ipoib_no_settings;
-	return 0;
+	return netif_set_real_num_queues(priv->dev, queues, queues) ?: ipoib_ud_qp_create(priv, 0);
 }
 
 /**
@@ -155,7 +153,10 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 
 	if (err)
 		ipoib_ud_fall_back(priv, "the accelerated path could not be initialised", err);
-	return ipoib_ud_is_provided(priv) ? 0 : ipoib_ud_create_plain(priv);
+	err = ipoib_ud_is_provided(priv) ? 0 : ipoib_ud_create_plain(priv);
+	if (!err)
+		ipoib_ud_describe(priv);
+	return err;
 }
 
 /**
@@ -172,8 +173,47 @@ void ipoib_ud_destroy(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_ud_start() - begin to send and receive datagrams
+ * ipoib_ud_is_outdated() - must the data path stop, so that the back end can be renewed?
  * @priv: the interface
+ *
+ * Context: Under RTNL.
+ * Return: true if the QP in the address can no longer be used.
+ */
+bool ipoib_ud_is_outdated(const struct ipoib_dev *priv)
+{
+	return ipoib_ud_qp_is_lost(priv) && ipoib_ud_qp_receives(priv);
+}
+
+/**
+ * ipoib_ud_renew() - make the stopped back end fit to start
+ * @priv: the interface
+ *
+ * This may change priv->ud. The caller puts its QPN into the address before ipoib_ud_start().
+ *
+ * Context: Under RTNL, with NAPI enabled; sleeps.
+ * Return: 0, or an error, and it must be called again.
+ */
+int ipoib_ud_renew(struct ipoib_dev *priv)
+{
+	int err;
+
+	if (!ipoib_ud_qp_is_lost(priv))
+		return 0;
+
+	if (!priv->provider.own_qpn)
+		ipoib_provider_unbind(priv);
+	err = ipoib_ud_qp_renew(priv);
+	if (err)
+		return err;
+
+	ipoib_count(priv, IPOIB_UD_RESTARTS);
+	ipoib_ud_describe(priv);
+	return 0;
+}
+
+/**
+ * ipoib_ud_start() - begin to send and receive datagrams
+ * @priv: the interface, after ipoib_ud_renew()
  *
  * Context: Under RTNL, with NAPI enabled; sleeps.
  * Return: 0, or an error with the back end stopped.
@@ -196,14 +236,16 @@ int ipoib_ud_start(struct ipoib_dev *priv)
 /**
  * ipoib_ud_restart() - give the running back end new rings
  * @priv: the interface
+ * @stalled: datagrams no longer complete
  *
  * It keeps its QPN and its groups. A provider that works with our UD QP is left open: hfi1 would
- * free the sends that its engine still has.
+ * free the sends that its engine still has. mlx5 is reopened only if it has stalled itself: its
+ * close waits for its own recovery from an error, which may be waiting for RTNL.
  *
  * Context: As for ipoib_ud_start().
  * Return: As there.
  */
-int ipoib_ud_restart(struct ipoib_dev *priv)
+int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled)
 {
 	bool carrier = netif_carrier_ok(priv->dev);
 	int err;
@@ -215,9 +257,13 @@ int ipoib_ud_restart(struct ipoib_dev *priv)
 		return err;
 	}
 
-	if (!ipoib_ud_qp_receives(priv))
+	if (ipoib_ud_qp_receives(priv))
+		return ipoib_ud_start(priv);
+
+	if (stalled)
 		ipoib_provider_close(priv);
-	err = ipoib_ud_start(priv);
+	/* Nobody knows the number of our QP, so it can be replaced under traffic. */
+	err = ipoib_ud_qp_renew(priv) ?: ipoib_ud_start(priv);
 	/* A provider may take the carrier away as it closes. */
 	if (!err && carrier)
 		netif_carrier_on(priv->dev);
@@ -411,13 +457,8 @@ void ipoib_ud_report_timeout(struct ipoib_dev *priv, unsigned int queue)
  */
 void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats)
 {
-	if (!ipoib_ud_is_provided(priv))
-		return;
-
-	if (priv->provider.ops->ndo_get_stats64)
-		priv->provider.ops->ndo_get_stats64(priv->dev, stats);
-	else if (priv->dev->tstats)
-		dev_get_tstats64(priv->dev, stats);
+	if (priv->provider.ops)
+		ipoib_provider_read_stats(priv, stats);
 }
 
 /**

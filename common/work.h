@@ -13,7 +13,8 @@ enum ipoib_port_event {
 	IPOIB_PORT_NEW_SM,	/* a subnet manager has restarted or taken over */
 	IPOIB_PORT_BROADCAST,	/* the broadcast join has a new result */
 	IPOIB_PORT_UD_HALTED,	/* a send failed, and the UD QP must be resumed */
-	IPOIB_PORT_UD_FAILED,	/* the UD QP must be reset */
+	IPOIB_PORT_UD_FAILED,	/* the UD QP must be reset, or made anew */
+	IPOIB_PORT_UD_STALLED,	/* datagrams no longer complete, on either back end */
 	IPOIB_PORT_CM_FAILED,	/* we keep failing to accept connections */
 	IPOIB_PORT_RETRY,	/* repeat a refused post, a failed listen, or an announcement */
 	IPOIB_PORT_QUEUES,	/* a queue has moved to its other channel */

@@ -39,10 +39,12 @@ static int ipoib_coalesce_cq(struct ipoib_channel *ch)
 /* Takes note of a new CQ, or with NULL, that the CQ is about to be destroyed. */
 void ipoib_coalesce_set_cq(struct ipoib_channel *ch, struct ib_cq *cq)
 {
+	const struct ipoib_moderation *setting = &ch->priv->coalesce.setting;
+
 	mutex_lock(&ch->priv->coalesce.lock);
 	ch->coalesce.cq = cq;
-	/* The UD CQ is made with the interface, before anything can have been set. */
-	if (!ch->is_ud)
+	/* A new CQ has no moderation, and the UD CQ gets none unless it has been set. */
+	if (!ch->is_ud || setting->usecs || setting->frames)
 		ipoib_coalesce_cq(ch);
 	mutex_unlock(&ch->priv->coalesce.lock);
 }

@@ -8,7 +8,7 @@
 
 struct ipoib_dev;
 
-/* What the back end can do. Settled in ndo_init. */
+/* What the back end can do. Changes under RTNL, while the data path is stopped. */
 struct ipoib_ud {
 	u32 qpn;			/* in the interface's address */
 	netdev_features_t offloads;	/* the checksums and TSO that it can be left */
@@ -36,8 +36,10 @@ void ipoib_ud_release(struct ipoib_dev *priv);
 int ipoib_ud_create(struct ipoib_dev *priv);
 void ipoib_ud_destroy(struct ipoib_dev *priv);
 
+bool ipoib_ud_is_outdated(const struct ipoib_dev *priv);
+int ipoib_ud_renew(struct ipoib_dev *priv);
 int ipoib_ud_start(struct ipoib_dev *priv);
-int ipoib_ud_restart(struct ipoib_dev *priv);
+int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled);
 void ipoib_ud_stop(struct ipoib_dev *priv, bool drain);
 void ipoib_ud_close(struct ipoib_dev *priv);
 void ipoib_ud_reread_pkey(struct ipoib_dev *priv);

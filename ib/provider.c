@@ -148,27 +148,98 @@ bool ipoib_provider_stamps_sends(struct ipoib_dev *priv)
 	       info.so_timestamping & SOF_TIMESTAMPING_TX_SOFTWARE;
 }
 
+static void ipoib_provider_ask_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats)
+{
+	if (priv->provider.ops->ndo_get_stats64)
+		priv->provider.ops->ndo_get_stats64(priv->dev, stats);
+	else if (priv->dev->tstats)
+		dev_get_tstats64(priv->dev, stats);
+}
+
+/* On older kernels hfi1 makes its counters in ndo_init, and frees them in ndo_uninit. */
+void ipoib_provider_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats)
+{
+	struct ipoib_provider *provider = &priv->provider;
+
+	rcu_read_lock();
+	/* Pairs with the releases in ipoib_provider_bind() and ipoib_provider_unbind(). */
+	if (smp_load_acquire(&provider->initialised)) {
+		ipoib_provider_ask_stats(priv, stats);
+		stats->rx_packets += provider->forgotten_rx.packets;
+		stats->rx_bytes += provider->forgotten_rx.bytes;
+		stats->tx_packets += provider->forgotten_tx.packets;
+		stats->tx_bytes += provider->forgotten_tx.bytes;
+	} else {
+		*stats = provider->last_counts;
+	}
+	rcu_read_unlock();
+}
+
+/* hfi1 learns which QPN to receive for in ndo_init alone, from the netdev's address. */
+static int ipoib_provider_bind(struct ipoib_dev *priv)
+{
+	struct ipoib_provider *provider = &priv->provider;
+	struct rtnl_link_stats64 now = {}, *last = &provider->last_counts;
+	int err = provider->ops->ndo_init(priv->dev);
+
+	if (err)
+		return err;
+
+	ipoib_provider_ask_stats(priv, &now);
+	provider->forgotten_rx.packets = last->rx_packets - now.rx_packets;
+	provider->forgotten_rx.bytes = last->rx_bytes - now.rx_bytes;
+	provider->forgotten_tx.packets = last->tx_packets - now.tx_packets;
+	provider->forgotten_tx.bytes = last->tx_bytes - now.tx_bytes;
+	/* Pairs with the acquire in ipoib_provider_read_stats(). */
+	smp_store_release(&provider->initialised, true);
+	return 0;
+}
+
+/* Makes it let go of the QP that the address names. The next start binds it again. */
+void ipoib_provider_unbind(struct ipoib_dev *priv)
+{
+	struct ipoib_provider *provider = &priv->provider;
+	struct rtnl_link_stats64 counts = {};
+
+	if (!provider->initialised)
+		return;
+
+	ipoib_provider_close(priv);
+	ipoib_provider_read_stats(priv, &counts);
+	provider->last_counts = counts;
+	/* Pairs with the acquire in ipoib_provider_read_stats(). */
+	smp_store_release(&provider->initialised, false);
+	synchronize_net();
+	provider->ops->ndo_uninit(priv->dev);
+}
+
 /* Leaves the QPN in the netdev's address: the UD QP's, unless the provider has its own. */
 int ipoib_provider_init(struct ipoib_dev *priv)
 {
 	__be32 qpn = cpu_to_be32(priv->ud_qp.qp->qp_num);
 	int err = ipoib_feed_create(priv);
+	u32 chosen;
 
 	if (err)
 		return err;
 
 	dev_addr_mod(priv->dev, 0, (const u8 *)&qpn, sizeof(qpn));
-	err = priv->provider.ops->ndo_init(priv->dev);
-	if (err)
+	err = ipoib_provider_bind(priv);
+	if (err) {
 		ipoib_feed_destroy(priv);
-	else
-		ipoib_provider_join_ops(priv);
-	return err;
+		return err;
+	}
+
+	chosen = ipoib_addr_qpn((const struct ipoib_addr *)priv->dev->dev_addr);
+	if (chosen != priv->ud_qp.qp->qp_num)
+		priv->provider.own_qpn = chosen;
+	ipoib_provider_join_ops(priv);
+	return 0;
 }
 
 void ipoib_provider_uninit(struct ipoib_dev *priv)
 {
-	priv->provider.ops->ndo_uninit(priv->dev);
+	ipoib_provider_unbind(priv);
 	ipoib_feed_destroy(priv);
 }
 
@@ -247,7 +318,7 @@ static int ipoib_provider_open(struct ipoib_dev *priv)
 	return 0;
 }
 
-/* The UD QP has been started. */
+/* The UD QP has been started, and the netdev has its address. */
 int ipoib_provider_start(struct ipoib_dev *priv)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -256,7 +327,9 @@ int ipoib_provider_start(struct ipoib_dev *priv)
 	ASSERT_RTNL();
 
 	WRITE_ONCE(ipoib_rn(priv->dev)->mtu, priv->port.ud_mtu);
-	err = ipoib_provider_size_buffers(priv);
+	err = provider->initialised ? 0 : ipoib_provider_bind(priv);
+	if (!err)
+		err = ipoib_provider_size_buffers(priv);
 	if (!err && !provider->open)
 		err = ipoib_provider_open(priv);
 	if (err)

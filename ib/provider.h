@@ -5,6 +5,8 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
 
+#include "common/stats.h"
+
 struct ipoib_dev;
 
 /* Changes under RTNL, or before the netdev is registered. */
@@ -16,9 +18,15 @@ struct ipoib_provider {
 	netdev_features_t features;
 	bool wants_netdev_lock;
 
+	u32 own_qpn;			/* 0 if it works with our UD QP */
+	bool initialised;		/* readers of its counts check this under RCU */
 	bool open;
 	unsigned int rx_mtu;		/* that its buffers are sized for */
 	unsigned int children_mtu;	/* the largest that a child has had */
+
+	struct rtnl_link_stats64 last_counts;	/* stand in while it is not initialised */
+	struct ipoib_tally forgotten_rx;	/* what it had counted before its last ndo_init */
+	struct ipoib_tally forgotten_tx;
 
 	struct net_device_ops joint_ops;	/* the netdev's: ours, with its timestamping */
 };
@@ -32,6 +40,8 @@ void ipoib_provider_release(struct ipoib_dev *priv);
 bool ipoib_provider_stamps_sends(struct ipoib_dev *priv);
 int ipoib_provider_init(struct ipoib_dev *priv);
 void ipoib_provider_uninit(struct ipoib_dev *priv);
+void ipoib_provider_unbind(struct ipoib_dev *priv);
+void ipoib_provider_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats);
 void ipoib_provider_set_pkey(struct ipoib_dev *priv);
 int ipoib_provider_start(struct ipoib_dev *priv);
 void ipoib_provider_close(struct ipoib_dev *priv);

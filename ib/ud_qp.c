@@ -38,6 +38,7 @@ static const struct ipoib_sq_ops ipoib_ud_sq_ops = {
 
 static void ipoib_ud_cq_failed(struct ipoib_channel *ch)
 {
+	WRITE_ONCE(ch->priv->ud_qp.cq_failed, true);
 	ipoib_port_notify(ch->priv, IPOIB_PORT_UD_FAILED);
 }
 
@@ -48,7 +49,16 @@ static void ipoib_ud_qp_event(struct ib_event *event, void *priv)
 		ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
 }
 
-static int ipoib_ud_create_qp(struct ipoib_dev *priv, u32 flags)
+static int ipoib_ud_create_cq(struct ipoib_dev *priv)
+{
+	struct ipoib_ud_qp *ud = &priv->ud_qp;
+
+	WRITE_ONCE(ud->cq_failed, false);
+	return ipoib_channel_create_cq(priv->channels.ud, ud->max_send_wr, ud->max_recv_wr,
+				       ipoib_ud_cq_failed);
+}
+
+static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 {
 	struct ib_cq *cq = ipoib_channel_cq(priv->channels.ud);
 	struct ipoib_ud_qp *ud = &priv->ud_qp;
@@ -63,15 +73,21 @@ static int ipoib_ud_create_qp(struct ipoib_dev *priv, u32 flags)
 		.cap.max_recv_sge = min(priv->ca->attrs.max_recv_sge, 2),
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_UD,
-		.create_flags = flags | (ud->offloads ? IB_QP_CREATE_IPOIB_UD_LSO : 0),
+		.create_flags = ud->create_flags | (ud->offloads ? IB_QP_CREATE_IPOIB_UD_LSO : 0),
 	};
+	struct ib_qp *qp;
 
 	if (priv->ca->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
 		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
 	if (priv->ca->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
 		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
-	ud->qp = ib_create_qp(priv->pd, &attr);
-	return PTR_ERR_OR_ZERO(ud->qp);
+	qp = ib_create_qp(priv->pd, &attr);
+	if (IS_ERR(qp))
+		return PTR_ERR(qp);
+
+	ud->qp = qp;
+	ud->least_buffers = 0;
+	return 0;
 }
 
 static void ipoib_ud_read_limits(struct ipoib_dev *priv)
@@ -114,15 +130,15 @@ int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags)
 	struct ipoib_channel *ch = priv->channels.ud;
 	int err;
 
+	priv->ud_qp.create_flags = flags;
 	ipoib_ud_read_limits(priv);
 	ipoib_sq_init(&priv->ud_qp.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL);
-	err = ipoib_channel_create_cq(ch, priv->ud_qp.max_send_wr, priv->ud_qp.max_recv_wr,
-				      ipoib_ud_cq_failed);
+	err = ipoib_ud_create_cq(priv);
 	if (err)
 		return err;
 
 	do {
-		err = ipoib_ud_create_qp(priv, flags);
+		err = ipoib_ud_create_qp(priv);
 	} while (err && ipoib_ud_shrink_request(priv));
 	if (err)
 		ipoib_channel_destroy_cq(ch);
@@ -139,9 +155,45 @@ static void ipoib_ud_free_rings(struct ipoib_dev *priv)
 
 void ipoib_ud_qp_destroy(struct ipoib_dev *priv)
 {
+	if (!priv->ud_qp.qp)
+		return;
+
 	ib_destroy_qp(priv->ud_qp.qp);
+	priv->ud_qp.qp = NULL;
 	ipoib_ud_free_rings(priv);
 	ipoib_channel_destroy_cq(priv->channels.ud);
+}
+
+/* A CQ that has failed completes nothing more, and a QP cannot be moved to another. */
+bool ipoib_ud_qp_is_lost(const struct ipoib_dev *priv)
+{
+	return !priv->ud_qp.qp || READ_ONCE(priv->ud_qp.cq_failed);
+}
+
+/*
+ * Replaces a QP that is lost, and its CQ. It must have no groups. The old ones go first, because
+ * the adapter may have no room for both. After an error the QP is still lost.
+ */
+int ipoib_ud_qp_renew(struct ipoib_dev *priv)
+{
+	int err;
+
+	ASSERT_RTNL();
+
+	if (!ipoib_ud_qp_is_lost(priv))
+		return 0;
+
+	if (priv->ud_qp.qp) {
+		ipoib_channel_abandon(priv->channels.ud);
+		ipoib_ud_qp_stop(priv, false);
+		ipoib_ud_qp_destroy(priv);
+	}
+	err = ipoib_ud_create_cq(priv) ?: ipoib_ud_create_qp(priv);
+	if (err) {
+		ipoib_warn(priv, "cannot replace the UD QP: %pe\n", ERR_PTR(err));
+		ipoib_channel_destroy_cq(priv->channels.ud);
+	}
+	return err;
 }
 
 static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int mask)
@@ -174,7 +226,7 @@ static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state
 /* False if the address names a provider's own QP. */
 bool ipoib_ud_qp_receives(const struct ipoib_dev *priv)
 {
-	return priv->ud.qpn == priv->ud_qp.qp->qp_num;
+	return !priv->provider.own_qpn || READ_ONCE(priv->ud.why_verbs);
 }
 
 static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
@@ -231,9 +283,11 @@ int ipoib_ud_qp_start(struct ipoib_dev *priv)
 	return err;
 }
 
+/* Whether no further completion is to be expected. */
 static bool ipoib_ud_is_drained(struct ipoib_ud_qp *ud)
 {
-	return ipoib_rq_is_drained(ud->rq) && !ipoib_sq_is_busy(&ud->sq);
+	return READ_ONCE(ud->cq_failed) ||
+	       (ipoib_rq_is_drained(ud->rq) && !ipoib_sq_is_busy(&ud->sq));
 }
 
 /* The verbs of hfi1 and qib. Unlike others, they leave a QP's receive queue alone in a reset. */

@@ -5,9 +5,11 @@
 #include "ib/rq.h"
 #include "ib/sq.h"
 
-/* The QP lives as long as the interface, because its number may be part of the address. */
+/* The QP is replaced only if its CQ fails, because its number may be part of the address. */
 struct ipoib_ud_qp {
-	struct ib_qp *qp;
+	struct ib_qp *qp;	/* NULL while the adapter refuses a replacement */
+	bool cq_failed;		/* set by the event handler */
+	u32 create_flags;
 	unsigned int max_send_wr;
 	unsigned int max_recv_wr;
 	unsigned int max_sge;
@@ -22,6 +24,8 @@ struct ipoib_ud_qp {
 /* All under RTNL. Starting and stopping need NAPI enabled. */
 int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags);
 void ipoib_ud_qp_destroy(struct ipoib_dev *priv);
+bool ipoib_ud_qp_is_lost(const struct ipoib_dev *priv);
+int ipoib_ud_qp_renew(struct ipoib_dev *priv);
 bool ipoib_ud_qp_receives(const struct ipoib_dev *priv);
 int ipoib_ud_qp_start(struct ipoib_dev *priv);
 void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain);

@@ -107,7 +107,7 @@ void ipoib_port_tx_timed_out(struct ipoib_dev *priv)
 {
 	ipoib_count(priv, IPOIB_TX_TIMEOUTS);
 	ipoib_warn(priv, "the adapter has stopped sending datagrams; restarting the UD QP\n");
-	ipoib_port_notify(priv, IPOIB_PORT_UD_FAILED);
+	ipoib_port_notify(priv, IPOIB_PORT_UD_STALLED);
 }
 
 static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_event *event)
@@ -206,10 +206,28 @@ static bool ipoib_port_is_stopped(const struct ipoib_port *port)
 	return !port->started && !port->stopping;
 }
 
+static void ipoib_port_plan_announcements(struct ipoib_port *port)
+{
+	port->announcements = IPOIB_ANNOUNCEMENTS;
+	port->announce_at = jiffies;
+}
+
+static void ipoib_port_sync_address(struct ipoib_dev *priv)
+{
+	if (ipoib_identity_update_address(priv))
+		ipoib_port_plan_announcements(&priv->port);
+}
+
 static int ipoib_port_start(struct ipoib_dev *priv)
 {
-	int err = ipoib_ud_start(priv);
+	int err = ipoib_ud_renew(priv);
 
+	if (err)
+		return err;
+
+	/* A provider may look for its QP in the address. */
+	ipoib_port_sync_address(priv);
+	err = ipoib_ud_start(priv);
 	if (err)
 		return err;
 
@@ -224,6 +242,21 @@ static int ipoib_port_start(struct ipoib_dev *priv)
 	return err;
 }
 
+static int ipoib_port_restart(struct ipoib_dev *priv, bool stalled)
+{
+	int err;
+
+	ipoib_count(priv, IPOIB_UD_RESTARTS);
+	err = ipoib_ud_restart(priv, stalled);
+	/* The core does not call ndo_set_rx_mode while a device is detached. */
+	ipoib_mcast_resync(priv);
+	if (err) {
+		ipoib_port_stop(priv);
+		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
+	}
+	return err;
+}
+
 /**
  * ipoib_port_restart_ud() - reset the back end and give it new rings
  * @priv: the interface
@@ -235,22 +268,9 @@ static int ipoib_port_start(struct ipoib_dev *priv)
  */
 int ipoib_port_restart_ud(struct ipoib_dev *priv)
 {
-	int err;
-
 	ASSERT_RTNL();
 
-	if (!priv->port.started)
-		return 0;
-
-	ipoib_count(priv, IPOIB_UD_RESTARTS);
-	err = ipoib_ud_restart(priv);
-	/* The core does not call ndo_set_rx_mode while a device is detached. */
-	ipoib_mcast_resync(priv);
-	if (err) {
-		ipoib_port_stop(priv);
-		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
-	}
-	return err;
+	return priv->port.started ? ipoib_port_restart(priv, false) : 0;
 }
 
 static void ipoib_port_set_cm_error(struct ipoib_dev *priv, int err, const char *why)
@@ -277,20 +297,16 @@ static void ipoib_port_sync_cm(struct ipoib_dev *priv, unsigned long events)
 
 static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
 {
+	bool stalled = events & BIT(IPOIB_PORT_UD_STALLED);
+
 	if (!priv->port.started)
 		return;
 
-	if (events & BIT(IPOIB_PORT_UD_FAILED) ||
+	if (stalled || events & BIT(IPOIB_PORT_UD_FAILED) ||
 	    (events & BIT(IPOIB_PORT_UD_HALTED) && ipoib_ud_qp_resume(priv)))
-		ipoib_port_restart_ud(priv);
+		ipoib_port_restart(priv, stalled);
 	else if (events & BIT(IPOIB_PORT_RETRY))
 		ipoib_rq_post_idle(priv->ud_qp.rq);
-}
-
-static void ipoib_port_plan_announcements(struct ipoib_port *port)
-{
-	port->announcements = IPOIB_ANNOUNCEMENTS;
-	port->announce_at = jiffies;
 }
 
 static void ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
@@ -445,7 +461,8 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	ASSERT_RTNL();
 
 	ipoib_port_finish_stop(priv);
-	if (!netif_running(priv->dev) || events & BIT(IPOIB_PORT_LOST))
+	if (!netif_running(priv->dev) || events & BIT(IPOIB_PORT_LOST) ||
+	    ipoib_ud_is_outdated(priv))
 		ipoib_port_stop(priv);
 	if (events & (BIT(IPOIB_PORT_CHANGED) | BIT(IPOIB_PORT_LOST) | BIT(IPOIB_PORT_NEW_SM)))
 		err = ipoib_port_sync_identity(priv);
@@ -459,8 +476,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 		err = ipoib_port_start(priv);
 
 	ipoib_port_sync_cm(priv, events);
-	if (ipoib_identity_update_address(priv))
-		ipoib_port_plan_announcements(port);
+	ipoib_port_sync_address(priv);
 	ipoib_port_sync_carrier(priv);
 	ipoib_port_announce(priv);
 	ipoib_channels_link(priv);

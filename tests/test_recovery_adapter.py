@@ -2,10 +2,12 @@
 """Queues that fail or stall, verbs that are refused, and an adapter that goes away."""
 
 import errno
+import re
 
 import pytest
 
-from marks import (also_checked, checked, checked_in_full, checked_with_rdmavt, second_tier,
+from admin import status
+from marks import (also_checked, checked, checked_in_full, checked_with_rdmavt, on, second_tier,
                    without_providers, without_rdmavt)
 from recovery import (RING, Flow, build, disconnect, forget, qpns, restart, ud_buffers,
                       wait_count, wait_fired, wait_gone, wait_qps)
@@ -251,6 +253,105 @@ def test_stream_survives_a_failed_cq(fabric):
     assert b.guest.log(mark, "a shared queue failed")
     wait_count(b.counters(), "rc_rx_bytes", 1 << 17)
     stream.finish()
+
+
+def acquainted(fabric, flavour):
+    a, b = build(fabric, "ours", "ours", flavour=flavour, qp_qkey="kept", undrained="dangle")
+    for version in "ipv4", "ipv6":
+        b.sysctl(f"net.{version}.neigh.ib0.base_reachable_time_ms", 3600000)
+        b.sysctl(f"net.{version}.neigh.ib0.delay_first_probe_time", 3600)
+    a.ping(b)
+    a.ping(b.ipv6)
+    return a, b
+
+
+def assert_reachable(a, b, member):
+    """By connection, datagram and group. b has to be told of a new address: it never asks."""
+    for address in a.ipv4, a.ipv6:
+        wait_for(lambda: a.get("address") in b.run(f"ip neigh show {address}").stdout,
+                 f"the announcement of {address}")
+    Flow(b, a).wait("rc").finish()
+    Flow(a, b, "239.1.2.4").wait().finish()
+    b.ping(a.ipv6)
+    goal = member.progress().packets + 1
+    traffic.Endpoint(b, "udp-send", GROUP, port=member.port, id=1, gap_us=40000)
+    wait_for(lambda: member.progress().packets >= goal, "the group to be received")
+
+
+@on("6.12", "5.10", "debug")
+@without_rdmavt
+@without_providers
+@pytest.mark.parametrize("flavour", ["mlx", "mlx5", "hfi1"])
+def test_failed_ud_cq_is_replaced_under_traffic(fabric, flavour):
+    a, b = acquainted(fabric, flavour)
+    member = traffic.join(b, a, GROUP)
+    stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
+    traffic.Endpoint(a, "udp-send", "239.1.2.5", gap_us=20000)
+    a.ping(b, size=60000)
+    address, flaps, before, stats = (a.get("address"), a.get("carrier_changes"), a.counters(),
+                                     a.stats())
+    a.adapter.fault("cq_error", "ud")
+    wait_count(stats, "ud_restarts")
+    assert stats.delta()["ud_rx_bytes"] >= 0 and stats.delta()["ud_tx_bytes"] >= 0
+    # Beside mlx5 the QP carries nothing, so nothing else may be disturbed.
+    undisturbed = (address, flaps) == (a.get("address"), a.get("carrier_changes"))
+    assert undisturbed == (flavour == "mlx5")
+    assert_reachable(a, b, member)
+    stream.finish()
+    assert before.delta()["live_qp_ud"] == 0
+    assert before.delta()["netdev_opens"] == (flavour == "hfi1")
+
+
+@also_checked
+@second_tier
+@without_rdmavt
+@without_providers
+@pytest.mark.parametrize("flavour, refused", [
+    ("mlx", "create_cq"), ("mlx", "create_qp"), ("mlx5", "create_qp"), ("hfi1", "create_cq"),
+    ("hfi1", "netdev_init")])
+def test_failed_ud_cq_is_replaced_once_the_adapter_allows(fabric, flavour, refused):
+    a, b = acquainted(fabric, flavour)
+    member = traffic.join(b, a, GROUP)
+
+    def fail():
+        a.adapter.fault(f"fail_{refused}", "all")
+        a.adapter.fault("cq_error", "ud")
+        wait_for(lambda: status(a)["state"] == "no-resources", "the refusal to show")
+
+    fail()
+    a.run("ethtool -G ib0 rx 128; ethtool -S ib0; ip link set ib0 txqueuelen 300")
+    a.adapter.fault("clear_faults")
+    a.wait_carrier()
+    assert_reachable(a, b, member)
+    # The simulator reports whatever this leaves behind.
+    fail()
+    a.adapter.unplug()
+
+
+@second_tier
+@without_rdmavt
+@without_providers
+def test_ud_cq_that_fails_while_down_is_replaced_with_its_moderation(fabric):
+    a, b = acquainted(fabric, "mlx")
+    a.run("ethtool -C ib0 rx-usecs 60000 rx-frames 1000")
+    a.down()
+    a.adapter.fault("cq_error", "ud")
+    fabric.bring_up(a)
+    a.ping(b)
+    assert float(re.search(r"= ([\d.]+)/", a.ping(b).stdout)[1]) >= 20
+
+
+@also_checked
+@without_providers
+@without_rdmavt
+def test_failure_of_our_idle_qp_leaves_mlx5_open(fabric):
+    """Closing mlx5 waits for its own recovery, which may wait for RTNL."""
+    a, b = build(fabric, "ours:datagram", "ours:datagram", flavour="mlx5")
+    flow, before, stats = Flow(a, b).wait(), a.counters(), a.stats()
+    a.adapter.fault("qp_error", "ud")
+    wait_count(stats, "ud_restarts")
+    flow.wait().finish()
+    assert before.delta()["netdev_opens"] == 0
 
 
 @pytest.mark.parametrize("undrained", [

@@ -23,6 +23,7 @@
 #define port_t u32
 #define ibsim_let_core_count(dev) ((dev)->pcpu_stat_type = NETDEV_PCPU_STAT_TSTATS)
 #define ibsim_own_stats_op NULL
+#define ibsim_begin_own_counts(dev) ((void)(dev))
 #define ibsim_set_tx_timeout(rn, handler) ((rn)->tx_timeout = (handler))
 #define IBSIM_RING_PARAMS struct ethtool_ringparam *rings, \
 	struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *extack

@@ -40,6 +40,11 @@ static inline void dev_sw_netstats_tx_add(struct net_device *dev, u32 packets, u
 	DEV_STATS_ADD(dev, tx_bytes, bytes);
 }
 
+static inline void ibsim_begin_own_counts(struct net_device *dev)
+{
+	memset(&dev->stats, 0, sizeof(dev->stats));
+}
+
 static inline void ibsim_own_stats_op(struct net_device *dev, struct rtnl_link_stats64 *stats)
 {
 	netdev_stats_to_stats64(stats, &dev->stats);

@@ -113,6 +113,7 @@ struct ibsim_netdev {
 
 	/* hfi1-like. */
 	const struct net_device_ops *inner_ops;
+	u32 steered_qpn;
 	u16 pkey;
 
 	u32 channel_count;

@@ -5,13 +5,26 @@
 #define RX_SIZE		2048
 #define MAX_TX_SIZE	65536U
 
+static u32 addressed_qpn(const struct ibsim_netdev *netdev)
+{
+	return get_unaligned_be24(netdev->dev->dev_addr + 1);
+}
+
+/* The real one steers to the QPN that ndo_init found, until ndo_uninit finds the same. */
+static int check_steering(struct ibsim_netdev *netdev, const char *operation)
+{
+	if (addressed_qpn(netdev) == netdev->steered_qpn)
+		return 0;
+	return ibsim_misuse(netdev, "%s with another QPN than ndo_init", operation);
+}
+
 /* The QP that the address names. One in RESET cannot be found. */
 static struct ibsim_qp *addressed_qp(struct ibsim_netdev *netdev)
 {
 	struct ibsim_qp *qp;
 
 	lockdep_assert_held(&ibsim_lock);
-	qp = xa_load(&netdev->adapter->qps, get_unaligned_be24(netdev->dev->dev_addr + 1));
+	qp = xa_load(&netdev->adapter->qps, addressed_qpn(netdev));
 	if (!qp || qp->transport != IBSIM_UD || qp->attr.qp_state == IB_QPS_RESET)
 		return NULL;
 	return qp;
@@ -50,7 +63,7 @@ static int start(struct ibsim_netdev *netdev)
 
 	if (!rings)
 		return -ENOMEM;
-	err = hold_qp(netdev);
+	err = check_steering(netdev, "open") ?: hold_qp(netdev);
 	if (err) {
 		ibsim_rings_free(netdev, rings);
 		return err;
@@ -100,9 +113,12 @@ static int ibsim_hfi1_init(struct net_device *dev)
 	int err;
 
 	err = ibsim_netdev_may_init(netdev) ?: netdev->inner_ops->ndo_init(dev);
-	if (!err)
-		ibsim_netdev_set_stage(netdev, IBSIM_INITIALIZED);
-	return err;
+	if (err)
+		return err;
+	netdev->steered_qpn = addressed_qpn(netdev);
+	ibsim_begin_own_counts(dev);
+	ibsim_netdev_set_stage(netdev, IBSIM_INITIALIZED);
+	return 0;
 }
 
 static void ibsim_hfi1_uninit(struct net_device *dev)
@@ -113,6 +129,8 @@ static void ibsim_hfi1_uninit(struct net_device *dev)
 		ibsim_misuse(netdev, "ndo_uninit while open");
 		close_hfi1(netdev);
 	}
+	if (netdev->stage == IBSIM_INITIALIZED)
+		check_steering(netdev, "ndo_uninit");
 	netdev->inner_ops->ndo_uninit(dev);
 	ibsim_netdev_set_stage(netdev, IBSIM_UNINITIALIZED);
 }

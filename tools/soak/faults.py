@@ -114,6 +114,7 @@ def queue_error(bed: Testbed, host: Host, random: Random) -> str:
     done = [_switch(host, switch, random.choice((0, 0, 0, 1)))
             for switch in host.adapter.offers("drop_last_wqe")]
     errors = [(switch, "1") for switch in host.adapter.offers("srq_error")]
+    errors += [(switch, "ud") for switch in host.adapter.offers("cq_error")]
     errors += [("qp_error", name) for name in ("connected", *TRANSPORTS)]
     return " ".join([*done, _switch(host, *random.choice(errors))])
 
