@@ -648,7 +648,7 @@ static int ipoib_arp_tap(struct sk_buff *skb, struct net_device *dev, struct pac
 	const struct ipoib_arp_ipv4 *arp = skb_header_pointer(skb, 0, sizeof(copy), &copy);
 	struct ipoib_peer *peer = NULL;
 
-	if (arp && arp->head.header.ar_hln == INFINIBAND_ALEN)
+	if (arp && arp->head.header.ar_hln == INFINIBAND_ALEN && !priv->ud.sees_senders)
 		peer = ipoib_peer_of_sender(priv, &arp->head.sender);
 	if (peer)
 		ipoib_watch_arp(peer, arp->sender_ip == arp->target_ip);

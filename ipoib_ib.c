@@ -12,7 +12,7 @@ static const struct ethtool_ops ipoib_no_settings;
 
 static bool ipoib_ud_is_provided(const struct ipoib_dev *priv)
 {
-	return priv->provider.ops;
+	return !READ_ONCE(priv->ud.why_verbs);
 }
 
 /**
@@ -45,7 +45,7 @@ static void ipoib_ud_fall_back(struct ipoib_dev *priv, const char *why, int err)
 /* With mlx5, a child's packets arrive in its parent's rings. */
 static bool ipoib_ud_receives_by_parent(const struct ipoib_dev *priv)
 {
-	return priv->parent && !ipoib_ud_qp_receives(priv->parent);
+	return priv->parent && priv->parent->provider.own_qpn;
 }
 
 static void ipoib_ud_try_provider(struct ipoib_dev *priv)
@@ -74,7 +74,7 @@ static void ipoib_ud_try_provider(struct ipoib_dev *priv)
  */
 void ipoib_ud_choose(struct ipoib_dev *priv)
 {
-	if (priv->parent && !ipoib_ud_is_provided(priv->parent))
+	if (priv->parent && !priv->parent->provider.ops)
 		priv->ud.why_verbs = priv->parent->ud.why_verbs;
 	else if (!ipoib_params.enhanced)
 		priv->ud.why_verbs = "ipoib_enhanced is 0";
@@ -167,9 +167,45 @@ int ipoib_ud_create(struct ipoib_dev *priv)
  */
 void ipoib_ud_destroy(struct ipoib_dev *priv)
 {
-	if (ipoib_ud_is_provided(priv))
+	if (priv->provider.ops)
 		ipoib_provider_uninit(priv);
 	ipoib_ud_qp_destroy(priv);
+}
+
+static int ipoib_ud_replace_qp(struct ipoib_dev *priv)
+{
+	int err;
+
+	if (!priv->provider.own_qpn)
+		ipoib_provider_unbind(priv);
+	err = ipoib_ud_qp_renew(priv);
+	if (err)
+		return err;
+
+	ipoib_count(priv, IPOIB_UD_RESTARTS);
+	ipoib_ud_describe(priv);
+	return 0;
+}
+
+static bool ipoib_ud_must_switch(const struct ipoib_dev *priv)
+{
+	return priv->provider.own_qpn && ipoib_provider_obstacle(priv) != priv->ud.why_verbs;
+}
+
+/* Plain verbs stand in for as long as the provider would receive nothing. */
+static void ipoib_ud_switch(struct ipoib_dev *priv)
+{
+	const char *why = ipoib_provider_obstacle(priv);
+
+	ipoib_provider_set_aside(priv, why);
+	WRITE_ONCE(priv->ud.why_verbs, why);
+	ipoib_ud_describe(priv);
+	if (why) {
+		netdev_info(priv->dev, "uses plain verbs: %s\n", why);
+		netif_tx_wake_all_queues(priv->dev);
+	} else {
+		netdev_info(priv->dev, "uses the accelerated path again\n");
+	}
 }
 
 /**
@@ -181,7 +217,26 @@ void ipoib_ud_destroy(struct ipoib_dev *priv)
  */
 bool ipoib_ud_is_outdated(const struct ipoib_dev *priv)
 {
-	return ipoib_ud_qp_is_lost(priv) && ipoib_ud_qp_receives(priv);
+	return (ipoib_ud_qp_is_lost(priv) && ipoib_ud_qp_receives(priv)) ||
+	       ipoib_ud_must_switch(priv);
+}
+
+/**
+ * ipoib_ud_wake_children() - have those that receive through an interface follow its state
+ * @priv: the interface
+ *
+ * Context: Under RTNL.
+ */
+void ipoib_ud_wake_children(struct ipoib_dev *priv)
+{
+	struct ipoib_dev *child;
+
+	if (!priv->provider.own_qpn)
+		return;
+
+	list_for_each_entry(child, &priv->provider.children, provider.sibling)
+		if (child->port.started && ipoib_ud_must_switch(child))
+			ipoib_port_notify(child, IPOIB_PORT_CHANGED);
 }
 
 /**
@@ -195,20 +250,11 @@ bool ipoib_ud_is_outdated(const struct ipoib_dev *priv)
  */
 int ipoib_ud_renew(struct ipoib_dev *priv)
 {
-	int err;
+	int err = ipoib_ud_qp_is_lost(priv) ? ipoib_ud_replace_qp(priv) : 0;
 
-	if (!ipoib_ud_qp_is_lost(priv))
-		return 0;
-
-	if (!priv->provider.own_qpn)
-		ipoib_provider_unbind(priv);
-	err = ipoib_ud_qp_renew(priv);
-	if (err)
-		return err;
-
-	ipoib_count(priv, IPOIB_UD_RESTARTS);
-	ipoib_ud_describe(priv);
-	return 0;
+	if (!err && ipoib_ud_must_switch(priv))
+		ipoib_ud_switch(priv);
+	return err;
 }
 
 /**
@@ -361,7 +407,8 @@ void ipoib_ud_end_setting(struct ipoib_dev *priv)
 int ipoib_ud_attach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid, const u32 *qkey)
 {
 	if (ipoib_ud_is_provided(priv))
-		return ipoib_provider_attach_group(priv, mgid, lid, qkey);
+		return ipoib_rn(priv->dev)->attach_mcast(priv->dev, priv->ca, mgid, lid, !!qkey,
+							 qkey ? *qkey : 0);
 	return ib_attach_mcast(priv->ud_qp.qp, mgid, lid);
 }
 

@@ -109,6 +109,10 @@ static void ipoib_get_rings(struct net_device *dev, struct ethtool_ringparam *ri
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
 
+	if (ipoib_below(dev)->get_ringparam) {
+		ipoib_call_ring_op(ipoib_below(dev)->get_ringparam, dev, rings, more, extack);
+		return;
+	}
 	rings->rx_max_pending = IPOIB_MAX_RING;
 	rings->tx_max_pending = IPOIB_MAX_RING;
 	rings->rx_pending = priv->config.rx_ring;
@@ -175,6 +179,10 @@ static void ipoib_get_channels(struct net_device *dev, struct ethtool_channels *
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
 
+	if (ipoib_below(dev)->get_channels) {
+		ipoib_below(dev)->get_channels(dev, channels);
+		return;
+	}
 	channels->max_combined = IPOIB_MAX_QUEUES;
 	if (!priv->ud.shares_queues)
 		channels->max_combined = min3(dev->num_tx_queues, dev->num_rx_queues,
@@ -220,6 +228,10 @@ static int ipoib_get_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 			      struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
+
+	if (ipoib_below(dev)->get_coalesce)
+		return ipoib_call_coalesce_op(ipoib_below(dev)->get_coalesce, dev, coalesce, more,
+					      extack);
 
 	coalesce->use_adaptive_rx_coalesce = priv->coalesce.setting.adaptive;
 	coalesce->rx_max_coalesced_frames = priv->coalesce.setting.frames;
@@ -331,11 +343,11 @@ void ipoib_ethtool_install(struct ipoib_dev *priv)
 	ops->get_sset_count = ipoib_get_sset_count;
 	ops->get_strings = ipoib_get_strings;
 	ops->get_ethtool_stats = ipoib_get_stats;
-	ops->get_ringparam = ops->get_ringparam ?: ipoib_ring_op(ipoib_get_rings);
+	ops->get_ringparam = ipoib_ring_op(ipoib_get_rings);
 	ops->set_ringparam = ipoib_ring_op(ipoib_set_rings);
-	ops->get_channels = ops->get_channels ?: ipoib_get_channels;
+	ops->get_channels = ipoib_get_channels;
 	ops->set_channels = ipoib_set_channels;
-	ops->get_coalesce = ops->get_coalesce ?: ipoib_coalesce_op(ipoib_get_coalesce);
+	ops->get_coalesce = ipoib_coalesce_op(ipoib_get_coalesce);
 	ops->set_coalesce = ipoib_coalesce_op(ipoib_set_coalesce);
 	ops->supported_coalesce_params |= ETHTOOL_COALESCE_RX_USECS |
 					  ETHTOOL_COALESCE_RX_MAX_FRAMES |

@@ -14,7 +14,7 @@ struct ipoib_ud {
 	netdev_features_t offloads;	/* the checksums and TSO that it can be left */
 	unsigned int max_sge;
 	bool sees_senders;		/* each datagram passes netdev/rx.c, with its LID */
-	bool shares_queues;		/* it numbers, stops and charges the netdev's queues */
+	bool shares_queues;		/* a provider, even one set aside, numbers the queues */
 	bool stamps_sends;		/* it takes their software timestamps */
 	const struct ethtool_ops *ethtool;	/* the settings that it has itself; never NULL */
 	const char *why_verbs;		/* NULL if a provider is in use */
@@ -37,6 +37,7 @@ int ipoib_ud_create(struct ipoib_dev *priv);
 void ipoib_ud_destroy(struct ipoib_dev *priv);
 
 bool ipoib_ud_is_outdated(const struct ipoib_dev *priv);
+void ipoib_ud_wake_children(struct ipoib_dev *priv);
 int ipoib_ud_renew(struct ipoib_dev *priv);
 int ipoib_ud_start(struct ipoib_dev *priv);
 int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled);

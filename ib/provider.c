@@ -11,9 +11,6 @@
 #include "ipoib.h"
 #include "common/compat.h"
 
-/* mlx5 receives with this Q_Key, whatever the broadcast group has. */
-#define IPOIB_USUAL_QKEY 0x0b1b
-
 static int ipoib_inner_step(struct net_device *dev)
 {
 	return 0;
@@ -31,7 +28,7 @@ static const struct net_device_ops ipoib_inner_ops = {
 	.ndo_stop = ipoib_inner_step,
 };
 
-/* Around a call that can open or close the provider's rings. Does nothing on plain verbs. */
+/* Around a call that can open or close the provider's rings. Does nothing without one. */
 void ipoib_provider_lock(struct ipoib_dev *priv)
 {
 	ASSERT_RTNL();
@@ -129,6 +126,7 @@ static void ipoib_provider_join_ops(struct ipoib_dev *priv)
 	struct ipoib_provider *provider = &priv->provider;
 	struct net_device *dev = priv->dev;
 
+	provider->plain_ops = dev->netdev_ops;
 	provider->joint_ops = *dev->netdev_ops;
 	ipoib_compat_copy_timestamp_ops(&provider->joint_ops, provider->ops);
 	dev->netdev_ops = &provider->joint_ops;
@@ -233,12 +231,17 @@ int ipoib_provider_init(struct ipoib_dev *priv)
 	chosen = ipoib_addr_qpn((const struct ipoib_addr *)priv->dev->dev_addr);
 	if (chosen != priv->ud_qp.qp->qp_num)
 		priv->provider.own_qpn = chosen;
+	INIT_LIST_HEAD(&priv->provider.children);
+	INIT_LIST_HEAD(&priv->provider.sibling);
+	if (priv->parent && priv->provider.own_qpn)
+		list_add(&priv->provider.sibling, &priv->parent->provider.children);
 	ipoib_provider_join_ops(priv);
 	return 0;
 }
 
 void ipoib_provider_uninit(struct ipoib_dev *priv)
 {
+	list_del(&priv->provider.sibling);
 	ipoib_provider_unbind(priv);
 	ipoib_feed_destroy(priv);
 }
@@ -312,9 +315,6 @@ static int ipoib_provider_open(struct ipoib_dev *priv)
 	provider->open = true;
 	/* Only now, with its rings empty, may we overrule the provider about a queue. */
 	netif_tx_start_all_queues(dev);
-	if (priv->parent && !priv->parent->provider.open && !ipoib_ud_qp_receives(priv))
-		ipoib_warn(priv, "this adapter lets a child receive only while %s is up\n",
-			   priv->parent->dev->name);
 	return 0;
 }
 
@@ -356,12 +356,42 @@ void ipoib_provider_close(struct ipoib_dev *priv)
 	priv->provider.open = false;
 }
 
-int ipoib_provider_attach_group(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid,
-				const u32 *qkey)
+/* Whether it is open, or only waits for the port, as its children then do too. */
+static bool ipoib_provider_serves_children(const struct ipoib_dev *parent)
 {
-	if (qkey && *qkey != IPOIB_USUAL_QKEY && !ipoib_ud_qp_receives(priv))
-		ipoib_warn(priv, "the accelerated path may receive nothing with Q_Key %#x; if so, set ipoib_enhanced=0\n",
-			   *qkey);
-	return ipoib_rn(priv->dev)->attach_mcast(priv->dev, priv->ca, mgid, lid, !!qkey,
-						 qkey ? *qkey : 0);
+	enum ipoib_link_state state = parent->port.state;
+
+	return parent->provider.open ||
+	       (!parent->ud.why_verbs && (state == IPOIB_LINK_PORT_DOWN ||
+					  state == IPOIB_LINK_NO_SM || state == IPOIB_LINK_JOINING));
+}
+
+/* Returns why a provider with a QP of its own would receive nothing now, or NULL. */
+const char *ipoib_provider_obstacle(const struct ipoib_dev *priv)
+{
+	ASSERT_RTNL();
+
+	if (priv->ud_qp.qkey != IPOIB_USUAL_QKEY)
+		return "the accelerated path receives only with Q_Key 0xb1b";
+	if (priv->parent && !ipoib_provider_serves_children(priv->parent))
+		return "the parent's accelerated path is closed";
+	return NULL;
+}
+
+/*
+ * Lends the netdev's queues to plain verbs, or takes them back, and leaves them stopped. The
+ * provider stays set up meanwhile: only a netdev that is not yet registered can be given one.
+ */
+void ipoib_provider_set_aside(struct ipoib_dev *priv, bool aside)
+{
+	struct ipoib_provider *provider = &priv->provider;
+	struct net_device *dev = priv->dev;
+	unsigned int i;
+
+	ipoib_provider_close(priv);
+	netif_tx_disable(dev);
+	/* Plain verbs complete nothing to BQL, so they could never start a queue that it holds. */
+	for (i = 0; i < dev->num_tx_queues; i++)
+		netdev_tx_reset_queue(netdev_get_tx_queue(dev, i));
+	WRITE_ONCE(dev->netdev_ops, aside ? provider->plain_ops : &provider->joint_ops);
 }

@@ -12,7 +12,7 @@ struct ipoib_dev;
 /* Changes under RTNL, or before the netdev is registered. */
 struct ipoib_provider {
 	/* What it put on the netdev, before ours were put back. */
-	const struct net_device_ops *ops;	/* NULL on plain verbs */
+	const struct net_device_ops *ops;	/* NULL if the interface has no provider */
 	const struct ethtool_ops *ethtool;
 	void (*destructor)(struct net_device *dev);
 	netdev_features_t features;
@@ -28,7 +28,11 @@ struct ipoib_provider {
 	struct ipoib_tally forgotten_rx;	/* what it had counted before its last ndo_init */
 	struct ipoib_tally forgotten_tx;
 
-	struct net_device_ops joint_ops;	/* the netdev's: ours, with its timestamping */
+	struct list_head children;	/* that receive through it */
+	struct list_head sibling;
+
+	const struct net_device_ops *plain_ops;	/* ours */
+	struct net_device_ops joint_ops;	/* ours, with its timestamping */
 };
 
 void ipoib_provider_lock(struct ipoib_dev *priv);
@@ -46,7 +50,7 @@ void ipoib_provider_set_pkey(struct ipoib_dev *priv);
 int ipoib_provider_start(struct ipoib_dev *priv);
 void ipoib_provider_close(struct ipoib_dev *priv);
 int ipoib_provider_set_mtu(struct ipoib_dev *priv, unsigned int mtu);
-int ipoib_provider_attach_group(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid,
-				const u32 *qkey);
+const char *ipoib_provider_obstacle(const struct ipoib_dev *priv);
+void ipoib_provider_set_aside(struct ipoib_dev *priv, bool aside);
 
 #endif

@@ -59,7 +59,8 @@ static void ipoib_sq_count_backlog(struct ipoib_sq *sq, const struct sk_buff *sk
 	if (unlikely(send->stopped & BIT(queue)) &&
 	    send->backlog_bytes[queue] <= IPOIB_BACKLOG_BYTES / 2) {
 		send->stopped &= ~BIT(queue);
-		netif_wake_subqueue(sq->ch->priv->dev, queue);
+		for (; queue < sq->ch->priv->dev->num_tx_queues; queue += IPOIB_MAX_QUEUES)
+			netif_wake_subqueue(sq->ch->priv->dev, queue);
 	}
 }
 
@@ -352,6 +353,8 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 		   bool doorbell)
 {
 	struct ipoib_channel_send *send = &sq->ch->send;
+	/* A provider that has been set aside can leave more queues than there are counts. */
+	unsigned int share = queue % IPOIB_MAX_QUEUES;
 	struct sk_buff *skb;
 
 	spin_lock(&send->lock);
@@ -362,14 +365,14 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_CLOSED);
 			continue;
 		}
-		ipoib_frame(skb)->queue = queue;
+		ipoib_frame(skb)->queue = share;
 		__skb_queue_tail(&sq->backlog, skb);
 		ipoib_sq_count_backlog(sq, skb, 1);
 	}
-	if (doorbell || send->backlog_bytes[queue] >= IPOIB_BACKLOG_BYTES)
+	if (doorbell || send->backlog_bytes[share] >= IPOIB_BACKLOG_BYTES)
 		ipoib_sq_post(sq, NULL);
-	if (unlikely(send->backlog_bytes[queue] >= IPOIB_BACKLOG_BYTES)) {
-		send->stopped |= BIT(queue);
+	if (unlikely(send->backlog_bytes[share] >= IPOIB_BACKLOG_BYTES)) {
+		send->stopped |= BIT(share);
 		netif_stop_subqueue(sq->ch->priv->dev, queue);
 	}
 	spin_unlock(&send->lock);

@@ -131,6 +131,7 @@ int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags)
 	int err;
 
 	priv->ud_qp.create_flags = flags;
+	priv->ud_qp.qkey = IPOIB_USUAL_QKEY;
 	ipoib_ud_read_limits(priv);
 	ipoib_sq_init(&priv->ud_qp.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL);
 	err = ipoib_ud_create_cq(priv);

@@ -5,6 +5,9 @@
 #include "ib/rq.h"
 #include "ib/sq.h"
 
+/* OpenSM's default, and the only one with which mlx5's own QP receives. */
+#define IPOIB_USUAL_QKEY 0x0b1b
+
 /* The QP is replaced only if its CQ fails, because its number may be part of the address. */
 struct ipoib_ud_qp {
 	struct ib_qp *qp;	/* NULL while the adapter refuses a replacement */
@@ -15,7 +18,7 @@ struct ipoib_ud_qp {
 	unsigned int max_sge;
 	bool rx_csum;
 	bool offloads;		/* the adapter makes checksums and segments TCP */
-	u32 qkey;
+	u32 qkey;		/* of the broadcast group, when it was last joined */
 	struct ipoib_sq sq;
 	struct ipoib_rq *rq;	/* NULL once the QP is reset */
 	unsigned int least_buffers;	/* that the next ring must start with, on rdmavt */

@@ -381,6 +381,11 @@ static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
 	mtu = rdma_mtu_enum_to_int(priv->ca, priv->port_num, rec.mtu) - IPOIB_ENCAP_LEN;
 	if (ipoib_ud_qp_set_qkey(priv, be32_to_cpu(rec.qkey)) || ipoib_port_set_ud_mtu(priv, mtu))
 		return IPOIB_LINK_NO_RESOURCES;
+	/* The Q_Key can call for the other back end, which then has to join for itself. */
+	if (ipoib_ud_is_outdated(priv)) {
+		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
+		return IPOIB_LINK_JOINING;
+	}
 
 	WRITE_ONCE(priv->port.traffic_class, rec.traffic_class);
 	ipoib_port_update_mtu(priv);
@@ -479,6 +484,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	ipoib_port_sync_address(priv);
 	ipoib_port_sync_carrier(priv);
 	ipoib_port_announce(priv);
+	ipoib_ud_wake_children(priv);
 	ipoib_channels_link(priv);
 
 	/*

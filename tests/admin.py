@@ -15,6 +15,12 @@ CHILD = f"ib0.{PKEY:04x}"
 PARTITIONS = default_partition() + f"Storage={PKEY & 0x7fff:#06x}, ipoib, mtu=4 : ALL=full;\n"
 
 
+def with_qkey(*names):
+    """PARTITIONS, where those of these names have another Q_Key than OpenSM's default."""
+    return "".join(line.replace("ipoib,", "ipoib, Q_Key=0x1234,") if line.startswith(names)
+                   else line for line in PARTITIONS.splitlines(keepends=True))
+
+
 def installed(fabric, count=2, parameters=None, **options):
     """Hosts whose only IPoIB driver is this one, on a subnet that has the partition PKEY."""
     fabric.use("production", **parameters or {})

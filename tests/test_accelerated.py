@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from admin import PARTITIONS, status
+from admin import status, with_qkey
 from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, qdisc_backlog
 from marks import (also_checked, checked_in_full, every_kernel, on, second_tier, stock_kernels,
                    without_providers, without_rdmavt)
@@ -290,13 +290,28 @@ def test_mlx5_stops_receiving_when_its_pkey_is_taken_away(fabric):
 
 
 @second_tier
-def test_sends_use_the_broadcast_groups_qkey(fabric):
-    fabric.subnet(PARTITIONS.replace("ipoib,", "ipoib, Q_Key=0x1234,", 1))
-    since = fabric.guest.mark()
-    a, = fabric.hosts("ours", flavour="mlx5")
+def test_hfi1_works_with_the_broadcast_groups_qkey(fabric):
+    fabric.subnet(with_qkey("Default"))
+    a, = fabric.hosts("ours", flavour="hfi1", adapter={"qp_qkey": "kept"})
     b, = fabric.hosts("ours")
     traffic.join(a, b, "239.1.2.3").stop()
-    assert fabric.guest.log(since, "Q_Key 0x1234; if so, set ipoib_enhanced=0")
+    traffic.join(b, a, "239.1.2.4").stop()
+    assert status(a)["ud_path"] == "accelerated"
+
+
+@second_tier
+def test_verbs_that_stand_in_stop_and_wake_any_of_mlx5s_queues(fabric):
+    fabric.subnet(with_qkey("Default"))
+    a, b = pair(fabric, "mlx5", netdev_channels=128)
+    a.run("tc qdisc replace dev ib0 root pfifo limit 2000; ethtool -G ib0 tx 16")
+    for xps in a.glob("/sys/class/net/ib0/queues/tx-*/xps_cpus"):
+        a.write(xps, "3" if "/tx-100/" in xps else "0")
+    receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=100)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", b.ipv4, count=100, size=1400, port=receiver.port).wait()
+    assert qdisc_backlog(a) > 40
+    a.adapter.fault("stall", 0)
+    assert receiver.wait().reordered == 0 and a.stats()["tx_timeouts"] == 0
 
 
 @second_tier

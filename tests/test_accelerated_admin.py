@@ -3,11 +3,11 @@
 
 import pytest
 
-from admin import (CHILD, PKEY, add_child, assert_refused, installed, interfaces, show, start,
-                   status)
+from admin import (CHILD, PARTITIONS, PKEY, add_child, assert_refused, installed, interfaces, show,
+                   start, status, with_qkey)
 from datapath import connect, connections
-from marks import (checked_in_full, from_the_oldest, on, second_tier, without_providers,
-                   without_rdmavt)
+from marks import (also_checked, checked_in_full, from_the_oldest, on, second_tier,
+                   without_providers, without_rdmavt)
 from recovery import wait_count
 from tools.vm import PROVIDERS, traffic, wait_for
 from tools.vm.opensm import default_partition
@@ -16,6 +16,9 @@ pytestmark = [without_providers, without_rdmavt]
 each_provider = pytest.mark.parametrize("flavour", PROVIDERS)
 ADD = f"ip link add link ib0 name {CHILD} type ipoib pkey {PKEY:#x}"
 ENHANCED = "/sys/module/ib_ipoib/parameters/ipoib_enhanced"
+ACCELERATED = ("accelerated", None)
+OTHER_QKEY = ("verbs", "the accelerated path receives only with Q_Key 0xb1b")
+PARENT_CLOSED = ("verbs", "the parent's accelerated path is closed")
 
 
 def path_of(host, dev="ib0"):
@@ -77,7 +80,7 @@ def test_child_falls_back_by_itself(fabric, flavour):
             a.run(command)
             assert path_of(a, CHILD)[0] == "verbs" and path_of(a)[0] == "accelerated"
             start(a, CHILD, "198.51.100.1/24")
-            wait_for(lambda: not a.ping("198.51.100.2", wait=1, check=False).returncode, "a reply")
+            reaches(a, "198.51.100.2")
             a.run(f"ip link del {CHILD}")
 
 
@@ -131,6 +134,88 @@ def test_child_made_in_another_namespace_works(fabric, flavour, path):
     assert path_of(box, "kid")[0] == path
     start(box, "kid", "192.0.2.50/24")
     traffic.tcp(box, b, b.ipv4, 1 << 16)
+
+
+def reaches(host, address):
+    wait_for(lambda: not host.ping(address, wait=1, check=False).returncode, f"{address} to reply")
+
+
+@on("6.12", "7.3", "debug")
+@pytest.mark.parametrize("unusual, parent, child", [
+    pytest.param(["Default", "Storage"], OTHER_QKEY, OTHER_QKEY, id="both"),
+    pytest.param(["Default"], OTHER_QKEY, PARENT_CLOSED, id="parent", marks=second_tier),
+    pytest.param(["Storage"], ACCELERATED, OTHER_QKEY, id="child", marks=second_tier)])
+def test_verbs_take_over_from_mlx5_for_another_qkey(fabric, unusual, parent, child):
+    fabric.subnet(with_qkey(*unusual))
+    a, = fabric.hosts("ours", flavour="mlx5", up=False)
+    index = a.get("ifindex")
+    a.set("create_child", f"{PKEY:#x}")
+    a.add_address("198.51.100.1/24", CHILD)
+    # The in-tree driver would go on segmenting by the adapter after the change of mode.
+    plain, = fabric.hosts("intree", flavour="nocsum")
+    add_child(plain, "198.51.100.2/24")
+    fabric.bring_up(a)
+    a.wait_carrier(CHILD)
+    wait_for(lambda: (path_of(a), path_of(a, CHILD)) == (parent, child), "the back ends")
+    assert a.get("ifindex") == index
+    traffic.join(plain, a, "239.1.2.3").stop()
+    for mode, used in ("datagram", "ud_rx_tcp"), ("connected", "rc_rx_tcp"):
+        for dev, ours, theirs in ("ib0", a.ipv4, plain.ipv4), (CHILD, "198.51.100.1",
+                                                               "198.51.100.2"):
+            for host in a, plain:
+                host.set_mode(mode, dev=dev)
+            reaches(a, theirs)
+            before = a.counters()
+            traffic.tcp(a, plain, theirs, 1 << 16)
+            traffic.tcp(plain, a, ours, 1 << 16)
+            assert before.delta()[used]
+    stamps = "hardware-transmit" in a.run("ethtool -T ib0").stdout
+    assert stamps == ("tx_tso_packets" in a.stats()) == (parent == ACCELERATED)
+
+
+@second_tier
+@also_checked
+def test_back_end_follows_a_new_qkey_in_both_directions(fabric):
+    a, b = installed(fabric, flavour="mlx5")
+    stream = traffic.Stream(a, b, b.ipv4, gap_us=20000)
+    for partitions, path in (with_qkey("Default"), OTHER_QKEY), (PARTITIONS, ACCELERATED):
+        stats = a.stats()
+        fabric.sm.restart(partitions)
+        wait_for(lambda: path_of(a) == path_of(b) == path, f"{path}")
+        reaches(a, b.ipv4)
+        before = a.counters()
+        traffic.tcp(b, a, a.ipv6, 1 << 16)
+        assert bool(before.delta()["netdev_rx"]) == (path == ACCELERATED)
+        assert a.stats()["ud_rx_bytes"] - stats["ud_rx_bytes"] > 1 << 16
+        a.run("ethtool -G ib0 tx 8; ethtool -L ib0 combined 2; ethtool -C ib0 rx-usecs 3")
+        assert show(a, "-g")["TX"] == ("64" if path == ACCELERATED else "8")
+    stream.finish()
+
+
+@second_tier
+@also_checked
+@pytest.mark.parametrize("parent", ["down", "without-pkey"])
+def test_child_of_mlx5_uses_verbs_while_its_parent_cannot_receive_for_it(fabric, parent):
+    a, b = installed(fabric, flavour="mlx5")
+    for number, host in enumerate((a, b), 1):
+        add_child(host, f"198.51.100.{number}/24")
+    reaches(b, "198.51.100.1")
+    with fabric.sm.paused():
+        if parent == "down":
+            a.down()
+            a.up(CHILD)
+        else:
+            a.adapter.fault("pkey", "0 0")
+        wait_for(lambda: path_of(a, CHILD) == PARENT_CLOSED, "verbs to take over")
+        if parent != "down":
+            # The SA answers only members of the default partition.
+            a.adapter.fault("pkey", "5 0xffff")
+    reaches(b, "198.51.100.1")
+    assert path_of(a, CHILD) == PARENT_CLOSED
+    a.adapter.fault("pkey", "0 0xffff")
+    a.up()
+    wait_for(lambda: path_of(a, CHILD) == ACCELERATED, "mlx5 to take over")
+    reaches(b, "198.51.100.1")
 
 
 def test_child_with_fewer_queues_than_its_parent_stays_on_verbs(fabric):
