@@ -207,6 +207,31 @@ def test_connection_shares_a_queue_that_the_provider_can_stop(fabric, flavour):
     assert a.stats()["tx_dropped"] == 0
 
 
+@each_provider
+def test_capture_sees_each_packet_once_when_a_full_queue_is_woken(fabric, flavour):
+    """Fragments refill the ring before the qdisc's turn, and connections share the queue."""
+    count = 12
+    a, b = pair(fabric, flavour, "connected")
+    connect(a, b)
+    ring_that_fills_within_the_third_large_packet(a, flavour)
+    a.set("queues/tx-0/byte_queue_limits/limit_max", "max")
+    second_address_by_datagram(a, b)
+    traffic.join(a, b, "239.1.2.3")
+    receiver = traffic.Endpoint(b, "udp-recv", b.ipv4, count=count, size=60000)
+    capture = a.start("tcpdump -i ib0 -Z root -n -q -l -s 96 --immediate-mode -Q out udp")
+    capture.wait_output("listening on ib0")
+    a.adapter.fault("rate", 50)
+    a.adapter.fault("stall")
+    traffic.Endpoint(a, "udp-send", "239.1.2.3", b.ipv4, port=receiver.port, count=count,
+                     size=60000).wait()
+    assert qdisc_backlog(a)
+    a.adapter.fault("stall", 0)
+    receiver.wait()
+    traffic.Endpoint(a, "udp-send", BY_DATAGRAM, count=1).wait()
+    capture.wait_output(f"> {BY_DATAGRAM}.")
+    assert [capture.stdout.count(f"> {to}.") for to in ("239.1.2.3", b.ipv4)] == [count] * 2
+
+
 @second_tier
 @each_provider
 def test_queue_that_hangs_is_restarted_with_its_qpn_and_groups(fabric, flavour):
