@@ -9,15 +9,18 @@
  */
 #define IPOIB_COPY_BELOW(size) ((size) / 3)
 
-/* One piece, which shares a page with its neighbours. */
+/*
+ * One piece, which shares a page with its neighbours. What Omni-Path allows beyond InfiniBand's
+ * largest MTU goes in a second, so that it costs a smaller datagram nothing.
+ */
 void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge)
 {
 	*layout = (struct ipoib_rx_layout) {
 		.offset = sizeof(struct ib_grh),
 		.len = len,
-		.first = sizeof(struct ib_grh) + len,
+		.first = sizeof(struct ib_grh) + min_t(unsigned int, len, IPOIB_SMALL_PIECE),
 		.large = IPOIB_LARGE_PIECE,
-		.max_sge = clamp(max_sge, 1U, 2U),
+		.max_sge = clamp(max_sge, 1U, len > IPOIB_SMALL_PIECE ? 3U : 2U),
 	};
 }
 

@@ -38,6 +38,12 @@ static inline void *ipoib_rx_buf_data(const struct ipoib_rx_buf *buf, unsigned i
 	return page_address(buf->pieces[index].page) + buf->pieces[index].offset;
 }
 
+/* Omni-Path's largest MTU takes two pieces. */
+static inline int ipoib_rx_largest_datagram(const struct ib_device *ca)
+{
+	return ca->attrs.max_recv_sge > 1 ? opa_mtu_enum_to_int(OPA_MTU_10240) : IPOIB_SMALL_PIECE;
+}
+
 void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge);
 void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge);
 

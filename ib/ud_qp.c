@@ -70,7 +70,7 @@ static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 		.cap.max_send_wr = ud->max_send_wr,
 		.cap.max_recv_wr = ud->max_recv_wr,
 		.cap.max_send_sge = ud->max_sge,
-		.cap.max_recv_sge = min(priv->ca->attrs.max_recv_sge, 2),
+		.cap.max_recv_sge = ud->max_recv_sge,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = IB_QPT_UD,
 		.create_flags = ud->create_flags | (ud->offloads ? IB_QP_CREATE_IPOIB_UD_LSO : 0),
@@ -99,6 +99,9 @@ static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 	ud->max_send_wr = min(max(priv->config.tx_ring, IPOIB_UD_MIN_SEND_WR), max_wr);
 	ud->max_recv_wr = min(max(priv->config.rx_ring, IPOIB_UD_MIN_RECV_WR), max_wr);
 	ud->max_sge = min_t(unsigned int, attrs->max_send_sge, MAX_SKB_FRAGS + 1);
+	/* Enough for a buffer of single pages. */
+	ud->max_recv_sge = min(attrs->max_recv_sge,
+			       rdma_core_cap_opa_port(priv->ca, priv->port_num) ? 3 : 2);
 	ud->rx_csum = attrs->device_cap_flags & IB_DEVICE_UD_IP_CSUM;
 	/* mlx5 silently skips the checksum on a QP that was made without LSO. */
 	ud->offloads = ud->rx_csum && attrs->kernel_cap_flags & IBK_UD_TSO;
@@ -239,7 +242,7 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 	int err;
 
 	ipoib_rx_layout_ud(&layout, priv->identity.max_ud_mtu + IPOIB_ENCAP_LEN,
-			   priv->ca->attrs.max_recv_sge);
+			   ud->max_recv_sge);
 	err = ipoib_pools_create(ch, layout.large, ipoib_rq_affordable(IPOIB_UD_POOL_BYTES));
 	if (err)
 		return err;

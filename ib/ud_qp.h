@@ -16,6 +16,7 @@ struct ipoib_ud_qp {
 	unsigned int max_send_wr;
 	unsigned int max_recv_wr;
 	unsigned int max_sge;
+	unsigned int max_recv_sge;
 	bool rx_csum;
 	bool offloads;		/* the adapter makes checksums and segments TCP */
 	u32 qkey;		/* of the broadcast group, when it was last joined */

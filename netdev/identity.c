@@ -71,7 +71,8 @@ int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info)
 	info->lid = attr.lid;
 	info->lmc = attr.lmc;
 	info->max_path_mtu = rdma_mtu_from_attr(priv->ca, priv->port_num, &attr);
-	info->max_ud_mtu = clamp(info->max_path_mtu, 256, 4096) - IPOIB_ENCAP_LEN;
+	info->max_ud_mtu = clamp(info->max_path_mtu, 256, ipoib_rx_largest_datagram(priv->ca)) -
+			   IPOIB_ENCAP_LEN;
 
 	if (attr.state == IB_PORT_INIT || attr.state == IB_PORT_ARMED)
 		info->state = IPOIB_LINK_NO_SM;

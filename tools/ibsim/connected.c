@@ -10,7 +10,7 @@ static bool connected_to(const struct ibsim_qp *qp, const struct ibsim_packet *p
 	return qp->transport == packet->transport &&
 	       qp->attr.qp_state >= IB_QPS_RTR && qp->attr.qp_state != IB_QPS_ERR &&
 	       qp->attr.dest_qp_num == packet->source_qpn &&
-	       qp->attr.ah_attr.ib.dlid == packet->slid;
+	       rdma_ah_get_dlid(&qp->attr.ah_attr) == packet->slid;
 }
 
 static void *lose(struct ibsim_adapter *adapter, enum ibsim_counter reason)
@@ -23,7 +23,7 @@ static __always_inline struct ibsim_qp *find_responder(struct ibsim_port *to,
 						       const struct ibsim_packet *packet)
 {
 	struct ibsim_adapter *far = to->adapter;
-	enum ib_mtu mtu = packet->path_mtu;
+	int mtu = packet->path_mtu;
 	struct ibsim_qp *responder;
 
 	if (far->faults[IBSIM_DEAD] || (far->faults[IBSIM_NO_ACK] && packet->transport == IBSIM_RC))
@@ -34,7 +34,7 @@ static __always_inline struct ibsim_qp *find_responder(struct ibsim_port *to,
 	if (!ibsim_pkeys_match(to->pkeys[responder->attr.pkey_index], packet->pkey))
 		return lose(far, IBSIM_DROP_PKEY);
 	if (mtu != responder->attr.path_mtu &&
-	    packet->length > ib_mtu_enum_to_int(min(mtu, responder->attr.path_mtu)))
+	    packet->length > opa_mtu_enum_to_int(min_t(int, mtu, responder->attr.path_mtu)))
 		return lose(far, IBSIM_DROP_MTU);
 	return responder;
 }
@@ -58,7 +58,7 @@ static __always_inline struct ibsim_port *depart(struct ibsim_qp *qp, struct ibs
 	}
 	if (qp->adapter->faults[IBSIM_DEAD] || ibsim_fault(qp->adapter, IBSIM_LOSE + qp->transport))
 		return lose(qp->adapter, IBSIM_DROP_FAULT);
-	return ibsim_route(qp->port, qp->attr.ah_attr.ib.dlid) ?:
+	return ibsim_route(qp->port, rdma_ah_get_dlid(&qp->attr.ah_attr)) ?:
 	       lose(qp->adapter, IBSIM_DROP_NO_ROUTE);
 }
 

@@ -40,7 +40,7 @@ void ibsim_datagram_to_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet
 		count[IBSIM_DROP_FAULT]++;
 	else if (qp->attr.qp_state < IB_QPS_RTR || qp->attr.qp_state == IB_QPS_ERR)
 		count[IBSIM_DROP_NO_QP]++;
-	else if (packet->length > ib_mtu_enum_to_int(ibsim_port_mtu(qp->port)))
+	else if (packet->length > ibsim_port_bytes(qp->port))
 		count[IBSIM_DROP_MTU]++;
 	else if (pkey_index < 0)
 		count[IBSIM_DROP_PKEY]++;
@@ -62,7 +62,7 @@ static void bypass_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 		count[IBSIM_DROP_FAULT]++;
 	else if (!qp->netdev)
 		count[IBSIM_DROP_NO_QP]++;
-	else if (packet->length > ib_mtu_enum_to_int(ibsim_port_mtu(qp->port)))
+	else if (packet->length > ibsim_port_bytes(qp->port))
 		count[IBSIM_DROP_MTU]++;
 	else if (ibsim_find_pkey(qp->port, packet->pkey) < 0)
 		count[IBSIM_DROP_PKEY]++;
@@ -141,7 +141,7 @@ static void address(const struct ibsim_qp *qp, const struct ibsim_wqe *wqe,
 {
 	struct ib_grh *grh = &packet->grh;
 
-	packet->dlid = ah->ib.dlid;
+	packet->dlid = rdma_ah_get_dlid(ah);
 	packet->sl = ah->sl;
 	packet->dest_qpn = wqe->remote_qpn;
 	packet->qkey = wqe->remote_qkey & USE_OWN_QKEY ? qp->attr.qkey : wqe->remote_qkey;
@@ -174,7 +174,7 @@ void ibsim_emit_datagram(struct ibsim_qp *qp, struct ibsim_wqe *wqe, const struc
 
 int ibsim_check_datagram_size(const struct ibsim_qp *qp, u32 length)
 {
-	u32 mtu = qp->mad ? IB_MGMT_MAD_SIZE : ib_mtu_enum_to_int(ibsim_port_mtu(qp->port));
+	u32 mtu = qp->mad ? IB_MGMT_MAD_SIZE : ibsim_port_bytes(qp->port);
 
 	if (length <= mtu)
 		return 0;

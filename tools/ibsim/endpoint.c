@@ -203,8 +203,8 @@ void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter)
 			   ibsim_transport_names[qp->transport], ibsim_state_names[attr->qp_state],
 			   qp->port->number, qp->port->pkeys[attr->pkey_index]);
 		seq_printf(file, "remote_lid=%u remote_qpn=%u passive=%d srq=%d access=%#x ",
-			   attr->ah_attr.ib.dlid, attr->dest_qp_num, qp->passive, !!qp->ib.srq,
-			   attr->qp_access_flags);
+			   rdma_ah_get_dlid(&attr->ah_attr), attr->dest_qp_num, qp->passive,
+			   !!qp->ib.srq, attr->qp_access_flags);
 		seq_printf(file, "timeout=%u retry_cnt=%u rnr_retry=%u min_rnr_timer=%u ",
 			   attr->timeout, attr->retry_cnt, attr->rnr_retry, attr->min_rnr_timer);
 		adapter->verbs->show_queues(file, qp);

@@ -25,7 +25,7 @@ static const struct option options[] = {
 	{ "send_ring_sges", FIELD(send_ring_sges), U32_MAX, 1, U32_MAX },
 	{ "dma", FIELD(dma), .words = { "real", "virt", "iommu" } },
 	{ "completion", FIELD(workqueue), .words = { "irq", "workqueue" } },
-	{ "mtu", FIELD(mtu_4096), .words = { "2048", "4096" } },
+	{ "mtu", FIELD(mtu), .words = { "2048", "4096", "8192", "10240" } },
 	{ "csum", FIELD(csum), .words = { "0", "1", "nolso" } },
 	{ "vectors", FIELD(vectors), 4, 1, IBSIM_MAX_VECTORS },
 	{ "moderation", FIELD(moderation), 0, 0, 1 },
@@ -98,6 +98,10 @@ static int fit_to_rdmavt(struct ibsim_flavour *flavour)
 		    match_string(keys_for_rdmavt, ARRAY_SIZE(keys_for_rdmavt), option->key) >= 0)
 			continue;
 		pr_notice("%s cannot be set with verbs=rdmavt\n", option->key);
+		return -EINVAL;
+	}
+	if (ibsim_is_opa(flavour)) {
+		pr_notice("mtu cannot be above 4096 with verbs=rdmavt\n");
 		return -EINVAL;
 	}
 	flavour->dma = IBSIM_DMA_VIRT;

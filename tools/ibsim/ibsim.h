@@ -35,7 +35,7 @@
 #define IBSIM_MLIDS		4096
 #define IBSIM_PKEYS		32
 #define IBSIM_VFS		4
-#define IBSIM_MAX_MTU		4096
+#define IBSIM_MAX_MTU		10240
 #define IBSIM_MAX_CQE		(BIT(22) - 1)
 #define IBSIM_MAX_MESSAGE	BIT(30)
 #define IBSIM_MAX_LSO_HEADER	128
@@ -63,7 +63,7 @@ enum ibsim_dma { IBSIM_DMA_REAL, IBSIM_DMA_VIRT, IBSIM_DMA_IOMMU };
 struct ibsim_flavour {
 	u32 rdmavt, rdmavt_habits;
 	u32 srq, uc, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
-	u32 dma, workqueue, mtu_4096, csum, vectors, moderation, ports, vf;
+	u32 dma, workqueue, mtu, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
 	u32 ack_delay, qpns_restart, block_loopback, split_chains, max_recv_sge, node;
 	u32 netdev, netdev_channels, netdev_fails, shared_function, qp_keeps_qkey;
@@ -387,6 +387,28 @@ static inline enum ib_port_state ibsim_link_state(const struct ib_port_info *end
 static inline enum ib_mtu ibsim_port_mtu(const struct ibsim_port *port)
 {
 	return port->info.neighbormtu_mastersmsl >> 4;
+}
+
+/* An enum ib_mtu, or above those an enum opa_mtu. */
+static inline int ibsim_flavour_mtu(const struct ibsim_flavour *flavour)
+{
+	return IB_MTU_2048 + flavour->mtu;
+}
+
+static inline bool ibsim_is_opa(const struct ibsim_flavour *flavour)
+{
+	return ibsim_flavour_mtu(flavour) > IB_MTU_4096;
+}
+
+/* OpenSM knows no MTU above 4096, so on Omni-Path that one stands for the flavour's. */
+static inline int ibsim_real_mtu(const struct ibsim_port *port, int mtu)
+{
+	return mtu == IB_MTU_4096 ? max(mtu, ibsim_flavour_mtu(&port->adapter->flavour)) : mtu;
+}
+
+static inline u32 ibsim_port_bytes(const struct ibsim_port *port)
+{
+	return opa_mtu_enum_to_int(ibsim_real_mtu(port, ibsim_port_mtu(port)));
 }
 
 static inline u16 ibsim_port_lid(const struct ibsim_port *port)

@@ -12,7 +12,11 @@
 #define CM_REP_QPN	12
 /* And of an SA message with an MCMemberRecord. */
 #define SA_JOIN_STATE	80
+#define SA_GROUP_MTU	70
 #define SA_INVALID	0x0200
+/* And with a PathRecord. In both, a selector shares the MTU's byte. */
+#define SA_PATH_MTU	86
+#define SA_MTU_MASK	0x3f
 
 struct delayed_mad {
 	struct list_head node;
@@ -133,6 +137,31 @@ static void refuse_join(struct ibsim_port *sender, struct ibsim_packet *packet, 
 	send_back(sender, packet);
 }
 
+/* Between an Omni-Path adapter and OpenSM, which knows only InfiniBand's MTUs. */
+static void translate_mtu(const struct ibsim_port *to, struct ib_mad *mad)
+{
+	u16 attribute = be16_to_cpu(mad->mad_hdr.attr_id);
+	u8 *byte = &mad->data[attribute == IB_SA_ATTR_PATH_REC ? SA_PATH_MTU : SA_GROUP_MTU];
+	int mtu = min_t(int, *byte & SA_MTU_MASK, IB_MTU_4096);
+
+	if (attribute != IB_SA_ATTR_PATH_REC && attribute != IB_SA_ATTR_MC_MEMBER_REC)
+		return;
+	if (mad->mad_hdr.method & IB_MGMT_METHOD_RESP)
+		mtu = ibsim_real_mtu(to, mtu);
+	*byte = (*byte & ~SA_MTU_MASK) | mtu;
+}
+
+/*
+ * The RDMA core asks for the SA's ClassPortInfo in Omni-Path's format. An answer without
+ * capabilities has it send InfiniBand's path queries, and convert the records.
+ */
+static void answer_for_opensm(struct ibsim_port *sender, struct ibsim_packet *packet,
+			      struct ib_mad *mad)
+{
+	mad->mad_hdr.method = IB_MGMT_METHOD_GET_RESP;
+	send_back(sender, packet);
+}
+
 /* Returns true if a fault took the MAD. */
 static bool intercept(struct ibsim_port *from, struct ibsim_port *to, struct ibsim_packet *packet,
 		      struct ib_mad *mad)
@@ -173,9 +202,15 @@ static void forward(struct ibsim_port *from, struct ibsim_port *to,
 static void send_gmp(struct ibsim_port *from, struct ibsim_packet *packet, struct ib_mad *mad)
 {
 	struct ibsim_port *to = ibsim_route(from, packet->dlid);
+	bool sa = mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM;
 
+	if (sa && to && (ibsim_is_opa(&from->adapter->flavour) ||
+			 ibsim_is_opa(&to->adapter->flavour)))
+		translate_mtu(to, mad);
 	if (!to)
 		from->adapter->count.of[IBSIM_DROP_NO_ROUTE]++;
+	else if (sa && mad->mad_hdr.base_version == OPA_MGMT_BASE_VERSION)
+		answer_for_opensm(from, packet, mad);
 	else if (from->adapter->faults[IBSIM_DEAD])
 		from->adapter->count.of[IBSIM_DROP_FAULT]++;
 	else if (!intercept(from, to, packet, mad))

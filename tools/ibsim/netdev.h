@@ -136,7 +136,7 @@ static inline struct ibsim_netdev *to_netdev(const struct net_device *dev)
 
 static inline u32 ibsim_largest_mtu(const struct ibsim_netdev *netdev)
 {
-	return netdev->adapter->flavour.mtu_4096 ? 4096 : 2048;
+	return opa_mtu_enum_to_int(ibsim_flavour_mtu(&netdev->adapter->flavour));
 }
 
 static inline struct netdev_queue *ibsim_tx_queue(const struct ibsim_channel *channel)

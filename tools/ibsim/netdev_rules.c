@@ -95,7 +95,7 @@ static u32 largest_frame(const struct sk_buff *skb)
 static u32 frame_limit(const struct ibsim_netdev *netdev)
 {
 	const struct rdma_netdev *rn = netdev_priv(netdev->dev);
-	u32 limit = ib_mtu_enum_to_int(ibsim_port_mtu(netdev->hidden.port));
+	u32 limit = ibsim_port_bytes(netdev->hidden.port);
 
 	return netdev->mlx5 ? limit : min_t(u32, limit, READ_ONCE(rn->mtu) + IBSIM_ENCAP_LEN);
 }

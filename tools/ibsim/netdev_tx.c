@@ -190,7 +190,7 @@ u16 ibsim_netdev_next_dlid(struct ibsim_netdev *netdev)
 {
 	struct ibsim_channel *channel = next_channel(netdev);
 
-	return ibsim_ring_slot(channel, channel->done)->ah.ib.dlid;
+	return rdma_ah_get_dlid(&ibsim_ring_slot(channel, channel->done)->ah);
 }
 
 u32 ibsim_netdev_pending(const struct ibsim_netdev *netdev)

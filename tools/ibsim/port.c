@@ -54,7 +54,7 @@ void ibsim_port_init(struct ibsim_adapter *adapter, u8 number)
 	port->number = number;
 	port->guid = cpu_to_be64(IBSIM_GUID_BASE | (adapter->index + 1) << 8 | number);
 	port->pkeys[0] = IB_DEFAULT_PKEY_FULL;
-	ibsim_link_end_init(&port->info, adapter->flavour.mtu_4096 ? IB_MTU_4096 : IB_MTU_2048);
+	ibsim_link_end_init(&port->info, adapter->flavour.mtu ? IB_MTU_4096 : IB_MTU_2048);
 	port->info.cap_mask = cpu_to_be32(IB_PORT_TRAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP |
 					  IB_PORT_CAP_MASK_NOTICE_SUP | IB_PORT_CLIENT_REG_SUP);
 	ibsim_irq_init(&port->events, adapter->index, ibsim_port_event);
@@ -79,6 +79,8 @@ void ibsim_describe_port(const struct ibsim_port *port, struct ib_port_attr *att
 	attr->phys_state = info->portphysstate_linkdown >> 4;
 	attr->max_mtu = info->inittypereply_mtucap;
 	attr->active_mtu = ibsim_port_mtu(port);
+	/* As with hfi1, only this tells of a larger one, whichever the fabric uses. */
+	attr->phys_mtu = ibsim_is_opa(&port->adapter->flavour) ? IBSIM_MAX_MTU : 0;
 	attr->gid_tbl_len = 1;
 	attr->pkey_tbl_len = IBSIM_PKEYS;
 	attr->port_cap_flags = be32_to_cpu(info->cap_mask);
@@ -151,8 +153,11 @@ static int ibsim_query_pkey(struct ib_device *device, port_t number, u16 index, 
 static int ibsim_port_immutable(struct ib_device *device, port_t number,
 				struct ib_port_immutable *immutable)
 {
-	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_IB;
-	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
+	bool opa = ibsim_is_opa(&to_adapter(device)->flavour);
+
+	immutable->core_cap_flags = opa ? RDMA_CORE_PORT_INTEL_OPA | RDMA_CORE_CAP_OPA_AH :
+					  RDMA_CORE_PORT_IBA_IB;
+	immutable->max_mad_size = opa ? OPA_MGMT_MAD_SIZE : IB_MGMT_MAD_SIZE;
 	immutable->gid_tbl_len = 1;
 	immutable->pkey_tbl_len = IBSIM_PKEYS;
 	return 0;

@@ -134,7 +134,8 @@ static const char *bad_attribute(const struct ibsim_qp *qp, const struct ib_qp_a
 	if ((mask & IB_QP_AV) && attr->ah_attr.port_num != qp->port->number)
 		return "port in its path";
 	if ((mask & IB_QP_PATH_MTU) &&
-	    (attr->path_mtu < IB_MTU_256 || attr->path_mtu > qp->port->info.inittypereply_mtucap))
+	    (attr->path_mtu < IB_MTU_256 ||
+	     attr->path_mtu > ibsim_flavour_mtu(&qp->adapter->flavour)))
 		return "path MTU";
 	if ((mask & IB_QP_DEST_QPN) && attr->dest_qp_num > IBSIM_24_BITS)
 		return "destination QPN";

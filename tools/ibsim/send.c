@@ -138,7 +138,7 @@ static u32 ibsim_serve_timed(struct ibsim_qp *qp)
 	if (!wqe || ibsim_stalls(qp))
 		return 0;
 	path = wqe->ah ? &wqe->ah->attr : &qp->attr.ah_attr;
-	if (!ibsim_link_has_sent(qp, wqe->length, path->ib.dlid)) {
+	if (!ibsim_link_has_sent(qp, wqe->length, rdma_ah_get_dlid(path))) {
 		/* An adapter cannot tell packets that are held from ones that are lost. */
 		if (qp->transport == IBSIM_RC && qp->transfer.held &&
 		    !timerqueue_node_queued(&qp->retry.node))

@@ -9,7 +9,8 @@ from .adapter import Adapter
 from .shell import Process
 from .waiting import wait_for
 
-MTU_CODES = {2048: 4, 4096: 5}
+# To an Omni-Path adapter, the simulator shows OpenSM's largest as the adapter's own.
+MTU_CODES = {2048: 4, 4096: 5, 8192: 5, 10240: 5}
 
 
 def default_partition(mtu: int = 2048) -> str:
