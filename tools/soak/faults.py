@@ -114,13 +114,21 @@ def queue_error(bed: Testbed, host: Host, random: Random) -> str:
     done = [_switch(host, switch, random.choice((0, 0, 0, 1)))
             for switch in host.adapter.offers("drop_last_wqe")]
     errors = [(switch, "1") for switch in host.adapter.offers("srq_error")]
-    errors += [(switch, "ud") for switch in host.adapter.offers("cq_error")]
     errors += [("qp_error", name) for name in ("connected", *TRANSPORTS)]
     return " ".join([*done, _switch(host, *random.choice(errors))])
 
 
+@fault(3)
+def ud_cq_error(bed: Testbed, host: Host, random: Random) -> str:
+    if not host.adapter.offers("cq_error"):
+        return queue_error(bed, host, random)
+    bed.readdressed = True
+    return _switch(host, "cq_error", "ud")
+
+
 def _make_it_allocate(bed: Testbed, host: Host, random: Random) -> str:
-    return random.choice((link, rings, child, queue_error, transport))(bed, host, random)
+    causes = link, rings, child, queue_error, ud_cq_error, transport
+    return random.choice(causes)(bed, host, random)
 
 
 @fault(8)

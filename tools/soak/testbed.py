@@ -43,6 +43,8 @@ class Testbed:
         self.starved = False
         # Some port may have another LID or GID than before.
         self.moved = False
+        # Some interface may have another QPN, which other faults may keep it from announcing.
+        self.readdressed = False
         self.repairs: list[tuple[Host, str, str]] = []
         self._failing_allocators: set[str] = set()
 
@@ -106,9 +108,10 @@ class Testbed:
         for host in self.all_hosts:
             host.up()
             # A host that has no carrier yet misses the announcement of a new interface's QPN.
-            if lost and host not in lost:
+            if (lost or self.readdressed) and host not in lost:
                 # It complains if traffic makes new entries as fast as it removes them.
                 host.run("ip neigh flush dev ib0", check=False)
+        self.readdressed = False
 
     def heal(self) -> None:
         """End every fault. Nothing here touches an interface of ours that stayed up."""
