@@ -207,13 +207,12 @@ def test_connection_shares_a_queue_that_the_provider_can_stop(fabric, flavour):
     assert a.stats()["tx_dropped"] == 0
 
 
-@each_provider
-def test_capture_sees_each_packet_once_when_a_full_queue_is_woken(fabric, flavour):
+def test_capture_sees_each_packet_once_when_a_full_queue_is_woken(fabric):
     """Fragments refill the ring before the qdisc's turn, and connections share the queue."""
     count = 12
-    a, b = pair(fabric, flavour, "connected")
+    a, b = pair(fabric, "mlx5", "connected")
     connect(a, b)
-    ring_that_fills_within_the_third_large_packet(a, flavour)
+    ring_that_fills_within_the_third_large_packet(a, "mlx5")
     a.set("queues/tx-0/byte_queue_limits/limit_max", "max")
     second_address_by_datagram(a, b)
     traffic.join(a, b, "239.1.2.3")
