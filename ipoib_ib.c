@@ -142,7 +142,7 @@ static int ipoib_ud_create_plain(struct ipoib_dev *priv)
  * ipoib_ud_create() - create the back end, without buffers, and fill in priv->ud
  * @priv: the interface
  *
- * Plain verbs take over from a provider that fails.
+ * Plain verbs take over for good from a provider that fails.
  *
  * Context: ndo_init, under RTNL.
  * Return: 0 or an error.
@@ -213,7 +213,7 @@ static void ipoib_ud_switch(struct ipoib_dev *priv)
  * @priv: the interface
  *
  * Context: Under RTNL.
- * Return: true if the QP in the address can no longer be used.
+ * Return: true if the address must name another QP, or may name the provider's again.
  */
 bool ipoib_ud_is_outdated(const struct ipoib_dev *priv)
 {

@@ -361,9 +361,10 @@ static bool ipoib_provider_serves_children(const struct ipoib_dev *parent)
 {
 	enum ipoib_link_state state = parent->port.state;
 
-	return parent->provider.open ||
-	       (!parent->ud.why_verbs && (state == IPOIB_LINK_PORT_DOWN ||
-					  state == IPOIB_LINK_NO_SM || state == IPOIB_LINK_JOINING));
+	if (parent->ud.why_verbs)
+		return false;
+	return parent->provider.open || state == IPOIB_LINK_PORT_DOWN ||
+	       state == IPOIB_LINK_NO_SM || state == IPOIB_LINK_JOINING;
 }
 
 /* Returns why a provider with a QP of its own would receive nothing now, or NULL. */
