@@ -73,6 +73,7 @@
  * Outermost first:
  *
  *   RTNL				interfaces, settings, the port, the back end, listeners
+ *   netdev_lock_ops()			the same for one interface, against ethtool without RTNL
  *   ipoib_srqs.lock			the SRQs, and the connections' CQs and pools
  *   ipoib_coalesce.lock		interrupt moderation
  *   ipoib_sweep.lock			one sweep of a CQ at a time
@@ -91,6 +92,9 @@
  * connections; the listener only adds new ones. Only the interface's multicast
  * work item joins and leaves groups, until the table is closed. Neither takes
  * RTNL, so whoever holds RTNL may wait for them.
+ *
+ * Between ndo_init and ndo_uninit, whoever runs the port or the back end under RTNL also holds
+ * netdev_lock_ops(). A parent's comes before its children's.
  */
 #ifndef IPOIB_H
 #define IPOIB_H

@@ -363,35 +363,12 @@ void ipoib_ud_reread_pkey(struct ipoib_dev *priv)
  * @mtu: no sender may make larger datagrams meanwhile
  *
  * Context: Under RTNL; sleeps.
- * Return: 0, or an error if it cannot take that much.
+ * Return: 0, -EAGAIN if it must be told again from the work item, or an error if it cannot take
+ *	that much.
  */
 int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu)
 {
 	return ipoib_ud_is_provided(priv) ? ipoib_provider_set_mtu(priv, mtu) : 0;
-}
-
-/**
- * ipoib_ud_begin_setting() - prepare the back end for a call that changes its ethtool settings
- * @priv: the interface
- *
- * Context: Under RTNL. May take the netdev's instance lock, until ipoib_ud_end_setting().
- */
-void ipoib_ud_begin_setting(struct ipoib_dev *priv)
-{
-	ipoib_provider_lock(priv);
-}
-
-/**
- * ipoib_ud_end_setting() - go on after that call
- * @priv: the interface
- *
- * Context: Under RTNL.
- */
-void ipoib_ud_end_setting(struct ipoib_dev *priv)
-{
-	ipoib_provider_unlock(priv);
-	/* A provider starts its queues again without sending what has gathered in the qdiscs. */
-	netif_tx_schedule_all(priv->dev);
 }
 
 /**

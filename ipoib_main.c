@@ -197,6 +197,8 @@ static void ipoib_set_rx_mode(struct net_device *dev)
 	ipoib_mcast_resync(ipoib_priv(dev));
 }
 
+IPOIB_DEFINE_RX_MODE(ipoib_set_rx_mode)
+
 static int ipoib_get_iflink(const struct net_device *dev)
 {
 	const struct ipoib_dev *priv = ipoib_priv(dev);
@@ -215,7 +217,7 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_get_stats64 = ipoib_counters_get64,
 	.ndo_change_mtu = ipoib_port_change_mtu,
 	.ndo_set_features = ipoib_set_features,
-	.ndo_set_rx_mode = ipoib_set_rx_mode,
+	IPOIB_RX_MODE_OP(ipoib_set_rx_mode),
 	.ndo_set_mac_address = ipoib_iface_set_address,
 	.ndo_get_iflink = ipoib_get_iflink,
 	.ndo_set_vf_link_state = ipoib_set_vf_link_state,

@@ -212,8 +212,6 @@ static void ipoib_get_rest(struct net_device *dev, struct ipoib_rx_stats *rx,
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
 
-	ASSERT_RTNL();
-
 	rx->packets = ipoib_rest_total(priv, dev->real_num_rx_queues, IPOIB_RX_PACKETS);
 	rx->bytes = ipoib_rest_total(priv, dev->real_num_rx_queues, IPOIB_RX_BYTES);
 	tx->packets = ipoib_rest_total(priv, dev->real_num_tx_queues, IPOIB_TX_PACKETS);

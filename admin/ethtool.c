@@ -18,6 +18,12 @@ static const struct ethtool_ops *ipoib_below(const struct net_device *dev)
 	return ipoib_priv(dev)->ud.ethtool;
 }
 
+/* After a change of its settings, a provider starts its queues without sending what waits. */
+static void ipoib_restart_qdiscs(struct net_device *dev)
+{
+	netif_tx_schedule_all(dev);
+}
+
 /*
  * Scripts match what the in-tree driver shows, which is the provider's answer if it has one, such
  * as "mlx5_core[ib_ipoib]". The parent is asked, because a child may have fallen back to verbs.
@@ -25,7 +31,7 @@ static const struct ethtool_ops *ipoib_below(const struct net_device *dev)
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
-	struct net_device *parent = priv->parent ? priv->parent->dev : dev;
+	struct ipoib_dev *parent = priv->parent ?: priv;
 	char firmware[IB_FW_VERSION_NAME_MAX] = "";
 
 	strscpy(info->driver, "ib_ipoib", sizeof(info->driver));
@@ -33,8 +39,8 @@ static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *in
 	strscpy(info->fw_version, firmware, sizeof(info->fw_version));
 	strscpy(info->bus_info, dev_name(priv->ca->dev.parent ?: &priv->ca->dev),
 		sizeof(info->bus_info));
-	if (ipoib_below(parent)->get_drvinfo)
-		ipoib_below(parent)->get_drvinfo(parent, info);
+	if (parent->provider.ops && parent->provider.ethtool->get_drvinfo)
+		parent->provider.ethtool->get_drvinfo(parent->dev, info);
 	strscpy(info->version, "ng-" IPOIB_VERSION, sizeof(info->version));
 }
 
@@ -128,14 +134,13 @@ static int ipoib_set_rings_below(struct net_device *dev, struct ethtool_ringpara
 	const struct ethtool_ops *ops = ipoib_below(dev);
 	int err;
 
-	ipoib_ud_begin_setting(ipoib_priv(dev));
 	while ((err = ipoib_call_ring_op(ops->set_ringparam, dev, &rings, more, NULL)) == -EINVAL &&
 	       least < max(old->rx_pending, old->tx_pending)) {
 		least = roundup_pow_of_two(least + 1);
 		rings.rx_pending = max(rings.rx_pending, min(least, old->rx_pending));
 		rings.tx_pending = max(rings.tx_pending, min(least, old->tx_pending));
 	}
-	ipoib_ud_end_setting(ipoib_priv(dev));
+	ipoib_restart_qdiscs(dev);
 	return err;
 }
 
@@ -199,9 +204,8 @@ static int ipoib_set_queues(struct net_device *dev, struct ethtool_channels *cha
 	if (!ipoib_below(dev)->set_channels)
 		return priv->ud.shares_queues ? 0 : netif_set_real_num_queues(dev, count, count);
 
-	ipoib_ud_begin_setting(priv);
 	err = ipoib_below(dev)->set_channels(dev, channels);
-	ipoib_ud_end_setting(priv);
+	ipoib_restart_qdiscs(dev);
 	return err;
 }
 
@@ -278,9 +282,8 @@ static int ipoib_coalesce_below(struct net_device *dev, struct ethtool_coalesce 
 	if (!ipoib_below(dev)->set_coalesce)
 		return 0;
 
-	ipoib_ud_begin_setting(ipoib_priv(dev));
 	err = ipoib_call_coalesce_op(ipoib_below(dev)->set_coalesce, dev, coalesce, more, extack);
-	ipoib_ud_end_setting(ipoib_priv(dev));
+	ipoib_restart_qdiscs(dev);
 	return err;
 }
 
@@ -352,5 +355,6 @@ void ipoib_ethtool_install(struct ipoib_dev *priv)
 	ops->supported_coalesce_params |= ETHTOOL_COALESCE_RX_USECS |
 					  ETHTOOL_COALESCE_RX_MAX_FRAMES |
 					  ETHTOOL_COALESCE_USE_ADAPTIVE_RX;
+	ipoib_compat_ethtool_needs_rtnl(ops);
 	priv->dev->ethtool_ops = ops;
 }

@@ -333,8 +333,12 @@ int ipoib_iface_set_address(struct net_device *dev, void *sockaddr)
 	}
 
 	ipoib_iface_set_guid(priv, guid);
-	list_for_each_entry(child, &ipoib_interfaces, node)
-		if (child->parent == priv)
-			ipoib_iface_set_guid(child, guid);
+	list_for_each_entry(child, &ipoib_interfaces, node) {
+		if (child->parent != priv)
+			continue;
+		netdev_lock_ops(child->dev);
+		ipoib_iface_set_guid(child, guid);
+		netdev_unlock_ops(child->dev);
+	}
 	return 0;
 }

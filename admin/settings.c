@@ -27,8 +27,10 @@ int ipoib_set_mode(struct ipoib_dev *priv, bool connected, struct netlink_ext_ac
 	if (err || connected == priv->config.connected)
 		return err;
 
+	netdev_lock_ops(priv->dev);
 	WRITE_ONCE(priv->config.connected, connected);
 	ipoib_port_mode_changed(priv);
+	netdev_unlock_ops(priv->dev);
 	return 0;
 }
 
@@ -37,8 +39,10 @@ void ipoib_set_transport(struct ipoib_dev *priv, bool use_uc)
 	if (use_uc == priv->config.use_uc)
 		return;
 
+	netdev_lock_ops(priv->dev);
 	WRITE_ONCE(priv->config.use_uc, use_uc);
 	ipoib_port_sync(priv);
+	netdev_unlock_ops(priv->dev);
 	ipoib_cm_rebuild(priv);
 }
 

@@ -13,6 +13,7 @@
 #include "ipoib_probes.h"
 #include "common/compat_backports.h"
 #include "common/compat_ethtool.h"
+#include "common/compat_lock.h"
 #include "common/compat_pool.h"
 #include "common/compat_queues.h"
 #include "common/compat_vendor.h"
@@ -145,35 +146,6 @@ static inline void ipoib_compat_copy_timestamp_ops(struct net_device_ops *to,
 #ifdef IPOIB_HAVE_HWTSTAMP_OPS
 	to->ndo_hwtstamp_get = from->ndo_hwtstamp_get;
 	to->ndo_hwtstamp_set = from->ndo_hwtstamp_set;
-#endif
-}
-
-/*
- * A provider may ask the core to hold the netdev's instance lock around all operations, ours too,
- * and to do without RTNL for some. This withdraws that request, and returns true if there was one.
- * RTNL then stays, and we take the lock around the provider's operations.
- */
-static inline bool ipoib_compat_take_over_lock(struct net_device *dev)
-{
-	bool wanted = false;
-
-#ifdef IPOIB_HAVE_OPS_LOCK
-	swap(dev->request_ops_lock, wanted);
-#endif
-	return wanted;
-}
-
-static inline void ipoib_compat_netdev_lock(struct net_device *dev)
-{
-#ifdef IPOIB_HAVE_OPS_LOCK
-	netdev_lock(dev);
-#endif
-}
-
-static inline void ipoib_compat_netdev_unlock(struct net_device *dev)
-{
-#ifdef IPOIB_HAVE_OPS_LOCK
-	netdev_unlock(dev);
 #endif
 }
 

@@ -61,7 +61,6 @@ static inline void ipoib_compat_set_stat_ops(struct net_device *dev,
 #endif
 }
 
-/* RTNL is enough on every kernel, because our netdevs never ask for the instance lock. */
 static inline void ipoib_compat_queue_set_napi(struct net_device *dev, unsigned int queue,
 					       struct napi_struct *napi)
 {

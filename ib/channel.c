@@ -243,7 +243,7 @@ void ipoib_channels_link(struct ipoib_dev *priv)
 
 static void ipoib_channel_enable(struct ipoib_channel *ch)
 {
-	napi_enable(&ch->napi);
+	ipoib_compat_napi(ch->priv->dev, napi_enable, &ch->napi);
 	/* Some kernels give it a new ID each time. */
 	ipoib_compat_alias_napi(&ch->alias, &ch->napi);
 }
@@ -278,7 +278,7 @@ void ipoib_channels_disable(struct ipoib_dev *priv)
 	struct ipoib_channel *ch;
 
 	ipoib_for_each_channel(ch, priv)
-		napi_disable(&ch->napi);
+		ipoib_compat_napi(priv->dev, napi_disable, &ch->napi);
 }
 
 /**
@@ -329,7 +329,7 @@ static int ipoib_channel_add(struct ipoib_dev *priv)
 	ipoib_pools_init(&ch->recv.pools);
 	ipoib_sq_init_channel(ch);
 	ipoib_coalesce_init_channel(ch);
-	netif_napi_add(priv->dev, &ch->napi, channels->poll);
+	ipoib_compat_napi(priv->dev, netif_napi_add, priv->dev, &ch->napi, channels->poll);
 	if (netif_running(priv->dev))
 		ipoib_channel_enable(ch);
 
@@ -354,6 +354,7 @@ int ipoib_channels_provide(struct ipoib_dev *priv, unsigned int queues)
 	int err = 0;
 
 	ASSERT_RTNL();
+	ipoib_compat_assert_ops_locked(priv->dev);
 
 	while (!err && priv->channels.count < IPOIB_CHANNEL_SETS * queues)
 		err = ipoib_channel_add(priv);
@@ -362,7 +363,12 @@ int ipoib_channels_provide(struct ipoib_dev *priv, unsigned int queues)
 
 int ipoib_channels_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
 {
+	int err;
+
 	INIT_LIST_HEAD(&priv->channels.list);
 	priv->channels.poll = poll;
-	return ipoib_channels_provide(priv, priv->config.channels);
+	netdev_lock_ops(priv->dev);
+	err = ipoib_channels_provide(priv, priv->config.channels);
+	netdev_unlock_ops(priv->dev);
+	return err;
 }

@@ -45,8 +45,6 @@ void ipoib_ud_stop(struct ipoib_dev *priv, bool drain);
 void ipoib_ud_close(struct ipoib_dev *priv);
 void ipoib_ud_reread_pkey(struct ipoib_dev *priv);
 int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu);
-void ipoib_ud_begin_setting(struct ipoib_dev *priv);
-void ipoib_ud_end_setting(struct ipoib_dev *priv);
 int ipoib_ud_attach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid, const u32 *qkey);
 int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid);
 

@@ -28,21 +28,6 @@ static const struct net_device_ops ipoib_inner_ops = {
 	.ndo_stop = ipoib_inner_step,
 };
 
-/* Around a call that can open or close the provider's rings. Does nothing without one. */
-void ipoib_provider_lock(struct ipoib_dev *priv)
-{
-	ASSERT_RTNL();
-
-	if (priv->provider.wants_netdev_lock)
-		ipoib_compat_netdev_lock(priv->dev);
-}
-
-void ipoib_provider_unlock(struct ipoib_dev *priv)
-{
-	if (priv->provider.wants_netdev_lock)
-		ipoib_compat_netdev_unlock(priv->dev);
-}
-
 /* Returns -EOPNOTSUPP if the port has no provider. */
 int ipoib_provider_ask(struct ib_device *ca, u32 port, struct rdma_netdev_alloc_params *params)
 {
@@ -78,7 +63,6 @@ static int ipoib_provider_set_up(struct ipoib_dev *priv, const struct ethtool_op
 	dev->min_mtu = min_mtu;
 	dev->max_mtu = max_mtu;
 	ipoib_rn(dev)->clnt_priv = priv;
-	provider->wants_netdev_lock = ipoib_compat_take_over_lock(dev);
 	return err;
 }
 
@@ -258,24 +242,33 @@ static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 	if (mtu == provider->rx_mtu || !provider->ops->ndo_change_mtu)
 		return 0;
 
-	ipoib_provider_lock(priv);
 	err = provider->ops->ndo_change_mtu(dev, mtu);
 	WRITE_ONCE(dev->mtu, own);
-	ipoib_provider_unlock(priv);
 	netif_tx_schedule_all(dev);
 	if (!err)
 		provider->rx_mtu = mtu;
 	return mtu > provider->rx_mtu ? err : 0;
 }
 
-/* A child receives into its parent's buffers, and its partition may have the larger MTU. */
+/*
+ * A child receives into its parent's buffers, and its partition may have the larger MTU. Returns
+ * -EAGAIN while the parent is locked, as it is when it brings its children up.
+ */
 static int ipoib_provider_size_parent(struct ipoib_dev *parent, unsigned int mtu)
 {
+	int err;
+
 	if (!parent)
 		return 0;
 
 	parent->provider.children_mtu = max(parent->provider.children_mtu, mtu);
-	return mtu > parent->provider.rx_mtu ? ipoib_provider_size_buffers(parent) : 0;
+	if (mtu <= parent->provider.rx_mtu)
+		return 0;
+	if (!ipoib_compat_trylock_ops(parent->dev))
+		return -EAGAIN;
+	err = ipoib_provider_size_buffers(parent);
+	netdev_unlock_ops(parent->dev);
+	return err;
 }
 
 /* For the running provider. */
@@ -306,9 +299,7 @@ static int ipoib_provider_open(struct ipoib_dev *priv)
 	int err;
 
 	ipoib_provider_set_pkey(priv);
-	ipoib_provider_lock(priv);
 	err = provider->ops->ndo_open(dev);
-	ipoib_provider_unlock(priv);
 	if (err)
 		return err;
 
@@ -350,9 +341,7 @@ void ipoib_provider_close(struct ipoib_dev *priv)
 
 	netif_tx_disable(priv->dev);
 	ipoib_feed_stop(priv);
-	ipoib_provider_lock(priv);
 	priv->provider.ops->ndo_stop(priv->dev);
-	ipoib_provider_unlock(priv);
 	priv->provider.open = false;
 }
 

@@ -16,7 +16,6 @@ struct ipoib_provider {
 	const struct ethtool_ops *ethtool;
 	void (*destructor)(struct net_device *dev);
 	netdev_features_t features;
-	bool wants_netdev_lock;
 
 	u32 own_qpn;			/* 0 if it works with our UD QP */
 	bool initialised;		/* readers of its counts check this under RCU */
@@ -35,8 +34,6 @@ struct ipoib_provider {
 	struct net_device_ops joint_ops;	/* ours, with its timestamping */
 };
 
-void ipoib_provider_lock(struct ipoib_dev *priv);
-void ipoib_provider_unlock(struct ipoib_dev *priv);
 int ipoib_provider_ask(struct ib_device *ca, u32 port, struct rdma_netdev_alloc_params *params);
 int ipoib_provider_attach(struct ipoib_dev *priv, const struct ethtool_ops *none);
 bool ipoib_provider_is_taken(const struct ipoib_dev *priv);

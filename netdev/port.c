@@ -77,7 +77,7 @@ static void ipoib_port_update_mtu(struct ipoib_dev *priv)
 		return;
 	}
 	/* This calls ipoib_port_change_mtu(), which records the MTU as chosen. Undo that. */
-	dev_set_mtu(dev, ipoib_port_allowed_mtu(priv));
+	netif_set_mtu(dev, ipoib_port_allowed_mtu(priv));
 	priv->port.chosen_mtu = chosen;
 }
 
@@ -374,15 +374,17 @@ static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
 	struct ib_sa_mcmember_rec rec;
 	enum ipoib_link_state state = ipoib_mcast_broadcast_result(priv, &rec);
 	unsigned int mtu;
+	int err;
 
 	if (state != IPOIB_LINK_UP)
 		return state;
 
 	mtu = rdma_mtu_enum_to_int(priv->ca, priv->port_num, rec.mtu) - IPOIB_ENCAP_LEN;
-	if (ipoib_ud_qp_set_qkey(priv, be32_to_cpu(rec.qkey)) || ipoib_port_set_ud_mtu(priv, mtu))
+	err = ipoib_ud_qp_set_qkey(priv, be32_to_cpu(rec.qkey)) ?: ipoib_port_set_ud_mtu(priv, mtu);
+	if (err && err != -EAGAIN)
 		return IPOIB_LINK_NO_RESOURCES;
 	/* The Q_Key can call for the other back end, which then has to join for itself. */
-	if (ipoib_ud_is_outdated(priv)) {
+	if (err || ipoib_ud_is_outdated(priv)) {
 		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
 		return IPOIB_LINK_JOINING;
 	}
@@ -464,6 +466,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	int err = 0;
 
 	ASSERT_RTNL();
+	ipoib_compat_assert_ops_locked(priv->dev);
 
 	ipoib_port_finish_stop(priv);
 	if (!netif_running(priv->dev) || events & BIT(IPOIB_PORT_LOST) ||
@@ -526,8 +529,10 @@ static void ipoib_port_work(struct work_struct *work)
 		queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 1);
 		return;
 	}
+	netdev_lock_ops(priv->dev);
 	if (priv->dev->reg_state == NETREG_REGISTERED)
 		ipoib_port_handle(priv, xchg(&priv->port_events.pending, 0));
+	netdev_unlock_ops(priv->dev);
 	rtnl_unlock();
 }
 

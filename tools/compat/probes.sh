@@ -59,6 +59,7 @@ member GRO_MAX_SIZE net_device gro_max_size
 member ETH_IOCTL net_device_ops ndo_eth_ioctl
 member HWTSTAMP_OPS net_device_ops ndo_hwtstamp_get
 member NET_UDP_TABLE netns_ipv4 udp_table
+member RX_MODE_ASYNC net_device_ops ndo_set_rx_mode_async
 member OPS_LOCK net_device request_ops_lock
 probe COPY_CSUM_WITHOUT_SEED argument 'skb_copy_and_csum_bits(p, 0, p, 0)'
 probe NAPI_WITHOUT_WEIGHT argument 'netif_napi_add(p, p, p)'

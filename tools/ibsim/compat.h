@@ -81,8 +81,20 @@ static inline bool ibsim_private_area_holds(const struct net_device *dev, size_t
 
 /* Where the kernel has a lock for each netdev's operations, mlx5 asks for it. Else it is RTNL. */
 #ifdef HAVE_OPS_LOCK
-#define ibsim_request_ops_lock(dev)	((dev)->request_ops_lock = true)
-#define ibsim_ops_are_locked(dev)	mutex_is_locked(&(dev)->lock)
+#include <net/netdev_lock.h>
+
+static inline void ibsim_request_ops_lock(struct net_device *dev)
+{
+	dev->request_ops_lock = true;
+	netdev_lockdep_set_classes(dev);
+}
+
+/* mlx5 repairs a queue under that lock alone, and the core then asserts RTNL unless it is asked. */
+static inline bool ibsim_ops_are_locked(struct net_device *dev)
+{
+	return dev->request_ops_lock && mutex_is_locked(&dev->lock);
+}
+
 #define ibsim_lock_ops(dev)		netdev_lock(dev)
 #define ibsim_unlock_ops(dev)		netdev_unlock(dev)
 #define ibsim_napi_add_locked		netif_napi_add_config_locked
