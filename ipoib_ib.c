@@ -363,7 +363,7 @@ void ipoib_ud_reread_pkey(struct ipoib_dev *priv)
  * @mtu: no sender may make larger datagrams meanwhile
  *
  * Context: Under RTNL; sleeps.
- * Return: 0, -EAGAIN if it must be told again from the work item, or an error if it cannot take
+ * Return: 0, -EDEADLK if it must be told again from the work item, or an error if it cannot take
  *	that much.
  */
 int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu)

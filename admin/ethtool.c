@@ -18,6 +18,14 @@ static const struct ethtool_ops *ipoib_below(const struct net_device *dev)
 	return ipoib_priv(dev)->ud.ethtool;
 }
 
+/* The provider's, even while plain verbs stand in: its name and its list of counters stay. */
+static const struct ethtool_ops *ipoib_lasting(const struct net_device *dev)
+{
+	const struct ipoib_dev *priv = ipoib_priv(dev);
+
+	return priv->provider.ops ? priv->provider.ethtool : priv->ud.ethtool;
+}
+
 /* After a change of its settings, a provider starts its queues without sending what waits. */
 static void ipoib_restart_qdiscs(struct net_device *dev)
 {
@@ -31,7 +39,7 @@ static void ipoib_restart_qdiscs(struct net_device *dev)
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
-	struct ipoib_dev *parent = priv->parent ?: priv;
+	struct net_device *parent = priv->parent ? priv->parent->dev : dev;
 	char firmware[IB_FW_VERSION_NAME_MAX] = "";
 
 	strscpy(info->driver, "ib_ipoib", sizeof(info->driver));
@@ -39,8 +47,8 @@ static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *in
 	strscpy(info->fw_version, firmware, sizeof(info->fw_version));
 	strscpy(info->bus_info, dev_name(priv->ca->dev.parent ?: &priv->ca->dev),
 		sizeof(info->bus_info));
-	if (parent->provider.ops && parent->provider.ethtool->get_drvinfo)
-		parent->provider.ethtool->get_drvinfo(parent->dev, info);
+	if (ipoib_lasting(parent)->get_drvinfo)
+		ipoib_lasting(parent)->get_drvinfo(parent, info);
 	strscpy(info->version, "ng-" IPOIB_VERSION, sizeof(info->version));
 }
 
@@ -65,9 +73,9 @@ static int ipoib_get_ts_info(struct net_device *dev, struct ipoib_ts_info *info)
 
 static int ipoib_count_below(struct net_device *dev, int set)
 {
-	if (!ipoib_below(dev)->get_sset_count)
+	if (!ipoib_lasting(dev)->get_sset_count)
 		return -EOPNOTSUPP;
-	return ipoib_below(dev)->get_sset_count(dev, set);
+	return ipoib_lasting(dev)->get_sset_count(dev, set);
 }
 
 /* The back end's counters follow ours. */
@@ -97,7 +105,7 @@ static void ipoib_get_strings(struct net_device *dev, u32 set, u8 *names)
 	int i, below = ipoib_count_below(dev, set);
 
 	if (below > 0)
-		ipoib_below(dev)->get_strings(dev, set, names + ours * ETH_GSTRING_LEN);
+		ipoib_lasting(dev)->get_strings(dev, set, names + ours * ETH_GSTRING_LEN);
 	for (i = 0; i < below; i++)
 		ipoib_tell_apart(names + (ours + i) * ETH_GSTRING_LEN, names, ours);
 }
@@ -107,7 +115,7 @@ static void ipoib_get_stats(struct net_device *dev, struct ethtool_stats *stats,
 	int ours = ipoib_counters_list(ipoib_priv(dev), NULL, values);
 
 	if (ipoib_count_below(dev, ETH_SS_STATS) > 0)
-		ipoib_below(dev)->get_ethtool_stats(dev, stats, values + ours);
+		ipoib_lasting(dev)->get_ethtool_stats(dev, stats, values + ours);
 }
 
 static void ipoib_get_rings(struct net_device *dev, struct ethtool_ringparam *rings,

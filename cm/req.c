@@ -17,6 +17,11 @@ static const struct ipoib_refusal ipoib_wrong_pkey = {
 	IPOIB_CM_REJECT_PKEY, IB_CM_REJ_CONSUMER_DEFINED, "it has another P_Key",
 };
 
+static const struct ipoib_refusal ipoib_no_member = {
+	IPOIB_CM_REJECT_PKEY, IB_CM_REJ_CONSUMER_DEFINED,
+	"it came in another partition, and the SA has not confirmed its sender",
+};
+
 static const struct ipoib_refusal ipoib_wrong_transport = {
 	IPOIB_CM_REJECT_TRANSPORT, IB_CM_REJ_INVALID_TRANSPORT_TYPE, "its QP type is not offered",
 };
@@ -86,12 +91,13 @@ int ipoib_req_check(struct ib_cm_id *cm_id, const struct ib_cm_event *event,
 bool ipoib_req_is_from_member(struct ipoib_conn *conn)
 {
 	struct ipoib_peer *peer = conn->peer;
+	const struct ipoib_path *path = &peer->path;
 
 	if (!conn->admission.from_outside || ipoib_conn_leads_to_peer(conn))
 		return true;
-	if ((!READ_ONCE(peer->path.stale) && !peer->path.query) ||
+	if (!(path->query || path->wants_turn || (READ_ONCE(path->stale) && !path->failures)) ||
 	    time_is_before_eq_jiffies(conn->deadline)) {
-		ipoib_req_refuse(peer->priv, conn->hs.cm_id, peer->addr.gid, &ipoib_wrong_pkey);
+		ipoib_req_refuse(peer->priv, conn->hs.cm_id, peer->addr.gid, &ipoib_no_member);
 		ipoib_conn_close(conn);
 	}
 	return false;

@@ -70,8 +70,7 @@ static void ipoib_route_raise_fence(struct ipoib_peer *peer, bool plain)
 		return;
 
 	/* The in-tree driver lets a connection's packets overtake datagrams of the same poll. */
-	if (plain)
-		ipoib_question_ask(peer);
+	peer->route.must_ask |= plain;
 	if (!fence) {
 		fence = kzalloc(sizeof(*fence), GFP_KERNEL | __GFP_NOWARN);
 		if (!fence)
@@ -154,6 +153,12 @@ static int ipoib_route_check_earlier(struct ipoib_peer *peer)
 	int err = peer->route.fence && refcount_read(&peer->route.fence->refs) > 1 ? -EAGAIN : 0;
 	struct ipoib_conn *conn;
 
+	/* Sent any sooner, the question could overtake the datagrams on another queue. */
+	if (!err && peer->route.must_ask) {
+		peer->route.must_ask = false;
+		peer->route.hurry_until = jiffies + IPOIB_ROUTE_HURRY;
+		ipoib_question_ask(peer);
+	}
 	if (ipoib_question_is_open(peer) && time_is_after_jiffies(peer->route.hurry_until))
 		err = -EAGAIN;
 	ipoib_for_each_conn(conn, peer) {
@@ -189,8 +194,10 @@ bool ipoib_route_step(struct ipoib_peer *peer)
 
 	err = ipoib_route_check_earlier(peer);
 	if (err) {
-		ipoib_peer_wake_at(peer, jiffies + IPOIB_ROUTE_HURRY);
-		return err == -EAGAIN && time_is_after_jiffies(route->hurry_until);
+		bool hurry = time_is_after_jiffies(route->hurry_until);
+
+		ipoib_peer_wake_at(peer, hurry ? route->hurry_until : jiffies + IPOIB_ROUTE_HURRY);
+		return err == -EAGAIN && hurry;
 	}
 	if (ipoib_dry_is_redialling(peer))
 		return false;

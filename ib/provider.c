@@ -252,7 +252,7 @@ static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 
 /*
  * A child receives into its parent's buffers, and its partition may have the larger MTU. Returns
- * -EAGAIN while the parent is locked, as it is when it brings its children up.
+ * -EDEADLK while the parent is locked, as it is when it brings its children up.
  */
 static int ipoib_provider_size_parent(struct ipoib_dev *parent, unsigned int mtu)
 {
@@ -265,7 +265,7 @@ static int ipoib_provider_size_parent(struct ipoib_dev *parent, unsigned int mtu
 	if (mtu <= parent->provider.rx_mtu)
 		return 0;
 	if (!ipoib_compat_trylock_ops(parent->dev))
-		return -EAGAIN;
+		return -EDEADLK;
 	err = ipoib_provider_size_buffers(parent);
 	netdev_unlock_ops(parent->dev);
 	return err;

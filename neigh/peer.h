@@ -50,6 +50,7 @@ struct ipoib_peer_route {
 	struct ipoib_conn_table __rcu *table;	/* NULL while packets are to take UD */
 	struct ipoib_conn __rcu *any;	/* established, and fit to send on in connected mode */
 	bool changing;			/* packets that a connection could carry are held */
+	bool must_ask;			/* the peer, once the fence has passed */
 	unsigned long hurry_until;
 	struct ipoib_fence *fence;
 };

@@ -14,7 +14,10 @@ struct ipoib_solicitation {
 	struct in6_addr target;
 };
 
-/* The stack shows @tap the answer, on any back end. */
+/*
+ * The stack shows @tap the answer, on any back end. It is for all protocols, because a new handler
+ * for one of them would let a packet overtake the rest of its batch.
+ */
 struct ipoib_question {
 	struct packet_type tap;
 	struct ipoib_peer *peer;
@@ -69,23 +72,27 @@ void ipoib_question_send(struct ipoib_peer *peer, const struct in6_addr *ip)
 		ipoib_question_solicit(dev, &addr, ip);
 }
 
+static bool ipoib_question_is_answer(const struct sk_buff *skb, const struct in6_addr *ip)
+{
+	struct ipoib_solicitation nd;
+	__be32 sender;
+
+	if (skb->protocol == htons(ETH_P_ARP))
+		return ipoib_packet_is_arp_reply(skb) &&
+		       !skb_copy_bits(skb, sizeof(struct arphdr) + INFINIBAND_ALEN, &sender,
+				      sizeof(sender)) && sender == ip->s6_addr32[3];
+	return skb->protocol == htons(ETH_P_IPV6) && !skb_copy_bits(skb, 0, &nd, sizeof(nd)) &&
+	       nd.ip.nexthdr == IPPROTO_ICMPV6 &&
+	       nd.icmp.icmp6_type == NDISC_NEIGHBOUR_ADVERTISEMENT && nd.icmp.icmp6_solicited &&
+	       ipv6_addr_equal(&nd.target, ip);
+}
+
 static int ipoib_question_tap(struct sk_buff *skb, struct net_device *dev, struct packet_type *tap,
 			      struct net_device *first_dev)
 {
 	struct ipoib_question *question = container_of(tap, struct ipoib_question, tap);
-	struct ipoib_solicitation nd;
-	bool answered;
-	__be32 sender;
 
-	if (tap->type == htons(ETH_P_ARP))
-		answered = !skb_copy_bits(skb, sizeof(struct arphdr) + INFINIBAND_ALEN, &sender,
-					  sizeof(sender)) && sender == question->ip.s6_addr32[3];
-	else
-		answered = !skb_copy_bits(skb, 0, &nd, sizeof(nd)) &&
-			   nd.ip.nexthdr == IPPROTO_ICMPV6 &&
-			   nd.icmp.icmp6_type == NDISC_NEIGHBOUR_ADVERTISEMENT &&
-			   ipv6_addr_equal(&nd.target, &question->ip);
-	if (answered) {
+	if (skb->pkt_type == PACKET_HOST && ipoib_question_is_answer(skb, &question->ip)) {
 		WRITE_ONCE(question->answered, true);
 		ipoib_peer_kick(question->peer);
 	}
@@ -110,7 +117,7 @@ void ipoib_question_ask(struct ipoib_peer *peer)
 	}
 	question->peer = peer;
 	question->ip = peer->watch.ip;
-	question->tap.type = htons(ipv6_addr_v4mapped(&question->ip) ? ETH_P_ARP : ETH_P_IPV6);
+	question->tap.type = htons(ETH_P_ALL);
 	question->tap.dev = peer->priv->dev;
 	question->tap.func = ipoib_question_tap;
 	dev_add_pack(&question->tap);

@@ -62,7 +62,7 @@ __flatten int ipoib_poll(struct napi_struct *napi, int budget)
 		ipoib_srq_end_poll(ch, empty);
 	if (unlikely(sweep))
 		ipoib_channel_advance_sweep(ch, empty ? 0 : sweep - polled);
-	/* Bundles can overshoot the budget. */
+	/* Bundles and segments can overshoot the budget. */
 	if (!empty || received >= budget)
 		return budget;
 

@@ -381,10 +381,14 @@ static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
 
 	mtu = rdma_mtu_enum_to_int(priv->ca, priv->port_num, rec.mtu) - IPOIB_ENCAP_LEN;
 	err = ipoib_ud_qp_set_qkey(priv, be32_to_cpu(rec.qkey)) ?: ipoib_port_set_ud_mtu(priv, mtu);
-	if (err && err != -EAGAIN)
+	if (err == -EDEADLK) {
+		ipoib_port_notify_after(priv, IPOIB_PORT_CHANGED, 1);
+		return IPOIB_LINK_JOINING;
+	}
+	if (err)
 		return IPOIB_LINK_NO_RESOURCES;
 	/* The Q_Key can call for the other back end, which then has to join for itself. */
-	if (err || ipoib_ud_is_outdated(priv)) {
+	if (ipoib_ud_is_outdated(priv)) {
 		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
 		return IPOIB_LINK_JOINING;
 	}

@@ -29,6 +29,7 @@ struct ipoib_rx {
 	unsigned int offset;	/* of the packet in the first piece */
 	unsigned int len;	/* of the packet */
 	unsigned int tcp_offset;	/* as a super-packet's metadata has it, or 0 */
+	unsigned int segments;	/* that a super-packet had to be cut into, or 0 */
 	__be16 proto;
 	bool alone;		/* in its poll */
 };
@@ -134,22 +135,24 @@ static bool ipoib_rx_is_complete(const struct sk_buff *skb)
 		skb->len > ipoib_compat_gro_max_size(skb) / 2);
 }
 
-static noinline void ipoib_rx_deliver_undone(struct napi_struct *napi, struct sk_buff *skb)
+static noinline unsigned int ipoib_rx_deliver_undone(struct napi_struct *napi, struct sk_buff *skb)
 {
+	unsigned int segments = skb_shinfo(skb)->gso_segs;
 	struct sk_buff_head packets;
 
 	ipoib_gro_undo(skb, &packets);
 	while ((skb = __skb_dequeue(&packets)))
 		napi_gro_receive(napi, skb);
+	return segments;
 }
 
-static void ipoib_rx_deliver(const struct ipoib_rx *rx, struct sk_buff *skb)
+static void ipoib_rx_deliver(struct ipoib_rx *rx, struct sk_buff *skb)
 {
 	struct napi_struct *napi = &rx->ch->napi;
 
 	ipoib_rx_count(rx);
 	if (unlikely(!ipoib_gro_could_make(skb))) {
-		ipoib_rx_deliver_undone(napi, skb);
+		rx->segments = ipoib_rx_deliver_undone(napi, skb);
 		return;
 	}
 	if (!(rx->alone || ipoib_rx_is_complete(skb)) || !ipoib_compat_gro_is_empty(napi)) {
@@ -314,7 +317,7 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 }
 
 /*
- * Returns how many frames the message had. All but the last are small enough to
+ * Returns how many packets the message gave. All frames but the last are small enough to
  * be copied, so only the last can take pieces from the buffer.
  */
 static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
@@ -346,7 +349,7 @@ static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *c
 		ipoib_rx_conn_frame(rx, conn, caps);
 	if (count)
 		ipoib_traffic_add(&rx->ch->stats, rx->transport, IPOIB_RX_BUNDLED, count + !len);
-	return count + 1;
+	return count + (rx->segments ?: 1);
 }
 
 static unsigned int ipoib_rx_message(struct ipoib_channel *ch, struct ipoib_rx_buf *buf,
@@ -393,7 +396,7 @@ static noinline void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc
 }
 
 /*
- * Handles one receive completion, which may be @alone in its poll. Returns the number of frames,
+ * Handles one receive completion, which may be @alone in its poll. Returns the number of packets,
  * which count against the budget.
  */
 unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc, bool alone)

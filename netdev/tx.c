@@ -96,10 +96,11 @@ static bool ipoib_tx_wants_stamp(const struct ipoib_dev *priv, struct sk_buff *s
 {
 	struct sock *sk = skb->sk;
 
-	return priv->ud.ethtool->get_ts_info &&
-	       (skb_shinfo(skb)->tx_flags & SKBTX_HW_TSTAMP ||
-		(sk && sk_fullsock(sk) &&
-		 READ_ONCE(sk->sk_tsflags) & SOF_TIMESTAMPING_TX_HARDWARE));
+	if (!priv->ud.ethtool->get_ts_info || !sk || !sk_fullsock(sk))
+		return false;
+	if (sk->sk_type == SOCK_STREAM)
+		return READ_ONCE(sk->sk_tsflags) & SOF_TIMESTAMPING_TX_HARDWARE;
+	return skb_shinfo(skb)->tx_flags & SKBTX_HW_TSTAMP;
 }
 
 static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, struct sk_buff *skb)
