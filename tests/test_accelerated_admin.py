@@ -170,7 +170,7 @@ def test_verbs_take_over_from_mlx5_for_another_qkey(fabric, unusual, parent, chi
             traffic.tcp(plain, a, ours, 1 << 16)
             assert before.delta()[used]
     stamps = "hardware-transmit" in a.run("ethtool -T ib0").stdout
-    assert stamps == ("tx_tso_packets" in a.stats()) == (parent == ACCELERATED)
+    assert stamps == (parent == ACCELERATED) and "tx_tso_packets" in a.stats()
 
 
 @second_tier
