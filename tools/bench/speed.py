@@ -45,6 +45,14 @@ def _in_tunnel(kind: str) -> Workload:
     return workload
 
 
+def _without_gro(workload: Workload) -> Workload:
+    def changed(a: Host, b: Host) -> Sample:
+        b.run("ethtool -K ib0 gro off")
+        return workload(a, b)
+
+    return changed
+
+
 def _udp(a: Host, b: Host) -> Sample:
     return workloads.udp(a, b, b.ipv4)
 
@@ -90,6 +98,9 @@ CASES = [
     Case("TCP in VXLAN, inner MTU 1450", _in_tunnel("vxlan")),
     Case("TCP in Geneve, inner MTU 1450", _in_tunnel("geneve")),
     Case("UDP with GSO and GRO, 44 x 1400 bytes", _bursts(1400, 44, 320), "kpps"),
+    Case("TCP, MTU 65520, gro off", _without_gro(_tcp(128))),
+    Case("TCP, MTU 1500, gro off", _without_gro(_tcp(32)), mtu=1500),
+    Case("UDP with GSO, gro off", _without_gro(_bursts(1400, 44, 320)), "kpps"),
     Case("TCP from an in-tree host", _tcp(384), drivers=("intree", "ours")),
     Case("TCP to an in-tree host", _tcp(384), drivers=("ours", "intree")),
     Case("sendfile to an in-tree host", _tcp(128, "-Z"), drivers=("ours", "intree")),
