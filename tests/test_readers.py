@@ -6,7 +6,7 @@ from socket import IPPROTO_TCP, IPPROTO_UDP
 import pytest
 
 from datapath import Lan, both_versions, connect, set_queues, stack_counters
-from marks import every_kernel, from_the_oldest, on, second_tier, stock_kernels, without_providers
+from marks import every_kernel, from_the_oldest, on, second_tier, without_providers
 from tools.vm import traffic, wait_for
 from tools.vm.tunnel import FAR_END, dig
 
@@ -65,8 +65,10 @@ def came_in_super_packets(host):
     return host.driver != "ours" or host.stats()["rx_super_packets"]
 
 
-@from_the_oldest
-@both_drivers
+@pytest.mark.parametrize("driver", [
+    pytest.param("ours", marks=from_the_oldest),
+    # Older kernels refuse UDP_SEGMENT on the in-tree driver's connections.
+    pytest.param("intree", marks=second_tier)])
 def test_packet_and_raw_sockets_get_each_datagram_as_it_was_sent(fabric, driver):
     a, b = hosts(fabric, driver)
     for way in ("packet", "ib0"), ("raw", IPPROTO_UDP):
@@ -85,7 +87,7 @@ def test_large_datagram_and_small_segment_have_their_checksums(fabric, driver):
     assert {verdict for _, verdict in reader.take(3000, IPPROTO_TCP)} == {"right"}
 
 
-@stock_kernels
+@on("6.12", "7.3")
 @both_drivers
 def test_xdp_socket_gets_each_datagram_and_segment(fabric, driver):
     a, b = hosts(fabric, driver)

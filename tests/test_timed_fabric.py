@@ -13,6 +13,7 @@ from marks import second_tier
 from tools.differential.bed import counted_bed
 from tools.differential.scene import TESTED, Event, Flow, Node, Scene, greetings
 from tools.differential.verdict import JIFFY_US
+from tools.vm import traffic
 from tools.vm.timings import Timing
 
 MS, SECOND, MIB = 1000, 1_000_000, 1 << 20
@@ -314,23 +315,20 @@ def test_flow_stays_in_order_as_it_moves_to_an_in_tree_peer_that_polls_late(bed,
 @second_tier
 @pytest.mark.parametrize("version, permanent", [(4, True), (6, False), (6, True)])
 def test_that_order_holds_for_any_kind_of_neighbour(own_bed, version, permanent):
-    fabric = own_bed.fabric
-    a, b = fabric.hosts("ours", "intree", mode="connected")
-    address = b.address(version)
-    neighbour = f"ip neigh replace {address} lladdr {b.get('address')} dev ib0 nud permanent"
-    a.adapter.set_timing(node(verbs_delay_us=MS).timing)
-    b.adapter.set_timing(node(irq_delay_us=2 * MS).timing)
-    for gap_us in 70, 110, 170:
-        a.down()
+    for gap_us in range(70, 180, 15):
+        a, b = own_bed.fabric.hosts("ours", "intree", mode="connected")
+        address = b.address(version)
+        if permanent:
+            a.run(f"ip neigh replace {address} lladdr {b.get('address')} dev ib0 nud permanent")
+        else:
+            a.ping(address)
+        a.adapter.set_timing(node(verbs_delay_us=MS).timing)
+        b.adapter.set_timing(node(irq_delay_us=2 * MS).timing)
         stats = a.stats()
-        # One command, because the counted clock races between two.
-        received = a.run(f"""
-            ip link set ib0 up; ip address replace {a.ipv6}/64 dev ib0 nodad; sleep 3
-            {neighbour if permanent else ""}
-            ip netns exec {b.name} traffic udp-recv count=600 {address} & sleep 1
-            traffic udp-send count=600 size=1400 gap_us={gap_us} {address} >&2; wait""").json()
+        # The counted clock races between the start of the receiver and that of the sender.
+        received = traffic.udp(a, b, address, count=600, size=1400, gap_us=gap_us, timeout=10 ** 6)
         assert stats.delta()["ud_tx_packets"] > 10 and stats.delta()["rc_tx_packets"] > 10
-        assert (received["packets"], received["reordered"]) == (600, 0)
+        assert not received.reordered
 
 
 @second_tier

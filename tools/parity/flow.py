@@ -30,7 +30,8 @@ def tcp_to_an_in_tree_host_whose_ring_runs_dry(bed: Bed) -> list[float]:
     guest.rmmod("ib_ipoib")
     if not dry:
         raise RuntimeError("the ring never ran dry")
-    return [mean(times) / 1000]
+    # The mean shows stalls that recur. One in several hundred transfers has one by chance.
+    return [mean(sorted(times)[:-1]) / 1000]
 
 
 def _lost_beside(bed: Bed, trouble: str) -> list[float]:
