@@ -7,41 +7,18 @@
  * All slow work for a peer, such as path queries and connection set-up, runs in
  * that peer's own work item. So a peer that does not answer delays no other.
  */
-#include <linux/if_arp.h>
 #include <linux/jhash.h>
 #include <linux/rhashtable.h>
 #include <linux/sched/mm.h>
-#include <net/ndisc.h>
 
 #include "ipoib.h"
+#include "neigh/resolution.h"
 
 /* Eviction runs in a work item. The table may overshoot its limit by this much meanwhile. */
 #define IPOIB_PEER_SLACK	256
 #define IPOIB_PEER_MIN_LIFE	(60 * HZ)
 /* A new entry is empty until its creator has added a packet or a connection. */
 #define IPOIB_PEER_SETTLE	(HZ / 50)
-
-struct ipoib_arp_head {
-	struct arphdr header;
-	struct ipoib_addr sender;
-};
-
-struct ipoib_arp_ipv4 {
-	struct ipoib_arp_head head;
-	__be32 sender_ip;
-	struct ipoib_addr target;
-	__be32 target_ip;
-} __packed;
-
-/* A solicitation or advertisement whose first option is the sender's address. */
-struct ipoib_nd_head {
-	struct ipv6hdr ip;
-	struct icmp6hdr icmp;
-	struct in6_addr target;
-	struct nd_opt_hdr option;
-	u8 padding[2];
-	struct ipoib_addr sender;
-};
 
 static u32 ipoib_addr_hash(const void *key, u32 len, u32 seed)
 {
@@ -587,11 +564,11 @@ static const struct ipoib_addr *ipoib_nd_sender(const struct sk_buff *skb)
 {
 	const struct ipoib_nd_head *nd = (void *)skb->data;
 
-	if (skb_headlen(skb) < sizeof(*nd) || nd->ip.nexthdr != IPPROTO_ICMPV6)
+	if (skb_headlen(skb) < sizeof(*nd) || nd->msg.ip.nexthdr != IPPROTO_ICMPV6)
 		return NULL;
-	if (nd->icmp.icmp6_type == NDISC_NEIGHBOUR_SOLICITATION)
+	if (nd->msg.icmp.icmp6_type == NDISC_NEIGHBOUR_SOLICITATION)
 		return nd->option.nd_opt_type == ND_OPT_SOURCE_LL_ADDR ? &nd->sender : NULL;
-	if (nd->icmp.icmp6_type == NDISC_NEIGHBOUR_ADVERTISEMENT)
+	if (nd->msg.icmp.icmp6_type == NDISC_NEIGHBOUR_ADVERTISEMENT)
 		return nd->option.nd_opt_type == ND_OPT_TARGET_LL_ADDR ? &nd->sender : NULL;
 	return NULL;
 }

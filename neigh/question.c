@@ -7,12 +7,7 @@
 
 #include "ipoib.h"
 #include "neigh/question.h"
-
-struct ipoib_solicitation {
-	struct ipv6hdr ip;
-	struct icmp6hdr icmp;
-	struct in6_addr target;
-};
+#include "neigh/resolution.h"
 
 /*
  * The stack shows @tap the answer, on any back end. It is for all protocols, because a new handler
@@ -29,8 +24,8 @@ struct ipoib_question {
 static void ipoib_question_solicit(struct net_device *dev, const struct ipoib_addr *addr,
 				   const struct in6_addr *ip)
 {
-	unsigned int len = sizeof(struct ipoib_solicitation) - sizeof(struct ipv6hdr);
-	struct ipoib_solicitation ns = {
+	unsigned int len = sizeof(struct ipoib_nd) - sizeof(struct ipv6hdr);
+	struct ipoib_nd ns = {
 		.ip = { .version = 6, .payload_len = htons(len), .nexthdr = IPPROTO_ICMPV6,
 			.hop_limit = 255, .daddr = *ip },
 		.icmp.icmp6_type = NDISC_NEIGHBOUR_SOLICITATION,
@@ -74,12 +69,12 @@ void ipoib_question_send(struct ipoib_peer *peer, const struct in6_addr *ip)
 
 static bool ipoib_question_is_answer(const struct sk_buff *skb, const struct in6_addr *ip)
 {
-	struct ipoib_solicitation nd;
+	struct ipoib_nd nd;
 	__be32 sender;
 
 	if (skb->protocol == htons(ETH_P_ARP))
 		return ipoib_packet_is_arp_reply(skb) &&
-		       !skb_copy_bits(skb, sizeof(struct arphdr) + INFINIBAND_ALEN, &sender,
+		       !skb_copy_bits(skb, offsetof(struct ipoib_arp_ipv4, sender_ip), &sender,
 				      sizeof(sender)) && sender == ip->s6_addr32[3];
 	return skb->protocol == htons(ETH_P_IPV6) && !skb_copy_bits(skb, 0, &nd, sizeof(nd)) &&
 	       nd.ip.nexthdr == IPPROTO_ICMPV6 &&
@@ -108,13 +103,15 @@ static int ipoib_question_tap(struct sk_buff *skb, struct net_device *dev, struc
  */
 void ipoib_question_ask(struct ipoib_peer *peer)
 {
-	struct ipoib_question *question = kzalloc(sizeof(*question), GFP_KERNEL | __GFP_NOWARN);
+	struct ipoib_question *question;
 
 	ipoib_question_end(peer);
-	if (!question || ipv6_addr_any(&peer->watch.ip)) {
-		kfree(question);
+	if (ipv6_addr_any(&peer->watch.ip))
 		return;
-	}
+	question = kzalloc(sizeof(*question), GFP_KERNEL | __GFP_NOWARN);
+	if (!question)
+		return;
+
 	question->peer = peer;
 	question->ip = peer->watch.ip;
 	question->tap.type = htons(ETH_P_ALL);
