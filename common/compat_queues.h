@@ -70,8 +70,7 @@ static inline void ipoib_compat_queue_set_napi(struct net_device *dev, unsigned 
 #endif
 }
 
-#if defined(IPOIB_HAVE_POOL_NETDEV) && defined(IPOIB_HAVE_POOL_NAPI) && \
-	defined(IPOIB_HAVE_NAPI_LIST_OWNER) && !defined(IPOIB_OWN_POOL)
+#if defined(IPOIB_HAVE_POOL_NAPI) && defined(IPOIB_HAVE_NAPI_LIST_OWNER) && !defined(IPOIB_OWN_POOL)
 #define IPOIB_POOL_SHOWS_NAPI
 #endif
 

@@ -30,7 +30,7 @@ def tcp_to_an_in_tree_host_whose_ring_runs_dry(bed: Bed) -> list[float]:
     guest.rmmod("ib_ipoib")
     if not dry:
         raise RuntimeError("the ring never ran dry")
-    # The mean shows stalls that recur. One in several hundred transfers has one by chance.
+    # The slowest transfer is left out, so only a stall that recurs shows in the mean.
     return [mean(sorted(times)[:-1]) / 1000]
 
 
