@@ -61,6 +61,8 @@ bool ibsim_lacks(const struct ibsim_adapter *adapter, const char *name)
 {
 	const char *const *prefix;
 
+	if (strstr(name, "command"))
+		return adapter->flavour.verbs != IBSIM_ON_CONNECTX;
 	for (prefix = adapter->verbs->lacks; prefix && *prefix; prefix++)
 		if (str_has_prefix(name, *prefix))
 			return true;
@@ -124,13 +126,16 @@ static int register_adapter(struct ibsim_adapter *adapter)
 
 static int create_adapter(unsigned int index, const struct ibsim_flavour *flavour)
 {
-	const struct ibsim_verbs *verbs = flavour->rdmavt ? IBSIM_RVT_VERBS : &ibsim_own_verbs;
+	static const struct ibsim_verbs *const kinds[] = {
+		&ibsim_own_verbs, IBSIM_RVT_VERBS, IBSIM_CONNECTX_VERBS
+	};
+	const struct ibsim_verbs *verbs = kinds[flavour->verbs];
 	struct ibsim_adapter *adapter;
 	int err;
 
 	lockdep_assert_held(&plug_mutex);
 	if (!verbs) {
-		pr_notice("verbs=rdmavt needs a build with IBSIM_RDMAVT=1\n");
+		pr_notice("this build lacks those verbs; rdmavt needs IBSIM_RDMAVT=1\n");
 		return -EOPNOTSUPP;
 	}
 	adapter = verbs->alloc();

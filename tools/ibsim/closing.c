@@ -17,6 +17,7 @@ static struct ib_cq *mad_cq(struct ibsim_port *port)
 
 static int ibsim_client_add(struct ib_device *device)
 {
+	cx_reserve_netdev(device);
 	if (device->ops.owner != THIS_MODULE)
 		return -EOPNOTSUPP;
 

@@ -15,6 +15,8 @@
 #define GSO_LEGACY_MAX_SIZE GSO_MAX_SIZE
 #define ndo_eth_ioctl ndo_do_ioctl
 #define napi_build_skb build_skb
+#define c_eqn_or_apu_element c_eqn
+#define MLX5_IFC_FLOW_DESTINATION_TYPE_TIR MLX5_FLOW_DESTINATION_TYPE_TIR
 
 #define IRQ_WORK_INIT(handler) ((struct irq_work) { .func = (handler) })
 #define IRQ_WORK_INIT_HARD(handler) \

@@ -63,6 +63,9 @@ static const char *const counter_names[IBSIM_COUNTERS] = {
 	[IBSIM_DISCARDED_COMPLETIONS] = "discarded_completions",
 	[IBSIM_LEAKED_SRQ_BUFFERS] = "leaked_srq_buffers",
 	[IBSIM_FAULTS_FIRED] = "faults_fired",
+	[IBSIM_COMMANDS] = "commands",
+	[IBSIM_COMMANDS_REFUSED] = "commands_refused",
+	[IBSIM_COMMANDS_STALLED] = "commands_stalled",
 	[IBSIM_POSTED_RECEIVES] = "posted_receives",
 	[IBSIM_PENDING_SENDS] = "pending_sends",
 	[IBSIM_ADAPTER_BYTES] = "adapter_bytes",
@@ -209,7 +212,7 @@ void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter)
 	show_table(file, "live_", ibsim_object_names, count->live, IBSIM_OBJECTS);
 	for (i = 0; i < adapter->flavour.vectors && !ibsim_lacks(adapter, "interrupts"); i++)
 		seq_printf(file, "interrupts_%u %llu\n", i, count->interrupts[i]);
-	if (adapter->flavour.netdev)
+	if (adapter->flavour.netdev || adapter->flavour.verbs == IBSIM_ON_CONNECTX)
 		show_queues(file, adapter);
 	seq_printf(file, "busy_ns %llu\n", ibsim_busy_ns);
 }

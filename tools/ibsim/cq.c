@@ -42,11 +42,21 @@ static void ibsim_cq_notify(struct ibsim_timer *moderation)
 	ibsim_timer_stop(moderation);
 	cq->armed = 0;
 	cq->unannounced = 0;
-	adapter->count.interrupts[cq->vector]++;
+	adapter->count.interrupts[cq->vector % adapter->flavour.vectors]++;
 	if (unlikely(ibsim_timed) && !cq->management)
 		ibsim_raise_late(adapter, &cq->completion);
 	else
 		ibsim_irq_raise(&cq->completion, 0);
+}
+
+/* An armed CQ has one more completion. It interrupts when its moderation allows. */
+void ibsim_cq_announce(struct ibsim_cq *cq)
+{
+	cq->unannounced++;
+	if (!cq->max_usecs || (cq->max_count && cq->unannounced >= cq->max_count))
+		ibsim_cq_notify(&cq->moderation);
+	else if (cq->unannounced == 1)
+		ibsim_timer_start(&cq->moderation, cq->max_usecs * NSEC_PER_USEC);
 }
 
 /* It takes no completion from now on. */
@@ -59,7 +69,7 @@ void ibsim_cq_fail(struct ib_cq *ibcq)
 	cq->overrun = true;
 }
 
-static void overrun(struct ibsim_cq *cq, struct ibsim_qp *qp)
+void ibsim_cq_overrun(struct ibsim_cq *cq, struct ibsim_qp *qp)
 {
 	if (!cq->overrun)
 		ibsim_violation(qp->adapter, "CQ overflow: %u entries, completion of QP %u",
@@ -75,19 +85,14 @@ void ibsim_cq_push(struct ib_cq *ibcq, const struct ibsim_cqe *cqe, bool solicit
 
 	lockdep_assert_held(&ibsim_lock);
 	if (cq->overrun || cq->head - cq->tail == cq->size) {
-		overrun(cq, qp);
+		ibsim_cq_overrun(cq, qp);
 		return;
 	}
 	cq->ring[cq->head++ % cq->size] = *cqe;
 	qp->unpolled++;
 
-	if (!(cq->armed & IB_CQ_NEXT_COMP) && !(cq->armed && (solicited || cqe->wc.status)))
-		return;
-	cq->unannounced++;
-	if (!cq->max_usecs || (cq->max_count && cq->unannounced >= cq->max_count))
-		ibsim_cq_notify(&cq->moderation);
-	else if (cq->unannounced == 1)
-		ibsim_timer_start(&cq->moderation, cq->max_usecs * NSEC_PER_USEC);
+	if (cq->armed & IB_CQ_NEXT_COMP || (cq->armed && (solicited || cqe->wc.status)))
+		ibsim_cq_announce(cq);
 }
 
 static void release_slots(struct ibsim_cqe *cqe)
@@ -158,6 +163,19 @@ static int ibsim_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags how)
 	return missed;
 }
 
+/* For a CQ that has its device. ibsim_cq_exit() undoes it. */
+void ibsim_cq_init(struct ibsim_cq *cq, u32 vector)
+{
+	struct ibsim_adapter *adapter = to_adapter(cq->ib.device);
+
+	cq->vector = vector;
+	ibsim_irq_init(&cq->completion, adapter->index + vector, ibsim_cq_interrupt);
+	ibsim_irq_init(&cq->events, adapter->index, ibsim_cq_event);
+	ibsim_timer_init(&cq->moderation, ibsim_cq_notify);
+	INIT_WORK(&cq->work, ibsim_cq_work);
+	ibsim_count_object(adapter, IBSIM_CQ, 1);
+}
+
 static int ibsim_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 			   struct ibsim_cq_udata *udata)
 {
@@ -179,12 +197,7 @@ static int ibsim_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *att
 		return -ENOMEM;
 	ibcq->cqe = attr->cqe;
 	cq->size = attr->cqe;
-	cq->vector = attr->comp_vector;
-	ibsim_irq_init(&cq->completion, adapter->index + cq->vector, ibsim_cq_interrupt);
-	ibsim_irq_init(&cq->events, adapter->index, ibsim_cq_event);
-	ibsim_timer_init(&cq->moderation, ibsim_cq_notify);
-	INIT_WORK(&cq->work, ibsim_cq_work);
-	ibsim_count_object(adapter, IBSIM_CQ, 1);
+	ibsim_cq_init(cq, attr->comp_vector);
 	return 0;
 }
 
@@ -195,10 +208,9 @@ void ibsim_cq_silence(struct ib_cq *ibcq)
 	cancel_work_sync(&to_cq(ibcq)->work);
 }
 
-static int ibsim_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+void ibsim_cq_exit(struct ibsim_cq *cq)
 {
-	struct ibsim_adapter *adapter = to_adapter(ibcq->device);
-	struct ibsim_cq *cq = to_cq(ibcq);
+	struct ibsim_adapter *adapter = to_adapter(cq->ib.device);
 
 	if (!cq->management)
 		ibsim_firmware_command(adapter);
@@ -206,9 +218,16 @@ static int ibsim_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	ibsim_timer_stop(&cq->moderation);
 	adapter->count.live[IBSIM_CQ]--;
 	spin_unlock_irq(&ibsim_lock);
-	ibsim_cq_silence(ibcq);
+	ibsim_cq_silence(&cq->ib);
 	ibsim_irq_disable(&cq->events);
-	ibsim_ring_free(adapter, cq->ring, cq->size * sizeof(*cq->ring));
+}
+
+static int ibsim_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+{
+	struct ibsim_cq *cq = to_cq(ibcq);
+
+	ibsim_cq_exit(cq);
+	ibsim_ring_free(to_adapter(ibcq->device), cq->ring, cq->size * sizeof(*cq->ring));
 	return 0;
 }
 

@@ -58,14 +58,20 @@ static int set_type(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
 	return 0;
 }
 
-/* The first step of making a QP for a consumer. May sleep. */
-int ibsim_qp_prepare(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
+void ibsim_delay_create_qp(struct ibsim_adapter *adapter)
 {
-	u32 ms = min(ibsim_fault_delay(qp->adapter, IBSIM_DELAY_CREATE_QP), MAX_DELAY_MS);
-	int err = set_type(qp, init);
+	u32 ms = min(ibsim_fault_delay(adapter, IBSIM_DELAY_CREATE_QP), MAX_DELAY_MS);
 
 	if (ms)
 		msleep(ms);
+}
+
+/* The first step of making a QP for a consumer. May sleep. */
+int ibsim_qp_prepare(struct ibsim_qp *qp, const struct ib_qp_init_attr *init)
+{
+	int err = set_type(qp, init);
+
+	ibsim_delay_create_qp(qp->adapter);
 	if (qp->mad)
 		qp->port = ibsim_port(&qp->adapter->ib, init->port_num);
 	else
@@ -221,7 +227,7 @@ void ibsim_show_group(struct seq_file *file, const struct ibsim_qp *qp, const un
 		   ibsim_group_routed(qp->port, mlid));
 }
 
-static u32 received_length(const struct ibsim_qp *qp, const struct ibsim_packet *packet)
+u32 ibsim_received_length(const struct ibsim_qp *qp, const struct ibsim_packet *packet)
 {
 	return packet->length + (qp->transport == IBSIM_UD ? sizeof(struct ib_grh) : 0);
 }
@@ -232,7 +238,7 @@ struct ib_wc ibsim_receive_wc(const struct ibsim_qp *qp, const struct ibsim_pack
 {
 	return (struct ib_wc) {
 		.opcode = IB_WC_RECV,
-		.byte_len = received_length(qp, packet),
+		.byte_len = ibsim_received_length(qp, packet),
 		.wc_flags = (packet->has_grh ? IB_WC_GRH : 0) |
 			    (packet->has_immediate ? IB_WC_WITH_IMM : 0),
 		.ex.imm_data = packet->immediate,
@@ -254,7 +260,7 @@ void ibsim_count_received(struct ibsim_qp *qp, const struct ibsim_packet *packet
 /* Returns false, with a violation, if a buffer of @room bytes is too small. */
 bool ibsim_message_fits(struct ibsim_qp *qp, const struct ibsim_packet *packet, u32 room)
 {
-	u32 length = received_length(qp, packet);
+	u32 length = ibsim_received_length(qp, packet);
 
 	if (length <= room)
 		return true;

@@ -197,6 +197,13 @@ static int fail_adapter(struct ibsim_port *port, char *text)
 	return 0;
 }
 
+/* For an adapter that its driver has reset after a fatal error. */
+void ibsim_revive(struct ibsim_adapter *adapter)
+{
+	adapter->fatal = false;
+	set_fault(adapter, IBSIM_DEAD, 0);
+}
+
 static int clear_faults(struct ibsim_port *port, char *text)
 {
 	struct ibsim_adapter *adapter = port->adapter;
@@ -265,6 +272,10 @@ static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_FAIL_NETDEV_INIT] = "fail_netdev_init",
 	[IBSIM_FAIL_NETDEV_OPEN] = "fail_netdev_open",
 	[IBSIM_FAIL_NETDEV_MTU] = "fail_netdev_mtu",
+	[IBSIM_REFUSE_COMMAND] = "refuse_command",
+	[IBSIM_STALL_COMMANDS] = "stall_commands",
+	[IBSIM_ONLY_COMMAND] = "only_command",
+	[IBSIM_SPARE_COMMANDS] = "spare_commands",
 };
 
 /* What one file stands for: a command, or else a switch. */

@@ -13,7 +13,10 @@ struct option {
 #define FIELD(name) offsetof(struct ibsim_flavour, name)
 
 static const struct option options[] = {
-	{ "verbs", FIELD(rdmavt), .words = { "own", "rdmavt" } },
+	{ "verbs", FIELD(verbs), .words = { "own", "rdmavt", "connectx" } },
+	{ "enhanced", FIELD(enhanced), 1, 0, 1 },
+	{ "deth_sqpn", FIELD(deth_sqpn), 1, 0, 1 },
+	{ "owner", FIELD(owner), .words = { "any", "ib_ipoib", "other" } },
 	{ "srq", FIELD(srq), 1, 0, 1 },
 	{ "uc", FIELD(uc), 1, 0, 1 },
 	{ "max_sge", FIELD(max_sge), 30, 1, 64 },
@@ -53,7 +56,11 @@ static const struct option options[] = {
 /* The rest describe the simulator's own verbs. */
 static const char *const keys_for_rdmavt[] = {
 	"verbs", "srq", "uc", "max_sge", "max_srq_sge", "max_recv_sge", "max_qp_wr", "max_srq_wr",
-	"max_cqe", "max_qp", "mtu", "vectors", "ports", "ack_delay", "node",
+	"max_cqe", "max_qp", "mtu", "vectors", "ports", "ack_delay", "node", NULL
+};
+
+static const char *const keys_for_connectx[] = {
+	"verbs", "enhanced", "deth_sqpn", "owner", "mtu", "ack_delay", "node", NULL
 };
 
 static u32 *field_of(struct ibsim_flavour *flavour, const struct option *option)
@@ -89,23 +96,30 @@ static int parse_word(struct ibsim_flavour *flavour, char *word)
 	return -EINVAL;
 }
 
-static int fit_to_rdmavt(struct ibsim_flavour *flavour)
+static int fit_to_verbs(struct ibsim_flavour *flavour)
 {
+	bool rdmavt = flavour->verbs == IBSIM_ON_RDMAVT;
+	const char *verbs = options->words[flavour->verbs];
 	const struct option *option;
 
 	for (option = options; option->key; option++) {
 		if (*field_of(flavour, option) == option->initial ||
-		    match_string(keys_for_rdmavt, ARRAY_SIZE(keys_for_rdmavt), option->key) >= 0)
+		    match_string(rdmavt ? keys_for_rdmavt : keys_for_connectx, -1, option->key) >= 0)
 			continue;
-		pr_notice("%s cannot be set with verbs=rdmavt\n", option->key);
+		pr_notice("%s cannot be set with verbs=%s\n", option->key, verbs);
 		return -EINVAL;
 	}
 	if (ibsim_is_opa(flavour)) {
-		pr_notice("mtu cannot be above 4096 with verbs=rdmavt\n");
+		pr_notice("mtu cannot be above 4096 with verbs=%s\n", verbs);
 		return -EINVAL;
 	}
-	flavour->dma = IBSIM_DMA_VIRT;
-	flavour->workqueue = true;
+	if (rdmavt) {
+		flavour->dma = IBSIM_DMA_VIRT;
+		flavour->workqueue = true;
+	} else {
+		flavour->csum = IBSIM_CSUM_ON;
+		flavour->netdev_channels = min_t(u32, num_online_cpus(), IBSIM_MAX_CHANNELS);
+	}
 	return 0;
 }
 
@@ -119,7 +133,7 @@ int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
 	while ((word = strsep(&text, " \t")))
 		if (*word && parse_word(flavour, word))
 			return -EINVAL;
-	if (flavour->rdmavt && fit_to_rdmavt(flavour))
+	if (flavour->verbs != IBSIM_OWN_VERBS && fit_to_verbs(flavour))
 		return -EINVAL;
 	if (!flavour->netdev_channels)
 		flavour->netdev_channels = ibsim_default_channels(flavour);

@@ -41,9 +41,12 @@
 #define IBSIM_MAX_LSO_HEADER	128
 #define IBSIM_ENCAP_LEN		4
 #define IBSIM_24_BITS		0xffffff
+#define IBSIM_FIRST_QPN		0x48
 #define IBSIM_RNR_FOR_EVER	7
 #define IBSIM_GUID_BASE		0x0200510000000000ULL
 
+enum ibsim_verbs_kind { IBSIM_OWN_VERBS, IBSIM_ON_RDMAVT, IBSIM_ON_CONNECTX };
+enum ibsim_owner { IBSIM_OWNER_ANY, IBSIM_OWNER_IB_IPOIB, IBSIM_OWNER_OTHER };
 enum ibsim_csum { IBSIM_CSUM_OFF, IBSIM_CSUM_ON, IBSIM_CSUM_NO_LSO };
 enum ibsim_netdev_kind { IBSIM_NO_NETDEV, IBSIM_MLX5, IBSIM_HFI1 };
 enum ibsim_netdev_step { IBSIM_NO_STEP, IBSIM_STEP_PARAMS, IBSIM_STEP_SETUP, IBSIM_STEP_INIT };
@@ -61,7 +64,8 @@ struct ibsim_netdev;
 enum ibsim_dma { IBSIM_DMA_REAL, IBSIM_DMA_VIRT, IBSIM_DMA_IOMMU };
 
 struct ibsim_flavour {
-	u32 rdmavt, rdmavt_habits;
+	u32 verbs, rdmavt_habits;
+	u32 enhanced, deth_sqpn, owner;
 	u32 srq, uc, max_sge, max_srq_sge, max_qp_wr, max_srq_wr, max_cqe, max_qp, send_ring_sges;
 	u32 dma, workqueue, mtu, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
@@ -78,7 +82,10 @@ struct ibsim_timer {
 	u32 slack_ns;
 };
 
-/* A source of interrupts. Its handler runs in a hard interrupt, once per cause raised. */
+/*
+ * A source of interrupts. Its handler runs once per cause raised: in a hard interrupt, or, where
+ * the adapter sends real interrupts itself, in the engine under ibsim_lock.
+ */
 struct ibsim_irq {
 	/* On its CPU's list of raised interrupts, or on its adapter's list of paused ones. */
 	struct list_head node;
@@ -88,6 +95,7 @@ struct ibsim_irq {
 	void (*handle)(struct ibsim_irq *irq, unsigned int cause);
 	unsigned long causes;
 	unsigned int cpu;
+	bool in_engine;
 	bool running;
 	bool disabled;
 };
@@ -346,7 +354,10 @@ struct ibsim_cursor {
 	size_t offset;
 };
 
-/* Who keeps an adapter's queues: the simulator itself (own.c), or the kernel's rdmavt (rvt.h). */
+/*
+ * Who keeps an adapter's queues: the simulator itself (own.c), the kernel's rdmavt (rvt.h), or the
+ * kernel's mlx5 drivers (cx.h).
+ */
 struct ibsim_verbs {
 	struct ibsim_adapter *(*alloc)(void);
 	int (*add)(struct ibsim_adapter *adapter);
@@ -357,6 +368,9 @@ struct ibsim_verbs {
 
 	/* The rest run under ibsim_lock. This one sends a message, and returns the bytes moved. */
 	u32 (*serve)(struct ibsim_qp *qp);
+	/* For verbs whose sends wait in ibsim_qp.sq: one has failed, or is signalled. */
+	void (*report_send)(struct ibsim_qp *qp, const struct ibsim_wqe *wqe,
+			    enum ib_wc_status status);
 	enum ibsim_answer (*receive)(struct ibsim_qp *qp, const struct ibsim_packet *packet,
 				     u16 pkey_index);
 	void (*multicast)(struct ibsim_port *port, const struct ibsim_packet *packet);
@@ -447,6 +461,12 @@ static inline u64 *ibsim_bus_addresses(const struct ibsim_queue *queue, struct i
 	return (void *)wqe + queue->bus_offset;
 }
 
+/* Whoever found an object under ibsim_lock before this call has let go of it afterwards. */
+#define ibsim_wait_for_readers() do { \
+	spin_lock_irq(&ibsim_lock); \
+	spin_unlock_irq(&ibsim_lock); \
+} while (0)
+
 /* adapter.c */
 void ibsim_describe_adapter(const struct ibsim_adapter *adapter, struct ib_device_attr *attr);
 bool ibsim_lacks(const struct ibsim_adapter *adapter, const char *name);
@@ -477,10 +497,24 @@ void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter);
 /* cq.c */
 extern const struct ib_device_ops ibsim_cq_ops, ibsim_moderation_ops;
 extern struct workqueue_struct *ibsim_completion_wq;
+void ibsim_cq_init(struct ibsim_cq *cq, u32 vector);
+void ibsim_cq_exit(struct ibsim_cq *cq);
+void ibsim_cq_announce(struct ibsim_cq *cq);
+void ibsim_cq_overrun(struct ibsim_cq *cq, struct ibsim_qp *qp);
 void ibsim_cq_push(struct ib_cq *ibcq, const struct ibsim_cqe *cqe, bool solicited);
 void ibsim_cq_fail(struct ib_cq *ibcq);
 void ibsim_cq_silence(struct ib_cq *ibcq);
 void ibsim_cq_forget(struct ib_cq *ibcq, struct ibsim_qp *qp);
+
+/* cx_*.c, which share cx.h */
+#ifdef IBSIM_CONNECTX
+extern const struct ibsim_verbs ibsim_connectx_verbs;
+#define IBSIM_CONNECTX_VERBS (&ibsim_connectx_verbs)
+void cx_reserve_netdev(struct ib_device *device);
+#else
+#define IBSIM_CONNECTX_VERBS NULL
+static inline void cx_reserve_netdev(struct ib_device *device) {}
+#endif
 
 /* datagram.c */
 int ibsim_check_datagram_size(const struct ibsim_qp *qp, u32 length);
@@ -506,6 +540,7 @@ bool ibsim_dma_still_mapped(struct ibsim_qp *qp, const struct ibsim_queue *queue
 /* endpoint.c */
 extern const char *const ibsim_state_names[];
 void ibsim_qp_init(struct ibsim_qp *qp, struct ibsim_adapter *adapter);
+void ibsim_delay_create_qp(struct ibsim_adapter *adapter);
 int ibsim_qp_prepare(struct ibsim_qp *qp, const struct ib_qp_init_attr *init);
 void ibsim_qp_announce(struct ibsim_qp *qp);
 void ibsim_qp_store_attributes(struct ibsim_qp *qp, const struct ib_qp_attr *attr, int mask);
@@ -513,6 +548,7 @@ void ibsim_qp_halt(struct ibsim_qp *qp);
 void ibsim_qp_reset(struct ibsim_qp *qp);
 void ibsim_qp_withdraw(struct ibsim_qp *qp);
 void ibsim_qp_fatal(struct ibsim_qp *qp);
+u32 ibsim_received_length(const struct ibsim_qp *qp, const struct ibsim_packet *packet);
 struct ib_wc ibsim_receive_wc(const struct ibsim_qp *qp, const struct ibsim_packet *packet,
 			      u16 pkey_index);
 void ibsim_count_received(struct ibsim_qp *qp, const struct ibsim_packet *packet);
@@ -542,6 +578,7 @@ void ibsim_timer_stop(struct ibsim_timer *timer);
 bool ibsim_fault(struct ibsim_adapter *adapter, unsigned int fault);
 int ibsim_refuses_post(struct ibsim_adapter *adapter, enum ibsim_fault fault);
 u32 ibsim_fault_delay(struct ibsim_adapter *adapter, enum ibsim_fault fault);
+void ibsim_revive(struct ibsim_adapter *adapter);
 void ibsim_faults_add(struct ibsim_adapter *adapter);
 
 /* flavour.c */
@@ -570,6 +607,8 @@ void ibsim_irq_setup(void);
 void ibsim_irq_teardown(void);
 void ibsim_irq_init(struct ibsim_irq *irq, unsigned int spread,
 		    void (*handle)(struct ibsim_irq *irq, unsigned int cause));
+void ibsim_irq_use_engine(struct ibsim_irq *irq,
+			  void (*handle)(struct ibsim_irq *irq, unsigned int cause));
 void ibsim_irq_raise(struct ibsim_irq *irq, unsigned int cause);
 void ibsim_irq_deliver(void);
 void ibsim_irq_disable(struct ibsim_irq *irq);
@@ -635,17 +674,21 @@ int ibsim_post_receives(struct ibsim_adapter *adapter, struct ibsim_queue *queue
 extern const struct ib_device_ops ibsim_qp_ops;
 void ibsim_qp_numbers_init(struct ibsim_adapter *adapter);
 int ibsim_qp_publish(struct ibsim_qp *qp);
+void ibsim_qp_enter(struct ibsim_qp *qp, enum ib_qp_state state);
 void ibsim_qp_set_error(struct ibsim_qp *qp);
 void ibsim_show_queues(struct seq_file *file, const struct ibsim_qp *qp);
 
 /* queue.c */
 void *ibsim_ring_alloc(struct ibsim_adapter *adapter, size_t bytes);
 void ibsim_ring_free(struct ibsim_adapter *adapter, void *ring, size_t bytes);
-int ibsim_queue_init(struct ibsim_queue *queue, struct ib_pd *pd, u32 size, u32 max_sge, u32 extra);
+int ibsim_queue_init(struct ibsim_queue *queue, struct ibsim_adapter *adapter, u32 size,
+		     u32 max_sge, u32 extra);
 void ibsim_queue_free(struct ibsim_adapter *adapter, struct ibsim_queue *queue);
 void ibsim_copy(struct ibsim_cursor *to, struct ibsim_cursor *from, size_t length);
 void ibsim_read(void *buffer, struct ibsim_cursor *from, size_t length);
 void ibsim_gather(void *buffer, const struct ibsim_packet *packet, size_t length);
+void ibsim_report_send(struct ibsim_qp *qp, const struct ibsim_wqe *wqe, enum ib_wc_status status);
+int ibsim_place(struct ibsim_qp *qp, const struct ibsim_packet *packet, const struct kvec *buffer);
 void ibsim_complete_send(struct ibsim_qp *qp, enum ib_wc_status status);
 enum ibsim_answer ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet,
 				u16 pkey_index);
@@ -672,6 +715,8 @@ void ibsim_retry(struct ibsim_timer *timer);
 /* sma.c */
 extern const struct ib_device_ops ibsim_sma_ops;
 bool ibsim_smp_is_request(const struct ib_smp *smp);
+bool ibsim_is_for_agent(const struct ib_mad *mad);
+void ibsim_agent_answers(struct ibsim_port *port, struct ib_smp *smp);
 void ibsim_smp_make_response(struct ib_smp *smp, u16 status);
 void ibsim_smp_node_info(struct ib_smp *smp, u8 type, u8 ports, __be64 node_guid,
 			 __be64 port_guid, u8 arrival);
@@ -682,7 +727,9 @@ void ibsim_send_trap(const struct ib_port_info *from, u8 node_type, u16 number);
 
 /* srq.c */
 extern const struct ib_device_ops ibsim_srq_ops;
-void ibsim_srq_check_limit(struct ibsim_srq *srq);
+void ibsim_srq_init(struct ibsim_srq *srq, struct ibsim_adapter *adapter);
+void ibsim_srq_exit(struct ibsim_srq *srq, struct ibsim_adapter *adapter);
+void ibsim_srq_check_limit(struct ibsim_srq *srq, u32 posted);
 void ibsim_fail_srqs(struct ibsim_adapter *adapter);
 
 /* switch.c */

@@ -14,6 +14,7 @@ struct line {
 
 static DEFINE_PER_CPU_ALIGNED(struct line, lines);
 static struct cpumask lines_due;
+static LIST_HEAD(raised_in_engine);
 
 static void ibsim_interrupt(void *data)
 {
@@ -92,6 +93,14 @@ void ibsim_irq_init(struct ibsim_irq *irq, unsigned int spread,
 	irq->cpu = cpumask_local_spread(spread, NUMA_NO_NODE);
 }
 
+/* For an interrupt that has been initialized, and has not been raised yet. */
+void ibsim_irq_use_engine(struct ibsim_irq *irq,
+			  void (*handle)(struct ibsim_irq *irq, unsigned int cause))
+{
+	irq->handle = handle;
+	irq->in_engine = true;
+}
+
 void ibsim_irq_raise(struct ibsim_irq *irq, unsigned int cause)
 {
 	lockdep_assert_held(&ibsim_lock);
@@ -99,9 +108,26 @@ void ibsim_irq_raise(struct ibsim_irq *irq, unsigned int cause)
 		return;
 	irq->causes |= BIT(cause);
 	if (list_empty(&irq->node))
-		list_add_tail(&irq->node, &per_cpu_ptr(&lines, irq->cpu)->raised);
-	__cpumask_set_cpu(irq->cpu, &lines_due);
+		list_add_tail(&irq->node, irq->in_engine ? &raised_in_engine :
+					  &per_cpu_ptr(&lines, irq->cpu)->raised);
+	if (!irq->in_engine)
+		__cpumask_set_cpu(irq->cpu, &lines_due);
 	ibsim_engine_wake();
+}
+
+static void handle_in_engine(void)
+{
+	struct ibsim_irq *irq;
+	unsigned long causes;
+	unsigned int cause;
+
+	while ((irq = list_first_entry_or_null(&raised_in_engine, struct ibsim_irq, node))) {
+		list_del_init(&irq->node);
+		causes = irq->causes;
+		irq->causes = 0;
+		for_each_set_bit(cause, &causes, BITS_PER_LONG)
+			irq->handle(irq, cause);
+	}
 }
 
 void ibsim_irq_deliver(void)
@@ -109,6 +135,7 @@ void ibsim_irq_deliver(void)
 	unsigned int cpu;
 
 	lockdep_assert_held(&ibsim_lock);
+	handle_in_engine();
 	for_each_cpu(cpu, &lines_due) {
 		struct line *line = per_cpu_ptr(&lines, cpu);
 

@@ -80,6 +80,7 @@ const struct ibsim_verbs ibsim_own_verbs = {
 	.remove = own_remove,
 	.free = own_free,
 	.serve = ibsim_serve,
+	.report_send = ibsim_report_send,
 	.receive = ibsim_receive,
 	.multicast = ibsim_multicast_to_port,
 	.fail = ibsim_qp_set_error,

@@ -2,7 +2,6 @@
 /* The simulator's own queue pairs, and their state machine. */
 #include "ibsim.h"
 
-#define FIRST_QPN	0x48
 #define NETDEV_QPNS	0x810000
 
 /* Outlives an adapter, so that its numbers differ after a replug. Guarded by its qps' lock. */
@@ -41,13 +40,13 @@ static int check_limits(struct ibsim_adapter *adapter, const struct ib_qp_init_a
 /* Gives the QP a number, by which packets find it. ibsim_qp_withdraw() undoes it. */
 int ibsim_qp_publish(struct ibsim_qp *qp)
 {
-	struct xa_limit limit = XA_LIMIT(FIRST_QPN, NETDEV_QPNS - 1);
+	struct xa_limit limit = XA_LIMIT(IBSIM_FIRST_QPN, NETDEV_QPNS - 1);
 	struct ibsim_adapter *adapter = qp->adapter;
 	u32 *next = &next_qpn[adapter->index];
 	int err;
 
 	if (qp->for_netdev) {
-		limit = XA_LIMIT(NETDEV_QPNS + FIRST_QPN, NETDEV_QPNS + U16_MAX);
+		limit = XA_LIMIT(NETDEV_QPNS + IBSIM_FIRST_QPN, NETDEV_QPNS + U16_MAX);
 		next = &next_netdev_qpn[adapter->index];
 	}
 	err = xa_alloc_cyclic(&adapter->qps, &qp->ib.qp_num, qp, limit, next, GFP_KERNEL);
@@ -81,15 +80,18 @@ static int ibsim_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, str
 
 	ibsim_qp_init(qp, to_adapter(ibqp->device));
 	qp->attr.cap = *cap;
+	qp->sq.lkey = to_pd(ibqp->pd)->lkey;
+	qp->rq.lkey = qp->sq.lkey;
 	err = ibsim_qp_prepare(qp, init);
 	/* The MAD layer never asks about limits, and no real adapter's are that low. */
 	if (!err && !qp->mad)
 		err = check_limits(qp->adapter, init);
 	if (!err)
-		err = ibsim_queue_init(&qp->sq, ibqp->pd, cap->max_send_wr, cap->max_send_sge,
+		err = ibsim_queue_init(&qp->sq, qp->adapter, cap->max_send_wr, cap->max_send_sge,
 				       qp->lso ? IBSIM_MAX_LSO_HEADER : 0);
 	if (!err && !init->srq)
-		err = ibsim_queue_init(&qp->rq, ibqp->pd, cap->max_recv_wr, cap->max_recv_sge, 0);
+		err = ibsim_queue_init(&qp->rq, qp->adapter, cap->max_recv_wr, cap->max_recv_sge,
+				       0);
 	if (!err)
 		err = qp->mad ? publish_mad_qp(qp) : ibsim_qp_publish(qp);
 	if (err)
@@ -174,7 +176,7 @@ static int check_transition(struct ibsim_qp *qp, enum ib_qp_state to,
 	return !qp->mad && ibsim_fault(qp->adapter, IBSIM_FAIL_MODIFY_QP) ? -EIO : 0;
 }
 
-static void enter(struct ibsim_qp *qp, enum ib_qp_state state)
+void ibsim_qp_enter(struct ibsim_qp *qp, enum ib_qp_state state)
 {
 	/* Whatever was posted before the error does not survive the recovery. */
 	if (qp->attr.qp_state == IB_QPS_SQE && state == IB_QPS_RTS)
@@ -205,7 +207,7 @@ static int ibsim_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 	err = check_transition(qp, to, attr, mask);
 	if (!err) {
 		ibsim_qp_store_attributes(qp, attr, mask);
-		enter(qp, to);
+		ibsim_qp_enter(qp, to);
 	}
 	spin_unlock_irq(&ibsim_lock);
 	return err;

@@ -31,17 +31,17 @@ void ibsim_ring_free(struct ibsim_adapter *adapter, void *ring, size_t bytes)
 	kvfree(ring);
 }
 
-int ibsim_queue_init(struct ibsim_queue *queue, struct ib_pd *pd, u32 size, u32 max_sge, u32 extra)
+int ibsim_queue_init(struct ibsim_queue *queue, struct ibsim_adapter *adapter, u32 size,
+		     u32 max_sge, u32 extra)
 {
 	queue->size = size;
 	queue->max_sge = max_sge;
 	queue->stride = sizeof(struct ibsim_wqe) + max_sge * sizeof(struct kvec) + extra;
-	if (to_adapter(pd->device)->flavour.dma == IBSIM_DMA_IOMMU) {
+	if (adapter->flavour.dma == IBSIM_DMA_IOMMU) {
 		queue->bus_offset = queue->stride;
 		queue->stride += max_sge * sizeof(u64);
 	}
-	queue->lkey = to_pd(pd)->lkey;
-	queue->slots = ibsim_ring_alloc(to_adapter(pd->device), size * queue->stride);
+	queue->slots = ibsim_ring_alloc(adapter, size * queue->stride);
 	return queue->slots ? 0 : -ENOMEM;
 }
 
@@ -128,25 +128,29 @@ static void fail_send_queue(struct ibsim_qp *qp)
 	}
 }
 
+void ibsim_report_send(struct ibsim_qp *qp, const struct ibsim_wqe *wqe, enum ib_wc_status status)
+{
+	struct ibsim_cqe cqe = {
+		.wc.wr_id = wqe->wr_id,
+		.wc.status = status,
+		.wc.opcode = wqe->opcode == IB_WR_LSO ? IB_WC_LSO : IB_WC_SEND,
+		.wc.qp = &qp->ib,
+		.queue = &qp->sq,
+		.slots = qp->unsignalled,
+	};
+
+	qp->unsignalled = 0;
+	ibsim_cq_push(qp->ib.send_cq, &cqe, false);
+}
+
 /* Completes the oldest send. An error is always reported, signalled or not. */
 void ibsim_complete_send(struct ibsim_qp *qp, enum ib_wc_status status)
 {
 	struct ibsim_wqe *wqe = retire_send(qp);
 
 	qp->unsignalled++;
-	if (status || (wqe->flags & IB_SEND_SIGNALED)) {
-		struct ibsim_cqe cqe = {
-			.wc.wr_id = wqe->wr_id,
-			.wc.status = status,
-			.wc.opcode = wqe->opcode == IB_WR_LSO ? IB_WC_LSO : IB_WC_SEND,
-			.wc.qp = &qp->ib,
-			.queue = &qp->sq,
-			.slots = qp->unsignalled,
-		};
-
-		qp->unsignalled = 0;
-		ibsim_cq_push(qp->ib.send_cq, &cqe, false);
-	}
+	if (status || (wqe->flags & IB_SEND_SIGNALED))
+		qp->adapter->verbs->report_send(qp, wqe, status);
 	if (status && status != IB_WC_WR_FLUSH_ERR)
 		fail_send_queue(qp);
 }
@@ -165,7 +169,7 @@ static void complete_receive(struct ibsim_qp *qp, struct ibsim_cqe *cqe, bool so
 	qp->adapter->count.of[IBSIM_POSTED_RECEIVES] -= !qp->mad;
 	ibsim_cq_push(qp->ib.recv_cq, cqe, solicited);
 	if (qp->ib.srq)
-		ibsim_srq_check_limit(to_srq(qp->ib.srq));
+		ibsim_srq_check_limit(to_srq(qp->ib.srq), cqe->queue->posted - cqe->queue->done);
 }
 
 static bool can_receive(struct ibsim_qp *qp)
@@ -198,25 +202,31 @@ static int checksum_flag(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 	return IB_WC_IP_CSUM_OK;
 }
 
+/* Copies a message into a buffer that has room for it. Returns flags for its completion. */
+int ibsim_place(struct ibsim_qp *qp, const struct ibsim_packet *packet, const struct kvec *buffer)
+{
+	struct ibsim_cursor to = { buffer }, from = { packet->vec };
+
+	if (qp->transport == IBSIM_UD)
+		place_grh(&to, packet);
+	ibsim_copy(&to, &from, packet->length);
+	ibsim_count_received(qp, packet);
+	return checksum_flag(qp, packet);
+}
+
 /* Uses up a receive, which the caller knows to be there. Returns false if it was unfit. */
 static bool use_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet, u16 pkey_index)
 {
 	struct ibsim_cqe cqe = { .wc = ibsim_receive_wc(qp, packet, pkey_index) };
 	const struct ibsim_queue *queue = receive_queue(qp);
 	struct ibsim_wqe *wqe = ibsim_next_wqe(queue);
-	struct ibsim_cursor to = { wqe->vec }, from = { packet->vec };
 
-	if (!ibsim_message_fits(qp, packet, wqe->length)) {
+	if (!ibsim_message_fits(qp, packet, wqe->length))
 		cqe.wc.status = IB_WC_LOC_LEN_ERR;
-	} else if (queue->bus_offset && !ibsim_dma_still_mapped(qp, queue, wqe)) {
+	else if (queue->bus_offset && !ibsim_dma_still_mapped(qp, queue, wqe))
 		cqe.wc.status = IB_WC_LOC_PROT_ERR;
-	} else {
-		if (qp->transport == IBSIM_UD)
-			place_grh(&to, packet);
-		ibsim_copy(&to, &from, packet->length);
-		cqe.wc.wc_flags |= checksum_flag(qp, packet);
-		ibsim_count_received(qp, packet);
-	}
+	else
+		cqe.wc.wc_flags |= ibsim_place(qp, packet, wqe->vec);
 	complete_receive(qp, &cqe, packet->solicited);
 	return !cqe.wc.status;
 }

@@ -192,7 +192,14 @@ static u16 answer_for_port(struct ibsim_port *port, struct ib_smp *smp)
 	}
 }
 
-static bool is_for_agent(const struct ib_mad *mad)
+/* Turns a request into its response. */
+void ibsim_agent_answers(struct ibsim_port *port, struct ib_smp *smp)
+{
+	lockdep_assert_held(&ibsim_lock);
+	ibsim_smp_make_response(smp, answer_for_port(port, smp));
+}
+
+bool ibsim_is_for_agent(const struct ib_mad *mad)
 {
 	u8 class = mad->mad_hdr.mgmt_class;
 
@@ -220,7 +227,7 @@ static int ibsim_process_mad(struct ib_device *device, int mad_flags, port_t num
 			     u16 *out_pkey_index)
 {
 	struct ib_smp *smp = (struct ib_smp *)out;
-	bool ours = is_for_agent(in);
+	bool ours = ibsim_is_for_agent(in);
 	unsigned long flags;
 
 	if (ours)
@@ -231,7 +238,7 @@ static int ibsim_process_mad(struct ib_device *device, int mad_flags, port_t num
 		return IB_MAD_RESULT_SUCCESS;
 	*out = *in;
 	spin_lock_irqsave(&ibsim_lock, flags);
-	ibsim_smp_make_response(smp, answer_for_port(ibsim_port(device, number), smp));
+	ibsim_agent_answers(ibsim_port(device, number), smp);
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 	return IB_MAD_RESULT_SUCCESS | IB_MAD_RESULT_REPLY;
 }

@@ -11,6 +11,15 @@ static void ibsim_srq_event(struct ibsim_irq *irq, unsigned int cause)
 		srq->event_handler(&event, srq->srq_context);
 }
 
+void ibsim_srq_init(struct ibsim_srq *srq, struct ibsim_adapter *adapter)
+{
+	ibsim_irq_init(&srq->events, adapter->index, ibsim_srq_event);
+	spin_lock_irq(&ibsim_lock);
+	list_add(&srq->node, &adapter->srqs);
+	adapter->count.live[IBSIM_SRQ]++;
+	spin_unlock_irq(&ibsim_lock);
+}
+
 static int ibsim_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 			    struct ib_udata *udata)
 {
@@ -28,23 +37,15 @@ static int ibsim_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
 	ibsim_firmware_command(adapter);
 	if (ibsim_fault(adapter, IBSIM_FAIL_CREATE_SRQ))
 		return -ENOMEM;
-	err = ibsim_queue_init(&srq->queue, ibsrq->pd, attr->max_wr, attr->max_sge, 0);
-	if (err)
-		return err;
-	ibsim_irq_init(&srq->events, adapter->index, ibsim_srq_event);
-
-	spin_lock_irq(&ibsim_lock);
-	list_add(&srq->node, &adapter->srqs);
-	adapter->count.live[IBSIM_SRQ]++;
-	spin_unlock_irq(&ibsim_lock);
-	return 0;
+	srq->queue.lkey = to_pd(ibsrq->pd)->lkey;
+	err = ibsim_queue_init(&srq->queue, adapter, attr->max_wr, attr->max_sge, 0);
+	if (!err)
+		ibsim_srq_init(srq, adapter);
+	return err;
 }
 
-static int ibsim_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
+void ibsim_srq_exit(struct ibsim_srq *srq, struct ibsim_adapter *adapter)
 {
-	struct ibsim_adapter *adapter = to_adapter(ibsrq->device);
-	struct ibsim_srq *srq = to_srq(ibsrq);
-
 	ibsim_firmware_command(adapter);
 	spin_lock_irq(&ibsim_lock);
 	list_del(&srq->node);
@@ -52,7 +53,12 @@ static int ibsim_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	adapter->count.of[IBSIM_POSTED_RECEIVES] -= srq->queue.posted - srq->queue.done;
 	spin_unlock_irq(&ibsim_lock);
 	ibsim_irq_disable(&srq->events);
-	ibsim_queue_free(adapter, &srq->queue);
+}
+
+static int ibsim_destroy_srq(struct ib_srq *srq, struct ib_udata *udata)
+{
+	ibsim_srq_exit(to_srq(srq), to_adapter(srq->device));
+	ibsim_queue_free(to_adapter(srq->device), &to_srq(srq)->queue);
 	return 0;
 }
 
@@ -95,9 +101,9 @@ static int ibsim_post_srq_recv(struct ib_srq *srq, const struct ib_recv_wr *wr,
 	return err;
 }
 
-void ibsim_srq_check_limit(struct ibsim_srq *srq)
+void ibsim_srq_check_limit(struct ibsim_srq *srq, u32 posted)
 {
-	if (srq->queue.posted - srq->queue.done >= srq->limit)
+	if (posted >= srq->limit)
 		return;
 	srq->limit = 0;
 	ibsim_irq_raise(&srq->events, IB_EVENT_SRQ_LIMIT_REACHED);

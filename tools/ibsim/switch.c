@@ -307,15 +307,33 @@ static struct ibsim_port *route_by_lid(struct ibsim_port *from, struct ibsim_pac
 	return consume(from, smp);
 }
 
+static struct ibsim_port *route_smp(struct ibsim_port *from, struct ibsim_packet *packet,
+				    struct ib_smp *smp)
+{
+	if (smp->mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
+		return route_directed(from, packet, smp);
+	return route_by_lid(from, packet, smp);
+}
+
+/* A ConnectX's agent is in its firmware, which also takes the end node's steps of a route. */
+static struct ibsim_port *answer_in_firmware(struct ibsim_port *port, struct ibsim_packet *packet,
+					     struct ib_smp *smp)
+{
+	if (smp->mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
+		smp->return_path[smp->hop_ptr] = port->number;
+	port->adapter->count.of[IBSIM_SMA_REQUESTS]++;
+	ibsim_agent_answers(port, smp);
+	swap(packet->slid, packet->dlid);
+	return route_smp(port, packet, smp);
+}
+
 /* @smp is the payload of @packet, and may be changed. */
 void ibsim_switch_smp(struct ibsim_port *from, struct ibsim_packet *packet, struct ib_smp *smp)
 {
-	struct ibsim_port *to;
+	struct ibsim_port *to = route_smp(from, packet, smp);
 
-	if (smp->mgmt_class == IB_MGMT_CLASS_SUBN_DIRECTED_ROUTE)
-		to = route_directed(from, packet, smp);
-	else
-		to = route_by_lid(from, packet, smp);
+	if (to && to->adapter->flavour.verbs == IBSIM_ON_CONNECTX && ibsim_smp_is_request(smp))
+		to = answer_in_firmware(to, packet, smp);
 	packet->dest_qpn = 0;
 	if (to)
 		ibsim_datagram_to_port(to, packet);

@@ -21,12 +21,31 @@ class Adapter:
         self.plugged = False
         self.timing = Timing()
 
+    @property
+    def is_connectx(self) -> bool:
+        return self.options.get("verbs") == "connectx"
+
+    @property
+    def pci_address(self) -> str:
+        """Of a ConnectX."""
+        return f"000c:{self.number:02x}:00.0"
+
     def plug(self) -> None:
+        if self.is_connectx:
+            self.guest.modprobe("mlx5_ib")
         options = "".join(f" {key}={value}" for key, value in self.options.items())
         self.guest.write(f"{SIMULATOR}/add", f"{self.number}{options}")
         self.plugged = True
+        if self.is_connectx:
+            self.take_name()
         if self.timing != Timing():
             self.set_timing(self.timing)
+
+    def take_name(self) -> None:
+        """Wait for mlx5_ib to register a new RDMA device, and give that the adapter's name."""
+        pattern = f"/sys/bus/pci/devices/{self.pci_address}/infiniband/mlx5_*"
+        path, = wait_for(lambda: self.guest.glob(pattern), f"mlx5 to take {self.name}")
+        self.guest.run(["rdma", "dev", "set", path.rpartition("/")[2], "name", self.name])
 
     def set_timing(self, timing: Timing | str) -> None:
         """It lasts through a replug. An adapter on rdmavt leaves out what it does not have."""

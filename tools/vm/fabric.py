@@ -8,6 +8,7 @@ from .adapter import SIMULATOR, Adapter
 from .guest import Guest
 from .host import Host, Namespace
 from .opensm import SubnetManager, default_partition
+from .qemu import CONNECTX_BARS
 from .timings import TIMING_VARIABLE, Timing, resolve
 from .waiting import wait_for
 
@@ -20,7 +21,7 @@ FLAVOURS: dict[str, dict[str, object]] = {
     "nolso": {"csum": "nolso"},
     "nocsum": {"csum": 0},
 }
-FLAVOURS["mlx5"] = FLAVOURS["mlx"] | {"netdev": "mlx5"}
+FLAVOURS["mlx5"] = {"verbs": "connectx"}
 FLAVOURS["hfi1"] = FLAVOURS["hfi"] | {"netdev": "hfi1"}
 RDMAVT: dict[str, object] = {"verbs": "rdmavt"}
 # The other options describe the simulator's own verbs.
@@ -33,6 +34,14 @@ ADAPTERS = 64
 SA_RETRY_SECONDS = 0.3
 # Under the checkers, filling a ring of the default size takes seconds for each adapter.
 CHECKED_RINGS = {"ib_core": 64, "intree": 128, "driver": 80, "production": 80}
+
+
+def _as_connectx(options: dict[str, object]) -> dict[str, object] | None:
+    """The options for a ConnectX in place of an "mlx". None if they ask for what it lacks."""
+    special = {key: value for key, value in options.items() if FLAVOURS["mlx"].get(key) != value}
+    if special.keys() <= {"mtu", "ack_delay", "node"} and special.get("mtu", 2048) in (2048, 4096):
+        return FLAVOURS["mlx5"] | special
+    return None
 
 
 class Fabric:
@@ -51,7 +60,8 @@ class Fabric:
         self._last_number = 0
         guest.modprobe("ib_core", **self._ring_for("ib_core"))
         guest.modprobe("ib_umad")
-        guest.load(guest.config.simulator)
+        guest.load(guest.config.simulator,
+                   **{"bars": CONNECTX_BARS} if guest.config.has_connectx else {})
         # Without an SRQ, no driver fills one for an interface that stays down.
         self._sm = SubnetManager(Adapter(guest, 0, self._fitted({"mtu": 4096, "srq": 0})))
         self._sm.adapter.plug()
@@ -132,6 +142,8 @@ class Fabric:
 
     def _fitted(self, options: dict[str, object]) -> dict[str, object]:
         """An adapter's options, with what the guest's configuration makes of them."""
+        if options.get("verbs") == "connectx":
+            return options
         if self.guest.config.rdmavt and options.get("verbs") != "own":
             return {key: options[key] for key in RDMAVT_KEYS if key in options} | RDMAVT
         if self.guest.config.iommu and options.get("dma") != "virt":
@@ -139,11 +151,14 @@ class Fabric:
         return options
 
     def plug(self, flavour: str = "mlx", **options: object) -> Adapter:
-        """Plug in an adapter. Numbers rotate, so that the SM holds nothing stale about it."""
+        return self._plug(FLAVOURS[flavour] | options)
+
+    def _plug(self, options: dict[str, object]) -> Adapter:
+        """Numbers rotate, so that the SM holds nothing stale about an adapter."""
         if len(self.adapters) == ADAPTERS - 1:
             raise ValueError(f"the switch has room for {ADAPTERS} adapters")
         self._last_number = self._last_number % (ADAPTERS - 1) + 1
-        adapter = Adapter(self.guest, self._last_number, self._fitted(FLAVOURS[flavour] | options))
+        adapter = Adapter(self.guest, self._last_number, self._fitted(options))
         adapter.plug()
         self.adapters.append(adapter)
         return adapter
@@ -153,15 +168,18 @@ class Fabric:
         self.namespaces.append(namespace := Namespace(self.guest, name))
         return namespace
 
-    def _with_provider(self, options: dict[str, object], driver: str,
-                       mode: str | None) -> dict[str, object]:
-        """Add the guest's. But the in-tree driver has no connections on mlx5's, in either mode."""
+    def _for_host(self, options: dict[str, object], driver: str,
+                  mode: str | None) -> dict[str, object]:
+        """A host's adapter, with the guest's accelerated path unless the options rule it out."""
         provider = self.guest.config.provider
-        if (not provider or "netdev" in options or
-                (provider, driver) == ("mlx5", "intree") and mode != "datagram"):
+        if provider == "mlx5" and (own := _as_connectx(options)) is not None:
+            # The in-tree driver has no connections on mlx5's path, in either mode.
+            options = {"enhanced": int(driver == "ours" or mode == "datagram")} | own
+        if options.get("verbs") == "connectx":
+            other = driver == "ours" and self.module != "ib_ipoib"
+            return {"owner": "other" if other else "ib_ipoib"} | options
+        if provider != "hfi1" or "netdev" in options:
             return options
-        if provider == "mlx5":
-            return options | {"netdev": provider}
         # The in-tree driver breaks three of hfi1's rules. Ours is held to all.
         lenient, strict = {"oversize": "drop", "unrung": "ring"}, {"qp_qkey": "kept"}
         return options | {"netdev": provider, "csum": 0} | (strict if driver == "ours" else lenient)
@@ -179,8 +197,7 @@ class Fabric:
         options = FLAVOURS[flavour] | (adapter or {})
         self._load_for([driver for driver, _, _ in wanted])
         self.subnet(default_partition(int(str(options.get("mtu", 2048)))))
-        adapters = [self.plug(flavour, **self._with_provider(options, driver, mode))
-                    for driver, _, _ in wanted]
+        adapters = [self._plug(self._for_host(options, driver, mode)) for driver, _, _ in wanted]
         hosts = []
         for plugged, (driver, _, own_mode) in zip(adapters, wanted):
             if timing != Timing():

@@ -16,6 +16,8 @@ CMDLINE = ("norandmaps loglevel=5 printk.devkmsg=on panic=-1 oops=panic mitigati
            "no_timer_check tsc=reliable cryptomgr.notests rcupdate.rcu_expedited=1 "
            "init_on_alloc=0 pci=lastbus=0 i8042.nokbd i8042.noaux HOME=/root "
            "PYTHONDONTWRITEBYTECODE=1")
+# The simulator's ConnectX adapters have their BARs in RAM that the kernel leaves alone.
+CONNECTX_BARS = 0x10000000
 SWIOTLB = "swiotlb=131072,force"
 STRICT_IOMMU = "intel_iommu=on iommu.strict=1 iommu.passthrough=0"
 # The simulator borrows the second one's place behind the first.
@@ -45,6 +47,10 @@ class Config:
     provider: str = ""
     # The adapters' verbs are the kernel's rdmavt, and the programs that use RDMA are there.
     rdmavt: bool = False
+
+    @property
+    def has_connectx(self) -> bool:
+        return self.kernel in ("5.10", "6.1", "6.12", "7.3", "debug")
 
     @property
     def simulator(self) -> str:
@@ -101,7 +107,8 @@ def _share(machine: Machine, tag: str, path: Path) -> list[str]:
 
 def _cmdline(config: Config, machine: Machine) -> str:
     return " ".join([f"console={machine.console}", CMDLINE, SWIOTLB if config.swiotlb else "",
-                     STRICT_IOMMU if config.iommu else "", config.cmdline])
+                     STRICT_IOMMU if config.iommu else "",
+                     "" if machine.foreign else f"memmap=8M${CONNECTX_BARS:#x}", config.cmdline])
 
 
 def command(config: Config, kernel: Kernel, scratch: Path, channel_fd: int) -> list[str]:
