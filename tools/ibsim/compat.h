@@ -3,12 +3,9 @@
 #ifndef IBSIM_COMPAT_H
 #define IBSIM_COMPAT_H
 
-#include <linux/ethtool.h>
 #include <linux/hrtimer.h>
 #include <linux/irq_work.h>
 #include <linux/netdevice.h>
-#include <linux/rtnetlink.h>
-#include <linux/tcp.h>
 #include <rdma/ib_verbs.h>
 
 #ifdef HAVE_LINUX_UNALIGNED_H
@@ -25,10 +22,6 @@
 #define ibsim_own_stats_op NULL
 #define ibsim_begin_own_counts(dev) ((void)(dev))
 #define ibsim_set_tx_timeout(rn, handler) ((rn)->tx_timeout = (handler))
-#define IBSIM_RING_PARAMS struct ethtool_ringparam *rings, \
-	struct kernel_ethtool_ringparam *more, struct netlink_ext_ack *extack
-#define IBSIM_COALESCE_PARAMS struct ethtool_coalesce *coalesce, \
-	struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack
 #endif
 
 #ifndef HAVE_HRTIMER_SETUP
@@ -62,12 +55,6 @@ static inline struct ib_mr *ibsim_reg_user_mr(struct ib_pd *pd, u64 start, u64 l
 	return ERR_PTR(-EOPNOTSUPP);
 }
 
-#ifdef HAVE_KERNEL_TS_INFO
-#define ibsim_ts_info kernel_ethtool_ts_info
-#else
-#define ibsim_ts_info ethtool_ts_info
-#endif
-
 static inline bool ibsim_private_area_holds(const struct net_device *dev, size_t bytes)
 {
 #ifdef HAVE_PRIV_LEN
@@ -78,39 +65,5 @@ static inline bool ibsim_private_area_holds(const struct net_device *dev, size_t
 	return is_vmalloc_addr(start) || netdev_priv(dev) + bytes <= start + ksize(start);
 #endif
 }
-
-/* Where the kernel has a lock for each netdev's operations, mlx5 asks for it. Else it is RTNL. */
-#ifdef HAVE_OPS_LOCK
-#include <net/netdev_lock.h>
-
-static inline void ibsim_request_ops_lock(struct net_device *dev)
-{
-	dev->request_ops_lock = true;
-	netdev_lockdep_set_classes(dev);
-}
-
-/* mlx5 repairs a queue under that lock alone, and the core then asserts RTNL unless it is asked. */
-static inline bool ibsim_ops_are_locked(struct net_device *dev)
-{
-	return dev->request_ops_lock && mutex_is_locked(&dev->lock);
-}
-
-#define ibsim_lock_ops(dev)		netdev_lock(dev)
-#define ibsim_unlock_ops(dev)		netdev_unlock(dev)
-#define ibsim_napi_add_locked		netif_napi_add_config_locked
-#define ibsim_napi_del_locked		__netif_napi_del_locked
-#define ibsim_napi_enable_locked	napi_enable_locked
-#define ibsim_napi_disable_locked	napi_disable_locked
-#else
-#define ibsim_request_ops_lock(dev)	((void)(dev))
-#define ibsim_ops_are_locked(dev)	((void)(dev), rtnl_is_locked())
-#define ibsim_lock_ops(dev)		((void)(dev))
-#define ibsim_unlock_ops(dev)		((void)(dev))
-#define ibsim_napi_add_locked(dev, napi, poll, index) \
-	((void)(index), netif_napi_add(dev, napi, poll))
-#define ibsim_napi_del_locked		__netif_napi_del
-#define ibsim_napi_enable_locked	napi_enable
-#define ibsim_napi_disable_locked	napi_disable
-#endif
 
 #endif

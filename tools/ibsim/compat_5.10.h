@@ -5,16 +5,11 @@
 
 #define IBSIM_ON_5_10
 #define port_t u8
-#define IBSIM_RING_PARAMS struct ethtool_ringparam *rings
-#define IBSIM_COALESCE_PARAMS struct ethtool_coalesce *coalesce
 
 #define kernel_cap_flags device_cap_flags
 #define IBK_BLOCK_MULTICAST_LOOPBACK IB_DEVICE_BLOCK_MULTICAST_LOOPBACK
 #define IBK_RDMA_NETDEV_OPA IB_DEVICE_RDMA_NETDEV_OPA
 #define IBK_UD_TSO IB_DEVICE_UD_TSO
-#define GSO_LEGACY_MAX_SIZE GSO_MAX_SIZE
-#define ndo_eth_ioctl ndo_do_ioctl
-#define napi_build_skb build_skb
 #define c_eqn_or_apu_element c_eqn
 #define MLX5_IFC_FLOW_DESTINATION_TYPE_TIR MLX5_FLOW_DESTINATION_TYPE_TIR
 
@@ -55,26 +50,6 @@ static inline void ibsim_own_stats_op(struct net_device *dev, struct rtnl_link_s
 static inline size_t kmalloc_size_roundup(size_t bytes)
 {
 	return bytes ? roundup_pow_of_two(bytes) : 0;
-}
-
-static inline int skb_tcp_all_headers(const struct sk_buff *skb)
-{
-	return skb_transport_offset(skb) + tcp_hdrlen(skb);
-}
-
-static inline int netif_set_real_num_queues(struct net_device *dev, u32 tx, u32 rx)
-{
-	return netif_set_real_num_tx_queues(dev, tx) ?: netif_set_real_num_rx_queues(dev, rx);
-}
-
-static inline __printf(2, 3) void ethtool_sprintf(u8 **name, const char *format, ...)
-{
-	va_list values;
-
-	va_start(values, format);
-	vsnprintf(*name, ETH_GSTRING_LEN, format, values);
-	va_end(values);
-	*name += ETH_GSTRING_LEN;
 }
 
 #endif

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A ConnectX as one of the simulator's adapters. */
+#include <linux/kallsyms.h>
+
 #include "cx.h"
 
 /* mlx5's own, which are the same for all functions. */

@@ -185,19 +185,14 @@ static void cx_count_request(struct cx_qp *qp, const struct ibsim_wqe *wqe)
 	count->netdev_tx[to_cq(qp->base.ib.send_cq)->vector % IBSIM_MAX_CHANNELS]++;
 }
 
-static struct ibsim_wqe cx_bare_request(const struct mlx5_wqe_ctrl_seg *control)
-{
-	return (struct ibsim_wqe) {
-		.wr_id = be32_to_cpu(control->opmod_idx_opcode),
-		.flags = control->fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE ? IB_SEND_SIGNALED : 0,
-	};
-}
-
 /* Returns false if the request has to wait. One that does nothing completes in its turn. */
 static bool cx_take_request(struct cx_qp *qp, const struct mlx5_wqe_ctrl_seg *control, u32 bytes)
 {
 	struct cx_reader reader = { qp, .at = qp->sends.next * MLX5_SEND_WQE_BB };
-	struct ibsim_wqe bare = cx_bare_request(control);
+	struct ibsim_wqe bare = {
+		.wr_id = be32_to_cpu(control->opmod_idx_opcode),
+		.flags = control->fm_ce_se & MLX5_WQE_CTRL_CQ_UPDATE ? IB_SEND_SIGNALED : 0,
+	};
 	struct ibsim_qp *base = &qp->base;
 	struct ibsim_queue *sq = &base->sq;
 	bool running = base->attr.qp_state == IB_QPS_RTS;

@@ -46,9 +46,6 @@ void ibsim_datagram_to_qp(struct ibsim_qp *qp, const struct ibsim_packet *packet
 		count[IBSIM_DROP_PKEY]++;
 	else if (packet->qkey != qp->attr.qkey && !smi)
 		count[IBSIM_DROP_QKEY]++;
-	else if (qp->hidden && qp->netdev)
-		count[IBSIM_MULTICAST_RX] += ibsim_netdev_receive(qp, packet) &&
-					     is_multicast(packet);
 	else
 		deliver(qp, packet, pkey_index);
 }

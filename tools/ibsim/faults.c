@@ -271,7 +271,6 @@ static const char *const switch_names[IBSIM_FAULTS] = {
 	[IBSIM_FAIL_NETDEV_SETUP] = "fail_netdev_setup",
 	[IBSIM_FAIL_NETDEV_INIT] = "fail_netdev_init",
 	[IBSIM_FAIL_NETDEV_OPEN] = "fail_netdev_open",
-	[IBSIM_FAIL_NETDEV_MTU] = "fail_netdev_mtu",
 	[IBSIM_REFUSE_COMMAND] = "refuse_command",
 	[IBSIM_STALL_COMMANDS] = "stall_commands",
 	[IBSIM_ONLY_COMMAND] = "only_command",

@@ -43,10 +43,9 @@ static const struct option options[] = {
 	{ "habits", FIELD(rdmavt_habits), .words = { "usual", "rdmavt" } },
 	{ "max_recv_sge", FIELD(max_recv_sge), 64, 1, 64 },
 	{ "node", FIELD(node), (u32)NUMA_NO_NODE, 0, MAX_NUMNODES - 1 },
-	{ "netdev", FIELD(netdev), .words = { "none", "mlx5", "hfi1" } },
-	{ "netdev_channels", FIELD(netdev_channels), 0, 1, IBSIM_MAX_CHANNELS },
+	{ "netdev", FIELD(netdev), .words = { "none", "hfi1" } },
+	{ "netdev_channels", FIELD(netdev_channels), 4, 1, IBSIM_MAX_CHANNELS },
 	{ "netdev_fails", FIELD(netdev_fails), .words = { "none", "params", "setup", "init" } },
-	{ "functions", FIELD(shared_function), .words = { "separate", "shared" } },
 	{ "unrung", FIELD(rings_unrung), .words = { "violation", "ring" } },
 	{ "oversize", FIELD(drops_oversize), .words = { "violation", "drop" } },
 	{ "qp_qkey", FIELD(qp_keeps_qkey), .words = { "follows", "kept" } },
@@ -135,8 +134,6 @@ int ibsim_parse_flavour(struct ibsim_flavour *flavour, char *text)
 			return -EINVAL;
 	if (flavour->verbs != IBSIM_OWN_VERBS && fit_to_verbs(flavour))
 		return -EINVAL;
-	if (!flavour->netdev_channels)
-		flavour->netdev_channels = ibsim_default_channels(flavour);
 	if (flavour->node == (u32)NUMA_NO_NODE || node_online(flavour->node))
 		return 0;
 	pr_notice("there is no NUMA node %u\n", flavour->node);

@@ -48,7 +48,7 @@
 enum ibsim_verbs_kind { IBSIM_OWN_VERBS, IBSIM_ON_RDMAVT, IBSIM_ON_CONNECTX };
 enum ibsim_owner { IBSIM_OWNER_ANY, IBSIM_OWNER_IB_IPOIB, IBSIM_OWNER_OTHER };
 enum ibsim_csum { IBSIM_CSUM_OFF, IBSIM_CSUM_ON, IBSIM_CSUM_NO_LSO };
-enum ibsim_netdev_kind { IBSIM_NO_NETDEV, IBSIM_MLX5, IBSIM_HFI1 };
+enum ibsim_netdev_kind { IBSIM_NO_NETDEV, IBSIM_HFI1 };
 enum ibsim_netdev_step { IBSIM_NO_STEP, IBSIM_STEP_PARAMS, IBSIM_STEP_SETUP, IBSIM_STEP_INIT };
 
 /* The rate is in Mbit/s, and the others are in microseconds. */
@@ -70,7 +70,7 @@ struct ibsim_flavour {
 	u32 dma, workqueue, mtu, csum, vectors, moderation, ports, vf;
 	u32 dangling_completions, marker_needs_rts;
 	u32 ack_delay, qpns_restart, block_loopback, split_chains, max_recv_sge, node;
-	u32 netdev, netdev_channels, netdev_fails, shared_function, qp_keeps_qkey;
+	u32 netdev, netdev_channels, netdev_fails, qp_keeps_qkey;
 	u32 drops_oversize, rings_unrung;
 };
 
@@ -638,11 +638,10 @@ void ibsim_show_groups(struct seq_file *file, struct ibsim_adapter *adapter);
 
 /* netdev*.c, which share netdev.h */
 extern const struct ib_device_ops ibsim_netdev_ops;
-u32 ibsim_default_channels(const struct ibsim_flavour *flavour);
 void ibsim_settle_netdevs(struct ibsim_adapter *adapter);
 void ibsim_free_leaked_netdevs(struct ibsim_adapter *adapter);
 void ibsim_netdev_release_qp(struct ibsim_netdev *netdev);
-bool ibsim_netdev_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet);
+void ibsim_netdev_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet);
 u32 ibsim_netdev_pending(const struct ibsim_netdev *netdev);
 u32 ibsim_netdev_next_length(struct ibsim_netdev *netdev);
 u16 ibsim_netdev_next_dlid(struct ibsim_netdev *netdev);

@@ -1,19 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The life of an accelerated netdev, as far as both kinds share it. */
+/* The life of an accelerated netdev, and the order that the ULP has to keep in it. */
 #include <linux/delay.h>
 
 #include "netdev.h"
 
 #define POISON			0x6b
-#define MLX5_CHANNELS		12
-#define MLX5_TRAFFIC_CLASSES	8
-#define HFI1_CHANNELS		4
 #define DESTRUCTOR_WAIT_MS	10000
-
-u32 ibsim_default_channels(const struct ibsim_flavour *flavour)
-{
-	return flavour->netdev == IBSIM_MLX5 ? MLX5_CHANNELS : HFI1_CHANNELS;
-}
 
 static bool step_fails(struct ibsim_adapter *adapter, enum ibsim_netdev_step step,
 		       enum ibsim_fault fault)
@@ -25,7 +17,6 @@ static int ibsim_netdev_params(struct ib_device *device, port_t port, enum rdma_
 			       struct rdma_netdev_alloc_params *params)
 {
 	struct ibsim_adapter *adapter = to_adapter(device);
-	bool mlx5 = adapter->flavour.netdev == IBSIM_MLX5;
 	u32 channels = adapter->flavour.netdev_channels;
 
 	if (type != RDMA_NETDEV_IPOIB)
@@ -36,9 +27,9 @@ static int ibsim_netdev_params(struct ib_device *device, port_t port, enum rdma_
 		return -ENOMEM;
 	*params = (struct rdma_netdev_alloc_params) {
 		.sizeof_priv = sizeof(struct ibsim_private),
-		.txqs = mlx5 ? channels * MLX5_TRAFFIC_CLASSES : channels,
+		.txqs = channels,
 		.rxqs = channels,
-		.initialize_rdma_netdev = mlx5 ? ibsim_mlx5_setup : ibsim_hfi1_setup,
+		.initialize_rdma_netdev = ibsim_hfi1_setup,
 	};
 	return 0;
 }
@@ -79,7 +70,6 @@ static void init_hidden_qp(struct ibsim_netdev *netdev, u32 port)
 	qp->transport = IBSIM_UD;
 	qp->netdev = netdev;
 	qp->hidden = true;
-	qp->lso = netdev->mlx5;
 	netdev->qp = qp;
 }
 
@@ -102,8 +92,7 @@ struct ibsim_netdev *ibsim_netdev_create(struct ib_device *device, u32 port,
 	memset(netdev, 0, bytes);
 	netdev->dev = dev;
 	netdev->adapter = adapter;
-	netdev->mlx5 = adapter->flavour.netdev == IBSIM_MLX5;
-	netdev->channel_count = channels;
+	netdev->layout.channels = channels;
 	init_hidden_qp(netdev, port);
 	ibsim_channels_add(netdev);
 
@@ -131,7 +120,7 @@ struct ibsim_netdev *ibsim_netdev_to_destroy(struct net_device *dev)
 
 static size_t size_of(const struct ibsim_netdev *netdev)
 {
-	return struct_size(netdev, channels, netdev->channel_count);
+	return struct_size(netdev, channels, netdev->layout.channels);
 }
 
 void ibsim_netdev_destroy(struct ibsim_netdev *netdev)

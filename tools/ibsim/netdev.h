@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Accelerated netdevs: the adapter's side of struct rdma_netdev. The ULP is the IPoIB driver.
+ * An accelerated netdev in the manner of hfi1: the adapter's side of struct rdma_netdev. The ULP
+ * is the IPoIB driver.
  *
  * A netdev's settings change only in its operations, which the ULP serializes. The engine and the
  * NAPIs read them only between ibsim_channels_start() and ibsim_channels_stop().
@@ -11,27 +12,16 @@
 
 #include "ibsim.h"
 
-#include <linux/ethtool.h>
-#include <linux/net_tstamp.h>
 #include <linux/netdevice.h>
 
 /* More than either ULP keeps for an interface. */
 #define IBSIM_POISON_BYTES	16384
-
-enum ibsim_stat {
-	IBSIM_RX_PACKETS, IBSIM_RX_BYTES, IBSIM_RX_CSUM_COMPLETE,
-	IBSIM_TX_PACKETS, IBSIM_TX_BYTES, IBSIM_TX_TSO_PACKETS, IBSIM_TX_XMIT_MORE,
-	IBSIM_TX_STOPPED, IBSIM_TX_WAKE, IBSIM_TX_DROPPED,
-	IBSIM_STATS
-};
 
 /* A slot of a transmit ring. */
 struct ibsim_send {
 	struct sk_buff *skb;
 	struct rdma_ah_attr ah;
 	u32 remote_qpn, qkey;
-	u32 wire_bytes;
-	u8 header_len;
 	bool failed;
 };
 
@@ -63,12 +53,6 @@ struct ibsim_channel {
 
 	/* The NAPI's. */
 	unsigned long freed;
-	/* Pages that have been receive buffers, oldest first. It keeps a reference to each. */
-	struct list_head pages;
-	u32 page_count;
-
-	/* Each has one writer: the NAPI for receiving, the queue's lock holder for sending. */
-	u64 stats[IBSIM_STATS];
 };
 
 enum ibsim_stage { IBSIM_SET_UP, IBSIM_INITIALIZED, IBSIM_UNINITIALIZED };
@@ -82,41 +66,30 @@ struct ibsim_layout {
 struct ibsim_netdev {
 	struct net_device *dev;
 	struct ibsim_adapter *adapter;
-	/* The engine serves the transmit rings in its name. Only a mlx5-like one has a number. */
+	/* The engine serves the transmit rings in its name. It has no number. */
 	struct ibsim_qp hidden;
 	struct ibsim_layout layout;
 	struct ibsim_rings *rings;
 	struct delayed_work doorbell_watch;
 	u32 qkey;
-	u16 pkey_index;
-	bool mlx5, has_id, open;
+	bool has_id, open;
 	/* The rings exist. Senders read it with BHs off. */
 	bool sending;
 
 	/* Under ibsim_lock. */
 	struct list_head node;
 	enum ibsim_stage stage;
-	/* The QP that the wire sees: the hidden one, or the ULP's while hfi1-like is open. */
+	/* The QP that the wire sees: the hidden one, or the ULP's while the netdev is open. */
 	struct ibsim_qp *qp;
 	/* The channels that have rung sends. */
 	struct list_head turns;
 	u32 pending;
 	bool receiving;
 
-	/* mlx5-like. The family is under ibsim_lock. */
-	const void *function;
-	struct ibsim_netdev *parent;
-	u32 children, max_channels;
-	bool is_parent, child;
-	struct hwtstamp_config timestamps;
-	struct ethtool_coalesce coalesce;
-
-	/* hfi1-like. */
 	const struct net_device_ops *inner_ops;
 	u32 steered_qpn;
 	u16 pkey;
 
-	u32 channel_count;
 	struct ibsim_channel channels[];
 };
 
@@ -164,31 +137,17 @@ void ibsim_netdev_set_stage(struct ibsim_netdev *netdev, enum ibsim_stage stage)
 bool ibsim_netdev_takes_id(struct ibsim_netdev *netdev, int index);
 void ibsim_check_poison(struct ibsim_netdev *netdev);
 
-/* netdev_buffers.c */
-struct sk_buff *ibsim_first_buffer(struct ibsim_channel *channel);
-struct sk_buff *ibsim_next_buffer(struct ibsim_channel *channel);
-void ibsim_free_buffers(struct ibsim_channel *channel);
-
 /* netdev_channel.c */
 void ibsim_channels_add(struct ibsim_netdev *netdev);
 void ibsim_channels_remove(struct ibsim_netdev *netdev);
-struct ibsim_rings *ibsim_rings_alloc(struct ibsim_netdev *netdev,
-				      const struct ibsim_layout *layout);
+struct ibsim_rings *ibsim_rings_alloc(struct ibsim_netdev *netdev);
 void ibsim_rings_free(struct ibsim_netdev *netdev, struct ibsim_rings *rings);
 void ibsim_channels_start(struct ibsim_netdev *netdev, struct ibsim_rings *rings);
 struct ibsim_rings *ibsim_channels_stop(struct ibsim_netdev *netdev);
 void ibsim_channel_notify(struct ibsim_channel *channel);
 
-/* netdev_ethtool.c */
-extern const struct ethtool_ops ibsim_parent_ethtool_ops, ibsim_child_ethtool_ops;
-u64 ibsim_netdev_stat(const struct ibsim_netdev *netdev, enum ibsim_stat stat);
-
 /* netdev_hfi1.c */
 int ibsim_hfi1_setup(struct ib_device *device, port_t port, struct net_device *dev, void *unused);
-
-/* netdev_mlx5.c */
-int ibsim_mlx5_setup(struct ib_device *device, port_t port, struct net_device *dev, void *unused);
-int ibsim_mlx5_change_layout(struct ibsim_netdev *netdev, const struct ibsim_layout *layout);
 
 /* netdev_rules.c */
 struct ibsim_channel *ibsim_channel_for(struct ibsim_netdev *netdev, const struct sk_buff *skb);
@@ -199,16 +158,6 @@ void ibsim_report_unrung(struct ibsim_channel *channel);
 /* netdev_rx.c */
 int ibsim_deliver_arrivals(struct ibsim_channel *channel, int budget);
 void ibsim_stop_receiving(struct ibsim_netdev *netdev);
-
-/* netdev_stamps.c */
-#ifdef HAVE_HWTSTAMP_NDOS
-int ibsim_get_stamping(struct net_device *dev, struct kernel_hwtstamp_config *config);
-int ibsim_set_stamping(struct net_device *dev, struct kernel_hwtstamp_config *config,
-		       struct netlink_ext_ack *extack);
-#else
-int ibsim_stamping_ioctl(struct net_device *dev, struct ifreq *request, int command);
-#endif
-int ibsim_get_ts_info(struct net_device *dev, struct ibsim_ts_info *info);
 
 /* netdev_tx.c */
 int ibsim_netdev_send(struct net_device *dev, struct sk_buff *skb, struct ib_ah *ah, u32 qpn);

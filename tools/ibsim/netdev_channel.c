@@ -58,13 +58,12 @@ void ibsim_channels_add(struct ibsim_netdev *netdev)
 
 	INIT_LIST_HEAD(&netdev->turns);
 	INIT_DELAYED_WORK(&netdev->doorbell_watch, ibsim_watch_doorbells);
-	for (i = 0; i < netdev->channel_count; i++) {
+	for (i = 0; i < netdev->layout.channels; i++) {
 		struct ibsim_channel *channel = &netdev->channels[i];
 
 		channel->netdev = netdev;
 		channel->index = i;
 		INIT_LIST_HEAD(&channel->turn);
-		INIT_LIST_HEAD(&channel->pages);
 		__skb_queue_head_init(&channel->buffers);
 		__skb_queue_head_init(&channel->arrived);
 		ibsim_irq_init(&channel->irq, netdev->adapter->index + i, ibsim_channel_interrupt);
@@ -75,14 +74,13 @@ void ibsim_channels_remove(struct ibsim_netdev *netdev)
 {
 	u32 i;
 
-	for (i = 0; i < netdev->channel_count; i++)
+	for (i = 0; i < netdev->layout.channels; i++)
 		ibsim_irq_disable(&netdev->channels[i].irq);
 }
 
-/* Apart from the start, so that a change of layout can fail before it has stopped anything. */
-struct ibsim_rings *ibsim_rings_alloc(struct ibsim_netdev *netdev,
-				      const struct ibsim_layout *layout)
+struct ibsim_rings *ibsim_rings_alloc(struct ibsim_netdev *netdev)
 {
+	const struct ibsim_layout *layout = &netdev->layout;
 	struct ibsim_rings *rings;
 	size_t bytes = struct_size(rings, slots, layout->channels * layout->tx_size);
 
@@ -97,51 +95,18 @@ void ibsim_rings_free(struct ibsim_netdev *netdev, struct ibsim_rings *rings)
 	ibsim_ring_free(netdev->adapter, rings, rings->bytes);
 }
 
-/* A mlx5-like netdev starts every queue, and a hfi1-like one only those that it had stopped. */
+/* Only the queues that the adapter itself had stopped are started. */
 static void start_queues(struct ibsim_netdev *netdev)
 {
 	u32 i;
 
 	for (i = 0; i < netdev->layout.channels; i++) {
 		struct ibsim_channel *channel = &netdev->channels[i];
-		bool stopped = channel->stopped;
 
+		if (!channel->stopped)
+			continue;
 		channel->stopped = false;
-		if (netdev->mlx5)
-			netdev_tx_reset_queue(ibsim_tx_queue(channel));
-		else if (stopped)
-			netif_tx_wake_queue(ibsim_tx_queue(channel));
-	}
-	if (netdev->mlx5)
-		netif_tx_start_all_queues(netdev->dev);
-}
-
-/* As on mlx5, a NAPI is on the netdev's list, among the ULP's, only while its channel runs. */
-static void start_napi(struct ibsim_channel *channel)
-{
-	struct net_device *dev = channel->netdev->dev;
-	struct napi_struct *napi = &channel->napi;
-
-	if (channel->netdev->mlx5) {
-		ibsim_napi_add_locked(dev, napi, ibsim_channel_poll, channel->index);
-		ibsim_napi_enable_locked(napi);
-	} else {
-		netif_napi_add(dev, napi, ibsim_channel_poll);
-		napi_enable(napi);
-	}
-}
-
-/* A grace period must pass before it is started again or freed. */
-static void stop_napi(struct ibsim_channel *channel)
-{
-	struct napi_struct *napi = &channel->napi;
-
-	if (channel->netdev->mlx5) {
-		ibsim_napi_disable_locked(napi);
-		ibsim_napi_del_locked(napi);
-	} else {
-		napi_disable(napi);
-		__netif_napi_del(napi);
+		netif_tx_wake_queue(ibsim_tx_queue(channel));
 	}
 }
 
@@ -153,7 +118,8 @@ void ibsim_channels_start(struct ibsim_netdev *netdev, struct ibsim_rings *rings
 	netdev->rings = rings;
 	for (i = 0; i < netdev->layout.channels; i++) {
 		netdev->channels[i].ring = rings->slots + i * netdev->layout.tx_size;
-		start_napi(&netdev->channels[i]);
+		netif_napi_add(netdev->dev, &netdev->channels[i].napi, ibsim_channel_poll);
+		napi_enable(&netdev->channels[i].napi);
 	}
 	spin_lock_irq(&ibsim_lock);
 	for (i = 0; i < netdev->layout.channels; i++)
@@ -171,17 +137,17 @@ struct ibsim_rings *ibsim_channels_stop(struct ibsim_netdev *netdev)
 	u32 i;
 
 	ibsim_stop_receiving(netdev);
-	for (i = 0; i < netdev->layout.channels; i++)
-		stop_napi(&netdev->channels[i]);
-	if (netdev->mlx5)
-		netif_tx_disable(netdev->dev);
+	for (i = 0; i < netdev->layout.channels; i++) {
+		napi_disable(&netdev->channels[i].napi);
+		__netif_napi_del(&netdev->channels[i].napi);
+	}
 	WRITE_ONCE(netdev->sending, false);
-	/* For the NAPIs' removal, senders, and a parent's NAPI that delivers to this child. */
+	/* This waits for the NAPIs' removal, and for senders. */
 	synchronize_net();
 	cancel_delayed_work_sync(&netdev->doorbell_watch);
 	for (i = 0; i < netdev->layout.channels; i++) {
 		ibsim_report_unrung(&netdev->channels[i]);
-		ibsim_free_buffers(&netdev->channels[i]);
+		__skb_queue_purge(&netdev->channels[i].buffers);
 	}
 	ibsim_discard_sends(netdev);
 	return netdev->rings;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The hfi1-like netdev: it wraps the ULP's operations, and sends in the name of the ULP's QP. */
+/* The netdev's operations. They wrap the ULP's, and it sends in the name of the ULP's QP. */
 #include "netdev.h"
 
 #define RX_SIZE		2048
@@ -58,7 +58,7 @@ void ibsim_netdev_release_qp(struct ibsim_netdev *netdev)
 
 static int start(struct ibsim_netdev *netdev)
 {
-	struct ibsim_rings *rings = ibsim_rings_alloc(netdev, &netdev->layout);
+	struct ibsim_rings *rings = ibsim_rings_alloc(netdev);
 	int err;
 
 	if (!rings)

@@ -1,29 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /* An accelerated netdev's transmit rings: filled by the ULP, sent by the engine, reaped by NAPI. */
-#include <linux/tcp.h>
-
 #include "netdev.h"
 
 /* The request that the engine is executing, in the form that verbs have. Under ibsim_lock. */
-static u8 request[sizeof(struct ibsim_wqe) + (MAX_SKB_FRAGS + 1) * sizeof(struct kvec) +
-		  IBSIM_MAX_LSO_HEADER] __aligned(8);
+static u8 request[sizeof(struct ibsim_wqe) + (MAX_SKB_FRAGS + 1) * sizeof(struct kvec)]
+	__aligned(8);
 
 static u32 slots_used(const struct ibsim_channel *channel)
 {
 	return channel->posted - READ_ONCE(channel->freed);
 }
 
-/* The queue stops when this many slots are used. hfi1-like follows tx_queue_len as it changes. */
+/* The queue stops when this many slots are used, and wakes at half. It follows tx_queue_len. */
 static u32 stop_level(const struct ibsim_netdev *netdev)
 {
-	u32 most = netdev->layout.tx_size - 1;
-
-	return netdev->mlx5 ? most : clamp(READ_ONCE(netdev->dev->tx_queue_len), 1U, most);
-}
-
-static u32 wake_level(const struct ibsim_netdev *netdev)
-{
-	return netdev->mlx5 ? stop_level(netdev) - 1 : stop_level(netdev) / 2;
+	return clamp(READ_ONCE(netdev->dev->tx_queue_len), 1U, netdev->layout.tx_size - 1);
 }
 
 /* The caller holds the transmit queue's lock. */
@@ -47,53 +38,22 @@ void ibsim_ring_doorbell(struct ibsim_channel *channel)
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 }
 
-static struct ibsim_send *post(struct ibsim_channel *channel, struct sk_buff *skb, struct ib_ah *ah,
-			       u32 qpn)
+/* Returns whether the doorbell is due. A queue that stops rings it only with unrung=ring. */
+static bool post(struct ibsim_channel *channel, struct sk_buff *skb, struct ib_ah *ah, u32 qpn)
 {
-	struct ibsim_send *send = ibsim_ring_slot(channel, channel->posted++);
-	u32 packets = 1;
+	struct ibsim_netdev *netdev = channel->netdev;
 
-	*send = (struct ibsim_send) {
+	*ibsim_ring_slot(channel, channel->posted++) = (struct ibsim_send) {
 		.skb = skb,
 		.ah = to_ah(ah)->attr,
 		.remote_qpn = qpn & IBSIM_24_BITS,
-		.qkey = READ_ONCE(channel->netdev->qkey),
-		.wire_bytes = skb->len,
+		.qkey = READ_ONCE(netdev->qkey),
 	};
-	if (skb_is_gso(skb)) {
-		packets = skb_shinfo(skb)->gso_segs ?: 1;
-		send->header_len = skb_tcp_all_headers(skb);
-		send->wire_bytes += (packets - 1) * send->header_len;
-		channel->stats[IBSIM_TX_TSO_PACKETS]++;
-	}
-	channel->stats[IBSIM_TX_PACKETS] += packets;
-	channel->stats[IBSIM_TX_BYTES] += send->wire_bytes;
-	if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_HW_TSTAMP) && channel->netdev->mlx5)
-		skb_shinfo(skb)->tx_flags |= SKBTX_IN_PROGRESS;
-	return send;
-}
-
-/* Returns whether the doorbell is due. A stopped queue rings it on mlx5, or with unrung=ring. */
-static bool account(struct ibsim_channel *channel, const struct ibsim_send *send, bool more)
-{
-	struct netdev_queue *queue = ibsim_tx_queue(channel);
-
-	channel->stats[IBSIM_TX_XMIT_MORE] += more;
-	if (unlikely(slots_used(channel) >= stop_level(channel->netdev))) {
+	if (unlikely(slots_used(channel) >= stop_level(netdev))) {
 		channel->stopped = true;
-		channel->stats[IBSIM_TX_STOPPED]++;
-		netif_tx_stop_queue(queue);
+		netif_tx_stop_queue(ibsim_tx_queue(channel));
 	}
-	if (channel->netdev->mlx5)
-		return __netdev_tx_sent_queue(queue, send->wire_bytes, more);
-	return !more || (channel->stopped && channel->netdev->adapter->flavour.rings_unrung);
-}
-
-static bool has_room(const struct ibsim_channel *channel)
-{
-	const struct ibsim_netdev *netdev = channel->netdev;
-
-	return slots_used(channel) < (netdev->mlx5 ? netdev->layout.tx_size : stop_level(netdev));
+	return !netdev_xmit_more() || (channel->stopped && netdev->adapter->flavour.rings_unrung);
 }
 
 static bool post_fails(struct ibsim_adapter *adapter)
@@ -104,9 +64,7 @@ static bool post_fails(struct ibsim_adapter *adapter)
 
 static void drop(struct ibsim_channel *channel, struct sk_buff *skb)
 {
-	channel->stats[IBSIM_TX_DROPPED]++;
-	if (!channel->netdev->mlx5)
-		DEV_STATS_INC(channel->netdev->dev, tx_errors);
+	DEV_STATS_INC(channel->netdev->dev, tx_errors);
 	dev_kfree_skb_any(skb);
 	ibsim_ring_doorbell(channel);
 }
@@ -118,10 +76,10 @@ int ibsim_netdev_send(struct net_device *dev, struct sk_buff *skb, struct ib_ah 
 
 	if (!channel)
 		dev_kfree_skb_any(skb);
-	else if (!ibsim_may_send(channel, skb, ah) || !has_room(channel) ||
+	else if (!ibsim_may_send(channel, skb, ah) || slots_used(channel) >= stop_level(netdev) ||
 		 post_fails(netdev->adapter))
 		drop(channel, skb);
-	else if (account(channel, post(channel, skb, ah, qpn), netdev_xmit_more()))
+	else if (post(channel, skb, ah, qpn))
 		ibsim_ring_doorbell(channel);
 	else if (!delayed_work_pending(&netdev->doorbell_watch))
 		schedule_delayed_work(&netdev->doorbell_watch, HZ);
@@ -142,17 +100,13 @@ static struct ibsim_wqe *make_request(const struct ibsim_send *send)
 	u32 i;
 
 	*wqe = (struct ibsim_wqe) {
-		.length = skb->len - send->header_len,
+		.length = skb->len,
 		.remote_qpn = send->remote_qpn,
 		.remote_qkey = send->qkey,
-		.mss = shared->gso_size,
-		.header_len = send->header_len,
-		.flags = skb->ip_summed == CHECKSUM_PARTIAL ? IB_SEND_IP_CSUM : 0,
 	};
-	add_vec(wqe, skb->data + send->header_len, skb_headlen(skb) - send->header_len);
+	add_vec(wqe, skb->data, skb_headlen(skb));
 	for (i = 0; i < shared->nr_frags; i++)
 		add_vec(wqe, skb_frag_address(&shared->frags[i]), skb_frag_size(&shared->frags[i]));
-	memcpy(ibsim_lso_header(wqe), skb->data, send->header_len);
 	return wqe;
 }
 
@@ -165,7 +119,7 @@ static void transmit(struct ibsim_netdev *netdev, const struct ibsim_send *send)
 		.length = wqe->length,
 		.source_qpn = qp->ib.qp_num,
 		.slid = ibsim_port_lid(qp->port),
-		.pkey = netdev->mlx5 ? qp->port->pkeys[qp->attr.pkey_index] : netdev->pkey,
+		.pkey = netdev->pkey,
 	};
 
 	ibsim_emit_datagram(qp, wqe, &send->ah, &packet);
@@ -226,25 +180,11 @@ void ibsim_netdev_execute(struct ibsim_netdev *netdev)
 
 static void finish(struct ibsim_netdev *netdev, const struct ibsim_send *send, int budget)
 {
-	struct sk_buff *skb = send->skb;
-
-	if (!netdev->mlx5 && send->failed) {
+	if (send->failed)
 		DEV_STATS_INC(netdev->dev, tx_errors);
-	} else if (!netdev->mlx5) {
-		dev_sw_netstats_tx_add(netdev->dev, 1, skb->len);
-	} else if (unlikely(skb_shinfo(skb)->tx_flags & SKBTX_HW_TSTAMP)) {
-		struct skb_shared_hwtstamps stamps = { .hwtstamp = ktime_get_real() };
-
-		skb_tstamp_tx(skb, &stamps);
-	}
-	napi_consume_skb(skb, budget);
-}
-
-/* Like the real one, a mlx5-like netdev wakes a queue whoever stopped it. */
-static bool waits_for_room(const struct ibsim_channel *channel)
-{
-	return READ_ONCE(channel->stopped) ||
-	       (channel->netdev->mlx5 && netif_tx_queue_stopped(ibsim_tx_queue(channel)));
+	else
+		dev_sw_netstats_tx_add(netdev->dev, 1, send->skb->len);
+	napi_consume_skb(send->skb, budget);
 }
 
 static void wake_queue(struct ibsim_channel *channel)
@@ -252,9 +192,8 @@ static void wake_queue(struct ibsim_channel *channel)
 	struct netdev_queue *queue = ibsim_tx_queue(channel);
 
 	__netif_tx_lock(queue, smp_processor_id());
-	if (waits_for_room(channel) && slots_used(channel) <= wake_level(channel->netdev)) {
+	if (channel->stopped && slots_used(channel) <= stop_level(channel->netdev) / 2) {
 		channel->stopped = false;
-		channel->stats[IBSIM_TX_WAKE]++;
 		netif_tx_wake_queue(queue);
 	}
 	__netif_tx_unlock(queue);
@@ -264,19 +203,14 @@ void ibsim_reap_sends(struct ibsim_channel *channel, int budget)
 {
 	/* Pairs with ibsim_netdev_execute(). */
 	unsigned long n, done = smp_load_acquire(&channel->done);
-	u32 packets = done - channel->freed, bytes = 0;
 
-	if (!packets)
+	if (done == channel->freed)
 		return;
-	for (n = channel->freed; n != done; n++) {
-		bytes += ibsim_ring_slot(channel, n)->wire_bytes;
+	for (n = channel->freed; n != done; n++)
 		finish(channel->netdev, ibsim_ring_slot(channel, n), budget);
-	}
 	/* The slots have been read before slots_used() lets a sender have them. */
 	smp_store_release(&channel->freed, done);
-	if (channel->netdev->mlx5)
-		netdev_tx_completed_queue(ibsim_tx_queue(channel), packets, bytes);
-	if (unlikely(waits_for_room(channel)))
+	if (unlikely(READ_ONCE(channel->stopped)))
 		wake_queue(channel);
 }
 

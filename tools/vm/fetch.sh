@@ -20,7 +20,7 @@ WANTED_MODULES='/kernel/(lib|crypto|fs/(9p|netfs|fscache|overlayfs|configfs)'
 WANTED_MODULES+='|net/(9p|802|8021q|bridge|core|ipv4|ipv6|llc|netfilter|sched|tls|xfrm)'
 WANTED_MODULES+='|fs/(nfs|nfsd|nfs_common|lockd)|net/(sunrpc|dns_resolver)'
 WANTED_MODULES+='|drivers/(virtio|infiniband/(core|sw/rdmavt|ulp/ipoib)|net/bonding))/'
-WANTED_MODULES+='|/(mlx5_core|mlx5_ib|mlxfw|psample|macsec|pci-hyperv-intf)\.ko'
+WANTED_MODULES+='|/(mlx5_core|mlx5_ib|mlxfw|psample|pci-hyperv-intf|ptp|pps_core)\.ko'
 WANTED_MODULES+='|/(virtio_console|veth|dummy|tun|tap|macvlan|netconsole|vxlan|geneve)\.ko'
 
 # extract_elf BZIMAGE ELF: the boot header says where the compressed kernel is.

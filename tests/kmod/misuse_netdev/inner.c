@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The operations that a hfi1-like netdev wraps: they look after a UD QP. */
+/* The operations that the netdev wraps: they look after a UD QP. */
 #include "ulp.h"
 
 static int inner_init(struct net_device *dev)

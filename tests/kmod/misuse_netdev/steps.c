@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The steps, each a word or "word=argument". They act on the interface that was allocated last.
- * It stays administratively down, and sends to itself. Unloading undoes what is left, in order.
+ * The steps, each a word or "word=argument". They act on one interface, which stays
+ * administratively down, and sends to itself. Unloading undoes what is left, in order.
  */
-#include <linux/ethtool.h>
 #include <linux/if_arp.h>
 #include <linux/module.h>
 #include <linux/rtnetlink.h>
@@ -20,8 +19,8 @@ MODULE_PARM_DESC(device, "The adapter's name");
 struct ib_pd *ulp_pd;
 static struct ib_device *adapter;
 static struct ib_ah *ah;
-/* A parent and its child. */
-static struct interface interfaces[2], *chosen;
+/* NULL until it has been allocated. */
+static struct interface *chosen;
 static union ib_gid group = { .raw = { 0xff, 0x12 } };
 
 static struct rdma_netdev *chosen_rn(void)
@@ -39,22 +38,13 @@ static void outer_uninit(struct net_device *dev)
 	to_interface(dev)->provider->ndo_uninit(dev);
 }
 
-static int outer_get_iflink(const struct net_device *dev)
-{
-	return to_interface(dev)->iflink;
-}
-
 static const struct net_device_ops outer_ops = {
 	.ndo_init = outer_init,
 	.ndo_uninit = outer_uninit,
-	.ndo_get_iflink = outer_get_iflink,
 };
 
 static void set_up(struct net_device *dev)
 {
-	static const struct header_ops header_ops;
-
-	dev->header_ops = &header_ops;
 	dev->netdev_ops = &inner_ops;
 	dev->type = ARPHRD_NONE;
 	dev->addr_len = 20;
@@ -64,10 +54,10 @@ static void set_up(struct net_device *dev)
 
 static int allocate(const char *how)
 {
-	struct interface *next = &interfaces[!!interfaces[0].dev];
+	static struct interface interface;
 	struct net_device *dev;
 
-	if (next->dev)
+	if (chosen)
 		return -EEXIST;
 	if (!strcmp(how, "small"))
 		dev = alloc_netdev(sizeof(struct rdma_netdev), "misuse%d", NET_NAME_ENUM, set_up);
@@ -78,9 +68,8 @@ static int allocate(const char *how)
 		return dev ? PTR_ERR(dev) : -ENOMEM;
 	if (!strcmp(how, "bare"))
 		dev->netdev_ops = NULL;
-	chosen = next;
+	chosen = &interface;
 	*chosen = (struct interface) { .dev = dev };
-	chosen->iflink = interfaces[0].dev->ifindex;
 	chosen_rn()->clnt_priv = chosen;
 	return 0;
 }
@@ -103,17 +92,6 @@ static int initialize(const char *unused)
 static int scribble(const char *unused)
 {
 	*(u8 *)(chosen_rn() + 1) = 1;
-	return 0;
-}
-
-static int set_iflink(const char *index)
-{
-	return kstrtoint(index, 0, &chosen->iflink);
-}
-
-static int choose_parent(const char *unused)
-{
-	chosen = interfaces;
 	return 0;
 }
 
@@ -159,86 +137,27 @@ static int set_id(const char *text)
 	return err;
 }
 
-static void lock_ops(void)
-{
-	rtnl_lock();
-#ifdef HAVE_OPS_LOCK
-	if (chosen->dev->request_ops_lock)
-		netdev_lock(chosen->dev);
-#endif
-}
-
-static void unlock_ops(void)
-{
-#ifdef HAVE_OPS_LOCK
-	if (chosen->dev->request_ops_lock)
-		netdev_unlock(chosen->dev);
-#endif
-	rtnl_unlock();
-}
-
 static int do_open(const char *how)
 {
 	int err;
 
 	chosen->leaves_qp_in_reset = !strcmp(how, "reset");
-	lock_ops();
+	rtnl_lock();
 	err = chosen->provider->ndo_open(chosen->dev);
-	unlock_ops();
+	rtnl_unlock();
 	return err;
 }
 
-static int stop(const char *how)
+static int stop(const char *unused)
 {
 	int err;
 
 	if (chosen->attached)
 		chosen_rn()->detach_mcast(chosen->dev, adapter, &group, MLID);
 	chosen->attached = false;
-	if (!strcmp(how, "unlocked"))
-		return chosen->provider->ndo_stop(chosen->dev);
-	lock_ops();
+	rtnl_lock();
 	err = chosen->provider->ndo_stop(chosen->dev);
-	unlock_ops();
-	return err;
-}
-
-static int change_mtu(const char *text)
-{
-	int mtu, err = kstrtoint(text, 0, &mtu);
-
-	if (err)
-		return err;
-	lock_ops();
-	err = chosen->provider->ndo_change_mtu(chosen->dev, mtu);
-	unlock_ops();
-	return err;
-}
-
-static int set_rings(const char *text)
-{
-	struct ethtool_ringparam rings = {};
-	int err = kstrtou32(text, 0, &rings.tx_pending);
-
-	if (err)
-		return err;
-	rings.rx_pending = rings.tx_pending;
-	lock_ops();
-	err = chosen->dev->ethtool_ops->set_ringparam(chosen->dev, &rings, NULL, NULL);
-	unlock_ops();
-	return err;
-}
-
-static int set_channels(const char *text)
-{
-	struct ethtool_channels channels = {};
-	int err = kstrtou32(text, 0, &channels.combined_count);
-
-	if (err)
-		return err;
-	lock_ops();
-	err = chosen->dev->ethtool_ops->set_channels(chosen->dev, &channels);
-	unlock_ops();
+	rtnl_unlock();
 	return err;
 }
 
@@ -317,12 +236,6 @@ static int fill(const char *kind)
 	return err ?: -ETIME;
 }
 
-static int wake(const char *unused)
-{
-	netif_wake_queue(chosen->dev);
-	return 0;
-}
-
 static int check_running(const char *unused)
 {
 	return netif_xmit_stopped(netdev_get_tx_queue(chosen->dev, 0)) ? -EBUSY : 0;
@@ -333,14 +246,13 @@ static const struct step {
 	int (*run)(const char *argument);
 } steps[] = {
 	{ "alloc", allocate }, { "setup", initialize }, { "scribble", scribble },
-	{ "iflink", set_iflink }, { "parent", choose_parent }, { "register", do_register },
+	{ "register", do_register },
 	{ "init", init_again }, { "unregister", do_unregister }, { "destroy", destroy },
 	{ "forget", forget_destructor }, { "set_id", set_id }, { "open", do_open },
-	{ "stop", stop }, { "mtu", change_mtu }, { "attach", attach },
-	{ "rings", set_rings }, { "channels", set_channels },
+	{ "stop", stop }, { "attach", attach },
 	{ "destroy_qp", destroy_qp }, { "send", send }, { "more", send_more },
 	{ "unlocked", send_unlocked }, { "beyond", send_beyond }, { "nowhere", send_nowhere },
-	{ "fill", fill }, { "wake", wake }, { "running", check_running },
+	{ "fill", fill }, { "running", check_running },
 };
 
 static int take_step(const char *value, const struct kernel_param *unused)
@@ -362,10 +274,9 @@ static const struct kernel_param_ops step_ops = { .set = take_step };
 module_param_cb(step, &step_ops, NULL, 0200);
 MODULE_PARM_DESC(step, "What to do next");
 
-static void release(struct interface *interface)
+static void release(void)
 {
-	chosen = interface;
-	if (!chosen->dev)
+	if (!chosen)
 		return;
 	if (chosen->registered) {
 		stop("");
@@ -423,8 +334,7 @@ static int __init misuse_init(void)
 
 static void __exit misuse_exit(void)
 {
-	release(&interfaces[1]);
-	release(&interfaces[0]);
+	release();
 	rdma_destroy_ah(ah, RDMA_DESTROY_AH_SLEEPABLE);
 	ib_dealloc_pd(ulp_pd);
 }

@@ -17,7 +17,6 @@ struct interface {
 	void (*destructor)(struct net_device *dev);
 	struct ib_cq *cq;
 	struct ib_qp *qp;
-	int iflink;
 	bool registered, attached, destroyed, leaves_qp_in_reset;
 };
 
