@@ -193,9 +193,12 @@ static bool ipoib_ud_must_switch(const struct ipoib_dev *priv)
 }
 
 /* Plain verbs stand in for as long as the provider would receive nothing. */
-static void ipoib_ud_switch(struct ipoib_dev *priv)
+static int ipoib_ud_switch(struct ipoib_dev *priv)
 {
 	const char *why = ipoib_provider_obstacle(priv);
+
+	if (ipoib_provider_may_be_repairing(priv))
+		return -EDEADLK;
 
 	ipoib_provider_set_aside(priv, why);
 	WRITE_ONCE(priv->ud.why_verbs, why);
@@ -206,6 +209,7 @@ static void ipoib_ud_switch(struct ipoib_dev *priv)
 	} else {
 		netdev_info(priv->dev, "uses the accelerated path again\n");
 	}
+	return 0;
 }
 
 /**
@@ -252,9 +256,7 @@ int ipoib_ud_renew(struct ipoib_dev *priv)
 {
 	int err = ipoib_ud_qp_is_lost(priv) ? ipoib_ud_replace_qp(priv) : 0;
 
-	if (!err && ipoib_ud_must_switch(priv))
-		ipoib_ud_switch(priv);
-	return err;
+	return !err && ipoib_ud_must_switch(priv) ? ipoib_ud_switch(priv) : err;
 }
 
 /**
@@ -285,11 +287,10 @@ int ipoib_ud_start(struct ipoib_dev *priv)
  * @stalled: datagrams no longer complete
  *
  * It keeps its QPN and its groups. A provider that works with our UD QP is left open: hfi1 would
- * free the sends that its engine still has. mlx5 is reopened only if it has stalled itself: its
- * close waits for its own recovery from an error, which may be waiting for RTNL.
+ * free the sends that its engine still has. mlx5 is reopened only if it has stalled itself.
  *
  * Context: As for ipoib_ud_start().
- * Return: As there.
+ * Return: As there, or -EDEADLK if it sends no datagrams until this is called again.
  */
 int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled)
 {
@@ -306,8 +307,12 @@ int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled)
 	if (ipoib_ud_qp_receives(priv))
 		return ipoib_ud_start(priv);
 
-	if (stalled)
-		ipoib_provider_close(priv);
+	if (stalled) {
+		ipoib_feed_stop(priv);
+		err = ipoib_ud_close(priv, false);
+		if (err)
+			return err;
+	}
 	/* Nobody knows the number of our QP, so it can be replaced under traffic. */
 	err = ipoib_ud_qp_renew(priv) ?: ipoib_ud_start(priv);
 	/* A provider may take the carrier away as it closes. */
@@ -335,12 +340,18 @@ void ipoib_ud_stop(struct ipoib_dev *priv, bool drain)
 /**
  * ipoib_ud_close() - close what ipoib_ud_stop() has left open
  * @priv: the interface
+ * @at_once: the interface is going down, which cannot be put off
  *
- * Context: Under RTNL, when the interface goes down or its P_Key is not where it was.
+ * Context: Under RTNL.
+ * Return: 0, or -EDEADLK if it must be called again once RTNL has been released.
  */
-void ipoib_ud_close(struct ipoib_dev *priv)
+int ipoib_ud_close(struct ipoib_dev *priv, bool at_once)
 {
+	if (!at_once && ipoib_provider_may_be_repairing(priv))
+		return -EDEADLK;
+
 	ipoib_provider_close(priv);
+	return 0;
 }
 
 /**
@@ -483,29 +494,6 @@ void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats
 {
 	if (priv->provider.ops)
 		ipoib_provider_read_stats(priv, stats);
-}
-
-/**
- * ipoib_ib_speed() - ask the port for its rate
- * @priv: the interface
- *
- * Context: Process context; sleeps.
- * Return: Mbit/s, or a negative error.
- */
-int ipoib_ib_speed(struct ipoib_dev *priv)
-{
-	/* By the bit that is set in active_speed: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR, XDR. */
-	static const int lane[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000 };
-	struct ib_port_attr attr;
-	int err, width, bit;
-
-	err = ib_query_port(priv->ca, priv->port_num, &attr);
-	if (err)
-		return err;
-
-	width = ib_width_enum_to_int(attr.active_width);
-	bit = fls(attr.active_speed);
-	return width > 0 && bit && bit <= ARRAY_SIZE(lane) ? width * lane[bit - 1] : -EINVAL;
 }
 
 /**

@@ -41,7 +41,7 @@ static int ipoib_stop(struct net_device *dev)
 
 	netif_tx_disable(dev);
 	ipoib_port_sync(priv);
-	ipoib_ud_close(priv);
+	ipoib_ud_close(priv, true);
 	flush_work(&priv->pmtu.work);
 	ipoib_channels_disable(priv);
 	ipoib_iface_set_children(priv, false);

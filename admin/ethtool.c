@@ -54,10 +54,10 @@ static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *in
 
 static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_ksettings *link)
 {
-	int speed = netif_carrier_ok(dev) ? ipoib_ib_speed(ipoib_priv(dev)) : -ENOLINK;
+	int speed = netif_carrier_ok(dev) ? READ_ONCE(ipoib_priv(dev)->port.speed) : 0;
 
-	link->base.speed = speed > 0 ? speed : SPEED_UNKNOWN;
-	link->base.duplex = speed > 0 ? DUPLEX_FULL : DUPLEX_UNKNOWN;
+	link->base.speed = speed ?: SPEED_UNKNOWN;
+	link->base.duplex = speed ? DUPLEX_FULL : DUPLEX_UNKNOWN;
 	link->base.port = PORT_OTHER;
 	link->base.autoneg = AUTONEG_ENABLE;
 	return 0;
@@ -295,6 +295,30 @@ static int ipoib_coalesce_below(struct net_device *dev, struct ethtool_coalesce 
 	return err;
 }
 
+/*
+ * When adaptive-rx goes off, mlx5 takes its own defaults, whatever it is given. Those stand, except
+ * for a value that the administrator has changed. @coalesce ends up as what is in force.
+ */
+static int ipoib_end_adaptive_below(struct net_device *dev, struct ethtool_coalesce *coalesce,
+				    const struct ethtool_coalesce *old,
+				    struct kernel_ethtool_coalesce *more)
+{
+	struct ethtool_coalesce asked = *coalesce;
+	int err;
+
+	if (!ipoib_below(dev)->get_coalesce)
+		return 0;
+
+	err = ipoib_call_coalesce_op(ipoib_below(dev)->get_coalesce, dev, coalesce, more, NULL);
+	if (err || !ipoib_rx_values_differ(&asked, old))
+		return err;
+	if (asked.rx_coalesce_usecs != old->rx_coalesce_usecs)
+		coalesce->rx_coalesce_usecs = asked.rx_coalesce_usecs;
+	if (asked.rx_max_coalesced_frames != old->rx_max_coalesced_frames)
+		coalesce->rx_max_coalesced_frames = asked.rx_max_coalesced_frames;
+	return ipoib_coalesce_below(dev, coalesce, more, NULL);
+}
+
 static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *coalesce,
 			      struct kernel_ethtool_coalesce *more, struct netlink_ext_ack *extack)
 {
@@ -320,9 +344,8 @@ static int ipoib_set_coalesce(struct net_device *dev, struct ethtool_coalesce *c
 	}
 
 	err = ipoib_coalesce_below(dev, coalesce, more, extack);
-	/* mlx5 takes its default values when adaptive-rx goes off, whatever it is given. */
 	if (!err && old.use_adaptive_rx_coalesce && !coalesce->use_adaptive_rx_coalesce)
-		err = ipoib_coalesce_below(dev, coalesce, more, extack);
+		err = ipoib_end_adaptive_below(dev, coalesce, &old, more);
 	if (err || (coalesce->use_adaptive_rx_coalesce == old.use_adaptive_rx_coalesce &&
 		    !ipoib_rx_values_differ(coalesce, &old)))
 		return err;

@@ -310,6 +310,26 @@ static int ipoib_genl_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	return skb->len ?: err;
 }
 
+/* Many adapters do not report a link that has come up until a subnet manager activates it. */
+static void ipoib_genl_ask_dead_ports(struct net *net)
+{
+	struct ipoib_dev *priv;
+	bool asked = false;
+
+	/* RTNL keeps an interface from cancelling its work item meanwhile. */
+	if (!rtnl_trylock())
+		return;
+	list_for_each_entry(priv, &ipoib_interfaces, node) {
+		if (priv->port.state == IPOIB_LINK_PORT_DOWN && net_eq(dev_net(priv->dev), net)) {
+			ipoib_port_notify(priv, IPOIB_PORT_ASK);
+			asked = true;
+		}
+	}
+	rtnl_unlock();
+	if (asked)
+		flush_workqueue(ipoib_rtnl_wq);
+}
+
 static int ipoib_genl_start(struct netlink_callback *cb)
 {
 	const struct nlattr *only = nlmsg_find_attr(cb->nlh, GENL_HDRLEN, IPOIB_A_IFINDEX);
@@ -324,6 +344,8 @@ static int ipoib_genl_start(struct netlink_callback *cb)
 	}
 	/* Room for the largest message: a peer with IPOIB_MAX_PEER_CONNS connections. */
 	cb->min_dump_alloc = SZ_16K;
+	if (((struct genlmsghdr *)nlmsg_data(cb->nlh))->cmd == IPOIB_CMD_GET_STATUS)
+		ipoib_genl_ask_dead_ports(sock_net(cb->skb->sk));
 	if (!only)
 		return 0;
 

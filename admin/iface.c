@@ -69,6 +69,7 @@ static void ipoib_iface_configure(struct ipoib_dev *priv, struct ib_device *ca, 
 void ipoib_iface_configure_child(struct ipoib_dev *priv, struct ipoib_dev *parent, u16 pkey)
 {
 	priv->parent = parent;
+	priv->port.facts = parent->port.facts;
 	ipoib_iface_configure(priv, parent->ca, parent->port_num, pkey);
 }
 
@@ -156,6 +157,7 @@ int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 		net = get_net(&init_net);
 	dev_net_set(priv->dev, net);
 	ipoib_iface_configure(priv, ca, port, IPOIB_DEFAULT_PKEY);
+	ipoib_identity_ask(priv, &priv->port.facts);
 	ipoib_ud_choose(priv);
 	rtnl_lock();
 	err = ipoib_iface_register(priv);

@@ -8,7 +8,8 @@ struct ipoib_dev;
 
 /* What the lower layers ask netdev/port.c to look at. */
 enum ipoib_port_event {
-	IPOIB_PORT_CHANGED,	/* the port's state, LID, GID or P_Keys may differ */
+	IPOIB_PORT_ASK,		/* the adapter must be asked for the port's attributes */
+	IPOIB_PORT_CHANGED,	/* the GID, the P_Keys or the back end may no longer fit */
 	IPOIB_PORT_LOST,	/* the port went down, if only for a moment */
 	IPOIB_PORT_NEW_SM,	/* a subnet manager has restarted or taken over */
 	IPOIB_PORT_BROADCAST,	/* the broadcast join has a new result */

@@ -47,6 +47,7 @@ static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool m
 		return;
 	}
 
+	WRITE_ONCE(feed->fed_at, jiffies);
 	skb->dev = dev;
 	skb_set_queue_mapping(skb, feed->queue);
 	if (likely(!ipoib_frame(skb)->empty))

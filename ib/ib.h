@@ -28,7 +28,6 @@ struct ipoib_room {
 };
 
 int ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int));
-int ipoib_ib_speed(struct ipoib_dev *priv);
 
 struct ipoib_room ipoib_ud_room(struct ib_device *ca, u32 port);
 void ipoib_ud_choose(struct ipoib_dev *priv);
@@ -42,7 +41,7 @@ int ipoib_ud_renew(struct ipoib_dev *priv);
 int ipoib_ud_start(struct ipoib_dev *priv);
 int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled);
 void ipoib_ud_stop(struct ipoib_dev *priv, bool drain);
-void ipoib_ud_close(struct ipoib_dev *priv);
+int ipoib_ud_close(struct ipoib_dev *priv, bool at_once);
 void ipoib_ud_reread_pkey(struct ipoib_dev *priv);
 int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu);
 int ipoib_ud_attach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid, const u32 *qkey);

@@ -11,6 +11,10 @@
 #include "ipoib.h"
 #include "common/compat.h"
 
+/* From a frame that fails until mlx5 stops its queue, and until it has repaired it or given up. */
+#define IPOIB_REPAIR_BEGINS	(HZ / 20)
+#define IPOIB_REPAIR_ENDS	(3 * HZ)
+
 static int ipoib_inner_step(struct net_device *dev)
 {
 	return 0;
@@ -230,6 +234,25 @@ void ipoib_provider_uninit(struct ipoib_dev *priv)
 	ipoib_feed_destroy(priv);
 }
 
+/*
+ * After an error, mlx5 repairs a send queue from a work item, which on some kernels takes RTNL. It
+ * waits for that item whenever it closes its rings, so closing them under RTNL can deadlock. Only
+ * a frame can cause an error, and the only sign of a repair is that the queue is stopped.
+ */
+bool ipoib_provider_may_be_repairing(const struct ipoib_dev *priv)
+{
+	const struct ipoib_feed *feed = priv->feeds;
+
+	if (!priv->provider.own_qpn || !priv->provider.open)
+		return false;
+
+	for (; feed < priv->feeds + priv->dev->real_num_tx_queues; feed++)
+		if (jiffies - READ_ONCE(feed->fed_at) <
+		    (netif_tx_queue_stopped(feed->txq) ? IPOIB_REPAIR_ENDS : IPOIB_REPAIR_BEGINS))
+			return true;
+	return false;
+}
+
 /* The provider's change_mtu sizes its receive buffers, and takes the netdev's MTU to be that. */
 static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 {
@@ -241,6 +264,8 @@ static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 
 	if (mtu == provider->rx_mtu || !provider->ops->ndo_change_mtu)
 		return 0;
+	if (ipoib_provider_may_be_repairing(priv))
+		return -EDEADLK;
 
 	err = provider->ops->ndo_change_mtu(dev, mtu);
 	WRITE_ONCE(dev->mtu, own);
@@ -252,7 +277,8 @@ static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 
 /*
  * A child receives into its parent's buffers, and its partition may have the larger MTU. Returns
- * -EDEADLK while the parent is locked, as it is when it brings its children up.
+ * -EDEADLK while the parent is locked, as it is when it brings its children up, or is sending. Its
+ * own work item then takes its carrier away until the buffers have been changed.
  */
 static int ipoib_provider_size_parent(struct ipoib_dev *parent, unsigned int mtu)
 {
@@ -268,6 +294,8 @@ static int ipoib_provider_size_parent(struct ipoib_dev *parent, unsigned int mtu
 		return -EDEADLK;
 	err = ipoib_provider_size_buffers(parent);
 	netdev_unlock_ops(parent->dev);
+	if (err == -EDEADLK)
+		ipoib_port_notify(parent, IPOIB_PORT_CHANGED);
 	return err;
 }
 

@@ -19,6 +19,9 @@
 #define IPOIB_UD_MODIFY_TRIES	8
 /* SGEs for an skb's head and the default MAX_SKB_FRAGS. A kernel can be built with more. */
 #define IPOIB_UD_USUAL_SGES	18U
+#define IPOIB_MLX5_HEADER_BYTES	96
+#define IPOIB_MLX5_SGE_BYTES	16
+#define IPOIB_MLX5_BLOCK_BYTES	64
 
 static void ipoib_ud_send_failed(struct ipoib_sq *sq, const char *why)
 {
@@ -90,15 +93,26 @@ static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 	return 0;
 }
 
+/* mlx5's limit counts blocks, of which a send takes several. It logs a QP that needs more. */
+static unsigned int ipoib_ud_most_sends(const struct ib_device *ca, unsigned int sges)
+{
+	if (ca->ops.driver_id != RDMA_DRIVER_MLX5)
+		return ca->attrs.max_qp_wr;
+	return ca->attrs.max_qp_wr / DIV_ROUND_UP(IPOIB_MLX5_HEADER_BYTES +
+						  sges * IPOIB_MLX5_SGE_BYTES,
+						  IPOIB_MLX5_BLOCK_BYTES);
+}
+
 static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 {
 	const struct ib_device_attr *attrs = &priv->ca->attrs;
 	unsigned int max_wr = min(attrs->max_qp_wr, attrs->max_cqe / 2);
 	struct ipoib_ud_qp *ud = &priv->ud_qp;
 
-	ud->max_send_wr = min(max(priv->config.tx_ring, IPOIB_UD_MIN_SEND_WR), max_wr);
 	ud->max_recv_wr = min(max(priv->config.rx_ring, IPOIB_UD_MIN_RECV_WR), max_wr);
 	ud->max_sge = min_t(unsigned int, attrs->max_send_sge, MAX_SKB_FRAGS + 1);
+	ud->max_send_wr = min3(max(priv->config.tx_ring, IPOIB_UD_MIN_SEND_WR), max_wr,
+			       ipoib_ud_most_sends(priv->ca, ud->max_sge));
 	/* Enough for a buffer of single pages. */
 	ud->max_recv_sge = min(attrs->max_recv_sge,
 			       rdma_core_cap_opa_port(priv->ca, priv->port_num) ? 3 : 2);

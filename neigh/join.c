@@ -214,14 +214,14 @@ static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
 	struct ipoib_dev *priv = group->priv;
 	struct sa_path_rec rec;
 	int err = ipoib_path_of_group(priv, &group->mgid, &rec);
-	int speed = ipoib_ib_speed(priv);
+	int speed = READ_ONCE(priv->port.speed);
 
 	if (err)
 		return err == -EINVAL ? IPOIB_LINK_NO_GROUP : priv->mcast.result.state;
 	if (!ipoib_join_mtu_fits(priv, rec.mtu))
 		return IPOIB_LINK_MTU_MISMATCH;
 	/* The group's rate and the port's speed count the line code differently, so allow 10%. */
-	if (speed > 0 && ib_rate_to_mbps(rec.rate) > speed + speed / 10)
+	if (speed && ib_rate_to_mbps(rec.rate) > speed + speed / 10)
 		return IPOIB_LINK_RATE_MISMATCH;
 	return IPOIB_LINK_REFUSED;
 }

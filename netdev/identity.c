@@ -40,9 +40,9 @@ static bool ipoib_identity_port_has_gid(struct ipoib_dev *priv, const union ib_g
 static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
 	/* The RDMA core's cache lacks a GID for a moment whenever a port event refreshes it. */
-	if (rdma_query_gid(priv->ca, priv->port_num, 0, &info->gid) &&
-	    (priv->ca->ops.query_gid(priv->ca, priv->port_num, 0, &info->gid) ||
-	     !info->gid.global.interface_id)) {
+	if (rdma_query_gid(priv->ca, priv->port_num, 0, &info->gid))
+		info->gid = priv->port.facts.gid;
+	if (!info->gid.global.interface_id) {
 		info->gid = priv->identity.gid;
 		return false;
 	}
@@ -56,27 +56,43 @@ static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_port_in
 	return ipoib_identity_port_has_gid(priv, &info->gid);
 }
 
+/* The caller must not hold RTNL: firmware that has stalled would hold up every netdev. */
+void ipoib_identity_ask(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
+{
+	facts->err = ib_query_port(priv->ca, priv->port_num, &facts->attr) ?:
+		     priv->ca->ops.query_gid(priv->ca, priv->port_num, 0, &facts->gid);
+}
+
+static int ipoib_identity_speed(const struct ib_port_attr *attr)
+{
+	/* By the bit that is set in active_speed: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR, XDR. */
+	static const int lane[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000 };
+	int width = ib_width_enum_to_int(attr->active_width), bit = fls(attr->active_speed);
+
+	return width > 0 && bit && bit <= ARRAY_SIZE(lane) ? width * lane[bit - 1] : 0;
+}
+
+/* Returns the error with which the adapter last answered, if it did. */
 int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
-	struct ib_port_attr attr;
+	struct ib_port_attr *attr = &priv->port.facts.attr;
 	bool has_pkey, has_gid;
-	int err;
 
-	err = ib_query_port(priv->ca, priv->port_num, &attr);
-	if (err)
-		return err;
+	if (priv->port.facts.err)
+		return priv->port.facts.err;
 
 	has_pkey = ipoib_identity_read_pkey(priv, info);
 	has_gid = ipoib_identity_read_gid(priv, info);
-	info->lid = attr.lid;
-	info->lmc = attr.lmc;
-	info->max_path_mtu = rdma_mtu_from_attr(priv->ca, priv->port_num, &attr);
+	info->lid = attr->lid;
+	info->lmc = attr->lmc;
+	info->speed = ipoib_identity_speed(attr);
+	info->max_path_mtu = rdma_mtu_from_attr(priv->ca, priv->port_num, attr);
 	info->max_ud_mtu = clamp(info->max_path_mtu, 256, ipoib_rx_largest_datagram(priv->ca)) -
 			   IPOIB_ENCAP_LEN;
 
-	if (attr.state == IB_PORT_INIT || attr.state == IB_PORT_ARMED)
+	if (attr->state == IB_PORT_INIT || attr->state == IB_PORT_ARMED)
 		info->state = IPOIB_LINK_NO_SM;
-	else if (attr.state != IB_PORT_ACTIVE)
+	else if (attr->state != IB_PORT_ACTIVE)
 		info->state = IPOIB_LINK_PORT_DOWN;
 	else if (!has_pkey)
 		info->state = IPOIB_LINK_NO_PKEY;

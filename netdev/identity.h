@@ -18,7 +18,14 @@ struct ipoib_identity {
 	__be64 chosen_guid;		/* may change while it runs; 0 for the port's own */
 };
 
-/* What the port's attributes and tables say now. */
+/* What only the adapter can tell of its port. It may take long to answer. */
+struct ipoib_port_facts {
+	int err;
+	struct ib_port_attr attr;
+	union ib_gid gid;
+};
+
+/* What the port's latest facts and its tables say. */
 struct ipoib_port_info {
 	enum ipoib_link_state state;	/* IPOIB_LINK_JOINING if the port can be used */
 	union ib_gid gid;
@@ -26,12 +33,14 @@ struct ipoib_port_info {
 	u16 pkey_index;
 	u32 lid;
 	u8 lmc;
+	int speed;
 	int max_path_mtu;
 	unsigned int max_ud_mtu;
 };
 
 void ipoib_identity_init(struct ipoib_dev *priv, u16 pkey);
 void ipoib_identity_choose_guid(struct ipoib_dev *priv, __be64 guid);
+void ipoib_identity_ask(struct ipoib_dev *priv, struct ipoib_port_facts *facts);
 int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info);
 bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_port_info *info);
 bool ipoib_identity_has_lost_gid(struct ipoib_dev *priv);

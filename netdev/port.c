@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Starting and stopping the data path as the port and the administrator allow. An event carries
- * no data: each pass reads the current state and corrects whatever differs from it.
+ * no data: each pass reads the current state and corrects whatever differs from it. The adapter is
+ * asked about its port only after one of its events, and never under RTNL.
  */
 #include <linux/rtnetlink.h>
 #include <linux/sched/mm.h>
@@ -123,21 +124,21 @@ static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_even
 		ipoib_srqs_fail(priv);
 		fallthrough;
 	case IB_EVENT_PORT_ERR:
-		ipoib_port_notify(priv, IPOIB_PORT_LOST);
+		set_bit(IPOIB_PORT_LOST, &priv->port_events.pending);
 		break;
 	case IB_EVENT_SM_CHANGE:
 	case IB_EVENT_CLIENT_REREGISTER:
-		ipoib_port_notify(priv, IPOIB_PORT_NEW_SM);
+		set_bit(IPOIB_PORT_NEW_SM, &priv->port_events.pending);
 		break;
 	case IB_EVENT_PORT_ACTIVE:
 	case IB_EVENT_LID_CHANGE:
 	case IB_EVENT_PKEY_CHANGE:
 	case IB_EVENT_GID_CHANGE:
-		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
 		break;
 	default:
-		break;
+		return;
 	}
+	ipoib_port_notify(priv, IPOIB_PORT_ASK);
 }
 
 /* Runs while the data path does. It must not take RTNL, under which it is cancelled. */
@@ -244,10 +245,13 @@ static int ipoib_port_start(struct ipoib_dev *priv)
 
 static int ipoib_port_restart(struct ipoib_dev *priv, bool stalled)
 {
-	int err;
+	int err = ipoib_ud_restart(priv, stalled);
 
+	if (stalled && err == -EDEADLK) {
+		ipoib_port_notify_after(priv, IPOIB_PORT_UD_STALLED, 1);
+		return 0;
+	}
 	ipoib_count(priv, IPOIB_UD_RESTARTS);
-	err = ipoib_ud_restart(priv, stalled);
 	/* The core does not call ndo_set_rx_mode while a device is detached. */
 	ipoib_mcast_resync(priv);
 	if (err) {
@@ -309,14 +313,16 @@ static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
 		ipoib_rq_post_idle(priv->ud_qp.rq);
 }
 
-static void ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
+static int ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
 	/* A back end that stayed open would receive whichever partition has the old index now. */
-	if (info->state == IPOIB_LINK_NO_PKEY || info->pkey != priv->identity.pkey ||
-	    info->pkey_index != priv->identity.pkey_index)
-		ipoib_ud_close(priv);
+	if ((info->state == IPOIB_LINK_NO_PKEY || info->pkey != priv->identity.pkey ||
+	     info->pkey_index != priv->identity.pkey_index) && ipoib_ud_close(priv, false))
+		return -EDEADLK;
+
 	ipoib_identity_adopt(priv, info);
 	WRITE_ONCE(priv->port.ud_mtu, min_not_zero(priv->port.ud_mtu, info->max_ud_mtu));
+	return 0;
 }
 
 /* Whether the data path can run on the port as it is, with the identity that it has. */
@@ -340,7 +346,7 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 	if (!ipoib_port_suits(priv, &info))
 		ipoib_port_stop(priv);
 	if (ipoib_port_is_stopped(port))
-		ipoib_port_adopt(priv, &info);
+		err = ipoib_port_adopt(priv, &info);
 	if (ipoib_port_suits(priv, &info))
 		ipoib_ud_reread_pkey(priv);
 
@@ -352,9 +358,10 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 		ipoib_peers_retire_all(priv);
 	}
 	WRITE_ONCE(port->lmc, info.lmc);
+	WRITE_ONCE(port->speed, info.speed);
 	WRITE_ONCE(port->max_path_mtu, info.max_path_mtu);
 	port->port_state = info.state;
-	return 0;
+	return err;
 }
 
 /* Senders keep to the smaller of the two MTUs until the back end has the new one. */
@@ -424,7 +431,8 @@ static void ipoib_port_set_state(struct ipoib_dev *priv, enum ipoib_link_state s
 		ipoib_monitor_report(priv->dev, IPOIB_CMD_CARRIER_NTF, ipoib_port_fill_step, &step);
 }
 
-static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
+/* @waiting: the data path will start as soon as the provider can be closed. */
+static void ipoib_port_sync_carrier(struct ipoib_dev *priv, bool waiting)
 {
 	struct ipoib_port *port = &priv->port;
 	enum ipoib_link_state state = port->port_state;
@@ -435,7 +443,7 @@ static void ipoib_port_sync_carrier(struct ipoib_dev *priv)
 		state = ipoib_port_sync_broadcast(priv);
 	else if (state == IPOIB_LINK_JOINING && READ_ONCE(port->adapter_died))
 		state = IPOIB_LINK_ADAPTER_FAILED;
-	else if (state == IPOIB_LINK_JOINING && !port->stopping)
+	else if (state == IPOIB_LINK_JOINING && !port->stopping && !waiting)
 		state = IPOIB_LINK_NO_RESOURCES;
 
 	if (state != port->state && state != IPOIB_LINK_UP && state != IPOIB_LINK_JOINING &&
@@ -464,6 +472,17 @@ static void ipoib_port_announce(struct ipoib_dev *priv)
 					max_t(long, port->announce_at - jiffies, 0));
 }
 
+/* No event reports that memory is back, that an adapter answers again, or that a GUID is there. */
+static void ipoib_port_plan_retry(struct ipoib_dev *priv, int err)
+{
+	enum ipoib_link_state state = priv->port.state;
+
+	if (priv->port.facts.err)
+		ipoib_port_notify_after(priv, IPOIB_PORT_ASK, IPOIB_TICK);
+	else if (err || state == IPOIB_LINK_NO_RESOURCES || state == IPOIB_LINK_NO_GID)
+		ipoib_port_notify_after(priv, IPOIB_PORT_CHANGED, err == -EDEADLK ? 1 : IPOIB_TICK);
+}
+
 static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 {
 	struct ipoib_port *port = &priv->port;
@@ -472,6 +491,9 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	ASSERT_RTNL();
 	ipoib_compat_assert_ops_locked(priv->dev);
 
+	/* That is for the work item, before it takes RTNL. */
+	if (events & BIT(IPOIB_PORT_ASK))
+		ipoib_port_notify(priv, IPOIB_PORT_ASK);
 	ipoib_port_finish_stop(priv);
 	if (!netif_running(priv->dev) || events & BIT(IPOIB_PORT_LOST) ||
 	    ipoib_ud_is_outdated(priv))
@@ -489,17 +511,11 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 
 	ipoib_port_sync_cm(priv, events);
 	ipoib_port_sync_address(priv);
-	ipoib_port_sync_carrier(priv);
+	ipoib_port_sync_carrier(priv, err == -EDEADLK);
 	ipoib_port_announce(priv);
 	ipoib_ud_wake_children(priv);
 	ipoib_channels_link(priv);
-
-	/*
-	 * Poll: no event reports a port that comes up without an SM, or that memory is back.
-	 */
-	if (err || (netif_running(priv->dev) &&
-		    (!port->started || port->state == IPOIB_LINK_NO_RESOURCES)))
-		ipoib_port_notify_after(priv, IPOIB_PORT_CHANGED, IPOIB_TICK);
+	ipoib_port_plan_retry(priv, err);
 	return err;
 }
 
@@ -527,11 +543,21 @@ int ipoib_port_sync(struct ipoib_dev *priv)
 static void ipoib_port_work(struct work_struct *work)
 {
 	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port_events.work.work);
+	struct ipoib_port *port = &priv->port;
 
+	if (test_and_clear_bit(IPOIB_PORT_ASK, &priv->port_events.pending)) {
+		ipoib_identity_ask(priv, &port->asked);
+		port->has_asked = true;
+	}
 	/* Whoever holds RTNL may be waiting to cancel this. */
 	if (!rtnl_trylock()) {
 		queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 1);
 		return;
+	}
+	if (port->has_asked) {
+		port->has_asked = false;
+		port->facts = port->asked;
+		set_bit(IPOIB_PORT_CHANGED, &priv->port_events.pending);
 	}
 	netdev_lock_ops(priv->dev);
 	if (priv->dev->reg_state == NETREG_REGISTERED)
@@ -544,7 +570,7 @@ static void ipoib_port_work(struct work_struct *work)
  * ipoib_port_init() - begin to follow the port, and set the interface's address and MTU
  * @priv: the interface
  *
- * Context: ndo_init, under RTNL, once the UD QP exists.
+ * Context: ndo_init, under RTNL, once the UD QP exists and the port has its first facts.
  * Return: 0 or an error.
  */
 int ipoib_port_init(struct ipoib_dev *priv)
@@ -558,12 +584,13 @@ int ipoib_port_init(struct ipoib_dev *priv)
 	INIT_IB_EVENT_HANDLER(&port->handler, priv->ca, ipoib_port_ib_event);
 	port->cm_error = ipoib_conns_can_receive(priv) ? 0 : -EOPNOTSUPP;
 
-	ib_register_event_handler(&port->handler);
 	err = ipoib_identity_read(priv, &info);
-	if (err) {
-		ipoib_port_destroy(priv);
+	if (err)
 		return err;
-	}
+
+	ib_register_event_handler(&port->handler);
+	/* The port may have changed before there was a handler. */
+	ipoib_port_notify(priv, IPOIB_PORT_ASK);
 	ipoib_port_adopt(priv, &info);
 	ipoib_identity_update_address(priv);
 	ipoib_port_plan_announcements(port);

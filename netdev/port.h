@@ -5,14 +5,20 @@
 #include <rdma/ib_verbs.h>
 
 #include "common/link.h"
+#include "netdev/identity.h"
 
 struct ipoib_dev;
 
 /* Written under RTNL, unless noted. */
 struct ipoib_port {
+	struct ipoib_port_facts facts;
+	struct ipoib_port_facts asked;	/* the work item's, until it has RTNL */
+	bool has_asked;			/* likewise */
+
 	u32 lid;
 	u8 lmc;
 	u8 traffic_class;		/* of the broadcast group */
+	int speed;			/* in Mbit/s; 0 if it is not known */
 	int max_path_mtu;
 	unsigned int ud_mtu;		/* of the broadcast group */
 	unsigned int chosen_mtu;	/* by the administrator; 0: as large as the mode allows */

@@ -71,7 +71,9 @@ void ibsim_set_link(struct ibsim_port *port, bool up)
 	lockdep_assert_held(&ibsim_lock);
 	if (up == link_up(port))
 		return;
-	if (ibsim_link_state(&port->info) == IB_PORT_ACTIVE)
+	/* A ConnectX reports a link that has come up too, and mlx5 passes that on as an error. */
+	if (ibsim_link_state(&port->info) == IB_PORT_ACTIVE ||
+	    port->adapter->flavour.verbs == IBSIM_ON_CONNECTX)
 		ibsim_irq_raise(&port->events, IB_EVENT_PORT_ERR);
 	ibsim_link_end_set(&port->info, state);
 	ibsim_link_end_set(&sw.ends[port->switch_port], state);
