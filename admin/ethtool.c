@@ -59,7 +59,9 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 	link->base.speed = speed ?: SPEED_UNKNOWN;
 	link->base.duplex = speed ? DUPLEX_FULL : DUPLEX_UNKNOWN;
 	link->base.port = PORT_OTHER;
-	link->base.autoneg = AUTONEG_ENABLE;
+	/* mlx5 says that it is off. Its own operation is not used, because it asks the firmware. */
+	link->base.autoneg = ipoib_lasting(dev)->get_link_ksettings ? AUTONEG_DISABLE :
+								      AUTONEG_ENABLE;
 	return 0;
 }
 

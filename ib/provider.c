@@ -320,6 +320,20 @@ void ipoib_provider_set_pkey(struct ipoib_dev *priv)
 	ipoib_rn(priv->dev)->set_id(priv->dev, priv->identity.pkey_index);
 }
 
+/*
+ * A failed open can leave mlx5's QP in an error state, which only its ndo_uninit ends. Its ndo_init
+ * finds a child's parent only in the child's own namespace.
+ */
+static void ipoib_provider_reset_qp(struct ipoib_dev *priv)
+{
+	if (!priv->provider.own_qpn ||
+	    (priv->parent && !net_eq(dev_net(priv->dev), dev_net(priv->parent->dev))))
+		return;
+
+	ipoib_provider_unbind(priv);
+	ipoib_provider_bind(priv);
+}
+
 static int ipoib_provider_open(struct ipoib_dev *priv)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -328,8 +342,10 @@ static int ipoib_provider_open(struct ipoib_dev *priv)
 
 	ipoib_provider_set_pkey(priv);
 	err = provider->ops->ndo_open(dev);
-	if (err)
+	if (err) {
+		ipoib_provider_reset_qp(priv);
 		return err;
+	}
 
 	provider->open = true;
 	/* Only now, with its rings empty, may we overrule the provider about a queue. */

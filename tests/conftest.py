@@ -68,7 +68,7 @@ def no_memory_leaks(request):
 @pytest.fixture(scope="session")
 def provider(request):
     """The accelerated path that the configuration gives its hosts; empty if none."""
-    return request.session.harness.config.provider
+    return request.session.harness.config.provider.replace("mlx5-verbs", "")
 
 
 @pytest.fixture(scope="session")

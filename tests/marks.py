@@ -25,6 +25,8 @@ second_tier = pytest.mark.second_tier
 # do so on 6.12 in `make test-all` already, and never.
 with_providers = pytest.mark.with_providers
 without_providers = pytest.mark.without_providers
+# For a test that needs a fault, a counter or a limit that only the simulator's own verbs have.
+without_connectx = without_providers("mlx5", "mlx5-verbs")
 # The same for adapters on rdmavt, where the first two need a test that is marked for that kernel.
 with_rdmavt = pytest.mark.with_rdmavt("6.12")
 checked_with_rdmavt = pytest.mark.with_rdmavt("debug")

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What the fault tests share: small fabrics, a flow to watch, and views of the adapter."""
 
+from admin import status
 from tools.vm import traffic, wait_for
 
 # Filling a default SRQ takes the checking kernel longer than most of these tests.
@@ -19,7 +20,8 @@ def build(fabric, *drivers, flavour="mlx", **adapter):
 
 def ud_buffers(host, ring=UD_BUFFERS):
     """Those that the UD QP has. It receives nothing beside mlx5's accelerated path."""
-    return 1 if host.adapter.options.get("netdev") == "mlx5" else ring
+    beside = host.adapter.is_connectx and status(host)["ud_path"] == "accelerated"
+    return 1 if beside else ring
 
 
 def qps(host, kind="rc"):

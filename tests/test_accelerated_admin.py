@@ -16,6 +16,7 @@ pytestmark = [without_providers, without_rdmavt]
 each_provider = pytest.mark.parametrize("flavour", PROVIDERS)
 ADD = f"ip link add link ib0 name {CHILD} type ipoib pkey {PKEY:#x}"
 ENHANCED = "/sys/module/ib_ipoib/parameters/ipoib_enhanced"
+CREATE_QP, CREATE_SQ, CREATE_TIS = 0x500, 0x904, 0x912
 ACCELERATED = ("accelerated", None)
 OTHER_QKEY = ("verbs", "the accelerated path receives only with Q_Key 0xb1b")
 PARENT_CLOSED = ("verbs", "the parent's accelerated path is closed")
@@ -24,6 +25,16 @@ PARENT_CLOSED = ("verbs", "the parent's accelerated path is closed")
 def path_of(host, dev="ib0"):
     found = status(host, dev)
     return found["ud_path"], found.get("ud_path_reason")
+
+
+def refuse(host, step, times="all"):
+    """mlx5 fails a step only if its firmware refuses a command, and then only these."""
+    if host.adapter.is_connectx:
+        host.adapter.fault("only_command",
+                           {"setup": CREATE_TIS, "child": CREATE_QP, "open": CREATE_SQ}[step])
+        host.adapter.fault("refuse_command", times)
+    else:
+        host.adapter.fault(f"fail_netdev_{step}", times)
 
 
 def assert_works_on_verbs(a, b):
@@ -54,12 +65,20 @@ def test_ipoib_enhanced_is_taken_as_typed(fabric):
 
 
 @checked_in_full
-@each_provider
-@pytest.mark.parametrize("step, reason", [("params", "set up"), ("setup", "set up"),
-                                          ("init", "initialised")])
+@pytest.mark.parametrize("flavour, step, reason", [
+    ("mlx5", "setup", "set up"), ("hfi1", "params", "set up"), ("hfi1", "setup", "set up"),
+    ("hfi1", "init", "initialised")])
 def test_interface_comes_up_on_verbs_if_the_path_fails(fabric, flavour, step, reason):
     since = fabric.guest.mark()
-    a, b = installed(fabric, flavour=flavour, adapter={"netdev_fails": step})
+    a, b = installed(fabric, flavour=flavour, up=False)
+    fabric.guest.rmmod("ib_ipoib")
+    for host in a, b:
+        refuse(host, step)
+    fabric.guest.load("production")
+    for host in a, b:
+        host.adapter.fault("clear_faults")
+        host.attach()
+    fabric.bring_up(a, b)
     reason = f"the accelerated path could not be {reason}"
     a.run(ADD)
     assert path_of(a) == path_of(a, CHILD) == ("verbs", reason)
@@ -74,9 +93,9 @@ def test_interface_comes_up_on_verbs_if_the_path_fails(fabric, flavour, step, re
 def test_child_falls_back_by_itself(fabric, flavour):
     a, b = installed(fabric, flavour=flavour)
     add_child(b, "198.51.100.2/24")
-    for step in "params", "setup", "init":
+    for step in ["child"] if flavour == "mlx5" else ["params", "setup", "init"]:
         for command in ADD, f"echo {PKEY:#x} >/sys/class/net/ib0/create_child":
-            a.adapter.fault(f"fail_netdev_{step}")
+            refuse(a, step, 1)
             a.run(command)
             assert path_of(a, CHILD)[0] == "verbs" and path_of(a)[0] == "accelerated"
             start(a, CHILD, "198.51.100.1/24")
@@ -98,12 +117,12 @@ def test_child_that_cannot_be_registered_gives_the_path_back(fabric, flavour):
 def test_carrier_waits_until_the_path_opens(fabric, flavour):
     a, b = installed(fabric, flavour=flavour, up=False)
     since = fabric.guest.mark()
-    a.adapter.fault("fail_netdev_open", "all")
+    refuse(a, "open")
     a.adapter.wait_active()
     a.up()
     wait_for(lambda: status(a)["state"] == "no-resources", "the failure to show")
     assert fabric.guest.log(since, "cannot open the accelerated path")
-    a.adapter.fault("fail_netdev_open", 0)
+    refuse(a, "open", 0)
     fabric.bring_up(a, b)
     traffic.tcp(a, b, b.ipv4, 1 << 16)
 
@@ -220,9 +239,9 @@ def test_child_of_mlx5_uses_verbs_while_its_parent_cannot_receive_for_it(fabric,
 
 def test_child_with_fewer_queues_than_its_parent_stays_on_verbs(fabric):
     a, = installed(fabric, 1, flavour="mlx5", up=False)
-    a.run(ADD.replace("type", "numtxqueues 8 type"))
+    a.run(ADD.replace("type", "numtxqueues 1 type"))
     assert path_of(a, CHILD) == ("verbs", "the child has fewer queues than its parent")
-    assert "driver: ibsim[ib_ipoib]\n" in a.run(f"ethtool -i {CHILD}").stdout
+    assert "driver: mlx5_core[ib_ipoib]\n" in a.run(f"ethtool -i {CHILD}").stdout
 
 
 @second_tier
@@ -239,7 +258,7 @@ def test_child_receives_a_larger_mtu_than_its_parents(fabric):
 @checked_in_full
 def test_build_under_another_name_leaves_the_path_to_the_first_driver(fabric):
     fabric.use("both")
-    a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"functions": "shared"})
+    a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"owner": "any"})
     assert path_of(a) == ("verbs", "another IPoIB driver has the accelerated path")
     assert_works_on_verbs(a, b)
 
@@ -261,7 +280,19 @@ def test_ethtool_names_the_driver_as_the_in_tree_driver_does(fabric, flavour):
         host.run(ADD.replace("type", "numtxqueues 128 numrxqueues 16 type"))
         seen.append([described(host, dev) for dev in ("ib0", CHILD)])
     assert seen[0] == seen[1]
-    assert seen[1][0][0] == {"mlx5": "ibsim[ib_ipoib]", "hfi1": "ib_ipoib"}[flavour]
+    assert seen[1][0][0] == {"mlx5": "mlx5_core[ib_ipoib]", "hfi1": "ib_ipoib"}[flavour]
+
+
+# In this order, and whether each is refused.
+SETTINGS = {
+    "-G ib0 rx 200 tx 128": False, "-G ib0 tx 1": True, "-G ib0 rx 16384": True,
+    "-L ib0 combined 1": False, "-L ib0 combined 3": True,
+    "-C ib0 adaptive-rx off": False, "-C ib0 rx-usecs 50 rx-frames 60": False,
+    "-C ib0 rx-usecs 5000": True, "-C ib0 adaptive-tx off tx-usecs 7": False,
+    "-C ib0 tx-usecs 9": False, "-C ib0 tx-frames 70000": True,
+    "-C ib0 adaptive-rx on adaptive-tx on": False, "-C ib0 adaptive-rx off adaptive-tx off": False,
+    "-N ib0 flow-type tcp4 dst-port 5201 action 0 loc 1": False, "-N ib0 delete 1": False,
+    "-N ib0 rx-flow-hash udp4 sd": False}
 
 
 @on("6.12", "6.1", "5.10", "7.3", full=["debug"])
@@ -269,18 +300,17 @@ def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
     ours, plain = fabric.hosts("ours", "intree", flavour="mlx5")
 
     def both(command):
-        results = [host.run(command, check=False) for host in (ours, plain)]
+        results = [host.run(f"ethtool {command}", check=False) for host in (ours, plain)]
         assert len({(bool(each.returncode), each.stdout) for each in results}) == 1, results
         return results[0].returncode
 
-    for change, refused in (("-G ib0 rx 200 tx 128", False), ("-L ib0 combined 3", False),
-                            ("-C ib0 adaptive-rx off tx-usecs 7 rx-frames 9", False),
-                            ("-G ib0 tx 1", True), ("-L ib0 combined 13", True),
-                            ("-C ib0 rx-usecs 5000", True)):
-        assert bool(both(f"ethtool {change}")) == refused
-        for option in "glc":
-            assert not both(f"ethtool -{option} ib0")
-    assert "3 RX rings" in ours.run("ethtool -n ib0", check=False).stdout
+    for change, refused in SETTINGS.items():
+        assert bool(both(change)) == refused, change
+        both({"-G": "-g", "-L": "-l", "-C": "-c", "-N": "-n"}[change[:2]] + " ib0")
+    for question in "-a ib0", "-x ib0", "--show-priv-flags ib0", "-n ib0 rx-flow-hash udp4":
+        both(question)
+    assert "1 RX rings" in ours.run("ethtool -n ib0", check=False).stdout
+    assert ours.run("ethtool ib0").stdout == plain.run("ethtool ib0").stdout
     assert show(ours, "-k")["receive-hashing"] == "on"
     assert set(plain.run("ethtool -T ib0").stdout.split()) <= set(
         ours.run("ethtool -T ib0").stdout.split()) >= {"software-transmit"}
@@ -292,6 +322,14 @@ def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
     assert ours.stats()["tx_tso_packets"] and ours.stats()["adapter_tx_bytes"] > 1 << 17
 
 
+def test_new_moderation_values_take_effect_on_mlx5_while_it_adapts(fabric):
+    a, = installed(fabric, 1, flavour="mlx5")
+    a.run("ethtool -C ib0 adaptive-rx off")
+    usual = show(a, "-c")
+    a.run("ethtool -C ib0 adaptive-rx on; ethtool -C ib0 rx-frames 9")
+    assert show(a, "-c") == usual | {"rx-frames": "9"}
+
+
 @checked_in_full
 @each_provider
 def test_settings_change_under_traffic_and_reach_connections(fabric, flavour):
@@ -301,14 +339,14 @@ def test_settings_change_under_traffic_and_reach_connections(fabric, flavour):
                traffic.Stream(b, a, a.ipv6, gap_us=20000)]
     chatter = traffic.Endpoint(a, "udp-send", "239.1.2.3", size=30000, gap_us=5000)
     for change in ("-L ib0 combined 1", "-G ib0 rx 16 tx 8", "-K ib0 rx off tx off sg off",
-                   "-L ib0 combined 4", "-C ib0 rx-usecs 9"):
+                   "-L ib0 combined 2", "-C ib0 rx-usecs 9"):
         a.run(f"ethtool {change}")
         wait_count(a.counters(), "rc_tx_tcp", 5)
         wait_count(a.counters(), "netdev_rx", 5)
     chatter.process.kill()
     for stream in streams:
         stream.finish()
-    assert (a.get("mtu"), status(a)["queues"]) == ("65520", 4)
+    assert (a.get("mtu"), status(a)["queues"]) == ("65520", 2)
     assert show(a, "-g")["TX"] == {"mlx5": "64", "hfi1": "8"}[flavour]
     # The smaller ring is the connections'.
     connect(a, b)
@@ -321,5 +359,5 @@ def test_channels_are_fixed_while_mlx5_has_children(fabric):
     a, = installed(fabric, 1, flavour="mlx5", up=False)
     a.run(ADD)
     before = show(a, "-l"), status(a)["queues"]
-    assert_refused(a, "ethtool -L ib0 combined 5", "Invalid argument")
+    assert_refused(a, "ethtool -L ib0 combined 1", "Invalid argument")
     assert (show(a, "-l"), status(a)["queues"]) == before

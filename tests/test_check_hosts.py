@@ -53,13 +53,13 @@ def test_mlx5_passes_beside_an_in_tree_host_that_has_no_connected_mode(fabric):
     runs = [start(host, peer, "--seconds", 0, "--timeout", 60) for host, peer in ((a, b), (b, a))]
     ours, plain = (run.wait(300).stdout for run in runs)
     assert "PASS  datagram path: accelerated" in ours and "connected mode: MTU 65520" in ours
-    assert re.search(r"PASS  receive queues: 32 flows came on \d+ of 12", ours)
+    assert re.search(r"PASS  receive queues: 32 flows came on \d+ of 2", ours)
     assert "PASS  connected mode: this host's driver has none" in plain
 
 
 @only_in_full
 def test_a_path_that_could_not_be_set_up_is_reported(fabric):
-    a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"netdev_fails": "init"})
+    a, b = fabric.hosts("ours", "ours", flavour="hfi1", adapter={"netdev_fails": "init"})
     for run in [start(host, peer, "--seconds", 0) for host, peer in ((a, b), (b, a))]:
         found = verdicts(run.wait(300, check=False))
         assert (found["datagram path"], found["datagram TCP payload"]) == ("FAIL", "PASS")

@@ -18,7 +18,7 @@ def connected_pair(fabric):
 def test_driver_and_speed_are_reported(shared, provider):
     a, _ = shared(connected_pair)
     info = show(a, "-i")
-    assert info["driver"] == ("ibsim[ib_ipoib]" if provider == "mlx5" else "ib_ipoib")
+    assert info["driver"] == ("mlx5_core[ib_ipoib]" if provider == "mlx5" else "ib_ipoib")
     assert a.exists(f"/sys/class/infiniband/{a.adapter.name}/device/../{info['bus-info']}")
     speed = int(a.read(f"{a.adapter.port}/rate").split()[0]) * 1000
     settings = show(a)

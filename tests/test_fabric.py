@@ -10,6 +10,7 @@ from recovery import Flow, build, move_to_new_lids, qpns
 from tools.vm import CONFIGS, PROVIDERS, Fabric, Guest, traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
+from violations import misuse, take_violations
 
 pytestmark = [without_providers, without_rdmavt]
 both_verbs = on("6.12", "6.12+rdmavt")
@@ -43,7 +44,7 @@ def test_in_tree_driver_works_in_both_modes(fabric, flavour):
 
 def idle_adapter(fabric, flavour="nocsum"):
     fabric.subnet()
-    adapter = fabric.plug(flavour, dma="virt")
+    adapter = fabric.plug(flavour, **{} if flavour == "mlx5" else {"dma": "virt"})
     adapter.wait_active()
     return adapter
 
@@ -53,21 +54,6 @@ def adapter(shared):
     adapter = shared(idle_adapter)
     yield adapter
     adapter.fault("clear_faults")
-
-
-def misuse(adapter, kind):
-    adapter.guest.load("misuse", device=adapter.name, kind=kind)
-
-
-def take_violations(guest):
-    count, *texts = wait_for(lambda: (lines := guest.read(f"{SIMULATOR}/violations").splitlines())
-                             [1:] and lines, "a violation")
-    guest.write(f"{SIMULATOR}/violations", 0)
-    assert int(count) == len(texts)
-    reports = guest.take_reports()
-    assert all(any(text in report for report in reports) for text in texts)
-    assert not [report for report in reports if "WARNING:" in report or "BUG:" in report]
-    return texts
 
 
 @on("6.12", "debug")
@@ -113,7 +99,8 @@ def test_buffer_that_is_unmapped_while_posted_is_reported(fabric, request_kind):
     assert f"buffer of a {request_kind} was unmapped while posted" in violation
 
 
-@both_verbs
+@pytest.mark.parametrize("flavour", [pytest.param("nocsum", marks=both_verbs),
+                                     pytest.param("mlx5", marks=second_tier)])
 @pytest.mark.parametrize("kind, fault, expected", [
     ("good_ud", None, {"ud_rx_messages": 1}),
     ("good_uc", None, {"uc_rx_messages": 1}),
@@ -124,9 +111,9 @@ def test_buffer_that_is_unmapped_while_posted_is_reported(fabric, request_kind):
     ("rnr", None, {"rnr_naks_received": 3, "send_errors": 1}),
     ("retry", "no_ack", {"retransmits": 3, "send_errors": 1}),
 ])
-def test_transport_rules_hold(fabric, kind, fault, expected):
+def test_transport_rules_hold(fabric, flavour, kind, fault, expected):
     fabric.use("none")
-    adapter = idle_adapter(fabric)
+    adapter = idle_adapter(fabric, flavour)
     if fault:
         adapter.fault(fault)
     misuse(adapter, kind)
@@ -205,7 +192,7 @@ def test_removal_waits_for_the_cores_mad_handler(fabric):
 @pytest.mark.parametrize("text, error", [
     ("64", errno.EINVAL), ("63 srq=2", errno.EINVAL), ("63 speed=1", errno.EINVAL),
     ("63 dma=iommu", errno.ENODEV), ("0", errno.EEXIST), ("63 verbs=rdmavt", errno.EOPNOTSUPP),
-    ("63 verbs=rdmavt csum=1", errno.EINVAL)])
+    ("63 verbs=rdmavt csum=1", errno.EINVAL), ("63 verbs=connectx srq=0", errno.EINVAL)])
 def test_bad_adapter_is_refused(fabric, text, error):
     with pytest.raises(OSError) as refusal:
         fabric.guest.write(f"{SIMULATOR}/add", text)

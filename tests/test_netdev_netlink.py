@@ -134,8 +134,8 @@ def test_a_providers_queues_are_left_to_it_and_the_totals_include_them(fabric, p
     totals = checked_totals(b, before)
     assert totals["rx_bytes"] > 1 << 18
     assert netdev.queue_stats(b) == {}
-    # The models link none themselves.
-    assert set(netdev.queue_napis(b).values()) == {None}
+    # mlx5 links its own, and the model of hfi1 none.
+    assert (set(netdev.queue_napis(b).values()) == {None}) == (provider == "hfi1")
     assert set(netdev.pool_napis(b)) & netdev.napis(b)
     restart(b)
     checked_totals(b, totals)
@@ -146,8 +146,11 @@ def test_a_providers_queues_are_left_to_it_and_the_totals_include_them(fabric, p
 def test_our_napis_and_a_providers_stay_in_the_order_that_a_dump_needs(fabric, flavour):
     """The kernel warns if they do not. It gives ours new IDs each time, and mlx5's keep theirs."""
     host, = fabric.hosts("ours", mode="connected", flavour=flavour)
-    ours = 1 + 2 * QUEUES
-    for change in lambda: set_queues(QUEUES, host), lambda: restart(host):
+    # mlx5 has at most a channel for each CPU.
+    queues = fabric.guest.config.cpus
+    set_queues(1, host)
+    ours = 1 + 2 * queues
+    for change in lambda: set_queues(queues, host), lambda: restart(host):
         change()
         assert len(netdev.napis(host)) > ours
 

@@ -35,10 +35,7 @@ class Site:
         self._cleanup = cleanup
         fabric.use("production" if driver == "ours" else "intree")
         fabric.subnet(PARTITIONS)
-        # An in-tree child has a queue for each CPU, and mlx5 refuses fewer than the parent's.
-        adapter = {"netdev": provider, "netdev_channels": fabric.guest.config.cpus}
-        self.host, = fabric.hosts(driver, adapter=adapter if provider else None, up=False,
-                                  addresses=False)
+        self.host, = fabric.hosts(driver, flavour=provider or "mlx", up=False, addresses=False)
         self.peer, = fabric.hosts(driver, mode="connected")
         add_child(self.peer, f"{CHILD_NETWORK}.2/24")
         self.peer.set_mode("connected", dev=CHILD)

@@ -194,7 +194,7 @@ def test_vendors_boot_service_would_take_the_module_for_one_of_its_own(guest):
 
 @on("vendor")
 def test_calls_with_a_vendors_extra_arguments_give_a_provider_and_a_path(fabric):
-    a, b = fabric.hosts("ours", "ours", flavour="mlx5")
+    a, b = fabric.hosts("ours", "ours", flavour="hfi1")
     assert status(a)["ud_path"] == "accelerated"
     a.ping(b)
     assert a.stats()["path_queries"]

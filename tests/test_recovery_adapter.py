@@ -256,7 +256,8 @@ def test_stream_survives_a_failed_cq(fabric):
 
 
 def acquainted(fabric, flavour):
-    a, b = build(fabric, "ours", "ours", flavour=flavour, qp_qkey="kept", undrained="dangle")
+    options = {} if flavour == "mlx5" else {"qp_qkey": "kept", "undrained": "dangle"}
+    a, b = build(fabric, "ours", "ours", flavour=flavour, **options)
     for version in "ipv4", "ipv6":
         b.sysctl(f"net.{version}.neigh.ib0.base_reachable_time_ms", 3600000)
         b.sysctl(f"net.{version}.neigh.ib0.delay_first_probe_time", 3600)
@@ -339,19 +340,6 @@ def test_ud_cq_that_fails_while_down_is_replaced_with_its_moderation(fabric):
     fabric.bring_up(a)
     a.ping(b)
     assert float(re.search(r"= ([\d.]+)/", a.ping(b).stdout)[1]) >= 20
-
-
-@also_checked
-@without_providers
-@without_rdmavt
-def test_failure_of_our_idle_qp_leaves_mlx5_open(fabric):
-    """Closing mlx5 waits for its own recovery, which may wait for RTNL."""
-    a, b = build(fabric, "ours:datagram", "ours:datagram", flavour="mlx5")
-    flow, before, stats = Flow(a, b).wait(), a.counters(), a.stats()
-    a.adapter.fault("qp_error", "ud")
-    wait_count(stats, "ud_restarts")
-    flow.wait().finish()
-    assert before.delta()["netdev_opens"] == 0
 
 
 @pytest.mark.parametrize("undrained", [

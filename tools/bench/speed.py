@@ -82,7 +82,7 @@ def _trips_beside_streams(a: Host, b: Host) -> Sample:
 
 
 def _accelerated(name: str, workload: Workload, unit: str = "Mbit/s") -> Case:
-    return Case(f"mlx5-like, datagram: {name}", workload, unit, "datagram", 2044, flavour="mlx5",
+    return Case(f"mlx5, datagram: {name}", workload, unit, "datagram", 2044, flavour="mlx5",
                 fresh_hosts=3)
 
 
@@ -126,8 +126,8 @@ CASES = [
     _accelerated("64-byte UDP, bursts of 16", _bursts(64, 1, 4000), "kpps"),
     _accelerated("round trip, 1 byte", _trips(1), "µs"),
     _accelerated("ping", _ping, "µs"),
-    Case("mlx5-like, connected: TCP", _tcp(128), flavour="mlx5"),
-    Case("mlx5-like, connected: round trip, 1 byte", _trips(1), "µs", flavour="mlx5"),
+    Case("mlx5, connected: TCP", _tcp(128), flavour="mlx5"),
+    Case("mlx5, connected: round trip, 1 byte", _trips(1), "µs", flavour="mlx5"),
     Case("hfi1-like, datagram: TCP", _tcp(48), mode="datagram", mtu=4092, flavour="hfi1"),
 ]
 

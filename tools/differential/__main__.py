@@ -5,7 +5,7 @@ import argparse
 import sys
 import time
 
-from ..vm import PROVIDERS, Config
+from ..vm import PATHS, Config
 from .bed import counted_bed
 from .draw import draw
 from .trial import command, try_seed
@@ -18,7 +18,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, help="the first seed (default: 1)")
     parser.add_argument("--seeds", type=int,
                         help=f"how many (default: {DEFAULT_SEEDS}, or 1 with --seed)")
-    parser.add_argument("--provider", choices=PROVIDERS, default="",
+    parser.add_argument("--provider", choices=PATHS, default="",
                         help="give the adapters this accelerated path")
     arguments = parser.parse_args()
     if arguments.seeds is not None and arguments.seeds < 1:

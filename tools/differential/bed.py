@@ -82,14 +82,15 @@ def _forwarded_address(host: Host) -> str:
 
 
 def _has_queues(host: Host) -> bool:
-    return host.driver == "ours" or host.adapter.options.get("netdev") == "mlx5"
+    """mlx5 allows no more than a queue for each CPU, and this guest has one."""
+    return host.driver == "ours" and host.guest.config.provider != "mlx5"
 
 
 def _set_up(scene: Scene, hosts: list[Host]) -> Iterator[str]:
     for node, host in zip(scene.nodes, hosts):
         yield f"in {host.name}"
         # The in-tree driver has no mode to set on mlx5's accelerated path.
-        if host.driver == "ours" or not _has_queues(host):
+        if host.driver == "ours" or not host.adapter.has_mlx5_path:
             yield f"write mode {node.mode}"
         largest = host.largest_mtu() if node.mode == "connected" else 2044
         yield f"write mtu {min(node.mtu or largest, largest)}"

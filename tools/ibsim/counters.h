@@ -5,8 +5,8 @@
 
 #include <linux/types.h>
 
-#define IBSIM_MAX_VECTORS 16
-#define IBSIM_MAX_CHANNELS 128
+#define IBSIM_MAX_VECTORS 128
+#define IBSIM_MAX_CHANNELS IBSIM_MAX_VECTORS
 
 enum ibsim_transport { IBSIM_UD, IBSIM_RC, IBSIM_UC, IBSIM_TRANSPORTS };
 

@@ -42,7 +42,7 @@ static void ibsim_cq_notify(struct ibsim_timer *moderation)
 	ibsim_timer_stop(moderation);
 	cq->armed = 0;
 	cq->unannounced = 0;
-	adapter->count.interrupts[cq->vector % adapter->flavour.vectors]++;
+	adapter->count.interrupts[cq->vector]++;
 	if (unlikely(ibsim_timed) && !cq->management)
 		ibsim_raise_late(adapter, &cq->completion);
 	else

@@ -22,7 +22,8 @@
 #define CX_MSIX_PENDING		0x5000
 #define CX_FIRST_UAR		8
 #define CX_LAST_UAR		(CX_BAR_BYTES / SZ_4K - 1)
-#define CX_VECTORS		160
+/* The driver keeps the first vector for all but completions. */
+#define CX_VECTORS		(IBSIM_MAX_VECTORS + 1)
 #define CX_LOG_SLOTS		5
 #define CX_SLOTS		BIT(CX_LOG_SLOTS)
 #define CX_REMEMBERED_JOINS	256

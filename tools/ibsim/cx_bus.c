@@ -94,7 +94,7 @@ struct cx_function *cx_function_of(struct device *dev)
 	return cx_sockets[to_pci_dev(dev)->bus->number].fn;
 }
 
-static void cx_describe_function(u8 *config, u32 bar)
+static void cx_describe_function(u8 *config, u32 bar, u32 last_vector)
 {
 	memset(config, 0, PCI_CFG_SPACE_SIZE);
 	put_unaligned_le16(PCI_VENDOR_ID_MELLANOX, config + PCI_VENDOR_ID);
@@ -104,7 +104,7 @@ static void cx_describe_function(u8 *config, u32 bar)
 	put_unaligned_le32(bar, config + PCI_BASE_ADDRESS_0);
 	config[PCI_CAPABILITY_LIST] = CX_MSIX_CAP;
 	config[CX_MSIX_CAP] = PCI_CAP_ID_MSIX;
-	put_unaligned_le16(CX_VECTORS - 1, config + CX_MSIX_FLAGS);
+	put_unaligned_le16(last_vector, config + CX_MSIX_FLAGS);
 	put_unaligned_le32(CX_MSIX_TABLE, config + CX_MSIX_CAP + PCI_MSIX_TABLE);
 	put_unaligned_le32(CX_MSIX_PENDING, config + CX_MSIX_CAP + PCI_MSIX_PBA);
 }
@@ -121,7 +121,7 @@ int cx_bus_add(struct cx_function *fn)
 	socket->sysdata = (struct pci_sysdata) { CX_PCI_DOMAIN, fn->adapter.flavour.node };
 	socket->window = (struct resource)DEFINE_RES_MEM_NAMED(start, CX_BAR_BYTES, "ibsim");
 	socket->numbers = (struct resource) { index, index, .flags = IORESOURCE_BUS };
-	cx_describe_function(socket->config, start);
+	cx_describe_function(socket->config, start, fn->adapter.flavour.vectors);
 	if (insert_resource(&iomem_resource, &socket->window))
 		return -EBUSY;
 

@@ -16,7 +16,9 @@ u8 cx_eq_start(struct cx_object *object)
 				MLX5_GET(eqc, context, log_page_size), CX_LOG_ENTRY_BYTES,
 				MLX5_GET(eqc, context, log_eq_size));
 	eq->vector = MLX5_GET(eqc, context, intr);
-	return eq->vector < CX_VECTORS ? 0 : cx_misuse(object->fn, "no vector %u", eq->vector);
+	if (eq->vector > object->fn->adapter.flavour.vectors)
+		return cx_misuse(object->fn, "no vector %u", eq->vector);
+	return 0;
 }
 
 /* The EQ that has asked for this type of event, if any has. */
@@ -123,7 +125,6 @@ u8 cx_cq_start(struct cx_object *object)
 	cq->ring.record[MLX5_SND_DBR] = cpu_to_be32(FIELD_PREP(CX_ARM_SEQUENCE, 2));
 	INIT_LIST_HEAD(&cq->unarmed);
 	cq->base.ib.device = &adapter->ib;
-	/* The driver keeps the first vector for its other events. */
 	ibsim_cq_init(&cq->base, cq->eq->vector ? cq->eq->vector - 1 : 0);
 	ibsim_irq_use_engine(&cq->base.completion, cx_cq_interrupt);
 	ibsim_irq_use_engine(&cq->base.events, cx_cq_error);

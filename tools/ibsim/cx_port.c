@@ -54,7 +54,7 @@ static void cx_describe_limits(void *caps)
 	CX_CAP(log_max_srq_sz, 15);
 	CX_CAP(log_max_cq, 16);
 	CX_CAP(log_max_cq_sz, 22);
-	CX_CAP(max_num_eqs, CX_VECTORS);
+	CX_CAP(max_num_eqs, U8_MAX);
 	CX_CAP(log_max_eq_sz, 22);
 	CX_CAP(log_max_mkey, 16);
 	CX_CAP(log_max_mrw_sz, 64);

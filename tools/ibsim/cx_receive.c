@@ -160,7 +160,7 @@ static enum ibsim_answer cx_receive_for_netdev(struct cx_qp *qp, const struct ib
 	cqe.check_sum = (__force __be16)~ip_compute_csum(frame + IBSIM_ENCAP_LEN,
 							 packet->length - IBSIM_ENCAP_LEN);
 	count->of[IBSIM_NETDEV_RX]++;
-	count->netdev_rx[rq->cq->base.vector % IBSIM_MAX_CHANNELS]++;
+	count->netdev_rx[rq->cq->base.vector]++;
 	cx_deliver(qp, packet, &buffer, rq->cq, &cqe);
 	return IBSIM_ACK;
 }

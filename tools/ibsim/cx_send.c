@@ -182,7 +182,7 @@ static void cx_count_request(struct cx_qp *qp, const struct ibsim_wqe *wqe)
 	}
 	qp->underlay->base.sent++;
 	count->of[IBSIM_NETDEV_TX]++;
-	count->netdev_tx[to_cq(qp->base.ib.send_cq)->vector % IBSIM_MAX_CHANNELS]++;
+	count->netdev_tx[to_cq(qp->base.ib.send_cq)->vector]++;
 }
 
 /* Returns false if the request has to wait. One that does nothing completes in its turn. */

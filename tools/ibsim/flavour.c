@@ -59,7 +59,7 @@ static const char *const keys_for_rdmavt[] = {
 };
 
 static const char *const keys_for_connectx[] = {
-	"verbs", "enhanced", "deth_sqpn", "owner", "mtu", "ack_delay", "node", NULL
+	"verbs", "enhanced", "deth_sqpn", "owner", "mtu", "vectors", "ack_delay", "node", NULL
 };
 
 static u32 *field_of(struct ibsim_flavour *flavour, const struct option *option)
@@ -117,7 +117,7 @@ static int fit_to_verbs(struct ibsim_flavour *flavour)
 		flavour->workqueue = true;
 	} else {
 		flavour->csum = IBSIM_CSUM_ON;
-		flavour->netdev_channels = min_t(u32, num_online_cpus(), IBSIM_MAX_CHANNELS);
+		flavour->netdev_channels = flavour->vectors;
 	}
 	return 0;
 }

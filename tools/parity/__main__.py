@@ -4,7 +4,7 @@
 import argparse
 import sys
 
-from ..vm import PROVIDERS, Config
+from ..vm import PATHS, Config
 from ..vm.timings import add_timing_option, use_for_every_host
 from . import flow, subnet
 from .bed import counted_fabric
@@ -13,7 +13,7 @@ from .bed import counted_fabric
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m tools.parity", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only scenarios with one of these in the name")
-    parser.add_argument("--provider", choices=PROVIDERS, default="",
+    parser.add_argument("--provider", choices=PATHS, default="",
                         help="give the adapters this accelerated path")
     parser.add_argument("--rdmavt", action="store_true", help="use adapters on rdmavt")
     add_timing_option(parser)

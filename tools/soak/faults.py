@@ -242,7 +242,11 @@ def offloads(bed: Testbed, host: Host, random: Random) -> str:
     changes = [("-K", f"{feature} {random.choice(('on', 'on', 'off'))}"),
                ("-L", f"combined {random.randint(1, 4)}"),
                ("-C", f"rx-usecs {random.randrange(200)} rx-frames {random.randrange(32)}")]
-    moderates = host.adapter.options.get("moderation")
+    moderates = host.adapter.options.get("moderation") or host.adapter.is_connectx
+    if host.adapter.is_connectx:
+        # mlx5 has a channel for each CPU, and keeps their number while there are children.
+        channels = ("-L", f"combined {random.randint(1, bed.guest.config.cpus)}")
+        changes[1] = channels if len(host.interfaces()) == 1 else changes[0]
     return _ethtool(bed, host, *random.choice(changes if moderates else changes[:-1]))
 
 
@@ -318,12 +322,27 @@ def bad_connection(bed: Testbed, host: Host, random: Random) -> str:
     return ""
 
 
+def _restart_firmware(bed: Testbed, host: Host, random: Random) -> str:
+    """Other faults would keep mlx5 from coming back. It survives only one crash a minute."""
+    host.adapter.fault("clear_faults")
+    bed.subnet.disturbed = bed.moved = True
+    if random.randrange(2):
+        host.adapter.reload()
+        return "reload"
+    host.adapter.crash()
+    host.adapter.unplug()
+    return "crash"
+
+
 @fault(1.5, removes=True)
 def unplug(bed: Testbed, host: Host, random: Random) -> str:
     if not host.adapter.plugged:
         return "again"
+    if host.adapter.is_connectx and random.randrange(2):
+        return _restart_firmware(bed, host, random)
     done = cable(bed, host, random) if random.randrange(2) else ""
-    if not random.randrange(3):
+    # mlx5 would wait a minute for each command to firmware that it does not know to be dead.
+    if not random.randrange(3) and not host.adapter.is_connectx:
         done += " " + _switch(host, "fatal", 1)
     bed.subnet.disturbed = bed.moved = True
     host.adapter.unplug()

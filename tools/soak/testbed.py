@@ -31,7 +31,9 @@ class Testbed:
         self.guest.rmmod("ib_ipoib")
         self.guest.modprobe("ib_ipoib", recv_queue_size=PARAMETERS["recv_queue_size"])
         self.subnet = Subnet(fabric)
-        self.hosts = [fabric.hosts("ours", adapter=options, up=False)[0] for options in ADAPTERS]
+        # Only a host without options gets a ConnectX.
+        adapters = [{}, {}, ADAPTERS[-1]] if self.guest.config.on_connectx else ADAPTERS
+        self.hosts = [fabric.hosts("ours", adapter=options, up=False)[0] for options in adapters]
         self.intree_hosts = [fabric.hosts("intree", mode=mode, adapter=options, up=False)[0]
                              for mode, options in INTREE_ADAPTERS.items()]
         self.all_hosts = self.hosts + self.intree_hosts
@@ -100,7 +102,7 @@ class Testbed:
     def _restore_interfaces(self) -> None:
         lost = [host for host in self.hosts if not host.exists("/sys/class/net/ib0")]
         if not self.guest.loaded(self.fabric.module):
-            self.guest.load("driver", **PARAMETERS)
+            self.fabric.load_ours("driver", PARAMETERS)
         for host in lost:
             if not host.adapter.plugged:
                 host.adapter.plug()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ..vm import CONFIGS, PLAIN_CONFIGS, PROVIDERS
+from ..vm import CONFIGS, PATHS, PLAIN_CONFIGS
 from .plan import FIRST_TIER_GUEST, Queue, Test
 from .report import Result
 
@@ -27,9 +27,11 @@ def _kernels(item: pytest.Item, configurations: Sequence[str]) -> list[str]:
 def _with_providers(item: pytest.Item, configurations: Sequence[str]) -> list[str]:
     """Where a test runs again, with an accelerated path under its hosts."""
     spared = {name for mark in item.iter_markers("without_providers")
-              for name in mark.args or PROVIDERS}
-    return [f"{kernel}+{name}" for kernel in _kernels(item, configurations) for name in PROVIDERS
-            if name not in spared]
+              for name in mark.args or PATHS}
+    kernels = _kernels(item, configurations)
+    names = [f"{kernel}+{path}" for kernel in sorted({*kernels, *configurations}) for path in PATHS
+             if kernels and path not in spared]
+    return [name for name in names if name in CONFIGS]
 
 
 def _with_rdmavt(item: pytest.Item, configurations: Sequence[str], full: bool) -> list[str]:

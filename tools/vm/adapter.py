@@ -26,6 +26,10 @@ class Adapter:
         return self.options.get("verbs") == "connectx"
 
     @property
+    def has_mlx5_path(self) -> bool:
+        return self.is_connectx and bool(self.options.get("enhanced", 1))
+
+    @property
     def pci_address(self) -> str:
         """Of a ConnectX."""
         return f"000c:{self.number:02x}:00.0"
@@ -46,6 +50,16 @@ class Adapter:
         pattern = f"/sys/bus/pci/devices/{self.pci_address}/infiniband/mlx5_*"
         path, = wait_for(lambda: self.guest.glob(pattern), f"mlx5 to take {self.name}")
         self.guest.run(["rdma", "dev", "set", path.rpartition("/")[2], "name", self.name])
+
+    def reload(self) -> None:
+        """Have mlx5 start a ConnectX afresh. Its interfaces go, and new ones come."""
+        self.guest.run(f"devlink dev reload pci/{self.pci_address}")
+        self.take_name()
+
+    def crash(self) -> None:
+        """Kill a ConnectX's firmware, and wait until mlx5 has found out and started it afresh."""
+        self.fault("fatal")
+        self.take_name()
 
     def set_timing(self, timing: Timing | str) -> None:
         """It lasts through a replug. An adapter on rdmavt leaves out what it does not have."""

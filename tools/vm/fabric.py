@@ -2,6 +2,7 @@
 """The simulated subnet in a guest: adapters, subnet managers, drivers and hosts."""
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 
 from .adapter import SIMULATOR, Adapter
@@ -27,6 +28,7 @@ RDMAVT: dict[str, object] = {"verbs": "rdmavt"}
 # The other options describe the simulator's own verbs.
 RDMAVT_KEYS = ("srq", "uc", "max_sge", "max_srq_sge", "max_recv_sge", "max_qp_wr", "max_srq_wr",
                "max_cqe", "max_qp", "mtu", "vectors", "ports", "ack_delay", "node")
+CONNECTX_KEYS = {"mtu", "vectors", "ack_delay", "node"}
 # The in-tree driver goes first: it refuses to load if the link kind "ipoib" is taken.
 DRIVER_SETS: dict[str, list[str]] = {
     "none": [], "intree": ["intree"], "both": ["intree", "driver"], "production": ["production"]}
@@ -39,7 +41,7 @@ CHECKED_RINGS = {"ib_core": 64, "intree": 128, "driver": 80, "production": 80}
 def _as_connectx(options: dict[str, object]) -> dict[str, object] | None:
     """The options for a ConnectX in place of an "mlx". None if they ask for what it lacks."""
     special = {key: value for key, value in options.items() if FLAVOURS["mlx"].get(key) != value}
-    if special.keys() <= {"mtu", "ack_delay", "node"} and special.get("mtu", 2048) in (2048, 4096):
+    if special.keys() <= CONNECTX_KEYS and special.get("mtu", 2048) in (2048, 4096):
         return FLAVOURS["mlx5"] | special
     return None
 
@@ -117,8 +119,12 @@ class Fabric:
             if target == "intree":
                 self.guest.modprobe("ib_ipoib", **own)
             else:
-                self.guest.load(target, **own)
+                self.load_ours(target, own)
         self._drivers = (drivers, parameters)
+
+    def load_ours(self, target: str, parameters: Mapping[str, object]) -> None:
+        plain = {"ipoib_enhanced": 0} if self.guest.config.provider == "mlx5-verbs" else {}
+        self.guest.load(target, **{**plain, **parameters})
 
     def _ring_for(self, target: str) -> dict[str, object]:
         checked = self.guest.config.kernel == "debug"
@@ -172,9 +178,10 @@ class Fabric:
                   mode: str | None) -> dict[str, object]:
         """A host's adapter, with the guest's accelerated path unless the options rule it out."""
         provider = self.guest.config.provider
-        if provider == "mlx5" and (own := _as_connectx(options)) is not None:
-            # The in-tree driver has no connections on mlx5's path, in either mode.
-            options = {"enhanced": int(driver == "ours" or mode == "datagram")} | own
+        if self.guest.config.on_connectx and (own := _as_connectx(options)) is not None:
+            # The in-tree driver has no connections on mlx5's path, and no way to refuse that.
+            offered = driver == "ours" or (provider, mode) == ("mlx5", "datagram")
+            options = {"enhanced": int(offered)} | own
         if options.get("verbs") == "connectx":
             other = driver == "ours" and self.module != "ib_ipoib"
             return {"owner": "other" if other else "ib_ipoib"} | options

@@ -21,6 +21,8 @@ from .shell import Shell
 from .waiting import wait_for
 
 PROVIDERS = ("mlx5", "hfi1")
+# The last is a ConnectX whose accelerated path is not used.
+PATHS = (*PROVIDERS, "mlx5-verbs")
 PLAIN_CONFIGS = {
     "debug": Config("debug"),
     "6.12": Config("6.12", parallel=False, memory_mib=3072),
@@ -29,7 +31,8 @@ PLAIN_CONFIGS = {
     "7.3": Config("7.3", parallel=False),
 }
 PROVIDER_CONFIGS = {f"{name}+{provider}": replace(PLAIN_CONFIGS[name], provider=provider)
-                    for name in ("debug", "6.12") for provider in PROVIDERS}
+                    for name in ("debug", "6.12", "6.1", "7.3") for provider in PATHS
+                    if provider == "mlx5" or name in ("debug", "6.12")}
 PLATFORM_CONFIGS = {
     "ppc64el": Config("ppc64el", parallel=False),
     "s390x": Config("s390x", parallel=False),

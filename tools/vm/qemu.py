@@ -15,7 +15,7 @@ BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
 CMDLINE = ("norandmaps loglevel=5 printk.devkmsg=on panic=-1 oops=panic mitigations=off "
            "no_timer_check tsc=reliable cryptomgr.notests rcupdate.rcu_expedited=1 "
            "init_on_alloc=0 pci=lastbus=0 i8042.nokbd i8042.noaux HOME=/root "
-           "PYTHONDONTWRITEBYTECODE=1")
+           "net.ifnames=0 PYTHONDONTWRITEBYTECODE=1")
 # The simulator's ConnectX adapters have their BARs in RAM that the kernel leaves alone.
 CONNECTX_BARS = 0x10000000
 SWIOTLB = "swiotlb=131072,force"
@@ -43,10 +43,14 @@ class Config:
     # The CPUs and the memory are divided evenly between these.
     numa_nodes: int = 1
     cmdline: str = ""
-    # The accelerated path that hosts' adapters offer, unless their flavour says.
+    # One of PATHS: what hosts' adapters are, unless their flavour or options rule it out.
     provider: str = ""
     # The adapters' verbs are the kernel's rdmavt, and the programs that use RDMA are there.
     rdmavt: bool = False
+
+    @property
+    def on_connectx(self) -> bool:
+        return self.provider.startswith("mlx5")
 
     @property
     def has_connectx(self) -> bool:

@@ -31,6 +31,12 @@ static struct ib_qp_attr attr;
 static union ib_gid group = { .raw = { 0xff, 0x12 } };
 static bool attached;
 
+/* Nothing is mapped, so that the buffer can outlive the adapter. */
+static u64 address_of(void *memory)
+{
+	return adapter->dma_device ? virt_to_phys(memory) : (uintptr_t)memory;
+}
+
 static int post_send(void)
 {
 	return ib_post_send(qp, &request.wr, NULL);
@@ -38,7 +44,7 @@ static int post_send(void)
 
 static int post_receives(int count)
 {
-	struct ib_sge sge = { (uintptr_t)buffer, BUFFER_SIZE, pd->local_dma_lkey };
+	struct ib_sge sge = { address_of(buffer), BUFFER_SIZE, pd->local_dma_lkey };
 	struct ib_recv_wr wr = { .sg_list = &sge, .num_sge = 1 };
 	int err = 0;
 
@@ -139,6 +145,13 @@ static int use_bad_lkey(void)
 {
 	sges[0].lkey++;
 	return refused(post_send());
+}
+
+/* For an adapter that takes any request, and complains in its completion. */
+static int use_unknown_lkey(void)
+{
+	sges[0].lkey = U32_MAX;
+	return post_send();
 }
 
 static int exceed_mtu(void)
@@ -270,6 +283,7 @@ static const struct deed {
 	{ "cq", IB_QPT_UD, overfill_cq },
 	{ "sges", IB_QPT_UD, use_two_sges },
 	{ "lkey", IB_QPT_UD, use_bad_lkey },
+	{ "unknown_lkey", IB_QPT_UD, use_unknown_lkey },
 	{ "mtu", IB_QPT_UD, exceed_mtu },
 	{ "qkey", IB_QPT_UD, use_bad_qkey },
 	{ "pkey", IB_QPT_UD, use_empty_pkey },
@@ -286,7 +300,8 @@ static const struct deed {
 
 static int create_objects(enum ib_qp_type type)
 {
-	struct ib_cq_init_attr cq_init = { .cqe = SLOTS };
+	/* mlx5 adds an entry, and then rounds up. */
+	struct ib_cq_init_attr cq_init = { SLOTS - (adapter->ops.driver_id == RDMA_DRIVER_MLX5) };
 	struct ib_qp_init_attr init = {
 		.qp_type = type, .sq_sig_type = IB_SIGNAL_REQ_WR, .cap = { SLOTS, SLOTS, 1, 1 },
 	};
@@ -322,8 +337,7 @@ static int prepare(enum ib_qp_type type)
 	err = buffer ? create_objects(type) : -ENOMEM;
 	if (err)
 		return err;
-	/* With virtual DMA, the buffer can outlive the adapter. */
-	sges[0] = (struct ib_sge) { (uintptr_t)buffer + BUFFER_SIZE, 64, pd->local_dma_lkey };
+	sges[0] = (struct ib_sge) { address_of(buffer + BUFFER_SIZE), 64, pd->local_dma_lkey };
 	request = (struct ib_ud_wr) {
 		.wr = { .sg_list = sges, .num_sge = 1, .opcode = IB_WR_SEND,
 			.send_flags = IB_SEND_SIGNALED },
