@@ -11,6 +11,7 @@ KBUILD_ARGS = -C $(KDIR) M=$(CURDIR) IPOIB_NAME=$(IPOIB_NAME) $(WITHOUT_BTF)
 PICK_TESTS = $(if $(T),--test '$(T)')
 PICK_KERNEL = $(if $(KERNEL),--kernel $(KERNEL))
 PICK_TIMING = $(if $(TIMING),--timing '$(TIMING)')
+PICK_PROVIDER = $(if $(PROVIDER),--provider $(PROVIDER))
 SUITE = $(PYTHON) -m tools.suite $(PICK_TESTS) $(PICK_KERNEL) $(PICK_TIMING) $(if $(FULL),--full)
 
 define HELP
@@ -47,7 +48,8 @@ Test, in QEMU (Documentation/testing.md)
   test                   the first tier of tests, on Linux 6.12, and the linters but checkpatch
       T=pattern            only the tests that match a pytest -k pattern, or a path under tests/
       KERNEL=name          only this configuration: 6.12, 6.1, 7.3, debug, rt, ppc64el, s390x,
-                           6.12+swiotlb, 6.12+iommu; or 6.12 or debug with +mlx5, +hfi1 or +rdmavt
+                           6.12+swiotlb, 6.12+iommu; 6.12 or debug with +mlx5, +mlx5-verbs, +hfi1
+                           or +rdmavt; 6.1+mlx5, 7.3+mlx5
       FULL=1               everything, with the slowest variants
       TIMING=name          give every host's adapter these timings: rack, busy-host, congested
                            or 100km (Documentation/simulator.md)
@@ -66,14 +68,15 @@ Test, in QEMU (Documentation/testing.md)
       BENCH='a b'          only the parts with one of these words in their name
   parity                 loss, delay and SA load on bad days, against the kernel's own driver
       PARITY='a b'         only the scenarios with one of these words in their name
-      PROVIDER=name        with the accelerated path mlx5 or hfi1
+      PROVIDER=name        on mlx5, mlx5-verbs or hfi1
       RDMAVT=1             on adapters whose verbs are the kernel's rdmavt
       TIMING=name          with these timings for every host
   differential           seeded timings and traffic, against the kernel's own driver
       SEED=n               the first seed; without SEEDS, only that one, with all its figures
       SEEDS=n              how many (default: 20)
-      PROVIDER=name        with the accelerated path mlx5 or hfi1
+      PROVIDER=name        on mlx5, mlx5-verbs or hfi1
   demo                   three simulated hosts run ping, iperf3 and a large multicast
+      PROVIDER=mlx5        under the kernel's mlx5 drivers, on a model of a ConnectX
   setup                  install the Debian packages that these need
 
   help                   this list
@@ -121,15 +124,15 @@ coverage: setup
 	@$(PYTHON) -m tools.coverage $(PICK_TESTS)
 
 demo: setup
-	@$(PYTHON) -u -m tools.demo
+	@$(PYTHON) -u -m tools.demo $(PICK_PROVIDER)
 
 parity: setup
-	@$(PYTHON) -u -m tools.parity $(if $(PROVIDER),--provider $(PROVIDER)) \
+	@$(PYTHON) -u -m tools.parity $(PICK_PROVIDER) \
 		$(if $(RDMAVT),--rdmavt) $(PICK_TIMING) $(PARITY)
 
 differential: setup
 	@$(PYTHON) -u -m tools.differential $(if $(SEED),--seed $(SEED)) \
-		$(if $(SEEDS),--seeds $(SEEDS)) $(if $(PROVIDER),--provider $(PROVIDER))
+		$(if $(SEEDS),--seeds $(SEEDS)) $(PICK_PROVIDER)
 
 bench: setup
 	@$(PYTHON) -u -m tools.bench $(PICK_TIMING) $(BENCH)

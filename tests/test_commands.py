@@ -4,6 +4,8 @@
 import re
 import subprocess
 
+import pytest
+
 from marks import only_in_full
 from tools.vm.cache import CHECKOUT
 
@@ -15,8 +17,10 @@ def make(*words):
                           stdout=subprocess.PIPE).stdout
 
 
-def test_demo_runs_to_its_end():
-    output = make("demo")
+@pytest.mark.parametrize("provider", ["", "mlx5"])
+def test_demo_runs_to_its_end(provider):
+    output = make("demo", f"PROVIDER={provider}")
+    assert output.count("on mlx5_core") == 3 * bool(provider)
     assert output.count("bytes arrived") == 3
     assert output.count("got 65,000 bytes") == 2
     assert "All unloaded" in output

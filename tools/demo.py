@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .vm import Fabric, Guest, Host, traffic
+from .vm import PATHS, Config, Fabric, Guest, Host, traffic
 
 TRANSPORTS = {"ud": "UD (datagrams)", "rc": "RC (a connection)", "uc": "UC (a connection)"}
 DRIVER_TITLES = {"ours": "this driver", "intree": "in-tree driver"}
@@ -17,6 +17,10 @@ MULTICAST_BYTES = 65000
 
 def title(host: Host) -> str:
     return f"{host.name} ({DRIVER_TITLES[host.driver]})"
+
+
+def adapter_driver(host: Host) -> str:
+    return "mlx5_core and mlx5_ib" if host.adapter.is_connectx else "the simulator's own verbs"
 
 
 @contextmanager
@@ -62,16 +66,20 @@ def multicast(source: Host, members: list[Host], size: int) -> None:
 
 
 def main() -> None:
-    argparse.ArgumentParser(prog="python3 -m tools.demo", description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(prog="python3 -m tools.demo", description=__doc__)
+    parser.add_argument("--provider", choices=PATHS, default="",
+                        help="mlx5: the kernel's mlx5 drivers, on a model of a ConnectX")
+    config = Config(provider=parser.parse_args().provider)
     print("Booting Linux 6.12 in QEMU. The first run downloads and builds what it needs.",
           flush=True)
-    with Guest() as guest:
+    with Guest(config) as guest:
         print("Starting the simulated switch, OpenSM and three hosts.", flush=True)
         fabric = Fabric(guest)
         first, second, peer = hosts = fabric.hosts("ours", "ours", "intree", mode="connected")
         for host in hosts:
             print(f"    {title(host)}: {host.ipv4}, LID {host.adapter.lid}, "
-                  f"{host.get('mode')} mode, MTU {host.get('mtu')}")
+                  f"{host.get('mode')} mode, MTU {host.get('mtu')}, "
+                  f"on {adapter_driver(host)}")
         for target in (second, peer):
             ping(first, target)
         for source, target in ((first, second), (first, peer), (peer, first)):
