@@ -59,6 +59,8 @@ static int ipoib_open(struct net_device *dev)
 	ipoib_channels_enable(priv);
 	netif_tx_start_all_queues(dev);
 	ipoib_port_sync(priv);
+	/* The RDMA core drops a port event if it cannot read the port itself. */
+	ipoib_port_notify(priv, IPOIB_PORT_ASK);
 	ipoib_iface_set_children(priv, true);
 	return 0;
 }

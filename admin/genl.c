@@ -3,6 +3,7 @@
  * The generic netlink family that ipoibctl uses. Dumps take no snapshot: objects
  * can change while they are read under RCU.
  */
+#include <linux/iopoll.h>
 #include <linux/rtnetlink.h>
 #include <net/genetlink.h>
 
@@ -11,6 +12,8 @@
 #include "cm/conn.h"
 #include "cm/report.h"
 #include "common/monitor.h"
+
+#define IPOIB_PORT_PATIENCE_US	(200 * USEC_PER_MSEC)
 
 /* Where a dump stands, kept in the netlink callback between its parts. */
 struct ipoib_cursor {
@@ -310,24 +313,41 @@ static int ipoib_genl_dump(struct sk_buff *skb, struct netlink_callback *cb)
 	return skb->len ?: err;
 }
 
-/* Many adapters do not report a link that has come up until a subnet manager activates it. */
-static void ipoib_genl_ask_dead_ports(struct net *net)
+static bool ipoib_genl_awaits_ports(struct net *net)
 {
 	struct ipoib_dev *priv;
-	bool asked = false;
+	bool awaits = false;
+
+	rcu_read_lock();
+	list_for_each_entry_rcu(priv, &ipoib_interfaces, node)
+		awaits |= READ_ONCE(priv->port.is_awaited) && net_eq(dev_net(priv->dev), net);
+	rcu_read_unlock();
+	return awaits;
+}
+
+/*
+ * Many adapters report nothing of a port until a subnet manager has activated it. If the answer
+ * is late, the status shows what was last known.
+ */
+static void ipoib_genl_ask_idle_ports(struct net *net)
+{
+	struct ipoib_dev *priv;
+	bool awaits;
 
 	/* RTNL keeps an interface from cancelling its work item meanwhile. */
 	if (!rtnl_trylock())
 		return;
 	list_for_each_entry(priv, &ipoib_interfaces, node) {
-		if (priv->port.state == IPOIB_LINK_PORT_DOWN && net_eq(dev_net(priv->dev), net)) {
+		if (net_eq(dev_net(priv->dev), net) &&
+		    (priv->port.state == IPOIB_LINK_PORT_DOWN ||
+		     priv->port.state == IPOIB_LINK_NO_SM)) {
+			WRITE_ONCE(priv->port.is_awaited, true);
 			ipoib_port_notify(priv, IPOIB_PORT_ASK);
-			asked = true;
 		}
 	}
 	rtnl_unlock();
-	if (asked)
-		flush_workqueue(ipoib_rtnl_wq);
+	read_poll_timeout(ipoib_genl_awaits_ports, awaits, !awaits, USEC_PER_MSEC,
+			  IPOIB_PORT_PATIENCE_US, false, net);
 }
 
 static int ipoib_genl_start(struct netlink_callback *cb)
@@ -345,7 +365,7 @@ static int ipoib_genl_start(struct netlink_callback *cb)
 	/* Room for the largest message: a peer with IPOIB_MAX_PEER_CONNS connections. */
 	cb->min_dump_alloc = SZ_16K;
 	if (((struct genlmsghdr *)nlmsg_data(cb->nlh))->cmd == IPOIB_CMD_GET_STATUS)
-		ipoib_genl_ask_dead_ports(sock_net(cb->skb->sk));
+		ipoib_genl_ask_idle_ports(sock_net(cb->skb->sk));
 	if (!only)
 		return 0;
 

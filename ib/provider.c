@@ -11,9 +11,10 @@
 #include "ipoib.h"
 #include "common/compat.h"
 
-/* From a frame that fails until mlx5 stops its queue, and until it has repaired it or given up. */
-#define IPOIB_REPAIR_BEGINS	(HZ / 20)
-#define IPOIB_REPAIR_ENDS	(3 * HZ)
+/* Longer than mlx5 takes, apart from its firmware's time, to begin a repair or to finish it. */
+#define IPOIB_REPAIR_PAUSE	(HZ / 20)
+/* A queue that is still stopped after these is taken to have stalled. */
+#define IPOIB_REPAIR_PAUSES	20
 
 static int ipoib_inner_step(struct net_device *dev)
 {
@@ -237,20 +238,33 @@ void ipoib_provider_uninit(struct ipoib_dev *priv)
 /*
  * After an error, mlx5 repairs a send queue from a work item, which on some kernels takes RTNL. It
  * waits for that item whenever it closes its rings, so closing them under RTNL can deadlock. Only
- * a frame can cause an error, and the only sign of a repair is that the queue is stopped.
+ * a frame can cause an error, and the only sign of a repair is that the queue is stopped. So the
+ * caller stops sending and tries again. Each pause includes a question to the firmware, so none
+ * ends while that stalls, and the last comes wholly after an answer.
  */
-bool ipoib_provider_may_be_repairing(const struct ipoib_dev *priv)
+bool ipoib_provider_may_be_repairing(struct ipoib_dev *priv)
 {
+	struct ipoib_provider *provider = &priv->provider;
 	const struct ipoib_feed *feed = priv->feeds;
+	bool fed = false, stopped = false;
 
-	if (!priv->provider.own_qpn || !priv->provider.open)
+	if (!provider->own_qpn || !provider->open)
 		return false;
+	if (provider->pauses && jiffies - provider->paused_at < IPOIB_REPAIR_PAUSE)
+		return true;
 
-	for (; feed < priv->feeds + priv->dev->real_num_tx_queues; feed++)
-		if (jiffies - READ_ONCE(feed->fed_at) <
-		    (netif_tx_queue_stopped(feed->txq) ? IPOIB_REPAIR_ENDS : IPOIB_REPAIR_BEGINS))
-			return true;
-	return false;
+	for (; feed < priv->feeds + priv->dev->real_num_tx_queues; feed++) {
+		fed |= jiffies - READ_ONCE(feed->fed_at) < IPOIB_REPAIR_PAUSE;
+		stopped |= netif_tx_queue_stopped(feed->txq);
+	}
+	if (!fed && provider->pauses != 1 && (!stopped || provider->pauses >= IPOIB_REPAIR_PAUSES)) {
+		provider->pauses = 0;
+		return false;
+	}
+	provider->pauses = fed ? 1 : provider->pauses + 1;
+	provider->paused_at = jiffies;
+	ipoib_port_notify(priv, IPOIB_PORT_ASK);
+	return true;
 }
 
 /* The provider's change_mtu sizes its receive buffers, and takes the netdev's MTU to be that. */
@@ -342,10 +356,11 @@ static int ipoib_provider_open(struct ipoib_dev *priv)
 
 	ipoib_provider_set_pkey(priv);
 	err = provider->ops->ndo_open(dev);
-	if (err) {
+	/* Without memory, mlx5's ndo_init would forget the QP in silence. */
+	if (err && err != -ENOMEM)
 		ipoib_provider_reset_qp(priv);
+	if (err)
 		return err;
-	}
 
 	provider->open = true;
 	/* Only now, with its rings empty, may we overrule the provider about a queue. */
@@ -363,10 +378,9 @@ int ipoib_provider_start(struct ipoib_dev *priv)
 
 	WRITE_ONCE(ipoib_rn(priv->dev)->mtu, priv->port.ud_mtu);
 	err = provider->initialised ? 0 : ipoib_provider_bind(priv);
-	if (!err)
-		err = ipoib_provider_size_buffers(priv);
+	/* One that is open gets the broadcast group's MTU after the join. */
 	if (!err && !provider->open)
-		err = ipoib_provider_open(priv);
+		err = ipoib_provider_size_buffers(priv) ?: ipoib_provider_open(priv);
 	if (err)
 		return err;
 

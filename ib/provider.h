@@ -20,6 +20,8 @@ struct ipoib_provider {
 	u32 own_qpn;			/* 0 if it works with our UD QP */
 	bool initialised;		/* readers of its counts check this under RCU */
 	bool open;
+	u8 pauses;			/* for which closing its rings has been put off */
+	unsigned long paused_at;
 	unsigned int rx_mtu;		/* that its buffers are sized for */
 	unsigned int children_mtu;	/* the largest that a child has had */
 
@@ -45,7 +47,7 @@ void ipoib_provider_unbind(struct ipoib_dev *priv);
 void ipoib_provider_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats);
 void ipoib_provider_set_pkey(struct ipoib_dev *priv);
 int ipoib_provider_start(struct ipoib_dev *priv);
-bool ipoib_provider_may_be_repairing(const struct ipoib_dev *priv);
+bool ipoib_provider_may_be_repairing(struct ipoib_dev *priv);
 void ipoib_provider_close(struct ipoib_dev *priv);
 int ipoib_provider_set_mtu(struct ipoib_dev *priv, unsigned int mtu);
 const char *ipoib_provider_obstacle(const struct ipoib_dev *priv);

@@ -160,7 +160,7 @@ static void ipoib_port_tick(struct work_struct *work)
 	if (ipoib_sq_is_stalled(&priv->ud_qp.sq, IPOIB_UD_STALL_TIME))
 		ipoib_port_tx_timed_out(priv);
 	if (ipoib_identity_has_lost_gid(priv))
-		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
+		ipoib_port_notify(priv, IPOIB_PORT_ASK);
 	if (repost_failures != port->repost_failures || READ_ONCE(port->cm_error))
 		ipoib_port_notify(priv, IPOIB_PORT_RETRY);
 	port->repost_failures = repost_failures;
@@ -555,7 +555,6 @@ static void ipoib_port_work(struct work_struct *work)
 		return;
 	}
 	if (port->has_asked) {
-		port->has_asked = false;
 		port->facts = port->asked;
 		set_bit(IPOIB_PORT_CHANGED, &priv->port_events.pending);
 	}
@@ -563,6 +562,9 @@ static void ipoib_port_work(struct work_struct *work)
 	if (priv->dev->reg_state == NETREG_REGISTERED)
 		ipoib_port_handle(priv, xchg(&priv->port_events.pending, 0));
 	netdev_unlock_ops(priv->dev);
+	if (port->has_asked)
+		WRITE_ONCE(port->is_awaited, false);
+	port->has_asked = false;
 	rtnl_unlock();
 }
 

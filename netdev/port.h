@@ -14,6 +14,7 @@ struct ipoib_port {
 	struct ipoib_port_facts facts;
 	struct ipoib_port_facts asked;	/* the work item's, until it has RTNL */
 	bool has_asked;			/* likewise */
+	bool is_awaited;		/* a status request waits for the next answer */
 
 	u32 lid;
 	u8 lmc;

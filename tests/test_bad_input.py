@@ -106,14 +106,14 @@ def unknown_extensions(peer):
             for change in ({"version": 1}, {"version": 3}, {"magic": b"IPOY"})]
 
 
-def test_short_frames_and_unknown_ethertypes_are_counted_and_dropped(scene, provider):
+def test_short_frames_and_unknown_ethertypes_are_counted_and_dropped(scene):
     bad = wire.bad_frames(scene.packets)
     endpoints = [UD_ID, scene.connect(scene.peer.plain_offer())[0],
                  scene.connect(scene.peer.extended_offer())[0]]
     for endpoint in endpoints:
         scene.deliver(endpoint, after=sum(bad.values(), []))
     # A provider hands its datagrams to the stack unseen.
-    seen = len(endpoints) - bool(provider)
+    seen = len(endpoints) - ("netdev" in scene.host.adapter.options)
     assert scene.failures() == {name: len(frames) * seen for name, frames in bad.items()}
 
 

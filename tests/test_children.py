@@ -21,7 +21,7 @@ def describe(host, dev):
     details = link(host, dev)
     details["address"] = details["address"][:2] + details["address"][11:]
     del details["ifindex"], details["ifname"]
-    if "netdev" in host.adapter.options:
+    if "netdev" in host.adapter.options or host.adapter.is_connectx:
         # rtnetlink allocates its queues before it knows the provider.
         details |= {"num_tx_queues": None, "num_rx_queues": None}
     return {"files": files, **values, **details}

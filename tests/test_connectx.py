@@ -16,7 +16,7 @@ from recovery import Flow, restart, wait_count
 from tools.vm import CommandFailed, Fabric, Guest, traffic, wait_for
 
 pytestmark = [without_providers, without_rdmavt]
-MODIFY_SQ = 0x905
+QUERY_PORT, MODIFY_SQ = 0x762, 0x905
 
 
 def pair(fabric, driver="ours", mode="connected", **parameters):
@@ -171,26 +171,41 @@ def test_interface_without_a_cable_leaves_the_firmware_and_rtnl_alone(fabric, dr
     a.wait_carrier()
 
 
-@second_tier
 def test_port_is_not_asked_under_rtnl(fabric):
     a, _ = pair(fabric)
+    before = a.counters()
+    a.adapter.fault("only_command", QUERY_PORT)
     a.adapter.fault("stall_commands")
-    a.run("ethtool ib0; cat /sys/class/net/ib0/speed; echo uc >/sys/class/net/ib0/cm_transport",
-          timeout=10)
+    a.run("ip link set ib0 down; ip link set ib0 up", timeout=20)
+    wait_count(before, "commands_stalled")
+    a.run("ethtool ib0; ipoibctl status; echo uc >/sys/class/net/ib0/cm_transport", timeout=20)
+
+
+@second_tier
+def test_down_and_up_makes_good_a_port_event_that_the_rdma_core_has_dropped(fabric):
+    a, b = pair(fabric)
+    since = fabric.guest.mark()
+    a.adapter.fault("link", "down")
+    a.wait_carrier(present=False)
+    with fabric.sm.paused():
+        a.adapter.fault("link", "up")
+        wait_for(lambda: status(a)["state"] == "no-sm", "the link to show")
+        a.adapter.fault("fail_query_port", "all")
+    wait_for(lambda: fabric.guest.log(since, "ib_query_port failed"), "the event to be dropped")
+    a.run("sleep 1")
     a.adapter.fault("clear_faults")
+    restart(a)
 
 
-def fail_our_qp(fabric, a):
-    a.adapter.fault("qp_error", "ud")
-
-
-def move_the_pkey(fabric, a):
-    a.adapter.fault("pkey", "5 0xffff")
-    a.adapter.fault("pkey", "0 0x7fff")
+# Each lasts until this driver has begun to recover. It is one command, to keep the stall short.
+TROUBLES = {
+    "our-qp": "echo ud >qp_error; until ethtool -S ib0 | grep -q 'ud_restarts: 1'; do :; done",
+    "pkey": "echo 5 0xffff >pkey; echo 0 0x7fff >pkey;"
+            "until read -r carrier </sys/class/net/ib0/carrier && [ $carrier = 0 ]; do :; done"}
 
 
 @on("6.12", "7.3", "debug", full=["6.1"])
-@pytest.mark.parametrize("trouble", [fail_our_qp, move_the_pkey])
+@pytest.mark.parametrize("trouble", TROUBLES)
 def test_mlx5_can_repair_a_queue_while_we_recover_from_something_else(fabric, trouble):
     """Closing mlx5 waits for its repair, which on 6.12 waits for RTNL."""
     a, b = pair(fabric, mode="datagram")
@@ -200,17 +215,12 @@ def test_mlx5_can_repair_a_queue_while_we_recover_from_something_else(fabric, tr
         a.adapter.fault("stall_commands")
         a.adapter.fault("send_error_ud")
         wait_count(before, "commands_stalled")
-        trouble(fabric, a)
-        if trouble is fail_our_qp:
-            wait_count(stats, "ud_restarts")
-        else:
-            wait_for(lambda: a.get("carrier") == "0", "the data path to stop")
-        a.adapter.fault("clear_faults")
+        a.run(f"cd {a.adapter.debugfs}; {TROUBLES[trouble]}; echo 1 >clear_faults", timeout=60)
         a.run("ip link set lo up", timeout=20)
     a.wait_carrier()
     flow.wait().finish()
     assert stats.delta()["tx_recover"] == 1
-    assert bool(before.delta()["netdev_opens"]) == (trouble is move_the_pkey)
+    assert bool(before.delta()["netdev_opens"]) == (trouble == "pkey")
 
 
 @also_checked

@@ -98,7 +98,7 @@ def test_virtual_functions_are_set_and_shown(fabric):
     assert (functions[2]["node guid"], functions[2]["port guid"]) == (node, port)
     assert functions[2]["address"] == host.get("address")
 
-    plain, = fabric.hosts("ours", up=False)
+    plain, = fabric.hosts("ours", flavour="nocsum", up=False)
     assert_refused(plain, "ip link set ib0 vf 0 state enable", "not supported")
 
 

@@ -9,7 +9,7 @@ import pytest
 from admin import start, wait_slaves
 from crowd import Crowd
 from datapath import path_mtu
-from marks import on, without_rdmavt
+from marks import on, without_connectx, without_providers, without_rdmavt
 from recovery import Flow, build, disconnect, introduce, move_to_new_lids, wait_count
 from tools.vm import Fabric, Guest, traffic, wait_for
 
@@ -89,6 +89,7 @@ def test_new_qpn_is_announced_within_1_s_of_carrier(fabric):
     assert first_reply(ping, after=up) - up < 1
 
 
+@without_connectx
 def test_bond_fails_over_within_1_s_from_a_dead_adapter_with_1000_connections(fabric):
     fabric.guest.modprobe("bonding", max_bonds=0)
     host, spare, other = build(fabric, "ours", "ours", "ours")
@@ -130,6 +131,7 @@ def test_working_connection_from_the_peer_ends_the_back_off(fabric):
 
 
 @pytest.mark.parametrize("change", ["-L ib0 combined 1", "-G ib0 rx 64"])
+@without_providers("mlx5")
 def test_new_in_tree_sender_loses_nothing_while_another_ones_connection_closes(fabric, change):
     b, first, second = build(fabric, "ours", "intree", "intree", vectors=2)
     b.run("ethtool -L ib0 combined 2")

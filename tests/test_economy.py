@@ -50,7 +50,8 @@ def test_receive_buffers_exist_only_while_they_can_be_used(fabric):
     def wait_posted(count):
         wait_for(lambda: a.counters()["posted_receives"] == count, f"{count} buffers")
 
-    assert a.counters()["posted_receives"] == a.counters()["live_srq"] == 0
+    # mlx5_ib has an SRQ of its own.
+    assert (a.counters()["posted_receives"], a.counters()["live_srq"]) == (0, a.adapter.is_connectx)
     fabric.bring_up(a, b)
     wait_posted(ud_buffers(a, RING))
     connect(a, b)

@@ -5,7 +5,8 @@ import pytest
 
 from crowd import Crowd
 from datapath import connect, set_queues
-from marks import also_checked, checked, second_tier, without_providers, without_rdmavt
+from marks import (also_checked, checked, second_tier, without_connectx, without_providers,
+                   without_rdmavt)
 from recovery import Flow, build, qpns, qps, ud_buffers, wait_fired, wait_gone
 from tools.soak.peer import Peer, Target
 from tools.vm import traffic, wait_for
@@ -86,6 +87,7 @@ def test_parent_prefers_a_full_member_entry_to_a_limited_one_at_index_0(fabric):
 
 @also_checked
 @pytest.mark.parametrize("undrained", ["discard", "dangle"])
+@without_connectx
 def test_dead_adapter_is_given_up_without_waiting_for_it(fabric, undrained):
     a, b = build(fabric, "ours", "ours", undrained=undrained)
     peer = Peer(fabric)

@@ -173,8 +173,6 @@ def test_status_shows_each_state_in_the_manual_and_says_why(fabric):
                         ("fail_query_port", "adapter-failed", "adapter")):
         a.down()
         a.adapter.fault(fault, "all")
-        # The port is asked only after an event.
-        a.adapter.fault("event", "lid_change")
         expect(*why, look=reopened)
         a.adapter.fault(fault, 0)
 

@@ -3,7 +3,7 @@
 
 import pytest
 
-from marks import checked_in_full, second_tier, without_providers
+from marks import checked_in_full, second_tier, without_connectx, without_providers
 from recovery import (Flow, RING, build, introduce, qpns, qps, restart, set_neighbours,
                       wait_count, wait_qps)
 from tools.vm import traffic, wait_for
@@ -79,6 +79,7 @@ def test_lowering_the_connection_limit_closes_the_excess(fabric):
     assert len(qps(a)) == 1
 
 
+@without_connectx
 def test_peer_table_is_bounded(fabric):
     limit, count = 4, 24
     a, b = build(fabric, "ours:datagram", "ours:datagram")

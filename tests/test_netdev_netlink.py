@@ -5,7 +5,7 @@ import pytest
 
 import netdev
 from datapath import connections, set_queues
-from marks import on, second_tier, without_providers, without_rdmavt
+from marks import on, second_tier, without_connectx, without_providers, without_rdmavt
 from recovery import qpns, restart, wait_gone
 from tools.vm import PROVIDERS, traffic, wait_for
 
@@ -157,6 +157,7 @@ def test_our_napis_and_a_providers_stay_in_the_order_that_a_dump_needs(fabric, f
 
 @second_tier
 @without_rdmavt
+@without_connectx
 def test_sysfs_shows_the_vectors_that_the_adapter_was_asked_for(fabric):
     # The second does not start at vector 0.
     b, a = fabric.hosts("ours", "ours", mode="connected")

@@ -2,7 +2,8 @@
 """Flows spread over queues, and each queue has a connection and a completion vector."""
 
 from datapath import connect, connections, set_queues
-from marks import also_checked, on, stock_kernels, without_providers, without_rdmavt
+from marks import (also_checked, on, stock_kernels, without_connectx, without_providers,
+                   without_rdmavt)
 from recovery import wait_count
 from tools.vm import Config, Fabric, Guest, traffic, wait_for
 
@@ -29,6 +30,7 @@ def start_flows(source, sink, count=64):
 
 @stock_kernels
 @without_rdmavt
+@without_connectx
 def test_flows_spread_over_queues_connections_and_vectors(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     set_queues(QUEUES, a, b)
@@ -78,6 +80,7 @@ def test_each_cpu_sends_on_the_queue_of_its_vector(fabric):
 
 
 @without_rdmavt
+@without_connectx
 def test_two_adapters_take_different_vectors(fabric):
     fabric.use("production")
     hosts = fabric.hosts("ours", "ours", mode="connected")
@@ -109,6 +112,7 @@ def test_buffers_and_queues_are_on_the_adapters_numa_node():
         fabric.reset()
 
 
+@without_providers("mlx5")
 def test_queue_count_changes_under_traffic(fabric):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     stream = traffic.Stream(a, b, b.ipv4, gap_us=5000)
@@ -124,6 +128,7 @@ def test_queue_count_changes_under_traffic(fabric):
     stream.finish()
 
 
+@without_providers("mlx5")
 def test_plain_peer_gets_one_connection_for_all_queues(fabric):
     a, plain = fabric.hosts("ours:connected", "intree:datagram")
     set_queues(QUEUES, a)

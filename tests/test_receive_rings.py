@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from datapath import connect, connections, stack_counters
-from marks import on, without_providers, without_rdmavt
+from marks import on, without_connectx, without_providers, without_rdmavt
 from recovery import ud_buffers, wait_count
 from tools.bench import memory
 from tools.vm import Fabric, Guest, traffic
@@ -83,12 +83,14 @@ def test_burst_from_an_in_tree_host_to_an_idle_ring_loses_nothing(fabric):
 
 @without_rdmavt
 @pytest.mark.parametrize("peer", ["ours", "intree"])
+@without_connectx
 def test_memory_is_kept_only_while_peers_are_connected(fabric, peer):
     alone, connected, after_a_burst, alone_again = memory.receive_kib(fabric, peer)
     assert max(alone, alone_again) < 2048
     assert max(connected, after_a_burst) - alone < memory.MOST_KIB
 
 
+@without_connectx
 def test_connection_that_only_receives_has_a_minimal_send_ring(fabric):
     fabric.use("both", idle_timeout=86400)
     plain, b = fabric.hosts("intree", "ours", mode="connected")

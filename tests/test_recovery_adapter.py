@@ -8,7 +8,7 @@ import pytest
 
 from admin import status
 from marks import (also_checked, checked, checked_in_full, checked_with_rdmavt, on, second_tier,
-                   without_providers, without_rdmavt)
+                   without_connectx, without_providers, without_rdmavt)
 from recovery import (RING, Flow, build, disconnect, forget, qpns, restart, ud_buffers,
                       wait_count, wait_fired, wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
@@ -123,6 +123,8 @@ def test_connection_comes_after_each_refused_verb(pair, end):
     victim = pair[end]
     flow = Flow(a, b).wait("rc")
     for verb in "create_qp", "modify_qp", "create_srq", "create_cq", "post_srq_recv":
+        if not victim.adapter.offers(f"fail_{verb}"):
+            continue
         a.set_mode("datagram")
         for host in pair:
             wait_qps(host, 0)
@@ -152,6 +154,7 @@ def test_carrier_comes_after_each_refused_verb(pair):
 
 
 @also_checked
+@without_connectx
 def test_carrier_goes_while_the_adapter_is_dead(pair):
     a, b = pair
     flow = Flow(a, b).wait("rc")
