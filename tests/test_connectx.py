@@ -109,7 +109,7 @@ def test_each_firmware_command_can_be_refused(fabric, step):
             step(a, b)
         a.adapter.fault("clear_faults")
         # mlx5 tells neither IPoIB driver of this, and receives nothing until it is reopened.
-        if fabric.guest.log(since, "Failed to redirect RQT"):
+        if fabric.guest.log(since, "Failed to redirect"):
             restart(a)
         a.wait_carrier()
         reaches(a, b.ipv4)

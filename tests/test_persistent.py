@@ -58,8 +58,10 @@ class Site:
 
     def start_udev(self):
         """Have it see ib0 as at boot. The network managers wait for that."""
-        # ifupdown's own rule would start ifup behind the test's back.
-        self.write({"/run/udev/rules.d/80-ifupdown.rules": "#\n"})
+        # ifupdown's own rule would start ifup behind the test's back, and systemd would name
+        # a ConnectX's interface after its PCI address.
+        self.write({"/run/udev/rules.d/80-ifupdown.rules": "#\n",
+                    "/run/systemd/network/99-default.link": "[Match]\nOriginalName=*\n"})
         self.host.run("systemd-sysusers")
         udev = self.host.start("/lib/systemd/systemd-udevd --resolve-names=never")
         wait_for(lambda: self.host.exists("/run/udev/control"), "udev to listen")

@@ -15,7 +15,7 @@ BOOT_MODULES = ("virtio_pci", "virtio_console", "9pnet_virtio", "9p", "overlay")
 CMDLINE = ("norandmaps loglevel=5 printk.devkmsg=on panic=-1 oops=panic mitigations=off "
            "no_timer_check tsc=reliable cryptomgr.notests rcupdate.rcu_expedited=1 "
            "init_on_alloc=0 pci=lastbus=0 i8042.nokbd i8042.noaux HOME=/root "
-           "net.ifnames=0 PYTHONDONTWRITEBYTECODE=1")
+           "PYTHONDONTWRITEBYTECODE=1")
 # The simulator's ConnectX adapters have their BARs in RAM that the kernel leaves alone.
 CONNECTX_BARS = 0x10000000
 SWIOTLB = "swiotlb=131072,force"
