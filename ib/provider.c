@@ -257,7 +257,8 @@ bool ipoib_provider_may_be_repairing(struct ipoib_dev *priv)
 		fed |= jiffies - READ_ONCE(feed->fed_at) < IPOIB_REPAIR_PAUSE;
 		stopped |= netif_tx_queue_stopped(feed->txq);
 	}
-	if (!fed && provider->pauses != 1 && (!stopped || provider->pauses >= IPOIB_REPAIR_PAUSES)) {
+	if (!fed && provider->pauses != 1 &&
+	    (!stopped || provider->pauses >= IPOIB_REPAIR_PAUSES)) {
 		provider->pauses = 0;
 		return false;
 	}

@@ -120,9 +120,9 @@ def test_each_firmware_command_can_be_refused(fabric, step):
 
 @second_tier
 @checked_in_full
-@pytest.mark.parametrize("command, step", [("ip link set ib0 up", reopen),
-                                           ("traffic udp-send count=1 192.0.2.2", use_a_connection)],
-                         ids=["reopen", "connect"])
+@pytest.mark.parametrize("command, step", [
+    pytest.param("ip link set ib0 up", reopen, id="reopen"),
+    pytest.param("traffic udp-send count=1 192.0.2.2", use_a_connection, id="connect")])
 def test_firmware_can_stall_at_each_command(fabric, command, step):
     a, b = pair(fabric, recv_queue_size=32)
     STEPS[step](a, b)

@@ -9,7 +9,7 @@ from admin import CHILD, PARTITIONS, PKEY, show, start
 from marks import (checked_in_full, from_the_oldest, others_in_full, second_tier, without_providers,
                    without_rdmavt)
 from recovery import wait_count
-from tools.vm import traffic, wait_for
+from tools.vm import traffic
 from tools.vm.opensm import SubnetManager
 from violations import misuse, take_violations
 

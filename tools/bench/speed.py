@@ -128,6 +128,8 @@ CASES = [
     _accelerated("ping", _ping, "µs"),
     Case("mlx5, connected: TCP", _tcp(128), flavour="mlx5"),
     Case("mlx5, connected: round trip, 1 byte", _trips(1), "µs", flavour="mlx5"),
+    Case("mlx5, connected: 64-byte UDP, bursts of 16", _bursts(64, 1, 4000), "kpps",
+         flavour="mlx5"),
     Case("hfi1-like, datagram: TCP", _tcp(48), mode="datagram", mtu=4092, flavour="hfi1"),
 ]
 

@@ -14,11 +14,12 @@ static int cx_setup_for_owner(struct ib_device *device, port_t port, struct net_
 			      void *param)
 {
 	const struct ibsim_flavour *flavour = &cx_function_of(device->dev.parent)->adapter.flavour;
+	bool for_ib_ipoib = flavour->owner == IBSIM_OWNER_IB_IPOIB;
 	char symbol[KSYM_NAME_LEN];
 
 	/* This names the function's module too. */
 	snprintf(symbol, sizeof(symbol), "%ps", dev->header_ops->create);
-	if (!!strstr(symbol, "[ib_ipoib]") != (flavour->owner == IBSIM_OWNER_IB_IPOIB))
+	if (!!strstr(symbol, "[ib_ipoib]") != for_ib_ipoib)
 		return -EOPNOTSUPP;
 	return cx_real_setup(device, port, dev, param);
 }
@@ -43,13 +44,13 @@ static int cx_params_for_owner(struct ib_device *device, port_t port, enum rdma_
 void cx_reserve_netdev(struct ib_device *device)
 {
 	struct cx_function *fn = cx_function_of(device->dev.parent);
-	struct ib_device_ops *ops = &device->ops;
 
-	if (!fn || fn->adapter.flavour.owner == IBSIM_OWNER_ANY || !ops->rdma_netdev_get_params ||
-	    ops->rdma_netdev_get_params == cx_params_for_owner)
+	if (!fn || fn->adapter.flavour.owner == IBSIM_OWNER_ANY ||
+	    !device->ops.rdma_netdev_get_params ||
+	    device->ops.rdma_netdev_get_params == cx_params_for_owner)
 		return;
-	cx_real_params = ops->rdma_netdev_get_params;
-	ops->rdma_netdev_get_params = cx_params_for_owner;
+	cx_real_params = device->ops.rdma_netdev_get_params;
+	device->ops.rdma_netdev_get_params = cx_params_for_owner;
 }
 
 static struct ibsim_adapter *cx_alloc(void)
@@ -110,7 +111,7 @@ static u64 cx_count_objects(struct cx_function *fn, enum cx_kind kind)
 
 static void cx_take_stock(struct ibsim_adapter *adapter)
 {
-	u64 *posted = &adapter->count.of[IBSIM_POSTED_RECEIVES];
+	u64 *count = adapter->count.of;
 	struct cx_function *fn = to_function(adapter);
 	unsigned long id;
 	struct cx_rq *srq;
@@ -118,14 +119,14 @@ static void cx_take_stock(struct ibsim_adapter *adapter)
 
 	adapter->count.live[IBSIM_PD] = cx_count_objects(fn, CX_PD);
 	adapter->count.live[IBSIM_MR] = cx_count_objects(fn, CX_MKEY);
-	*posted = 0;
+	count[IBSIM_POSTED_RECEIVES] = 0;
 	if (fn->dead)
 		return;
 	list_for_each_entry(qp, &fn->qps, node)
 		if (!qp->base.mad && qp->base.attr.qp_state != IB_QPS_RESET)
-			*posted += cx_posted(&qp->receives);
+			count[IBSIM_POSTED_RECEIVES] += cx_posted(&qp->receives);
 	xa_for_each(&fn->objects[CX_RMP], id, srq)
-		*posted += cx_posted(&srq->ring);
+		count[IBSIM_POSTED_RECEIVES] += cx_posted(&srq->ring);
 }
 
 /* What happens inside mlx5_ib, out of the device's sight, and what only a slow host agent has. */

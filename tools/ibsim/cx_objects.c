@@ -6,12 +6,14 @@
 #define CX_FIRST_ID	0x10
 #define CX_LAST_ID	0xffff
 
-#define CX_MADE(name)		CX_OP(CREATE_##name), CX_OP(DESTROY_##name)
-#define CX_ALLOCATED(name)	CX_OP(ALLOC_##name), CX_OP(DEALLOC_##name)
+#define CX_MADE(name)		{ CX_OP(CREATE_##name), CX_OP(DESTROY_##name) }
+#define CX_ALLOCATED(name)	{ CX_OP(ALLOC_##name), CX_OP(DEALLOC_##name) }
 
 static const struct cx_class {
 	const char *name;
-	u16 make, destroy;
+	struct {
+		u16 make, destroy;
+	} opcodes;
 	/* Those that are 0 are as for most kinds. */
 	size_t size;
 	u8 (*start)(struct cx_object *object);
@@ -61,7 +63,8 @@ void *cx_use(struct cx_object *user, enum cx_kind kind, u32 id)
 /* The ring that a work queue's context describes, with that word of its doorbell record. */
 struct cx_ring cx_work_ring(struct cx_object *object, void *wq, unsigned int record)
 {
-	struct cx_ring ring = cx_make_ring(MLX5_ADDR_OF(wq, wq, pas), MLX5_GET(wq, wq, log_wq_pg_sz),
+	struct cx_ring ring = cx_make_ring(MLX5_ADDR_OF(wq, wq, pas),
+					   MLX5_GET(wq, wq, log_wq_pg_sz),
 					   MLX5_GET(wq, wq, log_wq_stride),
 					   MLX5_GET(wq, wq, log_wq_sz));
 
@@ -150,7 +153,8 @@ static u8 cx_destroy(const struct cx_call *call, const struct cx_class *class)
 	if (!object)
 		return CX_STATUS(BAD_RES_ERR);
 	if (object->users)
-		return cx_misuse(call->fn, "%s %#x destroyed while in use", class->name, object->id);
+		return cx_misuse(call->fn, "%s %#x destroyed while in use", class->name,
+				 object->id);
 	cx_remove_object(object);
 	return 0;
 }
@@ -160,14 +164,14 @@ static const struct cx_class *cx_class_for(u16 opcode)
 	const struct cx_class *class;
 
 	for (class = cx_classes; class < cx_classes + CX_KINDS; class++)
-		if (opcode == class->make || opcode == class->destroy)
+		if (opcode == class->opcodes.make || opcode == class->opcodes.destroy)
 			return class;
 	return NULL;
 }
 
 bool cx_is_destruction(u16 opcode)
 {
-	return cx_class_for(opcode) && cx_class_for(opcode)->destroy == opcode;
+	return cx_class_for(opcode) && cx_class_for(opcode)->opcodes.destroy == opcode;
 }
 
 /* Returns false if the command does neither. */
@@ -180,7 +184,7 @@ bool cx_make_or_destroy(const struct cx_call *call, u8 *status)
 	if (call->opcode == CX_OP(ALLOC_PD) && ibsim_fault(&call->fn->adapter, IBSIM_FAIL_ALLOC_PD))
 		*status = CX_STATUS(NO_RES_ERR);
 	else
-		*status = (call->opcode == class->make ? cx_make : cx_destroy)(call, class);
+		*status = (call->opcode == class->opcodes.make ? cx_make : cx_destroy)(call, class);
 	return true;
 }
 

@@ -64,7 +64,7 @@ static int cx_add_piece(struct cx_reader *reader, void *start, u32 length)
 	return 0;
 }
 
-/* Takes bytes from the ring itself, which can wrap after any block. They are copied if @to is set. */
+/* Takes bytes from the ring, which can wrap after any block. They are copied if @to is set. */
 static int cx_read_inline(struct cx_reader *reader, u32 length, u8 *to)
 {
 	int err = reader->at + length > reader->end ? cx_bad_request(reader, "cut short") : 0;

@@ -23,7 +23,7 @@
 
 struct cx_flow {
 	u32 key[CX_KEY_WORDS];
-	/* The source address and then the destination, and the same for ports. Either can be NULL. */
+	/* Each is the source's and then the destination's, or NULL. */
 	const u8 *addresses, *ports;
 	u32 address_bytes;
 };

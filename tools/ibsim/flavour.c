@@ -98,12 +98,13 @@ static int parse_word(struct ibsim_flavour *flavour, char *word)
 static int fit_to_verbs(struct ibsim_flavour *flavour)
 {
 	bool rdmavt = flavour->verbs == IBSIM_ON_RDMAVT;
+	const char *const *keys = rdmavt ? keys_for_rdmavt : keys_for_connectx;
 	const char *verbs = options->words[flavour->verbs];
 	const struct option *option;
 
 	for (option = options; option->key; option++) {
 		if (*field_of(flavour, option) == option->initial ||
-		    match_string(rdmavt ? keys_for_rdmavt : keys_for_connectx, -1, option->key) >= 0)
+		    match_string(keys, -1, option->key) >= 0)
 			continue;
 		pr_notice("%s cannot be set with verbs=%s\n", option->key, verbs);
 		return -EINVAL;

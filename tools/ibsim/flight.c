@@ -186,7 +186,8 @@ void ibsim_lose_flights(const struct ibsim_adapter *adapter)
 static bool hold_has_room(const struct ibsim_qp *qp, const struct ibsim_adapter *adapter)
 {
 	/* A connection on rdmavt delivers without a flight, so the switch cannot buffer for it. */
-	bool can_buffer = qp->transport == IBSIM_UD || qp->adapter->flavour.verbs != IBSIM_ON_RDMAVT;
+	bool can_buffer = qp->transport == IBSIM_UD ||
+			  qp->adapter->flavour.verbs != IBSIM_ON_RDMAVT;
 
 	return !adapter->held || (can_buffer && adapter->held_bytes < HOLD_BYTES);
 }

@@ -14,6 +14,8 @@ ADAPTERS: list[dict[str, object]] = [
     {"dma": "virt", "completion": "workqueue", "csum": 0, "undrained": "dangle"},
     {"srq": 0, "max_sge": 4, "marker": "rts"},
 ]
+# Only a host without options gets a ConnectX.
+BESIDE_CONNECTX: list[dict[str, object]] = [{}, {}, ADAPTERS[-1]]
 # On rdmavt, the in-tree driver crashes once its link has gone down with sends on a connection.
 INTREE_ADAPTERS: dict[str, dict[str, object]] = {"connected": {"verbs": "own"}, "datagram": {}}
 # Large rings take seconds to fill under the checkers.
@@ -31,8 +33,7 @@ class Testbed:
         self.guest.rmmod("ib_ipoib")
         self.guest.modprobe("ib_ipoib", recv_queue_size=PARAMETERS["recv_queue_size"])
         self.subnet = Subnet(fabric)
-        # Only a host without options gets a ConnectX.
-        adapters = [{}, {}, ADAPTERS[-1]] if self.guest.config.on_connectx else ADAPTERS
+        adapters = BESIDE_CONNECTX if self.guest.config.on_connectx else ADAPTERS
         self.hosts = [fabric.hosts("ours", adapter=options, up=False)[0] for options in adapters]
         self.intree_hosts = [fabric.hosts("intree", mode=mode, adapter=options, up=False)[0]
                              for mode, options in INTREE_ADAPTERS.items()]

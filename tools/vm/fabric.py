@@ -123,8 +123,9 @@ class Fabric:
         self._drivers = (drivers, parameters)
 
     def load_ours(self, target: str, parameters: Mapping[str, object]) -> None:
-        plain = {"ipoib_enhanced": 0} if self.guest.config.provider == "mlx5-verbs" else {}
-        self.guest.load(target, **{**plain, **parameters})
+        if self.guest.config.provider == "mlx5-verbs":
+            parameters = {"ipoib_enhanced": 0, **parameters}
+        self.guest.load(target, **parameters)
 
     def _ring_for(self, target: str) -> dict[str, object]:
         checked = self.guest.config.kernel == "debug"
