@@ -33,6 +33,8 @@ static struct ibsim_timer cx_look_timer;
 static struct hrtimer cx_patrol;
 static struct irq_work cx_after_switch;
 static ktime_t cx_polled_at;
+/* The model's time at the tracepoints, until the engine adds it to its own. */
+static atomic64_t cx_listening_ns;
 
 static u64 *cx_doorbell(unsigned int index, u32 uar, u32 offset)
 {
@@ -68,15 +70,20 @@ static u64 cx_listen_to(unsigned int index)
 /* Returns whether the engine has to be told. This takes no lock. */
 static bool cx_listen(void)
 {
+	unsigned long flags;
 	unsigned int index;
 	bool fresh = false;
-	u64 bells;
+	u64 bells, start;
 
+	local_irq_save(flags);
+	start = sched_clock();
 	for_each_set_bit(index, cx_watched, IBSIM_MAX_ADAPTERS) {
 		bells = cx_listen_to(index);
 		if (bells)
 			fresh |= !atomic64_fetch_or(bells, &cx_ears[index].heard);
 	}
+	atomic64_add(sched_clock() - start, &cx_listening_ns);
+	local_irq_restore(flags);
 	return fresh;
 }
 
@@ -105,6 +112,7 @@ static void cx_look(struct ibsim_timer *unused)
 {
 	unsigned int index;
 
+	ibsim_busy_ns += atomic64_xchg(&cx_listening_ns, 0);
 	for_each_set_bit(index, cx_watched, IBSIM_MAX_ADAPTERS)
 		if (atomic64_read(&cx_ears[index].heard) && cx_ears[index].fn)
 			cx_act(cx_ears[index].fn, atomic64_xchg(&cx_ears[index].heard, 0));
