@@ -10,7 +10,7 @@ from releases import broken, current, kdir, later, on_host
 
 machine = installation.machine
 # The in-tree driver takes over these adapters, and needs a more lenient hfi1.
-pytestmark = [without_providers("hfi1"), without_rdmavt]
+pytestmark = [without_providers("hfi1", "mlx5-verbs"), without_rdmavt]
 
 
 def test_the_tarball_installs_and_uninstalls(machine):

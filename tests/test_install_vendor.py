@@ -9,7 +9,7 @@ from marks import on, only_in_full, without_providers, without_rdmavt
 from releases import KERNEL, core_of_an_earlier_kernel, current, on_host
 
 machine = installation.machine
-pytestmark = [only_in_full, without_providers("hfi1"), without_rdmavt]
+pytestmark = [only_in_full, without_providers("hfi1", "mlx5-verbs"), without_rdmavt]
 
 VERSION = "25.10"
 STACK = f"mlnx-ofed-kernel/{VERSION}"
