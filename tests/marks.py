@@ -21,9 +21,10 @@ checked_in_full = on("6.12", full=["debug"])
 only_in_full = on(full=["6.12"])
 # For a variant or a slow repetition of what the first tier already covers.
 second_tier = pytest.mark.second_tier
-# FULL=1 repeats every test that has a fabric with each accelerated path under its hosts. These
-# do so on 6.12 in `make test-all` already, and never.
+# FULL=1 repeats every test that has a fabric with each accelerated path under its hosts. The
+# first two do so on 6.12 in `make test-all` already, and the third never.
 with_providers = pytest.mark.with_providers
+with_connectx = with_providers("mlx5")
 without_providers = pytest.mark.without_providers
 # For a test that needs a fault, a counter or a limit that only the simulator's own verbs have.
 without_connectx = without_providers("mlx5", "mlx5-verbs")

@@ -4,10 +4,9 @@
 import pytest
 
 from datapath import CONNECTED_MTU, Lan, both_versions, connect, stack_counters
-from marks import on, with_rdmavt
+from marks import on
 from tools.vm import traffic, wait_for
 
-pytestmark = with_rdmavt
 BIG, USUAL = 8 * 65535, 65536
 SIZE = 4 << 20
 # Linux 6.1 has it for IPv6 only.

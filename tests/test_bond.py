@@ -4,10 +4,8 @@
 import pytest
 
 from admin import bonded_pair, wait_slaves
-from marks import second_tier, stock_kernels, with_rdmavt
+from marks import second_tier, stock_kernels
 from tools.vm import traffic, wait_for
-
-pytestmark = with_rdmavt
 
 
 def pull(hosts, cable, state="down"):

@@ -2,10 +2,9 @@
 """Small packets that wait for one connection share a message."""
 
 from datapath import connect, set_queues
-from marks import everywhere, with_rdmavt, without_rdmavt
+from marks import everywhere, without_rdmavt
 from tools.vm import traffic, wait_for
 
-pytestmark = with_rdmavt
 COUNT, RING = 200, 16
 
 

@@ -5,11 +5,11 @@ import errno
 
 from admin import (CHILD, PKEY, assert_refused, assert_write_refused, idle_host, installed,
                    interfaces, interfaces_of, link, start)
-from marks import every_kernel, stock_kernels, with_rdmavt
+from marks import every_kernel, stock_kernels, with_connectx, with_rdmavt
 from recovery import qps
 from tools.vm import traffic, wait_for
 
-pytestmark = with_rdmavt
+pytestmark = [with_connectx, with_rdmavt]
 ADD = "ip link add link ib0 name"
 
 

@@ -7,10 +7,9 @@ import pytest
 
 from admin import (CHILD, PARTITIONS, add_child, assert_refused, assert_write_refused, idle_host,
                    installed, interfaces, interfaces_of, link, octets, take_second_port)
-from marks import second_tier, stock_kernels, with_rdmavt, without_rdmavt
+from marks import second_tier, stock_kernels, without_rdmavt
 from tools.vm import build, wait_for
 
-pytestmark = with_rdmavt
 PARAMETERS = "/sys/module/ib_ipoib/parameters"
 
 

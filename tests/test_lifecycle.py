@@ -8,11 +8,12 @@ import pytest
 from admin import interfaces_of
 from datapath import (CONNECTED_MTU, RC_FLAG, address_flags, both_versions, connect, connections,
                       path_mtu, transports)
-from marks import checked, checked_in_full, from_the_oldest, second_tier, stock_kernels, with_rdmavt
+from marks import (checked, checked_in_full, from_the_oldest, second_tier, stock_kernels,
+                   with_connectx, with_rdmavt)
 from recovery import Flow, build, introduce, qpns, wait_gone
 from tools.vm import Host, traffic, wait_for
 
-pytestmark = with_rdmavt
+pytestmark = [with_connectx, with_rdmavt]
 
 
 def verbs_objects(host):

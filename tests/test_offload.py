@@ -8,10 +8,11 @@ import pytest
 import packets
 from datapath import (CONNECTED_MTU, Lan, both_versions, connect, connections, set_queues,
                       stack_counters, udp_counter)
-from marks import every_kernel, from_the_oldest, on, with_rdmavt, without_providers, without_rdmavt
+from marks import (every_kernel, from_the_oldest, on, with_connectx, without_providers,
+                   without_rdmavt)
 from tools.vm import traffic, wait_for
 
-pytestmark = with_rdmavt
+pytestmark = with_connectx
 SIZE = 1 << 19
 each_version = pytest.mark.parametrize("version", both_versions)
 

@@ -5,11 +5,9 @@ import pytest
 
 from admin import interfaces_of
 from datapath import both_versions, connect, set_queues
-from marks import with_rdmavt
 from tools.vm import traffic, wait_for
 from tools.vm.tunnel import FAR_END, dig
 
-pytestmark = with_rdmavt
 SIZE = 1 << 20
 
 

@@ -6,11 +6,10 @@ import errno
 import pytest
 
 from admin import CHILD, PARTITIONS, gather_children, interfaces, link
-from marks import on, with_rdmavt
+from marks import on
 from tools.parity import bed, flow, subnet
 from tools.parity.verdict import Cost, is_listed
 
-pytestmark = with_rdmavt
 # A pair is a write to one of ib0's files. Each script starts where the last one ended.
 SCRIPTS = [
     [("mode", "connected\n")],

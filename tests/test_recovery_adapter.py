@@ -7,13 +7,13 @@ import re
 import pytest
 
 from admin import status
-from marks import (also_checked, checked, checked_in_full, checked_with_rdmavt, on, second_tier,
-                   without_connectx, without_providers, without_rdmavt)
+from marks import (also_checked, checked, checked_in_full, on, second_tier, without_connectx,
+                   without_providers, without_rdmavt)
 from recovery import (RING, Flow, build, disconnect, forget, qpns, restart, ud_buffers,
                       wait_count, wait_fired, wait_gone, wait_qps)
 from tools.vm import traffic, wait_for
 
-pytestmark = [checked, checked_with_rdmavt]
+pytestmark = checked
 
 GROUP = "239.1.2.3"
 

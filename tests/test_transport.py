@@ -4,10 +4,10 @@
 import pytest
 
 from datapath import (attached_groups, both_versions, connect, connections, set_queues, transports)
-from marks import checked_in_full, on, with_rdmavt
+from marks import checked_in_full, on, with_connectx, with_rdmavt
 from tools.vm import traffic, wait_for
 
-pytestmark = with_rdmavt
+pytestmark = [with_connectx, with_rdmavt]
 
 
 def test_req_goes_out_with_the_arp_reply(fabric):

@@ -50,7 +50,8 @@ def describe(item: pytest.Item) -> Test:
         raise pytest.UsageError(f"{item.nodeid}: no such guest configuration: {unknown}")
     shares = "shared" in getattr(item, "fixturenames", ())
     marked = item.get_closest_marker("with_providers")
-    always = _with_providers(item, [FIRST_TIER_GUEST]) if marked else []
+    always = [name for name in _with_providers(item, [FIRST_TIER_GUEST])
+              if marked and CONFIGS[name].provider in (marked.args or PATHS)]
     always += _with_rdmavt(item, on, full=False)
     repeats = [*_with_providers(item, [*on, *in_full]),
                *_with_rdmavt(item, [*on, *in_full], full=True)]
