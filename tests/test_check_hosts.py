@@ -3,7 +3,7 @@
 
 import re
 
-from marks import on, only_in_full
+from marks import on, only_in_full, without_providers
 from tools.vm import wait_for
 
 # Any kernel would do. This one has the fewest other tests.
@@ -27,6 +27,7 @@ def settings(*hosts):
     return [(host.get("mode"), host.get("mtu")) for host in hosts]
 
 
+@without_providers
 def test_two_good_hosts_pass_and_keep_their_settings(fabric):
     a, = fabric.hosts("ours", adapter={"netdev": "none"})
     b, = fabric.hosts("ours", flavour="hfi1", adapter={"mtu": 2048})
@@ -48,6 +49,7 @@ def test_two_good_hosts_pass_and_keep_their_settings(fabric):
     assert min(counters.delta()[f"{transport}_rx_bytes"] for transport in ("ud", "rc")) > 1 << 20
 
 
+@without_providers
 def test_mlx5_passes_beside_an_in_tree_host_that_has_no_connected_mode(fabric):
     a, b = fabric.hosts("ours", "intree", flavour="mlx5")
     runs = [start(host, peer, "--seconds", 0, "--timeout", 60) for host, peer in ((a, b), (b, a))]
@@ -58,6 +60,7 @@ def test_mlx5_passes_beside_an_in_tree_host_that_has_no_connected_mode(fabric):
 
 
 @only_in_full
+@without_providers
 def test_a_path_that_could_not_be_set_up_is_reported(fabric):
     a, b = fabric.hosts("ours", "ours", flavour="hfi1", adapter={"netdev_fails": "init"})
     for run in [start(host, peer, "--seconds", 0) for host, peer in ((a, b), (b, a))]:
