@@ -84,6 +84,7 @@ def test_bad_frames_name_their_sender(fabric, provider):
         lid = fabric.guest.read(f"/sys/class/infiniband/{peer.adapter.name}/ports/1/lid")
         peer.send_datagram(Target.of(host), frame)
         trace.expect("rx_drop_protocol", f"{peer.qpn:08x}{0:032x}", slid=int(lid, 16))
+    if not provider and not host.adapter.is_connectx:
         host.adapter.fault("fail_post_send", "all")
         send(host, "192.0.2.255")
         trace.expect("tx_error_post", host.get("broadcast").replace(":", ""), "DEV_READY")

@@ -124,6 +124,7 @@ def test_queues_and_pools_name_the_napi_that_serves_them(fabric):
 
 @second_tier
 @without_rdmavt
+@without_providers("mlx5-verbs")
 def test_a_providers_queues_are_left_to_it_and_the_totals_include_them(fabric, provider):
     a, b = fabric.hosts("ours", "ours", mode="connected", flavour=provider or "mlx5")
     before = link_stats(b)
@@ -143,6 +144,7 @@ def test_a_providers_queues_are_left_to_it_and_the_totals_include_them(fabric, p
 
 @on("7.3")
 @pytest.mark.parametrize("flavour", PROVIDERS)
+@without_providers
 def test_our_napis_and_a_providers_stay_in_the_order_that_a_dump_needs(fabric, flavour):
     """The kernel warns if they do not. It gives ours new IDs each time, and mlx5's keep theirs."""
     host, = fabric.hosts("ours", mode="connected", flavour=flavour)

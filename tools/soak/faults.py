@@ -141,7 +141,7 @@ def failing_verb(bed: Testbed, host: Host, random: Random) -> str:
 
 @fault(5)
 def failing_allocation(bed: Testbed, host: Host, random: Random) -> str:
-    """Only the checking kernel has the means. On another, an adapter's resources run out."""
+    """Where the guest cannot do that, an adapter's resources run out."""
     if not bed.can_fail_allocations:
         return failing_verb(bed, host, random)
     allocator, percent = random.choice(ALLOCATORS), random.choice((5, 20, 60))

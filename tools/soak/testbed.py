@@ -53,7 +53,8 @@ class Testbed:
 
     @property
     def can_fail_allocations(self) -> bool:
-        return all(map(self.guest.exists, ALLOCATORS))
+        """mlx5 allocates for each command, and leaks or warns if that fails for a destruction."""
+        return not self.guest.config.on_connectx and all(map(self.guest.exists, ALLOCATORS))
 
     @cached_property
     def _spared(self) -> tuple[int, int]:
