@@ -144,10 +144,13 @@ int cx_bus_add(struct cx_function *fn)
 
 void cx_bus_remove(struct cx_function *fn)
 {
+	struct pci_host_bridge *bridge = to_pci_host_bridge(fn->bus->bridge);
+
 	pci_lock_rescan_remove();
 	pci_stop_root_bus(fn->bus);
 	pci_remove_root_bus(fn->bus);
 	pci_unlock_rescan_remove();
+	pci_free_host_bridge(bridge);
 	remove_resource(&cx_sockets[fn->adapter.index].window);
 }
 
