@@ -115,11 +115,12 @@ int cx_bus_add(struct cx_function *fn)
 	unsigned int index = fn->adapter.index;
 	struct cx_socket *socket = &cx_sockets[index];
 	resource_size_t start = bars + index * CX_BAR_BYTES;
+	struct resource window = DEFINE_RES_MEM_NAMED(start, CX_BAR_BYTES, "ibsim");
 	LIST_HEAD(resources);
 
 	socket->fn = fn;
 	socket->sysdata = (struct pci_sysdata) { CX_PCI_DOMAIN, fn->adapter.flavour.node };
-	socket->window = (struct resource)DEFINE_RES_MEM_NAMED(start, CX_BAR_BYTES, "ibsim");
+	socket->window = window;
 	socket->numbers = (struct resource) { index, index, .flags = IORESOURCE_BUS };
 	cx_describe_function(socket->config, start, fn->adapter.flavour.vectors);
 	if (insert_resource(&iomem_resource, &socket->window))
