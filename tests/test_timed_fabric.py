@@ -9,7 +9,7 @@ from statistics import median
 
 import pytest
 
-from marks import second_tier, without_providers
+from marks import second_tier, without_connectx
 from tools.differential.bed import counted_bed
 from tools.differential.scene import TESTED, Event, Flow, Node, Scene, greetings
 from tools.differential.verdict import JIFFY_US
@@ -101,9 +101,9 @@ def test_receiver_that_wakes_late_loses_nothing_of_a_flood(bed):
 
 
 @second_tier
-@without_providers("mlx5")
+@without_connectx
 def test_flood_to_a_receiver_that_wakes_late_does_not_delay_another_peer(bed):
-    """On mlx5 the in-tree receiver drops the flood, and so leaves the one CPU to the others."""
+    """On a ConnectX, whose thread shares the one CPU, the worst delay varies from run to run."""
     scene = warm([node(queues=8), node(queues=8, wake_delay_us=2 * MS), node()],
                  [udp(0, 2, 200, 120, gap_us=2 * MS), udp(0, 1, 6000, 5000)])
     runs = both(bed, on_every_queue(scene))
