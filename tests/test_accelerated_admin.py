@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Choosing the accelerated path, falling back from it, and its children and settings."""
 
+import re
+
 import pytest
 
 from admin import (CHILD, PARTITIONS, PKEY, add_child, assert_refused, installed, interfaces, show,
@@ -257,6 +259,8 @@ def test_child_receives_a_larger_mtu_than_its_parents(fabric):
 
 @checked_in_full
 def test_build_under_another_name_leaves_the_path_to_the_first_driver(fabric):
+    # An earlier test may have left the two loaded in the other order.
+    fabric.use("intree")
     fabric.use("both")
     a, b = fabric.hosts("ours", "ours", flavour="mlx5", adapter={"owner": "any"})
     assert path_of(a) == ("verbs", "another IPoIB driver has the accelerated path")
@@ -312,8 +316,10 @@ def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
     assert "1 RX rings" in ours.run("ethtool -n ib0", check=False).stdout
     assert ours.run("ethtool ib0").stdout == plain.run("ethtool ib0").stdout
     assert show(ours, "-k")["receive-hashing"] == "on"
-    assert set(plain.run("ethtool -T ib0").stdout.split()) <= set(
-        ours.run("ethtool -T ib0").stdout.split()) >= {"software-transmit"}
+    # Each adapter's clock has a number of its own.
+    stamps = [set(re.sub(r": \d+", "", host.run("ethtool -T ib0").stdout).split())
+              for host in (ours, plain)]
+    assert stamps[0] == stamps[1] | {"software-transmit"}
 
     traffic.tcp(ours, plain, plain.ipv4, 1 << 17)
     names = [line.partition(":")[0].strip() for line in

@@ -56,8 +56,13 @@ def test_adapter_restarts_under_traffic(fabric, driver, how):
     fabric.bring_up(a)
     reaches(a, b.ipv4)
     before = a.counters()
-    traffic.tcp(b, a, a.ipv4, 1 << 18)
-    assert before.delta()["netdev_rx" if driver == "intree" else "rc_rx_tcp"]
+
+    def takes_its_usual_way():
+        traffic.tcp(b, a, a.ipv4, 1 << 18)
+        return before.delta()["netdev_rx" if driver == "intree" else "rc_rx_tcp"]
+
+    # The peer sends datagrams for a while after it has lost a connection.
+    wait_for(takes_its_usual_way, "TCP to take its usual way")
 
 
 def reopen(a, b):
