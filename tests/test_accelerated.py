@@ -150,12 +150,14 @@ def test_fragments_wait_while_the_providers_ring_is_full(fabric, flavour):
 @second_tier
 def test_fragments_of_a_socket_are_not_dropped_however_many_wait(fabric):
     """mlx5 wakes its queue for fewer slots than a large packet takes."""
-    count, size = 160, 60000
+    count, size = 80, 60000
     a, b = pair(fabric, "mlx5", "connected")
     ring_that_fills_within_the_third_large_packet(a, "mlx5")
     member = traffic.join(a, b, "239.1.2.3")
     start = member.progress().bytes
     a.adapter.fault("stall")
+    # These fill the ring with sends that each complete alone, and so wake the queue for one slot.
+    traffic.Endpoint(a, "udp-send", "239.1.2.3", port=9, count=128, size=2000).wait()
     traffic.Endpoint(a, "udp-send", "239.1.2.3", port=member.port, id=1, count=count,
                      size=size).wait()
     a.adapter.fault("rate", 2)
