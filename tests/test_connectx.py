@@ -202,11 +202,11 @@ def test_down_and_up_makes_good_a_port_event_that_the_rdma_core_has_dropped(fabr
     restart(a)
 
 
-# Each lasts until this driver has begun to recover. It is one command, to keep the stall short.
+# The cause, and what shows that this driver has begun to recover.
 TROUBLES = {
-    "our-qp": "echo ud >qp_error; until ethtool -S ib0 | grep -q 'ud_restarts: 1'; do :; done",
-    "pkey": "echo 5 0xffff >pkey; echo 0 0x7fff >pkey;"
-            "until read -r carrier </sys/class/net/ib0/carrier && [ $carrier = 0 ]; do :; done"}
+    "our-qp": ("echo ud >qp_error", "ethtool -S ib0 | grep -q 'ud_restarts: 1'"),
+    "pkey": ("echo 5 0xffff >pkey; echo 0 0x7fff >pkey",
+             "read -r carrier </sys/class/net/ib0/carrier && [ $carrier = 0 ]")}
 
 
 @on("6.12", "7.3", "debug", full=["6.1"])
@@ -215,12 +215,18 @@ def test_mlx5_can_repair_a_queue_while_we_recover_from_something_else(fabric, tr
     """Closing mlx5 waits for its repair, which on 6.12 waits for RTNL."""
     a, b = pair(fabric, mode="datagram")
     flow, before, stats = Flow(a, b, gap_us=5000).wait(), a.counters(), a.stats()
+    cause, has_begun = TROUBLES[trouble]
+    if fabric.guest.config.kernel == "7.3":
+        # There the repair holds the netdev's lock, so our recovery waits for it and shows nothing.
+        has_begun = "sleep 0.5"
     with fabric.sm.paused():
         a.adapter.fault("only_command", MODIFY_SQ)
         a.adapter.fault("stall_commands")
         a.adapter.fault("send_error_ud")
         wait_count(before, "commands_stalled")
-        a.run(f"cd {a.adapter.debugfs}; {TROUBLES[trouble]}; echo 1 >clear_faults", timeout=60)
+        # It is one command, to keep the stall short.
+        a.run(f"cd {a.adapter.debugfs}; {cause}; until {has_begun}; do :; done;"
+              "echo 1 >clear_faults", timeout=60)
         a.run("ip link set lo up", timeout=20)
     a.wait_carrier()
     flow.wait().finish()
