@@ -308,12 +308,14 @@ def test_ethtool_shows_and_sets_what_it_does_with_the_in_tree_driver(fabric):
         assert len({(bool(each.returncode), each.stdout) for each in results}) == 1, results
         return results[0].returncode
 
+    # On 5.10, mlx5 has no steering rules for IPoIB.
+    steers = fabric.guest.config.kernel != "5.10"
     for change, refused in SETTINGS.items():
-        assert bool(both(change)) == refused, change
+        assert bool(both(change)) == refused or change[:2] == "-N" and not steers, change
         both({"-G": "-g", "-L": "-l", "-C": "-c", "-N": "-n"}[change[:2]] + " ib0")
     for question in "-a ib0", "-x ib0", "--show-priv-flags ib0", "-n ib0 rx-flow-hash udp4":
         both(question)
-    assert "1 RX rings" in ours.run("ethtool -n ib0", check=False).stdout
+    assert ("1 RX rings" in ours.run("ethtool -n ib0", check=False).stdout) == steers
     assert ours.run("ethtool ib0").stdout == plain.run("ethtool ib0").stdout
     assert show(ours, "-k")["receive-hashing"] == "on"
     # Each adapter's clock has a number of its own.
