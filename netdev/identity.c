@@ -61,6 +61,10 @@ void ipoib_identity_ask(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
 {
 	facts->err = ib_query_port(priv->ca, priv->port_num, &facts->attr) ?:
 		     priv->ca->ops.query_gid(priv->ca, priv->port_num, 0, &facts->gid);
+	/* mlx5 reports success although its firmware has refused to tell the MTU. */
+	if (!facts->err && facts->attr.state == IB_PORT_ACTIVE &&
+	    rdma_mtu_from_attr(priv->ca, priv->port_num, &facts->attr) <= 0)
+		facts->err = -EIO;
 }
 
 static int ipoib_identity_speed(const struct ib_port_attr *attr)

@@ -16,7 +16,7 @@ from recovery import Flow, restart, wait_count
 from tools.vm import CommandFailed, Fabric, Guest, traffic, wait_for
 
 pytestmark = [without_providers, without_rdmavt]
-QUERY_PORT, MODIFY_SQ = 0x762, 0x905
+QUERY_PORT, ACCESS_REG, MODIFY_SQ = 0x762, 0x805, 0x905
 
 
 def pair(fabric, driver="ours", mode="connected", **parameters):
@@ -121,6 +121,21 @@ def test_each_firmware_command_can_be_refused(fabric, step):
         if not before.delta()["commands_refused"]:
             break
     assert spared > 3
+
+
+@second_tier
+def test_port_is_asked_again_if_its_answer_has_no_mtu(fabric):
+    """mlx5 reports success although the firmware has refused to read the MTU."""
+    a, b = pair(fabric, mode="datagram")
+    since = fabric.guest.mark()
+    for spared in range(6):
+        a.down()
+        a.adapter.fault("only_command", ACCESS_REG)
+        a.adapter.fault("spare_commands", spared)
+        a.adapter.fault("refuse_command")
+        reopen(a, b)
+        a.adapter.fault("clear_faults")
+    assert fabric.guest.log(since, "invalid mtu")
 
 
 @second_tier
