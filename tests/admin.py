@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 
-from tools.vm import wait_for
+from tools.vm import traffic, wait_for
 from tools.vm.opensm import default_partition
 
 PKEY = 0x8012
@@ -80,6 +80,15 @@ def add_child(host, *addresses):
     host.set("create_child", f"{PKEY:#x}")
     gather_children(host)
     start(host, CHILD, *addresses)
+
+
+def assert_child_has_its_own_netdev(a, b, address):
+    """On the accelerated path of b, whose child has that address and is deleted here."""
+    traffic.tcp(a, b, address, size=1 << 17)
+    child, = [qp for qp in b.adapter.table("qps") if qp["pkey"] == f"{PKEY:#x}"]
+    assert int(child["received"]) > 64 and b.counters()["live_netdev"] == 2
+    b.run(f"ip link del {CHILD}")
+    assert b.counters()["live_netdev"] == 1
 
 
 def take_second_port(host):

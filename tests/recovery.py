@@ -42,6 +42,10 @@ def wait_gone(host, old, kind="rc"):
     wait_for(lambda: not old & qpns(host, kind), f"{host.name} to destroy the QPs {old}")
 
 
+def reaches(host, address):
+    wait_for(lambda: not host.ping(address, wait=1, check=False).returncode, f"{address} to reply")
+
+
 def wait_count(snapshot, name, count=1):
     wait_for(lambda: snapshot.delta()[name] >= count, f"{name} to grow by {count}")
 

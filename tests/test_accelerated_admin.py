@@ -10,7 +10,7 @@ from admin import (CHILD, PARTITIONS, PKEY, add_child, assert_refused, installed
 from datapath import connect, connections
 from marks import (also_checked, checked_in_full, from_the_oldest, on, second_tier,
                    without_providers, without_rdmavt)
-from recovery import wait_count
+from recovery import reaches, wait_count
 from tools.vm import PROVIDERS, traffic, wait_for
 from tools.vm.opensm import default_partition
 
@@ -155,10 +155,6 @@ def test_child_made_in_another_namespace_works(fabric, flavour, path):
     assert path_of(box, "kid")[0] == path
     start(box, "kid", "192.0.2.50/24")
     traffic.tcp(box, b, b.ipv4, 1 << 16)
-
-
-def reaches(host, address):
-    wait_for(lambda: not host.ping(address, wait=1, check=False).returncode, f"{address} to reply")
 
 
 @on("6.12", "7.3", "debug")

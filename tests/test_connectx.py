@@ -12,7 +12,7 @@ from admin import CHILD, PARTITIONS, PKEY, add_child, installed, show, status, w
 from datapath import connect, qdisc_backlog
 from marks import (also_checked, checked_in_full, on, only_in_full, second_tier, without_providers,
                    without_rdmavt)
-from recovery import Flow, restart, wait_count
+from recovery import Flow, reaches, restart, wait_count
 from tools.vm import CommandFailed, Fabric, Guest, traffic, wait_for
 
 pytestmark = [without_providers, without_rdmavt]
@@ -26,10 +26,6 @@ def pair(fabric, driver="ours", mode="connected", **parameters):
     a, b = fabric.hosts(driver, driver, flavour="mlx5", mode=mode if driver == "ours" else None)
     a.ping(b)
     return a, b
-
-
-def reaches(host, address):
-    wait_for(lambda: not host.ping(address, wait=1, check=False).returncode, f"{address} to reply")
 
 
 def replug(adapter):

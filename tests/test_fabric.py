@@ -10,7 +10,7 @@ from recovery import Flow, build, move_to_new_lids, qpns
 from tools.vm import CONFIGS, PROVIDERS, Fabric, Guest, traffic, wait_for
 from tools.vm.adapter import SIMULATOR
 from tools.vm.fabric import FLAVOURS
-from violations import misuse, take_violations
+from violations import misuse, take_violations, violation_of
 
 pytestmark = [without_providers, without_rdmavt]
 both_verbs = on("6.12", "6.12+rdmavt")
@@ -74,12 +74,7 @@ def adapter(shared):
 }.items())
 def test_misuse_is_reported(adapter, kind, text):
     adapter.fault("stall", int(kind == "ah"))
-    misuse(adapter, kind)
-    try:
-        violation, = take_violations(adapter.guest)
-    finally:
-        adapter.guest.rmmod("misuse")
-    assert text in violation
+    assert text in violation_of(adapter, kind)
 
 
 @on("6.12+iommu")

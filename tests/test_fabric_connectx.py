@@ -5,13 +5,13 @@ import errno
 
 import pytest
 
-from admin import CHILD, PARTITIONS, PKEY, show, start
+from admin import CHILD, PARTITIONS, PKEY, assert_child_has_its_own_netdev, show, start
 from marks import (checked_in_full, from_the_oldest, others_in_full, second_tier, without_providers,
                    without_rdmavt)
 from recovery import wait_count
 from tools.vm import traffic
 from tools.vm.opensm import SubnetManager
-from violations import misuse, take_violations
+from violations import misuse, violation_of
 
 pytestmark = [without_providers, without_rdmavt]
 CREATE_SQ = 0x904
@@ -64,11 +64,7 @@ def test_in_tree_driver_has_children(fabric):
     for number, host in enumerate((a, b), 1):
         host.run(f"ip link add link ib0 name {CHILD} type ipoib pkey {PKEY:#x}")
         start(host, CHILD, f"198.51.100.{number}/24")
-    traffic.tcp(a, b, "198.51.100.2", size=1 << 17)
-    child, = [qp for qp in b.adapter.table("qps") if qp["pkey"] == f"{PKEY:#x}"]
-    assert int(child["received"]) > 64 and b.counters()["live_netdev"] == 2
-    b.run(f"ip link del {CHILD}")
-    assert b.counters()["live_netdev"] == 1
+    assert_child_has_its_own_netdev(a, b, "198.51.100.2")
 
 
 @second_tier
@@ -137,12 +133,7 @@ def idle_connectx(fabric):
                                         ("attached", "destroyed while attached")])
 def test_misuse_is_reported(shared, kind, text):
     adapter = shared(idle_connectx)
-    misuse(adapter, kind)
-    try:
-        violation, = take_violations(adapter.guest)
-    finally:
-        adapter.guest.rmmod("misuse")
-    assert text in violation
+    assert text in violation_of(adapter, kind)
 
 
 @second_tier

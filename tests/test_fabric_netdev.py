@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from admin import CHILD, PARTITIONS, PKEY, add_child, interfaces_of, start
+from admin import (CHILD, PARTITIONS, PKEY, add_child, assert_child_has_its_own_netdev,
+                   interfaces_of, start)
 from marks import (checked_in_full, every_kernel, others_in_full, second_tier, without_providers,
                    without_rdmavt)
 from tools.vm import traffic, wait_for
@@ -80,11 +81,7 @@ def test_in_tree_driver_has_children(fabric):
     add_child(a, "198.51.100.1/24")
     b.run(add)
     start(b, CHILD, "198.51.100.2/24")
-    traffic.tcp(a, b, "198.51.100.2", size=1 << 17)
-    child, = [qp for qp in b.adapter.table("qps") if qp["pkey"] == f"{PKEY:#x}"]
-    assert int(child["received"]) > 64 and b.counters()["live_netdev"] == 2
-    b.run(f"ip link del {CHILD}")
-    assert b.counters()["live_netdev"] == 1
+    assert_child_has_its_own_netdev(a, b, "198.51.100.2")
 
 
 @checked_in_full

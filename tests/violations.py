@@ -22,3 +22,13 @@ def take_violations(guest):
     assert all(any(text in report for report in reports) for text in texts)
     assert not [report for report in reports if "WARNING:" in report or "BUG:" in report]
     return texts
+
+
+def violation_of(adapter, kind):
+    """The one violation that this kind of misuse causes."""
+    misuse(adapter, kind)
+    try:
+        violation, = take_violations(adapter.guest)
+    finally:
+        adapter.guest.rmmod("misuse")
+    return violation
