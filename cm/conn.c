@@ -92,6 +92,11 @@ void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
 	enum ib_cm_rej_reason reason = IB_CM_REJ_NO_RESOURCES;
 	struct ipoib_dev *priv = conn->peer->priv;
 
+	/* The peer withdraws its REQ whenever it crosses one of ours that wins. Nothing has failed. */
+	if (!conn->active && READ_ONCE(conn->hs.cm_id->state) == IB_CM_IDLE) {
+		ipoib_conn_close(conn);
+		return;
+	}
 	/* Not every adapter has UC. This reason makes the peer try RC. */
 	if (conn->qp.uc_refused)
 		reason = IB_CM_REJ_INVALID_TRANSPORT_TYPE;
@@ -99,7 +104,7 @@ void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
 		ipoib_count(priv, IPOIB_CM_REJECT_RESOURCES);
 		ipoib_handshake_reject(priv, conn->hs.cm_id, reason, false);
 	}
-	/* -EINVAL is what a REQ gets that its sender has withdrawn, or filled with nonsense. */
+	/* -EINVAL is what a REQ gets that its sender has filled with nonsense. */
 	ipoib_conn_abort(conn, err == -EINVAL ? IPOIB_END_UNUSABLE : IPOIB_END_LOCAL,
 			 ipoib_conn_local_error(err));
 }

@@ -52,20 +52,23 @@ def test_req_that_arrives_in_another_partition_is_taken_only_from_a_member(fabri
     assert bool(qpns(host)) == member and host.stats()["path_queries"]
 
 
-def test_withdrawn_reqs_do_not_turn_connected_mode_off(fabric):
+def test_withdrawn_reqs_are_no_failure_of_this_hosts(fabric):
     host, = build(fabric, "ours")
-    peer, stats = Peer(fabric), host.stats()
+    peer, stats, since = Peer(fabric), host.stats(), fabric.guest.mark()
     # The REQ is withdrawn while the host makes its QP, so that the CM refuses the REP.
     host.adapter.fault("delay_create_qp", 300)
-    for count in range(1, 5):
+    for _ in range(4):
         before = host.counters()
         peer.request(Target.of(host), peer.plain_offer())
         wait_count(before, "faults_fired")
         peer.restart()
-        wait_count(stats, "cm_failures", count)
+        wait_for(lambda: not any(row["connections"]
+                                 for row in host.run("ipoibctl --json peers ib0").json()),
+                 "the REQ to be done with")
     host.adapter.fault("clear_faults")
     peer.wait("rep", on=peer.request(Target.of(host), peer.plain_offer()))
     assert address_flags(host) == RC_FLAG
+    assert not stats.delta()["cm_failures"] and not fabric.guest.log(since, "cannot accept")
 
 
 @also_checked
