@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
 
-from ..vm import Host
+from ..vm import Host, wait_for
 from . import peer, wire
 from .subnet import CHILD_PKEY
 from .testbed import ALLOCATORS, Testbed
@@ -83,10 +83,27 @@ def sa_message(bed: Testbed, host: Host, random: Random) -> str:
     return f"{done} {_switch(host, 'event', 'client_reregister')}"
 
 
+def _let_mlx5_repair(host: Host) -> None:
+    """On 6.12 an administrator who closes mlx5's rings during a repair deadlocks any driver."""
+    def firmware_is_idle() -> bool:
+        before = host.counters()
+        host.run("sleep 0.2")
+        return not before.delta()["commands"]
+
+    host.run("sleep 0.2")
+    _switch(host, "send_error_ud", 0)
+    with suppress(TimeoutError):
+        wait_for(firmware_is_idle, timeout=2)
+
+
 @fault(12)
 def data_loss(bed: Testbed, host: Host, random: Random) -> str:
     switches = [f"{kind}_{name}" for kind in ("drop", "send_error") for name in TRANSPORTS]
-    return _switch(host, random.choice([*switches, "drop_ack", "rnr"]), _times(random))
+    switch = random.choice([*switches, "drop_ack", "rnr"])
+    done = _switch(host, switch, _times(random))
+    if switch == "send_error_ud" and host.adapter.is_connectx:
+        _let_mlx5_repair(host)
+    return done
 
 
 @fault(5, for_all=True)
