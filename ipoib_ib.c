@@ -192,12 +192,12 @@ static bool ipoib_ud_must_switch(const struct ipoib_dev *priv)
 	return priv->provider.own_qpn && ipoib_provider_obstacle(priv) != priv->ud.why_verbs;
 }
 
-/* Plain verbs stand in for as long as the provider would receive nothing. */
+/* Plain verbs stand in for as long as the provider cannot carry the datagrams. */
 static int ipoib_ud_switch(struct ipoib_dev *priv)
 {
 	const char *why = ipoib_provider_obstacle(priv);
 
-	if (ipoib_provider_may_be_repairing(priv))
+	if (!ipoib_provider_is_stuck(priv) && ipoib_ud_close(priv, false))
 		return -EDEADLK;
 
 	ipoib_provider_set_aside(priv, why);
@@ -223,6 +223,18 @@ bool ipoib_ud_is_outdated(const struct ipoib_dev *priv)
 {
 	return (ipoib_ud_qp_is_lost(priv) && ipoib_ud_qp_receives(priv)) ||
 	       ipoib_ud_must_switch(priv);
+}
+
+/**
+ * ipoib_ud_will_be_outdated() - will ipoib_ud_is_outdated() become true without any event?
+ * @priv: the interface
+ *
+ * Context: Under RTNL.
+ * Return: true while plain verbs stand in for a provider that could not be closed.
+ */
+bool ipoib_ud_will_be_outdated(const struct ipoib_dev *priv)
+{
+	return !ipoib_ud_is_provided(priv) && priv->provider.open;
 }
 
 /**

@@ -53,6 +53,7 @@ static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool m
 	if (likely(!ipoib_frame(skb)->empty))
 		ipoib_ah_count_fed(ipoib_frame(skb)->ah, skb->len);
 	__netdev_start_xmit(&ipoib_feed_ops, skb, dev, more && feed->batches);
+	WRITE_ONCE(feed->filled, netif_tx_queue_stopped(feed->txq));
 }
 
 static void ipoib_feed_start_timer(struct ipoib_feed *feed, unsigned int pause_ns)

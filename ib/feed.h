@@ -17,6 +17,7 @@ struct ipoib_feed {
 	struct sk_buff *last;		/* kept back to carry the doorbell; only within a burst */
 	struct sk_buff_head waiting;	/* for the queue to run again; each keeps its AH */
 	unsigned long fed_at;		/* the last frame's time; read without the lock */
+	bool filled;			/* the last frame stopped the queue; read likewise */
 	unsigned int pause_ns;		/* of the timer */
 	struct hrtimer timer;		/* runs while frames wait */
 } ____cacheline_aligned_in_smp;

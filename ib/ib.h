@@ -36,6 +36,7 @@ int ipoib_ud_create(struct ipoib_dev *priv);
 void ipoib_ud_destroy(struct ipoib_dev *priv);
 
 bool ipoib_ud_is_outdated(const struct ipoib_dev *priv);
+bool ipoib_ud_will_be_outdated(const struct ipoib_dev *priv);
 void ipoib_ud_wake_children(struct ipoib_dev *priv);
 int ipoib_ud_renew(struct ipoib_dev *priv);
 int ipoib_ud_start(struct ipoib_dev *priv);

@@ -15,6 +15,8 @@
 #define IPOIB_REPAIR_PAUSE	(HZ / 20)
 /* A queue that is still stopped after these is taken to have stalled. */
 #define IPOIB_REPAIR_PAUSES	20
+/* Once a repair has stopped the queue, it waits 2 s and for two commands, each of up to 180 s. */
+#define IPOIB_REPAIR_LIMIT	(370 * HZ)
 
 static int ipoib_inner_step(struct net_device *dev)
 {
@@ -237,8 +239,34 @@ void ipoib_provider_uninit(struct ipoib_dev *priv)
 
 /*
  * After an error, mlx5 repairs a send queue from a work item, which on some kernels takes RTNL. It
- * waits for that item whenever it closes its rings, so closing them under RTNL can deadlock. Only
- * a frame can cause an error, and the only sign of a repair is that the queue is stopped. So the
+ * waits for that item whenever it closes its rings, so closing them under RTNL can deadlock.
+ *
+ * A queue that no frame has stopped has been stopped by a repair. This function says whether such
+ * a repair is overdue. The repair may have failed, or its firmware may be slow, and nothing tells
+ * which until mlx5's own timeouts have passed. Plain verbs that stand in start the queues, so
+ * only those timeouts end the doubt then.
+ */
+bool ipoib_provider_is_stuck(const struct ipoib_dev *priv)
+{
+	unsigned int i;
+
+	if (!priv->provider.own_qpn || !priv->provider.open)
+		return false;
+
+	for (i = 0; i < priv->dev->real_num_tx_queues; i++) {
+		const struct ipoib_feed *feed = &priv->feeds[i];
+		unsigned long idle = jiffies - READ_ONCE(feed->fed_at);
+		bool failed = netif_tx_queue_stopped(feed->txq) && !READ_ONCE(feed->filled) &&
+			      idle >= IPOIB_REPAIR_PAUSES * IPOIB_REPAIR_PAUSE;
+
+		if (idle < IPOIB_REPAIR_LIMIT && (failed || priv->ud.why_verbs))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Only a frame can cause an error, and a repair shows only once it has stopped the queue. So the
  * caller stops sending and tries again. Each pause includes a question to the firmware, so none
  * ends while that stalls, and the last comes wholly after an answer.
  */
@@ -250,15 +278,15 @@ bool ipoib_provider_may_be_repairing(struct ipoib_dev *priv)
 
 	if (!provider->own_qpn || !provider->open)
 		return false;
-	if (provider->pauses && jiffies - provider->paused_at < IPOIB_REPAIR_PAUSE)
+	if (ipoib_provider_is_stuck(priv) ||
+	    (provider->pauses && jiffies - provider->paused_at < IPOIB_REPAIR_PAUSE))
 		return true;
 
 	for (; feed < priv->feeds + priv->dev->real_num_tx_queues; feed++) {
 		fed |= jiffies - READ_ONCE(feed->fed_at) < IPOIB_REPAIR_PAUSE;
 		stopped |= netif_tx_queue_stopped(feed->txq);
 	}
-	if (!fed && provider->pauses != 1 &&
-	    (!stopped || provider->pauses >= IPOIB_REPAIR_PAUSES)) {
+	if (!fed && provider->pauses != 1 && (!stopped || provider->pauses > IPOIB_REPAIR_PAUSES)) {
 		provider->pauses = 0;
 		return false;
 	}
@@ -415,11 +443,13 @@ static bool ipoib_provider_serves_children(const struct ipoib_dev *parent)
 	       state == IPOIB_LINK_NO_SM || state == IPOIB_LINK_JOINING;
 }
 
-/* Returns why a provider with a QP of its own would receive nothing now, or NULL. */
+/* Returns why a provider with a QP of its own cannot carry the datagrams now, or NULL. */
 const char *ipoib_provider_obstacle(const struct ipoib_dev *priv)
 {
 	ASSERT_RTNL();
 
+	if (ipoib_provider_is_stuck(priv))
+		return "the accelerated path has a failed send queue";
 	if (priv->ud_qp.qkey != IPOIB_USUAL_QKEY)
 		return "the accelerated path receives only with Q_Key 0xb1b";
 	if (priv->parent && !ipoib_provider_serves_children(priv->parent))
@@ -437,10 +467,12 @@ void ipoib_provider_set_aside(struct ipoib_dev *priv, bool aside)
 	struct net_device *dev = priv->dev;
 	unsigned int i;
 
-	ipoib_provider_close(priv);
 	netif_tx_disable(dev);
-	/* Plain verbs complete nothing to BQL, so they could never start a queue that it holds. */
-	for (i = 0; i < dev->num_tx_queues; i++)
+	/*
+	 * Plain verbs complete nothing to BQL, so they could never start a queue that it holds. A
+	 * provider that is still open completes its own sends.
+	 */
+	for (i = 0; !provider->open && i < dev->num_tx_queues; i++)
 		netdev_tx_reset_queue(netdev_get_tx_queue(dev, i));
 	WRITE_ONCE(dev->netdev_ops, aside ? provider->plain_ops : &provider->joint_ops);
 }

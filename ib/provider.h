@@ -47,6 +47,7 @@ void ipoib_provider_unbind(struct ipoib_dev *priv);
 void ipoib_provider_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats);
 void ipoib_provider_set_pkey(struct ipoib_dev *priv);
 int ipoib_provider_start(struct ipoib_dev *priv);
+bool ipoib_provider_is_stuck(const struct ipoib_dev *priv);
 bool ipoib_provider_may_be_repairing(struct ipoib_dev *priv);
 void ipoib_provider_close(struct ipoib_dev *priv);
 int ipoib_provider_set_mtu(struct ipoib_dev *priv, unsigned int mtu);

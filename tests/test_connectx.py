@@ -136,31 +136,28 @@ def test_port_is_asked_again_if_its_answer_has_no_mtu(fabric):
 
 @second_tier
 @checked_in_full
-@pytest.mark.parametrize("command, step", [
-    pytest.param("ip link set ib0 up", reopen, id="reopen"),
-    pytest.param("traffic udp-send count=1 192.0.2.2", use_a_connection, id="connect")])
-def test_firmware_can_stall_at_each_command(fabric, command, step):
+@pytest.mark.parametrize("step, command, is_done", [
+    pytest.param(reopen, "ip link set ib0 up", lambda a, counted: a.has_carrier(), id="reopen"),
+    pytest.param(use_a_connection, "traffic udp-send size=64 gap_us=10000 192.0.2.2",
+                 lambda a, counted: counted["rc_tx_udp"], id="connect")])
+def test_firmware_can_stall_at_each_command(fabric, step, command, is_done):
     a, b = pair(fabric, recv_queue_size=32)
-    STEPS[step](a, b)
-    before = a.counters()
-    a.run(command)
-    step(a, b)
-    commands = before.delta()["commands"]
-    stalls = 0
-    for spared in range(commands):
+    for spared in count():
         STEPS[step](a, b)
         before = a.counters()
         a.adapter.fault("spare_commands", spared)
         a.adapter.fault("stall_commands")
         started = a.start(command)
-        with suppress(TimeoutError):
-            stalls += wait_for(lambda: before.delta()["commands_stalled"], timeout=0.5) > 0
+        wait_for(lambda: before.delta()["commands_stalled"] or is_done(a, before.delta()))
+        stalled = before.delta()["commands_stalled"]
         # Whatever is half done then meets events of the port's.
         a.adapter.fault("event", "client_reregister")
         a.adapter.fault("clear_faults")
-        started.wait()
         step(a, b)
-    assert stalls > commands // 2 > 1
+        started.kill()
+        if not stalled:
+            break
+    assert spared > 3
     reaches(a, b.ipv4)
 
 
@@ -243,6 +240,47 @@ def test_mlx5_can_repair_a_queue_while_we_recover_from_something_else(fabric, tr
     flow.wait().finish()
     assert stats.delta()["tx_recover"] == 1
     assert bool(before.delta()["netdev_opens"]) == (trouble == "pkey")
+
+
+def fail_the_only_send_queue(a, b, trouble):
+    """The firmware then makes this trouble for the queue's repair."""
+    a.run("ethtool -L ib0 combined 1")
+    a.wait_carrier()
+    flow, before = Flow(a, b, gap_us=5000).wait(), a.counters()
+    a.adapter.fault("only_command", MODIFY_SQ)
+    a.adapter.fault(trouble)
+    a.adapter.fault("send_error_ud")
+    wait_for(lambda: before.delta()["commands_stalled"] or before.delta()["commands_refused"])
+    return flow
+
+
+@on("6.12", full=["6.1", "debug"])
+@second_tier
+@pytest.mark.parametrize("trouble", ["stall_commands", "refuse_command"])
+def test_plain_verbs_stand_in_while_a_repair_of_mlx5s_may_still_end(fabric, trouble):
+    """To close mlx5, as the transmit watchdog would, deadlocks with a repair that goes on."""
+    a, b = pair(fabric, mode="datagram")
+    since = fabric.guest.mark()
+    flow = fail_the_only_send_queue(a, b, trouble)
+    wait_for(lambda: fabric.guest.log(since, "uses plain verbs"), "plain verbs")
+    flow.wait()
+    assert "failed send queue" in str(status(a))
+    a.adapter.fault("clear_faults")
+    wait_for(lambda: a.stats()["tx_recover"] == (trouble == "stall_commands"), "the repair")
+    a.run("ip link set lo up", timeout=20)
+    flow.wait().finish()
+    restart(a)
+    assert status(a)["ud_path"] == "accelerated"
+    reaches(a, b.ipv4)
+
+
+@only_in_full
+def test_mlx5_is_reopened_once_its_repair_must_have_ended(fabric):
+    a, b = pair(fabric, mode="datagram")
+    flow = fail_the_only_send_queue(a, b, "refuse_command")
+    wait_for(lambda: status(a)["ud_path"] == "verbs", "plain verbs")
+    wait_for(lambda: status(a)["ud_path"] == "accelerated", "the accelerated path", 450)
+    flow.wait().finish()
 
 
 @also_checked
