@@ -74,6 +74,18 @@ static void ipoib_srq_event(struct ib_event *event, void *context)
 	ipoib_srq_fail(ch);
 }
 
+static struct mutex *ipoib_srq_verbs_lock(struct ipoib_dev *priv)
+{
+	return &(priv->parent ?: priv)->srqs.verbs_lock;
+}
+
+static void ipoib_srq_free(struct ipoib_dev *priv, struct ib_srq *ib_srq)
+{
+	mutex_lock(ipoib_srq_verbs_lock(priv));
+	ib_destroy_srq(ib_srq);
+	mutex_unlock(ipoib_srq_verbs_lock(priv));
+}
+
 static void ipoib_srq_tear_down(struct ipoib_srq *srq)
 {
 	struct ipoib_channel *ch = srq->ch;
@@ -84,7 +96,7 @@ static void ipoib_srq_tear_down(struct ipoib_srq *srq)
 		/* Destroying the CQ waits for its poll, which may still repost to the SRQ. */
 		ipoib_channel_destroy_cq(ch);
 		if (srq->ib_srq)
-			ib_destroy_srq(srq->ib_srq);
+			ipoib_srq_free(ch->priv, srq->ib_srq);
 		ipoib_rq_destroy(srq->rq);
 		ipoib_pools_destroy(&ch->recv.pools);
 		ch->priv->srqs.built--;
@@ -129,6 +141,7 @@ static struct ib_srq *ipoib_srq_alloc(struct ipoib_srq *srq, unsigned int depth,
 		.srq_context = srq->ch,
 		.srq_type = IB_SRQT_BASIC,
 	};
+	struct ib_srq *ib_srq;
 
 	lockdep_assert_held(&priv->srqs.lock);
 
@@ -136,7 +149,10 @@ static struct ib_srq *ipoib_srq_alloc(struct ipoib_srq *srq, unsigned int depth,
 	ipoib_rx_layout_cm(layout, priv->ca->attrs.max_srq_sge);
 	attr.attr.max_wr = depth;
 	attr.attr.max_sge = layout->max_sge;
-	return ib_create_srq(priv->pd, &attr);
+	mutex_lock(ipoib_srq_verbs_lock(priv));
+	ib_srq = ib_create_srq(priv->pd, &attr);
+	mutex_unlock(ipoib_srq_verbs_lock(priv));
+	return ib_srq;
 }
 
 /* Returns how many receives can complete on the CQ, or a negative error. */
@@ -286,7 +302,7 @@ static bool ipoib_srq_is_available_again(struct ipoib_srq *srq)
 
 	ib_srq = ipoib_srq_alloc(srq, ipoib_srq_depth(priv), &layout);
 	if (!IS_ERR(ib_srq))
-		ib_destroy_srq(ib_srq);
+		ipoib_srq_free(priv, ib_srq);
 	return !IS_ERR(ib_srq);
 }
 
@@ -474,5 +490,6 @@ void ipoib_srqs_release(struct ipoib_dev *priv)
 void ipoib_srqs_init(struct ipoib_dev *priv)
 {
 	mutex_init(&priv->srqs.lock);
+	mutex_init(&priv->srqs.verbs_lock);
 	INIT_DELAYED_WORK(&priv->srqs.resize, ipoib_srqs_resize);
 }

@@ -39,6 +39,11 @@ struct ipoib_srq {
  */
 struct ipoib_srqs {
 	struct mutex lock;	/* guards the building and the use counts of all */
+	/*
+	 * A parent's serialises the making and destroying of ib_srqs, its children's too. mlx5
+	 * forgets a new SRQ that has the number of one that is still being destroyed.
+	 */
+	struct mutex verbs_lock;
 	unsigned int built;
 	struct delayed_work resize;
 	struct ipoib_srq all[IPOIB_CONN_CHANNELS];
