@@ -33,7 +33,8 @@ def describe_failure(guest: Guest, soak: Soak) -> None:
     for host in soak.bed.hosts:
         with suppress(OSError, CommandFailed, GuestLost):
             state = host.run("ip address show ib0; ip neigh; ipoibctl status; ipoibctl peers; "
-                             "ipoibctl groups", check=False)
+                             f"ipoibctl groups; grep -H . {host.adapter.port}/pkeys/[01]",
+                             check=False)
             counts = {name: count for name, count in host.stats().items() if count}
             print(f"\n{host.name}, LID {host.adapter.lid}:\n{state.stdout}{counts}")
 

@@ -83,17 +83,14 @@ def sa_message(bed: Testbed, host: Host, random: Random) -> str:
     return f"{done} {_switch(host, 'event', 'client_reregister')}"
 
 
-def _let_mlx5_repair(host: Host) -> None:
-    """On 6.12 an administrator who closes mlx5's rings during a repair deadlocks any driver."""
+def _let_mlx5_finish(host: Host) -> None:
     def firmware_is_idle() -> bool:
         before = host.counters()
         host.run("sleep 0.2")
         return not before.delta()["commands"]
 
-    host.run("sleep 0.2")
-    _switch(host, "send_error_ud", 0)
     with suppress(TimeoutError):
-        wait_for(firmware_is_idle, timeout=2)
+        wait_for(firmware_is_idle, timeout=3)
 
 
 @fault(12)
@@ -102,7 +99,10 @@ def data_loss(bed: Testbed, host: Host, random: Random) -> str:
     switch = random.choice([*switches, "drop_ack", "rnr"])
     done = _switch(host, switch, _times(random))
     if switch == "send_error_ud" and host.adapter.is_connectx:
-        _let_mlx5_repair(host)
+        # On 6.12 an administrator who closes mlx5's rings during a repair deadlocks any driver.
+        host.run("sleep 0.2")
+        _switch(host, switch, 0)
+        _let_mlx5_finish(host)
     return done
 
 
@@ -197,7 +197,11 @@ def guid(bed: Testbed, host: Host, random: Random) -> str:
 @fault(2)
 def pkey(bed: Testbed, host: Host, random: Random) -> str:
     bed.repairs.append((host, "pkey", "0 0xffff"))
-    return _switch(host, "pkey", f"0 {random.choice((0, 0x7fff, CHILD_PKEY, 0x8002)):#x}")
+    done = _switch(host, "pkey", f"0 {random.choice((0, 0x7fff, CHILD_PKEY, 0x8002)):#x}")
+    # If two readings of the table overlap, the RDMA core can be left with the older one.
+    if host.adapter.is_connectx:
+        _let_mlx5_finish(host)
+    return done
 
 
 @fault(1)
