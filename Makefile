@@ -65,7 +65,7 @@ Test, in QEMU (Documentation/testing.md)
       KERNEL=name          the configuration (default: debug)
       TIMING=name          these timings for every host (default: drawn from the seed)
   bench                  speed and memory, against the kernel's own driver; takes TIMING=
-      BENCH='a b'          only the parts with one of these words in their name
+      BENCH='a b'          only the parts with one of these words in their name; --profile counts by function
   parity                 loss, delay and SA load on bad days, against the kernel's own driver
       PARITY='a b'         only the scenarios with one of these words in their name
       PROVIDER=name        on mlx5, mlx5-verbs or hfi1

@@ -29,3 +29,9 @@ def test_demo_runs_to_its_end(provider):
 def test_benchmark_prints_a_ratio_for_each_chosen_case():
     rows = re.findall(r"^\| ping, (\w+) \|.*\| [\d.]+x \|", make("bench", "BENCH=ping"), re.M)
     assert rows == ["connected", "datagram"]
+
+
+def test_benchmark_counts_each_drivers_instructions_by_function():
+    ours, intree = make("bench", "BENCH=--profile Multicast").split("| The same, in-tree")
+    assert re.search(r"^\| ipoib_poll \[ipoib_ng\] \| [\d,]+ \| [\d.]+% \|$", ours, re.M)
+    assert "| [ib_ipoib] |" in intree and "ipoib_poll [ipoib_ng]" not in intree

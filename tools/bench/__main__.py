@@ -3,15 +3,19 @@
 
 import argparse
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from ..vm import Config, Fabric, Guest
 from ..vm.timings import add_timing_option, use_for_every_host
 from . import memory, speed
 from .figures import chart
+from .profile import Profiler
 
 # The tests turn these off to save time.
 AS_DEBIAN_SHIPS_IT = "init_on_alloc=1 mitigations=auto"
+CONFIG = Config(icount=True, cmpxchg16b=True, cmdline=AS_DEBIAN_SHIPS_IT)
 PARTS = {"veth": speed.veth, "interface memory": memory.interfaces,
          "receive memory": memory.receiving,
          "connection memory": memory.connections, "peer entries": memory.peers}
@@ -21,6 +25,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python3 -m tools.bench", description=__doc__)
     parser.add_argument("words", nargs="*", help="measure only what has one of these in its name")
     parser.add_argument("--chart", type=Path, help="write the ratios to this SVG file")
+    parser.add_argument("--profile", action="store_true",
+                        help="count the chosen cases' instructions by function instead")
     add_timing_option(parser)
     arguments = parser.parse_args()
     use_for_every_host(arguments.timing)
@@ -34,7 +40,14 @@ def main() -> int:
         parser.error("nothing has such a name; there are: " +
                      "; ".join([*(case.name for case in speed.CASES), *PARTS]))
 
-    with Guest(Config(icount=True, cmpxchg16b=True, cmdline=AS_DEBIAN_SHIPS_IT)) as guest:
+    if arguments.profile:
+        with tempfile.NamedTemporaryFile() as table:
+            profiler = Profiler(Path(table.name))
+            with Guest(replace(CONFIG, plugin=profiler.plugin)) as guest:
+                speed.profile(Fabric(guest), cases, profiler)
+        return 0
+
+    with Guest(CONFIG) as guest:
         print(f"Simulated adapters, Linux {guest.read('/proc/sys/kernel/osrelease')}, "
               "one instruction to the nanosecond." +
               (f" Timings: {arguments.timing}." if arguments.timing else ""))

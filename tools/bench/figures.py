@@ -33,7 +33,9 @@ class Comparison:
     name: str
     unit: str
     shared: Pair
-    prompt: Pair
+    # None where the fabric cannot be run so.
+    prompt: Pair | None
+    in_caller: Pair | None
 
     @property
     def ratio(self) -> float:
@@ -42,8 +44,8 @@ class Comparison:
     def row(self) -> str:
         return row(self.name, self.unit, number(self.shared.ours.value),
                    number(self.shared.intree.value),
-                   *(times(ratio) for pair in (self.shared, self.prompt)
-                     for ratio in (pair.ratio, pair.own_ratio)))
+                   times(self.ratio), *(times(pair.own_ratio) if pair else "-"
+                                        for pair in (self.shared, self.prompt, self.in_caller)))
 
 
 def times(ratio: float) -> str:

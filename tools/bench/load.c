@@ -3,8 +3,14 @@
  * Usage: load KIND SINK_NETNS ADDRESS NUMBER...
  * Workloads that iperf3 lacks. One process holds both ends, so that no start of a program is in
  * the time. Prints the nanoseconds that each run took, and how many of them the fabric worked.
+ * A multicast ADDRESS is joined on the sink's ib0.
  *
  *   bursts SIZE SEGMENTS COUNT	sends UDP in bursts, and reads each burst in full
+ *   paused-bursts SIZE COUNT MS	the same, each run after a pause
+ *   writes SIZE TOTAL		one TCP stream
+ *   flows COUNT ROUNDS		a small request on each of many sockets, then all the answers
+ *   dials COUNT			a new connection for each small request
+ *   paused-trips SIZE COUNT MS	TCP round trips, each run after a pause
  *   trips SIZE COUNT BULK STREAMS	TCP round trips, after BULK bytes and beside STREAMS others
  *   first SIZE			connects, sends, and waits for one byte in answer
  *   fan-in SIZE NETNS...		a TCP stream from each of the namespaces
@@ -12,6 +18,7 @@
 #include <arpa/inet.h>
 #include <err.h>
 #include <fcntl.h>
+#include <net/if.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <sched.h>
@@ -19,6 +26,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -26,6 +34,7 @@
 
 #define RUNS		3
 #define BURST		16
+#define SMALL_REQUEST	100
 #define WARM_UP_BYTES	(4 << 20)
 /* Long enough for a connection to come up. */
 #define SETTLE_US	100000
@@ -36,7 +45,9 @@ struct moment {
 	long long now, fabric;
 };
 
-static char buffer[1 << 17];
+static char buffer[1 << 20];
+/* The most that one call reads or writes. */
+static long step = 1 << 17;
 static struct sockaddr_in sink = { AF_INET };
 static const char *sink_netns;
 
@@ -100,7 +111,7 @@ static int dial(int fd)
 
 static size_t chunk(long left)
 {
-	return left < (long)sizeof(buffer) ? (size_t)left : sizeof(buffer);
+	return left < step ? left : step;
 }
 
 static void put(int fd, long bytes)
@@ -144,9 +155,26 @@ static void serve(int listener, long bulk, long size, long answer)
 	}
 }
 
-static void bursts(long size, long segments, long count)
+/* Sets a multicast option for the sink's group, on the ib0 of the socket's namespace. */
+static int use_group(int fd, int option)
 {
-	int in = open_sink(SOCK_DGRAM), out = dial(socket(AF_INET, SOCK_DGRAM, 0));
+	struct ip_mreqn group = { sink.sin_addr };
+	struct ifreq request = { .ifr_name = "ib0" };
+
+	if (!IN_MULTICAST(ntohl(sink.sin_addr.s_addr)))
+		return fd;
+	ioctl(fd, SIOCGIFINDEX, &request);
+	group.imr_ifindex = request.ifr_ifindex;
+	if (setsockopt(fd, IPPROTO_IP, option, &group, sizeof(group)))
+		err(1, "cannot use the group");
+	usleep(5 * SETTLE_US);
+	return fd;
+}
+
+static void bursts(long size, long segments, long count, long pause_ms)
+{
+	int in = use_group(open_sink(SOCK_DGRAM), IP_ADD_MEMBERSHIP);
+	int out = dial(use_group(socket(AF_INET, SOCK_DGRAM, 0), IP_MULTICAST_IF));
 	struct timeval patience = { 1 };
 
 	setsockopt(in, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
@@ -155,12 +183,15 @@ static void bursts(long size, long segments, long count)
 		set_option(in, IPPROTO_UDP, UDP_GRO, 1);
 		set_option(out, IPPROTO_UDP, UDP_SEGMENT, size);
 	}
+	/* The first datagram to a group can leave before the switch knows its sender. */
 	put(out, 1);
-	get(in, 1);
-	usleep(SETTLE_US);
+	usleep(5 * SETTLE_US);
+	recv(in, buffer, 1, MSG_DONTWAIT);
 	for (int run = -1; run < RUNS; run++) {
-		struct moment start = moment();
+		struct moment start;
 
+		usleep(pause_ms * 1000);
+		start = moment();
 		for (long sent = 0; sent < count; sent += BURST) {
 			for (int i = 0; i < BURST; i++)
 				put(out, size * segments);
@@ -181,7 +212,7 @@ static void stream(int listener)
 		get(in, -1UL >> 1);
 }
 
-static void trips(long size, long count, long bulk, long streams)
+static void trips(long size, long count, long bulk, long streams, long pause_ms)
 {
 	int listener = open_sink(SOCK_STREAM);
 
@@ -199,7 +230,7 @@ static void trips(long size, long count, long bulk, long streams)
 		usleep(SETTLE_US);
 		put(fd, bulk + size);
 		get(fd, size);
-		usleep(streams ? SPARSE_GAP_US : 0);
+		usleep(streams ? SPARSE_GAP_US : pause_ms * 1000);
 		start = moment();
 		for (long i = 0; i < count; i++) {
 			put(fd, size);
@@ -207,6 +238,72 @@ static void trips(long size, long count, long bulk, long streams)
 		}
 		if (run >= 0 || streams)
 			report(start);
+	}
+}
+
+static void writes(long size, long total)
+{
+	int listener = open_sink(SOCK_STREAM), fd;
+
+	step = size < (long)sizeof(buffer) ? size : (long)sizeof(buffer);
+	serve(listener, 0, total, 1);
+	fd = dial(socket(AF_INET, SOCK_STREAM, 0));
+	usleep(SETTLE_US);
+	for (int run = -1; run < RUNS; run++) {
+		struct moment start = moment();
+
+		put(fd, total);
+		get(fd, 1);
+		if (run >= 0)
+			report(start);
+	}
+}
+
+static void flows(long count, long rounds)
+{
+	int listener = open_sink(SOCK_STREAM), ends[2][count];
+
+	for (long i = 0; i < count; i++) {
+		ends[0][i] = dial(socket(AF_INET, SOCK_STREAM, 0));
+		ends[1][i] = accept(listener, NULL, NULL);
+	}
+	usleep(SETTLE_US);
+	for (int run = -1; run < RUNS; run++) {
+		struct moment start = moment();
+
+		for (long turn = 0; turn < 2 * rounds; turn++) {
+			for (long i = 0; i < count; i++)
+				put(ends[turn % 2][i], SMALL_REQUEST);
+			for (long i = 0; i < count; i++)
+				get(ends[!(turn % 2)][i], SMALL_REQUEST);
+		}
+		if (run >= 0)
+			report(start);
+	}
+}
+
+static void dials(long count)
+{
+	int listener = open_sink(SOCK_STREAM);
+
+	for (int run = -1; run < RUNS; run++) {
+		struct moment start = moment();
+
+		for (long i = 0; i < count; i++) {
+			int near = dial(socket(AF_INET, SOCK_STREAM, 0));
+			int far = accept(listener, NULL, NULL);
+
+			put(near, SMALL_REQUEST);
+			get(far, SMALL_REQUEST);
+			put(far, SMALL_REQUEST);
+			get(near, SMALL_REQUEST);
+			close(far);
+			close(near);
+		}
+		if (run >= 0)
+			report(start);
+		else
+			usleep(SETTLE_US);
 	}
 }
 
@@ -258,9 +355,19 @@ int main(int argc, char **argv)
 	sink_netns = argv[2];
 	memset(buffer, 0x5a, sizeof(buffer));
 	if (!strcmp(argv[1], "bursts") && argc == 7)
-		bursts(atol(argv[4]), atol(argv[5]), atol(argv[6]));
+		bursts(atol(argv[4]), atol(argv[5]), atol(argv[6]), 0);
+	else if (!strcmp(argv[1], "paused-bursts") && argc == 7)
+		bursts(atol(argv[4]), 1, atol(argv[5]), atol(argv[6]));
 	else if (!strcmp(argv[1], "trips") && argc == 8)
-		trips(atol(argv[4]), atol(argv[5]), atol(argv[6]), atol(argv[7]));
+		trips(atol(argv[4]), atol(argv[5]), atol(argv[6]), atol(argv[7]), 0);
+	else if (!strcmp(argv[1], "paused-trips") && argc == 7)
+		trips(atol(argv[4]), atol(argv[5]), 0, 0, atol(argv[6]));
+	else if (!strcmp(argv[1], "writes") && argc == 6)
+		writes(atol(argv[4]), atol(argv[5]));
+	else if (!strcmp(argv[1], "flows") && argc == 6)
+		flows(atol(argv[4]), atol(argv[5]));
+	else if (!strcmp(argv[1], "dials"))
+		dials(atol(argv[4]));
 	else if (!strcmp(argv[1], "first"))
 		first(atol(argv[4]));
 	else if (!strcmp(argv[1], "fan-in"))

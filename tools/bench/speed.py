@@ -2,18 +2,28 @@
 """Throughput and latency, against the in-tree driver at the same settings."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from enum import Enum
 from functools import cache
 
-from ..vm import Fabric, tunnel
+from ..vm import Fabric, tunnel, wait_for
+from ..vm.adapter import SIMULATOR
 from ..vm.host import Host
 from . import workloads
 from .figures import Comparison, Pair, Sample, heading, number, row
+from .profile import Profiler
 
 # Each takes the hosts, of which the last receives.
 Workload = Callable[..., Sample]
-BIG_TCP_SIZE = 256 << 10
+
+
+class Engine(Enum):
+    """How the simulator's engine is run."""
+
+    SHARED = "shared"
+    PROMPT = "prompt"
+    IN_CALLER = "caller"
 
 
 @dataclass(frozen=True)
@@ -25,11 +35,23 @@ class Case:
     mtu: int = 65520
     drivers: tuple[str, ...] = ("ours", "ours")
     flavour: str = "mlx"
-    # The in-tree driver has none.
-    big_tcp: bool = False
     # For a workload that can run only once on the same hosts, or differs from start to start by
     # more than the two drivers do.
     fresh_hosts: int = 1
+    timing: str | None = None
+    # Only one driver is loaded, because `ip link add` would reach the in-tree one.
+    alone: bool = False
+
+    @property
+    def engines(self) -> list[Engine]:
+        """A timed fabric has no thread, and a ConnectX has no caller."""
+        return list(Engine)[:1 if self.timing else 2 if self.flavour == "mlx5" else 3]
+
+    @property
+    def rival(self) -> "Case":
+        rival = replace(self, name="", drivers=("intree",) * len(self.drivers))
+        # The in-tree driver has no other mode on mlx5.
+        return replace(rival, mode="datagram", mtu=2044) if self.flavour == "mlx5" else rival
 
 
 @cache
@@ -61,8 +83,39 @@ def _fan_in(*hosts: Host) -> Sample:
     return workloads.fan_in(list(hosts[:-1]), hosts[-1], 24)
 
 
-def _bursts(size: int, segments: int, count: int) -> Workload:
-    return lambda a, b: workloads.bursts(a, b, size, segments, count)
+@cache
+def _bursts(size: int, segments: int, count: int, to: str = "") -> Workload:
+    return lambda a, b: workloads.bursts(a, b, size, segments, count, to)
+
+
+@cache
+def _writes(size: int, megabytes: int) -> Workload:
+    return lambda a, b: workloads.writes(a, b, size, megabytes)
+
+
+def _timed(kind: str, *arguments: int, steps: int = 1) -> Workload:
+    return lambda a, b: workloads.timed(a, b, kind, *arguments, steps=steps)
+
+
+def _over(*commands: str) -> Workload:
+    """Small UDP in bursts, on the interface "upper" that each host makes with these commands."""
+    def workload(a: Host, b: Host) -> Sample:
+        a.guest.modprobe("bonding", max_bonds=0)
+        for last_octet, host in enumerate((a, b), 1):
+            host.run("set -e;" + ";".join(commands))
+            host.add_address(f"198.51.100.{last_octet}/24", "upper")
+            host.up("upper")
+            host.wait_carrier("upper")
+        wait_for(lambda: not a.ping("198.51.100.2", wait=1, check=False).returncode, "the peer")
+        return workloads.bursts(a, b, 64, 1, 2000, "198.51.100.2")
+
+    return workload
+
+
+_OVER_A_BOND = _over("ip link set ib0 down", "ip address flush ib0",
+                     "ip link add upper type bond mode active-backup fail_over_mac active",
+                     "ip link set ib0 master upper")
+_OVER_A_CHILD = _over("ip link add link ib0 name upper type ipoib mode connected")
 
 
 def _ping(a: Host, b: Host) -> Sample:
@@ -71,14 +124,14 @@ def _ping(a: Host, b: Host) -> Sample:
 
 @cache
 def _trips(size: int, after_megabytes: int = 0) -> Workload:
-    return lambda a, b: workloads.trips(a, b, size, 300, after_megabytes)
+    return _timed("trips", size, 300, after_megabytes << 20, 0, steps=300)
 
 
 def _trips_beside_streams(a: Host, b: Host) -> Sample:
     a.guest.modprobe("sch_fq_codel")
     a.run("tc qdisc replace dev ib0 root fq_codel")
     a.adapter.fault("rate", 1000)
-    return workloads.trips(a, b, 1, 1, beside_streams=48)
+    return workloads.timed(a, b, "trips", 1, 1, 0, 48)
 
 
 def _accelerated(name: str, workload: Workload, unit: str = "Mbit/s") -> Case:
@@ -87,10 +140,9 @@ def _accelerated(name: str, workload: Workload, unit: str = "Mbit/s") -> Case:
 
 
 CASES = [
+    Case("TCP, MTU 65520, 1 MiB writes", _writes(1 << 20, 128)),
     Case("TCP, MTU 65520", _tcp(384)),
-    Case("TCP, MTU 65520, BIG TCP", _tcp(384), big_tcp=True),
     Case("TCP, MTU 65520, IPv6", _tcp(384, version=6)),
-    Case("TCP, MTU 65520, IPv6, BIG TCP", _tcp(384, version=6), big_tcp=True),
     Case("TCP, MTU 65520, 4 streams", _tcp(384, "-P 4")),
     Case("TCP, MTU 65520, 12 senders", _fan_in, drivers=("ours",) * 13),
     Case("TCP, MTU 9000", _tcp(96), mtu=9000),
@@ -104,6 +156,7 @@ CASES = [
     Case("TCP from an in-tree host", _tcp(384), drivers=("intree", "ours")),
     Case("TCP to an in-tree host", _tcp(384), drivers=("ours", "intree")),
     Case("sendfile to an in-tree host", _tcp(128, "-Z"), drivers=("ours", "intree")),
+    Case("TCP to an in-tree host, MTU 1500", _tcp(48), mtu=1500, drivers=("ours", "intree")),
     Case("TCP, datagram, adapter with LSO", _tcp(64), mode="datagram", mtu=2044),
     Case("TCP, datagram, no offloads", _tcp(48), mode="datagram", mtu=2044, flavour="nocsum"),
     Case("Round trip, 1 byte", _trips(1), "µs"),
@@ -111,13 +164,30 @@ CASES = [
     Case("Round trip, 16 KiB", _trips(16384), "µs"),
     Case("Round trip, 1 KiB, after bulk", _trips(1024, after_megabytes=32), "µs"),
     Case("Round trip beside 48 streams, 1 Gbit/s", _trips_beside_streams, "µs", fresh_hosts=3),
+    Case("64 small flows", _timed("flows", 64, 10, steps=640), "µs"),
+    Case("A new connection for each request", _timed("dials", 200, steps=200), "µs"),
+    Case("A 4 KiB request after a pause of 2 s", _timed("paused-trips", 4096, 1, 2000), "µs"),
+    Case("A 64 KiB request after a pause of 2 s", _timed("paused-trips", 65536, 1, 2000), "µs"),
+    Case("100 round trips after a pause of 10 s", _timed("paused-trips", 1, 100, 10000), "µs"),
+    Case("64 datagrams of 64 bytes after a pause", _timed("paused-bursts", 64, 64, 2000), "µs"),
+    Case("64 datagrams of 1400 bytes after a pause", _timed("paused-bursts", 1400, 64, 2000), "µs"),
+    Case("Multicast, 1400 bytes", _bursts(1400, 1, 2000, "239.1.2.3"), "kpps"),
+    Case("8000-byte UDP", _bursts(8000, 1, 1600), "kpps"),
+    Case("13,000-byte UDP", _bursts(13000, 1, 800), "kpps"),
+    Case("64-byte UDP to an in-tree host", _bursts(64, 1, 4000), "kpps",
+         drivers=("ours", "intree")),
+    Case("64-byte UDP over a bond", _OVER_A_BOND, "kpps"),
+    Case("64-byte UDP over a child", _OVER_A_CHILD, "kpps", alone=True),
     Case("64-byte UDP, connected", _udp, "kpps"),
     Case("64-byte UDP, connected, bursts of 16", _bursts(64, 1, 4000), "kpps"),
     Case("64-byte UDP, datagram", _udp, "kpps", "datagram", 2044),
     Case("ping, connected", _ping, "µs"),
     Case("ping, datagram", _ping, "µs", "datagram", 2044),
-    Case("The first MiB to the first, cold peer", lambda a, b: workloads.first(a, b, 1 << 20), "µs",
-         fresh_hosts=3),
+    Case("The first MiB to the first, cold peer", _timed("first", 1 << 20), "µs", fresh_hosts=3),
+    Case("A small request to a cold peer", _timed("first", 100), "µs", fresh_hosts=3),
+    Case("In a rack: TCP, 1 MiB writes", _writes(1 << 20, 128), timing="rack"),
+    Case("In a rack: round trip, 1 byte", _trips(1), "µs", timing="rack"),
+    Case("In a rack: 64-byte UDP, bursts of 16", _bursts(64, 1, 4000), "kpps", timing="rack"),
     _accelerated("TCP", _tcp(128)),
     _accelerated("TCP, IPv6", _tcp(128, version=6)),
     _accelerated("TCP, 4 streams", _tcp(128, "-P 4")),
@@ -127,6 +197,9 @@ CASES = [
     _accelerated("round trip, 1 byte", _trips(1), "µs"),
     _accelerated("ping", _ping, "µs"),
     Case("mlx5, connected: TCP", _tcp(128), flavour="mlx5"),
+    Case("mlx5, connected: TCP, 1 MiB writes", _writes(1 << 20, 64), flavour="mlx5"),
+    Case("mlx5, connected: TCP to an in-tree host", _writes(1 << 20, 32), mtu=2044,
+         flavour="mlx5", drivers=("ours", "intree:datagram")),
     Case("mlx5, connected: round trip, 1 byte", _trips(1), "µs", flavour="mlx5"),
     Case("mlx5, connected: 64-byte UDP, bursts of 16", _bursts(64, 1, 4000), "kpps",
          flavour="mlx5"),
@@ -135,10 +208,11 @@ CASES = [
 
 
 @contextmanager
-def _scheduled(fabric: Fabric, prompt: bool) -> Iterator[None]:
-    """A prompt fabric runs as soon as it has work. Otherwise it shares the CPU like any task."""
+def _running(fabric: Fabric, engine: Engine) -> Iterator[None]:
     thread = fabric.guest.run("pgrep -x ibsim").stdout.strip()
-    fabric.guest.run(f"chrt {'--fifo -p 50' if prompt else '--other -p 0'} {thread}")
+    policy = "--other -p 0" if engine is Engine.SHARED else "--fifo -p 50"
+    fabric.guest.run(f"chrt {policy} {thread}")
+    fabric.override(f"{SIMULATOR}/in_caller", int(engine is Engine.IN_CALLER))
     try:
         yield
     finally:
@@ -146,37 +220,38 @@ def _scheduled(fabric: Fabric, prompt: bool) -> Iterator[None]:
         fabric.reset()
 
 
-def _sample(fabric: Fabric, case: Case, prompt: bool) -> Sample:
-    fabric.use("both")
-    hosts = fabric.hosts(*case.drivers, mode=case.mode, mtu=case.mtu, flavour=case.flavour)
-    for host in hosts if case.big_tcp else ():
-        host.set_offload_sizes(BIG_TCP_SIZE, BIG_TCP_SIZE)
-    with _scheduled(fabric, prompt):
+def _sample(fabric: Fabric, case: Case, engine: Engine, profiler: Profiler | None = None) -> Sample:
+    fabric.use("both" if not case.alone else "intree" if "intree" in case.drivers else "production")
+    hosts = fabric.hosts(*case.drivers, mode=case.mode, mtu=case.mtu, flavour=case.flavour,
+                         timing=case.timing)
+    title = f"{case.name or 'The same, in-tree'} ({engine.value})"
+    with _running(fabric, engine), \
+            profiler.watch(fabric.guest, title) if profiler else nullcontext():
         return case.workload(*hosts)
 
 
 @cache
-def _measure(fabric: Fabric, case: Case, prompt: bool) -> Sample:
-    return workloads.median_of([_sample(fabric, case, prompt) for _ in range(case.fresh_hosts)])
-
-
-def _pair(fabric: Fabric, case: Case, prompt: bool) -> Pair:
-    rival = replace(case, name="", drivers=("intree",) * len(case.drivers), big_tcp=False)
-    if case.flavour == "mlx5":
-        # It has no other mode there.
-        rival = replace(rival, mode="datagram", mtu=2044)
-    return Pair(_measure(fabric, case, prompt), _measure(fabric, rival, prompt),
-                lower_is_better=case.unit == "µs")
+def _measure(fabric: Fabric, case: Case, engine: Engine) -> Sample:
+    return workloads.median_of([_sample(fabric, case, engine) for _ in range(case.fresh_hosts)])
 
 
 def compare(fabric: Fabric, cases: list[Case]) -> Iterator[Comparison]:
-    print(heading("Case", "Unit", "This driver", "In-tree", "Ratio", "Host's own cost",
-                  "Prompt fabric: ratio", "Prompt fabric: own cost"))
+    print(heading("Case", "Unit", "This driver", "In-tree", "Ratio", "Own cost: shared",
+                  "Prompt", "In the caller"))
     for case in cases:
-        comparison = Comparison(case.name, case.unit, _pair(fabric, case, prompt=False),
-                                _pair(fabric, case, prompt=True))
+        pairs = {engine: Pair(_measure(fabric, case, engine), _measure(fabric, case.rival, engine),
+                              lower_is_better=case.unit == "µs") for engine in case.engines}
+        comparison = Comparison(case.name, case.unit, pairs[Engine.SHARED],
+                                pairs.get(Engine.PROMPT), pairs.get(Engine.IN_CALLER))
         print(comparison.row())
         yield comparison
+
+
+def profile(fabric: Fabric, cases: list[Case], profiler: Profiler) -> None:
+    """Each case with both drivers, on the fabric that is nearest to hardware."""
+    for case in cases:
+        for each in case, case.rival:
+            _sample(fabric, each, case.engines[-1], profiler)
 
 
 def veth(fabric: Fabric) -> None:

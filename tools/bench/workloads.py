@@ -75,30 +75,31 @@ def ping(source: Shell, address: str, count: int = 5000) -> Sample:
     return median_of(samples)
 
 
-def _load(source: Shell, sink: Host, kind: str, *arguments: object) -> Sample:
+def _load(source: Shell, sink: Host, kind: str, *arguments: object, to: str = "") -> Sample:
     """Microseconds for one run."""
-    command = [build.program("load", "tools/bench/load.c"), kind, sink.netns_path, sink.ipv4]
+    command = [build.program("load", "tools/bench/load.c"), kind, sink.netns_path, to or sink.ipv4]
     lines = source.run([*command, *arguments], timeout=TIMEOUT).stdout.splitlines()
     return median_of([Sample(int(took) / 1e3, int(fabric) / int(took))
                       for took, fabric in map(str.split, lines)])
 
 
-def bursts(source: Shell, sink: Host, size: int, segments: int, count: int) -> Sample:
+def bursts(source: Shell, sink: Host, size: int, segments: int, count: int,
+           to: str = "") -> Sample:
     """Thousands of datagrams each second, in bursts of 16 sends that are each read in full."""
-    run = _load(source, sink, "bursts", size, segments, count)
+    run = _load(source, sink, "bursts", size, segments, count, to=to)
     return Sample(segments * count / run.value * 1e3, run.fabric_share)
 
 
-def trips(source: Shell, sink: Host, size: int, count: int, after_megabytes: int = 0,
-          beside_streams: int = 0) -> Sample:
-    """Microseconds for each TCP request and its answer."""
-    run = _load(source, sink, "trips", size, count, after_megabytes << 20, beside_streams)
-    return Sample(run.value / count, run.fabric_share)
+def writes(source: Shell, sink: Host, size: int, megabytes: int) -> Sample:
+    """Mbit/s of one TCP stream that is written and read in calls of this size."""
+    run = _load(source, sink, "writes", size, megabytes << 20)
+    return Sample((megabytes << 23) / run.value, run.fabric_share)
 
 
-def first(source: Shell, sink: Host, size: int) -> Sample:
-    """Microseconds from connect() until the sink has answered this many bytes."""
-    return _load(source, sink, "first", size)
+def timed(source: Shell, sink: Host, kind: str, *arguments: int, steps: int = 1) -> Sample:
+    """Microseconds for each of the steps of one of load.c's workloads."""
+    run = _load(source, sink, kind, *arguments)
+    return Sample(run.value / steps, run.fabric_share)
 
 
 def fan_in(sources: list[Host], sink: Host, megabytes: int) -> Sample:

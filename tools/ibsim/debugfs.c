@@ -115,6 +115,7 @@ void ibsim_debugfs_init(void)
 	debugfs_create_file("remove", 0200, root, NULL, &remove_fops);
 	debugfs_create_file("violations", 0644, root, NULL, &ibsim_violations_fops);
 	debugfs_create_u64("busy_ns", 0444, root, &ibsim_busy_ns);
+	debugfs_create_bool("in_caller", 0644, root, &ibsim_in_caller);
 }
 
 /* No adapter is plugged after this. */

@@ -21,6 +21,7 @@
 DEFINE_SPINLOCK(ibsim_lock);
 u64 ibsim_busy_ns;
 bool ibsim_timed;
+bool ibsim_in_caller;
 
 static struct task_struct *thread;
 static struct hrtimer alarm;
@@ -152,6 +153,29 @@ static void ibsim_run_batch(void)
 	serve_ready_qps();
 	ibsim_irq_deliver();
 	ibsim_busy_ns += local_clock() - start;
+}
+
+/*
+ * A host has posted sends. With ibsim_in_caller they are executed here if the engine is idle, so
+ * that no switch to its thread counts as the host's work, as none would on hardware.
+ */
+void ibsim_doorbell(struct ibsim_qp *qp)
+{
+	struct timerqueue_node *timer = timerqueue_getnext(&timers);
+	ktime_t deadline = timer ? timer->expires : KTIME_MAX;
+	bool runs_here = ibsim_in_caller && asleep && !ibsim_timed;
+
+	asleep &= !runs_here;
+	ibsim_schedule(qp);
+	if (!runs_here)
+		return;
+
+	while (!list_empty(&ready_qps))
+		ibsim_run_batch();
+	asleep = true;
+	timer = timerqueue_getnext(&timers);
+	if (timer && timer->expires < deadline)
+		ibsim_engine_wake();
 }
 
 /* Fires the timers that are due by @now. A QP that one of them readies is served at its time. */

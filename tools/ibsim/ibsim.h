@@ -560,6 +560,7 @@ void ibsim_show_group(struct seq_file *file, const struct ibsim_qp *qp, const un
 /* engine.c */
 extern spinlock_t ibsim_lock;
 extern u64 ibsim_busy_ns;
+extern bool ibsim_in_caller;
 extern bool ibsim_timed;
 int ibsim_engine_start(void);
 void ibsim_engine_stop(void);
@@ -567,6 +568,7 @@ void ibsim_engine_wake(void);
 void ibsim_engine_keep_time(void);
 ktime_t ibsim_now(void);
 void ibsim_schedule(struct ibsim_qp *qp);
+void ibsim_doorbell(struct ibsim_qp *qp);
 void ibsim_resume(struct ibsim_adapter *adapter);
 bool ibsim_stalls(struct ibsim_qp *qp);
 void ibsim_timer_init(struct ibsim_timer *timer, void (*fire)(struct ibsim_timer *timer));

@@ -34,7 +34,7 @@ void ibsim_ring_doorbell(struct ibsim_channel *channel)
 	count[IBSIM_DOORBELLS]++;
 	if (list_empty(&channel->turn))
 		list_add_tail(&channel->turn, &netdev->turns);
-	ibsim_schedule(&netdev->hidden);
+	ibsim_doorbell(&netdev->hidden);
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 }
 

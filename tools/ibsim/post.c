@@ -235,7 +235,7 @@ static int ibsim_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	}
 	if (err)
 		*bad = wr;
-	ibsim_schedule(qp);
+	ibsim_doorbell(qp);
 	spin_unlock_irqrestore(&ibsim_lock, flags);
 	return err;
 }

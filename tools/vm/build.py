@@ -171,6 +171,12 @@ def program(name: str, pattern: str, machine: Machine = X86) -> Path:
                     [*machine.compiler(), *PROGRAM_FLAGS, "-o", name, *own, "-static"])
 
 
+def library(name: str, source: str) -> Path:
+    """A shared object, of a C file and its header."""
+    return _program(name, X86, sources.from_tree(source, str(Path(source).with_suffix(".h"))),
+                    [*X86.compiler(), *PROGRAM_FLAGS, "-shared", "-fPIC", "-o", name, source])
+
+
 def ipoibctl(machine: Machine = X86) -> Path:
     """Of the same revision as the driver, whose headers it includes."""
     makefile = "tools/ipoibctl/Makefile"

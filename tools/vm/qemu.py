@@ -43,6 +43,8 @@ class Config:
     # The CPUs and the memory are divided evenly between these.
     numa_nodes: int = 1
     cmdline: str = ""
+    # A TCG plugin's path, and its arguments.
+    plugin: str = ""
     # One of PATHS: what hosts' adapters are, unless their flavour or options rule it out.
     provider: str = ""
     # The adapters' verbs are the kernel's rdmavt, and the programs that use RDMA are there.
@@ -121,6 +123,7 @@ def command(config: Config, kernel: Kernel, scratch: Path, channel_fd: int) -> l
     return ["setpriv", "--pdeathsig", "KILL", *machine.qemu.split(), *_processor(config, machine),
             "-m", str(config.memory_mib), *_numa(config), "-nodefaults", "-no-reboot",
             "-display", "none", "-nic", "none", *(IOMMU_DEVICES if config.iommu else ()),
+            *(("-plugin", config.plugin) if config.plugin else ()),
             "-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
             "-kernel", str(kernel.directory / "vmlinux"),
             "-initrd", str(_initramfs(kernel, scratch / "initramfs")),
