@@ -75,6 +75,7 @@
  *   RTNL				interfaces, settings, the port, the back end, listeners
  *   netdev_lock_ops()			the same for one interface, against ethtool without RTNL
  *   ipoib_srqs.lock			the SRQs, and the connections' CQs and pools
+ *   ipoib_srqs.verbs_lock		making and destroying an ib_srq, on a whole port
  *   ipoib_coalesce.lock		interrupt moderation
  *   ipoib_sweep.lock			one sweep of a CQ at a time
  *   ipoib_conn_first.packets.lock	a new connection's first packets, as they enter the stack
@@ -123,6 +124,7 @@
 #include "netdev/merge.h"
 #include "netdev/pmtu.h"
 #include "netdev/port.h"
+#include "netdev/sizes.h"
 #include "netdev/tx.h"
 
 #define IPOIB_TICK	HZ
@@ -147,6 +149,7 @@ struct ipoib_dev {
 	struct ipoib_config config;		/* admin/ */
 	struct ipoib_identity identity;		/* netdev/identity.c */
 	struct ipoib_port port;			/* netdev/port.c */
+	struct ipoib_sizes sizes;			/* netdev/sizes.c */
 	struct ipoib_txq *txqs;			/* netdev/tx.c: one for each queue */
 	struct ipoib_merge merge;		/* netdev/merge.c */
 	struct ipoib_pmtu pmtu;			/* netdev/pmtu.c */

@@ -92,7 +92,7 @@ void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
 	enum ib_cm_rej_reason reason = IB_CM_REJ_NO_RESOURCES;
 	struct ipoib_dev *priv = conn->peer->priv;
 
-	/* The peer withdraws its REQ whenever it crosses one of ours that wins. Nothing has failed. */
+	/* The peer has withdrawn its REQ, as it does when one of ours crosses it and wins. */
 	if (!conn->active && READ_ONCE(conn->hs.cm_id->state) == IB_CM_IDLE) {
 		ipoib_conn_close(conn);
 		return;

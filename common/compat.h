@@ -84,6 +84,30 @@ static inline unsigned int ipoib_compat_gro_max_size(const struct sk_buff *skb)
 #endif
 }
 
+/* The netdev's limit that allows BIG TCP, or NULL if the kernel has none for that version of IP. */
+static inline unsigned int *ipoib_compat_big_limit(struct net_device *dev, bool gro, bool ipv6)
+{
+#ifdef IPOIB_HAVE_GRO_IPV4_MAX_SIZE
+	if (!ipv6)
+		return gro ? &dev->gro_ipv4_max_size : &dev->gso_ipv4_max_size;
+#endif
+#if defined(GSO_LEGACY_MAX_SIZE) && defined(GRO_LEGACY_MAX_SIZE)
+	if (ipv6)
+		return gro ? &dev->gro_max_size : &dev->gso_max_size;
+#endif
+	return NULL;
+}
+
+/* Whether GRO keeps packets from one poll to the next. */
+static inline bool ipoib_compat_gro_waits(const struct napi_struct *napi)
+{
+#ifdef IPOIB_HAVE_NAPI_FLUSH_TIMEOUT
+	return READ_ONCE(napi->gro_flush_timeout);
+#else
+	return READ_ONCE(napi->dev->gro_flush_timeout);
+#endif
+}
+
 /* Older GRO cannot follow the IP IDs of an IPv4 GSO packet, and declares them fixed. */
 #ifdef IPOIB_HAVE_GRO_IS_ATOMIC
 #define IPOIB_GRO_KEEPS_OFF SKB_GSO_TCPV4

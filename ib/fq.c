@@ -380,6 +380,15 @@ noinline struct sk_buff *ipoib_fq_take(struct ipoib_fq *fq)
 	return skb;
 }
 
+/* Whether ipoib_fq_take() would give a short packet, of a flow with another hash than @hash. */
+noinline bool ipoib_fq_may_overtake(struct ipoib_fq *fq, u32 hash)
+{
+	struct ipoib_flow *flow = ipoib_fq_next_flow(fq);
+	struct sk_buff *skb = flow ? skb_peek(&flow->packets) : NULL;
+
+	return skb && skb->len <= IPOIB_FQ_QUANTUM && skb_get_hash(skb) != hash;
+}
+
 void ipoib_fq_purge(struct ipoib_fq *fq, enum ipoib_counter reason)
 {
 	struct sk_buff *skb;

@@ -70,7 +70,43 @@ static struct sk_buff *ipoib_sq_take_frame(struct ipoib_sq *sq)
 
 	if (skb)
 		ipoib_sq_count_backlog(sq, skb, -1);
+	if (unlikely(sq->train.frames > skb_queue_len(&sq->backlog))) {
+		sq->train.frames--;
+		sq->train.passed = false;
+	}
 	return skb;
+}
+
+static void ipoib_sq_build(struct ipoib_sq *sq, ipoib_build_t build, struct sk_buff *skb,
+			   const struct ipoib_packet *pkt)
+{
+	bool is_train = skb->len > IPOIB_CM_BUFFER_LEN;
+	unsigned int ahead = skb_queue_len(&sq->backlog);
+	u32 hash = is_train ? skb_get_hash(skb) : 0;
+
+	build(sq, skb, pkt);
+	if (is_train)
+		sq->train = (struct ipoib_sq_train) {
+			.frames = skb_queue_len(&sq->backlog) - ahead,
+			.hash = hash,
+			.passed = ahead,
+		};
+}
+
+/* On a slow link a request would otherwise wait for eight messages, and not for one. */
+static noinline void ipoib_sq_let_pass(struct ipoib_sq *sq, ipoib_build_t build)
+{
+	struct sk_buff_head rest;
+
+	if (!ipoib_fq_may_overtake(&sq->fq, sq->train.hash))
+		return;
+
+	__skb_queue_head_init(&rest);
+	skb_queue_splice_init(&sq->backlog, &rest);
+	build(sq, ipoib_fq_take(&sq->fq), NULL);
+	ipoib_fq_moved(&sq->fq);
+	skb_queue_splice_tail(&rest, &sq->backlog);
+	sq->train.passed = true;
 }
 
 /* Returns the next frame or bundle, or NULL. Only frames that wait anyway are bundled. */
@@ -80,12 +116,14 @@ static struct sk_buff *ipoib_sq_take_message(struct ipoib_sq *sq, ipoib_build_t 
 	struct sk_buff *bundle = NULL;
 	unsigned int left;
 
-	while (sq->fq.count && build &&
+	if (sq->train.frames && !sq->train.passed && sq->fq.count && build)
+		ipoib_sq_let_pass(sq, build);
+	while (sq->fq.count && build && !sq->train.frames &&
 	       (skb_queue_empty(backlog) ||
 		(sq->may_bundle && skb_queue_len(backlog) < IPOIB_BUNDLE_FRAMES &&
 		 ipoib_bundle_takes(skb_peek(backlog)) &&
 		 ipoib_bundle_takes(skb_peek_tail(backlog))))) {
-		build(sq, ipoib_fq_take(&sq->fq), NULL);
+		ipoib_sq_build(sq, build, ipoib_fq_take(&sq->fq), NULL);
 		ipoib_fq_moved(&sq->fq);
 	}
 
@@ -330,7 +368,7 @@ bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib
 	if (likely(takes)) {
 		ipoib_sq_wake(sq);
 		if (likely(!ipoib_sq_has_waiting(sq) && ipoib_sq_has_room(sq) && send->credit))
-			build(sq, skb, pkt);
+			ipoib_sq_build(sq, build, skb, pkt);
 		else
 			ipoib_fq_add(&sq->fq, skb, false);
 		ipoib_sq_post(sq, build);
@@ -661,6 +699,7 @@ void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames)
 	spin_lock_bh(&sq->ch->send.lock);
 	skb_queue_splice_tail_init(&sq->unsent, frames);
 	skb_queue_splice_tail_init(&sq->backlog, frames);
+	sq->train.frames = 0;
 	spin_unlock_bh(&sq->ch->send.lock);
 }
 

@@ -58,6 +58,13 @@ struct ipoib_sq_ops {
 typedef void (*ipoib_build_t)(struct ipoib_sq *sq, struct sk_buff *skb,
 			      const struct ipoib_packet *pkt);
 
+/* The BIG TCP packet whose frames are in the backlog. Short packets may pass between them. */
+struct ipoib_sq_train {
+	unsigned int frames;	/* that are left; 0 if there is no such packet */
+	u32 hash;		/* of its flow */
+	bool passed;		/* other frames are ahead of its next one, or have just gone */
+};
+
 /*
  * The send side of one QP. A connection's packets wait in the fair queue, and become frames in the
  * backlog when the ring has room for them. All under ch->send.lock.
@@ -84,6 +91,7 @@ struct ipoib_sq {
 	struct ipoib_sq_slot marker;
 	struct sk_buff_head unsent;	/* frames that the peer had no buffer for */
 	struct sk_buff_head backlog;
+	struct ipoib_sq_train train;
 
 	struct list_head ready;
 	unsigned int unsignalled_bytes;

@@ -65,11 +65,34 @@ bool ipoib_segment_parse(struct ipoib_segment *seg, const void *ip, unsigned int
 	       !ipoib_segment_check(ip, ip_len, len, csum_partial(tcp, len - ip_len, 0));
 }
 
+static void ipoib_merge_note(struct ipoib_merge *merge, const struct ipoib_segment *seg)
+{
+	const struct tcphdr *tcp = seg->ip + seg->ip_len;
+	const struct iphdr *ip = seg->ip;
+
+	merge->next_seq = ntohl(tcp->seq) + seg->payload;
+	merge->next_id = ntohs(ip->id) + 1;
+}
+
+/*
+ * GRO also joins IPv4 segments that all have one ID. A packet that it holds may be of that kind,
+ * and then @seg belongs to it, unless @seg is seen to count on from the segment before.
+ */
+bool ipoib_merge_may_begin(struct ipoib_merge *merge, const struct ipoib_segment *seg,
+			   const struct napi_struct *napi)
+{
+	const struct tcphdr *tcp = seg->ip + seg->ip_len;
+	const struct iphdr *ip = seg->ip;
+	bool counts_on = ntohl(tcp->seq) == merge->next_seq && ntohs(ip->id) == merge->next_id;
+
+	ipoib_merge_note(merge, seg);
+	return counts_on || !ipoib_segment_is_ipv4(seg) || ipoib_compat_gro_is_empty(napi);
+}
+
 /* Takes over @skb, which was made of @seg and has exactly its headers in the linear part. */
 void ipoib_merge_begin(struct ipoib_merge *merge, struct sk_buff *skb,
 		       const struct ipoib_segment *seg)
 {
-	skb->ip_summed = CHECKSUM_UNNECESSARY;
 	merge->skb = skb;
 	merge->ip_len = seg->ip_len;
 	merge->mss = seg->payload;
@@ -133,6 +156,7 @@ void ipoib_merge_add(struct ipoib_merge *merge, const struct ipoib_segment *seg)
 
 	first->psh = next->psh;
 	merge->count++;
+	ipoib_merge_note(merge, seg);
 }
 
 static void ipoib_merge_finish(const struct ipoib_merge *merge)

@@ -18,10 +18,14 @@ struct ipoib_merge {
 	unsigned int ip_len;
 	unsigned int mss;
 	unsigned int count;
+	u32 next_seq;			/* of a segment that would follow the last one seen */
+	u16 next_id;			/* likewise */
 } ____cacheline_aligned_in_smp;
 
 bool ipoib_segment_parse(struct ipoib_segment *seg, const void *ip, unsigned int len, __be16 proto,
 			 bool verified);
+bool ipoib_merge_may_begin(struct ipoib_merge *merge, const struct ipoib_segment *seg,
+			   const struct napi_struct *napi);
 void ipoib_merge_begin(struct ipoib_merge *merge, struct sk_buff *skb,
 		       const struct ipoib_segment *seg);
 bool ipoib_merge_takes(const struct ipoib_merge *merge, const struct ipoib_segment *seg);

@@ -13,6 +13,7 @@ static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs
 {
 	int i, receives = 0, received = 0;
 
+	whole &= !ipoib_compat_gro_waits(&ch->napi);
 	for (i = 0; whole && i < count; i++)
 		receives += wcs[i].wr_id & IPOIB_WR_RECV;
 	for (i = 0; i < count; i++) {

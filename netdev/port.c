@@ -92,6 +92,8 @@ void ipoib_port_mode_changed(struct ipoib_dev *priv)
 {
 	if (priv->config.connected || priv->port.chosen_mtu > priv->identity.max_ud_mtu)
 		priv->port.chosen_mtu = 0;
+	/* A new MTU makes sockets read the limits again, so the limits change first. */
+	ipoib_sizes_update(priv);
 	ipoib_port_update_mtu(priv);
 	ipoib_channels_link(priv);
 	ipoib_peers_kick_all(priv);
@@ -161,7 +163,8 @@ static void ipoib_port_tick(struct work_struct *work)
 		ipoib_port_tx_timed_out(priv);
 	if (ipoib_identity_has_lost_gid(priv))
 		ipoib_port_notify(priv, IPOIB_PORT_ASK);
-	if (repost_failures != port->repost_failures || READ_ONCE(port->cm_error))
+	if (repost_failures != port->repost_failures || READ_ONCE(port->cm_error) ||
+	    ipoib_sizes_are_outdated(priv))
 		ipoib_port_notify(priv, IPOIB_PORT_RETRY);
 	port->repost_failures = repost_failures;
 	queue_delayed_work(ipoib_conn_wq, &port->tick, IPOIB_TICK);
@@ -511,6 +514,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	    port->port_state == IPOIB_LINK_JOINING)
 		err = ipoib_port_start(priv);
 
+	ipoib_sizes_update(priv);
 	ipoib_port_sync_cm(priv, events);
 	ipoib_port_sync_address(priv);
 	ipoib_port_sync_carrier(priv, err == -EDEADLK);

@@ -201,6 +201,7 @@ static bool ipoib_rx_segment(struct ipoib_rx *rx, bool verified)
 	struct ipoib_merge *merge = &rx->ch->priv->merge;
 	struct ipoib_segment seg;
 	struct sk_buff *skb;
+	bool may_begin;
 
 	if (rx->len <= IPOIB_COPYBREAK || rx->offset + rx->len > rx->buf->sges[0].length ||
 	    rx->alone || netif_elide_gro(rx->ch->priv->dev) ||
@@ -213,10 +214,16 @@ static bool ipoib_rx_segment(struct ipoib_rx *rx, bool verified)
 		ipoib_merge_add(merge, &seg);
 	} else {
 		ipoib_merge_flush(merge, &rx->ch->napi);
+		/* The segment lies in a piece that the skb is about to take. */
+		may_begin = ipoib_merge_may_begin(merge, &seg, &rx->ch->napi);
 		skb = ipoib_rx_build_skb(rx);
 		if (unlikely(!skb))
 			return true;
-		ipoib_merge_begin(merge, skb, &seg);
+		skb->ip_summed = CHECKSUM_UNNECESSARY;
+		if (may_begin)
+			ipoib_merge_begin(merge, skb, &seg);
+		else
+			napi_gro_receive(&rx->ch->napi, skb);
 	}
 	ipoib_rx_count(rx);
 	return true;

@@ -108,24 +108,6 @@ static void ipoib_build_packet(struct ipoib_build *build, struct sk_buff *skb)
 		ipoib_build_frame(build, skb);
 }
 
-static void ipoib_build_segments(struct ipoib_build *build, struct sk_buff *skb)
-{
-	/* The segments share the pages and leave their checksums to ipoib_build_packet(). */
-	struct sk_buff *segments = skb_gso_segment(skb, NETIF_F_SG | NETIF_F_HW_CSUM), *next;
-
-	if (IS_ERR_OR_NULL(segments)) {
-		ipoib_build_drop(build, skb, PTR_ERR(segments));
-		return;
-	}
-
-	consume_skb(skb);
-	skb_list_walk_safe(segments, skb, next) {
-		skb_mark_not_on_list(skb);
-		ipoib_frame_init(skb);
-		ipoib_build_packet(build, skb);
-	}
-}
-
 static bool ipoib_build_try_lso(struct ipoib_build *build, struct sk_buff *skb)
 {
 	struct ipoib_frame *frame = ipoib_frame(skb);
@@ -139,6 +121,35 @@ static bool ipoib_build_try_lso(struct ipoib_build *build, struct sk_buff *skb)
 	frame->hw_csum = true;
 	ipoib_build_frame(build, skb);
 	return true;
+}
+
+/* @parts is what segmenting @skb gave. The parts share its pages, and have open checksums. */
+static void ipoib_build_parts(struct ipoib_build *build, struct sk_buff *skb, struct sk_buff *parts,
+			      void (*each)(struct ipoib_build *build, struct sk_buff *part))
+{
+	struct sk_buff *next;
+
+	if (IS_ERR_OR_NULL(parts)) {
+		ipoib_build_drop(build, skb, PTR_ERR(parts));
+		return;
+	}
+
+	consume_skb(skb);
+	skb_list_walk_safe(parts, skb, next) {
+		skb_mark_not_on_list(skb);
+		ipoib_frame_init(skb);
+		each(build, skb);
+	}
+}
+
+/* A packet whose segments fit the target, which cannot leave them to the peer. */
+static void ipoib_build_segments(struct ipoib_build *build, struct sk_buff *skb)
+{
+	if (!skb_is_gso(skb))
+		ipoib_build_packet(build, skb);
+	else if (!build->target->offloads || !ipoib_build_try_lso(build, skb))
+		ipoib_build_parts(build, skb, skb_gso_segment(skb, NETIF_F_SG | NETIF_F_HW_CSUM),
+				  ipoib_build_packet);
 }
 
 static void ipoib_build_big(struct ipoib_build *build, struct sk_buff *skb)
@@ -178,7 +189,12 @@ static noinline void ipoib_build_gso(struct ipoib_build *build, struct sk_buff *
 			ipoib_build_frame(build, skb);
 	} else if (for_peer && ipoib_big_can_cut(skb, build->pkt, target->mtu)) {
 		ipoib_build_big(build, skb);
-	} else if (!target->offloads || !ipoib_build_try_lso(build, skb)) {
+	} else if (ipoib_packet_len(skb) > U16_MAX && !skb->encapsulation &&
+		   net_gso_ok(target->offloads, skb_shinfo(skb)->gso_type & ~SKB_GSO_DODGY) &&
+		   ipoib_big_can_cut(skb, build->pkt, target->mtu)) {
+		ipoib_build_parts(build, skb, ipoib_big_split(skb, build->pkt),
+				  ipoib_build_segments);
+	} else {
 		ipoib_build_segments(build, skb);
 	}
 }

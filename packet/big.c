@@ -145,3 +145,40 @@ int ipoib_big_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned 
 	}
 	return 0;
 }
+
+/**
+ * ipoib_big_split() - split a TCP packet into the GSO packets of 64 KiB that an adapter can segment
+ * @skb: one for which ipoib_big_can_cut() holds; stays the caller's, but only to be freed
+ * @pkt: its parsed headers
+ *
+ * Context: The transmit path.
+ * Return: What skb_gso_segment() would.
+ */
+struct sk_buff *ipoib_big_split(struct sk_buff *skb, const struct ipoib_packet *pkt)
+{
+	unsigned int header_len = pkt->l4_offset + ipoib_big_tcp(skb, pkt)->doff * 4;
+	unsigned int size = skb_shinfo(skb)->gso_size, type = skb_shinfo(skb)->gso_type;
+	unsigned int each = (IPOIB_CM_MTU - header_len) / size, skipped = 0;
+	struct sk_buff *parts, *part;
+
+	/* TCP's retransmit queue shares the GSO fields of a clone. */
+	if (skb_unclone(skb, GFP_ATOMIC))
+		return ERR_PTR(-ENOMEM);
+
+	skb_shinfo(skb)->gso_size = each * size;
+	parts = skb_gso_segment(skb, NETIF_F_SG | NETIF_F_HW_CSUM);
+	for (part = IS_ERR(parts) ? NULL : parts; part; part = part->next, skipped += each - 1) {
+		unsigned int count = DIV_ROUND_UP(ipoib_packet_len(part) - header_len, size);
+
+		if (part->protocol == htons(ETH_P_IP)) {
+			be16_add_cpu(&ip_hdr(part)->id, skipped);
+			ip_send_check(ip_hdr(part));
+		}
+		if (count > 1) {
+			skb_shinfo(part)->gso_type = type;
+			skb_shinfo(part)->gso_size = size;
+			skb_shinfo(part)->gso_segs = count;
+		}
+	}
+	return parts;
+}

@@ -51,7 +51,8 @@ unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb, const struc
 	unsigned int len, type = skb_shinfo(skb)->gso_type & ~SKB_GSO_DODGY;
 
 	if (type != ipoib_tcp_gso_type(skb->protocol) || !net_gso_ok(offloads, type) ||
-	    pkt->len > U16_MAX || !ipoib_adapter_can_checksum(skb, pkt, offloads) ||
+	    skb->len - skb_network_offset(skb) > U16_MAX ||
+	    !ipoib_adapter_can_checksum(skb, pkt, offloads) ||
 	    skb_headlen(skb) < skb_transport_offset(skb) + sizeof(struct tcphdr))
 		return 0;
 

@@ -29,8 +29,8 @@ def udp(source, destination, size, damage=False):
     return _with_checksum(source, destination, IPPROTO_UDP, header + _filler(size), 6, damage)
 
 
-def tcp(source, destination, size, damage=False):
-    header = struct.pack("!HHIIBBHI", UNUSED_PORT, UNUSED_PORT, 1, 1, 5 << 4, 0x10, 1000, 0)
+def tcp(source, destination, size, damage=False, seq=1):
+    header = struct.pack("!HHIIBBHI", UNUSED_PORT, UNUSED_PORT, seq, 1, 5 << 4, 0x10, 1000, 0)
     return _with_checksum(source, destination, IPPROTO_TCP, header + _filler(size), 16, damage)
 
 

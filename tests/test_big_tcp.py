@@ -1,13 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """TCP packets above 64 KiB: cut up for the link, and whole again in a receiver that allows them."""
 
+import re
+
 import pytest
 
-from datapath import CONNECTED_MTU, Lan, both_versions, connect, stack_counters
-from marks import on
+from admin import link
+from datapath import (CONNECTED_MTU, Lan, both_versions, connect, set_queues, stack_counters,
+                      treat_as_datagram_only)
+from marks import on, without_providers, without_rdmavt
 from tools.vm import traffic, wait_for
 
-BIG, USUAL = 8 * 65535, 65536
+BIG, USUAL, DEFAULT = 8 * 65535, 65536, (512 << 10) - 16
 SIZE = 4 << 20
 # Linux 6.1 has it for IPv6 only.
 each_version = pytest.mark.parametrize("version", [
@@ -17,6 +21,10 @@ each_version = pytest.mark.parametrize("version", [
 
 def big_sender(host):
     host.set_offload_sizes(gso=BIG, gro=USUAL)
+    send_in_large_packets(host)
+
+
+def send_in_large_packets(host):
     # Else TCP sizes its packets by its rate, and so by the speed of the machine.
     host.sysctl("net.ipv4.tcp_min_tso_segs", 255)
     # CUBIC can leave slow start with a window that is too small for such packets.
@@ -24,8 +32,12 @@ def big_sender(host):
     host.sysctl("net.ipv4.tcp_wmem", "4096 4000000 8000000")
 
 
+def lengths(watched):
+    return [int(line.split()[0]) for line in watched.stdout.split("\n")[:-1]]
+
+
 def largest(watched):
-    return max((int(line.split()[0]) for line in watched.stdout.split("\n")[:-1]), default=0)
+    return max(lengths(watched), default=0)
 
 
 def carry_until_big(source, sink, address, watched, **options):
@@ -43,11 +55,83 @@ def watch(host, verb="watch"):
     return process
 
 
+def limits(host):
+    return link(host)["gso_max_size"], link(host)["gro_max_size"]
+
+
+@each_version
+def test_big_packets_cross_a_connection_with_default_settings(fabric, version):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    send_in_large_packets(a)
+    connect(a, b)
+    carry_until_big(a, b, b.address(version), watch(b))
+
+
+@on("6.12", "6.1", "7.3")
+def test_limits_follow_the_mode_and_forwarding_until_the_administrator_sets_them(fabric):
+    a, = fabric.hosts("ours")
+    assert limits(a) == (USUAL, USUAL)
+    a.set_mode("connected")
+    assert limits(a) == (DEFAULT, DEFAULT)
+    for forwards, gro in (1, USUAL), (0, DEFAULT):
+        a.sysctl("net.ipv6.conf.all.forwarding", forwards)
+        wait_for(lambda: limits(a) == (DEFAULT, gro), "GRO's limit to follow")
+    a.set_mode("datagram")
+    assert limits(a) == (USUAL, USUAL)
+
+    a.set_mode("connected")
+    a.set_offload_sizes(gso=USUAL, gro=BIG)
+    for mode in "datagram", "connected":
+        a.set_mode(mode)
+        assert limits(a) == (USUAL, BIG)
+
+
+@on("6.12", "debug", full=["7.3"])
+@without_providers
+@without_rdmavt
+@pytest.mark.parametrize("flavour, version", [("mlx", 4), ("mlx5", 4), ("mlx5", 6)])
+def test_adapter_still_segments_what_goes_to_a_peer_without_connections(fabric, flavour, version):
+    a, = fabric.hosts("ours", mode="connected", flavour=flavour)
+    b, = fabric.hosts("ours", flavour="nocsum")
+    a.ping(b.address(version))
+    treat_as_datagram_only(a, b)
+    send_in_large_packets(a)
+    before, sent = a.counters(), watch(a, "watch-out")
+    carry_until_big(a, b, b.address(version), sent)
+    parts = sum(length // USUAL + (length % USUAL > 8192) for length in lengths(sent))
+    wait_for(lambda: before.delta()["lso_sends"] >= parts, "LSO of every packet", 10)
+    assert not before.delta()["rc_tx_tcp"]
+
+
+def test_short_packet_passes_between_the_messages_of_a_big_one(fabric):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    set_queues(1, a, b)
+    a.run("ethtool -G ib0 tx 2")
+    b.run("ethtool -K ib0 gro off")
+    send_in_large_packets(a)
+    connect(a, b)
+    a.adapter.fault("rate", 50)
+    sent = watch(a, "watch-out")
+    stream = traffic.Stream(a, b, b.ipv4)
+    probe = traffic.Endpoint(a, "udp-send", b.ipv4, size=64, gap_us=2000)
+    wait_for(lambda: largest(sent) > 4 * USUAL, "big packets")
+    arrivals = watch(b)
+
+    def kinds():
+        return "".join("T" if length > 60000 else "u" for length in lengths(arrivals))
+
+    # Datagrams always wait here, so one goes between any two messages.
+    wait_for(lambda: re.search("(Tu+){32}", kinds()), "datagrams between all messages", 30)
+    probe.process.kill()
+    stream.finish()
+
+
 @each_version
 @pytest.mark.parametrize("mtu", [1500, pytest.param(CONNECTED_MTU, marks=pytest.mark.second_tier)])
 def test_receiver_gets_big_packets_only_if_it_allows_them(fabric, version, mtu):
     a, b = fabric.hosts("ours", "ours", mode="connected", mtu=mtu)
     big_sender(a)
+    b.set_offload_sizes(gso=USUAL, gro=USUAL)
     connect(a, b)
     arrivals, stats = watch(b), a.stats()
     carry_until_big(a, b, b.address(version), watch(a, "watch-out"))

@@ -175,3 +175,47 @@ def test_merged_datagrams_are_the_same_segments_again_after_a_router(fabric, ver
                          for watch in watches)
         assert (before > 1500, after) == (merged, 1500)
         assert stack.delta()["TcpInCsumErrors"] == 0
+
+
+def segments(source, sink, idents, size=1000):
+    return [packets.ip(source.ipv4, sink.ipv4, packets.tcp(source.ipv4, sink.ipv4, size,
+                                                           seq=1 + size * index),
+                       IPPROTO_TCP, df=True, ident=ident) for index, ident in enumerate(idents)]
+
+
+@without_providers
+@without_rdmavt
+@pytest.mark.parametrize("idents, joined", [((8, 8, 9), [2, 1]), ((8, 8, 8, 9), [3, 1]),
+                                            ((8, 8, 9, 10), [2, 2]), ((8, 9, 10, 10), [3, 1])])
+def test_segments_are_joined_by_their_ids_as_gro_joins_them(fabric, idents, joined):
+    a, b = fabric.hosts("ours", "ours")
+    a.ping(b)
+
+    def in_one_poll():
+        watch = packets.Watch(b)
+        a.adapter.fault("stall")
+        packets.send(a, *segments(a, b, idents))
+        a.adapter.fault("stall", 0)
+        return [each.payload_length // 1000 for each in watch.take(1000 * len(idents), IPPROTO_TCP)]
+
+    # A poll that is already running can take some of them early.
+    assert joined in (in_one_poll() for _ in range(3))
+
+
+@without_providers
+@pytest.mark.parametrize("mode", ["datagram", "connected"])
+def test_gro_flush_timeout_joins_segments_that_arrive_one_by_one(fabric, mode):
+    a, b = fabric.hosts("ours", "ours", mode=mode, adapter={"vectors": 1})
+    if mode == "connected":
+        connect(a, b)
+    a.ping(b)
+    b.set("gro_flush_timeout", 3 * 10**9)
+
+    def are_joined():
+        watch = packets.Watch(b)
+        for segment in segments(a, b, (8, 9)):
+            packets.send(a, segment)
+        return len(watch.take(2000, IPPROTO_TCP)) == 1
+
+    # Any other poll in between flushes the first.
+    wait_for(are_joined, "two segments to be joined", 20)

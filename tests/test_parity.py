@@ -112,7 +112,8 @@ def observe_links(fabric, drivers, driver):
 
 QUEUES = "Transmit queues"
 LISTED = {"qdisc": QUEUES, "num_tx_queues": QUEUES, "num_rx_queues": QUEUES,
-          "min_mtu": "Smallest MTU", "tso_max_size": "BIG TCP"}
+          "min_mtu": "Smallest MTU", "tso_max_size": "BIG TCP", "gso_max_size": "BIG TCP",
+          "gro_max_size": "BIG TCP"}
 
 
 def test_links_look_and_follow_as_the_in_tree_drivers_do(fabric):

@@ -58,6 +58,7 @@ member GRO_IS_ATOMIC napi_gro_cb is_atomic
 member GRO_MAX_SIZE net_device gro_max_size
 member ETH_IOCTL net_device_ops ndo_eth_ioctl
 member HWTSTAMP_OPS net_device_ops ndo_hwtstamp_get
+member NAPI_FLUSH_TIMEOUT napi_struct gro_flush_timeout
 member NET_UDP_TABLE netns_ipv4 udp_table
 member RX_MODE_ASYNC net_device_ops ndo_set_rx_mode_async
 member OPS_LOCK net_device request_ops_lock
