@@ -24,6 +24,8 @@
 #define IPOIB_FQ_QUANTUM	SZ_16K
 /* Finding the fattest flow visits all flows, so each search makes this much room. */
 #define IPOIB_FQ_DROP_BYTES	SZ_64K
+/* A search for a short packet looks at no more flows than this. */
+#define IPOIB_FQ_SEARCH		128
 #define IPOIB_FQ_HASH_BITS	10
 #define IPOIB_FLOW_SOCKET	BIT(30)
 #define IPOIB_FLOW_HASH		BIT(29)
@@ -359,6 +361,15 @@ static struct ipoib_flow *ipoib_fq_next_flow(struct ipoib_fq *fq)
 	return NULL;
 }
 
+static struct sk_buff *ipoib_fq_take_from(struct ipoib_fq *fq, struct ipoib_flow *flow)
+{
+	struct sk_buff *skb = __skb_dequeue(&flow->packets);
+
+	flow->deficit -= skb->len;
+	ipoib_fq_account(fq, flow, skb, -1);
+	return skb;
+}
+
 /**
  * ipoib_fq_take() - take the packet whose turn it is
  * @fq: the fair queue
@@ -369,24 +380,33 @@ static struct ipoib_flow *ipoib_fq_next_flow(struct ipoib_fq *fq)
 noinline struct sk_buff *ipoib_fq_take(struct ipoib_fq *fq)
 {
 	struct ipoib_flow *flow = ipoib_fq_next_flow(fq);
-	struct sk_buff *skb;
 
-	if (!flow)
-		return NULL;
-
-	skb = __skb_dequeue(&flow->packets);
-	flow->deficit -= skb->len;
-	ipoib_fq_account(fq, flow, skb, -1);
-	return skb;
+	return flow ? ipoib_fq_take_from(fq, flow) : NULL;
 }
 
-/* Whether ipoib_fq_take() would give a short packet, of a flow with another hash than @hash. */
-noinline bool ipoib_fq_may_overtake(struct ipoib_fq *fq, u32 hash)
+/*
+ * Takes the first short packet out of turn, unless its flow has this @hash. Its flow then goes
+ * last, so that a flood of short packets cannot keep the others back. May return NULL.
+ */
+struct sk_buff *ipoib_fq_take_short(struct ipoib_fq *fq, u32 hash)
 {
-	struct ipoib_flow *flow = ipoib_fq_next_flow(fq);
-	struct sk_buff *skb = flow ? skb_peek(&flow->packets) : NULL;
+	unsigned int turn, left = IPOIB_FQ_SEARCH;
+	struct ipoib_flow *flow;
 
-	return skb && skb->len <= IPOIB_FQ_QUANTUM && skb_get_hash(skb) != hash;
+	for (turn = 0; turn < IPOIB_TURNS; turn++) {
+		list_for_each_entry(flow, &fq->turns[turn], turn) {
+			struct sk_buff *skb = skb_peek(&flow->packets);
+
+			if (!left--)
+				return NULL;
+			if (!skb || skb->len > IPOIB_FQ_QUANTUM || skb_get_hash(skb) == hash)
+				continue;
+			if (turn != IPOIB_TURN_URGENT)
+				list_move_tail(&flow->turn, &fq->turns[IPOIB_TURN_OLD]);
+			return ipoib_fq_take_from(fq, flow);
+		}
+	}
+	return NULL;
 }
 
 void ipoib_fq_purge(struct ipoib_fq *fq, enum ipoib_counter reason)

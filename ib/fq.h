@@ -102,7 +102,7 @@ void ipoib_fq_note_socket(struct ipoib_dev *priv, const struct sk_buff *skb);
 bool ipoib_fq_add(struct ipoib_fq *fq, struct sk_buff *skb, bool absent);
 void ipoib_fq_put_back(struct ipoib_fq *fq, struct sk_buff_head *packets);
 struct sk_buff *ipoib_fq_take(struct ipoib_fq *fq);
-bool ipoib_fq_may_overtake(struct ipoib_fq *fq, u32 hash);
+struct sk_buff *ipoib_fq_take_short(struct ipoib_fq *fq, u32 hash);
 void ipoib_fq_purge(struct ipoib_fq *fq, enum ipoib_counter reason);
 
 #endif

@@ -96,14 +96,15 @@ static void ipoib_sq_build(struct ipoib_sq *sq, ipoib_build_t build, struct sk_b
 /* On a slow link a request would otherwise wait for eight messages, and not for one. */
 static noinline void ipoib_sq_let_pass(struct ipoib_sq *sq, ipoib_build_t build)
 {
+	struct sk_buff *skb = ipoib_fq_take_short(&sq->fq, sq->train.hash);
 	struct sk_buff_head rest;
 
-	if (!ipoib_fq_may_overtake(&sq->fq, sq->train.hash))
+	if (!skb)
 		return;
 
 	__skb_queue_head_init(&rest);
 	skb_queue_splice_init(&sq->backlog, &rest);
-	build(sq, ipoib_fq_take(&sq->fq), NULL);
+	build(sq, skb, NULL);
 	ipoib_fq_moved(&sq->fq);
 	skb_queue_splice_tail(&rest, &sq->backlog);
 	sq->train.passed = true;

@@ -482,10 +482,11 @@ static void ipoib_port_plan_retry(struct ipoib_dev *priv, int err)
 
 	if (priv->port.facts.err)
 		ipoib_port_notify_after(priv, IPOIB_PORT_ASK, IPOIB_TICK);
-	else if (err || state == IPOIB_LINK_NO_RESOURCES || state == IPOIB_LINK_NO_GID)
-		ipoib_port_notify_after(priv, IPOIB_PORT_CHANGED, err == -EDEADLK ? 1 : IPOIB_TICK);
-	else if (ipoib_ud_will_be_outdated(priv))
-		ipoib_port_notify_after(priv, IPOIB_PORT_RETRY, IPOIB_TICK);
+	else if (err == -EDEADLK && !ipoib_ud_will_be_outdated(priv))
+		ipoib_port_notify_after(priv, IPOIB_PORT_CHANGED, 1);
+	else if (err || state == IPOIB_LINK_NO_RESOURCES || state == IPOIB_LINK_NO_GID ||
+		 ipoib_ud_will_be_outdated(priv))
+		ipoib_port_notify_after(priv, IPOIB_PORT_CHANGED, IPOIB_TICK);
 }
 
 static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)

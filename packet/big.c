@@ -25,19 +25,19 @@
 noinline int ipoib_big_remove_jumbo(struct sk_buff *skb)
 {
 	unsigned int before = IPOIB_ENCAP_LEN + sizeof(struct ipv6hdr);
-	static const u8 jumbo[] = { IPPROTO_TCP, 0, IPV6_TLV_JUMBO, sizeof(__be32) };
+	static const u8 jumbo[] = { 0, IPV6_TLV_JUMBO, sizeof(__be32) };
 
 	if (skb->protocol != htons(ETH_P_IPV6) || !skb_is_gso(skb) ||
 	    skb_headlen(skb) < before + IPOIB_JUMBO_LEN || ipv6_hdr(skb)->nexthdr != NEXTHDR_HOP ||
-	    memcmp(skb->data + before, jumbo, sizeof(jumbo)))
+	    memcmp(skb->data + before + 1, jumbo, sizeof(jumbo)))
 		return 0;
 	if (skb_cow_head(skb, 0))
 		return -ENOMEM;
 
+	ipv6_hdr(skb)->nexthdr = skb->data[before];
 	memmove(skb->data + IPOIB_JUMBO_LEN, skb->data, before);
 	__skb_pull(skb, IPOIB_JUMBO_LEN);
 	skb_set_network_header(skb, IPOIB_ENCAP_LEN);
-	ipv6_hdr(skb)->nexthdr = IPPROTO_TCP;
 	return 0;
 }
 

@@ -103,7 +103,11 @@ def test_adapter_still_segments_what_goes_to_a_peer_without_connections(fabric, 
     assert not before.delta()["rc_tx_tcp"]
 
 
-def test_short_packet_passes_between_the_messages_of_a_big_one(fabric):
+@pytest.mark.parametrize("sender, pattern", [
+    # Datagrams of a flood always wait, so one goes between any two messages.
+    pytest.param("udp-send gap_us=2000", "(Tu+){32}", id="flood"),
+    pytest.param("udp-ask count=100000", "(T{1,4}u){24}", id="requests")])
+def test_short_packet_passes_between_the_messages_of_a_big_one(fabric, sender, pattern):
     a, b = fabric.hosts("ours", "ours", mode="connected")
     set_queues(1, a, b)
     a.run("ethtool -G ib0 tx 2")
@@ -112,18 +116,22 @@ def test_short_packet_passes_between_the_messages_of_a_big_one(fabric):
     connect(a, b)
     a.adapter.fault("rate", 50)
     sent = watch(a, "watch-out")
-    stream = traffic.Stream(a, b, b.ipv4)
-    probe = traffic.Endpoint(a, "udp-send", b.ipv4, size=64, gap_us=2000)
+    streams = [traffic.Stream(a, b, b.ipv4) for _ in range(2)]
+    b.start("traffic udp-answer")
+    wait_for(lambda: ":5001" in b.run("ss -uan").stdout, "the server")
+    probe = a.start(["traffic", *sender.split(), "size=64", b.ipv4])
     wait_for(lambda: largest(sent) > 4 * USUAL, "big packets")
     arrivals = watch(b)
 
     def kinds():
-        return "".join("T" if length > 60000 else "u" for length in lengths(arrivals))
+        return "".join("T" if length > 60000 else "u" * (length < 100)
+                       for length in lengths(arrivals))
 
-    # Datagrams always wait here, so one goes between any two messages.
-    wait_for(lambda: re.search("(Tu+){32}", kinds()), "datagrams between all messages", 30)
-    probe.process.kill()
-    stream.finish()
+    wait_for(lambda: re.search(pattern, kinds()), "datagrams between the messages", 30)
+    probe.kill()
+    a.adapter.fault("rate", 0)
+    for stream in streams:
+        stream.finish()
 
 
 @each_version
