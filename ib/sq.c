@@ -184,7 +184,7 @@ static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge 
 
 static bool ipoib_sq_signals(struct ipoib_sq *sq, const struct sk_buff *skb)
 {
-	sq->unsignalled_bytes += skb->len;
+	sq->unsignalled_bytes += ipoib_frame_len(skb);
 	if (sq->head % IPOIB_SIGNAL_EVERY && sq->unsignalled_bytes < IPOIB_SIGNAL_BYTES)
 		return false;
 	sq->unsignalled_bytes = 0;
@@ -295,7 +295,6 @@ static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_bu
 {
 	struct ipoib_channel_send *send = &sq->ch->send;
 	const struct ib_send_wr *bad = &send->chain->wrs[0].wr;
-	bool alone = !ipoib_sq_in_flight(sq);
 	unsigned int count;
 
 	lockdep_assert_held(&send->lock);
@@ -310,7 +309,8 @@ static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_bu
 	send->chain->wrs[count - 1].wr.next = NULL;
 	WRITE_ONCE(send->doorbells, send->doorbells + 1);
 	if (likely(!ib_post_send(sq->qp, &send->chain->wrs[0].wr, &bad))) {
-		ipoib_window_time(&sq->window, &sq->slots[(sq->head - 1) & sq->slot_mask], alone);
+		ipoib_window_time(&sq->window, &sq->slots[(sq->head - 1) & sq->slot_mask],
+				  ipoib_sq_in_flight(sq) == 1);
 		return true;
 	}
 

@@ -23,7 +23,7 @@ struct ipoib_window {
 	const void *timed;
 	ktime_t timed_at;
 	unsigned int timed_used;	/* just after it was posted */
-	bool timed_alone;		/* nothing was in flight before its chain */
+	bool timed_alone;		/* it had no other send to wait for */
 };
 
 /* An opening window also stays below @share, because its peer may have stalled. */
