@@ -298,8 +298,7 @@ def test_path_stays_open_through_a_cable_pull_and_reopens_for_a_new_pkey_index(f
 
     with fabric.sm.paused():
         # A lookup prefers the full member's entry.
-        a.adapter.fault("pkey", "5 0xffff")
-        a.adapter.fault("pkey", "0 0x7fff")
+        a.adapter.fault("pkey", "5 0xffff 0 0x7fff")
         wait_count(before, "netdev_opens")
     a.wait_carrier()
     Flow(a, b).wait().finish()

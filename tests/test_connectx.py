@@ -213,7 +213,7 @@ def test_down_and_up_makes_good_a_port_event_that_the_rdma_core_has_dropped(fabr
 # The cause, and what shows that this driver has begun to recover.
 TROUBLES = {
     "our-qp": ("echo ud >qp_error", "ethtool -S ib0 | grep -q 'ud_restarts: [1-9]'"),
-    "pkey": ("echo 5 0xffff >pkey; echo 0 0x7fff >pkey",
+    "pkey": ("echo 5 0xffff 0 0x7fff >pkey",
              "read -r carrier </sys/class/net/ib0/carrier && [ $carrier = 0 ]")}
 
 

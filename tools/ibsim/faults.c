@@ -87,12 +87,14 @@ static int set_lid(struct ibsim_port *port, char *text)
 
 static int set_pkey(struct ibsim_port *port, char *text)
 {
-	u16 index, pkey;
+	u16 pkeys[IBSIM_PKEYS], index;
 
-	if (kstrtou16(strsep(&text, " "), 0, &index) || index >= IBSIM_PKEYS || !text ||
-	    kstrtou16(text, 0, &pkey))
-		return -EINVAL;
-	port->pkeys[index] = pkey;
+	memcpy(pkeys, port->pkeys, sizeof(pkeys));
+	while (text)
+		if (kstrtou16(strsep(&text, " "), 0, &index) || index >= IBSIM_PKEYS || !text ||
+		    kstrtou16(strsep(&text, " "), 0, &pkeys[index]))
+			return -EINVAL;
+	memcpy(port->pkeys, pkeys, sizeof(pkeys));
 	ibsim_irq_raise(&port->events, IB_EVENT_PKEY_CHANGE);
 	return 0;
 }
@@ -230,7 +232,7 @@ static const struct command {
 	{ "link", set_link, "up or down", true },
 	{ "guid", set_guid, "a GUID in hex", true },
 	{ "lid", set_lid, "a LID from 1 to 4095", true },
-	{ "pkey", set_pkey, "an index below 32 and a P_Key", true },
+	{ "pkey", set_pkey, "pairs of an index below 32 and a P_Key", true },
 	{ "event", raise_event, "the name of a port event", true },
 	{ "qp_error", fail_qps, "ud, rc, uc, connected or the number of a QP" },
 	{ "srq_error", fail_srqs, "1" },
