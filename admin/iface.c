@@ -69,8 +69,8 @@ static void ipoib_iface_configure(struct ipoib_dev *priv, struct ib_device *ca, 
 void ipoib_iface_configure_child(struct ipoib_dev *priv, struct ipoib_dev *parent, u16 pkey)
 {
 	priv->parent = parent;
-	priv->port.facts = parent->port.facts;
 	ipoib_iface_configure(priv, parent->ca, parent->port_num, pkey);
+	ipoib_identity_inherit(priv);
 }
 
 /* Goes on where the newest interface of the same NUMA node ends, so that they use other CPUs. */

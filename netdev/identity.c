@@ -7,23 +7,24 @@
 
 /*
  * A parent takes whichever partition is at index 0, and a child keeps its own. The table can list
- * a partition twice, and then the lookup prefers the entry of a full member.
+ * a partition twice, and then the lookup prefers the entry of a full member. The RDMA core's copy
+ * of the table would not do: it stays wrong if one reading of it fails, or if two overlap.
  */
-static bool ipoib_identity_read_pkey(struct ipoib_dev *priv, struct ipoib_port_info *info)
+static int ipoib_identity_ask_pkey(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
 {
-	u16 pkey = priv->identity.pkey, index;
+	int err = 0;
 
-	info->pkey = pkey;
-	info->pkey_index = priv->identity.pkey_index;
-	if (!priv->parent && ib_get_cached_pkey(priv->ca, priv->port_num, 0, &pkey))
-		return false;
-	if (!(pkey & IPOIB_PKEY_MASK) ||
-	    ib_find_cached_pkey(priv->ca, priv->port_num, pkey, &index))
-		return false;
+	facts->has_pkey = false;
+	if (priv->parent)
+		facts->pkey = priv->identity.pkey;
+	else
+		err = ib_query_pkey(priv->ca, priv->port_num, 0, &facts->pkey);
+	if (err || !(facts->pkey & IPOIB_PKEY_MASK))
+		return err;
 
-	info->pkey = pkey | IPOIB_PKEY_FULL;
-	info->pkey_index = index;
-	return true;
+	err = ib_find_pkey(priv->ca, priv->port_num, facts->pkey, &facts->pkey_index);
+	facts->has_pkey = !err;
+	return err == -ENOENT ? 0 : err;
 }
 
 static bool ipoib_identity_port_has_gid(struct ipoib_dev *priv, const union ib_gid *gid)
@@ -60,11 +61,23 @@ static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_port_in
 void ipoib_identity_ask(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
 {
 	facts->err = ib_query_port(priv->ca, priv->port_num, &facts->attr) ?:
-		     priv->ca->ops.query_gid(priv->ca, priv->port_num, 0, &facts->gid);
+		     priv->ca->ops.query_gid(priv->ca, priv->port_num, 0, &facts->gid) ?:
+		     ipoib_identity_ask_pkey(priv, facts);
 	/* mlx5 reports success although its firmware has refused to tell the MTU. */
 	if (!facts->err && facts->attr.state == IB_PORT_ACTIVE &&
 	    rdma_mtu_from_attr(priv->ca, priv->port_num, &facts->attr) <= 0)
 		facts->err = -EIO;
+}
+
+/* A child is made under RTNL, so it starts with what is known without asking the adapter. */
+void ipoib_identity_inherit(struct ipoib_dev *priv)
+{
+	struct ipoib_port_facts *facts = &priv->port.facts;
+
+	*facts = priv->parent->port.facts;
+	facts->pkey = priv->identity.pkey;
+	facts->has_pkey = !ib_find_cached_pkey(priv->ca, priv->port_num, facts->pkey,
+					       &facts->pkey_index);
 }
 
 static int ipoib_identity_speed(const struct ib_port_attr *attr)
@@ -79,13 +92,15 @@ static int ipoib_identity_speed(const struct ib_port_attr *attr)
 /* Returns the error with which the adapter last answered, if it did. */
 int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
-	struct ib_port_attr *attr = &priv->port.facts.attr;
-	bool has_pkey, has_gid;
+	struct ipoib_port_facts *facts = &priv->port.facts;
+	struct ib_port_attr *attr = &facts->attr;
+	bool has_gid;
 
-	if (priv->port.facts.err)
-		return priv->port.facts.err;
+	if (facts->err)
+		return facts->err;
 
-	has_pkey = ipoib_identity_read_pkey(priv, info);
+	info->pkey = facts->has_pkey ? facts->pkey | IPOIB_PKEY_FULL : priv->identity.pkey;
+	info->pkey_index = facts->has_pkey ? facts->pkey_index : priv->identity.pkey_index;
 	has_gid = ipoib_identity_read_gid(priv, info);
 	info->lid = attr->lid;
 	info->lmc = attr->lmc;
@@ -98,7 +113,7 @@ int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info)
 		info->state = IPOIB_LINK_NO_SM;
 	else if (attr->state != IB_PORT_ACTIVE)
 		info->state = IPOIB_LINK_PORT_DOWN;
-	else if (!has_pkey)
+	else if (!facts->has_pkey)
 		info->state = IPOIB_LINK_NO_PKEY;
 	else
 		info->state = has_gid ? IPOIB_LINK_JOINING : IPOIB_LINK_NO_GID;

@@ -23,6 +23,9 @@ struct ipoib_port_facts {
 	int err;
 	struct ib_port_attr attr;
 	union ib_gid gid;
+	bool has_pkey;		/* the table lists the interface's partition */
+	u16 pkey;
+	u16 pkey_index;
 };
 
 /* What the port's latest facts and its tables say. */
@@ -41,6 +44,7 @@ struct ipoib_port_info {
 void ipoib_identity_init(struct ipoib_dev *priv, u16 pkey);
 void ipoib_identity_choose_guid(struct ipoib_dev *priv, __be64 guid);
 void ipoib_identity_ask(struct ipoib_dev *priv, struct ipoib_port_facts *facts);
+void ipoib_identity_inherit(struct ipoib_dev *priv);
 int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info);
 bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_port_info *info);
 bool ipoib_identity_has_lost_gid(struct ipoib_dev *priv);

@@ -16,7 +16,7 @@ from recovery import Flow, reaches, restart, wait_count
 from tools.vm import CommandFailed, Fabric, Guest, traffic, wait_for
 
 pytestmark = [without_providers, without_rdmavt]
-QUERY_PORT, ACCESS_REG, MODIFY_SQ = 0x762, 0x805, 0x905
+QUERY_PORT, QUERY_PKEY, ACCESS_REG, MODIFY_SQ = 0x762, 0x765, 0x805, 0x905
 
 
 def pair(fabric, driver="ours", mode="connected", **parameters):
@@ -208,6 +208,21 @@ def test_down_and_up_makes_good_a_port_event_that_the_rdma_core_has_dropped(fabr
     a.run("sleep 1")
     a.adapter.fault("clear_faults")
     restart(a)
+
+
+@second_tier
+def test_pkey_is_followed_although_the_rdma_core_has_failed_to_read_the_table(fabric):
+    a, _ = pair(fabric)
+    since = fabric.guest.mark()
+    with fabric.sm.paused():
+        a.down()
+        a.adapter.fault("only_command", QUERY_PKEY)
+        a.adapter.fault("refuse_command", "all")
+        a.adapter.fault("pkey", f"0 {PKEY:#x} 1 0xffff")
+        wait_for(lambda: fabric.guest.log(since, "ib_query_pkey failed"), "the core to give up")
+        a.adapter.fault("clear_faults")
+        a.up()
+        wait_for(lambda: int(a.get("pkey"), 16) == PKEY, "the new P_Key", 20)
 
 
 # The cause, and what shows that this driver has begun to recover.
