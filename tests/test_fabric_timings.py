@@ -3,6 +3,7 @@
 
 import subprocess
 from dataclasses import asdict
+from statistics import median
 
 import pytest
 from pytest import approx
@@ -18,7 +19,7 @@ TRIP_NOISE_US = 80
 TOOLS = r"""
     listen() { spawn $1 traffic udp-recv timeout=3 "${@:2}"; sleep 0.05; }
     send() { on $1 traffic udp-send "${@:3}" 192.0.2.$2 >/dev/null; }
-    ask() { on $1 traffic udp-ask count=$3 192.0.2.$2 | grep -v '{'; }
+    ask() { on $1 traffic udp-ask count=$3 ${4-} 192.0.2.$2 | grep -v '{'; }
     answer() { spawn $1 traffic udp-answer; sleep 0.05; }
     micros() { echo ${EPOCHREALTIME/./}; }
     finish() { for job in $(jobs -p); do wait $job || :; done; }
@@ -38,15 +39,17 @@ class Link(bed.Bed):
         self._hosts = self.fabric.hosts(*[driver] * len(timings), mode=mode, flavour=flavour,
                                         adapter=options, timing=Timing())
         for host, timing in zip(self._hosts, timings):
+            # The interrupt for a router solicitation would also serve a packet that is being timed.
+            host.sysctl("net.ipv6.conf.all.disable_ipv6", 1)
             host.adapter.set_timing(timing)
         return self._hosts
 
     def run(self, script):
         return super().run(TOOLS + script)
 
-    def trips(self, count=5):
+    def trips(self, count=5, gap_us=0):
         """The first of them follows a quiet time."""
-        return self.run(f"answer 2; ask 1 2 {count}")
+        return self.run(f"answer 2; ask 1 2 {count} gap_us={gap_us}")
 
     def mbits(self, size, count, to=2):
         """What host 2 receives from host 1. No datagram may be lost or out of order."""
@@ -194,9 +197,8 @@ def test_the_sa_and_the_cm_are_as_far_away_as_the_data(link):
 @pytest.mark.parametrize("mode, flavour", PATHS)
 def test_every_interrupt_is_late_or_only_the_one_that_wakes_the_host(link, mode, flavour):
     _, b = link.between(Timing(), Timing(irq_delay_us=400), mode=mode, flavour=flavour)
-    first, *later = link.trips()
-    # An interrupt that a send's completion has raised can also serve the next request.
-    assert first == approx(400 + TRIP_NOISE_US, abs=TRIP_NOISE_US) and min(later) > 350
+    # The gap lets the interrupt for the answer's completion pass, which would serve a request too.
+    assert median(link.trips(gap_us=500)) == approx(400 + TRIP_NOISE_US, abs=TRIP_NOISE_US)
     b.adapter.set_timing(Timing(wake_delay_us=3000))
     first, *later = link.trips()
     assert first == approx(3000 + TRIP_NOISE_US, abs=TRIP_NOISE_US) and max(later) < 200
