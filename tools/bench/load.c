@@ -205,7 +205,10 @@ static void bursts(long size, long segments, long count, long pause_ms)
 static void stream(int listener)
 {
 	int out = dial(socket(AF_INET, SOCK_STREAM, 0)), in = accept(listener, NULL, NULL);
+	struct linger none = { 1, 0 };
 
+	/* Else the unsent data would outlive this process, and weigh on the next case. */
+	setsockopt(out, SOL_SOCKET, SO_LINGER, &none, sizeof(none));
 	if (in_child())
 		put(out, -1UL >> 1);
 	if (in_child())
