@@ -348,6 +348,10 @@ static void ipoib_cm_follow_path(struct ipoib_peer *peer)
  */
 void ipoib_cm_step(struct ipoib_peer *peer)
 {
+	struct ipoib_conn *conn;
+
+	ipoib_for_each_conn(conn, peer)
+		ipoib_qp_confirm_sends(conn);
 	if (peer->conns.lid != peer->path.dlid)
 		ipoib_cm_follow_path(peer);
 	ipoib_retry_listen(peer);

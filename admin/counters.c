@@ -26,13 +26,14 @@ static u64 ipoib_counter_sum(struct ipoib_dev *priv, enum ipoib_counter first,
 static u64 ipoib_traffic_read(struct ipoib_channel *ch, enum ipoib_transport transport,
 			      enum ipoib_traffic kind)
 {
+	struct u64_stats_sync *sync = ipoib_traffic_sync(&ch->stats, kind);
 	unsigned int start;
 	u64 value;
 
 	do {
-		start = u64_stats_fetch_begin(&ch->stats.sync);
+		start = u64_stats_fetch_begin(sync);
 		value = u64_stats_read(&ch->stats.value[transport][kind]);
-	} while (u64_stats_fetch_retry(&ch->stats.sync, start));
+	} while (u64_stats_fetch_retry(sync, start));
 	return value;
 }
 

@@ -174,7 +174,7 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 		return err;
 
 	if (conn->hs.caps)
-		ipoib_sq_allow_bundles(&conn->sq);
+		ipoib_sq_extend(&conn->sq);
 	conn->qp.connected = true;
 	return ipoib_qp_provide_buffers(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR);
 }
@@ -247,9 +247,20 @@ void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
 		return;
 
 	skb_put_data(skb, &encap, sizeof(encap));
+	ipoib_frame(skb)->empty = true;
 	__skb_queue_head_init(&frames);
 	__skb_queue_tail(&frames, skb);
 	local_bh_disable();
 	ipoib_sq_send(&conn->sq, &frames, 0, true);
 	local_bh_enable();
+}
+
+/*
+ * Has a completion come for the connection's quiet sends. Only that frees their buffers, shows a
+ * peer that has stalled, and ends a wait for the ring.
+ */
+void ipoib_qp_confirm_sends(struct ipoib_conn *conn)
+{
+	if (conn->qp.ib && ipoib_sq_end_streak(&conn->sq))
+		ipoib_qp_send_keepalive(conn);
 }

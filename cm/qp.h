@@ -26,5 +26,6 @@ int ipoib_qp_start(struct ipoib_conn *conn);
 bool ipoib_qp_flush(struct ipoib_conn *conn);
 void ipoib_qp_destroy(struct ipoib_conn *conn);
 void ipoib_qp_send_keepalive(struct ipoib_conn *conn);
+void ipoib_qp_confirm_sends(struct ipoib_conn *conn);
 
 #endif

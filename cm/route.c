@@ -130,6 +130,7 @@ void ipoib_route_change(struct ipoib_peer *peer)
 	ipoib_for_each_conn(conn, peer) {
 		if (conn->qp.ib)
 			ipoib_sq_pause(&conn->sq, &peer->hold.fq, &packets);
+		ipoib_qp_confirm_sends(conn);
 		conn->routed = conn->state == IPOIB_CONN_ESTABLISHED && ipoib_conn_may_send(conn);
 		if (!any && conn->routed)
 			any = conn;

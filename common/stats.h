@@ -83,24 +83,34 @@ struct ipoib_counts {
 	unsigned long of[IPOIB_COUNTERS];
 };
 
-/* Counted on the fast path: one set for each channel, written only by its NAPI. */
+/*
+ * Counted on the fast path, with one set for each channel. Its send lock guards the counts of
+ * what is sent, and its NAPI writes the others.
+ */
 enum ipoib_traffic {
 	IPOIB_RX_PACKETS,
 	IPOIB_RX_BYTES,
 	IPOIB_TX_PACKETS,
 	IPOIB_TX_BYTES,
+	IPOIB_TX_SUPER,
+	IPOIB_TX_BUNDLED,
 	IPOIB_RX_MULTICAST,
 	IPOIB_RX_SUPER,
-	IPOIB_TX_SUPER,
 	IPOIB_RX_BUNDLED,
-	IPOIB_TX_BUNDLED,
 	IPOIB_TRAFFIC_KINDS
 };
 
 struct ipoib_traffic_stats {
 	u64_stats_t value[IPOIB_TRANSPORTS][IPOIB_TRAFFIC_KINDS];
-	struct u64_stats_sync sync;
+	struct u64_stats_sync rx_sync, tx_sync;
 };
+
+static inline struct u64_stats_sync *ipoib_traffic_sync(struct ipoib_traffic_stats *stats,
+							enum ipoib_traffic kind)
+{
+	return kind >= IPOIB_TX_PACKETS && kind <= IPOIB_TX_BUNDLED ? &stats->tx_sync :
+								      &stats->rx_sync;
+}
 
 struct ipoib_tally {
 	u64 packets;
@@ -117,9 +127,9 @@ static inline void ipoib_traffic_add(struct ipoib_traffic_stats *stats,
 				     enum ipoib_transport transport, enum ipoib_traffic kind,
 				     unsigned int amount)
 {
-	u64_stats_update_begin(&stats->sync);
+	u64_stats_update_begin(ipoib_traffic_sync(stats, kind));
 	u64_stats_add(&stats->value[transport][kind], amount);
-	u64_stats_update_end(&stats->sync);
+	u64_stats_update_end(ipoib_traffic_sync(stats, kind));
 }
 
 const char *ipoib_counter_name(enum ipoib_counter counter);

@@ -323,7 +323,8 @@ static int ipoib_channel_add(struct ipoib_dev *priv)
 	ch->is_ud = !channels->ud;
 	ch->index = channels->count;
 	ch->queue = ch->index / IPOIB_CHANNEL_SETS;
-	u64_stats_init(&ch->stats.sync);
+	u64_stats_init(&ch->stats.rx_sync);
+	u64_stats_init(&ch->stats.tx_sync);
 	mutex_init(&ch->sweep.lock);
 	init_completion(&ch->sweep.done);
 	ipoib_pools_init(&ch->recv.pools);

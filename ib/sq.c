@@ -9,6 +9,9 @@
 /* Large frames are signalled sooner, so that a small window keeps moving. */
 #define IPOIB_SIGNAL_EVERY	32U
 #define IPOIB_SIGNAL_BYTES	SZ_32K
+/* The short messages that a ring posts before it sends any quietly, and the most in a row. */
+#define IPOIB_QUIET_AFTER	8
+#define IPOIB_QUIET_MOST	15
 #define IPOIB_BUSY_RING		8
 #define IPOIB_MIN_MAPS		256U
 #define IPOIB_MARKER_CREDIT	64
@@ -35,6 +38,8 @@ static noinline void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb,
 	lockdep_assert_held(&sq->ch->send.lock);
 
 	ipoib_ah_put(ah);
+	if (ipoib_frame(skb)->is_short)
+		ipoib_short_detach(&sq->ch->send.shorts, skb);
 	if (ipoib_frame(skb)->empty) {
 		consume_skb(skb);
 		return;
@@ -110,32 +115,38 @@ static noinline void ipoib_sq_let_pass(struct ipoib_sq *sq, ipoib_build_t build)
 	sq->train.passed = true;
 }
 
-/* Returns the next frame or bundle, or NULL. Only frames that wait anyway are bundled. */
+/* Returns the backlog's first frames as one short message, or NULL if they stay there. */
+static struct sk_buff *ipoib_sq_take_short(struct ipoib_sq *sq)
+{
+	unsigned int left = ipoib_bundle_count(&sq->backlog, IPOIB_SHORT_LEN);
+	struct sk_buff *message = left ? ipoib_short_get(&sq->ch->send.shorts) : NULL;
+
+	if (!message)
+		return NULL;
+
+	for (ipoib_frame(message)->nr_bundled = left; left; left--)
+		ipoib_bundle_add(message, ipoib_sq_take_frame(sq), left == 1);
+	return message;
+}
+
+/* Returns the next message, or NULL. Only frames that wait anyway are bundled. */
 static struct sk_buff *ipoib_sq_take_message(struct ipoib_sq *sq, ipoib_build_t build)
 {
 	struct sk_buff_head *backlog = &sq->backlog;
-	struct sk_buff *bundle = NULL;
-	unsigned int left;
 
 	if (sq->train.frames && !sq->train.passed && sq->fq.count && build)
 		ipoib_sq_let_pass(sq, build);
 	while (sq->fq.count && build && !sq->train.frames &&
 	       (skb_queue_empty(backlog) ||
-		(sq->may_bundle && skb_queue_len(backlog) < IPOIB_BUNDLE_FRAMES &&
+		(sq->extended && skb_queue_len(backlog) < IPOIB_BUNDLE_FRAMES &&
 		 ipoib_bundle_takes(skb_peek(backlog)) &&
 		 ipoib_bundle_takes(skb_peek_tail(backlog))))) {
 		ipoib_sq_build(sq, build, ipoib_fq_take(&sq->fq), NULL);
 		ipoib_fq_moved(&sq->fq);
 	}
 
-	if (sq->may_bundle && skb_queue_len(backlog) > 1)
-		bundle = ipoib_bundle_alloc(backlog);
-	if (!bundle)
-		return ipoib_sq_take_frame(sq);
-
-	for (left = ipoib_frame(bundle)->nr_bundled; left; left--)
-		ipoib_bundle_add(bundle, ipoib_sq_take_frame(sq), left == 1);
-	return bundle;
+	/* What a plain peer has no buffer for is sent again, which takes the packet itself. */
+	return (sq->extended ? ipoib_sq_take_short(sq) : NULL) ?: ipoib_sq_take_frame(sq);
 }
 
 /* Counts a send that enters the ring, or with a @sign of -1 leaves it. */
@@ -159,19 +170,29 @@ static void ipoib_sq_unmap(struct ipoib_sq *sq, unsigned int first, unsigned int
 	}
 }
 
-static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge *sges)
+/* Returns how many SGEs it has filled, or 0 if the message cannot be mapped. */
+static unsigned int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge *sges)
 {
 	struct ipoib_span *spans = sq->ch->send.chain->spans;
-	unsigned int i, count = ipoib_frame_spans(skb, spans);
 	struct ipoib_dev *priv = sq->ch->priv;
+	unsigned int i, count;
 
+	if (ipoib_frame(skb)->is_short) {
+		*sges = (struct ib_sge) {
+			ipoib_short_hand_over(&sq->ch->send.shorts, skb), skb->len,
+			priv->pd->local_dma_lkey
+		};
+		return 1;
+	}
+
+	count = ipoib_frame_spans(skb, spans);
 	for (i = 0; i < count; i++) {
 		u64 addr = ib_dma_map_page(priv->ca, spans[i].page, spans[i].offset, spans[i].len,
 					   DMA_TO_DEVICE);
 
 		if (unlikely(ib_dma_mapping_error(priv->ca, addr))) {
 			ipoib_sq_unmap(sq, sq->map_head, i);
-			return -ENOMEM;
+			return 0;
 		}
 		sq->maps[(sq->map_head + i) & sq->map_mask] =
 			(struct ipoib_sq_map) { addr, spans[i].len };
@@ -179,7 +200,7 @@ static int ipoib_sq_map(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_sge 
 	}
 	sq->map_head += count;
 	ipoib_frame(skb)->nr_sge = count;
-	return 0;
+	return count;
 }
 
 static bool ipoib_sq_signals(struct ipoib_sq *sq, const struct sk_buff *skb)
@@ -192,7 +213,7 @@ static bool ipoib_sq_signals(struct ipoib_sq *sq, const struct sk_buff *skb)
 }
 
 static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib_ud_wr *wr,
-			     struct ib_sge *sges)
+			     struct ib_sge *sges, unsigned int nr_sges)
 {
 	struct ipoib_sq_slot *slot = &sq->slots[sq->head++ & sq->slot_mask];
 	const struct ipoib_frame *frame = ipoib_frame(skb);
@@ -212,7 +233,7 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	wr->wr.next = &wr[1].wr;
 	wr->wr.wr_id = (uintptr_t)slot;
 	wr->wr.sg_list = sges;
-	wr->wr.num_sge = frame->nr_sge;
+	wr->wr.num_sge = nr_sges;
 	wr->wr.opcode = frame->lso_header_len ? IB_WR_LSO : IB_WR_SEND;
 	wr->wr.send_flags = (frame->hw_csum ? IB_SEND_IP_CSUM : 0) |
 			    (ipoib_sq_signals(sq, skb) ? IB_SEND_SIGNALED : 0);
@@ -227,8 +248,14 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	wr->mss = skb_shinfo(skb)->gso_size;
 }
 
+/* How many of the sends in flight a completion is going to report. */
+static unsigned int ipoib_sq_awaited(const struct ipoib_sq *sq)
+{
+	return ipoib_sq_in_flight(sq) - sq->quiet;
+}
+
 /*
- * A ring without room has sends in flight, whose completion makes it post again. Any number of
+ * A ring without room has a signalled send in flight, whose completion makes it post again. Any number of
  * stalled peers leave room in the CQ, because each gets only a share of what is spare.
  */
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
@@ -236,7 +263,7 @@ static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 	int share = sq->transport == IPOIB_UD ? INT_MAX : sq->ch->send.spare / 8;
 
 	return !sq->halted && ipoib_sq_in_flight(sq) < sq->depth &&
-	       ipoib_window_has_room(&sq->window, share) &&
+	       (!ipoib_sq_awaited(sq) || ipoib_window_has_room(&sq->window, share)) &&
 	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
 }
 
@@ -253,15 +280,17 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, ipoib_build_t buil
 	while (ipoib_sq_has_waiting(sq) && ipoib_sq_has_room(sq) && send->credit &&
 	       wrs < IPOIB_CHAIN_WRS && sges + sq->max_sge <= IPOIB_CHAIN_SGES) {
 		struct sk_buff *skb = ipoib_sq_take_message(sq, build);
+		unsigned int count;
 
 		if (unlikely(!skb))
 			break;
-		if (unlikely(ipoib_sq_map(sq, skb, &send->chain->sges[sges]))) {
+		count = ipoib_sq_map(sq, skb, &send->chain->sges[sges]);
+		if (unlikely(!count)) {
 			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_DMA);
 			continue;
 		}
-		ipoib_sq_fill_wr(sq, skb, &send->chain->wrs[wrs++], &send->chain->sges[sges]);
-		sges += ipoib_frame(skb)->nr_sge;
+		ipoib_sq_fill_wr(sq, skb, &send->chain->wrs[wrs++], &send->chain->sges[sges], count);
+		sges += count;
 	}
 	return wrs;
 }
@@ -290,12 +319,50 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 	ipoib_window_open(&sq->window, sq->depth * IPOIB_SEND_WEIGHT);
 }
 
+static void ipoib_sq_count_sent(struct ipoib_sq *sq, const struct sk_buff *skb)
+{
+	const struct ipoib_frame *frame = ipoib_frame(skb);
+	unsigned int len = ipoib_frame_len(skb) - frame->padding;
+	unsigned int packets = frame->nr_bundled ?: 1;
+
+	if (unlikely(frame->empty))
+		return;
+	if (frame->ah)
+		ipoib_ah_count_sent(frame->ah, packets, len);
+	else
+		ipoib_tally_add(&sq->sent, packets, len);
+	ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_PACKETS, packets);
+	ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_BYTES, len);
+	if (packets > 1)
+		ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_BUNDLED, packets);
+	else if (!frame->ah && skb_is_gso(skb))
+		ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_SUPER, 1);
+}
+
+/*
+ * Whether the newest message can do without a completion. Whoever needs one later sends a
+ * keepalive, which would cost a ring with little traffic more than it had saved. A quiet send
+ * keeps its buffer and its room in the CQ, so a channel has only a few.
+ */
+static bool ipoib_sq_may_be_quiet(struct ipoib_sq *sq, const struct sk_buff *skb)
+{
+	const struct ipoib_channel_send *send = &sq->ch->send;
+
+	return ipoib_frame(skb)->is_short && ++sq->streak > IPOIB_QUIET_AFTER &&
+	       sq->quiet < IPOIB_QUIET_MOST && ipoib_sq_in_flight(sq) < sq->depth &&
+	       !ipoib_sq_has_waiting(sq) && !sq->paused && send->spare > 0 &&
+	       send->shorts.in_use < IPOIB_SHORTS_KEPT;
+}
+
 /* Returns false if it found nothing to post. */
 static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_build_t build)
 {
 	struct ipoib_channel_send *send = &sq->ch->send;
 	const struct ib_send_wr *bad = &send->chain->wrs[0].wr;
+	struct ipoib_sq_slot *slot;
+	struct ib_send_wr *last;
 	unsigned int count;
+	bool quiet;
 
 	lockdep_assert_held(&send->lock);
 
@@ -303,19 +370,26 @@ static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_bu
 	if (!count)
 		return false;
 
+	slot = &sq->slots[(sq->head - 1) & sq->slot_mask];
+	quiet = count == 1 && ipoib_sq_may_be_quiet(sq, slot->skb);
+	last = &send->chain->wrs[count - 1].wr;
+	last->next = NULL;
 	/* No other send may follow soon, and until a completion the frames take up the window. */
+	last->send_flags = quiet ? 0 : last->send_flags | IB_SEND_SIGNALED;
 	sq->unsignalled_bytes = 0;
-	send->chain->wrs[count - 1].wr.send_flags |= IB_SEND_SIGNALED;
-	send->chain->wrs[count - 1].wr.next = NULL;
 	WRITE_ONCE(send->doorbells, send->doorbells + 1);
-	if (likely(!ib_post_send(sq->qp, &send->chain->wrs[0].wr, &bad))) {
-		ipoib_window_time(&sq->window, &sq->slots[(sq->head - 1) & sq->slot_mask],
-				  ipoib_sq_in_flight(sq) == 1);
-		return true;
-	}
 
-	ipoib_sq_unwind(sq, count - (ud_wr(bad) - send->chain->wrs));
-	sq->ops->failed(sq, "the adapter refused a send");
+	if (unlikely(ib_post_send(sq->qp, &send->chain->wrs[0].wr, &bad))) {
+		ipoib_sq_unwind(sq, count - (ud_wr(bad) - send->chain->wrs));
+		sq->ops->failed(sq, "the adapter refused a send");
+	} else if (quiet) {
+		sq->quiet++;
+		ipoib_sq_count_sent(sq, slot->skb);
+		ipoib_frame(slot->skb)->counted = true;
+	} else {
+		ipoib_window_time(&sq->window, slot, ipoib_sq_awaited(sq) == 1);
+		sq->quiet = 0;
+	}
 	return true;
 }
 
@@ -339,7 +413,7 @@ static void ipoib_sq_post(struct ipoib_sq *sq, ipoib_build_t build)
 
 static void ipoib_sq_wake(struct ipoib_sq *sq)
 {
-	if (sq->busy)
+	if (sq->busy && (ipoib_sq_awaited(sq) || ipoib_sq_has_waiting(sq)))
 		return;
 
 	ipoib_window_open(&sq->window, sq->depth * IPOIB_SEND_WEIGHT);
@@ -447,29 +521,11 @@ static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
 	ipoib_sq_unmap(sq, sq->map_tail, ipoib_frame(skb)->nr_sge);
 	sq->map_tail += ipoib_frame(skb)->nr_sge;
 	ipoib_sq_count_send(sq, skb, -1);
+	/* A quiet send that fails has a completion after all. */
+	sq->quiet = min(sq->quiet, ipoib_sq_in_flight(sq));
 	if (slot == sq->window.timed)
 		ipoib_window_adapt(&sq->window);
 	return skb;
-}
-
-static void ipoib_sq_count_sent(struct ipoib_sq *sq, struct sk_buff *skb)
-{
-	const struct ipoib_frame *frame = ipoib_frame(skb);
-	unsigned int len = ipoib_frame_len(skb) - frame->padding;
-	unsigned int packets = frame->nr_bundled ?: 1;
-
-	if (unlikely(frame->empty))
-		return;
-	if (frame->ah)
-		ipoib_ah_count_sent(frame->ah, packets, len);
-	else
-		ipoib_tally_add(&sq->sent, packets, len);
-	ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_PACKETS, packets);
-	ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_BYTES, len);
-	if (frame->nr_bundled)
-		ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_BUNDLED, packets);
-	else if (!frame->ah && skb_is_gso(skb))
-		ipoib_traffic_add(&sq->ch->stats, sq->transport, IPOIB_TX_SUPER, 1);
 }
 
 /*
@@ -510,9 +566,13 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 	for (count -= failed; count; count--) {
 		struct sk_buff *skb = ipoib_sq_reap_one(sq);
 
-		ipoib_sq_count_sent(sq, skb);
+		if (!ipoib_frame(skb)->counted)
+			ipoib_sq_count_sent(sq, skb);
 		ipoib_ah_put(ipoib_frame(skb)->ah);
-		__skb_queue_tail(sent, skb);
+		if (ipoib_frame(skb)->is_short)
+			ipoib_short_put(&sq->ch->send.shorts, skb);
+		else
+			__skb_queue_tail(sent, skb);
 	}
 	if (unlikely(failed))
 		ipoib_sq_reap_error(sq, status);
@@ -599,6 +659,24 @@ void ipoib_sq_resume(struct ipoib_sq *sq)
 	sq->halted &= sq->transport != IPOIB_UD;
 	ipoib_sq_post(sq, NULL);
 	spin_unlock_bh(&sq->ch->send.lock);
+}
+
+/**
+ * ipoib_sq_end_streak() - have a ring's next few short messages signalled
+ * @sq: the send ring
+ *
+ * Context: Process context. Takes the channel's send lock.
+ * Return: true if the ring has quiet sends, and so stays busy until another send follows them.
+ */
+bool ipoib_sq_end_streak(struct ipoib_sq *sq)
+{
+	bool quiet;
+
+	spin_lock_bh(&sq->ch->send.lock);
+	sq->streak = 0;
+	quiet = sq->quiet && sq->open && !sq->halted;
+	spin_unlock_bh(&sq->ch->send.lock);
+	return quiet;
 }
 
 /**
@@ -736,8 +814,15 @@ void ipoib_sq_close(struct ipoib_sq *sq)
 void ipoib_sq_release(struct ipoib_sq *sq)
 {
 	spin_lock_bh(&sq->ch->send.lock);
-	while (ipoib_sq_in_flight(sq))
-		ipoib_sq_drop(sq, ipoib_sq_reap_one(sq), IPOIB_TX_ERROR_FLUSHED);
+	while (ipoib_sq_in_flight(sq)) {
+		struct sk_buff *skb = ipoib_sq_reap_one(sq);
+
+		/* The flush has reported each quiet send that did not arrive. */
+		if (ipoib_frame(skb)->counted)
+			ipoib_short_put(&sq->ch->send.shorts, skb);
+		else
+			ipoib_sq_drop(sq, skb, IPOIB_TX_ERROR_FLUSHED);
+	}
 	if (sq->marker.sq)
 		sq->ch->send.marker_credit++;
 	sq->marker.sq = NULL;
@@ -757,11 +842,13 @@ void ipoib_sq_init_channel(struct ipoib_channel *ch)
 {
 	spin_lock_init(&ch->send.lock);
 	INIT_LIST_HEAD(&ch->send.ready);
+	ipoib_shorts_init(&ch->send.shorts, ch->priv->ca);
 }
 
 /* The channel has no ring left. */
 void ipoib_sq_stop_channel(struct ipoib_channel *ch)
 {
+	ipoib_shorts_free(&ch->send.shorts);
 	kvfree(ch->send.chain);
 	ch->send.chain = NULL;
 }

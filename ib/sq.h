@@ -7,6 +7,7 @@
 
 #include "common/stats.h"
 #include "ib/fq.h"
+#include "ib/short.h"
 #include "ib/window.h"
 #include "packet/frame.h"
 
@@ -26,6 +27,7 @@ struct ipoib_channel_send {
 	unsigned int marker_credit;	/* further room, which only markers use */
 	int spare;			/* weight, of which opening windows get a share */
 	unsigned long doorbells;
+	struct ipoib_shorts shorts;	/* ib/short.c */
 
 	/* For the UD QP, whose backlog stops the netdev queues that fill it. */
 	unsigned int backlog_bytes[IPOIB_MAX_QUEUES];
@@ -75,7 +77,7 @@ struct ipoib_sq {
 	const struct ipoib_sq_ops *ops;
 	enum ipoib_transport transport;
 	unsigned int max_sge;
-	bool may_bundle;
+	bool extended;		/* the peer takes bundles and keepalives */
 
 	bool open;
 	bool busy;		/* something waits or is in flight */
@@ -95,6 +97,8 @@ struct ipoib_sq {
 
 	struct list_head ready;
 	unsigned int unsignalled_bytes;
+	unsigned int quiet;	/* the newest sends, for which no completion has been asked */
+	unsigned int streak;	/* short messages since ipoib_sq_end_streak() */
 	unsigned long progress;	/* when it last completed a send, or became busy */
 	struct ipoib_tally sent;
 	struct ipoib_fq fq;	/* ib/fq.c */
@@ -118,9 +122,9 @@ static inline bool ipoib_sq_is_stalled(const struct ipoib_sq *sq, unsigned long 
 }
 
 /* Before the ring's first send. */
-static inline void ipoib_sq_allow_bundles(struct ipoib_sq *sq)
+static inline void ipoib_sq_extend(struct ipoib_sq *sq)
 {
-	sq->may_bundle = true;
+	sq->extended = true;
 }
 
 void ipoib_sq_init_channel(struct ipoib_channel *ch);
@@ -136,6 +140,7 @@ void ipoib_sq_close(struct ipoib_sq *sq);
 void ipoib_sq_release(struct ipoib_sq *sq);
 int ipoib_sq_post_marker(struct ipoib_sq *sq);
 void ipoib_sq_resume(struct ipoib_sq *sq);
+bool ipoib_sq_end_streak(struct ipoib_sq *sq);
 
 bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib_packet *pkt,
 		    ipoib_build_t build);

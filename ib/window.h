@@ -29,8 +29,8 @@ struct ipoib_window {
 /* An opening window also stays below @share, because its peer may have stalled. */
 static inline bool ipoib_window_has_room(const struct ipoib_window *window, int share)
 {
-	return !window->used || (window->used < window->limit && !window->emptying &&
-				 (!window->opening || (int)window->used < share));
+	return window->used < window->limit && !window->emptying &&
+	       (!window->opening || (int)window->used < share);
 }
 
 void ipoib_window_open(struct ipoib_window *window, unsigned int weight);

@@ -8,33 +8,32 @@
 #include "packet/bundle.h"
 
 /**
- * ipoib_bundle_alloc() - allocate an empty bundle for the first frames of a list
- * @frames: not empty; unchanged
+ * ipoib_bundle_count() - how many of a list's first frames can be copied into one message?
+ * @frames: not empty
+ * @room: of the message; at most IPOIB_BUNDLE_LEN
  *
- * Context: Atomic context.
- * Return: A bundle whose nr_bundled says how many frames to add, or NULL to send them one by one.
+ * Context: Any context.
+ * Return: 0 if even the first frame has to be sent from where it is.
  */
-noinline struct sk_buff *ipoib_bundle_alloc(const struct sk_buff_head *frames)
+unsigned int ipoib_bundle_count(const struct sk_buff_head *frames, unsigned int room)
 {
 	unsigned int count = 0, size = 0;
-	struct sk_buff *skb, *bundle;
+	struct sk_buff *skb;
 
 	skb_queue_walk(frames, skb) {
-		if (!ipoib_bundle_takes(skb) || count == IPOIB_BUNDLE_FRAMES ||
-		    size + ALIGN(skb->len, IPOIB_BUNDLE_ALIGN) > SKB_MAX_HEAD(0))
+		if (!ipoib_bundle_can_copy(skb, room - size))
 			break;
 		size += ALIGN(skb->len, IPOIB_BUNDLE_ALIGN);
-		count++;
+		/* Only the last frame can be longer than a length field allows. */
+		if (++count == IPOIB_BUNDLE_FRAMES || skb->len > IPOIB_BUNDLE_FRAME_LEN)
+			break;
 	}
-	bundle = count > 1 ? alloc_skb(size, GFP_ATOMIC | __GFP_NOWARN) : NULL;
-	if (bundle)
-		ipoib_frame(bundle)->nr_bundled = count;
-	return bundle;
+	return count;
 }
 
 /**
  * ipoib_bundle_add() - copy a frame into a bundle
- * @bundle: from ipoib_bundle_alloc()
+ * @bundle: with room for it
  * @skb: on no list; consumed
  * @last: no frame follows
  *
@@ -45,8 +44,10 @@ void ipoib_bundle_add(struct sk_buff *bundle, struct sk_buff *skb, bool last)
 	unsigned int padding = -bundle->len % IPOIB_BUNDLE_ALIGN;
 	struct ipoib_encap *encap;
 
-	__skb_put_zero(bundle, padding);
-	ipoib_frame(bundle)->padding += padding;
+	if (padding) {
+		__skb_put_zero(bundle, padding);
+		ipoib_frame(bundle)->padding += padding;
+	}
 
 	encap = __skb_put(bundle, skb->len);
 	WARN_ON_ONCE(skb_copy_bits(skb, 0, encap, skb->len));

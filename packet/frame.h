@@ -15,7 +15,10 @@ struct ipoib_ah;
  * the sending socket stays charged for it.
  */
 struct ipoib_frame {
-	struct sk_buff *parent;
+	union {
+		struct sk_buff *parent;
+		u64 dma;	/* of a short message's buffer */
+	};
 	unsigned int slice_offset;
 	unsigned int slice_len;
 	unsigned int path_mtu;	/* while it waits for its ICMP error */
@@ -25,8 +28,10 @@ struct ipoib_frame {
 	u8 nr_sge;
 	u8 hw_csum:1;
 	u8 empty:1;		/* not a packet */
+	u8 is_short:1;		/* a copy of one or more frames, in a buffer of ib/short.c */
+	u8 counted:1;		/* as sent, when it was posted, because it is a quiet send */
 	u8 queue;		/* in the UD QP's backlog: the netdev queue that it came from */
-	u8 nr_bundled;		/* not 0 if it is a bundle of that many frames */
+	u8 nr_bundled;		/* how many frames a short message has */
 	u8 padding;		/* bytes between those frames */
 };
 
