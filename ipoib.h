@@ -31,6 +31,9 @@
  * message	By itself, what one work request carries: a frame, or a bundle.
  * bundle	Several small frames in one message.
  * super-packet	A GSO packet that crosses a connection whole, in one frame.
+ * train	A BIG TCP packet that crosses as several super-packets, its parts.
+ * short	Said of a message that was copied into a buffer which stays mapped.
+ * quiet	Said of a send for which no completion has been asked, nor for a later one.
  * datagram	A UD message. "IP datagram" is what fragments add up to.
  * provider	An adapter driver's own, accelerated path for datagrams: its
  *		struct rdma_netdev. It shares our netdev.
@@ -79,6 +82,7 @@
  *   ipoib_coalesce.lock		interrupt moderation
  *   ipoib_sweep.lock			one sweep of a CQ at a time
  *   ipoib_conn_first.packets.lock	a new connection's first packets, as they enter the stack
+ *   ipoib_train.parts.lock		the parts that wait for the rest of their train
  *   the netdev's transmit and address locks
  *   ipoib_peers.lock, ipoib_mcast.lock	the tables, and a group's held packets
  *   ipoib_peer.lock			a peer's held packets and connection list
@@ -157,6 +161,7 @@ struct ipoib_dev {
 	struct ipoib_limits limits;		/* cm/limit.c */
 	struct ipoib_srqs srqs;			/* cm/srq.c */
 	atomic_t failed_accepts;		/* cm/retry.c: of plain peers, in a row */
+	atomic_t held_parts;			/* cm/train.c */
 	struct ipoib_peers peers;		/* ipoib_arp.c */
 	struct ipoib_paths paths;		/* neigh/path.c */
 	struct ipoib_mcast mcast;		/* neigh/mcast.c */

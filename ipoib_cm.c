@@ -112,6 +112,7 @@ static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 	int err = -ENOSPC;
 
 	ipoib_route_init_conn(conn);
+	ipoib_train_init(conn);
 	spin_lock_bh(&peer->lock);
 	if (!peer->retired && ipoib_cm_peer_has_room(peer, conn->lid)) {
 		list_add_tail_rcu(&conn->node, &peer->conns.list);
@@ -242,6 +243,7 @@ static void ipoib_cm_dispose(struct ipoib_conn *conn)
 {
 	ipoib_qp_destroy(conn);
 	ipoib_route_release_conn(conn);
+	ipoib_train_give_up(conn, true);
 	ipoib_limit_release(conn);
 	if (conn->admission.srq)
 		ipoib_srq_put(conn->admission.srq, ipoib_conn_is_from_plain_peer(conn));
@@ -350,8 +352,10 @@ void ipoib_cm_step(struct ipoib_peer *peer)
 {
 	struct ipoib_conn *conn;
 
-	ipoib_for_each_conn(conn, peer)
+	ipoib_for_each_conn(conn, peer) {
 		ipoib_qp_confirm_sends(conn);
+		ipoib_train_give_up(conn, false);
+	}
 	if (peer->conns.lid != peer->path.dlid)
 		ipoib_cm_follow_path(peer);
 	ipoib_retry_listen(peer);

@@ -8,6 +8,7 @@
 #include "cm/limit.h"
 #include "cm/qp.h"
 #include "cm/state.h"
+#include "cm/train.h"
 
 /* Why a connection stopped being usable, which decides when the next is tried. */
 enum ipoib_conn_end {
@@ -69,6 +70,7 @@ struct ipoib_conn {
 	unsigned int messages_heard;
 	struct ipoib_tally received;
 	struct ipoib_conn_first first;
+	struct ipoib_train train;		/* cm/train.c */
 
 	enum ipoib_transport transport ____cacheline_aligned_in_smp;
 	struct ipoib_handshake hs;		/* cm/handshake.c */

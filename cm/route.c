@@ -215,18 +215,8 @@ bool ipoib_route_step(struct ipoib_peer *peer)
 
 static void ipoib_route_deliver(struct ipoib_conn_first *first)
 {
-	struct sk_buff_head undone;
-	struct sk_buff *skb;
-
 	spin_lock_bh(&first->packets.lock);
-	while ((skb = __skb_dequeue(&first->packets))) {
-		if (ipoib_gro_could_make(skb)) {
-			netif_receive_skb(skb);
-		} else {
-			ipoib_gro_undo(skb, &undone);
-			skb_queue_splice(&undone, &first->packets);
-		}
-	}
+	ipoib_gro_bypass(&first->packets);
 	/* NAPI reads this without the lock, and its next packet must come after these. */
 	smp_store_release(&first->delivered, true);
 	spin_unlock_bh(&first->packets.lock);

@@ -127,11 +127,14 @@ static void ipoib_rx_count(const struct ipoib_rx *rx)
 	ipoib_traffic_add(&rx->ch->stats, rx->transport, IPOIB_RX_BYTES, rx->frame_len);
 }
 
-/* A super-packet may be untrusted, or as large as GRO would make it. */
+/*
+ * A super-packet may be untrusted, or as large as GRO would make it. Those of a tunnel are joined
+ * by the GRO of the tunnel's own netdev.
+ */
 static bool ipoib_rx_is_complete(const struct sk_buff *skb)
 {
 	return skb->ip_summed == CHECKSUM_PARTIAL &&
-	       (skb_shinfo(skb)->gso_type & SKB_GSO_DODGY ||
+	       (skb_shinfo(skb)->gso_type & SKB_GSO_DODGY || skb->encapsulation ||
 		skb->len > ipoib_compat_gro_max_size(skb) / 2);
 }
 
@@ -150,7 +153,6 @@ static void ipoib_rx_deliver(struct ipoib_rx *rx, struct sk_buff *skb)
 {
 	struct napi_struct *napi = &rx->ch->napi;
 
-	ipoib_rx_count(rx);
 	if (unlikely(!ipoib_gro_could_make(skb))) {
 		rx->segments = ipoib_rx_deliver_undone(napi, skb);
 		return;
@@ -162,6 +164,17 @@ static void ipoib_rx_deliver(struct ipoib_rx *rx, struct sk_buff *skb)
 	/* There is nothing to merge it with, and finding that out is much of its cost. */
 	skb_mark_napi_id(skb, napi);
 	netif_receive_skb(skb);
+}
+
+static noinline void ipoib_rx_deliver_train(struct ipoib_rx *rx, struct ipoib_conn *conn)
+{
+	struct sk_buff_head parts;
+	struct sk_buff *skb;
+
+	rx->alone = false;
+	ipoib_train_take(conn, &parts);
+	while ((skb = __skb_dequeue(&parts)))
+		ipoib_rx_deliver(rx, skb);
 }
 
 /* Reads the encapsulation header. Returns false if the frame has been dropped. */
@@ -261,6 +274,7 @@ static noinline void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *
 		skb->ip_summed = CHECKSUM_UNNECESSARY;
 	if (rx->proto != htons(ETH_P_IP))
 		ipoib_arp_snoop(priv, skb, wc->slid);
+	ipoib_rx_count(rx);
 	ipoib_rx_deliver(rx, skb);
 }
 
@@ -300,8 +314,7 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 			return;
 		}
 		memcpy(&meta, ipoib_rx_pull(rx, sizeof(meta)), sizeof(meta));
-		if (meta.gso_type == IPOIB_GSO_TCP &&
-		    ntohs(meta.csum_start) <= IPOIB_MAX_TCP_OFFSET)
+		if (ipoib_meta_is_tcp(&meta) && ntohs(meta.csum_start) <= IPOIB_MAX_TCP_OFFSET)
 			rx->tcp_offset = ntohs(meta.csum_start);
 	}
 	skb = ipoib_rx_build_skb(rx);
@@ -314,13 +327,18 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 	}
 	skb_record_rx_queue(skb, queue < skb->dev->real_num_rx_queues ? queue : 0);
 	ipoib_conn_received(conn, rx->frame_len);
+	ipoib_rx_count(rx);
 	/* A plain peer never moves a flow. The acquire pairs with ipoib_route_deliver(). */
-	if (likely(!caps || smp_load_acquire(&conn->first.delivered))) {
-		ipoib_rx_deliver(rx, skb);
-	} else {
-		ipoib_rx_count(rx);
+	if (unlikely(caps && !smp_load_acquire(&conn->first.delivered))) {
 		ipoib_route_defer(conn, skb);
+		return;
 	}
+
+	if (meta.flags & IPOIB_META_MORE && ipoib_meta_is_tcp(&meta) && ipoib_train_hold(conn, skb))
+		return;
+	if (!skb_queue_empty_lockless(&conn->train.parts))
+		ipoib_rx_deliver_train(rx, conn);
+	ipoib_rx_deliver(rx, skb);
 }
 
 /*

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * BIG TCP. A packet that no message can hold is cut into super-packets that share its payload, and
- * the peer's GRO joins them as far as its gro_max_size allows. So receive buffers need not grow,
- * and the peer need not have the same kernel.
+ * BIG TCP. A packet that no message can hold is cut into a train of super-packets that share its
+ * payload, and the peer's GRO joins them as far as its gro_max_size allows. So receive buffers need
+ * not grow, and the peer need not have the same kernel.
  */
 #include <net/ip.h>
 #include <net/ipv6.h>
@@ -11,39 +11,79 @@
 #include "packet/big.h"
 #include "packet/frame.h"
 #include "packet/meta.h"
+#include "packet/tunnel.h"
 
 #define IPOIB_JUMBO_LEN	8
 #define IPOIB_BIG_PREFIX (IPOIB_ENCAP_LEN + IPOIB_META_LEN)
 
+/* A packet that is being cut. Outside a tunnel, only tunnel.tcp and tunnel.tcp_len are not 0. */
+struct ipoib_big {
+	struct sk_buff *skb;
+	const struct ipoib_packet *pkt;
+	struct ipoib_tunnel tunnel;
+	unsigned int header_len;
+	unsigned int payload;
+};
+
+static bool ipoib_big_is_tunnelled(const struct sk_buff *skb)
+{
+	return skb_shinfo(skb)->gso_type & IPOIB_TUNNEL_GSO_TYPES;
+}
+
 /**
  * ipoib_big_remove_jumbo() - take out the option in which some kernels give a big packet's length
  * @skb: starts at the encapsulation header; stays the caller's
+ *
+ * The option follows the IPv6 header that TCP made, which in a tunnel is the inner one.
  *
  * Context: The transmit path.
  * Return: 0, also if it has none, or -ENOMEM.
  */
 noinline int ipoib_big_remove_jumbo(struct sk_buff *skb)
 {
-	unsigned int before = IPOIB_ENCAP_LEN + sizeof(struct ipv6hdr);
 	static const u8 jumbo[] = { 0, IPV6_TLV_JUMBO, sizeof(__be32) };
+	bool tunnelled = ipoib_big_is_tunnelled(skb);
+	int ip = tunnelled ? skb_inner_network_offset(skb) : IPOIB_ENCAP_LEN;
+	unsigned int before = ip + sizeof(struct ipv6hdr);
 
-	if (skb->protocol != htons(ETH_P_IPV6) || !skb_is_gso(skb) ||
-	    skb_headlen(skb) < before + IPOIB_JUMBO_LEN || ipv6_hdr(skb)->nexthdr != NEXTHDR_HOP ||
+	if (!skb_is_gso(skb) || !skb_is_gso_v6(skb) || ip < 0 ||
+	    skb_headlen(skb) < before + IPOIB_JUMBO_LEN ||
+	    ((struct ipv6hdr *)(skb->data + ip))->nexthdr != NEXTHDR_HOP ||
 	    memcmp(skb->data + before + 1, jumbo, sizeof(jumbo)))
 		return 0;
 	if (skb_cow_head(skb, 0))
 		return -ENOMEM;
 
-	ipv6_hdr(skb)->nexthdr = skb->data[before];
+	((struct ipv6hdr *)(skb->data + ip))->nexthdr = skb->data[before];
 	memmove(skb->data + IPOIB_JUMBO_LEN, skb->data, before);
 	__skb_pull(skb, IPOIB_JUMBO_LEN);
 	skb_set_network_header(skb, IPOIB_ENCAP_LEN);
+	if (tunnelled) {
+		skb->transport_header += IPOIB_JUMBO_LEN;
+		skb->inner_mac_header += IPOIB_JUMBO_LEN;
+		skb->inner_network_header += IPOIB_JUMBO_LEN;
+	}
 	return 0;
 }
 
-static const struct tcphdr *ipoib_big_tcp(const struct sk_buff *skb, const struct ipoib_packet *pkt)
+/* Returns false unless it is TCP, with all its headers in the linear part. */
+static bool ipoib_big_parse(struct ipoib_big *big, struct sk_buff *skb,
+			    const struct ipoib_packet *pkt)
 {
-	return (const void *)skb_network_header(skb) + pkt->l4_offset;
+	const struct tcphdr *tcp = (void *)skb_network_header(skb) + pkt->l4_offset;
+	unsigned int linear = skb_headlen(skb) - IPOIB_ENCAP_LEN;
+
+	*big = (struct ipoib_big) { skb, pkt, { .tcp = pkt->l4_offset } };
+	if (ipoib_big_is_tunnelled(skb)) {
+		if (!ipoib_tunnel_parse(skb, pkt, &big->tunnel))
+			return false;
+	} else if (pkt->l4_proto == IPPROTO_TCP && pkt->l4_offset + sizeof(*tcp) <= linear) {
+		big->tunnel.tcp_len = tcp->doff * 4;
+	}
+	big->header_len = big->tunnel.tcp + big->tunnel.tcp_len;
+	big->payload = pkt->len - big->header_len;
+	return skb_is_gso_tcp(skb) && big->tunnel.tcp_len >= sizeof(*tcp) &&
+	       big->header_len <= linear;
 }
 
 /**
@@ -52,65 +92,89 @@ static const struct tcphdr *ipoib_big_tcp(const struct sk_buff *skb, const struc
  * @pkt: its parsed headers
  * @mtu: of the connection
  *
+ * Each part of a tunnel's packet needs two segments, so one may have to spare the next a third.
+ *
  * Context: Any context.
  * Return: true for TCP whose segments fit, with all its headers in the linear part.
  */
-bool ipoib_big_can_cut(const struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned int mtu)
+bool ipoib_big_can_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned int mtu)
 {
-	unsigned int linear = skb_headlen(skb) - IPOIB_ENCAP_LEN, header_len;
+	unsigned int segments = ipoib_big_is_tunnelled(skb) ? 3 : 1;
+	struct ipoib_big big;
 
-	if (pkt->l4_proto != IPPROTO_TCP || !skb_is_gso_tcp(skb) ||
-	    pkt->l4_offset + sizeof(struct tcphdr) > linear || ipoib_big_tcp(skb, pkt)->doff < 5)
-		return false;
-
-	header_len = pkt->l4_offset + ipoib_big_tcp(skb, pkt)->doff * 4;
-	return header_len <= linear && header_len + skb_shinfo(skb)->gso_size <= mtu;
+	return ipoib_big_parse(&big, skb, pkt) &&
+	       big.header_len + segments * skb_shinfo(skb)->gso_size <= mtu;
 }
 
-/* @ip is a copy of the headers of @skb, for the @len bytes of payload at @offset. */
-static void ipoib_big_fix_headers(const struct sk_buff *skb, const struct ipoib_packet *pkt,
-				  struct iphdr *ip, unsigned int offset, unsigned int len)
+/* Gives a copy of an IP header the length @len, and the ID of a later segment. */
+static void ipoib_big_fix_ip(void *header, unsigned int len, unsigned int segments_before)
 {
-	struct tcphdr *tcp = (void *)ip + pkt->l4_offset;
-	struct ipv6hdr *ipv6 = (void *)ip;
-	unsigned int header_len = pkt->l4_offset + tcp->doff * 4;
-	/* The field holds the pseudo-header's sum, of which the length is a part. */
-	__wsum less = (__force __wsum)htonl(pkt->len - header_len - len);
+	struct ipv6hdr *ipv6 = header;
+	struct iphdr *ip = header;
 
-	tcp->check = ~csum_fold(csum_sub(csum_unfold(tcp->check), less));
+	if (ip->version == 6) {
+		ipv6->payload_len = htons(len - sizeof(*ipv6));
+		return;
+	}
+	ip->tot_len = htons(len);
+	be16_add_cpu(&ip->id, segments_before);
+	ip_send_check(ip);
+}
+
+/* An open checksum holds the pseudo-header's sum, of which the length is a part. */
+static void ipoib_big_shorten_sum(__sum16 *check, unsigned int less)
+{
+	*check = ~csum_fold(csum_sub(csum_unfold(*check), (__force __wsum)htonl(less)));
+}
+
+/* @headers is a copy of the packet's, for the @len bytes of payload at @offset. */
+static void ipoib_big_fix_headers(const struct ipoib_big *big, void *headers, unsigned int offset,
+				  unsigned int len)
+{
+	unsigned int before = offset / skb_shinfo(big->skb)->gso_size;
+	struct udphdr *udp = headers + big->pkt->l4_offset;
+	struct tcphdr *tcp = headers + big->tunnel.tcp;
+	unsigned int total = big->header_len + len;
+
+	ipoib_big_shorten_sum(&tcp->check, big->payload - len);
 	be32_add_cpu(&tcp->seq, offset);
 	if (offset)
 		tcp->cwr = 0;
-	if (header_len + offset + len < pkt->len) {
+	if (offset + len < big->payload) {
 		tcp->fin = 0;
 		tcp->psh = 0;
 	}
 
-	if (skb->protocol == htons(ETH_P_IPV6)) {
-		ipv6->payload_len = htons(header_len + len - sizeof(*ipv6));
+	ipoib_big_fix_ip(headers, total, before);
+	if (big->tunnel.ip)
+		ipoib_big_fix_ip(headers + big->tunnel.ip, total - big->tunnel.ip, before);
+	if (big->pkt->l4_proto != IPPROTO_UDP)
 		return;
-	}
-	ip->tot_len = htons(header_len + len);
-	be16_add_cpu(&ip->id, offset / skb_shinfo(skb)->gso_size);
-	ip_send_check(ip);
+	udp->len = htons(total - big->pkt->l4_offset);
+	if (udp->check)
+		ipoib_big_shorten_sum(&udp->check, big->payload - len);
 }
 
-static struct sk_buff *ipoib_big_slice(struct sk_buff *skb, const struct ipoib_packet *pkt,
-				       unsigned int header_len, unsigned int offset,
+static struct sk_buff *ipoib_big_slice(const struct ipoib_big *big, unsigned int offset,
 				       unsigned int len)
 {
-	struct sk_buff *frame = ipoib_frame_slice(skb, IPOIB_BIG_PREFIX + header_len,
-						  IPOIB_ENCAP_LEN + header_len + offset, len);
+	struct sk_buff *skb = big->skb, *frame;
+	struct ipoib_meta *meta;
 
+	frame = ipoib_frame_slice(skb, IPOIB_BIG_PREFIX + big->header_len,
+				  IPOIB_ENCAP_LEN + big->header_len + offset, len);
 	if (!frame)
 		return NULL;
 
 	ipoib_meta_fill(skb, (void *)frame->data);
+	meta = (void *)frame->data + IPOIB_ENCAP_LEN;
 	if (offset)
-		((struct ipoib_meta *)(frame->data + IPOIB_ENCAP_LEN))->gso_type = IPOIB_GSO_TCP;
-	memcpy(frame->data + IPOIB_BIG_PREFIX, skb_network_header(skb), header_len);
-	ipoib_big_fix_headers(skb, pkt, (void *)frame->data + IPOIB_BIG_PREFIX, offset, len);
-	/* So that it is counted as a super-packet. */
+		meta->gso_type = IPOIB_GSO_TCP;
+	if (offset + len < big->payload)
+		meta->flags = IPOIB_META_MORE;
+	memcpy(meta + 1, skb_network_header(skb), big->header_len);
+	ipoib_big_fix_headers(big, meta + 1, offset, len);
+	/* The send ring counts a frame with this size as a super-packet. */
 	if (len > skb_shinfo(skb)->gso_size)
 		skb_shinfo(frame)->gso_size = skb_shinfo(skb)->gso_size;
 	return frame;
@@ -124,19 +188,24 @@ static struct sk_buff *ipoib_big_slice(struct sk_buff *skb, const struct ipoib_p
  * @mtu: of the connection
  * @frames: empty; gets all the frames, or none
  *
- * Context: The transmit path.
+ * Context: The transmit path, if ipoib_big_can_cut() holds.
  * Return: 0 or -ENOMEM.
  */
 int ipoib_big_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned int mtu,
 		  struct sk_buff_head *frames)
 {
-	unsigned int header_len = pkt->l4_offset + ipoib_big_tcp(skb, pkt)->doff * 4;
-	unsigned int payload = pkt->len - header_len, offset, step;
+	unsigned int size = skb_shinfo(skb)->gso_size, offset, len;
 	struct sk_buff *frame;
+	struct ipoib_big big;
 
-	step = rounddown(mtu - header_len, skb_shinfo(skb)->gso_size);
-	for (offset = 0; offset < payload; offset += step) {
-		frame = ipoib_big_slice(skb, pkt, header_len, offset, min(step, payload - offset));
+	ipoib_big_parse(&big, skb, pkt);
+	for (offset = 0; offset < big.payload; offset += len) {
+		unsigned int left = big.payload - offset;
+
+		len = min(rounddown(mtu - big.header_len, size), left);
+		if (big.tunnel.ip && len < left && left - len <= size)
+			len -= size;
+		frame = ipoib_big_slice(&big, offset, len);
 		if (!frame) {
 			__skb_queue_purge(frames);
 			return -ENOMEM;
@@ -148,7 +217,8 @@ int ipoib_big_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned 
 
 /**
  * ipoib_big_split() - split a TCP packet into the GSO packets of 64 KiB that an adapter can segment
- * @skb: one for which ipoib_big_can_cut() holds; stays the caller's, but only to be freed
+ * @skb: one outside a tunnel for which ipoib_big_can_cut() holds; stays the caller's, but only to
+ *	be freed
  * @pkt: its parsed headers
  *
  * Context: The transmit path.
@@ -156,7 +226,8 @@ int ipoib_big_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned 
  */
 struct sk_buff *ipoib_big_split(struct sk_buff *skb, const struct ipoib_packet *pkt)
 {
-	unsigned int header_len = pkt->l4_offset + ipoib_big_tcp(skb, pkt)->doff * 4;
+	const struct tcphdr *tcp = (void *)skb_network_header(skb) + pkt->l4_offset;
+	unsigned int header_len = pkt->l4_offset + tcp->doff * 4;
 	unsigned int size = skb_shinfo(skb)->gso_size, type = skb_shinfo(skb)->gso_type;
 	unsigned int each = (IPOIB_CM_MTU - header_len) / size, skipped = 0;
 	struct sk_buff *parts, *part;

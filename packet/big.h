@@ -5,7 +5,7 @@
 #include "packet/parse.h"
 
 int ipoib_big_remove_jumbo(struct sk_buff *skb);
-bool ipoib_big_can_cut(const struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned int mtu);
+bool ipoib_big_can_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned int mtu);
 int ipoib_big_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned int mtu,
 		  struct sk_buff_head *frames);
 struct sk_buff *ipoib_big_split(struct sk_buff *skb, const struct ipoib_packet *pkt);

@@ -121,3 +121,24 @@ noinline void ipoib_gro_undo(struct sk_buff *skb, struct sk_buff_head *packets)
 		ipoib_gro_finish(skb, packets);
 	}
 }
+
+/**
+ * ipoib_gro_bypass() - give received packets to the stack from outside NAPI
+ * @packets: consumed
+ *
+ * Context: Bottom halves off.
+ */
+void ipoib_gro_bypass(struct sk_buff_head *packets)
+{
+	struct sk_buff_head undone;
+	struct sk_buff *skb;
+
+	while ((skb = __skb_dequeue(packets))) {
+		if (ipoib_gro_could_make(skb)) {
+			netif_receive_skb(skb);
+		} else {
+			ipoib_gro_undo(skb, &undone);
+			skb_queue_splice(&undone, packets);
+		}
+	}
+}

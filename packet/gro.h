@@ -5,8 +5,17 @@
 #include <linux/netdevice.h>
 #include <linux/tcp.h>
 
+#include "common/compat.h"
+
 bool ipoib_gro_could_make(const struct sk_buff *skb);
 void ipoib_gro_undo(struct sk_buff *skb, struct sk_buff_head *packets);
+void ipoib_gro_bypass(struct sk_buff_head *packets);
+
+/* Whether GRO may join packets like this one beyond 64 KiB. */
+static inline bool ipoib_gro_makes_big(const struct sk_buff *skb)
+{
+	return !netif_elide_gro(skb->dev) && ipoib_compat_gro_max_size(skb) > SZ_64K;
+}
 
 /*
  * For a packet without GSO whose outer checksum is open. GRO leaves the checksum of a TCP packet

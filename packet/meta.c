@@ -119,7 +119,7 @@ static unsigned int ipoib_gso_header_len(struct sk_buff *skb, bool udp)
  */
 static bool ipoib_gso_may_merge(const struct sk_buff *skb, unsigned int header_len)
 {
-	unsigned int excluded = SKB_GSO_UDP_L4 | IPOIB_TUNNEL_GSO_TYPES | IPOIB_GRO_KEEPS_OFF;
+	unsigned int excluded = SKB_GSO_UDP_L4 | IPOIB_GRO_KEEPS_OFF;
 
 	return !(skb_shinfo(skb)->gso_type & excluded) && skb_headlen(skb) == header_len;
 }

@@ -86,8 +86,7 @@ int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt)
 		return 0;
 
 	/* No length field can hold that of a BIG TCP packet. */
-	if (unlikely(ipoib_packet_len(skb) > U16_MAX) && pkt->l4_proto == IPPROTO_TCP &&
-	    skb_is_gso(skb))
+	if (unlikely(ipoib_packet_len(skb) > U16_MAX) && skb_is_gso(skb) && skb_is_gso_tcp(skb))
 		pkt->len = ipoib_packet_len(skb);
 	return err || !pskb_network_may_pull(skb, pkt->l4_offset) ? -EINVAL : 0;
 }

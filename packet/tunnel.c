@@ -22,6 +22,12 @@ static const void *ipoib_tunnel_at(const struct sk_buff *skb, unsigned int offse
 	return offset + len <= skb_headlen(skb) ? skb->data + offset : NULL;
 }
 
+/* No length field can hold that of a BIG TCP packet. Only a sender has those. */
+static bool ipoib_tunnel_len_is(__be16 field, unsigned int len)
+{
+	return ntohs(field) == len || len > U16_MAX;
+}
+
 /* A sender cannot tell by the port. A VXLAN header names no protocol, and Geneve's does. */
 static bool ipoib_tunnel_is_geneve(const struct udphdr *udp)
 {
@@ -44,7 +50,7 @@ static bool ipoib_tunnel_skip_udp(const struct sk_buff *skb, struct ipoib_tunnel
 	const struct genevehdr *geneve = (const void *)(udp + 1);
 	const struct vxlanhdr *vxlan = (const void *)(udp + 1);
 
-	if (!udp || ntohs(udp->len) != ipoib_packet_len(skb) - tunnel->payload)
+	if (!udp || !ipoib_tunnel_len_is(udp->len, ipoib_packet_len(skb) - tunnel->payload))
 		return false;
 
 	tunnel->gso_type = udp->check ? SKB_GSO_UDP_TUNNEL_CSUM : SKB_GSO_UDP_TUNNEL;
@@ -96,10 +102,12 @@ static unsigned int ipoib_tunnel_ip_len(const struct sk_buff *skb, unsigned int 
 	unsigned int len = ipoib_packet_len(skb) - offset;
 
 	if (ip && proto == htons(ETH_P_IP) && ip->version == 4 && ip->ihl >= 5 &&
-	    ip->protocol == IPPROTO_TCP && !ip_is_fragment(ip) && ntohs(ip->tot_len) == len)
+	    ip->protocol == IPPROTO_TCP && !ip_is_fragment(ip) &&
+	    ipoib_tunnel_len_is(ip->tot_len, len))
 		return ip->ihl * 4;
 	if (ip && proto == htons(ETH_P_IPV6) && ipv6->version == 6 &&
-	    ipv6->nexthdr == IPPROTO_TCP && sizeof(*ipv6) + ntohs(ipv6->payload_len) == len)
+	    ipv6->nexthdr == IPPROTO_TCP && len >= sizeof(*ipv6) &&
+	    ipoib_tunnel_len_is(ipv6->payload_len, len - sizeof(*ipv6)))
 		return sizeof(*ipv6);
 	return 0;
 }

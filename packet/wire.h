@@ -53,10 +53,13 @@ enum ipoib_gso_type {
 	IPOIB_GSO_UDP,
 };
 
+#define IPOIB_META_MORE		0x01	/* the next frame is likely to continue this TCP packet */
+#define IPOIB_TRAIN_PARTS	9	/* 512 KiB, cut at the ends of segments */
+
 /* Offsets count from the start of the IP header. */
 struct ipoib_meta {
 	u8 gso_type;
-	u8 reserved;
+	u8 flags;
 	__be16 gso_size;
 	__be16 csum_start;
 	__be16 csum_offset;
