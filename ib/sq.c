@@ -260,11 +260,13 @@ static unsigned int ipoib_sq_awaited(const struct ipoib_sq *sq)
  */
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
-	int share = sq->transport == IPOIB_UD ? INT_MAX : sq->ch->send.spare / 8;
+	if (sq->halted || !ipoib_sq_awaited(sq))
+		return !sq->halted;
 
-	return !sq->halted && ipoib_sq_in_flight(sq) < sq->depth &&
-	       (!ipoib_sq_awaited(sq) || ipoib_window_has_room(&sq->window, share)) &&
-	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1;
+	return ipoib_sq_in_flight(sq) < sq->depth &&
+	       sq->map_head - sq->map_tail + sq->max_sge <= sq->map_mask + 1 &&
+	       ipoib_window_has_room(&sq->window, sq->transport == IPOIB_UD ? INT_MAX :
+						  sq->ch->send.spare / 8);
 }
 
 static bool ipoib_sq_has_waiting(const struct ipoib_sq *sq)
@@ -406,7 +408,7 @@ static void ipoib_sq_settle(struct ipoib_sq *sq)
 
 static void ipoib_sq_post(struct ipoib_sq *sq, ipoib_build_t build)
 {
-	while (ipoib_sq_has_waiting(sq) && ipoib_sq_has_room(sq) && ipoib_sq_post_chain(sq, build))
+	while (ipoib_sq_has_waiting(sq) && ipoib_sq_post_chain(sq, build))
 		;
 	ipoib_sq_settle(sq);
 }
@@ -523,8 +525,7 @@ static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
 	ipoib_sq_count_send(sq, skb, -1);
 	/* A quiet send that fails has a completion after all. */
 	sq->quiet = min(sq->quiet, ipoib_sq_in_flight(sq));
-	if (slot == sq->window.timed)
-		ipoib_window_adapt(&sq->window);
+	ipoib_window_completed(&sq->window, slot);
 	return skb;
 }
 

@@ -15,6 +15,8 @@
 #define IPOIB_WINDOW_MIN_NS	BIT_ULL(IPOIB_RATE_SHIFT)
 /* Letting the ring run empty costs one round trip, so it is done once in this many rounds. */
 #define IPOIB_WINDOW_ROUNDS	32
+/* A ring with one small send at a time has no use for its window yet, so it times few of them. */
+#define IPOIB_WINDOW_LONE_SENDS	8
 
 /* How long a send may take, from its posting to its completion. */
 static u64 ipoib_window_target(const struct ipoib_window *window)
@@ -43,7 +45,8 @@ void ipoib_window_open(struct ipoib_window *window, unsigned int weight)
 /* A chain of sends has been posted, the last of which is @send. */
 void ipoib_window_time(struct ipoib_window *window, const void *send, bool alone)
 {
-	if (window->timed)
+	if (window->timed || (window->used == IPOIB_SEND_WEIGHT && !window->emptying &&
+			      window->lone_sends++ % IPOIB_WINDOW_LONE_SENDS))
 		return;
 
 	window->timed = send;
@@ -54,14 +57,12 @@ void ipoib_window_time(struct ipoib_window *window, const void *send, bool alone
 		window->emptying = false;
 }
 
-/* The timed send has completed. */
-void ipoib_window_adapt(struct ipoib_window *window)
+static void ipoib_window_adapt(struct ipoib_window *window)
 {
 	u64 took = max_t(s64, ktime_get() - window->timed_at, 1), target;
 	u64 rate = div64_u64((u64)window->timed_used << IPOIB_RATE_SHIFT, took);
 
 	window->timed = NULL;
-	window->opening = false;
 	window->near |= took < 100 * NSEC_PER_USEC;
 	if (window->timed_alone || took < window->round_trip)
 		window->round_trip = took;
@@ -75,4 +76,11 @@ void ipoib_window_adapt(struct ipoib_window *window)
 	if (took > 2 * target ||
 	    (4 * took > 3 * target && !(++window->full_rounds % IPOIB_WINDOW_ROUNDS)))
 		window->emptying = true;
+}
+
+void ipoib_window_completed(struct ipoib_window *window, const void *send)
+{
+	window->opening = false;
+	if (send == window->timed)
+		ipoib_window_adapt(window);
 }

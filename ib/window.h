@@ -23,6 +23,7 @@ struct ipoib_window {
 	const void *timed;
 	ktime_t timed_at;
 	unsigned int timed_used;	/* just after it was posted */
+	unsigned int lone_sends;	/* of small messages */
 	bool timed_alone;		/* it had no other send to wait for */
 };
 
@@ -35,6 +36,6 @@ static inline bool ipoib_window_has_room(const struct ipoib_window *window, int 
 
 void ipoib_window_open(struct ipoib_window *window, unsigned int weight);
 void ipoib_window_time(struct ipoib_window *window, const void *send, bool alone);
-void ipoib_window_adapt(struct ipoib_window *window);
+void ipoib_window_completed(struct ipoib_window *window, const void *send);
 
 #endif

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The usual datagram: an IP packet that the adapter can take as it is, for a peer that is in use.
- * Finding that out costs a fraction of choosing a transport and building frames. Any doubt goes
- * the long way.
+ * The usual datagram: an IP packet that the adapter can take as it is, for a peer that is in use or
+ * a group that has been joined. Finding that out costs a fraction of choosing a transport and
+ * building frames. Any doubt goes the long way.
  */
 #include <net/ip.h>
 
@@ -43,7 +43,7 @@ static bool ipoib_tx_is_for_ud(const struct ipoib_dev *priv, const struct sk_buf
 	const struct ipoib_addr *dest = (void *)skb->data;
 
 	return !READ_ONCE(priv->config.connected) || !(dest->flags & IPOIB_ADDR_RC) ||
-	       pkt->l4_proto == IPPROTO_ICMP;
+	       pkt->l4_proto == IPPROTO_ICMP || ipoib_addr_is_multicast(dest);
 }
 
 /* Returns what the frame's lso_header_len is to be, or -1 if the packet needs work. */
@@ -82,6 +82,14 @@ static struct ipoib_ah *ipoib_tx_settled_path(struct ipoib_dev *priv, const stru
 	return rcu_dereference(peer->path.ah);
 }
 
+static struct ipoib_ah *ipoib_tx_joined_group(struct ipoib_dev *priv, const struct ipoib_addr *dest)
+{
+	struct ipoib_group *group = ipoib_mcast_get(priv, dest);
+
+	return IS_ERR(group) || READ_ONCE(group->hold.gated) ? NULL :
+							       rcu_dereference(group->join.ah);
+}
+
 /* Under RCU. Returns true if it has made @skb a datagram's frame, and otherwise leaves it alone. */
 bool ipoib_tx_make_quickly(struct ipoib_dev *priv, struct ipoib_peer_memo *memo,
 			   struct sk_buff *skb)
@@ -91,18 +99,22 @@ bool ipoib_tx_make_quickly(struct ipoib_dev *priv, struct ipoib_peer_memo *memo,
 	struct ipoib_packet pkt;
 	struct ipoib_ah *ah;
 	int lso_header_len;
+	bool multicast;
 
 	if (!ipoib_tx_glance(skb, &pkt) || !ipoib_tx_is_for_ud(priv, skb, &pkt))
 		return false;
 	lso_header_len = ipoib_tx_leave_to_adapter(priv, skb, &pkt);
-	ah = lso_header_len < 0 ? NULL : ipoib_tx_settled_path(priv, dest, memo);
+	if (lso_header_len < 0)
+		return false;
+	multicast = ipoib_addr_is_multicast(dest);
+	ah = multicast ? ipoib_tx_joined_group(priv, dest) : ipoib_tx_settled_path(priv, dest, memo);
 	if (unlikely(!ah))
 		return false;
 
 	__skb_pull(skb, sizeof(*dest));
 	ipoib_frame_init(skb);
 	frame->ah = ah;
-	frame->qpn = ipoib_addr_qpn(dest);
+	frame->qpn = multicast ? IPOIB_QPN_MASK : ipoib_addr_qpn(dest);
 	frame->hw_csum = skb->ip_summed == CHECKSUM_PARTIAL;
 	frame->lso_header_len = lso_header_len;
 	return true;
