@@ -10,6 +10,7 @@ from pathlib import Path
 from ..vm import Config, Fabric, Guest
 from ..vm.timings import add_timing_option, use_for_every_host
 from . import memory, speed
+from .cases import CASES
 from .figures import chart
 from .profile import Profiler
 
@@ -34,11 +35,11 @@ def main() -> int:
     def chosen(name: str) -> bool:
         return not arguments.words or any(word.lower() in name.lower() for word in arguments.words)
 
-    cases = [case for case in speed.CASES if chosen(case.name)]
+    cases = [case for case in CASES if chosen(case.name)]
     parts = [part for name, part in PARTS.items() if chosen(name)]
     if not cases and not parts:
         parser.error("nothing has such a name; there are: " +
-                     "; ".join([*(case.name for case in speed.CASES), *PARTS]))
+                     "; ".join([*(case.name for case in CASES), *PARTS]))
 
     if arguments.profile:
         with tempfile.NamedTemporaryFile() as table:
