@@ -29,7 +29,8 @@ class Case:
     workload: Workload
     unit: str = "Mbit/s"
     mode: str = "connected"
-    mtu: int = 65520
+    # None leaves each host with the largest of its mode.
+    mtu: int | None = 65520
     drivers: tuple[str, ...] = ("ours", "ours")
     flavour: str = "mlx"
     # For a workload that can run only once on the same hosts, or differs from start to start by
@@ -92,6 +93,9 @@ def _writes(size: int, megabytes: int) -> Workload:
 
 def _timed(kind: str, *arguments: int, steps: int = 1) -> Workload:
     return lambda a, b: workloads.timed(a, b, kind, *arguments, steps=steps)
+
+
+_DIALS = _timed("dials", 200, steps=200)
 
 
 def _over(*commands: str) -> Workload:
@@ -162,15 +166,18 @@ CASES = [
     Case("Round trip, 1 KiB, after bulk", _trips(1024, after_megabytes=32), "µs"),
     Case("Round trip beside 48 streams, 1 Gbit/s", _trips_beside_streams, "µs", fresh_hosts=3),
     Case("64 small flows", _timed("flows", 64, 10, steps=640), "µs"),
-    Case("A new connection for each request", _timed("dials", 200, steps=200), "µs"),
+    Case("A new connection for each request", _DIALS, "µs"),
     Case("A 4 KiB request after a pause of 2 s", _timed("paused-trips", 4096, 1, 2000), "µs"),
     Case("A 64 KiB request after a pause of 2 s", _timed("paused-trips", 65536, 1, 2000), "µs"),
     Case("100 round trips after a pause of 10 s", _timed("paused-trips", 1, 100, 10000), "µs"),
+    Case("A small request to a peer idle for 400 s", _timed("paused-trips", 100, 1, 400000), "µs"),
     Case("64 datagrams of 64 bytes after a pause", _timed("paused-bursts", 64, 64, 2000), "µs"),
     Case("64 datagrams of 1400 bytes after a pause", _timed("paused-bursts", 1400, 64, 2000), "µs"),
     Case("Multicast, 1400 bytes", _bursts(1400, 1, 2000, "239.1.2.3"), "kpps"),
+    Case("1400-byte UDP", _bursts(1400, 1, 2000), "kpps"),
     Case("8000-byte UDP", _bursts(8000, 1, 1600), "kpps"),
     Case("13,000-byte UDP", _bursts(13000, 1, 800), "kpps"),
+    Case("60,000-byte UDP", _bursts(60000, 1, 320), "kpps"),
     Case("64-byte UDP to an in-tree host", _bursts(64, 1, 4000), "kpps",
          drivers=("ours", "intree")),
     Case("64-byte UDP over a bond", _OVER_A_BOND, "kpps"),
@@ -200,5 +207,8 @@ CASES = [
     Case("mlx5, connected: round trip, 1 byte", _trips(1), "µs", flavour="mlx5"),
     Case("mlx5, connected: 64-byte UDP, bursts of 16", _bursts(64, 1, 4000), "kpps",
          flavour="mlx5"),
+    Case("mlx5, connected: a new connection for each request", _DIALS, "µs", flavour="mlx5"),
+    Case("mlx5, connected: 8000-byte UDP to an in-tree host", _bursts(8000, 1, 800), "kpps",
+         mtu=None, flavour="mlx5", drivers=("ours", "intree:datagram")),
     Case("hfi1-like, datagram: TCP", _tcp(48), mode="datagram", mtu=4092, flavour="hfi1"),
 ]
