@@ -87,8 +87,8 @@ def _bursts(size: int, segments: int, count: int, to: str = "") -> Workload:
 
 
 @cache
-def _writes(size: int, megabytes: int) -> Workload:
-    return lambda a, b: workloads.writes(a, b, size, megabytes)
+def _writes(size: int, megabytes: int, kind: str = "writes") -> Workload:
+    return lambda a, b: workloads.writes(a, b, size, megabytes, kind)
 
 
 def _timed(kind: str, *arguments: int, steps: int = 1) -> Workload:
@@ -146,6 +146,9 @@ CASES = [
     Case("TCP, MTU 65520, IPv6", _tcp(384, version=6)),
     Case("TCP, MTU 65520, 4 streams", _tcp(384, "-P 4")),
     Case("TCP, MTU 65520, 12 senders", _fan_in, drivers=("ours",) * 13),
+    Case("TCP by sendfile", _writes(1 << 20, 64, "sendfile")),
+    Case("TCP by splice", _writes(1 << 20, 64, "splice")),
+    Case("TCP with MSG_ZEROCOPY", _writes(1 << 20, 64, "zerocopy")),
     Case("TCP, MTU 9000", _tcp(96), mtu=9000),
     Case("TCP, MTU 1500", _tcp(64), mtu=1500),
     Case("TCP in VXLAN, inner MTU 1450", _in_tunnel("vxlan")),

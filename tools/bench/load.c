@@ -8,6 +8,9 @@
  *   bursts SIZE SEGMENTS COUNT	sends UDP in bursts, and reads each burst in full
  *   paused-bursts SIZE COUNT MS	the same, each run after a pause
  *   writes SIZE TOTAL		one TCP stream
+ *   sendfile SIZE TOTAL		the same, from a file in memory
+ *   splice SIZE TOTAL		the same, with the program's pages spliced through a pipe
+ *   zerocopy SIZE TOTAL		the same, with MSG_ZEROCOPY
  *   flows COUNT ROUNDS		a small request on each of many sockets, then all the answers
  *   dials COUNT			a new connection for each small request
  *   paused-trips SIZE COUNT MS	TCP round trips, each run after a pause
@@ -27,7 +30,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -44,6 +49,8 @@
 struct moment {
 	long long now, fabric;
 };
+
+typedef long (*sender_t)(int fd, size_t len);
 
 static char buffer[1 << 20];
 /* The most that one call reads or writes. */
@@ -114,13 +121,64 @@ static size_t chunk(long left)
 	return left < step ? left : step;
 }
 
-static void put(int fd, long bytes)
+static long by_write(int fd, size_t len)
+{
+	return write(fd, buffer, len);
+}
+
+static long by_sendfile(int fd, size_t len)
+{
+	static int file = -1;
+	off_t offset = 0;
+
+	if (file < 0) {
+		file = memfd_create("load", 0);
+		if (write(file, buffer, sizeof(buffer)) != sizeof(buffer))
+			err(1, "cannot fill a file");
+	}
+	return sendfile(fd, file, &offset, len);
+}
+
+static long by_splice(int fd, size_t len)
+{
+	static int ends[2] = { -1, -1 };
+	struct iovec pages = { buffer, len };
+	long piped;
+
+	/* The buffer is not aligned, so it takes a page more than its size. */
+	if (ends[0] < 0 && (pipe(ends) || fcntl(ends[1], F_SETPIPE_SZ, 2 * sizeof(buffer)) < 0))
+		err(1, "cannot make a pipe");
+	piped = vmsplice(ends[1], &pages, 1, 0);
+	for (long left = piped, done; left > 0; left -= done) {
+		done = splice(ends[0], NULL, fd, NULL, left, 0);
+		if (done < 0)
+			return done;
+	}
+	return piped;
+}
+
+static long by_zerocopy(int fd, size_t len)
+{
+	char control[128];
+	struct msghdr notice = { .msg_control = control, .msg_controllen = sizeof(control) };
+
+	/* A real program reads these to learn when it may use its buffer again. */
+	recvmsg(fd, &notice, MSG_ERRQUEUE);
+	return send(fd, buffer, len, MSG_ZEROCOPY);
+}
+
+static void put_by(sender_t sender, int fd, long bytes)
 {
 	for (long done; bytes; bytes -= done) {
-		done = write(fd, buffer, chunk(bytes));
+		done = sender(fd, chunk(bytes));
 		if (done < 0)
 			err(1, "cannot send");
 	}
+}
+
+static void put(int fd, long bytes)
+{
+	put_by(by_write, fd, bytes);
 }
 
 static void get(int fd, long bytes)
@@ -244,18 +302,20 @@ static void trips(long size, long count, long bulk, long streams, long pause_ms)
 	}
 }
 
-static void writes(long size, long total)
+static void writes(sender_t sender, long size, long total)
 {
 	int listener = open_sink(SOCK_STREAM), fd;
 
 	step = size < (long)sizeof(buffer) ? size : (long)sizeof(buffer);
 	serve(listener, 0, total, 1);
 	fd = dial(socket(AF_INET, SOCK_STREAM, 0));
+	if (sender == by_zerocopy)
+		set_option(fd, SOL_SOCKET, SO_ZEROCOPY, 1);
 	usleep(SETTLE_US);
 	for (int run = -1; run < RUNS; run++) {
 		struct moment start = moment();
 
-		put(fd, total);
+		put_by(sender, fd, total);
 		get(fd, 1);
 		if (run >= 0)
 			report(start);
@@ -366,7 +426,13 @@ int main(int argc, char **argv)
 	else if (!strcmp(argv[1], "paused-trips") && argc == 7)
 		trips(atol(argv[4]), atol(argv[5]), 0, 0, atol(argv[6]));
 	else if (!strcmp(argv[1], "writes") && argc == 6)
-		writes(atol(argv[4]), atol(argv[5]));
+		writes(by_write, atol(argv[4]), atol(argv[5]));
+	else if (!strcmp(argv[1], "sendfile") && argc == 6)
+		writes(by_sendfile, atol(argv[4]), atol(argv[5]));
+	else if (!strcmp(argv[1], "splice") && argc == 6)
+		writes(by_splice, atol(argv[4]), atol(argv[5]));
+	else if (!strcmp(argv[1], "zerocopy") && argc == 6)
+		writes(by_zerocopy, atol(argv[4]), atol(argv[5]));
 	else if (!strcmp(argv[1], "flows") && argc == 6)
 		flows(atol(argv[4]), atol(argv[5]));
 	else if (!strcmp(argv[1], "dials"))

@@ -90,9 +90,9 @@ def bursts(source: Shell, sink: Host, size: int, segments: int, count: int,
     return Sample(segments * count / run.value * 1e3, run.fabric_share)
 
 
-def writes(source: Shell, sink: Host, size: int, megabytes: int) -> Sample:
-    """Mbit/s of one TCP stream that is written and read in calls of this size."""
-    run = _load(source, sink, "writes", size, megabytes << 20)
+def writes(source: Shell, sink: Host, size: int, megabytes: int, kind: str) -> Sample:
+    """Mbit/s of one TCP stream that is sent and read in calls of this size."""
+    run = _load(source, sink, kind, size, megabytes << 20)
     return Sample((megabytes << 23) / run.value, run.fabric_share)
 
 
