@@ -81,6 +81,14 @@ def _fan_in(*hosts: Host) -> Sample:
     return workloads.fan_in(list(hosts[:-1]), hosts[-1], 24)
 
 
+def _to_peers(rounds: int, pause_ms: int) -> Workload:
+    def workload(asker: Host, *peers: Host) -> Sample:
+        return workloads.timed(asker, asker, "peers", rounds, pause_ms,
+                               *(peer.netns_path for peer in peers), steps=rounds * len(peers))
+
+    return workload
+
+
 @cache
 def _bursts(size: int, segments: int, count: int, to: str = "") -> Workload:
     return lambda a, b: workloads.bursts(a, b, size, segments, count, to)
@@ -169,6 +177,10 @@ CASES = [
     Case("Round trip, 1 KiB, after bulk", _trips(1024, after_megabytes=32), "µs"),
     Case("Round trip beside 48 streams, 1 Gbit/s", _trips_beside_streams, "µs", fresh_hosts=3),
     Case("64 small flows", _timed("flows", 64, 10, steps=640), "µs"),
+    Case("Small requests to eight peers", _to_peers(40, 0), "µs", drivers=("ours",) * 9),
+    Case("Small requests to eight peers, after a pause", _to_peers(1, 2000), "µs",
+         drivers=("ours",) * 9),
+    Case("Answers of 1 MiB, 1 ms apart", _timed("answers", 1 << 20, 20, 1, steps=20), "µs"),
     Case("A new connection for each request", _DIALS, "µs"),
     Case("A 4 KiB request after a pause of 2 s", _timed("paused-trips", 4096, 1, 2000), "µs"),
     Case("A 64 KiB request after a pause of 2 s", _timed("paused-trips", 65536, 1, 2000), "µs"),

@@ -12,6 +12,8 @@
  *   splice SIZE TOTAL		the same, with the program's pages spliced through a pipe
  *   zerocopy SIZE TOTAL		the same, with MSG_ZEROCOPY
  *   flows COUNT ROUNDS		a small request on each of many sockets, then all the answers
+ *   peers ROUNDS MS NETNS...	the same from the sink to each namespace, each run after a pause
+ *   answers SIZE COUNT MS	small requests with large answers; the pauses between do not count
  *   dials COUNT			a new connection for each small request
  *   paused-trips SIZE COUNT MS	TCP round trips, each run after a pause
  *   trips SIZE COUNT BULK STREAMS	TCP round trips, after BULK bytes and beside STREAMS others
@@ -322,6 +324,27 @@ static void writes(sender_t sender, long size, long total)
 	}
 }
 
+/* The sockets in ends[0] ask, and those in ends[1] answer. */
+static void ask_on_each(long count, int ends[2][count], long rounds, long pause_ms)
+{
+	usleep(SETTLE_US);
+	for (int run = -1; run < RUNS; run++) {
+		struct moment start;
+
+		if (pause_ms)
+			usleep(pause_ms * 1000);
+		start = moment();
+		for (long turn = 0; turn < 2 * rounds; turn++) {
+			for (long i = 0; i < count; i++)
+				put(ends[turn % 2][i], SMALL_REQUEST);
+			for (long i = 0; i < count; i++)
+				get(ends[!(turn % 2)][i], SMALL_REQUEST);
+		}
+		if (run >= 0)
+			report(start);
+	}
+}
+
 static void flows(long count, long rounds)
 {
 	int listener = open_sink(SOCK_STREAM), ends[2][count];
@@ -330,15 +353,46 @@ static void flows(long count, long rounds)
 		ends[0][i] = dial(socket(AF_INET, SOCK_STREAM, 0));
 		ends[1][i] = accept(listener, NULL, NULL);
 	}
+	ask_on_each(count, ends, rounds, 0);
+}
+
+static void peers(long rounds, long pause_ms, long count, char **netns)
+{
+	int listener = open_sink(SOCK_STREAM), ends[2][count];
+
+	for (long i = 0; i < count; i++) {
+		ends[1][i] = dial(socket_in(netns[i], SOCK_STREAM));
+		ends[0][i] = accept(listener, NULL, NULL);
+	}
+	ask_on_each(count, ends, rounds, pause_ms);
+}
+
+/* Sleeps, and moves @start on by as much. */
+static void pause_uncounted(struct moment *start, long pause_ms)
+{
+	struct moment before = moment(), after;
+
+	usleep(pause_ms * 1000);
+	after = moment();
+	start->now += after.now - before.now;
+	start->fabric += after.fabric - before.fabric;
+}
+
+static void answers(long size, long count, long pause_ms)
+{
+	int listener = open_sink(SOCK_STREAM), fd;
+
+	step = sizeof(buffer);
+	serve(listener, 0, SMALL_REQUEST, size);
+	fd = dial(socket(AF_INET, SOCK_STREAM, 0));
 	usleep(SETTLE_US);
 	for (int run = -1; run < RUNS; run++) {
 		struct moment start = moment();
 
-		for (long turn = 0; turn < 2 * rounds; turn++) {
-			for (long i = 0; i < count; i++)
-				put(ends[turn % 2][i], SMALL_REQUEST);
-			for (long i = 0; i < count; i++)
-				get(ends[!(turn % 2)][i], SMALL_REQUEST);
+		for (long i = 0; i < count; i++) {
+			pause_uncounted(&start, pause_ms);
+			put(fd, SMALL_REQUEST);
+			get(fd, size);
 		}
 		if (run >= 0)
 			report(start);
@@ -435,6 +489,10 @@ int main(int argc, char **argv)
 		writes(by_zerocopy, atol(argv[4]), atol(argv[5]));
 	else if (!strcmp(argv[1], "flows") && argc == 6)
 		flows(atol(argv[4]), atol(argv[5]));
+	else if (!strcmp(argv[1], "peers") && argc > 6)
+		peers(atol(argv[4]), atol(argv[5]), argc - 6, argv + 6);
+	else if (!strcmp(argv[1], "answers") && argc == 7)
+		answers(atol(argv[4]), atol(argv[5]), atol(argv[6]));
 	else if (!strcmp(argv[1], "dials"))
 		dials(atol(argv[4]));
 	else if (!strcmp(argv[1], "first"))

@@ -96,7 +96,7 @@ def writes(source: Shell, sink: Host, size: int, megabytes: int, kind: str) -> S
     return Sample((megabytes << 23) / run.value, run.fabric_share)
 
 
-def timed(source: Shell, sink: Host, kind: str, *arguments: int, steps: int = 1) -> Sample:
+def timed(source: Shell, sink: Host, kind: str, *arguments: object, steps: int = 1) -> Sample:
     """Microseconds for each of the steps of one of load.c's workloads."""
     run = _load(source, sink, kind, *arguments)
     return Sample(run.value / steps, run.fabric_share)
