@@ -4,11 +4,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cache
+from functools import cache, partial
 
-from ..vm import tunnel, wait_for
+from ..vm import wait_for
 from ..vm.host import Host
-from . import workloads
+from . import networks, workloads
 from .figures import Sample
 
 # Each takes the hosts, of which the last receives.
@@ -57,12 +57,12 @@ def _tcp(megabytes: int, options: str = "", version: int = 4) -> Workload:
     return lambda a, b: workloads.tcp(a, b, b.address(version), megabytes, options)
 
 
-def _in_tunnel(kind: str) -> Workload:
-    def workload(a: Host, b: Host) -> Sample:
-        tunnel.dig(kind, (a, b), (a.ipv4, b.ipv4), mtu=1450)
-        return workloads.tcp(a, b, tunnel.FAR_END[4], 160)
+def _tcp_over(network: Callable[..., str], megabytes: int) -> Workload:
+    return lambda *hosts: workloads.tcp(hosts[0], hosts[-1], network(*hosts), megabytes)
 
-    return workload
+
+def _in_tunnel(kind: str) -> Workload:
+    return _tcp_over(partial(networks.in_tunnel, kind), 160)
 
 
 def _without_gro(workload: Workload) -> Workload:
@@ -160,7 +160,12 @@ CASES = [
     Case("TCP, MTU 9000", _tcp(96), mtu=9000),
     Case("TCP, MTU 1500", _tcp(64), mtu=1500),
     Case("TCP in VXLAN, inner MTU 1450", _in_tunnel("vxlan")),
+    Case("TCP in VXLAN, with BIG TCP on the tunnel", _tcp_over(networks.big_vxlan, 160)),
     Case("TCP in Geneve, inner MTU 1450", _in_tunnel("geneve")),
+    Case("TCP through a router, MTU 1500", _tcp_over(networks.routed, 48), mtu=1500,
+         drivers=("ours",) * 3),
+    Case("TCP through a router with NAT, MTU 1500", _tcp_over(networks.masqueraded, 48), mtu=1500,
+         drivers=("ours",) * 3),
     Case("UDP with GSO and GRO, 44 x 1400 bytes", _bursts(1400, 44, 320), "kpps"),
     Case("TCP, MTU 65520, gro off", _without_gro(_tcp(128))),
     Case("TCP, MTU 1500, gro off", _without_gro(_tcp(32)), mtu=1500),
