@@ -37,7 +37,7 @@ class Case:
     # more than the two drivers do.
     fresh_hosts: int = 1
     timing: str | None = None
-    # Only one driver is loaded, because `ip link add` would reach the in-tree one.
+    # Only one driver is loaded, under the name ib_ipoib. Else `ip link add` reaches the in-tree one.
     alone: bool = False
 
     @property
@@ -143,6 +143,10 @@ def _trips_beside_streams(a: Host, b: Host) -> Sample:
     return workloads.timed(a, b, "trips", 1, 1, 0, 48)
 
 
+def _with_peers(*action: str) -> Workload:
+    return lambda a, b: workloads.with_peers(a, b, 4000, *action)
+
+
 def _accelerated(name: str, workload: Workload, unit: str = "Mbit/s") -> Case:
     return Case(f"mlx5, datagram: {name}", workload, unit, "datagram", 2044, flavour="mlx5",
                 fresh_hosts=3)
@@ -209,6 +213,10 @@ CASES = [
     Case("ping, datagram", _ping, "µs", "datagram", 2044),
     Case("The first MiB to the first, cold peer", _timed("first", 1 << 20), "µs", fresh_hosts=3),
     Case("A small request to a cold peer", _timed("first", 100), "µs", fresh_hosts=3),
+    Case("Link down, with 4,000 peer entries", _with_peers("down", "ib0"), "µs"),
+    Case("A change of mode, with 4,000 peer entries",
+         _with_peers("write", "/sys/class/net/ib0/mode", "datagram\n"), "µs"),
+    Case("insmod", workloads.insmod, "µs", drivers=("ours",), alone=True),
     Case("In a rack: TCP, 1 MiB writes", _writes(1 << 20, 128), timing="rack"),
     Case("In a rack: round trip, 1 byte", _trips(1), "µs", timing="rack"),
     Case("In a rack: 64-byte UDP, bursts of 16", _bursts(64, 1, 4000), "kpps", timing="rack"),

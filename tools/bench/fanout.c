@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Usage: fanout INTERFACE GID COUNT
+ * Usage: fanout INTERFACE GID COUNT ROUNDS
  * Sends to COUNT peers with that GID in turn, and prints the nanoseconds that a
- * packet took in each of several rounds. A packet socket keeps the stack's own
+ * packet took in each of the rounds. A packet socket keeps the stack's own
  * neighbour table out of the figure.
  */
 #include <arpa/inet.h>
@@ -20,7 +20,6 @@
 
 #define FIRST_QPN	0x10000
 #define GID_LEN		16
-#define ROUNDS		5
 #define ROUND_PACKETS	20000
 /* New peers between pauses, so that the SA keeps up. */
 #define WARM_UP_BURST	32
@@ -52,11 +51,11 @@ static double now(void)
 
 int main(int argc, char **argv)
 {
-	int count = argc == 4 ? atoi(argv[3]) : 0;
+	int count = argc == 5 ? atoi(argv[3]) : 0;
 	int fd = socket(AF_PACKET, SOCK_DGRAM, 0);
 
 	if (count < 1 || strlen(argv[2]) != 2 * GID_LEN)
-		errx(2, "usage: fanout INTERFACE GID COUNT, with the GID as 32 hex digits");
+		errx(2, "usage: fanout INTERFACE GID COUNT ROUNDS, with the GID as 32 hex digits");
 	if (fd < 0)
 		err(1, "socket");
 
@@ -74,7 +73,7 @@ int main(int argc, char **argv)
 			usleep(1000);
 	}
 	sleep(1);
-	for (int round = 0; round < ROUNDS; round++) {
+	for (int round = 0; round < atoi(argv[4]); round++) {
 		double start = now();
 
 		for (int i = 0; i < ROUND_PACKETS; i++)

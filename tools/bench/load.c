@@ -36,8 +36,9 @@
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "moment.h"
 
 #define RUNS		3
 #define BURST		16
@@ -48,10 +49,6 @@
 /* Beside streams, requests are far enough apart for fq_codel to favour them. */
 #define SPARSE_GAP_US	80000
 
-struct moment {
-	long long now, fabric;
-};
-
 typedef long (*sender_t)(int fd, size_t len);
 
 static char buffer[1 << 20];
@@ -59,27 +56,6 @@ static char buffer[1 << 20];
 static long step = 1 << 17;
 static struct sockaddr_in sink = { AF_INET };
 static const char *sink_netns;
-
-static struct moment moment(void)
-{
-	int busy = open("/sys/kernel/debug/ibsim/busy_ns", O_RDONLY);
-	char text[32] = "";
-	struct timespec time;
-
-	if (read(busy, text, sizeof(text) - 1) <= 0)
-		err(1, "the fabric's time");
-	close(busy);
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (struct moment) { time.tv_sec * 1000000000LL + time.tv_nsec, atoll(text) };
-}
-
-static void report(struct moment start)
-{
-	struct moment end = moment();
-
-	printf("%lld %lld\n", end.now - start.now, end.fabric - start.fabric);
-	fflush(stdout);
-}
 
 static int socket_in(const char *netns, int type)
 {

@@ -5,13 +5,15 @@ import re
 from dataclasses import replace
 from statistics import median
 
-from ..vm import Fabric, Guest, build, traffic, wait_for
+from ..vm import Fabric, Guest, traffic, wait_for
 from ..vm.host import Host
 from .figures import heading, number, row
+from .workloads import fanout
 
 INTERFACES = 8
 HOSTS = 16
 PEER_COUNTS = (100, 1000, 10000)
+ROUNDS = 5
 # Nothing may expire while the idle guest's clock races ahead.
 PATIENT = {"idle_timeout": 86400}
 # What peers of one kind may cost: 16 MiB of buffers, which lie in 17 MiB of pages, and the lists,
@@ -130,17 +132,14 @@ def receiving(fabric: Fabric) -> None:
 
 
 def peers(fabric: Fabric) -> None:
-    """Peers that differ in their QPN alone: the SA has a path to each, and none answers."""
-    sender = build.program("fanout", "tools/bench/fanout.c")
     print(heading("Peer entries", "ns for each packet, sent to all in turn", "Bytes for each peer"))
     for count in PEER_COUNTS:
         fabric.use("both", **PATIENT)
         source, sink = fabric.hosts("ours", "ours")
         source.ping(sink)
-        command = [sender, "ib0", sink.get("address").replace(":", "")[8:]]
-        source.run([*command, 1])
+        source.run(fanout(sink, 1, ROUNDS))
         used = _used_kib(fabric)
-        rounds = source.run([*command, count], timeout=1800).stdout.split()
+        rounds = source.run(fanout(sink, count, ROUNDS), timeout=1800).stdout.split()
         each = (_used_kib(fabric) - used) * 1024 / count
         print(row(f"{count:,}", number(median(map(float, rounds))), number(each)))
         fabric.reset()

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One measurement each, with iperf3, ping or load.c.
+"""One measurement each, with iperf3, ping, load.c or admin.c.
 
 An idle guest's clock races ahead, so each warms up and measures within one command.
 """
 
 import json
 import re
+import shlex
 from statistics import median
 from typing import Any
 
@@ -75,12 +76,20 @@ def ping(source: Shell, address: str, count: int = 5000) -> Sample:
     return median_of(samples)
 
 
+def _command(program: str, *arguments: object) -> str:
+    return shlex.join(map(str, [build.program(program, f"tools/bench/{program}.c"), *arguments]))
+
+
+def _reported(output: str) -> Sample:
+    """Microseconds for one run, from the lines that moment.h prints."""
+    return median_of([Sample(int(took) / 1e3, int(fabric) / int(took))
+                      for took, fabric in map(str.split, output.splitlines())])
+
+
 def _load(source: Shell, sink: Host, kind: str, *arguments: object, to: str = "") -> Sample:
     """Microseconds for one run."""
-    command = [build.program("load", "tools/bench/load.c"), kind, sink.netns_path, to or sink.ipv4]
-    lines = source.run([*command, *arguments], timeout=TIMEOUT).stdout.splitlines()
-    return median_of([Sample(int(took) / 1e3, int(fabric) / int(took))
-                      for took, fabric in map(str.split, lines)])
+    command = _command("load", kind, sink.netns_path, to or sink.ipv4, *arguments)
+    return _reported(source.run(command, timeout=TIMEOUT).stdout)
 
 
 def bursts(source: Shell, sink: Host, size: int, segments: int, count: int,
@@ -106,3 +115,34 @@ def fan_in(sources: list[Host], sink: Host, megabytes: int) -> Sample:
     """Mbit/s of all together."""
     run = _load(sink, sink, "fan-in", megabytes << 20, *(each.netns_path for each in sources))
     return Sample(len(sources) * (megabytes << 23) / run.value, run.fabric_share)
+
+
+def fanout(sink: Host, peers: int, rounds: int) -> str:
+    """A command that sends to peers that differ from the sink in their QPN alone.
+
+    The SA has a path to each, and none answers.
+    """
+    gid = sink.get("address").replace(":", "")[8:]
+    return _command("fanout", "ib0", gid, peers, rounds)
+
+
+def _administer(shell: Shell, before: str, *action: object) -> Sample:
+    """Microseconds for one of admin.c's actions, each time after the commands in `before`."""
+    script = "; ".join([before, _command("admin", *action)] * RUNS)
+    return _reported(shell.run(script, timeout=TIMEOUT).stdout)
+
+
+def with_peers(source: Host, sink: Host, peers: int, *action: str) -> Sample:
+    """The same, on an interface that is up, in connected mode, and has that many peer entries."""
+    # Without a carrier the stack would drop the packets, and leave the driver nothing to remove.
+    return _administer(source, "echo connected >/sys/class/net/ib0/mode; ip link set ib0 up; "
+                       "sleep 2; grep -q 1 /sys/class/net/ib0/carrier; " + fanout(sink, peers, 0),
+                       *action)
+
+
+def insmod(host: Host) -> Sample:
+    """Microseconds to load the host's driver, which makes an interface for each adapter."""
+    kernel = host.guest.kernel
+    module = (build.Module(kernel, "production").build() if host.driver == "ours" else
+              kernel.module_files("ib_ipoib")[-1])
+    return _administer(host.guest, "rmmod ib_ipoib; sleep 1", "insmod", module)
