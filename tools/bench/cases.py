@@ -37,7 +37,7 @@ class Case:
     # more than the two drivers do.
     fresh_hosts: int = 1
     timing: str | None = None
-    # Only one driver is loaded, under the name ib_ipoib. Else `ip link add` reaches the in-tree one.
+    # Only one driver is loaded, as ib_ipoib. Else `ip link add` would reach the in-tree one.
     alone: bool = False
 
     @property
@@ -164,7 +164,7 @@ CASES = [
     Case("TCP, MTU 9000", _tcp(96), mtu=9000),
     Case("TCP, MTU 1500", _tcp(64), mtu=1500),
     Case("TCP in VXLAN, inner MTU 1450", _in_tunnel("vxlan")),
-    Case("TCP in VXLAN, with BIG TCP on the tunnel", _tcp_over(networks.big_vxlan, 160)),
+    Case("TCP in VXLAN, with BIG TCP on the tunnel", _tcp_over(networks.big_vxlan, 64)),
     Case("TCP in Geneve, inner MTU 1450", _in_tunnel("geneve")),
     Case("TCP through a router, MTU 1500", _tcp_over(networks.routed, 48), mtu=1500,
          drivers=("ours",) * 3),
