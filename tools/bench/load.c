@@ -294,6 +294,9 @@ static void writes(sender_t sender, long size, long total)
 		struct moment start = moment();
 
 		put_by(sender, fd, total);
+		/* Else a short last segment can wait 40 ms for a delayed ACK. */
+		set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+		set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
 		get(fd, 1);
 		if (run >= 0)
 			report(start);
