@@ -166,6 +166,7 @@ CASES = [
     Case("TCP in VXLAN, inner MTU 1450", _in_tunnel("vxlan")),
     Case("TCP in VXLAN, with BIG TCP on the tunnel", _tcp_over(networks.big_vxlan, 64)),
     Case("TCP in Geneve, inner MTU 1450", _in_tunnel("geneve")),
+    Case("TCP in WireGuard", _tcp_over(networks.wireguard, 8)),
     Case("TCP through a router, MTU 1500", _tcp_over(networks.routed, 48), mtu=1500,
          drivers=("ours",) * 3),
     Case("TCP through a router with NAT, MTU 1500", _tcp_over(networks.masqueraded, 48), mtu=1500,

@@ -45,3 +45,16 @@ def masqueraded(a: Host, router: Host, b: Host) -> str:
         router.guest.modprobe(module)
     router.run("nft -f -", stdin=_MASQUERADE)
     return routed(a, router, b)
+
+
+def wireguard(a: Host, b: Host) -> str:
+    a.guest.modprobe("wireguard")
+    for number, host in enumerate((a, b), 1):
+        host.run("ip link add tun0 type wireguard")
+        host.run("wg genkey | wg set tun0 listen-port 51820 private-key /dev/stdin")
+        host.add_address(f"203.0.113.{number}/24", "tun0")
+    for host, peer in (a, b), (b, a):
+        key = peer.run("wg show tun0 public-key").stdout.strip()
+        host.run(f"wg set tun0 peer {key} endpoint {peer.ipv4}:51820 allowed-ips 203.0.113.0/24")
+        host.up("tun0")
+    return "203.0.113.2"
