@@ -408,7 +408,8 @@ void ipoib_peers_retire_all(struct ipoib_dev *priv)
 	struct ipoib_peer *peer;
 
 	spin_lock_bh(&priv->peers.lock);
-	list_for_each_entry(peer, &priv->peers.list, entry.node)
+	/* The list of a GID's peers has the newest first, and is searched from there. */
+	list_for_each_entry_reverse(peer, &priv->peers.list, entry.node)
 		ipoib_peer_retire(peer);
 	spin_unlock_bh(&priv->peers.lock);
 }

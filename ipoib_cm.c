@@ -170,6 +170,8 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 	struct ipoib_srq *srq;
 
 	if (!conn->admission.srq) {
+		/* Pairs with the barrier in ipoib_cm_review(). */
+		smp_mb();
 		/*
 		 * Read the epoch before any setting: if one changes later, the
 		 * epoch differs too.
@@ -463,6 +465,25 @@ int ipoib_cm_listen(struct ipoib_dev *priv)
 }
 
 /**
+ * ipoib_cm_review() - have a change of settings applied by each peer that has or wants a connection
+ * @priv: the interface
+ *
+ * Context: Any context. Does not wait.
+ */
+void ipoib_cm_review(struct ipoib_dev *priv)
+{
+	struct ipoib_peer *peer;
+
+	/* Either this sees a new connection, or ipoib_cm_find_room() sees the change. */
+	smp_mb();
+	rcu_read_lock();
+	list_for_each_entry_rcu(peer, &priv->peers.list, entry.node)
+		if (READ_ONCE(peer->conns.count) || READ_ONCE(peer->wanted))
+			ipoib_peer_kick(peer);
+	rcu_read_unlock();
+}
+
+/**
  * ipoib_cm_renew() - close every connection in an orderly way
  * @priv: the interface
  *
@@ -474,7 +495,7 @@ void ipoib_cm_renew(struct ipoib_dev *priv)
 {
 	/* Pairs with the acquire in ipoib_cm_find_room(). */
 	atomic_inc_return_release(&priv->cm.epoch);
-	ipoib_peers_kick_all(priv);
+	ipoib_cm_review(priv);
 }
 
 /**

@@ -16,6 +16,7 @@ void ipoib_cm_init(struct ipoib_dev *priv);
 int ipoib_cm_listen(struct ipoib_dev *priv);
 void ipoib_cm_unlisten(struct ipoib_dev *priv);
 void ipoib_cm_tick(struct ipoib_dev *priv);
+void ipoib_cm_review(struct ipoib_dev *priv);
 void ipoib_cm_renew(struct ipoib_dev *priv);
 void ipoib_cm_rebuild(struct ipoib_dev *priv);
 void ipoib_cm_step(struct ipoib_peer *peer);

@@ -29,11 +29,14 @@ unsigned long ipoib_retry_next(const struct ipoib_peer *peer)
 {
 	const struct ipoib_peer_retry *retry = &peer->retry;
 	unsigned long soon = retry->failed_at + IPOIB_AWAY_WAIT;
+	unsigned long wanted_at = READ_ONCE(peer->tx.wanted_at);
 	unsigned long asked_at = READ_ONCE(peer->tx.asked_at);
 
 	/* The peer is about to call. If it is a plain one, it loses packets while our verbs run. */
-	if (time_in_range(jiffies, asked_at, asked_at + 1))
-		return asked_at + 2;
+	if (time_in_range(jiffies, asked_at, asked_at + 2))
+		return asked_at + 3;
+	if (READ_ONCE(peer->tx.small_talk) && time_in_range(jiffies, wanted_at, wanted_at + 1))
+		return wanted_at + 2;
 	if (retry->silent && !ipoib_retry_is_refused(peer) && time_before(soon, retry->at) &&
 	    (retry->heard || ipoib_hold_count(&peer->hold)))
 		return soon;

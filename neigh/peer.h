@@ -33,6 +33,8 @@ struct ipoib_peer_tx {
 	u8 flags;			/* of the last packet's destination address */
 	u64 ud_fragment_id;		/* of the last IP datagram whose fragments began on UD */
 	unsigned long asked_at;		/* when we last answered its ARP, with no connection */
+	unsigned long wanted_at;	/* when a packet found no connection, and none asked for */
+	unsigned int small_talk;	/* datagrams that may still follow before one is opened */
 	unsigned long stood_in;		/* queues that have used UD for want of a connection */
 };
 

@@ -96,7 +96,7 @@ void ipoib_port_mode_changed(struct ipoib_dev *priv)
 	ipoib_sizes_update(priv);
 	ipoib_port_update_mtu(priv);
 	ipoib_channels_link(priv);
-	ipoib_peers_kick_all(priv);
+	ipoib_cm_review(priv);
 }
 
 /**

@@ -11,6 +11,9 @@
 #include "netdev/tx_quick.h"
 #include "packet/big.h"
 
+/* A TCP handshake, a request, its answer and the close take no more packets each way. */
+#define IPOIB_SMALL_TALK 8
+
 /* One packet on its way, under its queue's transmit lock. */
 struct ipoib_tx {
 	struct ipoib_dev *priv;
@@ -168,6 +171,10 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 	struct ipoib_conn_table *table = rcu_dereference(peer->route.table);
 
 	if (unlikely(!table)) {
+		if (!READ_ONCE(peer->wanted)) {
+			WRITE_ONCE(peer->tx.wanted_at, jiffies);
+			WRITE_ONCE(peer->tx.small_talk, IPOIB_SMALL_TALK);
+		}
 		ipoib_peer_want_conn(peer, queue % READ_ONCE(peer->priv->config.channels));
 		return NULL;
 	}
@@ -185,9 +192,28 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 	return table->any;
 }
 
-/* Whether a datagram may stand in for a connection. If so, the next route will wait for it. */
-static bool ipoib_tx_may_stand_in(struct ipoib_tx *tx, struct ipoib_peer *peer, struct sk_buff *skb)
+/*
+ * A short exchange would be over on UD before a connection was up, and opening one meanwhile would
+ * only delay it. So the attempt is put off a little, until the traffic shows that more is coming.
+ */
+static void ipoib_tx_count_small_talk(struct ipoib_peer *peer, const struct sk_buff *skb)
 {
+	unsigned int left = READ_ONCE(peer->tx.small_talk);
+
+	if (!left)
+		return;
+	if (ipoib_packet_len(skb) > READ_ONCE(peer->priv->port.ud_mtu) || ipoib_peer_has_route(peer))
+		left = 1;
+	WRITE_ONCE(peer->tx.small_talk, --left);
+	if (!left)
+		ipoib_peer_kick(peer);
+}
+
+/* Whether a datagram may stand in for a connection. If so, the next route will wait for it. */
+static noinline bool ipoib_tx_may_stand_in(struct ipoib_tx *tx, struct ipoib_peer *peer,
+					   struct sk_buff *skb)
+{
+	ipoib_tx_count_small_talk(peer, skb);
 	if (!test_bit(tx->queue % BITS_PER_LONG, &peer->tx.stood_in)) {
 		ipoib_watch_read_neighbour(&peer->watch, skb);
 		/* Whoever sees the bit also sees the address that it is to ask. */

@@ -358,7 +358,8 @@ def test_signs_that_a_peer_has_moved_cause_a_path_query(fabric, sign):
     stats = a.stats()
     b.start({"announcement": f"arping -U -c 1 -I ib0 {b.ipv4}",
              "arp": f"arping -I ib0 {a.ipv4}",
-             "nd": f"while ip neigh change {a.ipv6} dev ib0 nud probe; do sleep 0.8; done"}[sign])
+             "nd": f"while echo neigh change {a.ipv6} dev ib0 nud probe; do sleep 0.6; done | "
+                   "ip -batch -"}[sign])
     wait_count(stats, "path_queries")
 
 

@@ -22,6 +22,7 @@ WANTED_MODULES+='|fs/(nfs|nfsd|nfs_common|lockd)|net/(sunrpc|dns_resolver)'
 WANTED_MODULES+='|drivers/(virtio|infiniband/(core|sw/rdmavt|ulp/ipoib)|net/bonding))/'
 WANTED_MODULES+='|/(mlx5_core|mlx5_ib|mlxfw|psample|pci-hyperv-intf|ptp|pps_core)\.ko'
 WANTED_MODULES+='|/(virtio_console|veth|dummy|tun|tap|macvlan|netconsole|vxlan|geneve)\.ko'
+WANTED_MODULES+='|/(wireguard|(chacha|poly1305|curve25519)-x86_64)\.ko'
 
 # extract_elf BZIMAGE ELF: the boot header says where the compressed kernel is.
 extract_elf() {
