@@ -344,14 +344,16 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, const struct sk_buff *skb)
 /*
  * Whether the newest message can do without a completion. Whoever needs one later sends a
  * keepalive, which would cost a ring with little traffic more than it had saved. A quiet send
- * keeps its buffer and its room in the CQ, so a channel has only a few.
+ * keeps its buffer and its room in the CQ, so a channel has only a few. It counts as sent at once,
+ * so a ring that is not moving has only a few.
  */
 static bool ipoib_sq_may_be_quiet(struct ipoib_sq *sq, const struct sk_buff *skb)
 {
 	const struct ipoib_channel_send *send = &sq->ch->send;
 
 	return ipoib_frame(skb)->is_short && ++sq->streak > IPOIB_QUIET_AFTER &&
-	       sq->quiet < IPOIB_QUIET_MOST && ipoib_sq_in_flight(sq) < sq->depth &&
+	       sq->quiet < IPOIB_QUIET_MOST &&
+	       ipoib_sq_in_flight(sq) < min(sq->depth, 2U * IPOIB_QUIET_MOST) &&
 	       !ipoib_sq_has_waiting(sq) && !sq->paused && send->spare > 0 &&
 	       send->shorts.in_use < IPOIB_SHORTS_KEPT;
 }

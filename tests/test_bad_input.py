@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import pytest
 
+from datapath import stack_counters
 from marks import on
 from tools.soak import wire
 from tools.soak.peer import IPV4 as PEER_IPV4, UC, UD_ID, Peer, Target
@@ -115,6 +116,40 @@ def test_short_frames_and_unknown_ethertypes_are_counted_and_dropped(scene):
     # A provider hands its datagrams to the stack unseen.
     seen = len(endpoints) - ("netdev" in scene.host.adapter.options)
     assert scene.failures() == {name: len(frames) * seen for name, frames in bad.items()}
+
+
+def test_keepalive_follows_a_streak_of_small_packets_but_not_a_few(scene):
+    def kinds_after(count):
+        scene.begin()
+        connection, _ = scene.connect(scene.peer.extended_offer())
+        probe = scene.start_sending(size=3000)
+        scene.frames(connection, 1)
+        probe.process.kill()
+        traffic.Endpoint(scene.host, "udp-send", PEER_IPV4, count=count, size=64,
+                         gap_us=1000).wait()
+        # The peer's work item, which sends the keepalive, runs once a second.
+        time.sleep(2.5)
+        return flags_of(scene.peer.events("frame", on=connection))
+
+    wait_for(lambda: wire.KEEPALIVE in kinds_after(20), "a keepalive")
+    assert wire.KEEPALIVE not in kinds_after(8)
+
+
+@pytest.mark.parametrize("end", ["silence", "close", "endless"])
+def test_train_that_breaks_off_is_delivered_as_far_as_it_came(scene, end):
+    connection, _ = scene.connect(scene.peer.extended_offer())
+    scene.deliver(connection)
+    part = wire.described(scene.packets.tcp(), offset=16, gso=wire.GSO_TCP, size=100,
+                          flags=wire.MORE)
+    parts, stack = 21 if end == "endless" else 3, stack_counters(scene.host)
+    for _ in range(parts):
+        scene.send(connection, part)
+    wait_for(lambda: scene.stats.delta()["rc_rx_packets"] > parts, "the parts")
+    assert stack.delta()["TcpInSegs"] >= parts - 12
+    if end == "close":
+        scene.peer.restart()
+    wait_for(lambda: stack.delta()["TcpInSegs"] == parts, "all that came", 20)
+    assert not scene.failures()
 
 
 def test_wrong_requests_are_counted_and_rejected_with_a_reason(scene):

@@ -10,6 +10,7 @@ from datapath import (CONNECTED_MTU, Lan, both_versions, connect, set_queues, st
                       treat_as_datagram_only)
 from marks import on, without_providers, without_rdmavt
 from tools.vm import traffic, wait_for
+from tools.vm.tunnel import FAR_END, dig
 
 BIG, USUAL, DEFAULT = 8 * 65535, 65536, (512 << 10) - 16
 SIZE = 4 << 20
@@ -49,8 +50,8 @@ def carry_until_big(source, sink, address, watched, **options):
     assert not stack.delta()["TcpInCsumErrors"]
 
 
-def watch(host, verb="watch"):
-    process = host.start(["rawip", verb, "ib0"])
+def watch(host, verb="watch", dev="ib0"):
+    process = host.start(["rawip", verb, dev])
     process.wait_output("ready")
     return process
 
@@ -65,6 +66,63 @@ def test_big_packets_cross_a_connection_with_default_settings(fabric, version):
     send_in_large_packets(a)
     connect(a, b)
     carry_until_big(a, b, b.address(version), watch(b))
+
+
+@on("6.12", "7.3", full=["debug"])
+@without_rdmavt
+def test_big_packet_enters_the_stack_whole_though_its_messages_come_one_by_one(fabric):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    send_in_large_packets(a)
+    connect(a, b)
+    a.adapter.fault("rate", 100)
+    sent, arrivals = watch(a, "watch-out"), watch(b)
+    carry_until_big(a, b, b.ipv4, sent)
+
+    def big_bytes(watched):
+        return sum(length for length in lengths(watched) if length > 2 * USUAL)
+
+    # A host that stands still for a while delivers what it has.
+    wait_for(lambda: big_bytes(arrivals) > big_bytes(sent) * 2 / 3, "whole packets", 20)
+
+
+def big_vxlan(fabric, kind, outer, far=None):
+    """Returns the two hosts. The tunnel ends on the second, or on what `far` makes behind it."""
+    a, b = fabric.hosts("ours", "ours", mode="connected", mtu=1500)
+    end = far(fabric, b, a, mtu=1500) if far else b
+    send_in_large_packets(a)
+    connect(a, b)
+    dig(kind, (a, end.shell if far else b), (a.address(outer), end.address(outer)), 1400)
+    # A tunnel may make big packets only if it is bound to a netdev that takes them.
+    a.run("ip link set tun0 type vxlan dev ib0")
+    a.set_offload_sizes(gso=BIG, gro=USUAL, dev="tun0")
+    return a, end
+
+
+each_vxlan = pytest.mark.parametrize("kind, outer, inner", [
+    pytest.param("vxlan", 4, 4, marks=on("6.12", "7.3", full=["debug"])),
+    pytest.param("vxlan", 6, 6, marks=on("6.12", "7.3", "debug")),
+    pytest.param("vxlan-nocsum", 4, 6, marks=[on("6.12", "6.1"), pytest.mark.second_tier])])
+
+
+@each_vxlan
+def test_big_packet_in_a_tunnel_crosses_as_a_train_and_leaves_the_tunnel_whole(fabric, kind, outer,
+                                                                               inner):
+    a, b = big_vxlan(fabric, kind, outer)
+    b.set_offload_sizes(gso=USUAL, gro=BIG, dev="tun0")
+    stats = a.stats()
+    carry_until_big(a, b, FAR_END[inner], watch(b, dev="tun0"))
+    counted = stats.delta()
+    assert counted["rc_tx_packets"] < counted["rc_tx_bytes"] / 1500 / 8
+    assert not a.stats()["tx_dropped"] and not b.stats()["rx_dropped"]
+
+
+@each_vxlan
+@pytest.mark.second_tier
+def test_big_packet_in_a_tunnel_that_is_routed_on_arrives_intact(fabric, kind, outer, inner):
+    a, lan = big_vxlan(fabric, kind, outer, far=Lan)
+    stack = stack_counters(lan.shell)
+    carry_until_big(a, lan.shell, FAR_END[inner], watch(a, "watch-out"))
+    assert not any(count for name, count in stack.delta().items() if "CsumErrors" in name)
 
 
 @on("6.12", "6.1", "7.3")

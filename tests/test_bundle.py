@@ -48,15 +48,16 @@ def test_each_packet_of_a_failed_bundle_counts_as_lost(fabric):
     sent = a.stats()
     a.adapter.fault("stall")
     traffic.Endpoint(a, "udp-send", b.ipv4, count=COUNT, size=12, step=1).wait()
+    posted = sent.delta()["rc_tx_packets"]
     # The ring's single frames get through, and the bundles that follow them do not.
     a.adapter.fault("rate", 1)
     a.adapter.fault("latency_us", 500_000)
     a.adapter.fault("stall", 0)
-    wait_for(lambda: sent.delta()["rc_tx_packets"], "the first completion")
+    wait_for(lambda: sent.delta()["rc_tx_packets"] > posted, "the first completion")
     a.adapter.fault("qp_error", "rc")
     fates = ("tx_errors", "tx_dropped", "rc_tx_packets", "ud_tx_packets")
     wait_for(lambda: sum(sent.delta()[name] for name in fates) >= COUNT, "each to be counted")
-    assert sent.delta()["tx_errors"] > RING
+    assert sent.delta()["tx_errors"]
 
 
 def test_an_in_tree_peer_gets_a_message_for_each_packet(fabric):

@@ -168,3 +168,15 @@ def test_in_tree_peer_that_stays_dry_is_dialled_ever_more_rarely(fabric):
     flow.wait("ud")
     plain.adapter.fault("rnr", 0)
     flow.wait("rc").finish()
+
+
+@without_providers
+@without_rdmavt
+@pytest.mark.parametrize("requests, on_ud", [(6, range(6, 7)), (100, range(8, 30))])
+def test_short_exchange_is_over_before_a_connection_is_opened(fabric, requests, on_ud):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    b.start("traffic udp-answer")
+    wait_for(lambda: ":5001" in b.run("ss -uan").stdout, "the server")
+    a.run(f"traffic udp-ask count={requests} gap_us=100 {b.ipv4}")
+    assert a.counters()["ud_tx_udp"] in on_ud
+    wait_for(lambda: a.stats()["cm_established"], "the connection")

@@ -35,7 +35,8 @@ def test_packets_for_a_connection_that_stands_leave_the_qdisc_and_arrive_later(f
     faulty, value = (b, "all") if switch == "rnr" else (a, 1)
     faulty.adapter.fault(switch, value)
     traffic.Endpoint(a, "udp-send", b.ipv4, count=400, size=1400, port=receiver.port).wait()
-    assert not qdisc_backlog(a) and stats.delta()["rc_tx_packets"] < 10
+    # Up to 30 small packets that ask for no completion count when they are posted.
+    assert not qdisc_backlog(a) and stats.delta()["rc_tx_packets"] < 40
     faulty.adapter.fault(switch, 0)
     assert receiver.wait().reordered == 0
     assert not stats.delta()["cm_failures"] and b.stats()["rx_dropped"] == 0

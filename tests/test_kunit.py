@@ -7,7 +7,7 @@ import re
 from marks import checked
 
 CASES = {"ipoib_bundle": 2, "ipoib_conn": 1, "ipoib_frag": 2, "ipoib_hold": 3, "ipoib_meta": 2,
-         "ipoib_offer": 2, "ipoib_big": 1, "ipoib_merge": 1, "ipoib_tunnel": 2, "ipoib_fq": 3}
+         "ipoib_offer": 2, "ipoib_big": 1, "ipoib_merge": 1, "ipoib_tunnel": 3, "ipoib_fq": 3}
 
 
 @checked

@@ -10,6 +10,7 @@ IPIP, TCP, UDP, GRE = 4, 6, 17, 47
 SERVICE_LINUX, SERVICE_RFC = 0x10 << 56, 0x01 << 56
 META, VERIFIED, KEEPALIVE = 1, 2, 4
 GSO_TCP, GSO_TCP_ECN, GSO_UDP = 1, 2, 3
+MORE = 1
 CROSSED, OFFLOADS, MULTIQUEUE = 1, 2, 4
 MAGIC, VERSION = b"IPOX", 2
 # Nothing listens there, so the stack counts what reaches it as NoPorts.
@@ -49,9 +50,9 @@ def frame(packet: bytes, ethertype: int = IPV4, flags: int = 0) -> bytes:
 
 
 def described(packet: bytes, start: int = 20, offset: int = 6, gso: int = 0, size: int = 0,
-              ethertype: int = IPV4) -> bytes:
+              ethertype: int = IPV4, flags: int = 0) -> bytes:
     """A frame with metadata. By default it says that an IPv4 packet's UDP checksum is undone."""
-    return frame(struct.pack("!BxHHH", gso, size, start, offset) + packet, ethertype, META)
+    return frame(struct.pack("!BBHHH", gso, flags, size, start, offset) + packet, ethertype, META)
 
 
 def bundle(*frames: bytes) -> bytes:

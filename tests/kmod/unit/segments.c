@@ -4,6 +4,8 @@
 #include <net/ip6_checksum.h>
 #include <net/tcp.h>
 
+#include "packet/big.h"
+#include "packet/frame.h"
 #include "packet/offload.h"
 #include "segments.h"
 
@@ -118,6 +120,35 @@ void unit_wire_add(struct kunit *test, struct unit_wire *wire, struct sk_buff *s
 		wire->count++;
 		consume_skb(skb);
 	}
+}
+
+/* Cuts @skb, which stays the caller's, and adds what the receiver makes of each part. */
+void unit_wire_add_train(struct kunit *test, struct unit_wire *wire, struct sk_buff *skb,
+			 const struct ipoib_packet *pkt, unsigned int mtu)
+{
+	u8 *message = kunit_kmalloc(test, UNIT_TCP_ROOM, GFP_KERNEL);
+	const struct ipoib_meta *meta = (void *)message + IPOIB_ENCAP_LEN;
+	struct sk_buff *frame, *received;
+	struct sk_buff_head frames;
+
+	KUNIT_ASSERT_NOT_NULL(test, message);
+	__skb_queue_head_init(&frames);
+	KUNIT_ASSERT_EQ(test, ipoib_big_cut(skb, pkt, mtu, &frames), 0);
+	while ((frame = __skb_dequeue(&frames))) {
+		const struct ipoib_frame *part = ipoib_frame(frame);
+		unsigned int len = ipoib_frame_len(frame);
+
+		KUNIT_ASSERT_LE(test, len, IPOIB_ENCAP_LEN + IPOIB_META_LEN + mtu);
+		memcpy(message, frame->data, frame->len);
+		KUNIT_ASSERT_EQ(test, skb_copy_bits(part->parent, part->slice_offset,
+						    message + frame->len, part->slice_len), 0);
+		consume_skb(frame);
+		KUNIT_ASSERT_EQ(test, meta->flags, skb_queue_empty(&frames) ? 0 : IPOIB_META_MORE);
+		received = unit_receive(test, message, len);
+		KUNIT_ASSERT_NOT_NULL(test, received);
+		unit_wire_add(test, wire, received);
+	}
+	kunit_kfree(test, message);
 }
 
 /* Leaves both empty. */

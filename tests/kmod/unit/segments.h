@@ -27,6 +27,8 @@ struct sk_buff *unit_tcp_frame(struct kunit *test, const struct unit_tcp *packet
 			       unsigned int gso_size);
 struct sk_buff *unit_receive(struct kunit *test, const void *frame, unsigned int len);
 void unit_wire_add(struct kunit *test, struct unit_wire *wire, struct sk_buff *skb);
+void unit_wire_add_train(struct kunit *test, struct unit_wire *wire, struct sk_buff *skb,
+			 const struct ipoib_packet *pkt, unsigned int mtu);
 void unit_wires_match(struct kunit *test, struct unit_wire *a, struct unit_wire *b);
 void unit_merged(struct napi_struct *napi, struct sk_buff *skb);
 

@@ -66,20 +66,22 @@ static void bundle_is_read_as_written(struct kunit *test)
 
 	KUNIT_ASSERT_NOT_NULL(test, inputs);
 	for (int run = 0; run < BUNDLE_RUNS; run++) {
+		unsigned int room = 4 * unit_size(1, IPOIB_BUNDLE_LEN / 4);
 		struct sk_buff_head frames;
 		struct sk_buff *bundle;
 		int count;
 
 		bundle_make_frames(test, inputs, &frames);
-		bundle = ipoib_bundle_alloc(&frames);
-		KUNIT_ASSERT_EQ(test, !bundle, inputs[0].len > 255 || inputs[1].len > 255);
-		count = bundle ? ipoib_frame(bundle)->nr_bundled : 0;
+		count = ipoib_bundle_count(&frames, room);
+		KUNIT_ASSERT_EQ(test, !count, inputs[0].len > room);
+		bundle = alloc_skb(IPOIB_BUNDLE_LEN, GFP_KERNEL);
+		KUNIT_ASSERT_NOT_NULL(test, bundle);
 
 		bundle_frames_freed = 0;
 		for (int i = 0; i < count; i++)
 			ipoib_bundle_add(bundle, __skb_dequeue(&frames), i == count - 1);
-		if (bundle)
-			bundle_expect_frames(test, bundle, inputs, count);
+		bundle_expect_frames(test, bundle, inputs, count);
+		KUNIT_ASSERT_LE(test, bundle->len, room);
 		KUNIT_ASSERT_EQ(test, bundle_frames_freed, count);
 		consume_skb(bundle);
 		__skb_queue_purge(&frames);

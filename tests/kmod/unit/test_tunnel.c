@@ -5,7 +5,9 @@
 #include <net/tcp.h>
 #include <net/udp.h>
 
+#include "packet/big.h"
 #include "packet/offload.h"
+#include "packet/tunnel.h"
 #include "segments.h"
 
 #define TUNNEL_RUNS		200
@@ -85,7 +87,7 @@ static struct sk_buff *tunnel_make(struct kunit *test, struct unit_tcp *inner)
 	void *ip;
 	u8 proto;
 
-	unit_tcp_make(inner, unit_size(mss + 1, 5 * mss));
+	unit_tcp_make(inner, unit_size(mss + 1, 10 * mss));
 	skb = unit_tcp_frame(test, inner, mss);
 	KUNIT_ASSERT_EQ(test, skb_cow_head(skb, 512), 0);
 	skb_pull(skb, IPOIB_ENCAP_LEN);
@@ -132,9 +134,32 @@ static void tunnel_is_segmented_as_its_sender_would_have(struct kunit *test)
 		unit_wire_add(test, &scene->sent, tunnel_send(test, scene));
 		skb = unit_receive(test, scene->message, scene->len);
 		KUNIT_ASSERT_NOT_NULL(test, skb);
-		KUNIT_ASSERT_TRUE(test, skb_shinfo(skb)->gso_type & SKB_GSO_DODGY);
 		KUNIT_ASSERT_EQ(test, skb_shinfo(skb)->gso_segs, scene->sent.count);
 		unit_wire_add(test, &scene->routed, skb);
+		unit_wires_match(test, &scene->sent, &scene->routed);
+	}
+}
+
+static void tunnel_train_has_the_segments_of_the_whole(struct kunit *test)
+{
+	struct tunnel_scene *scene = kunit_kzalloc(test, sizeof(*scene), GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, scene);
+	for (int run = 0; run < TUNNEL_RUNS; run++) {
+		struct sk_buff *skb = tunnel_make(test, &scene->inner);
+		unsigned int headers = ipoib_csum_start(skb) + scene->inner.header_len -
+				       scene->inner.l4_offset;
+		unsigned int mss = skb_shinfo(skb)->gso_size;
+		unsigned int mtu = headers + unit_size(3 * mss, 5 * mss);
+		struct ipoib_packet parsed;
+
+		KUNIT_ASSERT_EQ(test, ipoib_packet_parse(skb, &parsed), 0);
+		KUNIT_ASSERT_FALSE(test, ipoib_big_can_cut(skb, &parsed, headers + 3 * mss - 1));
+		KUNIT_ASSERT_TRUE(test, ipoib_big_can_cut(skb, &parsed, mtu));
+		KUNIT_ASSERT_EQ(test, ipoib_tunnel_reopen_csum(skb, &parsed), 0);
+		unit_wire_add_train(test, &scene->routed, skb, &parsed, mtu);
+		skb_pull(skb, skb_network_offset(skb));
+		unit_wire_add(test, &scene->sent, skb);
 		unit_wires_match(test, &scene->sent, &scene->routed);
 	}
 }
@@ -174,6 +199,7 @@ static void tunnel_of_random_bytes_is_refused_or_usable(struct kunit *test)
 
 static struct kunit_case tunnel_cases[] = {
 	KUNIT_CASE_SLOW(tunnel_is_segmented_as_its_sender_would_have),
+	KUNIT_CASE_SLOW(tunnel_train_has_the_segments_of_the_whole),
 	KUNIT_CASE_SLOW(tunnel_of_random_bytes_is_refused_or_usable),
 	{}
 };
