@@ -4,6 +4,7 @@
 #include "common/trace.h"
 
 #define IPOIB_POLL_TIME		(HZ / 100)
+#define IPOIB_CONFIRM_TIME	(HZ / 10)
 #define IPOIB_STALL_TIME	(5 * HZ)
 #define IPOIB_REPLACED_IDLE_TIME	(2 * HZ)
 #define IPOIB_KEEPALIVE_WAIT	(3 * IPOIB_TICK)
@@ -265,6 +266,9 @@ static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 	/* A slow peer gets as long as it goes on taking the sends that are in flight. */
 	if (time_after(READ_ONCE(conn->sq.progress) + HZ, conn->deadline))
 		conn->deadline = READ_ONCE(conn->sq.progress) + HZ;
+	/* A peer that has closed abruptly answers no keepalive, and its other packets wait. */
+	if (READ_ONCE(conn->sq.confirming) && ipoib_conn_has(conn, IPOIB_EVENT_DREQ))
+		conn->deadline = READ_ONCE(conn->sq.progress) + IPOIB_CONFIRM_TIME;
 	/* The ring is paused, so its last completion kicks the peer. */
 	if (ipoib_sq_is_busy(&conn->sq) && !ipoib_conn_is_overdue(conn))
 		return;

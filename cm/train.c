@@ -33,8 +33,9 @@ bool ipoib_train_hold(struct ipoib_conn *conn, struct sk_buff *skb)
 
 	atomic_inc(&priv->held_parts);
 	spin_lock(&train->parts.lock);
-	if (skb_queue_empty(&train->parts))
+	if (!train->open)
 		train->began = jiffies;
+	WRITE_ONCE(train->open, true);
 	__skb_queue_tail(&train->parts, skb);
 	spin_unlock(&train->parts.lock);
 	return true;
@@ -45,13 +46,14 @@ bool ipoib_train_hold(struct ipoib_conn *conn, struct sk_buff *skb)
  * @conn: the connection
  * @parts: gets those that were held, in order
  *
- * Context: Bottom halves off. Takes the train's lock.
+ * Context: The connection's NAPI. Takes the train's lock.
  */
 void ipoib_train_take(struct ipoib_conn *conn, struct sk_buff_head *parts)
 {
 	__skb_queue_head_init(parts);
 	spin_lock(&conn->train.parts.lock);
 	skb_queue_splice_init(&conn->train.parts, parts);
+	WRITE_ONCE(conn->train.open, false);
 	spin_unlock(&conn->train.parts.lock);
 	atomic_sub(skb_queue_len(parts), &conn->peer->priv->held_parts);
 }
@@ -59,19 +61,24 @@ void ipoib_train_take(struct ipoib_conn *conn, struct sk_buff_head *parts)
 /* Delivers what there is of a train that has broken off. For the peer's work item. */
 void ipoib_train_give_up(struct ipoib_conn *conn, bool closed)
 {
-	struct sk_buff_head parts;
+	struct ipoib_train *train = &conn->train;
 
-	if (skb_queue_empty_lockless(&conn->train.parts) ||
-	    (!closed && time_is_after_jiffies(data_race(conn->train.began) + IPOIB_TRAIN_PATIENCE)))
+	if (!ipoib_train_is_open(train))
 		return;
 
-	local_bh_disable();
-	ipoib_train_take(conn, &parts);
-	ipoib_gro_bypass(&parts);
-	local_bh_enable();
+	spin_lock_bh(&train->parts.lock);
+	if (closed || time_is_before_eq_jiffies(train->began + IPOIB_TRAIN_PATIENCE)) {
+		atomic_sub(skb_queue_len(&train->parts), &conn->peer->priv->held_parts);
+		ipoib_gro_bypass(&train->parts);
+		/* NAPI's next packet must come after these. */
+		smp_store_release(&train->open, false);
+	}
+	spin_unlock_bh(&train->parts.lock);
 }
 
 void ipoib_train_init(struct ipoib_conn *conn)
 {
-	skb_queue_head_init(&conn->train.parts);
+	__skb_queue_head_init(&conn->train.parts);
+	/* The stack runs under this lock, so it cannot share lockdep's class of all skb queues. */
+	spin_lock_init(&conn->train.parts.lock);
 }

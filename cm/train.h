@@ -10,7 +10,14 @@ struct ipoib_conn;
 struct ipoib_train {
 	struct sk_buff_head parts;
 	unsigned long began;
+	bool open;	/* some have yet to be delivered. NAPI reads this without the lock */
 };
+
+static inline bool ipoib_train_is_open(const struct ipoib_train *train)
+{
+	/* Pairs with the release in ipoib_train_give_up(). */
+	return smp_load_acquire(&train->open);
+}
 
 void ipoib_train_init(struct ipoib_conn *conn);
 bool ipoib_train_hold(struct ipoib_conn *conn, struct sk_buff *skb);

@@ -25,7 +25,7 @@ struct ipoib_coalesce {
 
 struct ipoib_channel_coalesce {
 	/* By NAPI. */
-	struct ipoib_tally seen;	/* the channel's traffic when the last poll ended */
+	u64 seen;			/* packets received when the last poll ended */
 	bool busy;
 	unsigned int against;		/* polls in a row that say otherwise */
 	unsigned long busy_at;

@@ -248,12 +248,6 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	wr->mss = skb_shinfo(skb)->gso_size;
 }
 
-/* How many of the sends in flight a completion is going to report. */
-static unsigned int ipoib_sq_awaited(const struct ipoib_sq *sq)
-{
-	return ipoib_sq_in_flight(sq) - sq->quiet;
-}
-
 /*
  * A ring without room has a signalled send in flight, whose completion makes it post again. Any number of
  * stalled peers leave room in the CQ, because each gets only a share of what is spare.
@@ -345,14 +339,14 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, const struct sk_buff *skb)
  * Whether the newest message can do without a completion. Whoever needs one later sends a
  * keepalive, which would cost a ring with little traffic more than it had saved. A quiet send
  * keeps its buffer and its room in the CQ, so a channel has only a few. It counts as sent at once,
- * so a ring that is not moving has only a few.
+ * so a ring that is not moving has only a few, and one whose peer has yet to take a packet has none.
  */
 static bool ipoib_sq_may_be_quiet(struct ipoib_sq *sq, const struct sk_buff *skb)
 {
 	const struct ipoib_channel_send *send = &sq->ch->send;
 
 	return ipoib_frame(skb)->is_short && ++sq->streak > IPOIB_QUIET_AFTER &&
-	       sq->quiet < IPOIB_QUIET_MOST &&
+	       sq->sent.packets && sq->quiet < IPOIB_QUIET_MOST &&
 	       ipoib_sq_in_flight(sq) < min(sq->depth, 2U * IPOIB_QUIET_MOST) &&
 	       !ipoib_sq_has_waiting(sq) && !sq->paused && send->spare > 0 &&
 	       send->shorts.in_use < IPOIB_SHORTS_KEPT;
@@ -392,6 +386,8 @@ static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_bu
 		ipoib_frame(slot->skb)->counted = true;
 	} else {
 		ipoib_window_time(&sq->window, slot, ipoib_sq_awaited(sq) == 1);
+		WRITE_ONCE(sq->confirming,
+			   ipoib_frame(slot->skb)->empty && ipoib_sq_awaited(sq) == 1);
 		sq->quiet = 0;
 	}
 	return true;
@@ -820,7 +816,7 @@ void ipoib_sq_release(struct ipoib_sq *sq)
 	while (ipoib_sq_in_flight(sq)) {
 		struct sk_buff *skb = ipoib_sq_reap_one(sq);
 
-		/* The flush has reported each quiet send that did not arrive. */
+		/* A quiet send is taken to have arrived, unless a flush has reported it. */
 		if (ipoib_frame(skb)->counted)
 			ipoib_short_put(&sq->ch->send.shorts, skb);
 		else

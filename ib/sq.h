@@ -81,6 +81,7 @@ struct ipoib_sq {
 
 	bool open;
 	bool busy;		/* something waits or is in flight */
+	bool confirming;	/* its last signalled send was a keepalive behind only quiet ones */
 	bool halted;		/* a send has failed, so the QP takes no more */
 	struct ipoib_fq *paused;	/* while a route changes: where packets wait instead */
 	enum ib_wc_status error;	/* of the send that halted it */
@@ -109,6 +110,12 @@ static inline unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)
 	return sq->head - sq->tail;
 }
 
+/* How many of the sends in flight a completion is going to report. */
+static inline unsigned int ipoib_sq_awaited(const struct ipoib_sq *sq)
+{
+	return ipoib_sq_in_flight(sq) - sq->quiet;
+}
+
 /* The answer is sure only if the ring is paused or closed, or about the caller's own packets. */
 static inline bool ipoib_sq_is_busy(const struct ipoib_sq *sq)
 {
@@ -118,7 +125,8 @@ static inline bool ipoib_sq_is_busy(const struct ipoib_sq *sq)
 
 static inline bool ipoib_sq_is_stalled(const struct ipoib_sq *sq, unsigned long timeout)
 {
-	return ipoib_sq_is_busy(sq) && time_is_before_jiffies(READ_ONCE(sq->progress) + timeout);
+	return ipoib_sq_is_busy(sq) && time_is_before_jiffies(READ_ONCE(sq->progress) + timeout) &&
+	       data_race(!sq->quiet || ipoib_sq_awaited(sq));
 }
 
 /* Before the ring's first send. */

@@ -336,7 +336,7 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 
 	if (meta.flags & IPOIB_META_MORE && ipoib_meta_is_tcp(&meta) && ipoib_train_hold(conn, skb))
 		return;
-	if (!skb_queue_empty_lockless(&conn->train.parts))
+	if (ipoib_train_is_open(&conn->train))
 		ipoib_rx_deliver_train(rx, conn);
 	ipoib_rx_deliver(rx, skb);
 }

@@ -46,7 +46,10 @@ noinline int ipoib_big_remove_jumbo(struct sk_buff *skb)
 	int ip = tunnelled ? skb_inner_network_offset(skb) : IPOIB_ENCAP_LEN;
 	unsigned int before = ip + sizeof(struct ipv6hdr);
 
-	if (!skb_is_gso(skb) || !skb_is_gso_v6(skb) || ip < 0 ||
+	if (!skb_is_gso(skb) || !skb_is_gso_v6(skb) || ip < (int)IPOIB_ENCAP_LEN ||
+	    (!tunnelled && skb->protocol != htons(ETH_P_IPV6)) ||
+	    (skb->ip_summed == CHECKSUM_PARTIAL &&
+	     skb_checksum_start_offset(skb) < before + IPOIB_JUMBO_LEN) ||
 	    skb_headlen(skb) < before + IPOIB_JUMBO_LEN ||
 	    ((struct ipv6hdr *)(skb->data + ip))->nexthdr != NEXTHDR_HOP ||
 	    memcmp(skb->data + before + 1, jumbo, sizeof(jumbo)))

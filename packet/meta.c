@@ -115,11 +115,11 @@ static unsigned int ipoib_gso_header_len(struct sk_buff *skb, bool udp)
 /*
  * GRO merges only trusted GSO packets, which is how a BIG TCP packet becomes whole again. All that
  * the stack would check of an untrusted one has been checked here. But a merged packet could not be
- * segmented if a part of it had payload in its linear area.
+ * segmented if a part of it had payload in its linear area. Older GRO forgets that GRE has a checksum.
  */
 static bool ipoib_gso_may_merge(const struct sk_buff *skb, unsigned int header_len)
 {
-	unsigned int excluded = SKB_GSO_UDP_L4 | IPOIB_GRO_KEEPS_OFF;
+	unsigned int excluded = SKB_GSO_UDP_L4 | SKB_GSO_GRE_CSUM | IPOIB_GRO_KEEPS_OFF;
 
 	return !(skb_shinfo(skb)->gso_type & excluded) && skb_headlen(skb) == header_len;
 }

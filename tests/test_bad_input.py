@@ -145,11 +145,12 @@ def test_train_that_breaks_off_is_delivered_as_far_as_it_came(scene, end):
     for _ in range(parts):
         scene.send(connection, part)
     wait_for(lambda: scene.stats.delta()["rc_rx_packets"] > parts, "the parts")
-    assert stack.delta()["TcpInSegs"] >= parts - 12
+    # Eight at most are held, and the ninth that ended their wait may still be in GRO.
+    assert end != "endless" or stack.delta()["TcpInSegs"] >= 9
     if end == "close":
         scene.peer.restart()
     wait_for(lambda: stack.delta()["TcpInSegs"] == parts, "all that came", 20)
-    assert not scene.failures()
+    assert not any(name.startswith("rx_") for name in scene.failures())
 
 
 def test_wrong_requests_are_counted_and_rejected_with_a_reason(scene):

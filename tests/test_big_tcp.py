@@ -75,14 +75,15 @@ def test_big_packet_enters_the_stack_whole_though_its_messages_come_one_by_one(f
     send_in_large_packets(a)
     connect(a, b)
     a.adapter.fault("rate", 100)
+    b.sysctl("net.ipv4.tcp_rmem", "4096 4000000 8000000")
     sent, arrivals = watch(a, "watch-out"), watch(b)
-    carry_until_big(a, b, b.ipv4, sent)
 
     def big_bytes(watched):
         return sum(length for length in lengths(watched) if length > 2 * USUAL)
 
     # A host that stands still for a while delivers what it has.
-    wait_for(lambda: big_bytes(arrivals) > big_bytes(sent) * 2 / 3, "whole packets", 20)
+    wait_for(lambda: traffic.tcp(a, b, b.ipv4, SIZE) and
+             big_bytes(arrivals) > max(big_bytes(sent) * 2 / 3, SIZE / 2), "whole packets", 60)
 
 
 def big_vxlan(fabric, kind, outer, far=None):

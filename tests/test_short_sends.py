@@ -50,6 +50,8 @@ def test_requests_take_few_mappings(fabric):
     fabric.guest.write(f"{TRACING}/trace", "\n")
     fabric.override(f"{TRACING}/events/dma/dma_map_page/enable", 1)
     ask(a, b, REQUESTS)
+    # This one is too large to be copied, and shows that mappings are seen.
+    traffic.udp(a, b, b.ipv4, size=4000)
     mapped = int(fabric.guest.run(f"grep -c dir=TO_DEVICE {TRACING}/trace").stdout)
     assert 0 < mapped < REQUESTS / 4
 

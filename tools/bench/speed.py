@@ -56,6 +56,8 @@ def compare(fabric: Fabric, cases: list[Case]) -> Iterator[Comparison]:
 def profile(fabric: Fabric, cases: list[Case], profiler: Profiler) -> None:
     """Each case with both drivers, on the fabric that is nearest to hardware."""
     for case in cases:
+        # The kernel sets up its random numbers when they are first needed, which is not our cost.
+        _sample(fabric, case, case.engines[-1])
         for each in case, case.rival:
             _sample(fabric, each, case.engines[-1], profiler)
 

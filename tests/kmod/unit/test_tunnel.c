@@ -156,7 +156,8 @@ static void tunnel_train_has_the_segments_of_the_whole(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, ipoib_packet_parse(skb, &parsed), 0);
 		KUNIT_ASSERT_FALSE(test, ipoib_big_can_cut(skb, &parsed, headers + 3 * mss - 1));
 		KUNIT_ASSERT_TRUE(test, ipoib_big_can_cut(skb, &parsed, mtu));
-		KUNIT_ASSERT_EQ(test, ipoib_tunnel_reopen_csum(skb, &parsed), 0);
+		if (skb_shinfo(skb)->gso_type & SKB_GSO_UDP_TUNNEL_CSUM)
+			KUNIT_ASSERT_EQ(test, ipoib_tunnel_reopen_csum(skb, &parsed), 0);
 		unit_wire_add_train(test, &scene->routed, skb, &parsed, mtu);
 		skb_pull(skb, skb_network_offset(skb));
 		unit_wire_add(test, &scene->sent, skb);
