@@ -6,6 +6,7 @@
 #include "ipoib.h"
 
 #define IPOIB_BUSY_PACKETS	8
+#define IPOIB_BUSY_BYTES	120000
 /* One burst is not a load: what follows it may be the answer that a program is waiting for. */
 #define IPOIB_BUSY_POLLS	4
 #define IPOIB_LIGHT_POLLS	2
@@ -102,14 +103,20 @@ static void ipoib_coalesce_work(struct work_struct *work)
 		queue_delayed_work(ipoib_conn_wq, &state->work, IPOIB_COALESCE_PAUSE);
 }
 
-/* Bytes do not count: a few large messages are one write, whose sender is waiting for the ACK. */
+static u64 ipoib_coalesce_total(struct ipoib_channel *ch, enum ipoib_traffic kind)
+{
+	return u64_stats_read(&ch->stats.value[IPOIB_RC][kind]) +
+	       u64_stats_read(&ch->stats.value[IPOIB_UC][kind]);
+}
+
 static bool ipoib_coalesce_poll_was_busy(struct ipoib_channel *ch)
 {
-	u64 before = ch->coalesce.seen;
+	struct ipoib_tally *seen = &ch->coalesce.seen, before = *seen;
 
-	ch->coalesce.seen = u64_stats_read(&ch->stats.value[IPOIB_RC][IPOIB_RX_PACKETS]) +
-			    u64_stats_read(&ch->stats.value[IPOIB_UC][IPOIB_RX_PACKETS]);
-	return ch->coalesce.seen - before >= IPOIB_BUSY_PACKETS;
+	seen->packets = ipoib_coalesce_total(ch, IPOIB_RX_PACKETS);
+	seen->bytes = ipoib_coalesce_total(ch, IPOIB_RX_BYTES);
+	return seen->packets - before.packets >= IPOIB_BUSY_PACKETS ||
+	       seen->bytes - before.bytes >= IPOIB_BUSY_BYTES;
 }
 
 /**

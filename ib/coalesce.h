@@ -25,7 +25,7 @@ struct ipoib_coalesce {
 
 struct ipoib_channel_coalesce {
 	/* By NAPI. */
-	u64 seen;			/* packets received when the last poll ended */
+	struct ipoib_tally seen;	/* the channel's traffic when the last poll ended */
 	bool busy;
 	unsigned int against;		/* polls in a row that say otherwise */
 	unsigned long busy_at;
@@ -35,6 +35,12 @@ struct ipoib_channel_coalesce {
 	unsigned long changed_at;
 	struct delayed_work work;
 };
+
+/* For a part of a train but the last. One write is no load: its sender is waiting for the ACK. */
+static inline void ipoib_coalesce_overlook(struct ipoib_channel_coalesce *state, unsigned int len)
+{
+	ipoib_tally_add(&state->seen, 1, len);
+}
 
 void ipoib_coalesce_init(struct ipoib_dev *priv);
 int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wanted);

@@ -334,8 +334,11 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 		return;
 	}
 
-	if (meta.flags & IPOIB_META_MORE && ipoib_meta_is_tcp(&meta) && ipoib_train_hold(conn, skb))
-		return;
+	if (meta.flags & IPOIB_META_MORE && ipoib_meta_is_tcp(&meta)) {
+		ipoib_coalesce_overlook(&rx->ch->coalesce, rx->frame_len);
+		if (ipoib_train_hold(conn, skb))
+			return;
+	}
 	if (ipoib_train_is_open(&conn->train))
 		ipoib_rx_deliver_train(rx, conn);
 	ipoib_rx_deliver(rx, skb);
