@@ -116,6 +116,8 @@ def test_socket_is_not_charged_for_the_empty_part_of_a_large_page(fabric, size, 
 @without_rdmavt
 def test_interrupts_are_moderated_under_load_and_not_for_what_follows(fabric):
     a, b = idle_pair(fabric)
+    # A train counts as one packet, and takes one interrupt anyway.
+    a.set_offload_sizes(gso=65535, gro=65535)
     b.start("traffic udp-answer")
     b.start("iperf3 -s --forceflush").wait_output("listening")
     ask = f"traffic udp-ask count=9 gap_us=20000 {b.ipv4} | grep -v packets"
