@@ -249,8 +249,8 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 }
 
 /*
- * A ring without room has a signalled send in flight, whose completion makes it post again. Any number of
- * stalled peers leave room in the CQ, because each gets only a share of what is spare.
+ * A ring without room has a signalled send in flight, whose completion makes it post again. Any
+ * number of stalled peers leave room in the CQ, because each gets only a share of what is spare.
  */
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
@@ -285,7 +285,8 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, ipoib_build_t buil
 			ipoib_sq_drop(sq, skb, IPOIB_TX_DROP_DMA);
 			continue;
 		}
-		ipoib_sq_fill_wr(sq, skb, &send->chain->wrs[wrs++], &send->chain->sges[sges], count);
+		ipoib_sq_fill_wr(sq, skb, &send->chain->wrs[wrs++], &send->chain->sges[sges],
+				 count);
 		sges += count;
 	}
 	return wrs;
@@ -339,7 +340,7 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, const struct sk_buff *skb)
  * Whether the newest message can do without a completion. Whoever needs one later sends a
  * keepalive, which would cost a ring with little traffic more than it had saved. A quiet send
  * keeps its buffer and its room in the CQ, so a channel has only a few. It counts as sent at once,
- * so a ring that is not moving has only a few, and one whose peer has yet to take a packet has none.
+ * so a ring that is not moving has only a few, and one whose peer has taken nothing has none.
  */
 static bool ipoib_sq_may_be_quiet(struct ipoib_sq *sq, const struct sk_buff *skb)
 {

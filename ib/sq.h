@@ -126,6 +126,7 @@ static inline bool ipoib_sq_is_busy(const struct ipoib_sq *sq)
 static inline bool ipoib_sq_is_stalled(const struct ipoib_sq *sq, unsigned long timeout)
 {
 	return ipoib_sq_is_busy(sq) && time_is_before_jiffies(READ_ONCE(sq->progress) + timeout) &&
+	       /* Quiet sends alone are no stall. A ring that moves meanwhile has made progress. */
 	       data_race(!sq->quiet || ipoib_sq_awaited(sq));
 }
 

@@ -202,7 +202,8 @@ static void ipoib_tx_count_small_talk(struct ipoib_peer *peer, const struct sk_b
 
 	if (!left)
 		return;
-	if (ipoib_packet_len(skb) > READ_ONCE(peer->priv->port.ud_mtu) || ipoib_peer_has_route(peer))
+	if (ipoib_packet_len(skb) > READ_ONCE(peer->priv->port.ud_mtu) ||
+	    ipoib_peer_has_route(peer))
 		left = 1;
 	WRITE_ONCE(peer->tx.small_talk, --left);
 	if (!left)

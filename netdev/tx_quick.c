@@ -107,7 +107,8 @@ bool ipoib_tx_make_quickly(struct ipoib_dev *priv, struct ipoib_peer_memo *memo,
 	if (lso_header_len < 0)
 		return false;
 	multicast = ipoib_addr_is_multicast(dest);
-	ah = multicast ? ipoib_tx_joined_group(priv, dest) : ipoib_tx_settled_path(priv, dest, memo);
+	ah = multicast ? ipoib_tx_joined_group(priv, dest) :
+			 ipoib_tx_settled_path(priv, dest, memo);
 	if (unlikely(!ah))
 		return false;
 

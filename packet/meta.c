@@ -115,7 +115,8 @@ static unsigned int ipoib_gso_header_len(struct sk_buff *skb, bool udp)
 /*
  * GRO merges only trusted GSO packets, which is how a BIG TCP packet becomes whole again. All that
  * the stack would check of an untrusted one has been checked here. But a merged packet could not be
- * segmented if a part of it had payload in its linear area. Older GRO forgets that GRE has a checksum.
+ * segmented if a part of it had payload in its linear area. Older GRO forgets that GRE has a
+ * checksum.
  */
 static bool ipoib_gso_may_merge(const struct sk_buff *skb, unsigned int header_len)
 {

@@ -8,7 +8,7 @@ import pytest
 
 from admin import start, wait_slaves
 from crowd import Crowd
-from datapath import path_mtu
+from datapath import connect, path_mtu
 from marks import on, without_connectx, without_providers, without_rdmavt
 from recovery import Flow, build, disconnect, introduce, move_to_new_lids, wait_count
 from tools.vm import Fabric, Guest, traffic, wait_for
@@ -180,3 +180,15 @@ def test_short_exchange_is_over_before_a_connection_is_opened(fabric, requests, 
     a.run(f"traffic udp-ask count={requests} gap_us=100 {b.ipv4}")
     assert a.counters()["ud_tx_udp"] in on_ud
     wait_for(lambda: a.stats()["cm_established"], "the connection")
+
+
+@without_providers
+@without_rdmavt
+def test_peer_that_closes_abruptly_after_quiet_sends_is_reached_again_at_once(fabric):
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    b.start("traffic udp-answer")
+    connect(a, b)
+    trip = a.run(f"traffic udp-ask count=20 {b.ipv4} >/dev/null; "
+                 f"echo rc >{b.adapter.debugfs}/qp_error; sleep 0.02; "
+                 f"traffic udp-ask count=1 {b.ipv4}")
+    assert int(trip.stdout.split()[0]) < 200_000

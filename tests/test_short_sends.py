@@ -80,3 +80,14 @@ def test_quiet_sends_do_not_count_as_lost_when_the_link_goes_down(fabric):
     ask(a, b, STREAK, then="ip link set ib0 down")
     wait_for(lambda: not connections(a), "the connection to close")
     assert not a.stats()["tx_errors"]
+
+
+@without_rdmavt
+def test_connection_that_has_carried_nothing_counts_nothing_as_sent(fabric):
+    """Else its failure would pass for that of a good connection, and bring no back-off."""
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    fabric.set_parameter("ack_timeout", 16)
+    b.adapter.fault("no_ack")
+    traffic.Endpoint(a, "udp-send", b.ipv4, size=64, gap_us=2000)
+    wait_for(lambda: a.stats()["tx_errors"], "the connection to fail")
+    assert not a.stats()["rc_tx_packets"]
