@@ -133,6 +133,12 @@ def test_carrier_waits_until_the_path_opens(fabric, flavour):
 @each_provider
 def test_children_are_accelerated_and_connect(fabric, flavour):
     a, b = installed(fabric, flavour=flavour)
+    # Linux 5.10 reads the P_Key table again at each port event. Those of a port's start overlap,
+    # and can leave the CM with a table that lacks the child's key. One more event repairs that.
+    for adapter in (host.adapter for host in (a, b) if host.adapter.is_connectx):
+        wait_for(adapter.firmware_is_idle, "the readings to end")
+        adapter.fault("event", "pkey_change")
+        wait_for(adapter.firmware_is_idle, "the last reading to end")
     add_child(a, "198.51.100.1/24")
     b.run(ADD)
     start(b, CHILD, "198.51.100.2/24")

@@ -84,13 +84,8 @@ def sa_message(bed: Testbed, host: Host, random: Random) -> str:
 
 
 def _let_mlx5_finish(host: Host) -> None:
-    def firmware_is_idle() -> bool:
-        before = host.counters()
-        host.run("sleep 0.2")
-        return not before.delta()["commands"]
-
     with suppress(TimeoutError):
-        wait_for(firmware_is_idle, timeout=3)
+        wait_for(host.adapter.firmware_is_idle, timeout=3)
 
 
 @fault(12)

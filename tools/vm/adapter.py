@@ -89,6 +89,12 @@ class Adapter:
     def wait_active(self) -> None:
         wait_for(lambda: self.active, f"the subnet manager to activate {self.name}", 120)
 
+    def firmware_is_idle(self) -> bool:
+        """Of a ConnectX."""
+        before = self.counters()
+        self.guest.run("sleep 0.2")
+        return not before.delta()["commands"]
+
     def pull_cables(self) -> None:
         for cable in ("link", "port2/link")[:int(str(self.options.get("ports", 1)))]:
             self.fault(cable, "down")
