@@ -53,6 +53,12 @@ class Link(bed.Bed):
 
     def mbits(self, size, count, to=2):
         """What host 2 receives from host 1. No datagram may be lost or out of order."""
+        # If a queue stood for more than 0.1 s, fq_codel would drop from it.
+        self._hosts[0].run("tc qdisc replace dev ib0 root pfifo limit 1000")
+        # Other work of the guest's kernel can come between a counter's reading and the clock's.
+        return median(self._mbits_once(size, count, to) for _ in range(3))
+
+    def _mbits_once(self, size, count, to):
         first, start, last, end, packets, reordered = self.run(f"""
             sample() {{ echo $(($(counter 2 rc_rx_bytes) + $(counter 2 ud_rx_bytes))); micros; }}
             listen 2 count={count}; send 1 {to} count={count} size={size}
@@ -80,7 +86,6 @@ def test_the_slower_port_sets_the_rate_and_loses_nothing(link, mode, flavour):
     _, b = link.between(Timing(rate=40), Timing(), mode=mode, flavour=flavour)
     assert link.mbits(2000, 250) == approx(40, rel=0.03)
     b.adapter.set_timing(Timing(rate=25))
-    # If the queue stood for more than 0.1 s, fq_codel would drop from it.
     assert link.mbits(2000, 150) == approx(25, rel=0.03)
 
 
