@@ -256,8 +256,8 @@ void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
 }
 
 /*
- * Has a completion come for the connection's quiet sends. Only that frees their buffers, shows a
- * peer that has stalled, and ends a wait for the ring.
+ * Sends a keepalive if the connection has quiet sends. Only its completion frees their buffers,
+ * shows a peer that has stalled, and ends a wait for the ring.
  */
 void ipoib_qp_confirm_sends(struct ipoib_conn *conn)
 {
