@@ -2,6 +2,7 @@
 """The runner itself: other tests pass only as truly as it notices failures."""
 
 import errno
+import time
 
 import pytest
 
@@ -13,6 +14,16 @@ from tools.vm import CommandFailed, Guest, GuestLost, KernelReport, traffic, wai
 def test_guest_runs_the_kernel_it_was_asked_for(guest):
     assert guest.run("uname -r").stdout.strip() == guest.kernel.release
     assert guest.kernel.release.startswith(guest.config.kernel.replace("debug", "6.12") + ".")
+
+
+def test_guest_clock_runs_at_the_hosts_rate(guest):
+    def reading():
+        return time.monotonic(), float(guest.read("/proc/uptime").split()[0]), time.monotonic()
+
+    first = reading()
+    guest.run("sleep 0.5")
+    last = reading()
+    assert 0.9 * (last[0] - first[2]) < last[1] - first[1] < 1.1 * (last[2] - first[0])
 
 
 def test_commands_and_files_report_their_errors(guest):

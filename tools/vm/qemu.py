@@ -3,7 +3,9 @@
 
 import os
 import re
+import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from . import build
@@ -111,9 +113,22 @@ def _share(machine: Machine, tag: str, path: Path) -> list[str]:
             "-device", f"virtio-9p-{machine.virtio_bus},fsdev={tag},mount_tag={tag}"]
 
 
+@cache
+def _host_tsc_khz() -> int:
+    return int(subprocess.check_output([build.program("tsc", "tools/vm/tsc.c")]))
+
+
+def _clock(config: Config, machine: Machine) -> str:
+    """An emulated CPU has the host's TSC. If the host holds the guest up while Linux times that
+    against the PIT, the guest's clock runs several times too fast from then on."""
+    if machine.foreign or config.icount or _has_kvm():
+        return ""
+    return f"tsc_early_khz={_host_tsc_khz()}"
+
+
 def _cmdline(config: Config, machine: Machine) -> str:
     return " ".join([f"console={machine.console}", CMDLINE, SWIOTLB if config.swiotlb else "",
-                     STRICT_IOMMU if config.iommu else "",
+                     STRICT_IOMMU if config.iommu else "", _clock(config, machine),
                      "" if machine.foreign else f"memmap=8M${CONNECTX_BARS:#x}", config.cmdline])
 
 
