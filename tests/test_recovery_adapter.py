@@ -187,6 +187,8 @@ def test_refused_posts_cost_no_buffer_and_no_connection_for_good(pair, provider)
 @without_providers
 def test_refused_datagram_does_not_take_those_behind_it(pair):
     a, b = pair
+    # A connection's keepalive could use the fault up.
+    disconnect(a, b)
     Flow(a, b, GROUP).wait().sender.stop()
     stats, before = a.stats(), b.counters()
     a.adapter.fault("fail_post_send")
