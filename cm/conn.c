@@ -161,8 +161,11 @@ static void ipoib_conn_step_opening(struct ipoib_conn *conn)
 	} else if (conn->state == IPOIB_CONN_REP_SENT &&
 		   (ipoib_conn_has(conn, IPOIB_EVENT_RTU) ||
 		    ipoib_conn_has(conn, IPOIB_EVENT_HEARD))) {
-		if (!ipoib_conn_has(conn, IPOIB_EVENT_RTU))
-			ib_cm_notify(conn->hs.cm_id, IB_EVENT_COMM_EST);
+		/*
+		 * The CM is left to repeat the REP until it gets an RTU. ib_cm_notify() would
+		 * cancel the REP later, in a work item, and not at all if the connection had begun
+		 * to close by then. ib_destroy_cm_id() would then wait for all the REP's retries.
+		 */
 		ipoib_conn_set_state(conn, IPOIB_CONN_ESTABLISHED);
 	} else if (ipoib_conn_has(conn, IPOIB_EVENT_NO_ANSWER) || ipoib_conn_is_overdue(conn)) {
 		if (conn->state == IPOIB_CONN_NEW)
@@ -261,6 +264,13 @@ static void ipoib_conn_step_established(struct ipoib_conn *conn)
 	}
 }
 
+/* Until the RTU has come, the CM can only reject, and the peer would lose its sends in flight. */
+static bool ipoib_conn_awaits_rtu(const struct ipoib_conn *conn)
+{
+	return !conn->active && !ipoib_conn_has(conn, IPOIB_EVENT_RTU) &&
+	       !ipoib_conn_has(conn, IPOIB_EVENT_DREQ);
+}
+
 static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 {
 	/* A slow peer gets as long as it goes on taking the sends that are in flight. */
@@ -270,7 +280,8 @@ static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 	if (READ_ONCE(conn->sq.confirming) && ipoib_conn_has(conn, IPOIB_EVENT_DREQ))
 		conn->deadline = READ_ONCE(conn->sq.progress) + IPOIB_CONFIRM_TIME;
 	/* The ring is paused, so its last completion kicks the peer. */
-	if (ipoib_sq_is_busy(&conn->sq) && !ipoib_conn_is_overdue(conn))
+	if ((ipoib_sq_is_busy(&conn->sq) || ipoib_conn_awaits_rtu(conn)) &&
+	    !ipoib_conn_is_overdue(conn))
 		return;
 
 	if (!ipoib_conn_has(conn, IPOIB_EVENT_DREQ) && !ib_send_cm_dreq(conn->hs.cm_id, NULL, 0))

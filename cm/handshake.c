@@ -38,7 +38,6 @@ static int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_even
 		ipoib_conn_signal(conn, IPOIB_EVENT_REP);
 		break;
 	case IB_CM_RTU_RECEIVED:
-	case IB_CM_USER_ESTABLISHED:
 		ipoib_conn_signal(conn, IPOIB_EVENT_RTU);
 		break;
 	case IB_CM_REJ_RECEIVED:

@@ -3,9 +3,11 @@
 
 import pytest
 
-from marks import also_checked, checked, checked_in_full
+from marks import (also_checked, checked, checked_in_full, second_tier, without_connectx,
+                   without_rdmavt)
 from recovery import (Flow, build, disconnect, introduce, qpns, wait_count, wait_fired,
                       wait_gone, wait_qps)
+from tools.vm import wait_for
 
 pytestmark = checked
 
@@ -126,6 +128,32 @@ def test_plain_opener_gets_through_a_lost_rtu_and_a_late_rep(fabric):
     Flow(plain, a).wait("rc").finish()
     wait_fired(plain, "drop_cm_rtu")
     assert a.stats()["cm_established"] == 1
+
+
+@checked_in_full
+@second_tier
+@without_connectx
+@without_rdmavt
+def test_connection_without_its_rtu_closes_while_the_cm_is_busy(fabric):
+    """A REP that the CM still repeats can hold the closing up for over a minute."""
+    a, plain, caller, slow = build(fabric, "ours:datagram", "intree", "intree", "intree:datagram")
+    for host, peer in (plain, a), (caller, slow):
+        introduce(host, peer)
+    # The CM runs one handler at a time on each CPU.
+    fabric.override("/sys/devices/virtual/workqueue/cpumask", 1)
+    plain.adapter.fault("drop_cm_rtu", "all")
+    plain.adapter.fault("stall")
+    Flow(plain, a)
+    wait_qps(plain, 1)
+    before = slow.counters()
+    slow.adapter.fault("delay_create_qp", 4000)
+    Flow(caller, slow)
+    wait_count(before, "faults_fired")
+    plain.adapter.fault("stall", 0)
+    wait_for(lambda: a.stats()["cm_established"], "data to stand in for the RTU")
+    mark = a.guest.mark()
+    a.down()
+    assert not a.guest.log(mark, "cm_destroy_id_wait_timeout")
 
 
 @checked_in_full

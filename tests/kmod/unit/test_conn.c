@@ -11,7 +11,7 @@
 
 /* What the connection has done to the fakes in this run. */
 static struct conn_record {
-	bool req_sent, rep_sent, rtu_sent, dreq_sent, notified;
+	bool req_sent, rep_sent, rtu_sent, dreq_sent;
 	bool flushed, sq_closed, marker_posted;
 	bool has_cm_id, wake_set;
 	int times_ended;
@@ -79,13 +79,6 @@ void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,
 int ib_send_cm_dreq(struct ib_cm_id *cm_id, const void *private_data, u8 private_data_len)
 {
 	return conn_send(cm_id, &did.dreq_sent);
-}
-
-int ib_cm_notify(struct ib_cm_id *cm_id, enum ib_event_type event)
-{
-	KUNIT_EXPECT_TRUE(conn_test, did.has_cm_id && did.rep_sent);
-	did.notified = true;
-	return 0;
 }
 
 void ipoib_handshake_end(struct ipoib_conn *conn)
@@ -169,8 +162,7 @@ static bool conn_handshake_is_complete(const struct ipoib_conn *conn, enum ipoib
 		return ipoib_conn_has(conn, IPOIB_EVENT_REP) && !conn->hs.offer_is_bad &&
 		       did.rtu_sent;
 	return old == IPOIB_CONN_REP_SENT &&
-	       (ipoib_conn_has(conn, IPOIB_EVENT_RTU) ||
-		(ipoib_conn_has(conn, IPOIB_EVENT_HEARD) && did.notified));
+	       (ipoib_conn_has(conn, IPOIB_EVENT_RTU) || ipoib_conn_has(conn, IPOIB_EVENT_HEARD));
 }
 
 /* Each state may be entered only from certain others, and only once certain things are done. */
@@ -190,7 +182,8 @@ static bool conn_step_is_justified(const struct ipoib_conn *conn, enum ipoib_con
 	case IPOIB_CONN_DREQ_SENT:
 		return old == IPOIB_CONN_FINISHING && did.dreq_sent &&
 		       !ipoib_conn_has(conn, IPOIB_EVENT_DREQ) &&
-		       (overdue || !conn->sq.busy);
+		       (overdue || (!conn->sq.busy &&
+				    (conn->active || ipoib_conn_has(conn, IPOIB_EVENT_RTU))));
 	case IPOIB_CONN_FLUSHING:
 		return old < IPOIB_CONN_FLUSHING;
 	case IPOIB_CONN_DRAINING:
