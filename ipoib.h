@@ -136,7 +136,7 @@
 /* What the administrator chose. admin/ writes it under RTNL; others read it with READ_ONCE(). */
 struct ipoib_config {
 	bool connected;
-	bool use_uc;
+	enum ipoib_transport transport;	/* of connections; IPOIB_UD if there are to be none */
 	bool umcast;
 	unsigned int channels;	/* for connections; also the number of netdev queues */
 	unsigned int first_vector;	/* the completion vector of the first; never changes */
@@ -195,6 +195,16 @@ static inline struct rdma_netdev *ipoib_rn(const struct net_device *dev)
 static inline struct ipoib_dev *ipoib_priv(const struct net_device *dev)
 {
 	return ipoib_rn(dev)->clnt_priv;
+}
+
+static inline bool ipoib_uses_uc(const struct ipoib_dev *priv)
+{
+	return READ_ONCE(priv->config.transport) == IPOIB_UC;
+}
+
+static inline bool ipoib_allows_conns(const struct ipoib_dev *priv)
+{
+	return READ_ONCE(priv->config.transport) != IPOIB_UD;
 }
 
 #define ipoib_for_each_channel(ch, priv) \

@@ -201,6 +201,19 @@ static struct ipoib_peer *ipoib_peer_find(struct ipoib_dev *priv, const struct i
 	return rhashtable_lookup(&priv->peers.by_addr, addr, ipoib_by_addr);
 }
 
+static void ipoib_peer_count_drop(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+				  enum ipoib_counter reason)
+{
+	struct ipoib_peer *peer;
+
+	rcu_read_lock();
+	peer = ipoib_peer_find(priv, addr);
+	if (peer)
+		atomic_long_inc(reason < IPOIB_RX_DROP_SHORT ? &peer->tx_dropped :
+							       &peer->rx_dropped);
+	rcu_read_unlock();
+}
+
 static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ipoib_addr *addr)
 {
 	struct ipoib_peers *peers = &priv->peers;
@@ -517,6 +530,7 @@ int ipoib_peers_init(struct ipoib_dev *priv, const struct ipoib_peer_ops *ops)
 	int err;
 
 	peers->ops = ops;
+	peers->count_drop = ipoib_peer_count_drop;
 	spin_lock_init(&peers->lock);
 	INIT_LIST_HEAD(&peers->list);
 	ipoib_paths_init(&priv->paths);

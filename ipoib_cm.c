@@ -38,7 +38,7 @@ bool ipoib_cm_peer_refuses(const struct ipoib_peer *peer)
 
 static enum ipoib_transport ipoib_cm_transport(const struct ipoib_peer *peer)
 {
-	bool uc = READ_ONCE(peer->priv->config.use_uc) && READ_ONCE(peer->tx.flags) & IPOIB_ADDR_UC;
+	bool uc = ipoib_uses_uc(peer->priv) && READ_ONCE(peer->tx.flags) & IPOIB_ADDR_UC;
 
 	return uc && !peer->retry.no_uc ? IPOIB_UC : IPOIB_RC;
 }
@@ -131,6 +131,7 @@ static void ipoib_cm_remove_conn(struct ipoib_conn *conn)
 	spin_lock_bh(&peer->lock);
 	ipoib_tally_add(&peer->conns.sent, conn->sq.sent.packets, conn->sq.sent.bytes);
 	ipoib_tally_add(&peer->conns.received, conn->received.packets, conn->received.bytes);
+	peer->conns.waited += conn->sq.waited;
 	list_del_rcu(&conn->node);
 	WRITE_ONCE(peer->conns.count, peer->conns.count - 1);
 	spin_unlock_bh(&peer->lock);
@@ -219,7 +220,7 @@ static bool ipoib_cm_is_unwanted(const struct ipoib_conn *conn)
 {
 	const struct ipoib_peer *peer = conn->peer;
 
-	if (ipoib_conn_has(conn, IPOIB_EVENT_EVICT) ||
+	if (ipoib_conn_has(conn, IPOIB_EVENT_EVICT) || !ipoib_allows_conns(peer->priv) ||
 	    (conn->admission.srq && conn->admission.epoch != atomic_read(&peer->priv->cm.epoch)))
 		return true;
 	return conn->active && (!READ_ONCE(peer->priv->config.connected) ||

@@ -157,6 +157,35 @@ static u64 ipoib_queue_total(struct ipoib_dev *priv, unsigned int queue, enum ip
 	return sum;
 }
 
+static void ipoib_ring_add(struct ipoib_ring_counts *counts, struct ipoib_channel *ch)
+{
+	struct ipoib_ring_usage *usage = &ch->recv.usage;
+	unsigned int buffers = atomic_read(&usage->buffers);
+
+	counts->buffers += buffers;
+	counts->used += min(max(READ_ONCE(usage->peak), READ_ONCE(usage->last_peak)), buffers);
+	counts->empty += atomic_long_read(&usage->empty);
+}
+
+struct ipoib_ring_counts ipoib_counters_of_ud_ring(struct ipoib_dev *priv)
+{
+	struct ipoib_ring_counts counts = {};
+
+	ipoib_ring_add(&counts, priv->channels.ud);
+	return counts;
+}
+
+struct ipoib_ring_counts ipoib_counters_of_queue_ring(struct ipoib_dev *priv, unsigned int queue)
+{
+	struct ipoib_ring_counts counts = {};
+	struct ipoib_channel *ch;
+
+	ipoib_for_each_channel(ch, priv)
+		if (!ch->is_ud && ch->queue == queue)
+			ipoib_ring_add(&counts, ch);
+	return counts;
+}
+
 static void ipoib_list_queue(struct ipoib_dev *priv, unsigned int queue, struct ipoib_listing *out)
 {
 	char prefix[ETH_GSTRING_LEN];
@@ -166,6 +195,8 @@ static void ipoib_list_queue(struct ipoib_dev *priv, unsigned int queue, struct 
 	for (kind = 0; kind < ARRAY_SIZE(ipoib_traffic_names); kind++)
 		ipoib_list(out, prefix, ipoib_traffic_names[kind],
 			   ipoib_queue_total(priv, queue, kind));
+	ipoib_list(out, prefix, ipoib_counter_name(IPOIB_RX_RING_EMPTY),
+		   ipoib_counters_of_queue_ring(priv, queue).empty);
 }
 
 /* Fills whichever of @names and @values is given, and returns the number of entries. */

@@ -7,6 +7,7 @@
 #include <linux/rtnetlink.h>
 #include <net/genetlink.h>
 
+#include "admin/counters.h"
 #include "admin/genl.h"
 #include "admin/iface.h"
 #include "cm/conn.h"
@@ -38,10 +39,11 @@ static int ipoib_put_tally(struct sk_buff *skb, int packets_type, const struct i
 	       nla_put_u64_64bit(skb, packets_type + 1, tally->bytes, IPOIB_A_PAD);
 }
 
-static int ipoib_put_idle(struct sk_buff *skb, unsigned long last_used)
+static int ipoib_put_age(struct sk_buff *skb, int type, unsigned long since)
 {
-	return nla_put_u32(skb, IPOIB_A_IDLE_MS,
-			   jiffies_to_msecs(max_t(long, jiffies - last_used, 0)));
+	u64 ms = jiffies64_to_msecs(max_t(long, jiffies - since, 0));
+
+	return nla_put_u32(skb, type, min_t(u64, ms, U32_MAX));
 }
 
 static int ipoib_put_nonzero(struct sk_buff *skb, int type, u32 value)
@@ -65,6 +67,40 @@ static int ipoib_put_ud_path(struct sk_buff *skb, const char *why_verbs)
 	       nla_put_string(skb, IPOIB_A_UD_PATH_REASON, why_verbs);
 }
 
+static int ipoib_put_membership(struct sk_buff *skb, const struct ipoib_port_facts *facts)
+{
+	if (!READ_ONCE(facts->has_pkey))
+		return 0;
+	return nla_put_string(skb, IPOIB_A_MEMBERSHIP,
+			      READ_ONCE(facts->pkey) & IPOIB_PKEY_FULL ? "full" : "limited");
+}
+
+/* The UD QP's ring has a @queue of -1. */
+static int ipoib_put_ring(struct sk_buff *skb, int queue, struct ipoib_ring_counts counts)
+{
+	struct nlattr *nest = nla_nest_start(skb, IPOIB_A_RING);
+
+	if (!nest || (queue >= 0 && nla_put_u32(skb, IPOIB_A_QUEUE, queue)) ||
+	    nla_put_u32(skb, IPOIB_A_BUFFERS, counts.buffers) ||
+	    nla_put_u32(skb, IPOIB_A_BUFFERS_USED, counts.used) ||
+	    nla_put_u64_64bit(skb, IPOIB_A_RAN_EMPTY, counts.empty, IPOIB_A_PAD))
+		return -EMSGSIZE;
+
+	nla_nest_end(skb, nest);
+	return 0;
+}
+
+static int ipoib_put_rings(struct sk_buff *skb, struct ipoib_dev *priv)
+{
+	int queue, err = nla_put_u32(skb, IPOIB_A_RING_SIZE, READ_ONCE(priv->config.rx_ring));
+
+	if (!err && ipoib_ud_qp_receives(priv))
+		err = ipoib_put_ring(skb, -1, ipoib_counters_of_ud_ring(priv));
+	for (queue = 0; !err && queue < READ_ONCE(priv->config.channels); queue++)
+		err = ipoib_put_ring(skb, queue, ipoib_counters_of_queue_ring(priv, queue));
+	return err;
+}
+
 static int ipoib_fill_status(struct sk_buff *skb, void *object)
 {
 	struct ipoib_dev *priv = object;
@@ -80,7 +116,7 @@ static int ipoib_fill_status(struct sk_buff *skb, void *object)
 	       nla_put_u32(skb, IPOIB_A_PKEY, READ_ONCE(priv->identity.pkey)) ?:
 	       nla_put_string(skb, IPOIB_A_MODE, ipoib_mode_name(READ_ONCE(config->connected))) ?:
 	       nla_put_string(skb, IPOIB_A_TRANSPORT,
-			      ipoib_transport_name(config->use_uc ? IPOIB_UC : IPOIB_RC)) ?:
+			      ipoib_cm_transport_name(READ_ONCE(config->transport))) ?:
 	       nla_put_u32(skb, IPOIB_A_MTU, READ_ONCE(dev->mtu)) ?:
 	       nla_put_u32(skb, IPOIB_A_UD_MTU, READ_ONCE(port->ud_mtu)) ?:
 	       nla_put_u32(skb, IPOIB_A_MAX_MTU, ipoib_port_max_mtu(priv)) ?:
@@ -93,6 +129,8 @@ static int ipoib_fill_status(struct sk_buff *skb, void *object)
 	       nla_put_u32(skb, IPOIB_A_GROUPS, READ_ONCE(priv->mcast.count)) ?:
 	       nla_put_string(skb, IPOIB_A_DRIVER_VERSION, IPOIB_VERSION) ?:
 	       ipoib_put_ud_path(skb, priv->ud.why_verbs) ?:
+	       ipoib_put_membership(skb, &port->facts) ?:
+	       ipoib_put_rings(skb, priv) ?:
 	       ipoib_put_errno(skb, "connected mode is unavailable", READ_ONCE(port->cm_error));
 }
 
@@ -103,7 +141,7 @@ static int ipoib_fill_conn(struct sk_buff *skb, const struct ipoib_conn *conn)
 	if (!nest || ipoib_report_put_conn(skb, conn) ||
 	    ipoib_put_nonzero(skb, IPOIB_A_MTU, conn->hs.mtu) ||
 	    nla_put_u32(skb, IPOIB_A_CAPS, conn->hs.mtu ? READ_ONCE(conn->hs.caps) : 0) ||
-	    ipoib_put_idle(skb, ipoib_conn_last_used(conn)) ||
+	    ipoib_put_age(skb, IPOIB_A_IDLE_MS, ipoib_conn_last_used(conn)) ||
 	    ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &conn->sq.sent) ||
 	    ipoib_put_tally(skb, IPOIB_A_RX_PACKETS, &conn->received))
 		return -EMSGSIZE;
@@ -147,6 +185,39 @@ static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
 	return ipoib_peer_put_error(skb, peer) ?:
 	       ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &sent) ?:
 	       ipoib_put_tally(skb, IPOIB_A_RX_PACKETS, &received);
+}
+
+/* The send rings are read without their locks, so a figure can be one completion behind. */
+static int ipoib_fill_congestion(struct sk_buff *skb, struct ipoib_peer *peer)
+{
+	u64 waited = READ_ONCE(peer->held_for) + peer->conns.waited, round_trip = 0;
+	unsigned int waiting = ipoib_hold_count(&peer->hold), in_flight = 0;
+	struct ipoib_conn *conn;
+
+	lockdep_assert_held(&peer->lock);
+
+	ipoib_for_each_conn(conn, peer) {
+		const struct ipoib_sq *sq = &conn->sq;
+		/* The two ends of the ring can move between their readings. */
+		int awaited = ipoib_sq_is_busy(sq) ? data_race(ipoib_sq_awaited(sq)) : 0;
+
+		waited += READ_ONCE(sq->waited) + (awaited > 0 ? ipoib_sq_current_wait(sq) : 0);
+		waiting += READ_ONCE(sq->fq.count) + skb_queue_len_lockless(&sq->backlog);
+		in_flight += max(awaited, 0);
+		/* A UC send completes without a word from the peer. */
+		if (conn->transport == IPOIB_RC && ipoib_conn_is_live(conn))
+			round_trip = max(round_trip, READ_ONCE(sq->window.round_trip));
+	}
+	return nla_put_u64_64bit(skb, IPOIB_A_WAITED_MS, jiffies64_to_msecs(waited), IPOIB_A_PAD) ?:
+	       nla_put_u32(skb, IPOIB_A_WAITING, waiting) ?:
+	       nla_put_u32(skb, IPOIB_A_IN_FLIGHT, in_flight) ?:
+	       ipoib_put_nonzero(skb, IPOIB_A_ROUND_TRIP_US,
+				 DIV_ROUND_UP_ULL(round_trip, NSEC_PER_USEC)) ?:
+	       nla_put_u64_64bit(skb, IPOIB_A_TX_DROPPED, atomic_long_read(&peer->tx_dropped),
+				 IPOIB_A_PAD) ?:
+	       nla_put_u64_64bit(skb, IPOIB_A_RX_DROPPED, atomic_long_read(&peer->rx_dropped),
+				 IPOIB_A_PAD) ?:
+	       ipoib_put_age(skb, IPOIB_A_SILENT_MS, READ_ONCE(peer->last_heard));
 }
 
 /*
@@ -193,8 +264,9 @@ static int ipoib_fill_peer(struct sk_buff *skb, void *object)
 	      nla_put_u32(skb, IPOIB_A_MTU, on_conn ? conn->hs.mtu : peer->priv->port.ud_mtu) ?:
 	      nla_put_u32(skb, IPOIB_A_CAPS, conn ? conn->hs.caps : 0) ?:
 	      nla_put_u32(skb, IPOIB_A_HELD, ipoib_hold_count(&peer->hold)) ?:
-	      ipoib_put_idle(skb, READ_ONCE(peer->last_used)) ?:
+	      ipoib_put_age(skb, IPOIB_A_IDLE_MS, READ_ONCE(peer->last_used)) ?:
 	      ipoib_fill_path(skb, &peer->path) ?:
+	      ipoib_fill_congestion(skb, peer) ?:
 	      ipoib_fill_peer_history(skb, peer);
 	ipoib_for_each_conn(conn, peer)
 		err = err ?: ipoib_fill_conn(skb, conn);
@@ -225,7 +297,7 @@ static int ipoib_fill_group(struct sk_buff *skb, void *object)
 	       nla_put_string(skb, IPOIB_A_STATE, ipoib_group_state_name(group, error)) ?:
 	       nla_put_string(skb, IPOIB_A_ROLE, group->subscribed ? "full" : "send-only") ?:
 	       nla_put_u32(skb, IPOIB_A_HELD, ipoib_hold_count(&group->hold)) ?:
-	       ipoib_put_idle(skb, READ_ONCE(group->last_used)) ?:
+	       ipoib_put_age(skb, IPOIB_A_IDLE_MS, READ_ONCE(group->last_used)) ?:
 	       ipoib_put_tally(skb, IPOIB_A_TX_PACKETS, &sent) ?:
 	       ipoib_put_errno(skb, "join", error);
 }
@@ -255,8 +327,16 @@ static int ipoib_dump_object(struct ipoib_dump *dump, ipoib_fill_t fill, void *o
 	return 0;
 }
 
+/* The first byte of an address holds flags, which do not tell peers apart. */
+static bool ipoib_dump_wants(const struct nlattr *only, const struct ipoib_peer *peer)
+{
+	return !READ_ONCE(peer->retired) &&
+	       (!only || !memcmp(nla_data(only) + 1, (u8 *)&peer->addr + 1, INFINIBAND_ALEN - 1));
+}
+
 static int ipoib_dump_interface(struct ipoib_dump *dump)
 {
+	const struct nlattr *only = nlmsg_find_attr(dump->cb->nlh, GENL_HDRLEN, IPOIB_A_ADDRESS);
 	const struct genlmsghdr *request = nlmsg_data(dump->cb->nlh);
 	struct ipoib_group *group;
 	struct ipoib_peer *peer;
@@ -266,7 +346,7 @@ static int ipoib_dump_interface(struct ipoib_dump *dump)
 
 	if (request->cmd == IPOIB_CMD_GET_PEERS) {
 		list_for_each_entry_rcu(peer, &dump->priv->peers.list, entry.node)
-			if (!READ_ONCE(peer->retired) &&
+			if (ipoib_dump_wants(only, peer) &&
 			    ipoib_dump_object(dump, ipoib_fill_peer, peer, peer->entry.id))
 				return -EMSGSIZE;
 		return 0;
@@ -353,18 +433,19 @@ static void ipoib_genl_ask_idle_ports(struct net *net)
 static int ipoib_genl_start(struct netlink_callback *cb)
 {
 	const struct nlattr *only = nlmsg_find_attr(cb->nlh, GENL_HDRLEN, IPOIB_A_IFINDEX);
+	const struct nlattr *addr = nlmsg_find_attr(cb->nlh, GENL_HDRLEN, IPOIB_A_ADDRESS);
+	const struct genlmsghdr *request = nlmsg_data(cb->nlh);
 	struct ipoib_cursor *cursor = (void *)cb->ctx;
 	bool found;
 
 	BUILD_BUG_ON(sizeof(*cursor) > sizeof(cb->ctx));
-	/* The family's one policy lets it through, for IPOIB_CMD_RESET_PEER. */
-	if (nlmsg_find_attr(cb->nlh, GENL_HDRLEN, IPOIB_A_ADDRESS)) {
-		NL_SET_ERR_MSG(cb->extack, "A dump takes no address");
+	if (addr && (request->cmd != IPOIB_CMD_GET_PEERS || nla_len(addr) != INFINIBAND_ALEN)) {
+		NL_SET_ERR_MSG(cb->extack, "Only a dump of peers takes an address, of 20 bytes");
 		return -EINVAL;
 	}
 	/* Room for the largest message: a peer with IPOIB_MAX_PEER_CONNS connections. */
 	cb->min_dump_alloc = SZ_16K;
-	if (((struct genlmsghdr *)nlmsg_data(cb->nlh))->cmd == IPOIB_CMD_GET_STATUS)
+	if (request->cmd == IPOIB_CMD_GET_STATUS)
 		ipoib_genl_ask_idle_ports(sock_net(cb->skb->sk));
 	if (!only)
 		return 0;

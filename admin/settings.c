@@ -6,15 +6,19 @@
 
 #define IPOIB_DEFAULT_CHANNELS	8U
 #define IPOIB_NO_RECEIVE_QUEUES	"the adapter has no SRQ and max_nonsrq_conn_qp is 0"
+#define IPOIB_NO_TRANSPORT	"cm_transport is none"
 
 int ipoib_check_mode(struct ipoib_dev *priv, bool connected, struct netlink_ext_ack *extack)
 {
-	if (!connected || ipoib_conns_can_receive(priv))
+	if (!connected || (ipoib_conns_can_receive(priv) && ipoib_allows_conns(priv)))
 		return 0;
 
-	NL_SET_ERR_MSG(extack, "Connected mode is unavailable: " IPOIB_NO_RECEIVE_QUEUES);
+	if (ipoib_allows_conns(priv))
+		NL_SET_ERR_MSG(extack, "Connected mode is unavailable: " IPOIB_NO_RECEIVE_QUEUES);
+	else
+		NL_SET_ERR_MSG(extack, "Connected mode is unavailable: " IPOIB_NO_TRANSPORT);
 	netdev_warn(priv->dev, "connected mode is unavailable, using datagrams: %s\n",
-		    IPOIB_NO_RECEIVE_QUEUES);
+		    ipoib_allows_conns(priv) ? IPOIB_NO_RECEIVE_QUEUES : IPOIB_NO_TRANSPORT);
 	return -EOPNOTSUPP;
 }
 
@@ -34,16 +38,21 @@ int ipoib_set_mode(struct ipoib_dev *priv, bool connected, struct netlink_ext_ac
 	return 0;
 }
 
-void ipoib_set_transport(struct ipoib_dev *priv, bool use_uc)
+int ipoib_set_transport(struct ipoib_dev *priv, enum ipoib_transport transport)
 {
-	if (use_uc == priv->config.use_uc)
-		return;
+	if (transport == priv->config.transport)
+		return 0;
+	if (transport == IPOIB_UD && priv->config.connected) {
+		netdev_warn(priv->dev, "cm_transport can be none only in datagram mode\n");
+		return -EBUSY;
+	}
 
 	netdev_lock_ops(priv->dev);
-	WRITE_ONCE(priv->config.use_uc, use_uc);
+	WRITE_ONCE(priv->config.transport, transport);
 	ipoib_port_sync(priv);
 	netdev_unlock_ops(priv->dev);
 	ipoib_cm_rebuild(priv);
+	return 0;
 }
 
 void ipoib_set_umcast(struct ipoib_dev *priv, bool umcast)
@@ -83,6 +92,7 @@ void ipoib_settings_init(struct ipoib_dev *priv)
 	config->channels = min3(min(IPOIB_DEFAULT_CHANNELS, num_online_cpus()),
 				min(dev->num_tx_queues, dev->num_rx_queues),
 				max_t(unsigned int, priv->ca->num_comp_vectors, 1));
+	config->transport = READ_ONCE(ipoib_params.default_transport);
 	config->connected = READ_ONCE(ipoib_params.default_connected) &&
 			    !ipoib_check_mode(priv, true, NULL);
 }

@@ -68,19 +68,17 @@ static DEVICE_ATTR_RW(mode);
 
 static int ipoib_apply_transport(struct ipoib_dev *priv, const char *word)
 {
-	bool uc = !strcasecmp(word, ipoib_transport_name(IPOIB_UC));
+	enum ipoib_transport transport;
 
-	if (!uc && strcasecmp(word, ipoib_transport_name(IPOIB_RC)))
-		return ipoib_refuse(priv, "cm_transport takes rc or uc");
-	ipoib_set_transport(priv, uc);
-	return 0;
+	if (ipoib_cm_transport_parse(word, &transport))
+		return ipoib_refuse(priv, "cm_transport takes rc, uc or none");
+	return ipoib_set_transport(priv, transport);
 }
 
 static ssize_t cm_transport_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	bool uc = READ_ONCE(ipoib_of(device)->config.use_uc);
-
-	return sysfs_emit(buf, "%s\n", ipoib_transport_name(uc ? IPOIB_UC : IPOIB_RC));
+	return sysfs_emit(buf, "%s\n",
+			  ipoib_cm_transport_name(READ_ONCE(ipoib_of(device)->config.transport)));
 }
 
 static ssize_t cm_transport_store(struct device *device, struct device_attribute *attr,

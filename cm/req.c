@@ -52,7 +52,7 @@ static const struct ipoib_refusal *ipoib_req_fault(struct ipoib_dev *priv,
 	if ((be16_to_cpu(req->primary_path->pkey) ^ priv->identity.pkey) & IPOIB_PKEY_MASK)
 		return &ipoib_wrong_pkey;
 	if (req->qp_type != IB_QPT_RC &&
-	    (req->qp_type != IB_QPT_UC || !READ_ONCE(priv->config.use_uc)))
+	    (req->qp_type != IB_QPT_UC || !ipoib_uses_uc(priv)))
 		return &ipoib_wrong_transport;
 	if (mtu <= 0 || mtu > READ_ONCE(priv->port.max_path_mtu))
 		return &ipoib_wrong_mtu;

@@ -18,6 +18,8 @@
 /* How long all this outlives the last connection, so that reconnecting does not rebuild it. */
 #define IPOIB_SRQ_LINGER	(2 * HZ)
 #define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
+/* The adapter reports an empty ring once, and asking again takes a firmware command. */
+#define IPOIB_REWATCH_DELAY	(HZ / 10)
 
 static bool ipoib_adapter_has_srq(const struct ib_device *ca)
 {
@@ -67,11 +69,14 @@ static void ipoib_srq_event(struct ib_event *event, void *context)
 {
 	struct ipoib_channel *ch = context;
 
-	if (event->event != IB_EVENT_SRQ_ERR)
-		return;
-
-	ipoib_warn(ch->priv, "the shared receive queue failed; replacing it\n");
-	ipoib_srq_fail(ch);
+	if (event->event == IB_EVENT_SRQ_LIMIT_REACHED) {
+		ipoib_rq_count_empty(ch);
+		WRITE_ONCE(ipoib_srq_of(ch)->watched, false);
+		queue_delayed_work(ipoib_conn_wq, &ch->priv->srqs.rewatch, IPOIB_REWATCH_DELAY);
+	} else if (event->event == IB_EVENT_SRQ_ERR) {
+		ipoib_warn(ch->priv, "the shared receive queue failed; replacing it\n");
+		ipoib_srq_fail(ch);
+	}
 }
 
 static struct mutex *ipoib_srq_verbs_lock(struct ipoib_dev *priv)
@@ -309,7 +314,7 @@ static bool ipoib_srq_is_available_again(struct ipoib_srq *srq)
 /* A plain peer does not wait long for a buffer, and UC does not wait at all. */
 static bool ipoib_srq_is_deep(const struct ipoib_srq *srq)
 {
-	return srq->plain_users || READ_ONCE(srq->ch->priv->config.use_uc);
+	return srq->plain_users || ipoib_uses_uc(srq->ch->priv);
 }
 
 static unsigned int ipoib_srq_base(const struct ipoib_dev *priv)
@@ -333,6 +338,19 @@ static unsigned int ipoib_srq_allowance(const struct ipoib_dev *priv, const stru
 		if (other != srq && other->rq && !other->stale && !ipoib_srq_is_deep(other))
 			spare -= max_t(int, READ_ONCE(other->rq->count) - base, 0);
 	return min_t(unsigned int, base + max(spare, 0) / min(queues, 2), srq->rq->max);
+}
+
+/* Has the adapter report when it takes the ring's last buffer. After an error the tick retries. */
+static void ipoib_srq_watch(struct ipoib_srq *srq)
+{
+	struct ib_srq_attr attr = { .srq_limit = 1 };
+
+	if (READ_ONCE(srq->watched))
+		return;
+
+	WRITE_ONCE(srq->watched, true);
+	if (ib_modify_srq(srq->ib_srq, &attr, IB_SRQ_LIMIT))
+		WRITE_ONCE(srq->watched, false);
 }
 
 /* A ring doubles when NAPI finds it crowded, and shrinks when its allowance does. */
@@ -363,6 +381,12 @@ static void ipoib_srq_resize(struct ipoib_dev *priv, struct ipoib_srq *srq)
 		ipoib_warn(priv, "memory is short: a queue has only %u receive buffers\n",
 			   READ_ONCE(srq->rq->count));
 	}
+	ipoib_srq_watch(srq);
+}
+
+static void ipoib_srqs_rewatch(struct work_struct *work)
+{
+	ipoib_srqs_prepare(container_of(work, struct ipoib_dev, srqs.rewatch.work));
 }
 
 static void ipoib_srqs_resize(struct work_struct *work)
@@ -394,7 +418,7 @@ int ipoib_srq_fill(struct ipoib_srq *srq)
 			     min(IPOIB_FIRST_BUFFERS, ipoib_srq_base(priv));
 
 	/* UC would lose what comes before the ring is full. */
-	if (READ_ONCE(priv->config.use_uc))
+	if (ipoib_uses_uc(priv))
 		first = IPOIB_MAX_RING;
 
 	mutex_lock(&priv->srqs.lock);
@@ -411,11 +435,10 @@ int ipoib_srq_fill(struct ipoib_srq *srq)
 /**
  * ipoib_srq_end_poll() - have a ring grow if its backlog calls for that
  * @ch: a channel for connections
- * @empty: the poll has emptied the CQ
  *
  * Context: The channel's NAPI.
  */
-void ipoib_srq_end_poll(struct ipoib_channel *ch, bool empty)
+void ipoib_srq_end_poll(struct ipoib_channel *ch)
 {
 	struct ipoib_srq *srq = ipoib_srq_of(ch);
 
@@ -424,8 +447,6 @@ void ipoib_srq_end_poll(struct ipoib_channel *ch, bool empty)
 		WRITE_ONCE(srq->crowded, true);
 		ipoib_srqs_prepare(ch->priv);
 	}
-	if (empty)
-		ch->recv.used = 0;
 }
 
 /* Returns true if an SRQ can now be had. */
@@ -484,6 +505,7 @@ void ipoib_srqs_release(struct ipoib_dev *priv)
 	for (srq = priv->srqs.all; srq < priv->srqs.all + IPOIB_CONN_CHANNELS; srq++)
 		ipoib_srq_tear_down(srq);
 	mutex_unlock(&priv->srqs.lock);
+	cancel_delayed_work_sync(&priv->srqs.rewatch);
 	cancel_delayed_work_sync(&priv->srqs.resize);
 }
 
@@ -492,4 +514,5 @@ void ipoib_srqs_init(struct ipoib_dev *priv)
 	mutex_init(&priv->srqs.lock);
 	mutex_init(&priv->srqs.verbs_lock);
 	INIT_DELAYED_WORK(&priv->srqs.resize, ipoib_srqs_resize);
+	INIT_DELAYED_WORK(&priv->srqs.rewatch, ipoib_srqs_rewatch);
 }

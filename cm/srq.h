@@ -14,6 +14,7 @@
 struct ipoib_srq {
 	bool broken;		/* the adapter, the SRQ or the CQ has failed; set from anywhere */
 	bool crowded;		/* NAPI has found half of the buffers used, and asks for more */
+	bool watched;		/* the adapter will report an empty ring; cleared by that event */
 	bool may_grow;		/* set under ipoib_srqs.lock, for NAPI to read */
 
 	/* Under ipoib_srqs.lock. A user needs no lock to read what was built for it. */
@@ -46,6 +47,7 @@ struct ipoib_srqs {
 	struct mutex verbs_lock;
 	unsigned int built;
 	struct delayed_work resize;
+	struct delayed_work rewatch;	/* queues that work, after a ring has run empty */
 	struct ipoib_srq all[IPOIB_CONN_CHANNELS];
 };
 
@@ -66,6 +68,6 @@ bool ipoib_conns_can_receive(const struct ipoib_dev *priv);
 struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue, bool plain);
 void ipoib_srq_put(struct ipoib_srq *srq, bool plain);
 int ipoib_srq_fill(struct ipoib_srq *srq);
-void ipoib_srq_end_poll(struct ipoib_channel *ch, bool empty);
+void ipoib_srq_end_poll(struct ipoib_channel *ch);
 
 #endif

@@ -19,6 +19,7 @@ struct ipoib_params ipoib_params __read_mostly = {
 	.max_peers = 32768,
 	.max_groups = 16384,
 	.enhanced = true,
+	.default_transport = IPOIB_RC,
 };
 
 struct ipoib_range {
@@ -146,6 +147,54 @@ static int ipoib_default_mode_get(char *buf, const struct kernel_param *kp)
 
 module_param_call(default_mode, ipoib_default_mode_set, ipoib_default_mode_get, NULL, 0644);
 MODULE_PARM_DESC(default_mode, "Mode of new interfaces: datagram (default) or connected");
+
+const char *ipoib_cm_transport_name(enum ipoib_transport transport)
+{
+	return transport == IPOIB_UD ? "none" : ipoib_transport_name(transport);
+}
+
+/**
+ * ipoib_cm_transport_parse() - read "rc", "uc" or "none", in either case
+ * @text: may end in a newline
+ * @transport: set on success; "none" gives IPOIB_UD
+ *
+ * Context: Any context.
+ * Return: 0 or -EINVAL.
+ */
+int ipoib_cm_transport_parse(const char *text, enum ipoib_transport *transport)
+{
+	enum ipoib_transport each;
+
+	for (each = 0; each < IPOIB_TRANSPORTS; each++) {
+		size_t len = strlen(ipoib_cm_transport_name(each));
+
+		if (!strncasecmp(text, ipoib_cm_transport_name(each), len) &&
+		    sysfs_streq(text + len, "")) {
+			WRITE_ONCE(*transport, each);
+			return 0;
+		}
+	}
+	return -EINVAL;
+}
+
+static int ipoib_default_transport_set(const char *text, const struct kernel_param *kp)
+{
+	int err = ipoib_cm_transport_parse(text, &ipoib_params.default_transport);
+
+	if (err)
+		pr_err("default_cm_transport takes rc, uc or none\n");
+	return err;
+}
+
+static int ipoib_default_transport_get(char *buf, const struct kernel_param *kp)
+{
+	return sysfs_emit(buf, "%s\n", ipoib_cm_transport_name(ipoib_params.default_transport));
+}
+
+module_param_call(default_cm_transport, ipoib_default_transport_set, ipoib_default_transport_get,
+		  NULL, 0644);
+MODULE_PARM_DESC(default_cm_transport,
+		 "Connections of new interfaces: rc (default), uc, or none to offer and accept none");
 
 /* No value stops the module from loading, because existing configs may hold any. */
 static int ipoib_enhanced_set(const char *text, const struct kernel_param *kp)

@@ -2,7 +2,7 @@
 #ifndef IPOIB_PARAMS_H
 #define IPOIB_PARAMS_H
 
-#include <linux/types.h>
+#include "common/stats.h"
 
 #define IPOIB_MIN_RING	2U
 #define IPOIB_MAX_RING	8192U
@@ -24,6 +24,7 @@ struct ipoib_params {
 	unsigned int max_peers;
 	unsigned int max_groups;
 	bool default_connected;
+	enum ipoib_transport default_transport;
 	bool enhanced;
 	int debug_level;
 	int mcast_debug_level;
@@ -33,5 +34,7 @@ extern struct ipoib_params ipoib_params;
 
 int ipoib_mode_parse(const char *text, bool *connected);
 const char *ipoib_mode_name(bool connected);
+int ipoib_cm_transport_parse(const char *text, enum ipoib_transport *transport);
+const char *ipoib_cm_transport_name(enum ipoib_transport transport);
 
 #endif

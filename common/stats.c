@@ -31,6 +31,7 @@ static const char * const ipoib_counter_names[IPOIB_COUNTERS] = {
 	[IPOIB_RX_DROP_NO_MEMORY] = "rx_drop_no_memory",
 	[IPOIB_RX_ERROR_COMPLETION] = "rx_error_completion",
 	[IPOIB_RX_REPOST_FAILURES] = "rx_repost_failures",
+	[IPOIB_RX_RING_EMPTY] = "rx_ring_empty",
 	[IPOIB_RX_SEGMENTED] = "rx_segmented",
 	[IPOIB_TX_HELD] = "tx_held",
 	[IPOIB_TX_FRAGMENTED] = "tx_fragmented",
@@ -131,20 +132,22 @@ u64 ipoib_counter_read(struct ipoib_dev *priv, enum ipoib_counter counter)
  * @priv: the interface
  * @reason: the counter
  * @len: its length, for the tracepoint
- * @peer: the peer or group that it was for or came from, likewise; NULL if that is not known
+ * @peer: the peer or group that it was for or came from; NULL if that is not known
  *
  * Context: Any context.
  */
 noinline void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason, unsigned int len,
 			       const struct ipoib_addr *peer)
 {
-	struct ipoib_addr addr = {};
+	struct ipoib_addr addr __aligned(sizeof(u32)) = {};
 
 	if (peer)
 		addr = *peer;
 	/* One peer must look the same in every event. */
 	addr.flags = 0;
 	ipoib_count(priv, reason);
+	if (peer)
+		priv->peers.count_drop(priv, &addr, reason);
 	trace_ipoib_drop(priv->dev, ipoib_counter_names[reason], len, &addr, 0);
 }
 

@@ -14,7 +14,10 @@
 enum ipoib_genl_command {
 	IPOIB_CMD_UNSPEC,
 
-	/* Dumps of the caller's network namespace. IPOIB_A_IFINDEX picks one interface. */
+	/*
+	 * Dumps of the caller's network namespace. IPOIB_A_IFINDEX picks one interface, and
+	 * IPOIB_A_ADDRESS one peer.
+	 */
 	IPOIB_CMD_GET_STATUS,
 	IPOIB_CMD_GET_PEERS,
 	IPOIB_CMD_GET_GROUPS,
@@ -36,7 +39,7 @@ enum ipoib_genl_attribute {
 	IPOIB_A_ADDRESS,	/* 20 bytes: of the interface, peer or group */
 	IPOIB_A_LID,		/* u32: likewise; absent until known */
 	IPOIB_A_STATE,		/* string: of the interface, peer, connection or group */
-	IPOIB_A_TRANSPORT,	/* string: ud, rc or uc */
+	IPOIB_A_TRANSPORT,	/* string: ud, rc or uc; of an interface rc, uc or none */
 	IPOIB_A_MTU,		/* u32 */
 	IPOIB_A_LAST_ERROR,	/* string; absent if there was none */
 
@@ -63,7 +66,7 @@ enum ipoib_genl_attribute {
 	IPOIB_A_IDLE_MS,	/* u32 */
 	IPOIB_A_HELD,		/* u32: packets waiting */
 	IPOIB_A_CONNECTION,	/* nest, one for each connection of a peer */
-	IPOIB_A_QUEUE,		/* u32: the queue index that a connection was opened for */
+	IPOIB_A_QUEUE,		/* u32: that a connection was opened for, or that a ring serves */
 	IPOIB_A_ROLE,		/* string: active or passive; for a group full or send-only */
 	IPOIB_A_QPN,		/* u32: a connection's local QP; absent until it has one */
 
@@ -80,6 +83,23 @@ enum ipoib_genl_attribute {
 
 	/* Events */
 	IPOIB_A_OLD_STATE,	/* string: what IPOIB_A_STATE was before */
+
+	/* Interfaces, and their receive rings */
+	IPOIB_A_MEMBERSHIP,	/* string: full or limited; absent outside the partition */
+	IPOIB_A_RING_SIZE,	/* u32: as set by ethtool -G rx */
+	IPOIB_A_RING,		/* nest, one for each queue, and one without a queue for UD */
+	IPOIB_A_BUFFERS,	/* u32 */
+	IPOIB_A_BUFFERS_USED,	/* u32: the most at one time, in the last second or two */
+	IPOIB_A_RAN_EMPTY,	/* u64 */
+
+	/* Peers */
+	IPOIB_A_WAITED_MS,	/* u64: the time in which packets waited for the peer */
+	IPOIB_A_WAITING,	/* u32: packets that wait in the driver, held ones included */
+	IPOIB_A_IN_FLIGHT,	/* u32: messages that the adapter has yet to complete */
+	IPOIB_A_ROUND_TRIP_US,	/* u32: of an RC send; absent until one has been timed */
+	IPOIB_A_TX_DROPPED,	/* u64 */
+	IPOIB_A_RX_DROPPED,	/* u64: on connections only */
+	IPOIB_A_SILENT_MS,	/* u32: the time since the peer was last heard from */
 
 	__IPOIB_A_MAX
 };

@@ -80,6 +80,7 @@ static bool ipoib_rq_add(struct ipoib_rq *rq)
 	list_add(&buf->node, &rq->bufs);
 	WRITE_ONCE(rq->count, rq->count + 1);
 	spin_unlock_bh(&rq->lock);
+	atomic_inc(&rq->usage->buffers);
 	ipoib_rx_buf_park(buf);
 	cond_resched();
 	return true;
@@ -97,7 +98,7 @@ static bool ipoib_rq_may_grow(const struct ipoib_rq *rq)
 	if (bytes < IPOIB_RQ_MIN_BYTES)
 		return true;
 	/* With UC every queue's ring has the full size, and all of them must be affordable. */
-	if (rq->srq && READ_ONCE(rq->priv->config.use_uc))
+	if (rq->srq && ipoib_uses_uc(rq->priv))
 		bytes *= rq->priv->srqs.built;
 	si_meminfo(&memory);
 	return ipoib_rq_affordable(bytes + 1) > bytes &&
@@ -110,6 +111,7 @@ static void ipoib_rq_remove(struct ipoib_rq *rq, struct ipoib_rx_buf *buf)
 	list_del(&buf->node);
 	WRITE_ONCE(rq->count, rq->count - 1);
 	spin_unlock(&rq->lock);
+	atomic_dec(&rq->usage->buffers);
 	ipoib_rx_buf_free(buf);
 }
 
@@ -164,7 +166,6 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 	struct ipoib_rq *rq = buf->rq;
 	struct ib_recv_wr *wr;
 
-	ch->recv.used++;
 	/*
 	 * A buffer reposted to a failed QP would be flushed again at once. An
 	 * SRQ is not affected by one QP's failure.
@@ -173,6 +174,7 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 		ipoib_rx_buf_park(buf);
 		return;
 	}
+	ch->recv.used++;
 	if (unlikely(READ_ONCE(rq->count) > READ_ONCE(rq->wanted))) {
 		ipoib_rq_remove(rq, buf);
 		return;
@@ -185,6 +187,60 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 	ipoib_rx_buf_fill_wr(buf, wr);
 	if (wr != ch->recv.batch)
 		wr[-1].next = wr;
+}
+
+/**
+ * ipoib_rq_count_empty() - count that a channel's ring has run out of posted buffers
+ * @ch: the channel
+ *
+ * Context: Any context.
+ */
+noinline void ipoib_rq_count_empty(struct ipoib_channel *ch)
+{
+	atomic_long_inc(&ch->recv.usage.empty);
+	ipoib_count(ch->priv, IPOIB_RX_RING_EMPTY);
+}
+
+/**
+ * ipoib_rq_end_poll() - note how far behind the adapter a channel's NAPI is
+ * @ch: the channel
+ * @empty: the poll has emptied the CQ
+ *
+ * A QP's own ring raises no event when it runs empty. It is taken to have done so when NAPI has
+ * gone through as many buffers as the ring has without catching up.
+ *
+ * Context: The channel's NAPI.
+ */
+void ipoib_rq_end_poll(struct ipoib_channel *ch, bool empty)
+{
+	struct ipoib_ring_usage *usage = &ch->recv.usage;
+	unsigned int used = ch->recv.used;
+
+	if (unlikely(used > 1 && used >= READ_ONCE(usage->peak))) {
+		unsigned int buffers = atomic_read(&usage->buffers);
+
+		WRITE_ONCE(usage->peak, min(used, buffers));
+		if (used >= buffers && !READ_ONCE(usage->shared)) {
+			ipoib_rq_count_empty(ch);
+			empty = true;
+		}
+	}
+	if (empty)
+		ch->recv.used = 0;
+}
+
+/**
+ * ipoib_rqs_tick() - begin a new second for each channel's largest backlog
+ * @priv: the interface
+ *
+ * Context: The tick.
+ */
+void ipoib_rqs_tick(struct ipoib_dev *priv)
+{
+	struct ipoib_channel *ch;
+
+	ipoib_for_each_channel(ch, priv)
+		WRITE_ONCE(ch->recv.usage.last_peak, xchg(&ch->recv.usage.peak, 0));
 }
 
 /**
@@ -210,6 +266,7 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, struct ib_qp *qp,
 	rq->priv = ch->priv;
 	rq->qp = qp;
 	rq->pools = &ch->recv.pools;
+	rq->usage = &ch->recv.usage;
 	rq->layout = *layout;
 	init_llist_head(&rq->idle);
 	spin_lock_init(&rq->lock);
@@ -240,5 +297,7 @@ void ipoib_rq_destroy(struct ipoib_rq *rq)
 
 	list_for_each_entry_safe(buf, next, &rq->bufs, node)
 		ipoib_rx_buf_free(buf);
+	atomic_sub(rq->count, &rq->usage->buffers);
+	WRITE_ONCE(rq->usage->shared, false);
 	kfree(rq);
 }

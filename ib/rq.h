@@ -20,6 +20,7 @@ struct ipoib_dev;
 struct ipoib_rq {
 	struct ipoib_dev *priv;
 	struct ipoib_pools *pools;
+	struct ipoib_ring_usage *usage;
 	struct ib_qp *qp;
 	struct ib_srq *srq;
 	struct ipoib_rx_layout layout;
@@ -34,6 +35,15 @@ struct ipoib_rq {
 	unsigned int wanted;		/* buffers beyond this many are freed as they complete */
 };
 
+/* How a channel's receive buffers fare, for the administrator. It outlives their rings. */
+struct ipoib_ring_usage {
+	atomic_t buffers;
+	bool shared;			/* they are an SRQ's, which reports an empty ring */
+	unsigned int peak;		/* the largest backlog since the last tick; by NAPI */
+	unsigned int last_peak;		/* the same of the second before; by the tick */
+	atomic_long_t empty;		/* how often the ring has run empty */
+};
+
 /* What a channel's NAPI needs to refill buffers. */
 struct ipoib_channel_recv {
 	struct ipoib_pools pools;	/* ib/pool.c */
@@ -44,6 +54,7 @@ struct ipoib_channel_recv {
 	struct ipoib_rq *batch_rq;
 	unsigned int batch_len;
 	unsigned int used;		/* buffers, since the CQ was last found empty */
+	struct ipoib_ring_usage usage;
 	struct ib_recv_wr batch[IPOIB_POLL_BATCH];
 };
 
@@ -52,6 +63,7 @@ static inline void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsig
 {
 	rq->srq = srq;
 	rq->max = max;
+	WRITE_ONCE(rq->usage->shared, true);
 }
 
 /* Buffers become idle as they complete. A poll that is running may still repost. */
@@ -81,5 +93,8 @@ void ipoib_rq_destroy(struct ipoib_rq *rq);
 
 void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, bool flushed);
 void ipoib_rq_post_batch(struct ipoib_channel *ch);
+void ipoib_rq_end_poll(struct ipoib_channel *ch, bool empty);
+void ipoib_rq_count_empty(struct ipoib_channel *ch);
+void ipoib_rqs_tick(struct ipoib_dev *priv);
 
 #endif

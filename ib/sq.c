@@ -33,6 +33,7 @@ static noinline void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb,
 				   enum ipoib_counter reason)
 {
 	struct ipoib_ah *ah = ipoib_frame(skb)->ah;
+	const struct ipoib_addr *dest = ah ? &ah->dest : sq->fq.dest;
 	unsigned int i;
 
 	lockdep_assert_held(&sq->ch->send.lock);
@@ -46,8 +47,8 @@ static noinline void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb,
 	}
 	/* Each frame of a bundle is a lost packet. */
 	for (i = 1; i < ipoib_frame(skb)->nr_bundled; i++)
-		ipoib_count(sq->ch->priv, reason);
-	ipoib_drop(sq->ch->priv, skb, reason, ah ? &ah->dest : sq->fq.dest);
+		ipoib_count_drop(sq->ch->priv, reason, 0, dest);
+	ipoib_drop(sq->ch->priv, skb, reason, dest);
 }
 
 /* Counts a datagram that enters the backlog, or with a @sign of -1 leaves it. */
@@ -563,6 +564,8 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
 	if (unlikely(count > ipoib_sq_in_flight(sq)))
 		return;
 
+	if (unlikely(time_is_before_jiffies(sq->progress)) && ipoib_sq_awaited(sq))
+		WRITE_ONCE(sq->waited, sq->waited + ipoib_sq_current_wait(sq));
 	for (count -= failed; count; count--) {
 		struct sk_buff *skb = ipoib_sq_reap_one(sq);
 

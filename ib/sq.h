@@ -13,6 +13,8 @@
 
 /* A set of queues is one word of bits. */
 #define IPOIB_MAX_QUEUES	BITS_PER_LONG
+/* A send that takes longer than this has waited for its peer, even if none waits behind it. */
+#define IPOIB_USUAL_SEND_TIME	(HZ / 100)
 
 struct ipoib_channel;
 struct ipoib_packet;
@@ -101,6 +103,7 @@ struct ipoib_sq {
 	unsigned int quiet;	/* the newest sends, for which no completion has been asked */
 	unsigned int streak;	/* short messages since ipoib_sq_end_streak() */
 	unsigned long progress;	/* when it last completed a send, or became busy */
+	unsigned long waited;	/* the jiffies in which packets waited, up to that time */
 	struct ipoib_tally sent;
 	struct ipoib_fq fq;	/* ib/fq.c */
 };
@@ -128,6 +131,14 @@ static inline bool ipoib_sq_is_stalled(const struct ipoib_sq *sq, unsigned long 
 	return ipoib_sq_is_busy(sq) && time_is_before_jiffies(READ_ONCE(sq->progress) + timeout) &&
 	       /* Quiet sends alone are no stall. A ring that moves meanwhile has made progress. */
 	       data_race(!sq->quiet || ipoib_sq_awaited(sq));
+}
+
+/* For how many jiffies packets have been waiting for the peer since the ring's last progress. */
+static inline unsigned long ipoib_sq_current_wait(const struct ipoib_sq *sq)
+{
+	long gap = jiffies - READ_ONCE(sq->progress);
+
+	return gap > (READ_ONCE(sq->fq.count) ? 0 : IPOIB_USUAL_SEND_TIME) ? gap : 0;
 }
 
 /* Before the ring's first send. */

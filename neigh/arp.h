@@ -25,6 +25,9 @@ struct ipoib_peers {
 	unsigned long ticked_at;
 	unsigned int idle_timeout;	/* the parameter, as the last tick saw it */
 	const struct ipoib_peer_ops *ops;
+	/* Lets any layer, in any context, count a lost packet for the peer with this address. */
+	void (*count_drop)(struct ipoib_dev *priv, const struct ipoib_addr *addr,
+			   enum ipoib_counter reason);
 	struct packet_type tap;
 
 	/* Guards changes to by_addr, and all that follows. */

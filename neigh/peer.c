@@ -21,8 +21,20 @@ void ipoib_peer_kick(struct ipoib_peer *peer)
 	spin_unlock_irqrestore(&peer->work_lock, flags);
 }
 
+/* The work item runs for the first held packet and releases the last, so it times the wait. */
+static void ipoib_peer_time_hold(struct ipoib_peer *peer)
+{
+	unsigned long now = jiffies;
+
+	if (peer->holding)
+		WRITE_ONCE(peer->held_for, peer->held_for + now - peer->held_at);
+	peer->holding = ipoib_hold_count(&peer->hold);
+	peer->held_at = now;
+}
+
 void ipoib_peer_begin_work(struct ipoib_peer *peer)
 {
+	ipoib_peer_time_hold(peer);
 	peer->wake_at = jiffies + MAX_JIFFY_OFFSET / 2;
 }
 
@@ -42,6 +54,7 @@ void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when)
 /* If the peer was kicked during this run, the work is queued already and stays so. */
 void ipoib_peer_requeue_work(struct ipoib_peer *peer)
 {
+	ipoib_peer_time_hold(peer);
 	queue_delayed_work(ipoib_conn_wq, &peer->work, max_t(long, peer->wake_at - jiffies, 1));
 }
 

@@ -66,6 +66,7 @@ struct ipoib_peer_conns {
 	unsigned int count;
 	struct ipoib_tally sent;	/* on connections that have closed */
 	struct ipoib_tally received;	/* likewise */
+	unsigned long waited;		/* likewise */
 };
 
 /* When and how to try the next connection. Written by cm/retry.c, in the peer's work item. */
@@ -106,6 +107,7 @@ struct ipoib_peer {
 	struct ipoib_path path;		/* neigh/path.c */
 	struct ipoib_watch watch;	/* neigh/watch.c */
 	struct ipoib_question *question;	/* neigh/question.c */
+	atomic_long_t tx_dropped, rx_dropped;	/* ipoib_arp.c */
 
 	/* Guards the next five fields, and changes to conns.list. */
 	spinlock_t lock;
@@ -119,6 +121,9 @@ struct ipoib_peer {
 	bool dead;
 	struct delayed_work work;
 	unsigned long wake_at;		/* the earliest time that this run has asked for */
+	bool holding;			/* packets were held when the work item last looked */
+	unsigned long held_at;		/* when it did */
+	unsigned long held_for;		/* the jiffies in which packets have been held */
 
 	struct rcu_head rcu;
 };

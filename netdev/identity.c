@@ -23,6 +23,9 @@ static int ipoib_identity_ask_pkey(struct ipoib_dev *priv, struct ipoib_port_fac
 		return err;
 
 	err = ib_find_pkey(priv->ca, priv->port_num, facts->pkey, &facts->pkey_index);
+	/* The table's own entry tells full from limited membership. */
+	if (!err)
+		err = ib_query_pkey(priv->ca, priv->port_num, facts->pkey_index, &facts->pkey);
 	facts->has_pkey = !err;
 	return err == -ENOENT ? 0 : err;
 }
@@ -77,7 +80,9 @@ void ipoib_identity_inherit(struct ipoib_dev *priv)
 	*facts = priv->parent->port.facts;
 	facts->pkey = priv->identity.pkey;
 	facts->has_pkey = !ib_find_cached_pkey(priv->ca, priv->port_num, facts->pkey,
-					       &facts->pkey_index);
+					       &facts->pkey_index) &&
+			  !ib_get_cached_pkey(priv->ca, priv->port_num, facts->pkey_index,
+					      &facts->pkey);
 }
 
 static int ipoib_identity_speed(const struct ib_port_attr *attr)
@@ -187,8 +192,8 @@ bool ipoib_identity_update_address(struct ipoib_dev *priv)
 
 	put_unaligned_be32(priv->ud.qpn, &addr);
 	memcpy(addr.gid, &priv->identity.gid, sizeof(addr.gid));
-	if (!priv->port.cm_error)
-		addr.flags = IPOIB_ADDR_RC | (priv->config.use_uc ? IPOIB_ADDR_UC : 0);
+	if (!priv->port.cm_error && ipoib_allows_conns(priv))
+		addr.flags = IPOIB_ADDR_RC | (ipoib_uses_uc(priv) ? IPOIB_ADDR_UC : 0);
 	if (!memcmp(dev->dev_addr, &addr, sizeof(addr)))
 		return false;
 

@@ -60,7 +60,8 @@ __flatten int ipoib_poll(struct napi_struct *napi, int budget)
 	if (ch->is_ud)
 		ipoib_merge_flush(&ch->priv->merge, napi);
 	else
-		ipoib_srq_end_poll(ch, empty);
+		ipoib_srq_end_poll(ch);
+	ipoib_rq_end_poll(ch, empty);
 	if (unlikely(sweep))
 		ipoib_channel_advance_sweep(ch, empty ? 0 : sweep - polled);
 	/* Bundles and segments can overshoot the budget. */

@@ -154,6 +154,7 @@ static void ipoib_port_tick(struct work_struct *work)
 	ipoib_peers_tick(priv);
 	ipoib_cm_tick(priv);
 	ipoib_pools_tick(&priv->channels.ud->recv.pools);
+	ipoib_rqs_tick(priv);
 
 	/*
 	 * The netdev watchdog notices a stall only once a queue has stopped,
@@ -293,7 +294,11 @@ static void ipoib_port_sync_cm(struct ipoib_dev *priv, unsigned long events)
 	if (!priv->port.started || !ipoib_conns_can_receive(priv))
 		return;
 
-	if (events & BIT(IPOIB_PORT_CM_FAILED)) {
+	if (!ipoib_allows_conns(priv)) {
+		ipoib_cm_unlisten(priv);
+		WRITE_ONCE(priv->port.cm_error, 0);
+		priv->port.cm_retry_at = jiffies;
+	} else if (events & BIT(IPOIB_PORT_CM_FAILED)) {
 		ipoib_port_set_cm_error(priv, -ENOBUFS, "connections cannot be accepted");
 		priv->port.cm_retry_at = jiffies + IPOIB_CM_RETRY_TIME;
 	} else if (time_is_before_eq_jiffies(priv->port.cm_retry_at)) {

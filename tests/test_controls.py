@@ -30,7 +30,7 @@ def test_bad_values_name_their_cause_and_change_nothing(shared):
     before = link(host)
     for text in "\n", "connect", "connected datagram", "connected" * 100:
         assert_write_refused(host, "mode", text, "mode takes datagram or connected")
-    assert_write_refused(host, "cm_transport", "ud", "cm_transport takes rc or uc")
+    assert_write_refused(host, "cm_transport", "ud", "cm_transport takes rc, uc or none")
     assert_write_refused(host, "umcast", "maybe", "umcast takes 0 or 1")
     assert_write_refused(host, "mtu", 2045, "an MTU above 2044 needs connected mode")
     assert_refused(host, "ip link set ib0 mtu 65521", "greater than device maximum")

@@ -91,15 +91,18 @@ def test_the_kernels_ynl_library_can_use_the_driver_by_the_spec(spec, fabric):
     for operation in spec["operations"]["list"]:
         if described := operation.get("event") or operation.get("dump", {}).get("reply"):
             seen = set().union(*answer["messages"][operation["name"]]) - {"pad"}
-            absent_when_well = {"last-error", "error-age-ms", "ud-path-reason"}
+            absent_when_well = {"last-error", "error-age-ms", "ud-path-reason", "round-trip-us"}
             assert set(described["attributes"]) - absent_when_well <= seen
             assert seen <= set(described["attributes"])
     peer, = answer["messages"]["get-peers"]
     assert peer["lid"] == b.adapter.lid and "two-way" in peer["connection"][0]["caps"]
 
+    assert answer["messages"]["one peer"] == [1, 0]
+
+    misplaced = [errno.EINVAL, "Only a dump of peers takes an address, of 20 bytes"]
     incomplete = [errno.EINVAL, "An interface index and a 20-byte address are needed"]
     assert answer["refusals"] == {
         "no address": incomplete, "no interface": incomplete, "short address": incomplete,
         "other interface": [errno.ENODEV, "Not an interface of this IPoIB driver"],
         "other peer": [errno.ENOENT, "The interface has no such peer"],
-        "dump by address": [errno.EINVAL, "A dump takes no address"], "right": None}
+        "dump by address": misplaced, "dump by short address": misplaced, "right": None}

@@ -29,6 +29,8 @@ def wait_event(name):
 
 messages = {name: family.dump(name, {}) for name in ("get-status", "get-peers", "get-groups")}
 peer = {key: messages["get-peers"][0][key] for key in ("ifindex", "address")}
+messages["one peer"] = [len(family.dump("get-peers", peer | change))
+                        for change in ({}, {"address": "00" * 20})]
 refusals = {case: refusal(family.do, "reset-peer", request) for case, request in {
     "no address": {"ifindex": peer["ifindex"]},
     "no interface": {"address": peer["address"]},
@@ -36,7 +38,8 @@ refusals = {case: refusal(family.do, "reset-peer", request) for case, request in
     "other interface": peer | {"ifindex": 1},
     "other peer": peer | {"address": "00" * 20},
     "right": peer}.items()}
-refusals["dump by address"] = refusal(family.dump, "get-peers", peer)
+refusals["dump by address"] = refusal(family.dump, "get-groups", peer)
+refusals["dump by short address"] = refusal(family.dump, "get-peers", peer | {"address": "00"})
 wait_event("connection-ntf")
 subprocess.run(["ping", "-c1", "-W0.1", "192.0.2.99"], stdout=subprocess.DEVNULL)
 wait_event("peer-error-ntf")

@@ -40,7 +40,7 @@ attribute-sets:
           the QP number and the GID. A request's flags are ignored.
       - {name: lid, type: u32, doc: "Of the interface, peer or group."}
       - {name: state, type: string, doc: "Of the interface, peer, connection or group."}
-      - {name: transport, type: string, doc: "ud, rc or uc."}
+      - {name: transport, type: string, doc: "ud, rc or uc; of an interface, rc, uc or none."}
       - {name: mtu, type: u32}
       - {name: last-error, type: string}
       - {name: device, type: string, doc: The adapter.}
@@ -63,7 +63,7 @@ attribute-sets:
       - {name: idle-ms, type: u32, doc: The time since the last use.}
       - {name: held, type: u32, doc: "Packets that wait for a path, a join or a connection."}
       - {name: connection, type: nest, nested-attributes: connection, multi-attr: true}
-      - {name: queue, type: u32, doc: The queue that a connection was opened for.}
+      - {name: queue, type: u32, doc: "The queue of a ring, or that a connection was opened for."}
       - {name: role, type: string, doc: "active or passive; for a group, full or send-only."}
       - {name: qpn, type: u32, doc: A connection's QP on this host.}
       - {name: ud-path, type: string, doc: accelerated or verbs.}
@@ -74,6 +74,33 @@ attribute-sets:
       - {name: path-mtu, type: u32, doc: "The path's InfiniBand MTU, in bytes."}
       - {name: error-age-ms, type: u64, doc: The time since a peer's last error.}
       - {name: old-state, type: string, doc: The state before an event.}
+      - {name: membership, type: string, doc: "Of the port in the partition: full or limited."}
+      - {name: ring-size, type: u32, doc: As set by ethtool -G rx.}
+      -
+        name: ring
+        type: nest
+        nested-attributes: ring
+        multi-attr: true
+        doc: A queue's receive ring. The one without a queue is the UD QP's.
+      - {name: buffers, type: u32, doc: Those that a ring has now.}
+      - {name: buffers-used, type: u32, doc: "The most at one time, in the last second or two."}
+      - {name: ran-empty, type: u64, doc: How often a ring has had no buffer left.}
+      - {name: waited-ms, type: u64, doc: The time in which packets waited for a peer.}
+      - {name: waiting, type: u32, doc: "Packets that wait in the driver, held ones included."}
+      - {name: in-flight, type: u32, doc: Messages that the adapter has yet to complete.}
+      - {name: round-trip-us, type: u32, doc: Of an RC send that had no other to wait for.}
+      - {name: tx-dropped, type: u64}
+      - {name: rx-dropped, type: u64, doc: Only what came on connections.}
+      - {name: silent-ms, type: u32, doc: The time since a peer was last heard from.}
+  -
+    name: ring
+    subset-of: ipoib
+    attributes:
+      - name: pad
+      - name: queue
+      - name: buffers
+      - name: buffers-used
+      - name: ran-empty
   -
     name: connection
     subset-of: ipoib
@@ -108,17 +135,20 @@ operations:
         reply:
           attributes: [ifindex, ifname, address, lid, state, transport, mtu, last-error, device,
                        port, pkey, mode, ud-mtu, max-mtu, carrier, reason, queues, peers,
-                       connections, groups, ud-path, ud-path-reason, driver-version]
+                       connections, groups, ud-path, ud-path-reason, driver-version, membership,
+                       ring-size, ring]
     -
       name: get-peers
-      doc: Dump the peers, each with its connections.
+      doc: Dump the peers, each with its connections. An address picks one peer.
       attribute-set: ipoib
       dump:
-        request: *one-interface
+        request:
+          attributes: [ifindex, address]
         reply:
           attributes: [ifindex, ifname, address, lid, state, transport, mtu, last-error, caps,
                        tx-packets, tx-bytes, rx-packets, rx-bytes, idle-ms, held, connection,
-                       sl, rate-mbps, path-mtu, error-age-ms]
+                       sl, rate-mbps, path-mtu, error-age-ms, waited-ms, waiting, in-flight,
+                       round-trip-us, tx-dropped, rx-dropped, silent-ms]
     -
       name: get-groups
       doc: Dump the multicast groups.
