@@ -9,6 +9,8 @@ from tools.vm import wait_for
 from tools.vm.cache import CHECKOUT
 
 MANUAL = CHECKOUT / "tools/ipoibctl/ipoibctl.8"
+# The guest's own modules would load the in-tree driver at the next boot.
+CHECK = ["ipoibctl", "--json", "check", "--skip", "next-boot"]
 WITHOUT_NET_ADMIN = ["setpriv", "--bounding-set", "-net_admin"]
 
 

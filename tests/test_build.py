@@ -90,8 +90,12 @@ def test_ipoibctl_builds_elsewhere_with_the_given_flags_and_installs_under_destd
     before = files(copy)
     run(tmp_path, "make", "-f", copy / "tools/ipoibctl/Makefile", "install", "PREFIX=/usr",
         "DESTDIR=root", "CFLAGS=-g", "CPPFLAGS=-Dquery=renamed", "LDFLAGS=-Wl,--defsym=extra=1")
-    assert files(tmp_path / "root") == {"usr/sbin/ipoibctl", "usr/share/man/man8/ipoibctl.8",
-                                        "usr/share/bash-completion/completions/ipoibctl"}
+    assert files(tmp_path / "root") == {
+        "usr/sbin/ipoibctl", "usr/share/man/man8/ipoibctl.8",
+        "usr/share/bash-completion/completions/ipoibctl",
+        "usr/share/ipoibctl/alerts.yml", "usr/share/ipoibctl/check_hosts.py",
+        "usr/lib/systemd/system/ipoibctl-metrics.service",
+        "usr/lib/systemd/system/ipoibctl-metrics.timer"}
     contents = run(tmp_path, "objdump", "-ht", "root/usr/sbin/ipoibctl").split()
     assert {".debug_info", "renamed", "extra"} <= set(contents)
     assert files(copy) == before

@@ -29,7 +29,8 @@ def modules(guest):
 
 def findings(host, check, *words, under=()):
     result = host.run([*under, "ipoibctl", "--json", "check", *words], check=False)
-    assert result.returncode == (7 if result.json() else 0) and not result.stderr, result
+    failed = any(found["severity"] == "failure" for found in result.json())
+    assert result.returncode == (7 if failed else 0) and not result.stderr, result
     assert check in tags(MANUAL.read_text().partition(".SH CHECKS")[2].partition(".SH")[0])
     return [found for found in result.json() if found["check"] == check]
 
@@ -47,6 +48,23 @@ def test_a_healthy_host_passes(shared, modules):
     a, b = shared(pair)
     traffic.tcp(a, b, b.ipv4, size=1000)
     assert a.run([*WITH_MODULES, "ipoibctl", "check"]).stdout == "No problems found.\n"
+
+
+def test_checks_are_chosen_and_skipped_by_the_names_in_the_manual(fabric):
+    a = idle_host(fabric)
+
+    def found(*words):
+        result = a.run(["ipoibctl", "--json", "check", *words], check=False)
+        return result.returncode, [each["check"] for each in result.json()]
+
+    names = tags(MANUAL.read_text().partition(".SH CHECKS")[2].partition(".SH")[0])
+    refusal = a.run("ipoibctl check --only x", check=False).stderr
+    assert names == set(re.split(", | or ", refusal.strip().partition("use ")[2]))
+    assert found() == found("--only", ",".join(names)) == (7, ["carrier", "next-boot"])
+    assert found("--skip", "Carrier") == found("-o", "drops, next_boot") == (0, ["next-boot"])
+    assert found("--only", "carrier", "--only", "mode", "--skip", "mode") == (7, ["carrier"])
+    fabric.use("none")
+    assert found("--skip", "driver,next-boot") == (0, [])
 
 
 def test_it_finds_what_the_next_boot_would_load(shared, modules):
@@ -99,7 +117,9 @@ def test_it_finds_a_small_neighbour_table_and_its_advice_helps(fabric):
     a.run("ip neigh flush dev ib0 nud all")
     found, = fill("stale")
     assert "ipv4" in found["problem"] and "gc_thresh2 is 200" in found["problem"]
-    assert found["ifname"] is None
+    assert (found["ifname"], found["severity"]) == (None, "warning")
+    fabric.guest.write(f"{setting}3", 200)
+    assert findings(a, "neighbour-table")[0]["severity"] == "failure"
     fabric.guest.run(["sysctl", *re.findall(r"net\.\S+=\d+", found["advice"])])
     assert not findings(a, "neighbour-table")
 
@@ -120,7 +140,11 @@ def test_it_finds_peers_on_ud_or_without_a_path_and_drops(fabric):
     assert "ip neigh" in wait_finding(a, "drops", r"tx_drop_address rose by \d+")["advice"]
     wait_for(lambda: a.stats()["tx_drop_address"] >= 100, "more drops")
     flood.process.kill()
-    wait_finding(a, "drops", f"tx_drop_address is {a.stats()['tx_drop_address']},")
+    assert not findings(a, "drops")
+
+    traffic.Endpoint(a, "udp-send", "233.252.0.9", size=100, gap_us=2000)
+    a.adapter.fault("fail_post_send", "all")
+    assert wait_finding(a, "drops", "tx_error_post")["severity"] == "failure"
 
 
 @second_tier
@@ -132,14 +156,16 @@ def test_it_passes_over_ordinary_losses_and_an_interface_that_goes_away(fabric):
     a.adapter.fault("drop_sa_request", 0)
     assert not findings(a, "drops")
 
-    # With a loss to watch, check sleeps between its two readings.
-    set_neighbours(a, {"192.0.2.98": BAD_QPN})
-    a.ping("192.0.2.98", wait=0.1, check=False)
-    result = a.run("ipoibctl check & "
-                   "until grep -qs nanosleep /proc/$!/wchan || [ ! -e /proc/$! ]; do :; done; "
-                   "ip link set ib0 down name renamed; wait $!", check=False)
-    a.run("ip link set renamed name ib0")
-    assert result.returncode in (0, 7) and not result.stderr
+    def renamed_between_the_readings():
+        fabric.bring_up(a)
+        result = a.run("ipoibctl check & "
+                       "until grep -qs nanosleep /proc/$!/wchan || [ ! -e /proc/$! ]; do :; done; "
+                       "ip link set ib0 down; ip link set ib0 name renamed; wait $!", check=False)
+        a.run("ip link set renamed name ib0")
+        assert result.returncode in (0, 7) and not result.stderr
+        return "renamed: no carrier" in result.stdout
+
+    wait_for(renamed_between_the_readings, "check to see the new name")
 
 
 def test_it_finds_why_there_is_no_carrier(fabric):
@@ -154,7 +180,8 @@ def test_it_finds_why_there_is_no_carrier(fabric):
     missing = wait_finding(a, "carrier", f"P_Key is not in .*{guid(a)}, P_Key 0x8001")
     assert missing["ifname"] == "ib0.8001" and "partition" in missing["advice"]
     text = a.run("ipoibctl check", check=False).stdout
-    assert f"ib0.8001: {missing['problem']}\n    {missing['advice']}\n" in text
+    assert text.startswith(f"failure carrier: ib0.8001: {missing['problem']}\n"
+                           f"    {missing['advice']}\n")
 
     fabric.sm.stop()
     a.adapter.fault("link", "down")

@@ -108,6 +108,15 @@ def test_bad_values_and_options_are_refused(shared):
             ("reset lo node-b", 5, "lo: not an interface"),
             ("monitor ib7", 4, "ib7: no such interface"),
             ("monitor > /dev/full", 1, "No space left"),
+            ("check --skip nothing", 2, "unknown check 'nothing': use driver, carrier,"),
+            ("top --every 0", 2, "--every takes 0.1 to 3600 seconds, not '0'"),
+            ("top --count 1x", 2, "--count takes a number from 1 to"),
+            ("top --count 1 --every 0.1 > /dev/full", 1, "No space left"),
+            ("ping", 2, "ping needs a peer"),
+            ("ping --port 65536 node-b", 2, "--port takes a number from 1 to 65535"),
+            ("ping 127.0.0.1", 6, "127.0.0.1: not a neighbour on an IPoIB interface"),
+            ("ping lo node-b", 5, "lo: not an interface"),
+            ("metrics --json", 2, "metrics does not take --json"),
             ("check lo", 5, "lo: not an interface")):
         assert_fails(a, f"ipoibctl {words}", status, message)
 
@@ -115,7 +124,9 @@ def test_bad_values_and_options_are_refused(shared):
 def test_bash_completes_commands_options_interfaces_states_and_peers(shared):
     a, b, c = shared(named)
     expected = {
-        "": "status peers groups check monitor reset", "-j mo": "monitor", "status ": "ib0",
+        "": "status peers groups check top ping metrics monitor reset", "-j mo": "monitor",
+        "status ": "ib0", "check --skip mode,n": "mode,neighbour-table mode,no-path mode,next-boot",
+        "top --lines ": "", "top -l 3 ": "ib0", "ping 2001:db8:": ":3",
         "status ib0 ": "", "status --": "--json --help --version", "peers --re": "--resolve",
         "peers --state conn": "connecting connected", "peers -s no-path,b": "no-path,backing-off",
         "peers --state=d": "datagram", "peers -s datagram i": "ib0",

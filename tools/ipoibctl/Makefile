@@ -30,6 +30,10 @@ install: all
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/man/man8" $(here)ipoibctl.8
 	install -D -m 644 $(here)completion.bash \
 		"$(DESTDIR)$(PREFIX)/share/bash-completion/completions/ipoibctl"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/systemd/system" \
+		$(here)ipoibctl-metrics.service $(here)ipoibctl-metrics.timer
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/ipoibctl" $(here)alerts.yml
+	install -m 755 -t "$(DESTDIR)$(PREFIX)/share/ipoibctl" $(top)/tools/check_hosts.py
 
 clean:
 	rm -f $(O)/ipoibctl

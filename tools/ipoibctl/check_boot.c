@@ -78,14 +78,14 @@ static bool ask_modinfo(const char *release, struct module_file *module)
 	       WEXITSTATUS(status) != NOT_RUN;
 }
 
-static void check_kernel(struct records *findings, const char *release, const char *running)
+static void check_kernel(struct inspection *inspection, const char *release, const char *running)
 {
 	const struct finding install = {
-		"next-boot", NULL,
+		CHECK_NEXT_BOOT, WARNING, NULL,
 		"Install this driver for that kernel, with its headers; see 'dkms status' and /etc/depmod.d. Then rebuild the initramfs.",
 	};
 	const struct finding reload = {
-		"next-boot", NULL,
+		CHECK_NEXT_BOOT, WARNING, NULL,
 		"If that is the version you want, reload the module or reboot. If not, install the running one again.",
 	};
 	struct module_file module = {};
@@ -93,23 +93,25 @@ static void check_kernel(struct records *findings, const char *release, const ch
 	if (!ask_modinfo(release, &module))
 		warnx("cannot run modinfo, so the next boot of %s is not checked", release);
 	else if (!*module.path)
-		report(findings, install, "the next boot of %s finds no ib_ipoib", release);
+		report(inspection, install, "the next boot of %s finds no ib_ipoib", release);
 	else if (strcmp(module.description, DESCRIPTION))
-		report(findings, install, "the next boot of %s loads another driver: %s", release,
-		       module.path);
+		report(inspection, install, "the next boot of %s loads another driver: %s",
+		       release, module.path);
 	else if (*running && strcmp(module.version, running))
-		report(findings, reload, "the next boot of %s loads version %s, but %s is running",
-		       release, module.version, running);
+		report(inspection, reload,
+		       "the next boot of %s loads version %s, but %s is running", release,
+		       module.version, running);
 }
 
 /* A kernel that was removed can leave its directory behind. A container has none. */
-void check_next_boot(struct records *findings, const char *running)
+void check_next_boot(struct inspection *inspection, const char *running)
 {
 	const char *newest;
 	struct utsname host;
 	glob_t kernels;
 
-	if (uname(&host) || glob(MODULES "*/kernel", GLOB_ONLYDIR, NULL, &kernels))
+	if (!(inspection->wanted & BIT(CHECK_NEXT_BOOT)) || uname(&host) ||
+	    glob(MODULES "*/kernel", GLOB_ONLYDIR, NULL, &kernels))
 		return;
 
 	newest = host.release;
@@ -118,11 +120,11 @@ void check_next_boot(struct records *findings, const char *running)
 
 		release[strcspn(release, "/")] = '\0';
 		if (!strcmp(release, host.release))
-			check_kernel(findings, release, running);
+			check_kernel(inspection, release, running);
 		if (strverscmp(release, newest) > 0)
 			newest = release;
 	}
 	if (newest != host.release)
-		check_kernel(findings, newest, running);
+		check_kernel(inspection, newest, running);
 	globfree(&kernels);
 }

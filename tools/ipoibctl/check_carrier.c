@@ -21,16 +21,16 @@ static const struct {
 	{ "join-refused", "Read the subnet manager's log." },
 };
 
-static void report_no_carrier(struct records *findings, const struct record *interface)
+static void report_no_carrier(struct inspection *inspection, const struct record *interface)
 {
-	struct finding finding = { "carrier", interface, "Read the kernel log." };
+	struct finding finding = { CHECK_CARRIER, FAILURE, interface, "Read the kernel log." };
 	const uint8_t *address = record_bytes(interface, IPOIB_A_ADDRESS, INFINIBAND_ALEN);
 	char reason[VALUE_SIZE];
 
 	for (size_t i = 0; i < MNL_ARRAY_SIZE(carrier_advice); i++)
 		if (record_says(interface, IPOIB_A_STATE, carrier_advice[i].state))
 			finding.advice = carrier_advice[i].advice;
-	report(findings, finding, "no carrier: %s (port GUID 0x%016llx, P_Key 0x%04x)",
+	report(inspection, finding, "no carrier: %s (port GUID 0x%016llx, P_Key 0x%04x)",
 	       record_text(interface, IPOIB_A_REASON, reason),
 	       address ? address_guid(address) : 0ULL,
 	       (unsigned int)record_number(interface, IPOIB_A_PKEY));
@@ -42,16 +42,17 @@ static bool is_down(const struct record *interface)
 }
 
 /* A spare port is often left down. That is wrong only in a bond, or if no other is up. */
-void check_carriers(struct records *findings, const struct records *interfaces)
+void check_carriers(struct inspection *inspection)
 {
+	const struct records *interfaces = &inspection->survey.interfaces;
 	const struct finding none = {
-		"driver", NULL,
+		CHECK_DRIVER, FAILURE, NULL,
 		"Load the adapter's driver, and see that 'ibstat' shows an InfiniBand port.",
 	};
 	bool all_down = true;
 
 	if (!interfaces->count)
-		report(findings, none, "the driver has no interface in this network namespace");
+		report(inspection, none, "the driver has no interface in this network namespace");
 	for (size_t i = 0; i < interfaces->count; i++)
 		all_down &= is_down(&interfaces->items[i]);
 
@@ -61,6 +62,6 @@ void check_carriers(struct records *findings, const struct records *interfaces)
 		if (!record_says(interface, IPOIB_A_STATE, "up") &&
 		    (!is_down(interface) || all_down ||
 		     link_bond(record_number(interface, IPOIB_A_IFINDEX))))
-			report_no_carrier(findings, interface);
+			report_no_carrier(inspection, interface);
 	}
 }

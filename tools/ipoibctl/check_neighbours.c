@@ -55,13 +55,23 @@ static void take_entry(const struct nlmsghdr *message, void *tables)
 		table->used_by_ipoib = true;
 }
 
+/* Below its last limit, a table only forgets neighbours early, and ARP finds them again. */
+static bool is_full(const struct table *table)
+{
+	return table->entries >= table->permanent + table->thresh3 * FULL_PERCENT / 100;
+}
+
 /* A table that is too small hides the demand, which the driver's peers still show. */
-static void judge_table(struct records *findings, const struct table *table, unsigned long peers)
+static void judge_table(struct inspection *inspection, const struct table *table,
+			unsigned long peers)
 {
 	unsigned long wanted = MAX(table->entries, table->used_by_ipoib ? peers : 0);
 	unsigned long needed = wanted - MIN(wanted, table->permanent);
 	unsigned long size = USUAL_THRESH2;
 	char advice[VALUE_SIZE];
+	struct finding finding = {
+		CHECK_NEIGHBOUR_TABLE, is_full(table) ? FAILURE : WARNING, NULL, advice
+	};
 
 	if (!needed || needed * 100 < MIN(table->thresh2, table->thresh3) * FULL_PERCENT)
 		return;
@@ -72,7 +82,7 @@ static void judge_table(struct records *findings, const struct table *table, uns
 		 "On the host, and in /etc/sysctl.d, set net.%s.neigh.default.gc_thresh2=%lu and net.%s.neigh.default.gc_thresh3=%lu or more.",
 		 table->name, MAX(size, table->thresh2), table->name,
 		 MAX(2 * size, table->thresh3));
-	report(findings, (struct finding) { "neighbour-table", NULL, advice },
+	report(inspection, finding,
 	       "the %s neighbour table is too small for %lu neighbours: gc_thresh2 is %lu, gc_thresh3 is %lu",
 	       table->name, needed, table->thresh2, table->thresh3);
 }
@@ -93,12 +103,12 @@ static unsigned long count_peers(const struct records *interfaces)
 	return plain + bonded;
 }
 
-void check_neighbour_tables(struct records *findings, const struct records *interfaces)
+void check_neighbour_tables(struct inspection *inspection)
 {
 	struct table tables[] = { { .name = "ipv4" }, { .name = "ipv6" } };
 
 	netlink_dump_route(RTM_GETNEIGHTBL, sizeof(struct ndtmsg), take_table, tables);
 	netlink_dump_route(RTM_GETNEIGH, sizeof(struct ndmsg), take_entry, tables);
 	for (size_t i = 0; i < MNL_ARRAY_SIZE(tables); i++)
-		judge_table(findings, &tables[i], count_peers(interfaces));
+		judge_table(inspection, &tables[i], count_peers(&inspection->survey.interfaces));
 }

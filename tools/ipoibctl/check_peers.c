@@ -1,103 +1,195 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Checking an interface's peers and groups. However many share a trouble, it is one finding. */
+/*
+ * Checking an interface's peers and groups. Their troubles are only warnings, and last only while
+ * this host has traffic for them. However many share a trouble, it is one finding.
+ */
 #include "check.h"
 
-/* A peer that has been idle for longer, or an error that is older, is history. */
-#define RECENT_MS 60000
+#define SLOW_WAIT_PERCENT	25
+/* An interface that sends more than this part of a path's rate may be what its packets wait for. */
+#define BUSY_LINK_ONE_IN	10
 
 struct trouble {
-	const char *check;
-	bool (*afflicts)(const struct record *record);
-	enum format name;		/* for one without an IP address */
+	enum check check;
+	uint64_t (*afflicts)(const struct record *record);
 	const char *problem;
 	const char *advice;
 };
 
-static bool has_recent_error(const struct record *peer)
+static bool is_in_use(const struct record *peer)
 {
-	return record_find(peer, IPOIB_A_LAST_ERROR, NULL) &&
-	       record_number(peer, IPOIB_A_ERROR_AGE_MS) < RECENT_MS;
+	return record_number(peer, IPOIB_A_IDLE_MS) < RECENT_MS;
 }
 
 /* A peer that offers no connections is on UD by its own choice, and in neither state. */
-static bool is_stuck_on_ud(const struct record *peer)
+static bool has_failing_connections(const struct record *peer)
 {
-	return record_number(peer, IPOIB_A_IDLE_MS) < RECENT_MS &&
-	       (record_says(peer, IPOIB_A_STATE, "backing-off") ||
-		(record_says(peer, IPOIB_A_STATE, "connecting") && has_recent_error(peer)));
+	return record_says(peer, IPOIB_A_STATE, "backing-off") ||
+	       (record_says(peer, IPOIB_A_STATE, "connecting") &&
+		record_number(peer, IPOIB_A_ERROR_AGE_MS) < LONGEST_BACKOFF_MS &&
+		record_find(peer, IPOIB_A_LAST_ERROR, NULL));
 }
 
-static bool lacks_path(const struct record *peer)
+static uint64_t is_unreachable(const struct record *peer)
 {
-	return record_says(peer, IPOIB_A_STATE, "no-path") && has_recent_error(peer);
+	bool silence = record_begins(peer, IPOIB_A_LAST_ERROR, "connection request") ||
+		       record_begins(peer, IPOIB_A_LAST_ERROR, "connection lost") ||
+		       record_says(peer, IPOIB_A_LAST_ERROR, "path query: the SA knows no path");
+
+	return is_in_use(peer) && silence &&
+	       record_number(peer, IPOIB_A_SILENT_MS) > record_number(peer, IPOIB_A_ERROR_AGE_MS) &&
+	       (has_failing_connections(peer) ||
+		(record_says(peer, IPOIB_A_STATE, "datagram") && peer_has_recent_error(peer)));
+}
+
+static uint64_t is_stuck_on_ud(const struct record *peer)
+{
+	return is_in_use(peer) && has_failing_connections(peer) && !is_unreachable(peer);
+}
+
+static uint64_t lacks_path(const struct record *peer)
+{
+	return record_says(peer, IPOIB_A_STATE, "no-path") && peer_has_recent_error(peer);
+}
+
+static uint64_t is_slow(const struct record *peer)
+{
+	uint64_t percent = record_number(peer, OWN_A_WAIT_PERCENT);
+
+	return percent >= SLOW_WAIT_PERCENT && record_says(peer, IPOIB_A_STATE, "connected") ?
+	       percent : 0;
+}
+
+static const struct trouble peer_troubles[] = {
+	{ CHECK_UNREACHABLE, is_unreachable, "peers that do not answer",
+	  "See that they are up, and look at their cables. 'ipoibctl top' lists them, and 'ipoibctl ping PEER' tests one.",
+	},
+	{ CHECK_NO_PATH, lacks_path, "peers without a path",
+	  "List them with 'ipoibctl peers --ip --state no-path'. See that they are up and in this partition, and that no static neighbour entry is out of date.",
+	},
+	{ CHECK_PEERS_ON_UD, is_stuck_on_ud, "peers stuck on UD because their connections fail",
+	  "List them with 'ipoibctl peers --ip --state backing-off,connecting', and run 'ipoibctl check' on them. 'ipoibctl reset PEER' tries again at once.",
+	},
+};
+
+/* Returns whether it has found any. @name is then that of one of them. */
+static bool look_for(struct inspection *inspection, const struct record *interface,
+		     const struct records *peers, const struct trouble *trouble,
+		     char name[VALUE_SIZE])
+{
+	struct records found = peers_rank(peers, trouble->afflicts, peers->count);
+	struct finding finding = { trouble->check, WARNING, interface, trouble->advice };
+	char error[VALUE_SIZE];
+
+	if (!found.count)
+		return false;
+
+	finding.peer = peer_name(found.items, name);
+	report(inspection, finding, "%s: %zu, such as %s (%s)", trouble->problem, found.count, name,
+	       record_text(found.items, IPOIB_A_LAST_ERROR, error));
+	records_free(&found);
+	return true;
+}
+
+static void look_for_slow(struct inspection *inspection, const struct record *interface,
+			  const struct records *peers)
+{
+	struct records slow = peers_rank(peers, is_slow, peers->count);
+	struct finding finding = {
+		CHECK_SLOW_PEER, WARNING, interface,
+		"Run 'ipoibctl check' on them, and look at their load, their links and the switches between. 'ipoibctl top' lists them.",
+	};
+	char name[VALUE_SIZE];
+	uint64_t sent = 0;
+
+	for (size_t i = 0; i < peers->count; i++)
+		sent += record_number(&peers->items[i], OWN_A_TX_RATE);
+	if (slow.count && sent * 8 * BUSY_LINK_ONE_IN <=
+			  record_number(slow.items, IPOIB_A_RATE_MBPS) * 1000000) {
+		finding.peer = peer_name(slow.items, name);
+		report(inspection, finding,
+		       "peers that are slow to take packets: %zu, such as %s (packets waited %u%% of the time)",
+		       slow.count, name, (unsigned int)is_slow(slow.items));
+	}
+	records_free(&slow);
+}
+
+/* A slave's neighbours are on its bond. Returns as look_for(). */
+static bool look_for_unanswered(struct inspection *inspection, const struct record *interface,
+				char name[VALUE_SIZE])
+{
+	const struct finding finding = {
+		CHECK_UNREACHABLE, WARNING, interface,
+		"See that they are up and in this partition, and look at their cables. 'ip neigh show nud failed' lists them.",
+		name,
+	};
+	unsigned int ifindex = record_number(interface, IPOIB_A_IFINDEX);
+	size_t count = 0;
+
+	for (size_t i = 0; i < inspection->unanswered.count; i++) {
+		const struct record *neighbour = &inspection->unanswered.items[i];
+
+		if (record_number(neighbour, IPOIB_A_IFINDEX) == (link_bond(ifindex) ?: ifindex) &&
+		    !count++)
+			peer_name(neighbour, name);
+	}
+	if (count)
+		report(inspection, finding,
+		       "unreachable addresses: %zu, such as %s (no answer to ARP or neighbour discovery)",
+		       count, name);
+	return count;
 }
 
 /* It is common to send to a group that nobody has made. */
-static bool cannot_join(const struct record *group)
+static uint64_t cannot_join(const struct record *group)
 {
 	return record_says(group, IPOIB_A_STATE, "failed") &&
 	       record_says(group, IPOIB_A_ROLE, "full");
 }
 
-static const struct trouble stuck_on_ud = {
-	"peers-on-ud", is_stuck_on_ud, FORMAT_ADDRESS_GUID,
-	"peers stuck on UD because their connections fail",
-	"List them with 'ipoibctl peers --ip --state backing-off,connecting', and run 'ipoibctl check' on them. 'ipoibctl reset PEER' tries again at once.",
-};
-
-static const struct trouble without_path = {
-	"no-path", lacks_path, FORMAT_ADDRESS_GUID, "peers without a path",
-	"List them with 'ipoibctl peers --ip --state no-path'. See that they are up and in this partition, and that no static neighbour entry is out of date.",
-};
-
-static const struct trouble not_joined = {
-	"multicast", cannot_join, FORMAT_ADDRESS_GID, "multicast groups that cannot be joined",
-	"List them with 'ipoibctl groups', and read the subnet manager's log: it may have run out of multicast LIDs.",
-};
-
-static void look_for(struct records *findings, const struct record *interface,
-		     const struct records *records, const struct trouble *trouble)
+static void check_groups(struct inspection *inspection, const struct record *interface)
 {
-	const struct field address = { .attribute = IPOIB_A_ADDRESS, .format = trouble->name };
-	const struct field ip = { .attribute = OWN_A_IP, .format = FORMAT_IPS };
-	char name[VALUE_SIZE] = "", error[VALUE_SIZE];
-	struct record *example = NULL;
-	size_t count = 0;
+	const struct field mgid = { .attribute = IPOIB_A_ADDRESS, .format = FORMAT_ADDRESS_GID };
+	const struct finding finding = {
+		CHECK_MULTICAST, WARNING, interface,
+		"List them with 'ipoibctl groups', and read the subnet manager's log: it may have run out of multicast LIDs.",
+	};
+	struct records groups = query_again(&inspection->driver, IPOIB_CMD_GET_GROUPS, interface);
+	struct records failed = peers_rank(&groups, cannot_join, groups.count);
+	char name[VALUE_SIZE], error[VALUE_SIZE];
 
-	for (size_t i = 0; i < records->count; i++)
-		if (trouble->afflicts(&records->items[i]) && !count++)
-			example = &records->items[i];
-	if (!example)
-		return;
-
-	if (trouble->name == FORMAT_ADDRESS_GUID)
-		add_ips(example);
-	if (!record_format(example, &ip, name))
-		record_format(example, &address, name);
-	report(findings, (struct finding) { trouble->check, interface, trouble->advice },
-	       "%s: %zu, such as %s (%s)", trouble->problem, count, name,
-	       record_text(example, IPOIB_A_LAST_ERROR, error));
+	if (failed.count && record_format(failed.items, &mgid, name))
+		report(inspection, finding,
+		       "multicast groups that cannot be joined: %zu, such as %s (%s)", failed.count,
+		       name, record_text(failed.items, IPOIB_A_LAST_ERROR, error));
+	records_free(&failed);
+	records_free(&groups);
 }
 
-void check_peers(struct records *findings, struct driver *driver, const struct record *interface)
+void check_peers(struct inspection *inspection, size_t index)
 {
-	const struct finding unavailable = {
-		"connected-mode", interface,
-		"Read the kernel log. Free memory or QPs if they ran out; the driver tries again.",
+	const struct record *interface = &inspection->survey.interfaces.items[index];
+	struct records peers = survey_peers_of(&inspection->survey, interface);
+	char name[VALUE_SIZE], any[VALUE_SIZE];
+	const struct finding limited = {
+		CHECK_LIMITED_MEMBERS, WARNING, interface,
+		"See 'ipoibctl status' on the peer. If it is limited too, make one of the two ports a full member in the subnet manager's partition file.",
+		name,
 	};
-	bool connected = record_says(interface, IPOIB_A_MODE, "connected");
-	char error[VALUE_SIZE];
-	struct records peers, groups;
+	bool cut_off = false;
 
-	if (!record_number(interface, IPOIB_A_CARRIER))
-		return;
-	peers = query_again(driver, IPOIB_CMD_GET_PEERS, interface);
-	groups = query_again(driver, IPOIB_CMD_GET_GROUPS, interface);
+	for (size_t i = 0; i < MNL_ARRAY_SIZE(peer_troubles); i++) {
+		bool cuts_off = peer_troubles[i].check != CHECK_PEERS_ON_UD;
 
-	if (connected && *record_text(interface, IPOIB_A_LAST_ERROR, error))
-		report(findings, unavailable, "%s", error);
-	if (connected)
-		look_for(findings, interface, &peers, &stuck_on_ud);
-	look_for(findings, interface, &peers, &without_path);
-	look_for(findings, interface, &groups, &not_joined);
+		if (look_for(inspection, interface, &peers, &peer_troubles[i],
+			     cuts_off ? name : any))
+			cut_off |= cuts_off;
+	}
+	cut_off |= look_for_unanswered(inspection, interface, name);
+	if (cut_off && record_says(interface, IPOIB_A_MEMBERSHIP, "limited"))
+		report(inspection, limited,
+		       "this port is a limited member of its partition, and cannot reach %s (two limited members cannot talk)",
+		       name);
+	look_for_slow(inspection, interface, &peers);
+	check_groups(inspection, interface);
 }

@@ -26,22 +26,26 @@ _ipoibctl_peers() {
 }
 
 _ipoibctl_options() {
-	printf '%s\n' --json --help --version
+	[[ $1 == metrics ]] || printf '%s\n' --json
+	printf '%s\n' --help --version
 	case $1 in
 	"" | peers) printf '%s\n' --ip --resolve --address --state ;;
 	monitor) printf '%s\n' --resolve --address ;;
-	reset) printf '%s\n' --resolve ;;
+	metrics | reset) printf '%s\n' --resolve ;;
+	check) printf '%s\n' --only --skip ;;
+	top) printf '%s\n' --resolve --every --count --lines ;;
+	ping) printf '%s\n' --wait --port ;;
 	esac
 }
 
 # _ipoibctl_choices PROGRAM WORD...: the whole words that the last one could become.
 _ipoibctl_choices() {
-	local program=$1 current=${!#} option='' arguments=() word prefix='' list
+	local program=$1 current=${!#} option='' arguments=() names=() word prefix='' list
 
 	for word in "${@:2:$#-2}"; do
 		if [[ $option ]]; then
 			option=
-		elif [[ $word =~ ^(-[jir]*[as]|--address|--state)$ ]]; then
+		elif [[ $word =~ ^(-[jir]*[asoxeclwp]|--(address|state|only|skip|every|count|lines|wait|port))$ ]]; then
 			option=$word
 		elif [[ $word != -* ]]; then
 			arguments+=("$word")
@@ -58,23 +62,28 @@ _ipoibctl_choices() {
 		done
 		return
 		;;
-	--state | -*s)
+	--only | --skip | -[ox] | -[jir]*[ox])
+		names=(driver carrier connected-mode ring-empty drops neighbour-table unreachable no-path
+			peers-on-ud slow-peer limited-members mode multicast next-boot)
+		;;
+	--state | -s | -[jir]*s) names=(no-path datagram connecting connected backing-off) ;;
+	esac
+	if [[ $option ]]; then
 		list=${current#"$prefix"}
-		for word in no-path datagram connecting connected backing-off; do
+		for word in "${names[@]}"; do
 			printf '%s\n' "$prefix${list%"${list##*,}"}$word"
 		done
 		return
-		;;
-	esac
+	fi
 
 	if [[ $current == -* ]]; then
 		_ipoibctl_options "${arguments[0]-}"
 		return
 	fi
 	case ${#arguments[@]}:${arguments[0]-} in
-	0:) printf '%s\n' status peers groups check monitor reset ;;
-	1:reset) _ipoibctl_interfaces; _ipoibctl_peers "$program" ;;
-	2:reset) _ipoibctl_peers "$program" "${arguments[1]}" ;;
+	0:) printf '%s\n' status peers groups check top ping metrics monitor reset ;;
+	1:ping | 1:reset) _ipoibctl_interfaces; _ipoibctl_peers "$program" ;;
+	2:ping | 2:reset) _ipoibctl_peers "$program" "${arguments[1]}" ;;
 	1:*) _ipoibctl_interfaces ;;
 	esac
 }

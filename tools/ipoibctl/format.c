@@ -7,6 +7,8 @@
 
 #include "ipoibctl.h"
 
+#define ADDRESS_FLAG_RC 0x80
+
 static const char *capability_name(uint64_t bit)
 {
 	switch (bit) {
@@ -67,6 +69,8 @@ static bool format_integer(const struct nlattr *attr, enum format format, char *
 		strcpy(value, number ? "yes" : "no");
 	else if (format == FORMAT_GBPS)
 		sprintf(value, "%g", number / 1000.0);
+	else if (format == FORMAT_MBPS)
+		sprintf(value, "%.1f", number * 8 / 1e6);
 	else if (format == FORMAT_AGE)
 		format_age(number, value);
 	else
@@ -80,6 +84,13 @@ uint64_t address_guid(const uint8_t *address)
 
 	memcpy(&guid, address + INFINIBAND_ALEN - sizeof(guid), sizeof(guid));
 	return be64toh(guid);
+}
+
+bool peer_offers_connections(const struct record *peer)
+{
+	const uint8_t *address = record_bytes(peer, IPOIB_A_ADDRESS, INFINIBAND_ALEN);
+
+	return address && address[0] & ADDRESS_FLAG_RC;
 }
 
 static bool format_address(const struct nlattr *attr, enum format format, char *value)
@@ -115,6 +126,7 @@ bool record_format(const struct record *record, const struct field *field, char 
 
 	switch (field->format) {
 	case FORMAT_CONNECTIONS:
+	case FORMAT_RINGS:
 		for (; attr; attr = record_find(record, field->attribute, attr))
 			count++;
 		return sprintf(value, "%u", count);
@@ -138,6 +150,13 @@ const char *record_text(const struct record *record, int type, char value[VALUE_
 	const struct field field = { .attribute = type, .format = FORMAT_STRING };
 
 	return record_format(record, &field, value) ? value : "";
+}
+
+bool record_begins(const struct record *record, int type, const char *text)
+{
+	char value[VALUE_SIZE];
+
+	return *record_text(record, type, value) && !strncmp(value, text, strlen(text));
 }
 
 bool record_says(const struct record *record, int type, const char *text)

@@ -5,25 +5,6 @@
 
 #include "ipoibctl.h"
 
-/* The length of the multibyte character at @text, or 0 if it is not valid UTF-8. */
-static int utf8_length(const unsigned char *text)
-{
-	static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	int length = *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : 2;
-	uint32_t code = *text & (0x7f >> length);
-
-	if (*text < 0xc0 || *text >= 0xf8)
-		return 0;
-	for (int i = 1; i < length; i++) {
-		if ((text[i] & 0xc0) != 0x80)
-			return 0;
-		code = code << 6 | (text[i] & 0x3f);
-	}
-	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
-		return 0;
-	return length;
-}
-
 /* An interface's name can hold almost any byte. */
 static void print_string(const char *string)
 {
@@ -31,7 +12,7 @@ static void print_string(const char *string)
 
 	putchar('"');
 	while (*text) {
-		int length = *text < 0x80 ? 1 : utf8_length(text);
+		int length = utf8_length(text);
 
 		if (!length)
 			fputs("\\ufffd", stdout);
@@ -71,18 +52,14 @@ static void print_ips(const struct record *record)
 
 static void print_object(const struct record *record, const struct field *fields);
 
-static void print_connections(const struct record *peer)
+static void print_nests(const struct record *record, int type, const struct field *fields)
 {
-	const struct nlattr *nest = NULL;
+	struct record nest = {};
 
 	putchar('[');
-	for (int i = 0; (nest = record_find(peer, IPOIB_A_CONNECTION, nest)); i++) {
-		struct record connection = {
-			mnl_attr_get_payload(nest), mnl_attr_get_payload_len(nest)
-		};
-
+	for (int i = 0; record_next_nest(record, type, &nest); i++) {
 		fputs(i ? ", " : "", stdout);
-		print_object(&connection, connection_fields);
+		print_object(&nest, fields);
 	}
 	putchar(']');
 }
@@ -96,10 +73,13 @@ static void print_value(const struct record *record, const struct field *field)
 	else if (!record_format(record, field, value))
 		fputs("null", stdout);
 	else if (field->format == FORMAT_CONNECTIONS)
-		print_connections(record);
+		print_nests(record, field->attribute, connection_fields);
+	else if (field->format == FORMAT_RINGS)
+		print_nests(record, field->attribute, ring_fields);
 	else if (field->format == FORMAT_CAPS)
 		print_words(value);
-	else if (field->format == FORMAT_GBPS || field->format == FORMAT_AGE)
+	else if (field->format == FORMAT_GBPS || field->format == FORMAT_AGE ||
+		 field->format == FORMAT_MBPS)
 		printf("%llu", (unsigned long long)record_number(record, field->attribute));
 	else if (field->format == FORMAT_BOOL)
 		fputs(strcmp(value, "yes") ? "false" : "true", stdout);
@@ -119,14 +99,20 @@ static void print_object(const struct record *record, const struct field *fields
 	putchar('}');
 }
 
-void print_json(const struct records *records, const struct field *fields)
+void print_json_array(const struct records *records, const struct field *fields, const char *comma)
 {
 	putchar('[');
 	for (size_t i = 0; i < records->count; i++) {
-		fputs(i ? ",\n " : "", stdout);
+		fputs(i ? comma : "", stdout);
 		print_object(&records->items[i], fields);
 	}
-	puts("]");
+	putchar(']');
+}
+
+void print_json(const struct records *records, const struct field *fields)
+{
+	print_json_array(records, fields, ",\n ");
+	putchar('\n');
 }
 
 void print_json_line(const struct record *record, const struct field *fields)

@@ -2,6 +2,7 @@
 /* ipoibctl's command line. */
 #include <err.h>
 #include <getopt.h>
+#include <limits.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,22 +10,35 @@
 
 #include "ipoibctl.h"
 
+#define LETTERS		"jhVira:s:o:x:e:c:l:w:p:"
+#define DISCARD_PORT	9
+
 static const char help[] =
 	"Usage: ipoibctl [OPTION]... COMMAND [INTERFACE]\n"
-	"       ipoibctl [OPTION]... reset [INTERFACE] PEER\n"
+	"       ipoibctl [OPTION]... ping|reset [INTERFACE] PEER\n"
 	"Look after the IP-over-InfiniBand driver in this network namespace.\n"
 	"\n"
 	"  status              each interface's mode and MTUs, and why it has no carrier\n"
 	"  peers               each peer's path, transport, state, traffic and last error\n"
 	"  groups              multicast groups\n"
-	"  check               look for what is commonly wrong, and say what to do\n"
+	"  check               look for what is wrong; fail only if that is this host's trouble\n"
+	"  top                 the most troubled and the busiest peers, live\n"
+	"  ping                test UD and the connection to a peer, and say where it stops\n"
+	"  metrics             print the Prometheus text format\n"
 	"  monitor             print carrier changes, connection steps and errors as they come\n"
 	"  reset               close a peer's connections and forget its path\n"
 	"\n"
 	"  -i, --ip            peers: with IP addresses, and sorted by them\n"
-	"  -r, --resolve       peers, monitor, reset: with host names; implies --ip\n"
+	"  -r, --resolve       peers, top, metrics, monitor, reset: with host names\n"
 	"  -a, --address=PEER  peers, monitor: only this peer; may be repeated\n"
 	"  -s, --state=LIST    peers: only no-path, datagram, connecting, connected, backing-off\n"
+	"  -o, --only=LIST     check: only these checks; ipoibctl(8) has their names\n"
+	"  -x, --skip=LIST     check: not these\n"
+	"  -e, --every=SECONDS top: the time between two screens (default 1)\n"
+	"  -c, --count=N       top: end after N screens\n"
+	"  -l, --lines=N       top: N peers in each table\n"
+	"  -w, --wait=SECONDS  ping: the time for each step (default 3)\n"
+	"  -p, --port=N        ping: the port that it sends UDP and TCP to (default 9)\n"
 	"  -j, --json          print JSON, with more detail; see ipoibctl(8)\n"
 	"  -h, --help          print this help\n"
 	"  -V, --version       print the version of ipoibctl; status shows the driver's\n"
@@ -41,6 +55,13 @@ static const struct option long_options[] = {
 	{ "resolve", no_argument, NULL, 'r' },
 	{ "address", required_argument, NULL, 'a' },
 	{ "state", required_argument, NULL, 's' },
+	{ "only", required_argument, NULL, 'o' },
+	{ "skip", required_argument, NULL, 'x' },
+	{ "every", required_argument, NULL, 'e' },
+	{ "count", required_argument, NULL, 'c' },
+	{ "lines", required_argument, NULL, 'l' },
+	{ "wait", required_argument, NULL, 'w' },
+	{ "port", required_argument, NULL, 'p' },
 	{}
 };
 
@@ -71,7 +92,10 @@ static const struct command {
 	{ "status", run_status, "j" },
 	{ "peers", run_peers, "jiras" },
 	{ "groups", run_groups, "j" },
-	{ "check", run_check, "j" },
+	{ "check", run_check, "jox" },
+	{ "top", run_top, "jrecl" },
+	{ "ping", run_ping, "jwp", true },
+	{ "metrics", run_metrics, "r" },
 	{ "monitor", run_monitor, "jra" },
 	{ "reset", run_reset, "jr", true },
 };
@@ -80,7 +104,8 @@ static const struct command *find_command(const char *name)
 {
 	if (!name)
 		errx(EXIT_USAGE,
-		     "a command is needed: status, peers, groups, check, monitor or reset\n" HINT);
+		     "a command is needed: status, peers, groups, check, top, ping, metrics, monitor or reset\n"
+		     HINT);
 	for (size_t i = 0; i < MNL_ARRAY_SIZE(commands); i++)
 		if (!strcmp(name, commands[i].name))
 			return &commands[i];
@@ -92,6 +117,27 @@ static void print_and_exit(const char *text)
 	fputs(text, stdout);
 	flush_output();
 	exit(EXIT_SUCCESS);
+}
+
+static unsigned long parse_number(const char *option, const char *text, unsigned long most)
+{
+	char *end;
+	long number = strtol(text, &end, 10);
+
+	if (*end || number < 1 || (unsigned long)number > most)
+		errx(EXIT_USAGE, "--%s takes a number from 1 to %lu, not '%s'", option, most, text);
+	return number;
+}
+
+/* Returns microseconds. */
+static uint64_t parse_seconds(const char *option, const char *text)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if ((*end && strcmp(end, "s")) || !(seconds >= 0.1 && seconds <= 3600))
+		errx(EXIT_USAGE, "--%s takes 0.1 to 3600 seconds, not '%s'", option, text);
+	return seconds * 1e6;
 }
 
 static void take_option(struct options *options, int letter)
@@ -111,7 +157,28 @@ static void take_option(struct options *options, int letter)
 		selector_add(&options->addresses, optarg);
 		break;
 	case 's':
-		options->states |= parse_states(optarg);
+		options->states |= parse_words(optarg, peer_states, "state");
+		break;
+	case 'o':
+		options->only |= parse_checks(optarg);
+		break;
+	case 'x':
+		options->skip |= parse_checks(optarg);
+		break;
+	case 'e':
+		options->every_us = parse_seconds("every", optarg);
+		break;
+	case 'w':
+		options->wait_us = parse_seconds("wait", optarg);
+		break;
+	case 'c':
+		options->count = parse_number("count", optarg, INT_MAX);
+		break;
+	case 'l':
+		options->lines = parse_number("lines", optarg, INT_MAX);
+		break;
+	case 'p':
+		options->port = parse_number("port", optarg, UINT16_MAX);
 		break;
 	case 'h':
 		print_and_exit(help);
@@ -144,11 +211,11 @@ static void take_arguments(struct options *options, const struct command *comman
 int main(int argc, char **argv)
 {
 	const struct command *command;
-	struct options options = {};
+	struct options options = { .port = DISCARD_PORT, .every_us = 1000000, .wait_us = 3000000 };
 	bool given[128] = {};
 	int letter, status;
 
-	while ((letter = getopt_long(argc, argv, "jhVira:s:", long_options, NULL)) != -1) {
+	while ((letter = getopt_long(argc, argv, LETTERS, long_options, NULL)) != -1) {
 		take_option(&options, letter);
 		given[letter] = true;
 	}

@@ -89,11 +89,9 @@ static void show_carriers(struct monitor *monitor)
 	if (driver.family != monitor->family)
 		driver_has_gone();
 	interfaces = query(&driver, IPOIB_CMD_GET_STATUS, NULL);
-	for (size_t i = 0; i < interfaces.count; i++) {
+	for (size_t i = 0; i < interfaces.count; i++)
 		show_carrier(monitor, &interfaces.items[i]);
-		free(interfaces.items[i].attributes);
-	}
-	free(interfaces.items);
+	records_free(&interfaces);
 	mnl_socket_close(driver.socket);
 	monitor->carriers_due = false;
 }

@@ -9,6 +9,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "ipoibctl.h"
 
@@ -122,6 +123,49 @@ void neighbours_load(void)
 {
 	links_load();
 	netlink_dump_route(RTM_GETNEIGH, sizeof(struct ndmsg), neighbours_take, NULL);
+}
+
+/* A neighbour stays FAILED for a minute after its last use, whether or not it is back. */
+static void take_unanswered(const struct nlmsghdr *message, void *unanswered)
+{
+	const struct ndmsg *header = mnl_nlmsg_get_payload(message);
+	struct record entry = record_in(message, sizeof(*header)), record = {};
+	const struct nda_cacheinfo *ages = record_bytes(&entry, NDA_CACHEINFO, sizeof(*ages));
+	const struct nlattr *ip = record_find(&entry, NDA_DST, NULL);
+
+	if (!(header->ndm_state & (NUD_INCOMPLETE | NUD_FAILED)) || !ip || !ages ||
+	    !link_is_infiniband(header->ndm_ifindex) ||
+	    ages->ndm_used >= RECENT_MS / 1000 * sysconf(_SC_CLK_TCK))
+		return;
+
+	record_add_number(&record, IPOIB_A_IFINDEX, header->ndm_ifindex);
+	record_add(&record, OWN_A_IP, mnl_attr_get_payload(ip), mnl_attr_get_payload_len(ip));
+	records_add(unanswered, record);
+}
+
+static int compare_bytes(const void *a, const void *b)
+{
+	const struct record *left = a, *right = b;
+
+	return (int)(left->size - right->size) ?:
+	       memcmp(left->attributes, right->attributes, left->size);
+}
+
+struct records neighbours_unanswered(const struct records *before)
+{
+	struct records now = {}, both = {};
+
+	netlink_dump_route(RTM_GETNEIGH, sizeof(struct ndmsg), take_unanswered, &now);
+	records_sort(&now, compare_bytes);
+	if (!before)
+		return now;
+
+	for (size_t i = 0; before->count && i < now.count; i++)
+		if (bsearch(&now.items[i], before->items, before->count, sizeof(*now.items),
+			    compare_bytes))
+			records_add(&both, record_copy(now.items[i]));
+	records_free(&now);
+	return both;
 }
 
 static int compare_neighbour_pointers(const void *a, const void *b)

@@ -13,7 +13,7 @@ static bool needs_neighbours(const struct options *options)
 	return options->by_ip || options->addresses.count;
 }
 
-static struct records choose_peers(struct driver *driver, const struct options *options)
+struct records choose_peers(struct driver *driver, const struct options *options)
 {
 	struct records peers = query(driver, IPOIB_CMD_GET_PEERS, options->interface), chosen = {};
 
@@ -48,18 +48,13 @@ static int compare_peers(const void *a, const void *b)
 		      mnl_attr_get_payload_len(left));
 }
 
-/* Leaves out the fields that were not looked up. */
 static void print_peers(struct records *peers, const struct options *options)
 {
-	const struct field *field = peer_fields;
 	struct field shown[MAX_FIELDS] = {};
 
-	for (size_t count = 0; field->key; field++)
-		if ((field->attribute != OWN_A_IP || needs_neighbours(options)) &&
-		    (field->attribute != OWN_A_HOSTNAME || options->resolve))
-			shown[count++] = *field;
-	if (needs_neighbours(options) && peers->count)
-		qsort(peers->items, peers->count, sizeof(*peers->items), compare_peers);
+	choose_fields(shown, peer_fields, needs_neighbours(options), options->resolve);
+	if (needs_neighbours(options))
+		records_sort(peers, compare_peers);
 	if (options->json)
 		print_json(peers, shown);
 	else

@@ -89,14 +89,20 @@ static void keep(const struct nlmsghdr *message, void *records)
 }
 
 /* With @ifindex 0, of all interfaces. False if the driver has no such interface. */
-static bool dump(struct driver *driver, int command, unsigned int ifindex, struct records *records)
+static bool dump(struct driver *driver, int command, unsigned int ifindex, const uint8_t *address,
+		 struct records *records)
 {
 	struct nlmsghdr *request = new_request(driver->family, command, NLM_F_DUMP);
 	int error;
 
 	if (ifindex)
 		mnl_attr_put_u32(request, IPOIB_A_IFINDEX, ifindex);
+	if (address)
+		mnl_attr_put(request, IPOIB_A_ADDRESS, INFINIBAND_ALEN, address);
 	error = netlink_exchange(driver->socket, request, keep, records);
+	/* The module is being unloaded, or has been since it was looked up. */
+	if (error == -EPROTONOSUPPORT || error == -ENOENT)
+		errx(EXIT_NO_DRIVER, "the driver is not loaded");
 	if (error && !(error == -ENODEV && ifindex))
 		errx(EXIT_FAILURE, "cannot read from the driver: %s", strerror(-error));
 	return !error;
@@ -110,15 +116,14 @@ static bool dump_slaves(struct driver *driver, int command, unsigned int bond,
 	bool found = false;
 
 	links_load();
-	dump(driver, IPOIB_CMD_GET_STATUS, 0, &interfaces);
+	dump(driver, IPOIB_CMD_GET_STATUS, 0, NULL, &interfaces);
 	for (size_t i = 0; i < interfaces.count; i++) {
 		unsigned int ifindex = record_number(&interfaces.items[i], IPOIB_A_IFINDEX);
 
 		if (link_bond(ifindex) == bond)
-			found |= dump(driver, command, ifindex, records);
-		free(interfaces.items[i].attributes);
+			found |= dump(driver, command, ifindex, NULL, records);
 	}
-	free(interfaces.items);
+	records_free(&interfaces);
 	return found;
 }
 
@@ -128,7 +133,7 @@ struct records query(struct driver *driver, enum ipoib_genl_command command, con
 	unsigned int ifindex = interface ? find_interface(interface) : 0;
 	struct records records = {};
 
-	if (!dump(driver, command, ifindex, &records) &&
+	if (!dump(driver, command, ifindex, NULL, &records) &&
 	    !dump_slaves(driver, command, ifindex, &records))
 		errx(EXIT_NOT_OURS, "%s: not an interface of this IPoIB driver", interface);
 	return records;
@@ -140,7 +145,17 @@ struct records query_again(struct driver *driver, enum ipoib_genl_command comman
 {
 	struct records records = {};
 
-	dump(driver, command, record_number(interface, IPOIB_A_IFINDEX), &records);
+	dump(driver, command, record_number(interface, IPOIB_A_IFINDEX), NULL, &records);
+	return records;
+}
+
+struct records query_peer(struct driver *driver, const struct record *interface,
+			  const uint8_t *address)
+{
+	struct records records = {};
+
+	dump(driver, IPOIB_CMD_GET_PEERS, record_number(interface, IPOIB_A_IFINDEX), address,
+	     &records);
 	return records;
 }
 

@@ -55,6 +55,25 @@ void record_add_text(struct record *record, int type, const char *text)
 	record_add(record, type, text, strlen(text) + 1);
 }
 
+void record_add_number(struct record *record, int type, uint64_t number)
+{
+	record_add(record, type, &number, sizeof(number));
+}
+
+void records_sort(struct records *records, int (*compare)(const void *, const void *))
+{
+	if (records->count)
+		qsort(records->items, records->count, sizeof(*records->items), compare);
+}
+
+void records_free(struct records *records)
+{
+	for (size_t i = 0; i < records->count; i++)
+		free(records->items[i].attributes);
+	free(records->items);
+	*records = (struct records) {};
+}
+
 void records_add(struct records *records, struct record record)
 {
 	records->items = grow(records->items, records->count, sizeof(record));
@@ -70,6 +89,19 @@ const struct nlattr *record_find(const struct record *record, int type, const st
 		if (mnl_attr_get_type(attr) == type)
 			return attr;
 	return NULL;
+}
+
+bool record_next_nest(const struct record *record, int type, struct record *nest)
+{
+	const char *payload = nest->attributes;
+	const struct nlattr *attr = payload ? (const void *)(payload - MNL_ATTR_HDRLEN) : NULL;
+
+	attr = record_find(record, type, attr);
+	if (attr)
+		*nest = (struct record) {
+			mnl_attr_get_payload(attr), mnl_attr_get_payload_len(attr)
+		};
+	return attr;
 }
 
 const void *record_bytes(const struct record *record, int type, size_t size)

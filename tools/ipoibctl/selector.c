@@ -20,8 +20,8 @@ struct key {
 	uint8_t bytes[INFINIBAND_ALEN];
 };
 
-static const char *const peer_states[] = {
-	"no-path", "datagram", "connecting", "connected", "backing-off",
+const char *const peer_states[] = {
+	"no-path", "datagram", "connecting", "connected", "backing-off", NULL
 };
 
 static void add_key(struct selector *selector, struct key key, const void *bytes)
@@ -166,10 +166,30 @@ bool selector_matches(const struct selector *selector, const struct record *peer
 	return !selector->count;
 }
 
-static unsigned int parse_state(const char *word, int length)
+struct records selector_ips(const struct selector *selector)
 {
-	for (size_t i = 0; i < MNL_ARRAY_SIZE(peer_states); i++) {
-		const char *name = peer_states[i];
+	struct records ips = {};
+
+	for (size_t i = 0; i < selector->count; i++) {
+		const struct key *key = &selector->keys[i];
+		struct record record = {};
+
+		if (!key->is_ip)
+			continue;
+		record_add(&record, OWN_A_IP, key->bytes, key->size);
+		record_add_number(&record, IPOIB_A_IFINDEX, key->zone);
+		records_add(&ips, record);
+	}
+	return ips;
+}
+
+static unsigned int parse_word(const char *word, int length, const char *const *words,
+			       const char *what)
+{
+	char known[VALUE_SIZE], *end = known;
+
+	for (size_t i = 0; words[i]; i++) {
+		const char *name = words[i];
 		int same = 0;
 
 		while (same < length &&
@@ -177,27 +197,29 @@ static unsigned int parse_state(const char *word, int length)
 			same++;
 		if (same == length && !name[same])
 			return 1U << i;
+		end = stpcpy(stpcpy(end, !i ? "" : words[i + 1] ? ", " : " or "), name);
 	}
-	errx(EXIT_USAGE, "unknown state '%.*s': use %s", length, word,
-	     "no-path, datagram, connecting, connected or backing-off");
+	errx(EXIT_USAGE, "unknown %s '%.*s': use %s", what, length, word, known);
 }
 
-unsigned int parse_states(const char *list)
+unsigned int parse_words(const char *list, const char *const *words, const char *what)
 {
-	unsigned int states = 0;
+	unsigned int bits = 0;
 
 	do {
-		size_t length = strcspn(list, ",");
+		size_t length;
 
-		states |= parse_state(list, length);
+		list += strspn(list, " ");
+		length = strcspn(list, ",");
+		bits |= parse_word(list, length, words, what);
 		list += length;
 	} while (*list++);
-	return states;
+	return bits;
 }
 
 bool state_matches(unsigned int states, const struct record *peer)
 {
-	for (size_t i = 0; i < MNL_ARRAY_SIZE(peer_states); i++)
+	for (size_t i = 0; peer_states[i]; i++)
 		if (states & 1U << i && record_says(peer, IPOIB_A_STATE, peer_states[i]))
 			return true;
 	return !states;

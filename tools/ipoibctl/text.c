@@ -20,6 +20,26 @@ const char *printable(char *text)
 	return text;
 }
 
+int utf8_length(const unsigned char *text)
+{
+	static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
+	int length = *text >= 0xf0 ? 4 : *text >= 0xe0 ? 3 : 2;
+	uint32_t code = *text & (0x7f >> length);
+
+	if (*text < 0x80)
+		return 1;
+	if (*text < 0xc0 || *text >= 0xf8)
+		return 0;
+	for (int i = 1; i < length; i++) {
+		if ((text[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (text[i] & 0x3f);
+	}
+	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+		return 0;
+	return length;
+}
+
 /* Without a record, the heading. */
 static const char *cell(const struct record *record, const struct field *field,
 			char value[VALUE_SIZE])
@@ -46,7 +66,7 @@ static bool is_numeric(const struct field *field)
 {
 	return field->format == FORMAT_NUMBER || field->format == FORMAT_ADDRESS_QPN ||
 	       field->format == FORMAT_CONNECTIONS || field->format == FORMAT_GBPS ||
-	       field->format == FORMAT_AGE;
+	       field->format == FORMAT_AGE || field->format == FORMAT_MBPS;
 }
 
 static bool is_last_column(const struct field *field)
