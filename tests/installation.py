@@ -23,7 +23,9 @@ INSTALLED = ("/usr/src/ipoib-ng*", "/var/lib/dkms/ipoib-ng", "/usr/share/ipoib-n
              *(f"/lib/modules/*/{place}/{depth}ib?ipoib.ko*" for depth in ("", "*/")
                for place in ("updates", "extra", "weak-updates")),
              *(f"{prefix}/{place}/ipoibctl*" for prefix in ("/usr", "/usr/local")
-               for place in ("sbin", "share/man/man8", "share/bash-completion/completions")))
+               for place in ("sbin", "share/man/man8", "share/bash-completion/completions",
+                             "lib/systemd/system")),
+             "/usr/share/ipoibctl/*", "/usr/local/share/ipoibctl/*")
 # The real ones take minutes. These note which module they would have packed.
 PACK = f"""#!/bin/sh
 [ ! -e {WORK}/boot-is-full ] || {{ echo "No space left on device" >&2; exit 1; }}

@@ -36,6 +36,10 @@ def check_contents(driver, tool):
     assert wanted <= set(driver)
     for page in files(current().top / "Documentation"):
         assert any(name.endswith(f"/{page}") for name in driver), page
+    for names in driver, tool:
+        assert {"README.md", "CHANGELOG.md"} <= {name.rpartition("/")[2] for name in names}
+    assert {"usr/share/ipoibctl/check_hosts.py", "usr/share/ipoibctl/alerts.yml",
+            "usr/lib/systemd/system/ipoibctl-metrics.timer"} <= tool_files()
     assert tool_files() <= {name.removesuffix(".gz") for name in tool}
 
 
