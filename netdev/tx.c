@@ -146,18 +146,24 @@ static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
 
 /*
  * The stack moves a datagram socket to another queue when its CPU or the number of queues changes.
- * To stay in order, a flow keeps to its last connection for as long as that is busy.
+ * To stay in order, a flow keeps to its last connection for as long as that is busy. Its packets
+ * may then still lie in the receiver's CQ, so it also stays until it pauses for a quarter second.
  */
 static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_conn_table *table,
 						 struct sk_buff *skb, unsigned int queue)
 {
 	u32 hash = hash_ptr(skb->sk, 32) + ipoib_tx_hash_hosts(skb);
-	u8 *slot = &table->last_queue[hash % ARRAY_SIZE(table->last_queue)];
-	unsigned int last = READ_ONCE(*slot);
+	struct ipoib_flow_place *flow = &table->flows[hash % ARRAY_SIZE(table->flows)];
+	u8 now = ipoib_flow_clock(), age = now - READ_ONCE(flow->used);
+	unsigned int last = READ_ONCE(flow->queue);
 
-	if (last == queue || ipoib_sq_is_busy(&(table->by_queue[last] ?: table->any)->sq))
+	if (likely(!age))
 		return last;
-	WRITE_ONCE(*slot, queue);
+
+	WRITE_ONCE(flow->used, now);
+	if (age == 1 || ipoib_sq_is_busy(&(table->by_queue[last] ?: table->any)->sq))
+		return last;
+	WRITE_ONCE(flow->queue, queue);
 	return queue;
 }
 

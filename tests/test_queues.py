@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Flows spread over queues, and each queue has a connection and a completion vector."""
 
+from ctl import peer
 from datapath import connect, connections, set_queues
 from marks import (also_checked, on, stock_kernels, without_connectx, without_providers,
                    without_rdmavt)
@@ -75,8 +76,30 @@ def test_each_cpu_sends_on_the_queue_of_its_vector(fabric):
         wait_count(stats, "rc_tx_packets", 20)
         assert busy_queues(stats.delta(), "tx") == {queue}
         flow.kill()
+        # The next flow may have the same hash, and would then keep to this one's queue.
+        wait_for(lambda: peer(a, b)["idle_ms"] > 1100, "a pause")
     set_queues(QUEUES, a)
     assert sorted(xps_masks(a)) == [1, 1, 2, 2]
+
+
+def test_flow_keeps_its_connection_when_its_program_moves_to_another_cpu(fabric):
+    """On two connections it would reach two CQs, which the receiver may poll in any order."""
+    a, b = fabric.hosts("ours", "ours", mode="connected")
+    connect(a, b)
+
+    def stays():
+        flow = a.start(f"echo $$; exec taskset 1 traffic udp-send size=3000 gap_us=5000 {b.ipv4}")
+        flow.wait_output("\n")
+        wait_count(a.stats(), "rc_tx_packets", 5)
+        stats = a.stats()
+        for mask in 2, 1, 2:
+            a.run(["taskset", "-p", mask, flow.stdout.split()[0]])
+            wait_count(a.stats(), "rc_tx_packets", 20)
+        flow.kill()
+        return len(busy_queues(stats.delta(), "tx")) == 1
+
+    # If the whole guest is held up, the flow pauses and may move.
+    wait_for(stays, "a flow to keep its connection", 20)
 
 
 @without_rdmavt
