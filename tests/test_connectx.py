@@ -348,6 +348,8 @@ def test_host_with_more_cpus_than_connections_have_queues(harness):
         a, = installed(fabric, 1, {"recv_queue_size": 32}, flavour="mlx5",
                        adapter={"vectors": cpus})
         b, = fabric.hosts("ours", mode="connected")
+        # It has to take a burst of 100 datagrams, however late its CPU has its turn.
+        b.run("ethtool -G ib0 rx 128")
         assert show(a, "-l")["Combined"] == str(cpus)
         before = a.counters()
         traffic.Endpoint(b, "tcp-send", *[a.ipv4] * 64, bytes=1000,
