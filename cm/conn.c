@@ -165,6 +165,7 @@ static void ipoib_conn_step_opening(struct ipoib_conn *conn)
 		 * The CM is left to repeat the REP until it gets an RTU. ib_cm_notify() would
 		 * cancel the REP later, in a work item, and not at all if the connection had begun
 		 * to close by then. ib_destroy_cm_id() would then wait for all the REP's retries.
+		 * If no RTU ever comes, the CM forgets the connection, which goes on working.
 		 */
 		ipoib_conn_set_state(conn, IPOIB_CONN_ESTABLISHED);
 	} else if (ipoib_conn_has(conn, IPOIB_EVENT_NO_ANSWER) || ipoib_conn_is_overdue(conn)) {
@@ -268,7 +269,8 @@ static void ipoib_conn_step_established(struct ipoib_conn *conn)
 static bool ipoib_conn_awaits_rtu(const struct ipoib_conn *conn)
 {
 	return !conn->active && !ipoib_conn_has(conn, IPOIB_EVENT_RTU) &&
-	       !ipoib_conn_has(conn, IPOIB_EVENT_DREQ);
+	       !ipoib_conn_has(conn, IPOIB_EVENT_DREQ) &&
+	       !ipoib_conn_has(conn, IPOIB_EVENT_NO_ANSWER);
 }
 
 static void ipoib_conn_step_finishing(struct ipoib_conn *conn)

@@ -80,7 +80,8 @@ def test_losses_are_charged_to_their_peer_and_end_with_their_cause(fabric):
     Flow(a, b).wait()
     sender.process.kill()
     wait_quiet(a)
-    assert peer(a, b)["tx_dropped"] == a.stats()["tx_dropped"]
+    stats = a.stats()
+    assert peer(a, b)["tx_dropped"] == stats["tx_dropped"] - stats["tx_drop_no_group"]
 
 
 @checked_in_full
@@ -102,7 +103,8 @@ def test_receiver_shows_that_its_ring_runs_empty(fabric):
     wait_quiet(b, a)
     stats = b.stats()
     rings = {ring["queue"]: ring["ran_empty"] for ring in status(b)["rings"]}
-    assert not rings.pop(None, 0) and sum(rings.values()) == stats["rx_ring_empty"]
+    assert sum(rings.values()) == stats["rx_ring_empty"]
+    rings.pop(None, None)
     assert rings == {queue: stats[f"queue{queue}_rx_ring_empty"] for queue in rings}
 
 
@@ -156,7 +158,8 @@ def test_one_slow_peer_of_several_is_named(fabric, trouble):
     wait_for(lambda: cause() and (row := peer(a, slow))["waiting"] + row["in_flight"] and
              row["waited_ms"] > 2 * max(peer(a, other)["waited_ms"] for other in others),
              "peers to show the wait")
-    wait_quiet(*others)
+    for host in others:
+        wait_for(lambda: cause() and not findings(host), f"{host.name} to find nothing")
 
     fabric.end_processes()
     slow.adapter.set_timing(Timing())

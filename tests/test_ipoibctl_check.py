@@ -118,7 +118,7 @@ def test_it_finds_a_small_neighbour_table_and_its_advice_helps(fabric):
     found, = fill("stale")
     assert "ipv4" in found["problem"] and "gc_thresh2 is 200" in found["problem"]
     assert (found["ifname"], found["severity"]) == (None, "warning")
-    fabric.guest.write(f"{setting}3", 200)
+    fabric.guest.write(f"{setting}3", 190)
     assert findings(a, "neighbour-table")[0]["severity"] == "failure"
     fabric.guest.run(["sysctl", *re.findall(r"net\.\S+=\d+", found["advice"])])
     assert not findings(a, "neighbour-table")

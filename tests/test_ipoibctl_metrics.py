@@ -107,7 +107,7 @@ def test_each_alert_fires_for_its_cause_alone(programs, tmp_path):
     causes = {
         "IPoIBHostFailing": ('ipoib_findings{check="carrier",severity="failure"}', "0x30", "1x30"),
         "IPoIBRingRunsEmpty": ('ipoib_ring_empty_total{queue="0"}', "9+1x30", "0+600x30"),
-        "IPoIBLosingPackets": ('ipoib_ethtool_total{counter="tx_dropped"}', "9+9x30", "0+900x30"),
+        "IPoIBLosingPackets": ('ipoib_ethtool_total{counter="tx_drop_dma"}', "9+9x30", "0+900x30"),
         "IPoIBPeersAreSlow": ('ipoib_findings{check="slow-peer",severity="warning"}', "0x30",
                               "1x30"),
         "IPoIBMetricsAreStale": ('node_textfile_mtime_seconds{file="/x/ipoib.prom"}', "0+60x30",

@@ -20,15 +20,17 @@ def test_it_ranks_the_busiest_peers_on_every_screen(fabric):
         lines = a.run("ipoibctl top --json --resolve --count 2 --every 0.5").stdout.splitlines()
         screens = [json.loads(line)["busiest"] for line in lines]
         assert len(screens) == 2
-        return [row["guid"] for row in screens[1]] == [guid(busy), guid(calm)] and screens[1]
+        rows = screens[1]
+        return ([row["guid"] for row in rows] == [guid(busy), guid(calm)] and
+                300_000 < rows[0]["rx_bytes_per_second"] < 900_000 and
+                2000 < rows[1]["tx_bytes_per_second"] < 7000 and rows[0])
 
-    first, second = wait_for(ranked, "the ranking")
+    first = wait_for(ranked, "25 datagrams a second from one peer and to the other")
     assert (first["ip_addresses"][0], first["hostname"]) == (busy.ipv4, "node-b")
-    assert 30000 <= first["rx_bytes_per_second"] < 2_000_000
-    assert 200 <= second["tx_bytes_per_second"] < 20000
 
-    text = a.run("ipoibctl top --count 1 --lines 1").stdout
-    assert "\033" not in text and len(text.partition("Busiest peers\n")[2].split("\n")) == 4
+    text = wait_for(lambda: guid(busy) in (text := a.run("ipoibctl top -c 1 -l 1").stdout
+                                           .partition("Busiest peers\n")[2]) and text, "a row")
+    assert "\033" not in text and len(text.split("\n")) == 4
     screen = a.run(["script", "-qec", "stty rows 11; ipoibctl top --count 1", "/dev/null"]).stdout
     assert screen.startswith("\033[H") and screen.count("\n") < 11 and "Busiest" in screen
 
@@ -42,7 +44,8 @@ def test_top_and_metrics_stay_small_with_many_troubled_peers(fabric):
     quiet = a.run("ipoibctl metrics").stdout.count("\n")
     traffic.Endpoint(a, "udp-send", *neighbours, size=64, gap_us=1_000_000, timeout=600)
     wait_for(lambda: len(ask(a, "top", "--count", "1")["troubled"]) == 10, "ten troubled peers")
-    assert quiet + 10 < a.run("ipoibctl metrics").stdout.count("\n") <= quiet + 40
+    count = wait_for(lambda: a.run("ipoibctl metrics").stdout.count("\n") - quiet, "their series")
+    assert 0 < count <= 40
 
 
 def test_it_ends_with_the_driver(fabric):

@@ -157,6 +157,21 @@ def test_connection_without_its_rtu_closes_while_the_cm_is_busy(fabric):
 
 
 @checked_in_full
+@second_tier
+def test_connection_whose_rtu_never_comes_goes_on_working(fabric):
+    a, b = build(fabric, "ours", "ours:datagram")
+    a.adapter.fault("drop_cm_rtu", "all")
+    before = b.counters()
+    flow = Flow(a, b).wait("rc")
+    wait_count(before, "cm_rep", 8)
+    # The CM gives up 0.8 s after its last REP, and these take twice as long.
+    flow.wait("rc", 40).finish(lossless=True)
+    assert b.stats()["cm_established"] == 1
+    b.run("ethtool -G ib0 rx 16")
+    wait_qps(b, 0)
+
+
+@checked_in_full
 def test_plain_peer_that_cannot_be_accepted_is_moved_to_ud(fabric):
     a, plain = build(fabric, "ours", "intree")
     mark = a.guest.mark()

@@ -19,13 +19,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} lacks receive buffers on {{ $labels.device }}: raise 'ethtool -G rx'"
 
+      # Sending to a multicast group that nobody has made is common.
       - alert: IPoIBLosingPackets
-        expr: rate(ipoib_ethtool_total{counter=~"[rt]x_(dropped|errors)"}[5m]) > 10
+        expr: rate(ipoib_ethtool_total{counter=~"[rt]x_(drop|error)_.*", counter!="tx_drop_no_group"}[5m]) > 10
         for: 10m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.instance }} loses packets on {{ $labels.device }}: run 'ipoibctl top' there"
+          summary: "{{ $labels.instance }} loses packets on {{ $labels.device }} ({{ $labels.counter }}): run 'ipoibctl top' there"
 
       # One alert for the cluster, because one slow server shows on all of its clients.
       - alert: IPoIBPeersAreSlow

@@ -58,7 +58,7 @@ static void take_entry(const struct nlmsghdr *message, void *tables)
 /* Below its last limit, a table only forgets neighbours early, and ARP finds them again. */
 static bool is_full(const struct table *table)
 {
-	return table->entries >= table->permanent + table->thresh3 * FULL_PERCENT / 100;
+	return table->used_by_ipoib && table->entries >= table->permanent + table->thresh3;
 }
 
 /* A table that is too small hides the demand, which the driver's peers still show. */

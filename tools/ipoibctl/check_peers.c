@@ -6,8 +6,9 @@
 #include "check.h"
 
 #define SLOW_WAIT_PERCENT	25
-/* An interface that sends more than this part of a path's rate may be what its packets wait for. */
-#define BUSY_LINK_ONE_IN	10
+/* Packets also wait when this host's link is full, but each peer then gets its share of that. */
+#define SLOW_SHARE_ONE_IN	10
+#define SLOWEST_LINK_MBPS	2500
 
 struct trouble {
 	enum check check;
@@ -52,7 +53,7 @@ static uint64_t lacks_path(const struct record *peer)
 	return record_says(peer, IPOIB_A_STATE, "no-path") && peer_has_recent_error(peer);
 }
 
-static uint64_t is_slow(const struct record *peer)
+static uint64_t keeps_waiting(const struct record *peer)
 {
 	uint64_t percent = record_number(peer, OWN_A_WAIT_PERCENT);
 
@@ -94,24 +95,30 @@ static bool look_for(struct inspection *inspection, const struct record *interfa
 static void look_for_slow(struct inspection *inspection, const struct record *interface,
 			  const struct records *peers)
 {
-	struct records slow = peers_rank(peers, is_slow, peers->count);
+	struct records waiting = peers_rank(peers, keeps_waiting, peers->count);
 	struct finding finding = {
 		CHECK_SLOW_PEER, WARNING, interface,
 		"Run 'ipoibctl check' on them, and look at their load, their links and the switches between. 'ipoibctl top' lists them.",
 	};
+	const struct record *worst = NULL;
 	char name[VALUE_SIZE];
-	uint64_t sent = 0;
+	size_t count = 0;
 
-	for (size_t i = 0; i < peers->count; i++)
-		sent += record_number(&peers->items[i], OWN_A_TX_RATE);
-	if (slow.count && sent * 8 * BUSY_LINK_ONE_IN <=
-			  record_number(slow.items, IPOIB_A_RATE_MBPS) * 1000000) {
-		finding.peer = peer_name(slow.items, name);
+	for (size_t i = 0; i < waiting.count; i++) {
+		const struct record *peer = &waiting.items[i];
+		uint64_t mbps = record_number(peer, IPOIB_A_RATE_MBPS) ?: SLOWEST_LINK_MBPS;
+		uint64_t share = mbps * 1000000 / 8 / waiting.count;
+
+		if (record_number(peer, OWN_A_TX_RATE) < share / SLOW_SHARE_ONE_IN && !count++)
+			worst = peer;
+	}
+	if (worst) {
+		finding.peer = peer_name(worst, name);
 		report(inspection, finding,
 		       "peers that are slow to take packets: %zu, such as %s (packets waited %u%% of the time)",
-		       slow.count, name, (unsigned int)is_slow(slow.items));
+		       count, name, (unsigned int)keeps_waiting(worst));
 	}
-	records_free(&slow);
+	records_free(&waiting);
 }
 
 /* A slave's neighbours are on its bond. Returns as look_for(). */

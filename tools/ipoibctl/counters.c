@@ -32,11 +32,13 @@ static bool ask_ethtool(const struct record *interface, void *request)
 
 struct counters counters_read(const struct record *interface)
 {
-	struct ethtool_gstrings *names = allocated(calloc(MAX_COUNTERS, ETH_GSTRING_LEN));
-	struct ethtool_stats *values = allocated(calloc(MAX_COUNTERS, sizeof(values->data[0])));
+	static struct ethtool_gstrings *names;
+	static struct ethtool_stats *values;
 	struct counters counters;
 	bool there;
 
+	names = names ?: allocated(calloc(MAX_COUNTERS, ETH_GSTRING_LEN));
+	values = values ?: allocated(calloc(MAX_COUNTERS, sizeof(values->data[0])));
 	/* The two lengths differ if the number of queues changes between the requests. */
 	do {
 		*names = (struct ethtool_gstrings) { ETHTOOL_GSTRINGS, ETH_SS_STATS };
@@ -50,8 +52,6 @@ struct counters counters_read(const struct record *interface)
 		memcpy(counters.items[i].name, names->data + i * ETH_GSTRING_LEN, ETH_GSTRING_LEN);
 		counters.items[i].value = values->data[i];
 	}
-	free(names);
-	free(values);
 	return counters;
 }
 

@@ -11,6 +11,7 @@
 
 #define POLL_EVERY_US	5000
 #define IPV6_AND_UDP	48
+#define EARLIER_HINT	"; that was earlier, and 'ipoibctl reset' has the driver try again now"
 #define LIMITED_HINT	"; this port is a limited member, and cannot reach another one"
 
 struct ping {
@@ -113,7 +114,8 @@ static bool end_with_error(struct ping *ping)
 {
 	char error[VALUE_SIZE];
 
-	return end_step(ping, FAILED, "%s", record_text(&ping->peer, IPOIB_A_LAST_ERROR, error));
+	return end_step(ping, FAILED, "%s%s", record_text(&ping->peer, IPOIB_A_LAST_ERROR, error),
+			has_failed_since(ping, "", ping->began_us) ? "" : EARLIER_HINT);
 }
 
 static bool test_neighbour(struct ping *ping, const struct records *interfaces)
@@ -174,7 +176,7 @@ static void test_datagram(struct ping *ping, int question)
 		end_step(ping, FAILED, "no answer to %s on UD", what);
 }
 
-/* A connection that came up and was lost is left for the next step to report. */
+/* Returns whether the data step is to follow, which also reports a connection that was lost. */
 static bool test_handshake(struct ping *ping)
 {
 	char value[VALUE_SIZE];
@@ -186,30 +188,20 @@ static bool test_handshake(struct ping *ping)
 			return end_step(ping, OK, "%s, MTU %" PRIu64,
 					record_text(&ping->peer, IPOIB_A_TRANSPORT, value),
 					record_number(&ping->peer, IPOIB_A_MTU));
-		if (record_begins(&ping->peer, IPOIB_A_LAST_ERROR, "connection lost") &&
-		    record_says(&ping->peer, IPOIB_A_STATE, "backing-off"))
+		if (!record_says(&ping->peer, IPOIB_A_STATE, "backing-off"))
+			continue;
+		if (has_failed_since(ping, "connection lost", ping->began_us))
 			return end_step(ping, OK, "a connection came up, but did not last");
-		if (record_says(&ping->peer, IPOIB_A_STATE, "backing-off") &&
-		    has_failed_since(ping, "", ping->began_us))
+		if (has_failed_since(ping, "", ping->began_us))
 			return end_with_error(ping);
 	} while (keep_waiting(ping));
 
-	if (record_says(&ping->peer, IPOIB_A_STATE, "backing-off"))
-		return end_step(ping, FAILED,
-				"%s; 'ipoibctl reset' ends the wait for the next attempt",
-				record_text(&ping->peer, IPOIB_A_LAST_ERROR, value));
-	return end_step(ping, FAILED, "no answer to the connection request");
-}
-
-/* A large send counts only once it has completed, which on RC takes the peer's ACK. */
-static uint64_t sent_on_connections(const struct record *peer)
-{
-	struct record connection = {};
-	uint64_t bytes = 0;
-
-	while (record_next_nest(peer, IPOIB_A_CONNECTION, &connection))
-		bytes += record_number(&connection, IPOIB_A_TX_BYTES);
-	return bytes;
+	if (!record_says(&ping->peer, IPOIB_A_STATE, "backing-off"))
+		return end_step(ping, FAILED, "no answer to the connection request");
+	if (!record_begins(&ping->peer, IPOIB_A_LAST_ERROR, "connection lost"))
+		return end_with_error(ping);
+	end_step(ping, SKIPPED, "the driver is waiting to try again");
+	return true;
 }
 
 static bool has_lost_connection(const struct ping *ping)
@@ -218,15 +210,16 @@ static bool has_lost_connection(const struct ping *ping)
 	       record_says(&ping->peer, IPOIB_A_STATE, "backing-off");
 }
 
+/* A large send counts only once it has completed, which on RC takes the peer's ACK. */
 static bool send_full_packet(struct ping *ping)
 {
 	uint64_t size = MIN(record_number(&ping->peer, IPOIB_A_MTU),
 			    record_number(&ping->interface, IPOIB_A_MTU)) - IPV6_AND_UDP;
-	uint64_t goal = sent_on_connections(&ping->peer) + size;
+	uint64_t goal = record_number(&ping->peer, IPOIB_A_TX_BYTES) + size;
 
 	if (!has_lost_connection(ping))
 		probe_send_udp(&ping->target, size);
-	while (!has_lost_connection(ping) && sent_on_connections(&ping->peer) < goal) {
+	while (!has_lost_connection(ping) && record_number(&ping->peer, IPOIB_A_TX_BYTES) < goal) {
 		if (!keep_waiting(ping))
 			return end_step(ping, FAILED, "the peer's adapter does not take the data");
 		read_peer_again(ping);

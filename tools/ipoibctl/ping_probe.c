@@ -76,13 +76,14 @@ int probe_open_question(const struct target *target)
 	return fd;
 }
 
-/* Like the other senders here, it leaves an error to show as a missing answer. */
+/* Any error but a firewall's is left to show as a missing answer. */
 void probe_send_udp(const struct target *target, size_t size)
 {
 	int fd = open_ip_socket(target, SOCK_DGRAM, 0);
 	void *zeros = allocated(calloc(1, size));
 
-	sendto(fd, zeros, size, 0, &target->ip.any, sizeof(target->ip));
+	if (sendto(fd, zeros, size, 0, &target->ip.any, sizeof(target->ip)) < 0 && errno == EPERM)
+		errx(EXIT_FAILURE, "this host's firewall refuses UDP to that port; see --port");
 	free(zeros);
 	close(fd);
 }

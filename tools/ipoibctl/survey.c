@@ -188,15 +188,27 @@ struct records peers_rank(const struct records *peers, uint64_t (*score)(const s
 	return first;
 }
 
+/* The peers are sorted by their interface. Returns how many have a lower index than @ifindex. */
+static size_t count_before(const struct records *peers, uint64_t ifindex)
+{
+	size_t low = 0, high = peers->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (record_number(&peers->items[middle], IPOIB_A_IFINDEX) < ifindex)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 struct records survey_peers_of(const struct survey *survey, const struct record *interface)
 {
 	uint64_t ifindex = record_number(interface, IPOIB_A_IFINDEX);
-	struct records peers = {};
+	size_t first = count_before(&survey->peers, ifindex);
+	size_t count = count_before(&survey->peers, ifindex + 1) - first;
 
-	/* They are sorted by their interface. */
-	for (size_t i = 0; i < survey->peers.count; i++)
-		if (record_number(&survey->peers.items[i], IPOIB_A_IFINDEX) == ifindex &&
-		    !peers.count++)
-			peers.items = &survey->peers.items[i];
-	return peers;
+	return (struct records) { count ? &survey->peers.items[first] : NULL, count };
 }

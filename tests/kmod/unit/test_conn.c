@@ -183,7 +183,8 @@ static bool conn_step_is_justified(const struct ipoib_conn *conn, enum ipoib_con
 		return old == IPOIB_CONN_FINISHING && did.dreq_sent &&
 		       !ipoib_conn_has(conn, IPOIB_EVENT_DREQ) &&
 		       (overdue || (!conn->sq.busy &&
-				    (conn->active || ipoib_conn_has(conn, IPOIB_EVENT_RTU))));
+				    (conn->active || ipoib_conn_has(conn, IPOIB_EVENT_RTU) ||
+				     ipoib_conn_has(conn, IPOIB_EVENT_NO_ANSWER))));
 	case IPOIB_CONN_FLUSHING:
 		return old < IPOIB_CONN_FLUSHING;
 	case IPOIB_CONN_DRAINING:
