@@ -155,6 +155,7 @@ struct ipoib_dev {
 	struct ipoib_port port;			/* netdev/port.c */
 	struct ipoib_sizes sizes;			/* netdev/sizes.c */
 	struct ipoib_txq *txqs;			/* netdev/tx.c: one for each queue */
+	struct ipoib_flow_place places[IPOIB_FLOW_PLACES];	/* netdev/tx.c */
 	struct ipoib_merge merge;		/* netdev/merge.c */
 	struct ipoib_pmtu pmtu;			/* netdev/pmtu.c */
 	struct ipoib_cm cm;			/* ipoib_cm.c */

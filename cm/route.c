@@ -96,7 +96,7 @@ static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
 {
 	struct ipoib_peer *peer = any->peer;
 	unsigned int i, queues = READ_ONCE(peer->priv->config.channels);
-	struct ipoib_conn_table *table, *old = rcu_dereference_protected(peer->route.table, true);
+	struct ipoib_conn_table *table;
 	struct ipoib_conn *conn;
 
 	if (!(any->hs.caps & IPOIB_CAP_MULTIQUEUE))
@@ -111,11 +111,6 @@ static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
 		ipoib_for_each_conn(conn, peer)
 			if (!table->by_queue[i] && conn->routed && ipoib_conn_is_for(conn, i))
 				table->by_queue[i] = conn;
-	for (i = 0; i < ARRAY_SIZE(table->flows); i++)
-		table->flows[i] = (struct ipoib_flow_place) { i % queues, ipoib_flow_clock() - 2 };
-	/* Flows keep their queues. One that a sender moves during the copy has paused anyway. */
-	if (old && old->queues == queues)
-		data_race(memcpy(table->flows, old->flows, sizeof(table->flows)));
 	return table;
 }
 

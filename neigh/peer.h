@@ -38,24 +38,13 @@ struct ipoib_peer_tx {
 	unsigned long stood_in;		/* queues that have used UD for want of a connection */
 };
 
-/* Which connection each netdev queue sends on. Only flows changes after it is published. */
+/* Which connection each netdev queue sends on. It does not change once it is published. */
 struct ipoib_conn_table {
 	struct rcu_head rcu;
 	struct ipoib_conn *any;		/* for queues without one of their own */
 	unsigned int queues;
-	/* netdev/tx.c: the queue that each flow of datagram sockets keeps to, by its hash. */
-	struct ipoib_flow_place {
-		u8 queue;
-		u8 used;		/* the ipoib_flow_clock() of its last packet */
-	} flows[IPOIB_MAX_QUEUES];
 	struct ipoib_conn *by_queue[];
 };
-
-/* Ticks two to four times a second, and wraps. */
-static inline u8 ipoib_flow_clock(void)
-{
-	return jiffies >> ilog2(HZ / 2);
-}
 
 /* Written by cm/route.c, in the peer's work item. Senders read it under RCU. */
 struct ipoib_peer_route {

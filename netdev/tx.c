@@ -13,6 +13,10 @@
 
 /* A TCP handshake, a request, its answer and the close take no more packets each way. */
 #define IPOIB_SMALL_TALK 8
+/* A receiver is taken to have polled its CQs within this time. */
+#define IPOIB_FLOW_PAUSE	(HZ / 2)
+/* After this long, a flow has no packet left on any connection that still works. */
+#define IPOIB_FLOW_LIFE		(30 * HZ)
 
 /* One packet on its way, under its queue's transmit lock. */
 struct ipoib_tx {
@@ -146,24 +150,28 @@ static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
 
 /*
  * The stack moves a datagram socket to another queue when its CPU or the number of queues changes.
- * To stay in order, a flow keeps to its last connection for as long as that is busy. Its packets
- * may then still lie in the receiver's CQ, so it also stays until it pauses for a quarter second.
+ * To stay in order, a flow keeps its connection until it pauses, because packets that have
+ * completed may still lie in the receiver's CQ. On a busy connection they may not have left yet.
  */
-static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_conn_table *table,
+static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_dev *priv,
+						 struct ipoib_conn_table *table,
 						 struct sk_buff *skb, unsigned int queue)
 {
-	u32 hash = hash_ptr(skb->sk, 32) + ipoib_tx_hash_hosts(skb);
-	struct ipoib_flow_place *flow = &table->flows[hash % ARRAY_SIZE(table->flows)];
-	u8 now = ipoib_flow_clock(), age = now - READ_ONCE(flow->used);
-	unsigned int last = READ_ONCE(flow->queue);
+	u32 hash = hash_ptr(skb->sk, 32) + ipoib_tx_hash_hosts(skb), now = jiffies;
+	struct ipoib_flow_place *place = &priv->places[hash % IPOIB_FLOW_PLACES];
+	unsigned int last = READ_ONCE(place->queue);
+	u32 pause = now - READ_ONCE(place->used);
 
-	if (likely(!age))
+	if (pause)
+		WRITE_ONCE(place->used, now);
+	if (likely(READ_ONCE(place->taken)) && last < table->queues &&
+	    (pause < IPOIB_FLOW_PAUSE ||
+	     (pause < IPOIB_FLOW_LIFE &&
+	      ipoib_sq_is_busy(&(table->by_queue[last] ?: table->any)->sq))))
 		return last;
 
-	WRITE_ONCE(flow->used, now);
-	if (age == 1 || ipoib_sq_is_busy(&(table->by_queue[last] ?: table->any)->sq))
-		return last;
-	WRITE_ONCE(flow->queue, queue);
+	WRITE_ONCE(place->queue, queue);
+	WRITE_ONCE(place->taken, true);
 	return queue;
 }
 
@@ -190,7 +198,7 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 	if (queue >= table->queues)
 		queue %= table->queues;
 	if (skb->sk && sk_fullsock(skb->sk) && skb->sk->sk_type != SOCK_STREAM)
-		queue = ipoib_tx_keep_queue(table, skb, queue);
+		queue = ipoib_tx_keep_queue(peer->priv, table, skb, queue);
 	if (likely(table->by_queue[queue]))
 		return table->by_queue[queue];
 

@@ -12,6 +12,15 @@ struct ipoib_txq {
 	bool doorbell_due;	/* earlier datagrams of this burst wait to be posted */
 } ____cacheline_aligned_in_smp;
 
+#define IPOIB_FLOW_PLACES 1024
+
+/* The queue that a datagram socket's flow keeps to. Flows with one hash share it, with no lock. */
+struct ipoib_flow_place {
+	u32 used;		/* the low bits of jiffies at its last packet */
+	u8 queue;
+	bool taken;
+};
+
 u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb,
 		       IPOIB_SELECT_QUEUE_REST());
 netdev_tx_t ipoib_start_xmit(struct sk_buff *skb, struct net_device *dev);

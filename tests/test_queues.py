@@ -41,13 +41,13 @@ def test_flows_spread_over_queues_connections_and_vectors(fabric):
     before = b.counters()
     wait_for(lambda: all(before.delta()[f"interrupts_{vector}"] for vector in range(QUEUES)),
              "interrupts on each vector")
-    flows.stop()
     assert busy_queues(a.stats(), "tx") == busy_queues(b.stats(), "rx") == set(range(QUEUES))
     for host in a, b:
         # The loser of two crossing REQs may still be on its way out.
         wait_for(lambda: sorted(int(qp["recv_vector"]) for qp in connections(host)) ==
                  list(range(QUEUES)), "one connection on each vector")
         assert host.counters()["live_srq"] == QUEUES
+    flows.stop()
 
 
 @also_checked
@@ -77,7 +77,7 @@ def test_each_cpu_sends_on_the_queue_of_its_vector(fabric):
         assert busy_queues(stats.delta(), "tx") == {queue}
         flow.kill()
         # The next flow may have the same hash, and would then keep to this one's queue.
-        wait_for(lambda: peer(a, b)["idle_ms"] > 1100, "a pause")
+        wait_for(lambda: peer(a, b)["idle_ms"] > 600, "a pause")
     set_queues(QUEUES, a)
     assert sorted(xps_masks(a)) == [1, 1, 2, 2]
 

@@ -36,13 +36,15 @@ def run_on_both(hosts, text):
 
 @pytest.mark.parametrize("heading, mtu", [("Connected mode", 65520),
                                           ("Connected mode with a small MTU", 1500)])
-def test_mode_and_mtu_give_super_packets(fabric, heading, mtu):
+def test_mode_and_mtu_carry_tcp_in_large_messages(fabric, heading, mtu):
     a, b = hosts = installed(fabric)
     run_on_both(hosts, recipe(heading))
     traffic.tcp(a, b, b.ipv4)
     wait_peer(a, b, state="connected")
+    stats = a.stats()
     traffic.tcp(a, b, b.ipv4)
-    assert status(a)["mtu"] == mtu and a.stats()["tx_super_packets"]
+    sent = stats.delta()
+    assert status(a)["mtu"] == mtu and sent["rc_tx_bytes"] > 3000 * sent["rc_tx_packets"]
 
 
 def test_first_step_has_no_connections_from_the_start_or_later(fabric):
