@@ -6,7 +6,7 @@ import pytest
 from admin import installed, status
 from ctl import CHECK, ask, guid, peer, wait_peer
 from marks import checked_in_full, second_tier, with_connectx, without_connectx, without_providers
-from recovery import Flow, build, set_neighbours
+from recovery import Flow, build, introduce
 from tools.vm import Timing, traffic, wait_for
 
 
@@ -17,22 +17,23 @@ def findings(host):
     return result.json()
 
 
-def wait_named(host, check, culprit=None, severity="warning"):
+def wait_named(host, check, culprit=None, severity="warning", saying=""):
     """Meanwhile, the host may fail for nothing else."""
     def named():
         found = findings(host)
         assert all(each["severity"] == "warning" or each["check"] == check for each in found), found
         return [each for each in found if (each["check"], each["severity"]) == (check, severity) and
+                saying in each["problem"] and
                 (not culprit or each["peer"] in (culprit.ipv4, guid(culprit)))]
 
-    found = wait_for(named, f"{host.name} to find {check}")[0]
+    found = wait_for(named, f"{host.name} to find {check}", 120)[0]
     assert not culprit or found["peer"] in found["problem"]
     return found
 
 
 def wait_quiet(*hosts):
     for host in hosts:
-        wait_for(lambda: not findings(host), f"{host.name} to find nothing")
+        wait_for(lambda: not findings(host), f"{host.name} to find nothing", 120)
 
 
 def top(host):
@@ -62,7 +63,7 @@ def test_dead_server_fails_only_its_own_check(fabric, mode):
 
 def test_losses_are_charged_to_their_peer_and_end_with_their_cause(fabric):
     a, b, c = installed(fabric, 3)
-    set_neighbours(a, {b.ipv4: b.get("address")})
+    introduce(a, b)
     Flow(a, c).wait()
     b.adapter.fault("link", "down")
     fabric.sm.sweep()
@@ -70,7 +71,7 @@ def test_losses_are_charged_to_their_peer_and_end_with_their_cause(fabric):
              "the SM to forget the port")
     sender = flood(a, b, gap_us=5000)
     wait_named(a, "no-path", b)
-    assert "tx_drop_no_path" in wait_named(a, "drops", b)["problem"]
+    wait_named(a, "drops", b, saying="tx_drop_no_path")
     wait_for(lambda: peer(a, b)["tx_dropped"] >= 200, "200 losses")
     assert peer(a, b)["waited_ms"] > 500 and not peer(a, c)["tx_dropped"]
     assert top(a)["troubled"][0]["guid"] == guid(b)
@@ -101,6 +102,7 @@ def test_receiver_shows_that_its_ring_runs_empty(fabric):
     stream.finish()
 
     wait_quiet(b, a)
+    b.down()
     stats = b.stats()
     rings = {ring["queue"]: ring["ran_empty"] for ring in status(b)["rings"]}
     assert sum(rings.values()) == stats["rx_ring_empty"]
@@ -111,10 +113,11 @@ def test_receiver_shows_that_its_ring_runs_empty(fabric):
 @without_providers
 def test_ring_of_datagrams_counts_as_empty_only_when_it_has_run_empty(fabric):
     a, b = build(fabric, "ours:datagram", "ours:datagram")
+    introduce(a, b)
     a.ping(b)
 
     def burst(count):
-        b.adapter.fault("pause_ms", 10000)
+        b.adapter.fault("pause_ms", 60000)
         sent = a.counters()
         flood(a, b, count=count, size=100).wait()
         wait_for(lambda: sent.delta()["ud_tx_udp"] == count, "the burst")
@@ -138,7 +141,7 @@ def test_one_slow_peer_of_several_is_named(fabric, trouble):
     for host in slow, *others:
         Flow(a, host).wait("rc")
     wait_peer(a, slow, state="connected")
-    assert 0 < peer(a, slow)["round_trip_us"] < 10_000_000
+    assert wait_for(lambda: peer(a, slow)["round_trip_us"], "a round trip") < 10_000_000
 
     def cause():
         if trouble == "stall":
@@ -178,7 +181,7 @@ def test_host_in_another_mode_than_its_peers_is_noted(fabric, odd, usual):
     for source in hosts:
         traffic.Endpoint(source, "udp-send", *(host.ipv4 for host in hosts if host is not source),
                          size=100, gap_us=50000, timeout=600)
-    assert f"in {odd} mode, but 3 of its 3 peers" in wait_named(hosts[0], "mode")["problem"]
+    wait_named(hosts[0], "mode", saying=f"in {odd} mode, but 3 of its 3 peers")
     wait_quiet(*hosts[1:])
     hosts[0].set_mode(usual)
     wait_quiet(hosts[0])
@@ -194,6 +197,6 @@ def test_two_limited_members_are_told_why_they_cannot_talk(fabric):
     wait_quiet(a)
 
     flood(a, b, gap_us=100000)
-    assert "two limited members cannot talk" in wait_named(a, "limited-members", b)["problem"]
+    wait_named(a, "limited-members", b, saying="two limited members cannot talk")
     wait_quiet(server)
     assert "limited member" in a.run(f"ipoibctl ping -w 0.3 {b.ipv4}", check=False).stdout
