@@ -72,7 +72,7 @@ static int ipoib_put_membership(struct sk_buff *skb, const struct ipoib_port_fac
 	if (!READ_ONCE(facts->has_pkey))
 		return 0;
 	return nla_put_string(skb, IPOIB_A_MEMBERSHIP,
-			      READ_ONCE(facts->pkey) & IPOIB_PKEY_FULL ? "full" : "limited");
+			      READ_ONCE(facts->full_member) ? "full" : "limited");
 }
 
 /* The UD QP's ring has a @queue of -1. */

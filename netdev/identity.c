@@ -12,6 +12,7 @@
  */
 static int ipoib_identity_ask_pkey(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
 {
+	u16 entry = 0;
 	int err = 0;
 
 	facts->has_pkey = false;
@@ -23,9 +24,10 @@ static int ipoib_identity_ask_pkey(struct ipoib_dev *priv, struct ipoib_port_fac
 		return err;
 
 	err = ib_find_pkey(priv->ca, priv->port_num, facts->pkey, &facts->pkey_index);
-	/* The table's own entry tells full from limited membership. */
+	/* The entry may hold another partition by now, so only its membership bit is taken. */
 	if (!err)
-		err = ib_query_pkey(priv->ca, priv->port_num, facts->pkey_index, &facts->pkey);
+		err = ib_query_pkey(priv->ca, priv->port_num, facts->pkey_index, &entry);
+	facts->full_member = entry & IPOIB_PKEY_FULL;
 	facts->has_pkey = !err;
 	return err == -ENOENT ? 0 : err;
 }
@@ -76,13 +78,14 @@ void ipoib_identity_ask(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
 void ipoib_identity_inherit(struct ipoib_dev *priv)
 {
 	struct ipoib_port_facts *facts = &priv->port.facts;
+	u16 entry = 0;
 
 	*facts = priv->parent->port.facts;
 	facts->pkey = priv->identity.pkey;
 	facts->has_pkey = !ib_find_cached_pkey(priv->ca, priv->port_num, facts->pkey,
 					       &facts->pkey_index) &&
-			  !ib_get_cached_pkey(priv->ca, priv->port_num, facts->pkey_index,
-					      &facts->pkey);
+			  !ib_get_cached_pkey(priv->ca, priv->port_num, facts->pkey_index, &entry);
+	facts->full_member = entry & IPOIB_PKEY_FULL;
 }
 
 static int ipoib_identity_speed(const struct ib_port_attr *attr)

@@ -24,6 +24,7 @@ struct ipoib_port_facts {
 	struct ib_port_attr attr;
 	union ib_gid gid;
 	bool has_pkey;		/* the table lists the interface's partition */
+	bool full_member;	/* of that partition */
 	u16 pkey;
 	u16 pkey_index;
 };
