@@ -136,6 +136,8 @@ def test_it_finds_peers_on_ud_or_without_a_path_and_drops(fabric):
     assert stuck["ifname"] == "ib0" and "ipoibctl reset" in stuck["advice"]
     wait_finding(a, "no-path", ": 1, such as 192.0.2.99 .*no path")
     assert not findings(a, "drops")
+    a.set_mode("datagram")
+    assert not findings(a, "peers-on-ud")
 
     flood = traffic.Endpoint(a, "udp-send", "192.0.2.98", size=100, gap_us=2000)
     assert "ip neigh" in wait_finding(a, "drops", r"tx_drop_address rose by \d+")["advice"]

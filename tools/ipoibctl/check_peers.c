@@ -61,16 +61,19 @@ static uint64_t keeps_waiting(const struct record *peer)
 	       percent : 0;
 }
 
-static const struct trouble peer_troubles[] = {
-	{ CHECK_UNREACHABLE, is_unreachable, "peers that do not answer",
-	  "See that they are up, and look at their cables. 'ipoibctl top' lists them, and 'ipoibctl ping PEER' tests one.",
-	},
-	{ CHECK_NO_PATH, lacks_path, "peers without a path",
-	  "List them with 'ipoibctl peers --ip --state no-path'. See that they are up and in this partition, and that no static neighbour entry is out of date.",
-	},
-	{ CHECK_PEERS_ON_UD, is_stuck_on_ud, "peers stuck on UD because their connections fail",
-	  "List them with 'ipoibctl peers --ip --state backing-off,connecting', and run 'ipoibctl check' on them. 'ipoibctl reset PEER' tries again at once.",
-	},
+static const struct trouble unreachable = {
+	CHECK_UNREACHABLE, is_unreachable, "peers that do not answer",
+	"See that they are up, and look at their cables. 'ipoibctl top' lists them, and 'ipoibctl ping PEER' tests one.",
+};
+
+static const struct trouble without_path = {
+	CHECK_NO_PATH, lacks_path, "peers without a path",
+	"List them with 'ipoibctl peers --ip --state no-path'. See that they are up and in this partition, and that no static neighbour entry is out of date.",
+};
+
+static const struct trouble stuck_on_ud = {
+	CHECK_PEERS_ON_UD, is_stuck_on_ud, "peers stuck on UD because their connections fail",
+	"List them with 'ipoibctl peers --ip --state backing-off,connecting', and run 'ipoibctl check' on them. 'ipoibctl reset PEER' tries again at once.",
 };
 
 /* Returns whether it has found any. @name is then that of one of them. */
@@ -177,21 +180,19 @@ void check_peers(struct inspection *inspection, size_t index)
 {
 	const struct record *interface = &inspection->survey.interfaces.items[index];
 	struct records peers = survey_peers_of(&inspection->survey, interface);
-	char name[VALUE_SIZE], any[VALUE_SIZE];
+	char name[VALUE_SIZE];
 	const struct finding limited = {
 		CHECK_LIMITED_MEMBERS, WARNING, interface,
 		"See 'ipoibctl status' on the peer. If it is limited too, make one of the two ports a full member in the subnet manager's partition file.",
 		name,
 	};
-	bool cut_off = false;
+	bool cut_off;
 
-	for (size_t i = 0; i < MNL_ARRAY_SIZE(peer_troubles); i++) {
-		bool cuts_off = peer_troubles[i].check != CHECK_PEERS_ON_UD;
-
-		if (look_for(inspection, interface, &peers, &peer_troubles[i],
-			     cuts_off ? name : any))
-			cut_off |= cuts_off;
-	}
+	/* In datagram mode no new attempt is made, so a peer's last failure stays for good. */
+	if (record_says(interface, IPOIB_A_MODE, "connected"))
+		look_for(inspection, interface, &peers, &stuck_on_ud, name);
+	cut_off = look_for(inspection, interface, &peers, &unreachable, name);
+	cut_off |= look_for(inspection, interface, &peers, &without_path, name);
 	cut_off |= look_for_unanswered(inspection, interface, name);
 	if (cut_off && record_says(interface, IPOIB_A_MEMBERSHIP, "limited"))
 		report(inspection, limited,
