@@ -46,6 +46,10 @@
  * connection	An RC or UC QP to one peer. We opened an active one and accepted
  *		a passive one.
  * group	An InfiniBand multicast group.
+ * class	A traffic class of the mqprio qdisc. Its QoS class is what the SA is
+ *		asked with, to learn the service level.
+ * path		One of the SA's ways to a peer. The main path has no QoS class, and
+ *		the SA chooses its LIDs.
  * queue	By itself, a transmit queue of the netdev.
  * channel	A CQ with its NAPI and completion vector, as in `ethtool -L`.
  * ring		The sends that one QP has in flight; also its receive buffers.
@@ -56,7 +60,7 @@
  * backlog	Frames that wait for a slot.
  * window	The limit on what one send ring has in flight.
  * charged	Said of a packet that counts against its socket's send buffer.
- * route	Which of a peer's connections each queue sends on, if any.
+ * route	Which of a peer's connections each class and queue sends on, if any.
  * fence	Empty datagrams whose completion shows that earlier ones have left.
  * held		Said of packets that wait for a path, a join or a connection.
  * doorbell	One call of ib_post_send(), with a chain of work requests.
@@ -85,7 +89,7 @@
  *   ipoib_train.parts.lock		the parts that wait for the rest of their train
  *   the netdev's transmit and address locks
  *   ipoib_peers.lock, ipoib_mcast.lock	the tables, and a group's held packets
- *   ipoib_peer.lock			a peer's held packets and connection list
+ *   ipoib_peer.lock			a peer's held packets, connections and paths
  *   ipoib_limits.lock			the connections that count against the limit
  *   ipoib_channel_send.lock		the send rings of a channel, with their fair queues
  *   ipoib_rq.lock, ipoib_pools.lock	a receive ring's size; a channel's pages
@@ -93,7 +97,7 @@
  *   ipoib_peer.work_lock		queueing a peer's work, from any context
  *   ipoib_pmtu.unanswered.lock		packets that wait for their ICMP error
  *
- * Only a peer's work item installs its path and changes the state of its
+ * Only a peer's work item installs its paths and changes the state of its
  * connections; the listener only adds new ones. Only the interface's multicast
  * work item joins and leaves groups, until the table is closed. Neither takes
  * RTNL, so whoever holds RTNL may wait for them.
@@ -108,6 +112,7 @@
 #include <linux/ratelimit.h>
 #include <rdma/ib_verbs.h>
 
+#include "admin/classes.h"
 #include "admin/debugfs.h"
 #include "cm/cm.h"
 #include "cm/limit.h"
@@ -142,6 +147,7 @@ struct ipoib_config {
 	unsigned int first_vector;	/* the completion vector of the first; never changes */
 	unsigned int tx_ring;
 	unsigned int rx_ring;
+	struct ipoib_classes classes;
 };
 
 /* An interface. It ends its netdev's private area. Each part is listed with its owner. */
@@ -164,7 +170,7 @@ struct ipoib_dev {
 	atomic_t failed_accepts;		/* cm/retry.c: of plain peers, in a row */
 	atomic_t held_parts;			/* cm/train.c */
 	struct ipoib_peers peers;		/* ipoib_arp.c */
-	struct ipoib_paths paths;		/* neigh/path.c */
+	struct ipoib_paths paths;		/* neigh/query.c */
 	struct ipoib_mcast mcast;		/* neigh/mcast.c */
 	struct ipoib_ud ud;			/* ipoib_ib.c */
 	struct ipoib_feed *feeds;		/* ib/feed.c: one for each queue, or NULL */
@@ -206,6 +212,34 @@ static inline bool ipoib_uses_uc(const struct ipoib_dev *priv)
 static inline bool ipoib_allows_conns(const struct ipoib_dev *priv)
 {
 	return READ_ONCE(priv->config.transport) != IPOIB_UD;
+}
+
+static inline unsigned int ipoib_class_of(const struct ipoib_dev *priv, const struct sk_buff *skb)
+{
+	return READ_ONCE(priv->config.classes.of_priority[skb->priority & TC_BITMASK]);
+}
+
+static inline u16 ipoib_class_qos(const struct ipoib_dev *priv, unsigned int class)
+{
+	return READ_ONCE(priv->config.classes.qos[class]);
+}
+
+/* The most queues that one class can have connections for. */
+static inline unsigned int ipoib_class_queues(const struct ipoib_dev *priv)
+{
+	return IPOIB_MAX_QUEUES / READ_ONCE(priv->config.classes.count);
+}
+
+/* How many paths a class has to each peer. It is a power of two. */
+static inline unsigned int ipoib_path_count(const struct ipoib_dev *priv)
+{
+	return 1U << min_t(u8, READ_ONCE(priv->port.lmc), IPOIB_MAX_LMC);
+}
+
+/* The same number for all LIDs of one port. */
+static inline u32 ipoib_port_of(const struct ipoib_dev *priv, u32 lid)
+{
+	return lid >> READ_ONCE(priv->port.lmc);
 }
 
 #define ipoib_for_each_channel(ch, priv) \

@@ -75,6 +75,7 @@ static void ipoib_peer_free(struct ipoib_peer *peer)
 
 	ipoib_peer_stop_work(peer);
 	ipoib_fq_destroy(&peer->hold.fq);
+	ipoib_path_free_all(peer);
 
 	/*
 	 * Wake under the lock: ipoib_peers_are_gone() takes it too, so the interface cannot be
@@ -233,7 +234,7 @@ static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ip
 	peer = ipoib_peer_alloc(priv, addr, ipoib_peer_work);
 	if (!peer)
 		return ERR_PTR(-ENOMEM);
-	ipoib_path_init(&peer->path);
+	ipoib_path_init_peer(peer);
 	ipoib_watch_init(peer);
 	if (ipoib_peer_insert(peers, peer)) {
 		kfree_rcu(peer, rcu);
@@ -379,7 +380,8 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 	list_for_each_entry_rcu(peer, &peers->list, entry.node) {
 		if (!ipoib_peer_is_active(peer))
 			continue;
-		if (test_bit(READ_ONCE(peer->path.dlid) % IPOIB_LIDS, peers->heard_lids))
+		if (test_bit(ipoib_port_of(priv, READ_ONCE(peer->path.dlid)) % IPOIB_LIDS,
+			     peers->heard_ports))
 			ipoib_peer_mark_heard_since(peer, peers->ticked_at);
 		ipoib_watch_tick(peer,
 				 time_after_eq(READ_ONCE(peer->last_heard), peers->ticked_at));
@@ -388,7 +390,7 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 	rcu_read_unlock();
 
 	peers->ticked_at = jiffies;
-	bitmap_zero(peers->heard_lids, IPOIB_LIDS);
+	bitmap_zero(peers->heard_ports, IPOIB_LIDS);
 	ipoib_peers_follow_limits(priv);
 }
 
@@ -537,19 +539,19 @@ int ipoib_peers_init(struct ipoib_dev *priv, const struct ipoib_peer_ops *ops)
 	init_waitqueue_head(&peers->gone);
 	INIT_WORK(&peers->trim, ipoib_peers_trim);
 
-	peers->heard_lids = kvzalloc(IPOIB_LIDS / BITS_PER_BYTE, GFP_KERNEL);
-	if (!peers->heard_lids)
+	peers->heard_ports = kvzalloc(IPOIB_LIDS / BITS_PER_BYTE, GFP_KERNEL);
+	if (!peers->heard_ports)
 		return -ENOMEM;
 	err = rhashtable_init(&peers->by_addr, &ipoib_by_addr);
 	if (err)
-		goto free_lids;
+		goto free_ports;
 	err = rhltable_init(&peers->by_gid, &ipoib_by_gid);
 	if (!err)
 		return 0;
 
 	rhashtable_destroy(&peers->by_addr);
-free_lids:
-	kvfree(peers->heard_lids);
+free_ports:
+	kvfree(peers->heard_ports);
 	return err;
 }
 
@@ -563,7 +565,7 @@ void ipoib_peers_destroy(struct ipoib_dev *priv)
 {
 	rhltable_destroy(&priv->peers.by_gid);
 	rhashtable_destroy(&priv->peers.by_addr);
-	kvfree(priv->peers.heard_lids);
+	kvfree(priv->peers.heard_ports);
 }
 
 static const struct ipoib_addr *ipoib_arp_sender(const struct sk_buff *skb)

@@ -9,12 +9,13 @@
 #include "cm/req.h"
 #include "cm/retry.h"
 #include "cm/route.h"
+#include "cm/spread.h"
 
 /*
- * Connections to one peer from one LID: for each queue, a new one beside one that is closing.
- * And from all LIDs, so that a false one cannot shut the peer out.
+ * Connections to one peer from one port: for each queue, a new one beside one that is closing.
+ * And from all ports, so that a false one cannot shut the peer out.
  */
-#define IPOIB_MAX_LID_CONNS	128
+#define IPOIB_MAX_CONNS_BY_PORT	128
 #define IPOIB_MAX_PEER_CONNS	192
 /* How often a new connection looks whether an eviction has made room for it. */
 #define IPOIB_ROOM_POLL		(HZ / 100)
@@ -43,10 +44,10 @@ static enum ipoib_transport ipoib_cm_transport(const struct ipoib_peer *peer)
 	return uc && !peer->retry.no_uc ? IPOIB_UC : IPOIB_RC;
 }
 
-/* Whether @conn carries, or is meant to carry, what @queue sends. */
-static bool ipoib_cm_serves(const struct ipoib_conn *conn, unsigned int queue)
+/* Whether @conn carries, or is meant to carry, what @queue sends in the QoS class @qos. */
+static bool ipoib_cm_serves(const struct ipoib_conn *conn, u16 qos, unsigned int queue)
 {
-	return ipoib_conn_may_send(conn) && ipoib_conn_is_for(conn, queue);
+	return ipoib_conn_may_send(conn) && ipoib_conn_is_for(conn, qos, queue);
 }
 
 /*
@@ -62,8 +63,10 @@ static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 
 	ipoib_for_each_conn(other, conn->peer)
 		if (other != conn && other->state == IPOIB_CONN_ESTABLISHED &&
-		    (other->active || other->hs.caps) && ipoib_conn_is_for(other, conn->queue) &&
-		    (other->lid == conn->lid || ipoib_conn_leads_to_peer(conn)))
+		    (other->active || other->hs.caps) &&
+		    ipoib_conn_is_for(other, conn->qos, conn->queue) &&
+		    (ipoib_conn_port(other) == ipoib_conn_port(conn) ||
+		     ipoib_conn_leads_to_peer(conn)))
 			ipoib_conn_close(other);
 }
 
@@ -76,6 +79,8 @@ static void ipoib_cm_state_changed(struct ipoib_conn *conn, enum ipoib_conn_stat
 		ipoib_limit_leave_half_open(conn);
 	if (old == IPOIB_CONN_ESTABLISHED)
 		ipoib_retry_conn_leaving(conn);
+	if (conn->state == IPOIB_CONN_FLUSHING && READ_ONCE(conn->sq.error) == IB_WC_RETRY_EXC_ERR)
+		ipoib_spread_path_failed(conn);
 	if (conn->state == IPOIB_CONN_ESTABLISHED ? ipoib_conn_may_send(conn) : conn->routed)
 		ipoib_route_change(conn->peer);
 	if (conn->state != IPOIB_CONN_ESTABLISHED)
@@ -93,7 +98,7 @@ static const struct ipoib_conn_ops ipoib_cm_conn_ops = {
 	.lost_buffers = ipoib_cm_rebuild,
 };
 
-static bool ipoib_cm_peer_has_room(struct ipoib_peer *peer, u32 lid)
+static bool ipoib_cm_peer_has_room(struct ipoib_peer *peer, u32 port)
 {
 	struct ipoib_conn *conn;
 	unsigned int count = 0;
@@ -101,8 +106,8 @@ static bool ipoib_cm_peer_has_room(struct ipoib_peer *peer, u32 lid)
 	lockdep_assert_held(&peer->lock);
 
 	ipoib_for_each_conn(conn, peer)
-		count += conn->lid == lid;
-	return count < IPOIB_MAX_LID_CONNS && peer->conns.count < IPOIB_MAX_PEER_CONNS;
+		count += ipoib_conn_port(conn) == port;
+	return count < IPOIB_MAX_CONNS_BY_PORT && peer->conns.count < IPOIB_MAX_PEER_CONNS;
 }
 
 /* Hands the connection to its peer's work item. After a failure, the caller is to kfree() it. */
@@ -114,7 +119,7 @@ static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 	ipoib_route_init_conn(conn);
 	ipoib_train_init(conn);
 	spin_lock_bh(&peer->lock);
-	if (!peer->retired && ipoib_cm_peer_has_room(peer, conn->lid)) {
+	if (!peer->retired && ipoib_cm_peer_has_room(peer, ipoib_conn_port(conn))) {
 		list_add_tail_rcu(&conn->node, &peer->conns.list);
 		WRITE_ONCE(peer->conns.count, peer->conns.count + 1);
 		err = 0;
@@ -153,7 +158,7 @@ static bool ipoib_cm_wins_crossing(struct ipoib_conn *incoming)
 
 	ipoib_for_each_conn(conn, peer) {
 		if (!conn->active || conn->state > IPOIB_CONN_REQ_SENT ||
-		    !ipoib_cm_serves(incoming, conn->queue))
+		    !ipoib_cm_serves(incoming, conn->qos, conn->queue))
 			continue;
 		if (conn->state == IPOIB_CONN_REQ_SENT) {
 			ipoib_count(peer->priv, IPOIB_CM_CROSSED);
@@ -224,7 +229,8 @@ static bool ipoib_cm_is_unwanted(const struct ipoib_conn *conn)
 	    (conn->admission.srq && conn->admission.epoch != atomic_read(&peer->priv->cm.epoch)))
 		return true;
 	return conn->active && (!READ_ONCE(peer->priv->config.connected) ||
-				conn->transport != ipoib_cm_transport(peer));
+				conn->transport != ipoib_cm_transport(peer) ||
+				ipoib_spread_is_misplaced(conn));
 }
 
 static void ipoib_cm_apply_policy(struct ipoib_conn *conn)
@@ -254,27 +260,33 @@ static void ipoib_cm_dispose(struct ipoib_conn *conn)
 }
 
 /*
- * Whether @queue has a connection, or should wait for one that is being opened. Until the
+ * Whether @queue has a connection, or should wait for one that is being opened. Until a class's
  * first is up, we do not know whether the peer takes one for each queue.
  */
-static bool ipoib_cm_is_served(struct ipoib_peer *peer, unsigned int queue)
+static bool ipoib_cm_is_served(struct ipoib_peer *peer, u16 qos, unsigned int queue)
 {
+	bool first = !ipoib_spread_has_class(peer, qos);
 	struct ipoib_conn *conn;
 
 	ipoib_for_each_conn(conn, peer)
 		if (ipoib_conn_is_live(conn) &&
-		    (ipoib_cm_serves(conn, queue) ||
-		     (ipoib_conn_may_send(conn) && !rcu_access_pointer(peer->route.any))))
+		    ipoib_cm_serves(conn, qos, first ? conn->queue : queue))
 			return true;
 	return false;
 }
 
-static bool ipoib_cm_start(struct ipoib_peer *peer, unsigned int queue)
+static bool ipoib_cm_start(struct ipoib_peer *peer, u16 qos, unsigned int queue)
 {
+	struct ipoib_path *path = ipoib_spread_choose(peer, qos, &queue);
 	struct ipoib_conn *conn;
+
+	if (!path)
+		return false;
 
 	conn = ipoib_conn_create(peer, &ipoib_cm_conn_ops, ipoib_cm_transport(peer), queue,
 				 GFP_KERNEL);
+	if (conn)
+		ipoib_conn_aim(conn, qos, path);
 	if (!conn || ipoib_cm_add_conn(conn)) {
 		kfree(conn);
 		ipoib_retry_soon(peer);
@@ -287,8 +299,8 @@ static bool ipoib_cm_start(struct ipoib_peer *peer, unsigned int queue)
 
 static bool ipoib_cm_start_wanted(struct ipoib_peer *peer)
 {
+	unsigned int bit, queues = ipoib_class_queues(peer->priv);
 	unsigned long wanted = READ_ONCE(peer->wanted);
-	unsigned int queue;
 
 	if (!ipoib_cm_is_usable(peer->priv))
 		ipoib_peer_want_none(peer);
@@ -296,12 +308,15 @@ static bool ipoib_cm_start_wanted(struct ipoib_peer *peer)
 	    !rcu_access_pointer(peer->path.ah))
 		return false;
 
-	for_each_set_bit(queue, &wanted, IPOIB_MAX_QUEUES) {
-		if (ipoib_cm_is_served(peer, queue))
+	for_each_set_bit(bit, &wanted, IPOIB_MAX_QUEUES) {
+		u16 qos = ipoib_class_qos(peer->priv, bit / queues % TC_MAX_QUEUE);
+
+		if (ipoib_cm_is_served(peer, qos, bit % queues))
 			continue;
-		if (time_is_before_eq_jiffies(ipoib_retry_next(peer)))
-			return ipoib_cm_start(peer, queue);
-		ipoib_peer_wake_at(peer, ipoib_retry_next(peer));
+		if (time_is_after_jiffies(ipoib_retry_next(peer)))
+			ipoib_peer_wake_at(peer, ipoib_retry_next(peer));
+		else if (ipoib_cm_start(peer, qos, bit % queues))
+			return true;
 	}
 	return false;
 }
@@ -364,6 +379,7 @@ void ipoib_cm_step(struct ipoib_peer *peer)
 	ipoib_retry_listen(peer);
 	while (!ipoib_route_step(peer) && ipoib_cm_pass(peer))
 		cond_resched();
+	ipoib_spread_datagrams(peer);
 }
 
 static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
@@ -379,7 +395,8 @@ static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
 	if (!conn)
 		return -ENOMEM;
 
-	ipoib_conn_adopt(conn, cm_id, offer, be32_to_cpu(sa_path_get_dlid(req->primary_path)));
+	ipoib_conn_adopt(conn, cm_id, offer, be32_to_cpu(sa_path_get_dlid(req->primary_path)),
+			 req->primary_path->sl);
 	conn->admission.from_outside = (req->bth_pkey ^ peer->priv->identity.pkey) &
 				       IPOIB_PKEY_MASK;
 	/* The peer's work item must find the doubt no later than the connection. */

@@ -473,7 +473,9 @@ void ipoib_ud_send_fence(struct ipoib_dev *priv, struct sk_buff *skb, unsigned i
 	__skb_queue_head_init(&frames);
 	__skb_queue_tail(&frames, skb);
 	__netif_tx_lock_bh(txq);
-	if (ipoib_ud_is_provided(priv) || ipoib_ah_in_use(priv, ipoib_frame(skb)->ah))
+	/* Datagrams with a QoS class have other address handles. */
+	if (ipoib_ud_is_provided(priv) || ipoib_ah_in_use(priv, ipoib_frame(skb)->ah) ||
+	    memchr_inv(priv->config.classes.qos, 0, sizeof(priv->config.classes.qos)))
 		ipoib_ud_send(priv, &frames, queue, true);
 	else
 		consume_skb(skb);

@@ -219,6 +219,7 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_get_stats64 = ipoib_counters_get64,
 	.ndo_change_mtu = ipoib_port_change_mtu,
 	.ndo_set_features = ipoib_set_features,
+	.ndo_setup_tc = ipoib_setup_tc,
 	IPOIB_RX_MODE_OP(ipoib_set_rx_mode),
 	.ndo_set_mac_address = ipoib_iface_set_address,
 	.ndo_get_iflink = ipoib_get_iflink,

@@ -226,6 +226,11 @@ static int ipoib_set_channels(struct net_device *dev, struct ethtool_channels *c
 	struct ipoib_dev *priv = ipoib_priv(dev);
 	int err;
 
+	if (priv->config.classes.qdiscs) {
+		netdev_warn(dev, "mqprio has shared out the queues; delete that qdisc first\n");
+		return -EBUSY;
+	}
+
 	err = ipoib_channels_provide(priv, count) ?: ipoib_set_queues(dev, channels);
 	if (err)
 		return err;

@@ -167,13 +167,18 @@ static const char *ipoib_peer_state_name(struct ipoib_peer *peer)
 /* The lock keeps a closing connection from being counted twice, or not at all. */
 static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
 {
-	struct ipoib_tally sent = ipoib_ah_sent(rcu_dereference(peer->path.ah));
+	struct ipoib_tally sent = peer->conns.sent;
 	struct ipoib_tally received = peer->conns.received;
+	struct ipoib_path *path;
 	struct ipoib_conn *conn;
 
 	lockdep_assert_held(&peer->lock);
 
-	ipoib_tally_add(&sent, peer->conns.sent.packets, peer->conns.sent.bytes);
+	ipoib_for_each_path(path, peer) {
+		struct ipoib_tally datagrams = ipoib_ah_sent(rcu_dereference(path->ah));
+
+		ipoib_tally_add(&sent, datagrams.packets, datagrams.bytes);
+	}
 	ipoib_for_each_conn(conn, peer) {
 		ipoib_tally_add(&sent, conn->sq.sent.packets, conn->sq.sent.bytes);
 		ipoib_tally_add(&received, conn->received.packets, conn->received.bytes);
@@ -443,7 +448,7 @@ static int ipoib_genl_start(struct netlink_callback *cb)
 		NL_SET_ERR_MSG(cb->extack, "Only a dump of peers takes an address, of 20 bytes");
 		return -EINVAL;
 	}
-	/* Room for the largest message: a peer with IPOIB_MAX_PEER_CONNS connections. */
+	/* A peer with over 100 connections needs more, which a reader with 32 KiB of room gets. */
 	cb->min_dump_alloc = SZ_16K;
 	if (request->cmd == IPOIB_CMD_GET_STATUS)
 		ipoib_genl_ask_idle_ports(sock_net(cb->skb->sk));

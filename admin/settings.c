@@ -87,6 +87,7 @@ void ipoib_settings_init(struct ipoib_dev *priv)
 	struct ipoib_config *config = &priv->config;
 	struct net_device *dev = priv->dev;
 
+	config->classes.count = 1;
 	config->tx_ring = ipoib_params.send_queue_size;
 	config->rx_ring = ipoib_params.recv_queue_size;
 	config->channels = min3(min(IPOIB_DEFAULT_CHANNELS, num_online_cpus()),

@@ -8,8 +8,9 @@
 #include "admin/sysfs.h"
 #include "ib/affinity.h"
 
-#define IPOIB_MAX_WORD	32
+#define IPOIB_MAX_WORD	160
 #define IPOIB_PKEY_HELP	"a P_Key is a number from 1 to 0xffff, but not 0x8000; hex needs its 0x"
+#define IPOIB_QOS_HELP	"qos_classes takes a number from 0 to 4095 for each of up to 16 classes"
 
 static struct ipoib_dev *ipoib_of(struct device *device)
 {
@@ -110,6 +111,48 @@ static ssize_t umcast_store(struct device *device, struct device_attribute *attr
 }
 static DEVICE_ATTR_RW(umcast);
 
+static int ipoib_apply_qos_classes(struct ipoib_dev *priv, const char *words)
+{
+	char copy[IPOIB_MAX_WORD], *rest = copy, *word;
+	u16 qos[TC_MAX_QUEUE] = {};
+	unsigned int count = 0;
+
+	strscpy(copy, words, sizeof(copy));
+	while ((word = strsep(&rest, " ,\t\n"))) {
+		if (!*word)
+			continue;
+		if (count == TC_MAX_QUEUE || kstrtou16(word, 0, &qos[count]) ||
+		    qos[count++] > IPOIB_QOS_MASK)
+			return ipoib_refuse(priv, IPOIB_QOS_HELP);
+	}
+	if (!count)
+		return ipoib_refuse(priv, IPOIB_QOS_HELP);
+
+	ipoib_classes_set_qos(priv, qos);
+	return 0;
+}
+
+static ssize_t qos_classes_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	struct ipoib_dev *priv = ipoib_of(device);
+	unsigned int class, count = TC_MAX_QUEUE;
+	int len = 0;
+
+	while (count > READ_ONCE(priv->config.classes.count) && !ipoib_class_qos(priv, count - 1))
+		count--;
+	for (class = 0; class < count; class++)
+		len += scnprintf(buf + len, PAGE_SIZE - len, "%u%c", ipoib_class_qos(priv, class),
+				 class + 1 < count ? ' ' : '\n');
+	return len;
+}
+
+static ssize_t qos_classes_store(struct device *device, struct device_attribute *attr,
+				 const char *buf, size_t len)
+{
+	return ipoib_store(device, buf, len, ipoib_apply_qos_classes);
+}
+static DEVICE_ATTR_RW(qos_classes);
+
 static ssize_t pkey_show(struct device *device, struct device_attribute *attr, char *buf)
 {
 	return sysfs_emit(buf, "0x%04x\n", READ_ONCE(ipoib_of(device)->identity.pkey));
@@ -199,6 +242,7 @@ static struct attribute *ipoib_attributes[] = {
 	&dev_attr_mode.attr,
 	&dev_attr_cm_transport.attr,
 	&dev_attr_umcast.attr,
+	&dev_attr_qos_classes.attr,
 	&dev_attr_pkey.attr,
 	&dev_attr_parent.attr,
 	&dev_attr_completion_vectors.attr,

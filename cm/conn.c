@@ -402,7 +402,7 @@ bool ipoib_conn_step(struct ipoib_conn *conn)
 	return conn->state != state;
 }
 
-/* Returns an active connection in IPOIB_CONN_NEW. ipoib_conn_adopt() makes it a passive one. */
+/* Returns a connection in IPOIB_CONN_NEW, for ipoib_conn_aim() or ipoib_conn_adopt(). */
 struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib_conn_ops *ops,
 				     enum ipoib_transport transport, unsigned int queue, gfp_t gfp)
 {
@@ -416,7 +416,7 @@ struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib
 	conn->transport = transport;
 	conn->active = true;
 	conn->queue = queue;
-	conn->lid = READ_ONCE(peer->path.dlid);
+	conn->path = &peer->path;
 	conn->deadline = jiffies + ipoib_conn_time_limit[IPOIB_CONN_NEW];
 	conn->limit.evict_at = jiffies;
 	conn->last_tx = jiffies;
@@ -425,11 +425,22 @@ struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib
 	return conn;
 }
 
-/* Makes a new connection the passive side of the REQ that came on @cm_id, from @lid. */
+/* Has a new connection send its REQ on @path, for the traffic of the QoS class @qos. */
+void ipoib_conn_aim(struct ipoib_conn *conn, u16 qos, struct ipoib_path *path)
+{
+	conn->qos = qos;
+	conn->path = path;
+	conn->lid = path->dlid;
+	conn->sl = path->sl;
+}
+
+/* Makes a new connection the passive side of the REQ that came on @cm_id, from @lid on @sl. */
 void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
-		      const struct ipoib_offer *offer, u32 lid)
+		      const struct ipoib_offer *offer, u32 lid, u8 sl)
 {
 	conn->active = false;
+	conn->qos = offer->qos;
 	conn->lid = lid;
+	conn->sl = sl;
 	ipoib_handshake_adopt(conn, cm_id, offer);
 }

@@ -81,9 +81,13 @@ struct ipoib_conn {
 	unsigned long deadline;			/* of this state */
 	bool active;				/* we sent the REQ */
 	bool routed;				/* cm/route.c: senders may find it */
+	bool path_failed;			/* cm/spread.c: another connection has shown that */
+	struct ipoib_path *path;		/* of our REQ; if passive, the main path */
 	u32 lid;				/* where its data goes */
+	u16 qos;				/* the opener's QoS class, as on the wire */
+	u8 sl;
 	bool lingering;				/* the DREP has come, but the peer may still send */
-	u8 queue;				/* the opener's netdev queue, as on the wire */
+	u8 queue;				/* the opener's queue, as on the wire */
 	struct ipoib_conn_uc uc;
 
 	struct ipoib_conn_events events;	/* cm/events.c */
@@ -96,7 +100,8 @@ struct ipoib_conn {
 struct ipoib_conn *ipoib_conn_create(struct ipoib_peer *peer, const struct ipoib_conn_ops *ops,
 				     enum ipoib_transport transport, unsigned int queue, gfp_t gfp);
 void ipoib_conn_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
-		      const struct ipoib_offer *offer, u32 lid);
+		      const struct ipoib_offer *offer, u32 lid, u8 sl);
+void ipoib_conn_aim(struct ipoib_conn *conn, u16 qos, struct ipoib_path *path);
 void ipoib_conn_open(struct ipoib_conn *conn);
 bool ipoib_conn_step(struct ipoib_conn *conn);
 void ipoib_conn_close(struct ipoib_conn *conn);
@@ -121,9 +126,15 @@ static inline bool ipoib_conn_may_send(const struct ipoib_conn *conn)
 	return conn->active || (conn->hs.caps && ipoib_conn_leads_to_peer(conn));
 }
 
-static inline bool ipoib_conn_is_for(const struct ipoib_conn *conn, unsigned int queue)
+static inline bool ipoib_conn_is_for(const struct ipoib_conn *conn, u16 qos, unsigned int queue)
 {
-	return conn->queue == queue || !(conn->hs.caps & IPOIB_CAP_MULTIQUEUE);
+	return conn->qos == qos &&
+	       (conn->queue == queue || !(conn->hs.caps & IPOIB_CAP_MULTIQUEUE));
+}
+
+static inline u32 ipoib_conn_port(const struct ipoib_conn *conn)
+{
+	return ipoib_port_of(conn->peer->priv, conn->lid);
 }
 
 /* Whether a plain peer opened it. Such a connection only receives, and its sender cannot wait. */

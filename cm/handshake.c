@@ -102,6 +102,7 @@ static void ipoib_handshake_write(const struct ipoib_conn *conn, struct ipoib_cm
 		.mtu = IPOIB_CM_MTU,
 		.caps = conn->hs.caps,
 		.queue = conn->queue,
+		.qos = conn->qos,
 	};
 
 	ipoib_offer_write(&offer, data);
@@ -111,7 +112,7 @@ int ipoib_handshake_send_req(struct ipoib_conn *conn)
 {
 	const struct ipoib_peer *peer = conn->peer;
 	u64 service = peer->retry.rfc_service ? IPOIB_SERVICE_RFC : IPOIB_SERVICE_LINUX;
-	struct sa_path_rec path = peer->path.rec;
+	struct sa_path_rec path = conn->path->rec;
 	struct ipoib_cm_data data;
 	struct ib_cm_req_param req = {
 		.primary_path = &path,

@@ -32,15 +32,10 @@ struct ipoib_eviction {
 	bool half_open_only;
 };
 
-static u32 ipoib_limit_port_of(const struct ipoib_conn *conn)
-{
-	return conn->lid >> READ_ONCE(conn->peer->priv->port.lmc);
-}
-
 static struct ipoib_holder *ipoib_limit_find_holder(const struct ipoib_conn *conn)
 {
 	struct ipoib_limits *limits = &conn->peer->priv->limits;
-	u32 lid = ipoib_limit_port_of(conn);
+	u32 lid = ipoib_conn_port(conn);
 	struct ipoib_holder *holder;
 
 	lockdep_assert_held(&limits->lock);
@@ -164,7 +159,7 @@ static int ipoib_limit_add(struct ipoib_conn *conn)
 		holder = kzalloc(sizeof(*holder), GFP_ATOMIC | __GFP_NOWARN);
 		if (!holder)
 			return -ENOMEM;
-		holder->lid = ipoib_limit_port_of(conn);
+		holder->lid = ipoib_conn_port(conn);
 		hash_add(limits->holders, &holder->node, holder->lid);
 	}
 	holder->count++;

@@ -100,7 +100,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
  */
 u8 ipoib_qp_least_ack_timeout(const struct ipoib_conn *conn)
 {
-	int spread = conn->peer->path.rec.packet_life_time + 1 -
+	int spread = conn->path->rec.packet_life_time + 1 -
 		     ilog2(READ_ONCE(ipoib_params.retry_count) + 1);
 
 	return READ_ONCE(ipoib_params.ack_timeout) ?:

@@ -26,6 +26,9 @@ int ipoib_report_put_conn(struct sk_buff *skb, const struct ipoib_conn *conn)
 	       nla_put_string(skb, IPOIB_A_TRANSPORT, ipoib_transport_name(conn->transport)) ?:
 	       nla_put_string(skb, IPOIB_A_ROLE, conn->active ? "active" : "passive") ?:
 	       nla_put_u32(skb, IPOIB_A_QUEUE, conn->queue) ?:
+	       nla_put_u32(skb, IPOIB_A_QOS_CLASS, conn->qos) ?:
+	       nla_put_u32(skb, IPOIB_A_SL, conn->sl) ?:
+	       nla_put_u32(skb, IPOIB_A_LID, conn->lid) ?:
 	       (qpn ? nla_put_u32(skb, IPOIB_A_QPN, qpn) : 0);
 }
 

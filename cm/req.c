@@ -95,7 +95,7 @@ bool ipoib_req_is_from_member(struct ipoib_conn *conn)
 
 	if (!conn->admission.from_outside || ipoib_conn_leads_to_peer(conn))
 		return true;
-	if (!(path->query || path->wants_turn || (READ_ONCE(path->stale) && !path->failures)) ||
+	if (!(peer->asking.wants_turn || (READ_ONCE(path->stale) && !path->failures)) ||
 	    time_is_before_eq_jiffies(conn->deadline)) {
 		ipoib_req_refuse(peer->priv, conn->hs.cm_id, peer->addr.gid, &ipoib_no_member);
 		ipoib_conn_close(conn);

@@ -2,6 +2,7 @@
 /* What follows when a connection ends: the log line, and when and how to try the next. */
 #include "cm/dry.h"
 #include "cm/retry.h"
+#include "cm/spread.h"
 
 #define IPOIB_BACKOFF_MIN		(HZ / 4)
 #define IPOIB_BACKOFF_MAX_SHIFT		7
@@ -170,15 +171,18 @@ static void ipoib_retry_note_failure(struct ipoib_conn *conn, enum ipoib_conn_en
 
 	ipoib_count(peer->priv, IPOIB_CM_FAILURES);
 	ipoib_peer_set_error(peer, what[end], why);
-	if (end == IPOIB_END_NO_ANSWER || end == IPOIB_END_BROKEN)
+	if (end == IPOIB_END_NO_ANSWER || end == IPOIB_END_BROKEN) {
 		ipoib_path_mark_stale(peer);
+		peer->retry.first_path = ipoib_spread_index(conn) + 1;
+	}
 
 	if (ipoib_retry_failed_here(end) && !conn->active) {
 		ipoib_retry_accept_failed(conn, end, why);
 	} else if (!peer->retry.logged) {
 		peer->retry.logged = true;
-		ipoib_warn(peer->priv, "%pI6c: %s: %s; using datagrams meanwhile\n",
-			   peer->addr.gid, what[end], why);
+		ipoib_warn(peer->priv, "%pI6c: %s: %s; using %s meanwhile\n", peer->addr.gid,
+			   what[end], why,
+			   rcu_access_pointer(peer->route.any) ? "other connections" : "datagrams");
 	}
 }
 
@@ -229,5 +233,10 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 		ipoib_retry_note_failure(conn, end, why);
 		if (!proven && ipoib_conn_may_send(conn))
 			ipoib_retry_back_off(conn, end);
+		/* Dial at once, or the next packet is lost as a datagram on that path. */
+		if (proven && ipoib_path_count(peer->priv) > 1 &&
+		    READ_ONCE(conn->sq.error) == IB_WC_RETRY_EXC_ERR &&
+		    !rcu_access_pointer(peer->route.any))
+			ipoib_peer_want_conn(peer, 0, 0);
 	}
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Which connection each netdev queue sends on, and changing that without reordering a flow.
+ * Which connection each class and queue sends on, and changing that without reordering a flow.
  *
  * While the route changes, the peer holds all packets that a connection could carry. They go on
  * once every earlier packet has completed, on the connections and as datagrams. Those may then
@@ -92,25 +92,85 @@ static void ipoib_route_raise_fence(struct ipoib_peer *peer, bool plain)
 	}
 }
 
-static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
+static struct ipoib_conn *ipoib_route_own_conn(struct ipoib_peer *peer, u16 qos, unsigned int queue)
 {
-	struct ipoib_peer *peer = any->peer;
-	unsigned int i, queues = READ_ONCE(peer->priv->config.channels);
-	struct ipoib_conn_table *table;
 	struct ipoib_conn *conn;
 
-	if (!(any->hs.caps & IPOIB_CAP_MULTIQUEUE))
-		queues = 1;
-	table = kzalloc(struct_size(table, by_queue, queues), GFP_KERNEL | __GFP_NOWARN);
+	ipoib_for_each_conn(conn, peer)
+		if (conn->routed && ipoib_conn_is_for(conn, qos, queue))
+			return conn;
+	return NULL;
+}
+
+/* Returns the routed connection of the QoS class that follows @last, in a circle; or NULL. */
+static struct ipoib_conn *ipoib_route_next_lender(struct ipoib_peer *peer, u16 qos,
+						  struct ipoib_conn *last)
+{
+	struct ipoib_conn *conn, *first = NULL;
+	bool past = false;
+
+	ipoib_for_each_conn(conn, peer) {
+		if (!conn->routed || conn->qos != qos)
+			continue;
+		if (past)
+			return conn;
+		first = first ?: conn;
+		past = conn == last;
+	}
+	return first;
+}
+
+/*
+ * A queue without a connection borrows one of its class, else one without a class, else @any.
+ * Lenders take turns, so that the flows of a dead path spread over the others. A queue keeps its
+ * lender, because the receiver restores the order of a flow only when a new connection begins.
+ */
+static void ipoib_route_fill_class(struct ipoib_conn_table *table, unsigned int class,
+				   struct ipoib_conn *any)
+{
+	struct ipoib_peer *peer = any->peer;
+	struct ipoib_conn_table *old = rcu_dereference_protected(peer->route.table, true);
+	u16 qos = ipoib_class_qos(peer->priv, class);
+	struct ipoib_conn *lender = NULL, *before;
+	unsigned int queue, entry;
+
+	for (queue = 0; queue < table->queues; queue++) {
+		entry = class * table->queues + queue;
+		table->conns[entry] = ipoib_route_own_conn(peer, qos, queue);
+		if (table->conns[entry])
+			continue;
+
+		lender = ipoib_route_next_lender(peer, qos, lender) ?:
+			 ipoib_route_next_lender(peer, 0, lender) ?: any;
+		before = old && entry < old->classes * old->queues ? old->conns[entry] : NULL;
+		if (before && before->routed && before->qos == lender->qos)
+			table->conns[entry] = before;
+		else
+			table->conns[entry] = lender;
+		table->borrowed |= BIT(entry);
+	}
+}
+
+static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
+{
+	struct ipoib_dev *priv = any->peer->priv;
+	unsigned int class, classes = READ_ONCE(priv->config.classes.count);
+	unsigned int queues = 1, paths = ipoib_path_count(priv);
+	struct ipoib_conn_table *table;
+
+	/* Each path gets the same number of queues, whether or not the netdev has that many. */
+	if (any->hs.caps & IPOIB_CAP_MULTIQUEUE)
+		queues = min(round_up(READ_ONCE(priv->config.channels), paths),
+			     IPOIB_MAX_QUEUES / classes);
+	table = kzalloc(struct_size(table, conns, classes * queues), GFP_KERNEL | __GFP_NOWARN);
 	if (!table)
 		return NULL;
 
-	table->any = any;
+	table->classes = classes;
 	table->queues = queues;
-	for (i = 0; i < queues; i++)
-		ipoib_for_each_conn(conn, peer)
-			if (!table->by_queue[i] && conn->routed && ipoib_conn_is_for(conn, i))
-				table->by_queue[i] = conn;
+	table->by_flow = paths > 1;
+	for (class = 0; class < classes; class++)
+		ipoib_route_fill_class(table, class, any);
 	return table;
 }
 
@@ -120,18 +180,24 @@ void ipoib_route_change(struct ipoib_peer *peer)
 	struct ipoib_conn_table *table = NULL;
 	struct ipoib_conn *any = NULL, *conn;
 	struct sk_buff_head packets;
+	bool other_path;
 
 	WRITE_ONCE(peer->route.changing, true);
 	peer->route.hurry_until = jiffies + IPOIB_ROUTE_HURRY;
 
+	ipoib_for_each_conn(conn, peer) {
+		conn->routed = conn->state == IPOIB_CONN_ESTABLISHED && ipoib_conn_may_send(conn) &&
+			       !conn->path_failed;
+		if (!any && conn->routed)
+			any = conn;
+	}
+
+	other_path = any && ipoib_path_count(peer->priv) > 1;
 	__skb_queue_head_init(&packets);
 	ipoib_for_each_conn(conn, peer) {
 		if (conn->qp.ib)
-			ipoib_sq_pause(&conn->sq, &peer->hold.fq, &packets);
+			ipoib_sq_pause(&conn->sq, &peer->hold.fq, &packets, other_path);
 		ipoib_qp_confirm_sends(conn);
-		conn->routed = conn->state == IPOIB_CONN_ESTABLISHED && ipoib_conn_may_send(conn);
-		if (!any && conn->routed)
-			any = conn;
 	}
 	ipoib_peer_put_back(peer, &packets);
 
@@ -163,7 +229,7 @@ static int ipoib_route_check_earlier(struct ipoib_peer *peer)
 	ipoib_for_each_conn(conn, peer) {
 		if (conn->state != IPOIB_CONN_ESTABLISHED && conn->state != IPOIB_CONN_FINISHING)
 			continue;
-		if (READ_ONCE(conn->sq.halted))
+		if (READ_ONCE(conn->sq.halted) || conn->path_failed)
 			return -EIO;
 		if (ipoib_sq_is_busy(&conn->sq))
 			err = -EAGAIN;

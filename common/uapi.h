@@ -101,6 +101,9 @@ enum ipoib_genl_attribute {
 	IPOIB_A_RX_DROPPED,	/* u64: on connections only */
 	IPOIB_A_SILENT_MS,	/* u32: the time since the peer was last heard from */
 
+	/* Connections, which also have IPOIB_A_LID and IPOIB_A_SL */
+	IPOIB_A_QOS_CLASS,	/* u32: that of the traffic it was opened for; 0 for none */
+
 	__IPOIB_A_MAX
 };
 

@@ -748,19 +748,21 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
  * @sq: the send ring
  * @instead: where they will wait. The ring's completions count as its progress
  * @packets: gets them, with each flow in order
+ * @other_path: the peer has a connection on another path, which can take all that has piled up
  *
  * The frames that the ring has are still sent, and ops->drained reports the last completion.
  *
  * Context: Process context. Takes the channel's send lock.
  */
-void ipoib_sq_pause(struct ipoib_sq *sq, struct ipoib_fq *instead, struct sk_buff_head *packets)
+void ipoib_sq_pause(struct ipoib_sq *sq, struct ipoib_fq *instead, struct sk_buff_head *packets,
+		    bool other_path)
 {
 	struct sk_buff *skb;
 
 	spin_lock_bh(&sq->ch->send.lock);
 	sq->paused = instead;
 	/* What has piled up for a peer that then failed would only flood the UD QP. */
-	if (sq->halted && sq->fq.late && sq->error != IB_WC_RNR_RETRY_EXC_ERR)
+	if (sq->halted && sq->fq.late && sq->error != IB_WC_RNR_RETRY_EXC_ERR && !other_path)
 		ipoib_fq_purge(&sq->fq, IPOIB_TX_DROP_CLOSED);
 	while ((skb = ipoib_fq_take(&sq->fq)))
 		__skb_queue_tail(packets, skb);

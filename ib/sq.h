@@ -154,7 +154,8 @@ void ipoib_sq_stop_channel(struct ipoib_channel *ch);
 void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_transport transport,
 		   const struct ipoib_sq_ops *ops, const struct ipoib_addr *peer);
 int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, unsigned int max_sge);
-void ipoib_sq_pause(struct ipoib_sq *sq, struct ipoib_fq *instead, struct sk_buff_head *packets);
+void ipoib_sq_pause(struct ipoib_sq *sq, struct ipoib_fq *instead, struct sk_buff_head *packets,
+		    bool other_path);
 void ipoib_sq_take_unsent(struct ipoib_sq *sq, struct sk_buff_head *frames);
 void ipoib_sq_close(struct ipoib_sq *sq);
 void ipoib_sq_release(struct ipoib_sq *sq);

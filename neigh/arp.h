@@ -21,7 +21,7 @@ struct ipoib_peer_ops {
 struct ipoib_peers {
 	struct rhashtable by_addr;
 	unsigned long retirements;	/* changes under the lock */
-	unsigned long *heard_lids;	/* a bit for each LID that has sent since the last tick */
+	unsigned long *heard_ports;	/* a bit for each that has sent since the last tick */
 	unsigned long ticked_at;
 	unsigned int idle_timeout;	/* the parameter, as the last tick saw it */
 	const struct ipoib_peer_ops *ops;
@@ -67,10 +67,10 @@ void ipoib_arp_snoop(struct ipoib_dev *priv, const struct sk_buff *skb, u32 slid
 void ipoib_arp_tap_add(struct ipoib_dev *priv);
 void ipoib_arp_tap_remove(struct ipoib_dev *priv);
 
-static inline void ipoib_peers_heard_lid(struct ipoib_peers *peers, u32 lid)
+static inline void ipoib_peers_heard_port(struct ipoib_peers *peers, u32 port)
 {
-	if (!test_bit(lid % IPOIB_LIDS, peers->heard_lids))
-		set_bit(lid % IPOIB_LIDS, peers->heard_lids);
+	if (!test_bit(port % IPOIB_LIDS, peers->heard_ports))
+		set_bit(port % IPOIB_LIDS, peers->heard_ports);
 }
 
 #endif

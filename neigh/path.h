@@ -4,66 +4,54 @@
 
 #include <rdma/ib_sa.h>
 
+/* A peer, a path or a group counts as in use for this long after its last packet. */
+#define IPOIB_ACTIVE_TIME	(5 * HZ)
+/* Of a port that has more LIDs than this LMC gives it, the others are not used. */
+#define IPOIB_MAX_LMC		4
+
 struct ipoib_dev;
 struct ipoib_peer;
 
-struct ipoib_path_query {
-	struct ib_sa_query *query;
-	int id;
-	int status;
-	unsigned long sent_at;
-	struct sa_path_rec rec;
-	struct completion done;
-	struct ipoib_peer *peer;	/* to wake when done, if any */
-};
-
-/*
- * An interface has only a few queries out at a time, and its other peers wait for a turn.
- * Otherwise a slow SA gets so many repeats that all its answers come too late.
- */
-struct ipoib_paths {
-	unsigned int epoch;		/* paths from an earlier one are asked for again */
-	unsigned int latency_ms;	/* of recent answers */
-	unsigned long last_answer;
-
-	/* Guards the rest, each path's waiting and has_turn, and the end of its query. */
-	spinlock_t lock;
-	struct list_head waiting;
-	unsigned int turns;
-};
-
+/* One of the SA's ways to a peer. It lives as long as the peer. */
 struct ipoib_path {
+	/* A class's path of index 0 has the handle for the datagrams of that class. */
 	struct ipoib_ah __rcu *ah;
-	u32 dlid;
+	u32 dlid;			/* 0 while there is no rec */
 	/* Of rec, for readers outside the work item. Valid once mtu is not 0. */
 	u16 mtu;			/* in bytes */
 	u8 sl;
 	u8 rate;			/* an enum ib_rate */
 	bool stale;			/* set from anywhere */
+	u8 index;			/* the bits in which its LIDs are not the main path's */
+	u16 qos;			/* the QoS class that the SA is asked with, or 0 */
+	unsigned long used_at;		/* set from anywhere */
+	struct list_head node;		/* in peer->paths */
 
 	/* For the peer's work item. */
-	struct sa_path_rec rec;		/* valid once there is an ah */
-	struct ipoib_path_query *query;
-	unsigned long retry_at;
+	struct sa_path_rec rec;
+	u8 ah_index;			/* of the path that ah takes */
+	u8 failures;			/* neigh/query.c, as are the next two */
 	unsigned int epoch;
-	u8 failures;
-	bool wants_turn;			/* it has a turn, or waits for one */
+	unsigned long retry_at;
 
-	struct list_head waiting;
-	bool has_turn;
+	struct rcu_head rcu;
 };
 
-extern struct ib_sa_client ipoib_sa_client;
+/* The main path comes first. */
+#define ipoib_for_each_path(path, peer) list_for_each_entry_lockless(path, &(peer)->paths, node)
 
-void ipoib_paths_init(struct ipoib_paths *paths);
-void ipoib_paths_outdate(struct ipoib_dev *priv);
-
-void ipoib_path_init(struct ipoib_path *path);
-bool ipoib_path_is_coming(const struct ipoib_peer *peer);
+void ipoib_path_init_peer(struct ipoib_peer *peer);
+void ipoib_path_free_all(struct ipoib_peer *peer);
+struct ipoib_path *ipoib_path_get(struct ipoib_peer *peer, u16 qos, unsigned int index);
+struct ipoib_ah *ipoib_path_ah(struct ipoib_peer *peer, const struct sk_buff *skb);
 bool ipoib_path_leads_to(const struct ipoib_peer *peer, u32 lid);
-void ipoib_path_step(struct ipoib_peer *peer);
-bool ipoib_path_release(struct ipoib_peer *peer);
+int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct sa_path_rec *rec);
+void ipoib_path_follow_conns(struct ipoib_peer *peer, unsigned long indexes);
 void ipoib_path_mark_stale(struct ipoib_peer *peer);
-int ipoib_path_of_group(struct ipoib_dev *priv, const union ib_gid *mgid, struct sa_path_rec *rec);
+
+static inline bool ipoib_path_is_in_use(const struct ipoib_path *path)
+{
+	return time_is_after_jiffies(READ_ONCE(path->used_at) + IPOIB_ACTIVE_TIME);
+}
 
 #endif

@@ -161,13 +161,18 @@ void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char 
 /**
  * ipoib_peer_want_conn() - ask for a connection to a peer
  * @peer: the peer
- * @queue: the netdev queue that would use it
+ * @class: the traffic class that would use it
+ * @queue: the queue that would use it
  *
  * Context: The transmit path, under RCU.
  */
-noinline void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue)
+noinline void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int class, unsigned int queue)
 {
-	if (!test_bit(queue, &peer->wanted) && !test_and_set_bit(queue, &peer->wanted))
+	unsigned int queues = ipoib_class_queues(peer->priv);
+	/* The number of classes may have changed since the caller looked. */
+	unsigned int bit = (class * queues + queue % queues) % IPOIB_MAX_QUEUES;
+
+	if (!test_bit(bit, &peer->wanted) && !test_and_set_bit(bit, &peer->wanted))
 		ipoib_peer_kick(peer);
 }
 

@@ -6,12 +6,9 @@
 
 #include "ib/channel.h"
 #include "neigh/hold.h"
-#include "neigh/path.h"
+#include "neigh/query.h"
 #include "neigh/watch.h"
 #include "packet/wire.h"
-
-/* A peer or group counts as in use for this long after its last packet. */
-#define IPOIB_ACTIVE_TIME (5 * HZ)
 
 struct ipoib_conn;
 struct ipoib_fence;
@@ -38,12 +35,14 @@ struct ipoib_peer_tx {
 	unsigned long stood_in;		/* queues that have used UD for want of a connection */
 };
 
-/* Which connection each netdev queue sends on. It does not change once it is published. */
+/* Which connection each class and queue sends on. It does not change once it is published. */
 struct ipoib_conn_table {
 	struct rcu_head rcu;
-	struct ipoib_conn *any;		/* for queues without one of their own */
-	unsigned int queues;
-	struct ipoib_conn *by_queue[];
+	u8 classes;
+	u8 queues;			/* of each class */
+	bool by_flow;			/* a flow's hash chooses the queue, to use every path */
+	unsigned long borrowed;		/* a bit for each entry that is another's connection */
+	struct ipoib_conn *conns[];	/* class by class; none is NULL */
 };
 
 /* Written by cm/route.c, in the peer's work item. Senders read it under RCU. */
@@ -81,6 +80,7 @@ struct ipoib_peer_retry {
 	bool logged;			/* this run of failures has had its log line */
 	bool rfc_service;		/* call the RFC's service ID, not Linux's */
 	bool no_uc;			/* one of the two sides has refused UC */
+	u8 first_path;			/* the index that a class without connections tries */
 };
 
 /* Connections that ended because the peer had no buffer. Written by cm/dry.c. */
@@ -97,18 +97,20 @@ struct ipoib_peer {
 	struct ipoib_dev *priv;
 	unsigned long last_used;
 	unsigned long last_heard;	/* on UD this is known only to within a tick */
-	unsigned long wanted;		/* a bit for each queue that has asked for a connection */
+	unsigned long wanted;		/* connections: ipoib_class_queues() bits for each class */
 	struct ipoib_peer_tx tx;
 	struct ipoib_peer_route route;
 	struct ipoib_peer_conns conns;
 	struct ipoib_peer_retry retry;
 	struct ipoib_peer_dry dry;
-	struct ipoib_path path;		/* neigh/path.c */
+	struct ipoib_path path;		/* neigh/path.c: the main path */
+	struct list_head paths;		/* neigh/path.c: all of them */
+	struct ipoib_asking asking;	/* neigh/query.c */
 	struct ipoib_watch watch;	/* neigh/watch.c */
 	struct ipoib_question *question;	/* neigh/question.c */
 	atomic_long_t tx_dropped, rx_dropped;	/* ipoib_arp.c */
 
-	/* Guards the next five fields, and changes to conns.list. */
+	/* Guards the next five fields, and changes to conns.list and paths. */
 	spinlock_t lock;
 	struct ipoib_hold hold;
 	bool retired;			/* out of the table, and being taken apart */
@@ -133,7 +135,7 @@ void ipoib_peer_mark_retired(struct ipoib_peer *peer);
 void ipoib_peer_mark_used(struct ipoib_peer *peer);
 void ipoib_peer_mark_heard_since(struct ipoib_peer *peer, unsigned long when);
 void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb);
-void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int queue);
+void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int class, unsigned int queue);
 void ipoib_peer_kick(struct ipoib_peer *peer);
 int ipoib_peer_put_address(struct sk_buff *skb, const struct ipoib_peer *peer);
 int ipoib_peer_put_error(struct sk_buff *skb, const struct ipoib_peer *peer);

@@ -359,13 +359,13 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 		ipoib_ud_reread_pkey(priv);
 
 	/* Connections carry our old LID, and peers learn of the new one from ARP. */
-	if (info.lid != port->lid && info.state == IPOIB_LINK_JOINING) {
+	if ((info.lid != port->lid || info.lmc != port->lmc) && info.state == IPOIB_LINK_JOINING) {
 		if (port->lid)
 			ipoib_port_plan_announcements(port);
 		WRITE_ONCE(port->lid, info.lid);
+		WRITE_ONCE(port->lmc, info.lmc);
 		ipoib_peers_retire_all(priv);
 	}
-	WRITE_ONCE(port->lmc, info.lmc);
 	WRITE_ONCE(port->speed, info.speed);
 	WRITE_ONCE(port->max_path_mtu, info.max_path_mtu);
 	port->port_state = info.state;

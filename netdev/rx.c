@@ -257,7 +257,7 @@ static noinline void ipoib_rx_datagram(struct ipoib_rx *rx, const struct ib_wc *
 	if (pkt_type != PACKET_HOST && ipoib_rx_is_own_multicast(priv, wc, grh))
 		return;
 
-	ipoib_peers_heard_lid(&priv->peers, wc->slid);
+	ipoib_peers_heard_port(&priv->peers, ipoib_port_of(priv, wc->slid));
 	if (!ipoib_rx_decapsulate(rx) ||
 	    (pkt_type == PACKET_HOST && ipoib_rx_segment(rx, verified)))
 		return;

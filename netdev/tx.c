@@ -124,7 +124,7 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 		if (connected && ipoib_packet_is_arp_reply(skb) &&
 		    !rcu_access_pointer(peer->route.any)) {
 			ipoib_stamp(&peer->tx.asked_at);
-			ipoib_peer_want_conn(peer, 0);
+			ipoib_peer_want_conn(peer, ipoib_class_of(tx->priv, skb), 0);
 		}
 		return false;
 	}
@@ -148,26 +148,30 @@ static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
 	return jhash2(words, count, 0);
 }
 
+static noinline u32 ipoib_tx_hash_flow(const struct sk_buff *skb)
+{
+	return jhash_1word(hash_ptr(skb->sk, 32), ipoib_tx_hash_hosts(skb));
+}
+
 /*
  * The stack moves a datagram socket to another queue when its CPU or the number of queues changes.
  * To stay in order, a flow keeps its connection until it pauses, because packets that have
  * completed may still lie in the receiver's CQ. On a busy connection they may not have left yet.
  */
 static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_dev *priv,
-						 struct ipoib_conn_table *table,
+						 struct ipoib_conn_table *table, unsigned int class,
 						 struct sk_buff *skb, unsigned int queue)
 {
-	u32 hash = hash_ptr(skb->sk, 32) + ipoib_tx_hash_hosts(skb), now = jiffies;
-	struct ipoib_flow_place *place = &priv->places[hash % IPOIB_FLOW_PLACES];
+	struct ipoib_flow_place *place = &priv->places[ipoib_tx_hash_flow(skb) % IPOIB_FLOW_PLACES];
 	unsigned int last = READ_ONCE(place->queue);
-	u32 pause = now - READ_ONCE(place->used);
+	u32 now = jiffies, pause = now - READ_ONCE(place->used);
 
 	if (pause)
 		WRITE_ONCE(place->used, now);
 	if (likely(READ_ONCE(place->taken)) && last < table->queues &&
 	    (pause < IPOIB_FLOW_PAUSE ||
 	     (pause < IPOIB_FLOW_LIFE &&
-	      ipoib_sq_is_busy(&(table->by_queue[last] ?: table->any)->sq))))
+	      ipoib_sq_is_busy(&table->conns[class * table->queues + last]->sq))))
 		return last;
 
 	WRITE_ONCE(place->queue, queue);
@@ -183,27 +187,38 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 					     unsigned int queue)
 {
 	struct ipoib_conn_table *table = rcu_dereference(peer->route.table);
+	unsigned int entry, class = ipoib_class_of(peer->priv, skb);
 
 	if (unlikely(!table)) {
 		if (!READ_ONCE(peer->wanted)) {
 			WRITE_ONCE(peer->tx.wanted_at, jiffies);
 			WRITE_ONCE(peer->tx.small_talk, IPOIB_SMALL_TALK);
 		}
-		ipoib_peer_want_conn(peer, queue % READ_ONCE(peer->priv->config.channels));
+		/* Among several paths, the flow's queue is not known before the table is. */
+		if (ipoib_path_count(peer->priv) > 1)
+			queue = 0;
+		ipoib_peer_want_conn(peer, class, queue % READ_ONCE(peer->priv->config.channels));
 		return NULL;
 	}
-	if (table->queues == 1 && table->by_queue[0])
-		return table->by_queue[0];
 
-	if (queue >= table->queues)
-		queue %= table->queues;
-	if (skb->sk && sk_fullsock(skb->sk) && skb->sk->sk_type != SOCK_STREAM)
-		queue = ipoib_tx_keep_queue(peer->priv, table, skb, queue);
-	if (likely(table->by_queue[queue]))
-		return table->by_queue[queue];
+	/* The table may be from before a change of the classes. */
+	if (unlikely(class >= table->classes))
+		class = 0;
+	if (table->queues == 1) {
+		queue = 0;
+	} else if (table->by_flow) {
+		queue = reciprocal_scale(ipoib_tx_hash_flow(skb), table->queues);
+	} else {
+		if (queue >= table->queues)
+			queue %= table->queues;
+		if (skb->sk && sk_fullsock(skb->sk) && skb->sk->sk_type != SOCK_STREAM)
+			queue = ipoib_tx_keep_queue(peer->priv, table, class, skb, queue);
+	}
 
-	ipoib_peer_want_conn(peer, queue);
-	return table->any;
+	entry = class * table->queues + queue;
+	if (unlikely(table->borrowed & BIT(entry)))
+		ipoib_peer_want_conn(peer, class, queue);
+	return table->conns[entry];
 }
 
 /*
@@ -253,7 +268,7 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 	if (conn)
 		return ipoib_sq_offer(&conn->sq, skb, &tx->pkt, ipoib_tx_build_for_conn);
 
-	ah = rcu_dereference(peer->path.ah);
+	ah = ipoib_path_ah(peer, skb);
 	if (unlikely(!ah || (wants_conn && !ipoib_tx_may_stand_in(tx, peer, skb))))
 		return false;
 
@@ -450,8 +465,13 @@ u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb,
 	bool connected = READ_ONCE(ipoib_priv(dev)->config.connected);
 	struct sock *sk = skb->sk;
 
-	if (connected && !sk && skb->skb_iif)
-		return reciprocal_scale(ipoib_tx_hash_hosts(skb), dev->real_num_tx_queues);
+	if (connected && !sk && skb->skb_iif) {
+		struct netdev_tc_txq range = { .count = dev->real_num_tx_queues };
+
+		if (netdev_get_num_tc(dev) > 0)
+			range = dev->tc_to_txq[netdev_get_prio_tc_map(dev, skb->priority)];
+		return range.offset + reciprocal_scale(ipoib_tx_hash_hosts(skb), range.count);
+	}
 	if (connected && skb->ooo_okay && sk && sk_fullsock(sk) && sk->sk_type == SOCK_STREAM &&
 	    sk->sk_protocol == IPPROTO_TCP && READ_ONCE(tcp_sk(sk)->packets_out))
 		skb->ooo_okay = 0;

@@ -68,9 +68,10 @@ static int ipoib_tx_leave_to_adapter(const struct ipoib_dev *priv, const struct 
 }
 
 /* Returns the path to a peer for which nothing needs noting, or NULL. */
-static struct ipoib_ah *ipoib_tx_settled_path(struct ipoib_dev *priv, const struct ipoib_addr *dest,
+static struct ipoib_ah *ipoib_tx_settled_path(struct ipoib_dev *priv, const struct sk_buff *skb,
 					      struct ipoib_peer_memo *memo)
 {
+	const struct ipoib_addr *dest = (void *)skb->data;
 	struct ipoib_peer *peer = ipoib_peer_in_use(priv, dest, memo);
 
 	if (unlikely(!peer || READ_ONCE(peer->tx.flags) != dest->flags ||
@@ -79,7 +80,7 @@ static struct ipoib_ah *ipoib_tx_settled_path(struct ipoib_dev *priv, const stru
 	/* Just after a change to datagram mode, earlier packets can still be on a connection. */
 	if (!READ_ONCE(priv->config.connected) && unlikely(ipoib_peer_has_route(peer)))
 		return NULL;
-	return rcu_dereference(peer->path.ah);
+	return ipoib_path_ah(peer, skb);
 }
 
 static struct ipoib_ah *ipoib_tx_joined_group(struct ipoib_dev *priv, const struct ipoib_addr *dest)
@@ -108,7 +109,7 @@ bool ipoib_tx_make_quickly(struct ipoib_dev *priv, struct ipoib_peer_memo *memo,
 		return false;
 	multicast = ipoib_addr_is_multicast(dest);
 	ah = multicast ? ipoib_tx_joined_group(priv, dest) :
-			 ipoib_tx_settled_path(priv, dest, memo);
+			 ipoib_tx_settled_path(priv, skb, memo);
 	if (unlikely(!ah))
 		return false;
 

@@ -23,6 +23,7 @@ void ipoib_offer_write(const struct ipoib_offer *offer, struct ipoib_cm_data *da
 	data->magic = cpu_to_be32(IPOIB_EXT_MAGIC);
 	data->version = IPOIB_EXT_VERSION;
 	data->queue = offer->queue;
+	data->qos = cpu_to_be32(offer->qos);
 	data->flags = (offer->crossed ? IPOIB_EXT_CROSSED : 0) |
 		      (offer->caps & IPOIB_CAPS_OFFLOADS ? IPOIB_EXT_OFFLOADS : 0) |
 		      (offer->caps & IPOIB_CAP_MULTIQUEUE ? IPOIB_EXT_MULTIQUEUE : 0);
@@ -55,6 +56,7 @@ int ipoib_offer_read(const struct ipoib_cm_data *data, struct ipoib_offer *offer
 		      (data->flags & IPOIB_EXT_OFFLOADS ? IPOIB_CAPS_OFFLOADS : 0) |
 		      (data->flags & IPOIB_EXT_MULTIQUEUE ? IPOIB_CAP_MULTIQUEUE : 0);
 	offer->queue = data->queue;
+	offer->qos = be32_to_cpu(data->qos) & IPOIB_QOS_MASK;
 	offer->crossed = data->flags & IPOIB_EXT_CROSSED;
 	return 0;
 }

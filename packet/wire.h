@@ -15,6 +15,7 @@
 #define IPOIB_QPN_MASK		0xffffff
 #define IPOIB_PKEY_FULL		0x8000
 #define IPOIB_PKEY_MASK		0x7fff
+#define IPOIB_QOS_MASK		0xfff	/* a path record's QoS class has 12 bits */
 #define IPOIB_MGID_PKEY		4	/* where an MGID holds the P_Key */
 
 struct ipoib_addr {
@@ -94,6 +95,7 @@ struct ipoib_cm_data {
 	u8 queue;
 	u8 flags;
 	u8 reserved;
+	__be32 qos;
 };
 
 /* The same, checked and in host order. A plain peer has no caps. */
@@ -101,6 +103,7 @@ struct ipoib_offer {
 	u32 qpn;
 	u32 mtu;
 	u32 caps;
+	u16 qos;
 	u8 queue;
 	bool crossed;
 };

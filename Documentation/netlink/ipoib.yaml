@@ -38,7 +38,7 @@ attribute-sets:
         doc: |
           The link address of the interface, peer or group: a byte of flags,
           the QP number and the GID. A request's flags are ignored.
-      - {name: lid, type: u32, doc: "Of the interface, peer or group."}
+      - {name: lid, type: u32, doc: "Of the interface, peer or group; where a connection leads."}
       - {name: state, type: string, doc: "Of the interface, peer, connection or group."}
       - {name: transport, type: string, doc: "ud, rc or uc; of an interface, rc, uc or none."}
       - {name: mtu, type: u32}
@@ -69,7 +69,7 @@ attribute-sets:
       - {name: ud-path, type: string, doc: accelerated or verbs.}
       - {name: ud-path-reason, type: string, doc: Why it is verbs.}
       - {name: driver-version, type: string}
-      - {name: sl, type: u32, doc: The path's service level.}
+      - {name: sl, type: u32, doc: The service level of a peer's main path or of a connection.}
       - {name: rate-mbps, type: u32, doc: The path's nominal rate.}
       - {name: path-mtu, type: u32, doc: "The path's InfiniBand MTU, in bytes."}
       - {name: error-age-ms, type: u64, doc: The time since a peer's last error.}
@@ -92,6 +92,7 @@ attribute-sets:
       - {name: tx-dropped, type: u64}
       - {name: rx-dropped, type: u64, doc: Only what came on connections.}
       - {name: silent-ms, type: u32, doc: The time since a peer was last heard from.}
+      - {name: qos-class, type: u32, doc: That a connection was opened for; 0 for none.}
   -
     name: ring
     subset-of: ipoib
@@ -118,6 +119,9 @@ attribute-sets:
       - name: queue
       - name: role
       - name: qpn
+      - name: lid
+      - name: sl
+      - name: qos-class
 
 operations:
   name-prefix: ipoib-cmd-
@@ -182,7 +186,8 @@ operations:
       attribute-set: ipoib
       mcgrp: monitor
       event:
-        attributes: [ifindex, ifname, address, old-state, state, transport, role, queue, qpn]
+        attributes: [ifindex, ifname, address, old-state, state, transport, role, queue, qpn,
+                     lid, sl, qos-class]
     -
       name: peer-error-ntf
       doc: A peer's connection or path query has failed.

@@ -29,7 +29,7 @@ _ipoibctl_options() {
 	[[ $1 == metrics ]] || printf '%s\n' --json
 	printf '%s\n' --help --version
 	case $1 in
-	"" | peers) printf '%s\n' --ip --resolve --address --state ;;
+	"" | peers) printf '%s\n' --ip --resolve --connections --address --state ;;
 	monitor) printf '%s\n' --resolve --address ;;
 	metrics | reset) printf '%s\n' --resolve ;;
 	check) printf '%s\n' --only --skip ;;

@@ -72,6 +72,9 @@ const struct field connection_fields[MAX_FIELDS] = {
 	{ "transport", NULL, IPOIB_A_TRANSPORT, FORMAT_STRING },
 	{ "role", NULL, IPOIB_A_ROLE, FORMAT_STRING },
 	{ "queue", NULL, IPOIB_A_QUEUE, FORMAT_NUMBER },
+	{ "qos_class", NULL, IPOIB_A_QOS_CLASS, FORMAT_NUMBER },
+	{ "sl", NULL, IPOIB_A_SL, FORMAT_NUMBER },
+	{ "lid", NULL, IPOIB_A_LID, FORMAT_NUMBER },
 	{ "local_qpn", NULL, IPOIB_A_QPN, FORMAT_NUMBER },
 	{ "mtu", NULL, IPOIB_A_MTU, FORMAT_NUMBER },
 	{ "capabilities", NULL, IPOIB_A_CAPS, FORMAT_CAPS },
@@ -80,6 +83,23 @@ const struct field connection_fields[MAX_FIELDS] = {
 	{ "rx_packets", NULL, IPOIB_A_RX_PACKETS, FORMAT_NUMBER },
 	{ "rx_bytes", NULL, IPOIB_A_RX_BYTES, FORMAT_NUMBER },
 	{ "idle_ms", NULL, IPOIB_A_IDLE_MS, FORMAT_NUMBER },
+};
+
+/* For the table of peers --connections. JSON has them inside each peer, with or without that. */
+const struct field connection_row_fields[MAX_FIELDS] = {
+	{ "ifname", "DEV", IPOIB_A_IFNAME, FORMAT_STRING },
+	{ "ip_addresses", "IP", OWN_A_IP, FORMAT_IPS },
+	{ "hostname", "HOST", OWN_A_HOSTNAME, FORMAT_STRING },
+	{ "guid", "GUID", IPOIB_A_ADDRESS, FORMAT_ADDRESS_GUID },
+	{ "qos_class", "QOS-CLASS", IPOIB_A_QOS_CLASS, FORMAT_NUMBER },
+	{ "queue", "QUEUE", IPOIB_A_QUEUE, FORMAT_NUMBER },
+	{ "sl", "SL", IPOIB_A_SL, FORMAT_NUMBER },
+	{ "lid", "LID", IPOIB_A_LID, FORMAT_NUMBER },
+	{ "tx_bytes", "TX-BYTES", IPOIB_A_TX_BYTES, FORMAT_NUMBER },
+	{ "rx_bytes", "RX-BYTES", IPOIB_A_RX_BYTES, FORMAT_NUMBER },
+	{ "transport", "VIA", IPOIB_A_TRANSPORT, FORMAT_STRING },
+	{ "role", "ROLE", IPOIB_A_ROLE, FORMAT_STRING },
+	{ "state", "STATE", IPOIB_A_STATE, FORMAT_STRING },
 };
 
 const struct field ring_fields[MAX_FIELDS] = {
@@ -117,6 +137,9 @@ const struct field event_fields[MAX_FIELDS] = {
 	{ "transport", "via=", IPOIB_A_TRANSPORT, FORMAT_STRING },
 	{ "role", "role=", IPOIB_A_ROLE, FORMAT_STRING },
 	{ "queue", "queue=", IPOIB_A_QUEUE, FORMAT_NUMBER },
+	{ "qos_class", NULL, IPOIB_A_QOS_CLASS, FORMAT_NUMBER },
+	{ "sl", NULL, IPOIB_A_SL, FORMAT_NUMBER },
+	{ "lid", NULL, IPOIB_A_LID, FORMAT_NUMBER },
 	{ "local_qpn", NULL, IPOIB_A_QPN, FORMAT_NUMBER },
 	{ "carrier", "carrier=", IPOIB_A_CARRIER, FORMAT_BOOL },
 	{ "old_state", "from=", IPOIB_A_OLD_STATE, FORMAT_STRING },

@@ -107,6 +107,7 @@ struct options {
 	bool json;
 	bool by_ip;
 	bool resolve;
+	bool connections;
 };
 
 struct driver {
@@ -139,7 +140,7 @@ struct survey {
 /* fields.c */
 extern const struct field status_fields[], peer_fields[], connection_fields[], ring_fields[],
 	group_fields[], event_fields[], finding_fields[], step_fields[], top_interface_fields[],
-	top_peer_fields[];
+	top_peer_fields[], connection_row_fields[];
 /* Copies the fields, without those that were not looked up. @shown is zeroed. */
 void choose_fields(struct field *shown, const struct field *fields, bool ips, bool hostnames);
 

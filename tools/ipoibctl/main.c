@@ -10,7 +10,7 @@
 
 #include "ipoibctl.h"
 
-#define LETTERS		"jhVira:s:o:x:e:c:l:w:p:"
+#define LETTERS		"jhVirCa:s:o:x:e:c:l:w:p:"
 #define DISCARD_PORT	9
 
 static const char help[] =
@@ -30,6 +30,7 @@ static const char help[] =
 	"\n"
 	"  -i, --ip            peers: with IP addresses, and sorted by them\n"
 	"  -r, --resolve       peers, top, metrics, monitor, reset: with host names\n"
+	"  -C, --connections   peers: a row for each connection, with its QoS class, SL and LID\n"
 	"  -a, --address=PEER  peers, monitor: only this peer; may be repeated\n"
 	"  -s, --state=LIST    peers: only no-path, datagram, connecting, connected, backing-off\n"
 	"  -o, --only=LIST     check: only these checks; ipoibctl(8) has their names\n"
@@ -53,6 +54,7 @@ static const struct option long_options[] = {
 	{ "version", no_argument, NULL, 'V' },
 	{ "ip", no_argument, NULL, 'i' },
 	{ "resolve", no_argument, NULL, 'r' },
+	{ "connections", no_argument, NULL, 'C' },
 	{ "address", required_argument, NULL, 'a' },
 	{ "state", required_argument, NULL, 's' },
 	{ "only", required_argument, NULL, 'o' },
@@ -90,7 +92,7 @@ static const struct command {
 	bool takes_peer;
 } commands[] = {
 	{ "status", run_status, "j" },
-	{ "peers", run_peers, "jiras" },
+	{ "peers", run_peers, "jirCas" },
 	{ "groups", run_groups, "j" },
 	{ "check", run_check, "jox" },
 	{ "top", run_top, "jrecl" },
@@ -152,6 +154,9 @@ static void take_option(struct options *options, int letter)
 		break;
 	case 'i':
 		options->by_ip = true;
+		break;
+	case 'C':
+		options->connections = true;
 		break;
 	case 'a':
 		selector_add(&options->addresses, optarg);

@@ -48,6 +48,34 @@ static int compare_peers(const void *a, const void *b)
 		      mnl_attr_get_payload_len(left));
 }
 
+static void print_connections(const struct records *peers, const struct options *options)
+{
+	static const int of_peer[] = { IPOIB_A_IFNAME, IPOIB_A_ADDRESS, OWN_A_IP, OWN_A_HOSTNAME };
+	struct field shown[MAX_FIELDS] = {};
+	struct records rows = {};
+
+	for (size_t i = 0; i < peers->count; i++) {
+		const struct record *peer = &peers->items[i];
+		struct record connection = {};
+
+		while (record_next_nest(peer, IPOIB_A_CONNECTION, &connection)) {
+			struct record row = record_copy(connection);
+
+			for (size_t j = 0; j < MNL_ARRAY_SIZE(of_peer); j++) {
+				const struct nlattr *attr = record_find(peer, of_peer[j], NULL);
+
+				if (attr)
+					record_add(&row, of_peer[j], mnl_attr_get_payload(attr),
+						   mnl_attr_get_payload_len(attr));
+			}
+			records_add(&rows, row);
+		}
+	}
+	choose_fields(shown, connection_row_fields, needs_neighbours(options), options->resolve);
+	print_table(&rows, shown);
+	records_free(&rows);
+}
+
 static void print_peers(struct records *peers, const struct options *options)
 {
 	struct field shown[MAX_FIELDS] = {};
@@ -57,6 +85,8 @@ static void print_peers(struct records *peers, const struct options *options)
 		records_sort(peers, compare_peers);
 	if (options->json)
 		print_json(peers, shown);
+	else if (options->connections)
+		print_connections(peers, options);
 	else
 		print_table(peers, shown);
 }

@@ -284,7 +284,7 @@ static void conn_live_one_life(struct ipoib_conn *conn)
 {
 	did = (struct conn_record) { .has_cm_id = unit_one_in(2) };
 	if (did.has_cm_id)
-		ipoib_conn_adopt(conn, &conn_cm_id, &(struct ipoib_offer) {}, 1);
+		ipoib_conn_adopt(conn, &conn_cm_id, &(struct ipoib_offer) {}, 1, 0);
 	conn->hs.offer_is_bad = conn->active && unit_one_in(8);
 	conn_qp.srq = unit_one_in(2) ? &conn_srq : NULL;
 
