@@ -44,7 +44,7 @@ static __always_inline struct ibsim_port *depart(struct ibsim_qp *qp, struct ibs
 {
 	struct ibsim_counters *count = &qp->adapter->count;
 
-	packet->sl = qp->attr.ah_attr.sl;
+	ibsim_set_path(packet, qp->port, &qp->attr.ah_attr);
 	packet->dest_qpn = qp->attr.dest_qp_num;
 	packet->transport = qp->transport;
 	packet->path_mtu = qp->attr.path_mtu;
@@ -58,8 +58,7 @@ static __always_inline struct ibsim_port *depart(struct ibsim_qp *qp, struct ibs
 	}
 	if (qp->adapter->faults[IBSIM_DEAD] || ibsim_fault(qp->adapter, IBSIM_LOSE + qp->transport))
 		return lose(qp->adapter, IBSIM_DROP_FAULT);
-	return ibsim_route(qp->port, rdma_ah_get_dlid(&qp->attr.ah_attr)) ?:
-	       lose(qp->adapter, IBSIM_DROP_NO_ROUTE);
+	return ibsim_route(qp->port, packet->dlid) ?: lose(qp->adapter, IBSIM_DROP_NO_ROUTE);
 }
 
 static bool feigns_no_buffer(struct ibsim_adapter *adapter)

@@ -147,6 +147,16 @@ void ibsim_count_traffic(struct ibsim_traffic *traffic, const struct ibsim_packe
 	traffic->payload[packet->payload]++;
 }
 
+void ibsim_count_arrival(const struct ibsim_qp *qp, const struct ibsim_packet *packet)
+{
+	struct ibsim_counters *count = &qp->adapter->count;
+
+	ibsim_count_traffic(&count->rx[qp->transport], packet);
+	count->sl_rx_bytes[packet->sl] += packet->length;
+	if (packet->dlid < IBSIM_LIDS)
+		count->lid_rx_bytes[ibsim_path_bits(qp->port, packet->dlid)] += packet->length;
+}
+
 void ibsim_count_object(struct ibsim_adapter *adapter, enum ibsim_object kind, int change)
 {
 	unsigned long flags;
@@ -197,6 +207,16 @@ static void show_queues(struct seq_file *file, const struct ibsim_adapter *adapt
 	}
 }
 
+static void show_paths(struct seq_file *file, const struct ibsim_adapter *adapter)
+{
+	u32 i;
+
+	for (i = 0; i < BIT(ibsim_port_lmc(adapter->ports)); i++)
+		seq_printf(file, "lid_%u_rx_bytes %llu\n", i, adapter->count.lid_rx_bytes[i]);
+	for (i = 0; i < IBSIM_SLS; i++)
+		seq_printf(file, "sl_%u_rx_bytes %llu\n", i, adapter->count.sl_rx_bytes[i]);
+}
+
 void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter)
 {
 	const struct ibsim_counters *count = &adapter->count;
@@ -214,5 +234,6 @@ void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter)
 		seq_printf(file, "interrupts_%u %llu\n", i, count->interrupts[i]);
 	if (adapter->flavour.netdev || adapter->flavour.verbs == IBSIM_ON_CONNECTX)
 		show_queues(file, adapter);
+	show_paths(file, adapter);
 	seq_printf(file, "busy_ns %llu\n", ibsim_busy_ns);
 }

@@ -7,6 +7,9 @@
 
 #define IBSIM_MAX_VECTORS 128
 #define IBSIM_MAX_CHANNELS IBSIM_MAX_VECTORS
+#define IBSIM_MAX_LMC 7
+#define IBSIM_PORT_LIDS (1 << IBSIM_MAX_LMC)
+#define IBSIM_SLS 16
 
 enum ibsim_transport { IBSIM_UD, IBSIM_RC, IBSIM_UC, IBSIM_TRANSPORTS };
 
@@ -62,6 +65,7 @@ struct ibsim_counters {
 	u64 live[IBSIM_OBJECTS];
 	u64 interrupts[IBSIM_MAX_VECTORS];
 	u64 netdev_tx[IBSIM_MAX_CHANNELS], netdev_rx[IBSIM_MAX_CHANNELS];
+	u64 lid_rx_bytes[IBSIM_PORT_LIDS], sl_rx_bytes[IBSIM_SLS];
 	u64 of[IBSIM_COUNTERS];
 };
 

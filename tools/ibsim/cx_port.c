@@ -141,6 +141,7 @@ u8 cx_query_port(const struct cx_call *call, struct cx_object *unused)
 	CX_PORT(port_state, attr.state);
 	CX_PORT(vport_state, attr.state);
 	CX_PORT(lid, attr.lid);
+	CX_PORT(lmc, attr.lmc);
 	CX_PORT(sm_lid, attr.sm_lid);
 	CX_PORT(sm_sl, attr.sm_sl);
 	CX_PORT(subnet_timeout, attr.subnet_timeout);

@@ -244,6 +244,7 @@ static int cx_read_attributes(const struct cx_call *call, struct ib_qp_attr *att
 		.qkey = CX_QPC(q_key),
 		.ah_attr.type = RDMA_AH_ATTR_TYPE_IB,
 		.ah_attr.ib.dlid = CX_QPC(primary_address_path.rlid),
+		.ah_attr.ib.src_path_bits = CX_QPC(primary_address_path.mlid),
 		.ah_attr.sl = CX_QPC(primary_address_path.sl),
 		.path_mtu = CX_QPC(mtu),
 		.dest_qp_num = CX_QPC(remote_qpn),

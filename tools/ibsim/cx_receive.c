@@ -122,6 +122,7 @@ static struct mlx5_cqe64 cx_describe_arrival(const struct cx_qp *qp,
 		.wqe_counter = cpu_to_be16(index),
 		.byte_cnt = cpu_to_be32(ibsim_received_length(&qp->base, packet)),
 		.slid = cpu_to_be16(packet->slid),
+		.ml_path = ibsim_arrival_bits(qp->base.port, packet),
 		.flags_rqpn = cpu_to_be32((packet->has_grh ? CX_CQE_HAS_GRH : 0) |
 					  FIELD_PREP(CX_CQE_SL, packet->sl) | packet->source_qpn),
 		.immediate = packet->has_immediate ? packet->immediate : cpu_to_be32(packet->pkey),

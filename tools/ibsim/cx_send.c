@@ -14,6 +14,7 @@
 #define CX_INDEX	GENMASK(23, 8)
 #define CX_AV_HAS_GRH	BIT(30)
 #define CX_AV_FLOW	GENMASK(19, 0)
+#define CX_AV_PATH_BITS	GENMASK(6, 0)
 #define CX_HEADER_BYTES	GENMASK(9, 0)
 
 /* A request in the driver's ring. The places count bytes. */
@@ -115,6 +116,7 @@ static void cx_read_address(struct cx_reader *reader)
 	wqe->ah->attr = (struct rdma_ah_attr) {
 		.type = RDMA_AH_ATTR_TYPE_IB,
 		.ib.dlid = be16_to_cpu(av->rlid),
+		.ib.src_path_bits = av->fl_mlid & CX_AV_PATH_BITS,
 		.sl = av->stat_rate_sl & 0xf,
 		.ah_flags = route & CX_AV_HAS_GRH ? IB_AH_GRH : 0,
 		.grh.flow_label = route & CX_AV_FLOW,

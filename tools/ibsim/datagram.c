@@ -138,8 +138,7 @@ static void address(const struct ibsim_qp *qp, const struct ibsim_wqe *wqe,
 {
 	struct ib_grh *grh = &packet->grh;
 
-	packet->dlid = rdma_ah_get_dlid(ah);
-	packet->sl = ah->sl;
+	ibsim_set_path(packet, qp->port, ah);
 	packet->dest_qpn = wqe->remote_qpn;
 	packet->qkey = wqe->remote_qkey & USE_OWN_QKEY ? qp->attr.qkey : wqe->remote_qkey;
 	packet->has_grh = ah->ah_flags & IB_AH_GRH;

@@ -208,6 +208,8 @@ void ibsim_show_qps(struct seq_file *file, struct ibsim_adapter *adapter)
 		seq_printf(file, "qpn=%lu type=%s state=%s port=%u pkey=%#x ", qpn,
 			   ibsim_transport_names[qp->transport], ibsim_state_names[attr->qp_state],
 			   qp->port->number, qp->port->pkeys[attr->pkey_index]);
+		seq_printf(file, "sl=%u local_lid=%u ", ibsim_sl(&attr->ah_attr),
+			   ibsim_source_lid(qp->port, &attr->ah_attr));
 		seq_printf(file, "remote_lid=%u remote_qpn=%u passive=%d srq=%d access=%#x ",
 			   rdma_ah_get_dlid(&attr->ah_attr), attr->dest_qp_num, qp->passive,
 			   !!qp->ib.srq, attr->qp_access_flags);
@@ -245,6 +247,7 @@ struct ib_wc ibsim_receive_wc(const struct ibsim_qp *qp, const struct ibsim_pack
 		.src_qp = packet->source_qpn,
 		.slid = packet->slid,
 		.sl = packet->sl,
+		.dlid_path_bits = ibsim_arrival_bits(qp->port, packet),
 		.pkey_index = pkey_index,
 		.port_num = qp->port->number,
 	};
@@ -254,7 +257,7 @@ void ibsim_count_received(struct ibsim_qp *qp, const struct ibsim_packet *packet
 {
 	qp->received++;
 	if (!qp->mad)
-		ibsim_count_traffic(&qp->adapter->count.rx[qp->transport], packet);
+		ibsim_count_arrival(qp, packet);
 }
 
 /* Returns false, with a violation, if a buffer of @room bytes is too small. */

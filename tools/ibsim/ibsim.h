@@ -430,6 +430,47 @@ static inline u16 ibsim_port_lid(const struct ibsim_port *port)
 	return be16_to_cpu(port->info.lid);
 }
 
+static inline u8 ibsim_port_lmc(const struct ibsim_port *port)
+{
+	return port->info.mkeyprot_resv_lmc & IBSIM_MAX_LMC;
+}
+
+static inline bool ibsim_port_has_lid(const struct ibsim_port *port, u16 lid)
+{
+	return !((lid ^ ibsim_port_lid(port)) >> ibsim_port_lmc(port));
+}
+
+/* The bits of @lid that choose among the port's LIDs. */
+static inline u8 ibsim_path_bits(const struct ibsim_port *port, u16 lid)
+{
+	return lid & (BIT(ibsim_port_lmc(port)) - 1);
+}
+
+/* A group's LID and the permissive one have no path bits. */
+static inline u8 ibsim_arrival_bits(const struct ibsim_port *port,
+				    const struct ibsim_packet *packet)
+{
+	return packet->dlid < IBSIM_LIDS ? ibsim_path_bits(port, packet->dlid) : 0;
+}
+
+static inline u16 ibsim_source_lid(const struct ibsim_port *port, const struct rdma_ah_attr *path)
+{
+	return ibsim_port_lid(port) | ibsim_path_bits(port, rdma_ah_get_path_bits(path));
+}
+
+static inline u8 ibsim_sl(const struct rdma_ah_attr *path)
+{
+	return rdma_ah_get_sl(path) % IBSIM_SLS;
+}
+
+static inline void ibsim_set_path(struct ibsim_packet *packet, const struct ibsim_port *from,
+				  const struct rdma_ah_attr *path)
+{
+	packet->slid = ibsim_source_lid(from, path);
+	packet->dlid = rdma_ah_get_dlid(path);
+	packet->sl = ibsim_sl(path);
+}
+
 static inline u64 ibsim_timing_ns(const struct ibsim_adapter *adapter, enum ibsim_timing timing)
 {
 	return (u64)adapter->timing[timing] * NSEC_PER_USEC;
@@ -490,6 +531,7 @@ struct ibsim_reply ibsim_arrive_connected(struct ibsim_port *to, const struct ib
 /* counters.c */
 void ibsim_classify(struct ibsim_packet *packet);
 void ibsim_count_traffic(struct ibsim_traffic *traffic, const struct ibsim_packet *packet);
+void ibsim_count_arrival(const struct ibsim_qp *qp, const struct ibsim_packet *packet);
 void ibsim_count_object(struct ibsim_adapter *adapter, enum ibsim_object kind, int change);
 void ibsim_take_stock(struct ibsim_adapter *adapter);
 void ibsim_show_counters(struct seq_file *file, struct ibsim_adapter *adapter);

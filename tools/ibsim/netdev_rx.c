@@ -67,7 +67,7 @@ void ibsim_netdev_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet
 	} else {
 		qp->received++;
 		count->of[IBSIM_NETDEV_RX]++;
-		ibsim_count_traffic(&count->rx[IBSIM_UD], packet);
+		ibsim_count_arrival(qp, packet);
 	}
 }
 

@@ -118,7 +118,6 @@ static void transmit(struct ibsim_netdev *netdev, const struct ibsim_send *send)
 		.vec = wqe->vec,
 		.length = wqe->length,
 		.source_qpn = qp->ib.qp_num,
-		.slid = ibsim_port_lid(qp->port),
 		.pkey = netdev->pkey,
 	};
 

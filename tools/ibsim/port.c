@@ -86,6 +86,7 @@ void ibsim_describe_port(const struct ibsim_port *port, struct ib_port_attr *att
 	attr->port_cap_flags = be32_to_cpu(info->cap_mask);
 	attr->max_msg_sz = IBSIM_MAX_MESSAGE;
 	attr->lid = ibsim_port_lid(port);
+	attr->lmc = ibsim_port_lmc(port);
 	attr->sm_lid = be16_to_cpu(info->sm_lid);
 	attr->sm_sl = info->neighbormtu_mastersmsl & 0xf;
 	attr->subnet_timeout = info->clientrereg_resv_subnetto;

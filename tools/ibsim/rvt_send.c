@@ -112,7 +112,6 @@ static void transmit_request(struct ibsim_qp *end, struct rvt_swqe *wqe, struct 
 		.source_qpn = end->ib.qp_num,
 		.psn = wqe->psn,
 		.last_psn = wqe->lpsn,
-		.slid = ibsim_port_lid(end->port),
 		.pkey = end->port->pkeys[end->attr.pkey_index],
 		.solicited = wqe->wr.send_flags & IB_SEND_SOLICITED,
 	};

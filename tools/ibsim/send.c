@@ -96,7 +96,6 @@ static void ibsim_execute(struct ibsim_qp *qp, struct ibsim_wqe *wqe)
 		.vec = wqe->vec,
 		.length = wqe->length,
 		.source_qpn = qp->ib.qp_num,
-		.slid = ibsim_port_lid(qp->port),
 		.pkey = qp->port->pkeys[qp->mad ? wqe->pkey_index : qp->attr.pkey_index],
 		.immediate = wqe->immediate,
 		.has_immediate = wqe->opcode == IB_WR_SEND_WITH_IMM,

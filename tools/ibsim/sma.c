@@ -86,6 +86,7 @@ static u16 set_port_info(struct ib_port_info *end, struct ibsim_port *link,
 	end->mkey_lease_period = wanted->mkey_lease_period;
 	end->gid_prefix = wanted->gid_prefix;
 	end->lid = wanted->lid;
+	end->mkeyprot_resv_lmc = wanted->mkeyprot_resv_lmc & IBSIM_MAX_LMC;
 	end->sm_lid = wanted->sm_lid;
 	end->vl_high_limit = wanted->vl_high_limit;
 	end->vlstallcnt_hoqlife = wanted->vlstallcnt_hoqlife;
@@ -126,7 +127,7 @@ static void announce_changes(struct ibsim_port *port, const struct ib_port_info 
 {
 	const struct ib_port_info *now = &port->info;
 
-	if (now->lid != before->lid)
+	if (now->lid != before->lid || now->mkeyprot_resv_lmc != before->mkeyprot_resv_lmc)
 		ibsim_irq_raise(&port->events, IB_EVENT_LID_CHANGE);
 	if (now->sm_lid != before->sm_lid)
 		ibsim_irq_raise(&port->events, IB_EVENT_SM_CHANGE);

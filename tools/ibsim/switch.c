@@ -128,7 +128,7 @@ struct ibsim_port *ibsim_lookup_lid(u16 lid)
 {
 	struct ibsim_port *port = lid && lid < IBSIM_LIDS ? live_cable(sw.unicast[lid]) : NULL;
 
-	return port && ibsim_port_lid(port) == lid ? port : NULL;
+	return port && ibsim_port_has_lid(port, lid) ? port : NULL;
 }
 
 struct ibsim_port *ibsim_route(struct ibsim_port *from, u16 dlid)
@@ -137,7 +137,7 @@ struct ibsim_port *ibsim_route(struct ibsim_port *from, u16 dlid)
 
 	if (!ibsim_link_carries_data(from))
 		return NULL;
-	if (dlid == ibsim_port_lid(from))
+	if (ibsim_port_has_lid(from, dlid))
 		return from;
 	to = ibsim_lookup_lid(dlid);
 	return to && ibsim_link_carries_data(to) ? to : NULL;
@@ -299,7 +299,7 @@ static struct ibsim_port *route_directed(struct ibsim_port *from, struct ibsim_p
 static struct ibsim_port *route_by_lid(struct ibsim_port *from, struct ibsim_packet *packet,
 				       struct ib_smp *smp)
 {
-	if (packet->dlid == ibsim_port_lid(from))
+	if (ibsim_port_has_lid(from, packet->dlid))
 		return from;
 	if (!link_up(from))
 		return NULL;

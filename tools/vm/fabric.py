@@ -74,12 +74,18 @@ class Fabric:
         self.subnet()
         return self._sm
 
-    def subnet(self, partitions: str = default_partition()) -> None:
-        """Choose the partition file. Only the first call after a reset() counts."""
+    def subnet(self, partitions: str = default_partition(), lmc: int = 0,
+               qos: bool | str = False) -> None:
+        """Choose the partition file, the LMC and QoS. Only the first call after a reset() counts.
+
+        qos is True for opensm.QOS_POLICY, or the text of another policy.
+        """
         if self._subnet_chosen:
             return
         self._subnet_chosen = True
-        if not self._sm.running or self._sm.altered or self._sm.partitions != partitions:
+        same = (self._sm.partitions, self._sm.lmc, self._sm.qos) == (partitions, lmc, qos)
+        if not self._sm.running or self._sm.altered or not same:
+            self._sm.lmc, self._sm.qos = lmc, qos
             self._sm.restart(partitions)
             self._sm.wait_master()
 
@@ -87,7 +93,7 @@ class Fabric:
         """Start another OpenSM, on an adapter of its own."""
         adapter = self.plug(mtu=4096, srq=0)
         adapter.wait_active()
-        self._extra_managers.append(manager := SubnetManager(adapter))
+        self._extra_managers.append(manager := SubnetManager(adapter, self._sm.lmc, self._sm.qos))
         self._sm.altered = True
         manager.start(self._sm.partitions, **options)
         return manager
