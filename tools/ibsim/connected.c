@@ -43,6 +43,7 @@ static __always_inline struct ibsim_port *depart(struct ibsim_qp *qp, struct ibs
 						 bool again)
 {
 	struct ibsim_counters *count = &qp->adapter->count;
+	struct ibsim_port *to;
 
 	ibsim_set_path(packet, qp->port, &qp->attr.ah_attr);
 	packet->dest_qpn = qp->attr.dest_qp_num;
@@ -58,7 +59,26 @@ static __always_inline struct ibsim_port *depart(struct ibsim_qp *qp, struct ibs
 	}
 	if (qp->adapter->faults[IBSIM_DEAD] || ibsim_fault(qp->adapter, IBSIM_LOSE + qp->transport))
 		return lose(qp->adapter, IBSIM_DROP_FAULT);
-	return ibsim_route(qp->port, packet->dlid) ?: lose(qp->adapter, IBSIM_DROP_NO_ROUTE);
+	to = ibsim_route(qp->port, packet->dlid);
+	if (!to)
+		return lose(qp->adapter, IBSIM_DROP_NO_ROUTE);
+	return ibsim_lost_on_the_way(qp->port, to, packet->dlid, packet->sl) ? NULL : to;
+}
+
+/* An answer takes the path of the responder's QP, and must come from the LID that was called. */
+static __always_inline bool answer_is_lost(struct ibsim_qp *responder, struct ibsim_port *requester,
+					   const struct ibsim_packet *packet)
+{
+	const struct rdma_ah_attr *path = &responder->attr.ah_attr;
+	struct ibsim_port *port = responder->port;
+
+	/* connected_to() has seen that the path leads to the packet's source LID. */
+	if (ibsim_lost_on_the_way(port, requester, packet->slid, ibsim_sl(path)))
+		return true;
+	if (likely(!ibsim_path_bits(port, rdma_ah_get_path_bits(path) ^ packet->dlid)))
+		return false;
+	lose(requester->adapter, IBSIM_DROP_NO_QP);
+	return true;
 }
 
 static bool feigns_no_buffer(struct ibsim_adapter *adapter)
@@ -108,6 +128,8 @@ enum ibsim_answer ibsim_transmit_connected(struct ibsim_qp *qp, struct ibsim_pac
 		return IBSIM_ACK;
 	if (answer == IBSIM_ACK && ibsim_fault(responder->adapter, IBSIM_LOSE_ACK))
 		return IBSIM_SILENCE;
+	if (answer != IBSIM_SILENCE && answer_is_lost(responder, qp->port, packet))
+		return IBSIM_SILENCE;
 	qp->adapter->count.of[IBSIM_RNR_NAKS_RECEIVED] += answer == IBSIM_NAK_RNR;
 	return answer;
 }
@@ -119,7 +141,8 @@ struct ibsim_port *ibsim_depart_connected(struct ibsim_qp *qp, struct ibsim_pack
 	return depart(qp, packet, again);
 }
 
-struct ibsim_reply ibsim_arrive_connected(struct ibsim_port *to, const struct ibsim_packet *packet)
+struct ibsim_reply ibsim_arrive_connected(struct ibsim_port *from, struct ibsim_port *to,
+					  const struct ibsim_packet *packet)
 {
 	struct ibsim_qp *responder = find_responder(to, packet);
 	struct ibsim_reply reply = { IBSIM_SILENCE, packet->psn };
@@ -141,6 +164,8 @@ struct ibsim_reply ibsim_arrive_connected(struct ibsim_port *to, const struct ib
 		reply.psn = expected;
 	}
 	if (reply.answer == IBSIM_ACK && ibsim_fault(to->adapter, IBSIM_LOSE_ACK))
+		reply.answer = IBSIM_SILENCE;
+	if (reply.answer != IBSIM_SILENCE && answer_is_lost(responder, from, packet))
 		reply.answer = IBSIM_SILENCE;
 	return reply;
 }

@@ -5,7 +5,6 @@
 #include "cx.h"
 
 #define CX_WIDTH_4X	BIT(2)
-#define CX_ONLY_VL0	1
 
 #define CX_CAP(name, value)	MLX5_SET(cmd_hca_cap, caps, name, value)
 #define CX_OFFLOAD(name, value)	MLX5_SET(per_protocol_networking_offload_caps, caps, name, value)
@@ -203,7 +202,7 @@ u8 cx_access_register(const struct cx_call *call, struct cx_object *unused)
 		MLX5_SET(ptys_reg, data, ib_proto_oper, attr.active_speed);
 		break;
 	case MLX5_REG_PVLC:
-		MLX5_SET(pvlc_reg, data, vl_hw_cap, CX_ONLY_VL0);
+		MLX5_SET(pvlc_reg, data, vl_hw_cap, IBSIM_VLS);
 		break;
 	}
 	return 0;

@@ -90,15 +90,18 @@ static void ibsim_unicast_arrives(struct ibsim_flight *flight)
 	ibsim_datagram_to_port(flight->to, &flight->packet);
 }
 
+/* Returns false if no port has the LID. */
 static bool send_unicast(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 {
 	struct ibsim_port *to = ibsim_route(qp->port, packet->dlid);
 
-	if (to && unlikely(ibsim_timed))
+	if (!to || ibsim_lost_on_the_way(qp->port, to, packet->dlid, packet->sl))
+		return to;
+	if (unlikely(ibsim_timed))
 		ibsim_launch_copy(qp->port, to, packet, ibsim_unicast_arrives);
-	else if (to)
+	else
 		ibsim_datagram_to_port(to, packet);
-	return to;
+	return true;
 }
 
 static bool send_multicast(struct ibsim_qp *qp, struct ibsim_packet *packet)

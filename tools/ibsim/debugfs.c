@@ -106,6 +106,7 @@ void ibsim_debugfs_add(struct ibsim_adapter *adapter)
 	debugfs_create_file("flavour", 0444, adapter->dir, adapter, &flavour_fops);
 	ibsim_faults_add(adapter);
 	ibsim_timing_add_files(adapter);
+	ibsim_route_add_file(adapter);
 }
 
 void ibsim_debugfs_init(void)

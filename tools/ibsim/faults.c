@@ -217,6 +217,7 @@ static int clear_faults(struct ibsim_port *port, char *text)
 	adapter->faults[IBSIM_DEAD] = adapter->fatal;
 	spin_unlock(&fault_lock);
 	adapter->rnr_until = 0;
+	ibsim_end_cuts(port);
 	ibsim_pause(adapter, 0);
 	ibsim_hold(adapter, 0);
 	ibsim_resume(adapter);

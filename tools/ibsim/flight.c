@@ -116,10 +116,14 @@ struct ibsim_flight *ibsim_launch_message(struct ibsim_port *from, struct ibsim_
 					  const struct ibsim_packet *packet,
 					  void (*arrive)(struct ibsim_flight *flight))
 {
-	ktime_t *due = &to->last_due[from->switch_port];
+	struct ibsim_route *route = ibsim_route_to(to, packet->dlid);
+	struct ibsim_order *order = route ? &route->order : &to->order;
+	/* A port's messages to itself need no lane, so theirs can be VL 15. */
+	u8 vl = ibsim_inbound_vl(from, to, packet->sl) % IBSIM_VLS;
+	ktime_t *due = &order->last_due[from->switch_port][vl];
 	struct ibsim_flight *flight;
 
-	/* Messages between two ports stay in order, even if the latency has just been lowered. */
+	/* Messages on one route and lane stay in order, even if the latency was just lowered. */
 	*due = max_t(ktime_t, *due, from->through_at + ibsim_latency_ns(from, to));
 	flight = ibsim_launch(from, to, *due, arrive);
 	if (!flight)

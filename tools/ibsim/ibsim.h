@@ -34,6 +34,11 @@
 #define IBSIM_LIDS		4096
 #define IBSIM_MLIDS		4096
 #define IBSIM_PKEYS		32
+#define IBSIM_VLS		8
+/* This is how PortInfo and ib_port_attr say IBSIM_VLS. */
+#define IBSIM_VLS_CODE		4
+/* Ten seconds, or ten Tbit/s. */
+#define IBSIM_MAX_TIMING	10000000U
 #define IBSIM_VFS		4
 #define IBSIM_MAX_MTU		10240
 #define IBSIM_MAX_CQE		(BIT(22) - 1)
@@ -100,27 +105,72 @@ struct ibsim_irq {
 	bool disabled;
 };
 
-/* One direction of a port's link. It is busy while its timer is queued. */
+struct ibsim_vl_weight {
+	u8 vl, weight;
+};
+
+/* What the SM has told one end of a cable about the lanes that it sends on. */
+struct ibsim_vl_tables {
+	/* Each input port of the switch has a map with two SLs in a byte. An adapter uses map 0. */
+	u8 sl_to_vl[IBSIM_SWITCH_PORTS + 1][IBSIM_SLS / 2];
+	struct ibsim_vl_weight low[IBSIM_VLS], high[IBSIM_VLS];
+	/* A bit for each VL that has a weight in the high-priority table. */
+	u16 high_lanes;
+	/* Until the SM writes a table, every SL uses VL 0. */
+	bool written;
+};
+
+/* One virtual lane of a link. */
 struct ibsim_lane {
-	struct ibsim_timer timer;
 	struct list_head waiting;
 	/* The QP or the port whose turn it is, only for comparing, and its bytes so far. */
 	const void *user;
 	u32 used;
-	/* On an outbound lane, the QP whose piece is leaving. */
-	struct ibsim_qp *sending;
-	/* On an inbound lane, the switch port that was served last. */
+	/* On the way to a port, the switch port that was served last. */
 	u8 last_port;
 };
 
-/* How far a QP's next message has come through the lanes. */
+/* One direction of a port's cable, or a route to the port. It is busy while its timer is queued. */
+struct ibsim_link {
+	struct ibsim_timer timer;
+	struct ibsim_port *port;
+	const u32 *rate;
+	/* These two belong to the end that sends. */
+	const struct ib_port_info *end;
+	const struct ibsim_vl_tables *tables;
+	struct ibsim_lane lanes[IBSIM_VLS];
+	/* On an outbound link, the QP whose piece is leaving. */
+	struct ibsim_qp *sending;
+	/* What the high-priority lanes have sent since another lane last did. */
+	u64 high_bytes;
+	/* The lanes of low and of high priority that were served last. */
+	u8 last_vl[2];
+};
+
+/* When the latest message from each port of the switch arrives, on each lane. */
+struct ibsim_order {
+	ktime_t last_due[IBSIM_SWITCH_PORTS + 1][IBSIM_VLS];
+};
+
+/* The way to one of a port's LIDs. It exists from the first write about it until the port goes. */
+struct ibsim_route {
+	struct ibsim_link link;
+	struct ibsim_order order;
+	/* A bit for each adapter whose packets are lost. */
+	u64 cut_for;
+	u32 rate;
+};
+
+/* How far a QP's next message has come through the links. */
 struct ibsim_transfer {
-	/* On the destination's inbound lane, while the piece waits for it. */
+	/* On a lane of a route or of the destination's link, while the piece waits for it. */
 	struct list_head inbound;
 	ktime_t through_at;
 	/* The bytes of the present piece, and those after it. */
 	u32 piece, left;
+	u32 largest_piece;
 	u16 dlid;
+	u8 sl;
 	bool begun;
 	/* The message could not begin, because a port is held. */
 	bool held;
@@ -135,11 +185,15 @@ struct ibsim_port {
 	u16 pkeys[IBSIM_PKEYS];
 	u8 number;
 	u8 switch_port;
-	struct ibsim_lane outbound, inbound;
-	/* When the message that has just left will have crossed its destination's inbound lane. */
+	/* No route at or above this offset exists. */
+	u8 route_count;
+	struct ibsim_link outbound, inbound;
+	/* When the message that has just left will have crossed its destination's inbound link. */
 	ktime_t through_at;
-	/* When the latest message from each port of the switch arrives here. */
-	ktime_t last_due[IBSIM_SWITCH_PORTS + 1];
+	struct ibsim_vl_tables tables;
+	struct ibsim_route *routes[IBSIM_PORT_LIDS];
+	/* This covers groups, and the LIDs that have no entry in routes. */
+	struct ibsim_order order;
 };
 
 struct ibsim_vf {
@@ -471,6 +525,33 @@ static inline void ibsim_set_path(struct ibsim_packet *packet, const struct ibsi
 	packet->sl = ibsim_sl(path);
 }
 
+static inline u8 ibsim_map_sl(const struct ibsim_vl_tables *tables, u8 input, u8 sl)
+{
+	return tables->sl_to_vl[input][sl / 2] >> (sl % 2 ? 0 : 4) & 0xf;
+}
+
+/* These two return IBSIM_VLS or more for an SL that has no data lane. */
+static inline u8 ibsim_outbound_vl(const struct ibsim_port *from, u8 sl)
+{
+	return ibsim_map_sl(&from->tables, 0, sl);
+}
+
+static inline u8 ibsim_inbound_vl(const struct ibsim_port *from, const struct ibsim_port *to, u8 sl)
+{
+	return ibsim_map_sl(to->inbound.tables, from->switch_port, sl);
+}
+
+/* Returns NULL for a group's LID, and for one whose route was never slowed or cut. */
+static inline struct ibsim_route *ibsim_route_to(const struct ibsim_port *port, u16 lid)
+{
+	return port->route_count && lid < IBSIM_LIDS ? port->routes[ibsim_path_bits(port, lid)] : NULL;
+}
+
+static inline bool ibsim_is_cut(const struct ibsim_route *route, const struct ibsim_port *from)
+{
+	return route && (route->cut_for & BIT_ULL(from->adapter->index));
+}
+
 static inline u64 ibsim_timing_ns(const struct ibsim_adapter *adapter, enum ibsim_timing timing)
 {
 	return (u64)adapter->timing[timing] * NSEC_PER_USEC;
@@ -526,7 +607,8 @@ enum ibsim_answer ibsim_transmit_connected(struct ibsim_qp *qp, struct ibsim_pac
 					   u8 *rnr_timer);
 struct ibsim_port *ibsim_depart_connected(struct ibsim_qp *qp, struct ibsim_packet *packet,
 					  bool again);
-struct ibsim_reply ibsim_arrive_connected(struct ibsim_port *to, const struct ibsim_packet *packet);
+struct ibsim_reply ibsim_arrive_connected(struct ibsim_port *from, struct ibsim_port *to,
+					  const struct ibsim_packet *packet);
 
 /* counters.c */
 void ibsim_classify(struct ibsim_packet *packet);
@@ -657,6 +739,12 @@ void ibsim_irq_raise(struct ibsim_irq *irq, unsigned int cause);
 void ibsim_irq_deliver(void);
 void ibsim_irq_disable(struct ibsim_irq *irq);
 
+/* lanes.c */
+u16 ibsim_smp_sl_to_vl(struct ib_smp *smp, struct ibsim_vl_tables *tables, u8 input);
+u16 ibsim_smp_vl_arbitration(struct ib_smp *smp, struct ibsim_vl_tables *tables);
+struct ibsim_lane *ibsim_arbitrate(struct ibsim_link *link);
+void ibsim_charge_lane(struct ibsim_link *link, const struct ibsim_lane *lane, u32 bytes);
+
 /* late_irq.c */
 void ibsim_late_irq_due(struct ibsim_timer *timer);
 void ibsim_raise_late(struct ibsim_adapter *adapter, struct ibsim_irq *irq);
@@ -665,9 +753,10 @@ void ibsim_end_pause(struct ibsim_timer *timer);
 
 /* link.c */
 bool ibsim_links_are_idle(void);
-bool ibsim_link_has_sent(struct ibsim_qp *qp, u32 length, u16 dlid);
+bool ibsim_link_has_sent(struct ibsim_qp *qp, u32 length, const struct rdma_ah_attr *path);
 void ibsim_link_abandon(struct ibsim_qp *qp);
 void ibsim_link_init(struct ibsim_port *port);
+void ibsim_route_link_init(struct ibsim_port *port, struct ibsim_route *route);
 void ibsim_link_exit(struct ibsim_port *port);
 
 /* mad.c */
@@ -688,7 +777,7 @@ void ibsim_netdev_release_qp(struct ibsim_netdev *netdev);
 void ibsim_netdev_receive(struct ibsim_qp *qp, const struct ibsim_packet *packet);
 u32 ibsim_netdev_pending(const struct ibsim_netdev *netdev);
 u32 ibsim_netdev_next_length(struct ibsim_netdev *netdev);
-u16 ibsim_netdev_next_dlid(struct ibsim_netdev *netdev);
+const struct rdma_ah_attr *ibsim_netdev_next_path(struct ibsim_netdev *netdev);
 void ibsim_netdev_execute(struct ibsim_netdev *netdev);
 
 /* offload.c */
@@ -738,6 +827,21 @@ enum ibsim_answer ibsim_receive(struct ibsim_qp *qp, const struct ibsim_packet *
 void ibsim_flush(struct ibsim_qp *qp);
 void ibsim_discard_work(struct ibsim_qp *qp);
 void ibsim_discard_receives(struct ibsim_qp *qp);
+
+/* route.c */
+bool ibsim_way_is_barred(struct ibsim_port *from, struct ibsim_port *to, u16 dlid, u8 sl);
+bool ibsim_has_slowed_route(const struct ibsim_port *port);
+void ibsim_end_cuts(struct ibsim_port *port);
+void ibsim_route_add_file(struct ibsim_adapter *adapter);
+void ibsim_free_routes(struct ibsim_port *port);
+
+/* Returns true, and counts the drop, if a packet has no lane or its route is cut. */
+static inline bool ibsim_lost_on_the_way(struct ibsim_port *from, struct ibsim_port *to, u16 dlid,
+					 u8 sl)
+{
+	return unlikely(to->route_count | from->tables.written | to->inbound.tables->written) &&
+	       ibsim_way_is_barred(from, to, dlid, sl);
+}
 
 /* rvt_*.c, which share rvt.h */
 #ifdef IBSIM_RDMAVT

@@ -170,9 +170,12 @@ static bool intercept(struct ibsim_port *from, struct ibsim_port *to, struct ibs
 	/* The SA's answers belong to the adapter that asked. */
 	struct ibsim_adapter *owner = kind == IBSIM_SA_ANSWER ? to->adapter : from->adapter;
 
+	if (kind != IBSIM_MAD_KINDS)
+		observe(owner, kind, mad);
+	if (ibsim_lost_on_the_way(from, to, packet->dlid, packet->sl))
+		return true;
 	if (kind == IBSIM_MAD_KINDS)
 		return false;
-	observe(owner, kind, mad);
 	if (ibsim_fault(owner, IBSIM_LOSE_MAD + kind))
 		owner->count.of[IBSIM_DROP_FAULT]++;
 	else if (kind == IBSIM_CM_REQ && ibsim_fault(owner, IBSIM_REJECT_REQ))

@@ -139,11 +139,11 @@ u32 ibsim_netdev_next_length(struct ibsim_netdev *netdev)
 }
 
 /* Where that request goes. The caller knows that there is one. */
-u16 ibsim_netdev_next_dlid(struct ibsim_netdev *netdev)
+const struct rdma_ah_attr *ibsim_netdev_next_path(struct ibsim_netdev *netdev)
 {
 	struct ibsim_channel *channel = next_channel(netdev);
 
-	return rdma_ah_get_dlid(&ibsim_ring_slot(channel, channel->done)->ah);
+	return &ibsim_ring_slot(channel, channel->done)->ah;
 }
 
 u32 ibsim_netdev_pending(const struct ibsim_netdev *netdev)

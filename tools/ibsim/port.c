@@ -5,7 +5,6 @@
 #define DEFAULT_GID_PREFIX	0xfe80000000000000ULL
 #define WIDTHS_1X_4X		3
 #define SPEEDS_UP_TO_QDR	7
-#define ONLY_VL0		0x10
 #define LINK_DOWN_POLLS		2
 #define TRAP_CAPABILITY_CHANGE	144
 
@@ -27,9 +26,12 @@ void ibsim_link_end_init(struct ib_port_info *end, enum ib_mtu mtu)
 		.link_width_active = IB_WIDTH_4X,
 		.linkspeedactive_enabled = IB_SPEED_QDR << 4 | SPEEDS_UP_TO_QDR,
 		.neighbormtu_mastersmsl = mtu << 4,
-		.vlcap_inittype = ONLY_VL0,
+		.vlcap_inittype = IBSIM_VLS_CODE << 4,
+		.vl_arb_high_cap = IBSIM_VLS,
+		.vl_arb_low_cap = IBSIM_VLS,
 		.inittypereply_mtucap = mtu,
-		.operationalvl_pei_peo_fpi_fpo = ONLY_VL0,
+		/* OpenSM would take the link down to change this to what both ends offer. */
+		.operationalvl_pei_peo_fpi_fpo = IBSIM_VLS_CODE << 4,
 		.guid_cap = 1,
 		.resv_resptimevalue = 16,
 	};
@@ -56,7 +58,8 @@ void ibsim_port_init(struct ibsim_adapter *adapter, u8 number)
 	port->pkeys[0] = IB_DEFAULT_PKEY_FULL;
 	ibsim_link_end_init(&port->info, adapter->flavour.mtu ? IB_MTU_4096 : IB_MTU_2048);
 	port->info.cap_mask = cpu_to_be32(IB_PORT_TRAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP |
-					  IB_PORT_CAP_MASK_NOTICE_SUP | IB_PORT_CLIENT_REG_SUP);
+					  IB_PORT_CAP_MASK_NOTICE_SUP | IB_PORT_CLIENT_REG_SUP |
+					  IB_PORT_SL_MAP_SUP);
 	ibsim_irq_init(&port->events, adapter->index, ibsim_port_event);
 }
 
@@ -90,7 +93,7 @@ void ibsim_describe_port(const struct ibsim_port *port, struct ib_port_attr *att
 	attr->sm_lid = be16_to_cpu(info->sm_lid);
 	attr->sm_sl = info->neighbormtu_mastersmsl & 0xf;
 	attr->subnet_timeout = info->clientrereg_resv_subnetto;
-	attr->max_vl_num = 1;
+	attr->max_vl_num = IBSIM_VLS_CODE;
 	attr->active_width = IB_WIDTH_4X;
 	attr->active_speed = IB_SPEED_QDR;
 }

@@ -246,7 +246,7 @@ static bool must_wait(struct ibsim_qp *end, struct rvt_swqe *wqe)
 	if (!ibsim_timed || (ibsim_rvt_requests[wqe->wr.opcode].flags & RVT_OPERATION_LOCAL))
 		return false;
 	path = end->transport == IBSIM_UD ? rvt_get_swqe_ah_attr(wqe) : &end->attr.ah_attr;
-	return !ibsim_link_has_sent(end, wqe->length, rdma_ah_get_dlid(path));
+	return !ibsim_link_has_sent(end, wqe->length, path);
 }
 
 u32 ibsim_rvt_serve(struct ibsim_qp *end)

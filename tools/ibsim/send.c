@@ -121,7 +121,7 @@ static u32 ibsim_serve_netdev(struct ibsim_qp *qp)
 	if (!length || ibsim_stalls(qp))
 		return 0;
 	if (unlikely(ibsim_timed) &&
-	    !ibsim_link_has_sent(qp, length, ibsim_netdev_next_dlid(qp->netdev)))
+	    !ibsim_link_has_sent(qp, length, ibsim_netdev_next_path(qp->netdev)))
 		return 0;
 	ibsim_netdev_execute(qp->netdev);
 	if (ibsim_netdev_pending(qp->netdev))
@@ -137,7 +137,7 @@ static u32 ibsim_serve_timed(struct ibsim_qp *qp)
 	if (!wqe || ibsim_stalls(qp))
 		return 0;
 	path = wqe->ah ? &wqe->ah->attr : &qp->attr.ah_attr;
-	if (!ibsim_link_has_sent(qp, wqe->length, rdma_ah_get_dlid(path))) {
+	if (!ibsim_link_has_sent(qp, wqe->length, path)) {
 		/* An adapter cannot tell packets that are held from ones that are lost. */
 		if (qp->transport == IBSIM_RC && qp->transfer.held &&
 		    !timerqueue_node_queued(&qp->retry.node))

@@ -81,6 +81,7 @@ static u16 set_port_info(struct ib_port_info *end, struct ibsim_port *link,
 			 const struct ib_port_info *wanted)
 {
 	u8 mtu = wanted->neighbormtu_mastersmsl >> 4;
+	u8 vls = wanted->operationalvl_pei_peo_fpi_fpo >> 4;
 
 	end->mkey = wanted->mkey;
 	end->mkey_lease_period = wanted->mkey_lease_period;
@@ -94,6 +95,8 @@ static u16 set_port_info(struct ib_port_info *end, struct ibsim_port *link,
 	end->clientrereg_resv_subnetto = wanted->clientrereg_resv_subnetto & SUBNET_TIMEOUT;
 	if (mtu >= IB_MTU_256 && mtu <= end->inittypereply_mtucap)
 		end->neighbormtu_mastersmsl = wanted->neighbormtu_mastersmsl;
+	if (vls && vls <= IBSIM_VLS_CODE)
+		end->operationalvl_pei_peo_fpi_fpo = vls << 4;
 	return set_state(end, link, ibsim_link_state(wanted));
 }
 
@@ -188,6 +191,10 @@ static u16 answer_for_port(struct ibsim_port *port, struct ib_smp *smp)
 		return adapter_port_info(port, smp);
 	case IB_SMP_ATTR_PKEY_TABLE:
 		return adapter_pkeys(port, smp);
+	case IB_SMP_ATTR_SL_TO_VL_TABLE:
+		return ibsim_smp_sl_to_vl(smp, &port->tables, 0);
+	case IB_SMP_ATTR_VL_ARB_TABLE:
+		return ibsim_smp_vl_arbitration(smp, &port->tables);
 	default:
 		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
 	}

@@ -21,6 +21,7 @@ static struct {
 	struct switch_info info;
 	/* The switch's ends of the cables. Port 0 is the switch itself. */
 	struct ib_port_info ends[IBSIM_SWITCH_PORTS + 1];
+	struct ibsim_vl_tables tables[IBSIM_SWITCH_PORTS + 1];
 	struct ibsim_port *cables[IBSIM_SWITCH_PORTS + 1];
 	u16 pkeys[IBSIM_PKEYS];
 	u8 unicast[IBSIM_LIDS];
@@ -46,7 +47,8 @@ void ibsim_switch_init(void)
 	for (i = 0; i <= IBSIM_SWITCH_PORTS; i++)
 		ibsim_link_end_init(&sw.ends[i], IB_MTU_4096);
 	ibsim_link_end_set(&sw.ends[0], IB_PORT_ACTIVE);
-	sw.ends[0].cap_mask = cpu_to_be32(IB_PORT_TRAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP);
+	sw.ends[0].cap_mask = cpu_to_be32(IB_PORT_TRAP_SUP | IB_PORT_SYS_IMAGE_GUID_SUP |
+					  IB_PORT_SL_MAP_SUP);
 	sw.pkeys[0] = IB_DEFAULT_PKEY_FULL;
 	memset(sw.unicast, NO_PORT, sizeof(sw.unicast));
 	ibsim_timer_init(&sw.trap, ibsim_switch_trap);
@@ -91,6 +93,12 @@ int ibsim_switch_connect(struct ibsim_port *port)
 		port->switch_port = number;
 		sw.cables[number] = port;
 		sw.ends[number].neighbormtu_mastersmsl = port->info.neighbormtu_mastersmsl;
+		/* A new adapter must not inherit the lanes of an earlier subnet. */
+		sw.ends[number].operationalvl_pei_peo_fpi_fpo = IBSIM_VLS_CODE << 4;
+		sw.ends[number].vl_high_limit = 0;
+		memset(&sw.tables[number], 0, sizeof(sw.tables[number]));
+		port->inbound.end = &sw.ends[number];
+		port->inbound.tables = &sw.tables[number];
 	}
 	spin_unlock_irq(&ibsim_lock);
 	if (port->switch_port)
@@ -184,7 +192,8 @@ void ibsim_switch_multicast(struct ibsim_port *from, const struct ibsim_packet *
 		for_each_set_bit(bit, &ports, 16) {
 			struct ibsim_port *to = live_cable(word * 16 + bit);
 
-			if (!to || to == from || !ibsim_link_carries_data(to))
+			if (!to || to == from || !ibsim_link_carries_data(to) ||
+			    ibsim_lost_on_the_way(from, to, packet->dlid, packet->sl))
 				continue;
 			if (unlikely(ibsim_timed))
 				ibsim_launch_copy(from, to, packet, ibsim_multicast_arrives);
@@ -241,7 +250,7 @@ static u16 answer_for_switch(struct ib_smp *smp, u8 arrival)
 {
 	__be64 guid = cpu_to_be64(IBSIM_GUID_BASE);
 	u32 modifier = be32_to_cpu(smp->attr_mod);
-	u8 number = modifier & 0xff;
+	u8 number = modifier & 0xff, input = modifier >> 8;
 
 	switch (smp->attr_id) {
 	case IB_SMP_ATTR_NODE_INFO:
@@ -255,6 +264,14 @@ static u16 answer_for_switch(struct ib_smp *smp, u8 arrival)
 		if (number > IBSIM_SWITCH_PORTS)
 			return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
 		return ibsim_smp_port_info(smp, &sw.ends[number], sw.cables[number], arrival);
+	case IB_SMP_ATTR_SL_TO_VL_TABLE:
+		if (number > IBSIM_SWITCH_PORTS || input > IBSIM_SWITCH_PORTS)
+			return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
+		return ibsim_smp_sl_to_vl(smp, &sw.tables[number], input);
+	case IB_SMP_ATTR_VL_ARB_TABLE:
+		if (number > IBSIM_SWITCH_PORTS)
+			return IB_MGMT_MAD_STATUS_INVALID_ATTRIB_VALUE;
+		return ibsim_smp_vl_arbitration(smp, &sw.tables[number]);
 	case IB_SMP_ATTR_PKEY_TABLE:
 		return ibsim_smp_pkeys(smp, sw.pkeys);
 	case IB_SMP_ATTR_SWITCH_INFO:

@@ -6,9 +6,6 @@
 
 #include "ibsim.h"
 
-/* Ten seconds, or ten Tbit/s. */
-#define MAX_TIMING	10000000U
-
 static const char *const timing_names[IBSIM_TIMINGS] = {
 	[IBSIM_RATE] = "rate",
 	[IBSIM_LATENCY] = "latency_us",
@@ -31,7 +28,7 @@ bool ibsim_needs_time(void)
 void ibsim_timing_changed(struct ibsim_adapter *adapter)
 {
 	/* The delay of verbs is the last timing, and the only one that does without the engine. */
-	bool timed = adapter->held || adapter->paused ||
+	bool timed = adapter->held || adapter->paused || ibsim_has_slowed_route(adapter->ports) ||
 		     memchr_inv(adapter->timing, 0, IBSIM_VERBS_DELAY * sizeof(*adapter->timing));
 
 	lockdep_assert_held(&ibsim_lock);
@@ -82,8 +79,8 @@ static ssize_t timing_write(struct file *file, const char __user *user, size_t c
 	const struct timing_file *which = file->private_data;
 	u32 value;
 
-	if (kstrtou32_from_user(user, count, 0, &value) || value > MAX_TIMING) {
-		pr_notice("%pD2 takes a number from 0 to %u\n", file, MAX_TIMING);
+	if (kstrtou32_from_user(user, count, 0, &value) || value > IBSIM_MAX_TIMING) {
+		pr_notice("%pD2 takes a number from 0 to %u\n", file, IBSIM_MAX_TIMING);
 		return -EINVAL;
 	}
 	spin_lock_irq(&ibsim_lock);

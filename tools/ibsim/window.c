@@ -79,7 +79,7 @@ static void ibsim_message_arrives(struct ibsim_flight *flight)
 		far->count.of[qp->adapter->fatal ? IBSIM_DROP_FAULT : IBSIM_DUPLICATES]++;
 		return;
 	}
-	reply = ibsim_arrive_connected(flight->to, &flight->packet);
+	reply = ibsim_arrive_connected(flight->from, flight->to, &flight->packet);
 	if (!qp || qp->attr.qp_state != IB_QPS_RTS || reply.answer == IBSIM_SILENCE)
 		return;
 	due = ibsim_now() + ibsim_latency_ns(flight->to, flight->from);

@@ -68,6 +68,13 @@ class Adapter:
         for name in self.offers(*values) if self.plugged else []:
             self.guest.write(f"{self.debugfs}/{name}", values[name])
 
+    def route(self, offset: int, what: int | str) -> None:
+        """Slow the route to the port's LID plus offset to so many Mbit/s, or "cut" it.
+
+        "cut N" loses only what adapter N sends there, and "ok" ends the cuts and the slowness.
+        """
+        self.guest.write(f"{self.debugfs}/route", f"{offset} {what}")
+
     def unplug(self) -> None:
         self.guest.write(f"{SIMULATOR}/remove", self.number)
         self.plugged = False

@@ -254,6 +254,7 @@ class Fabric:
                     host.adapter.fault("clear_faults")
                     # What a test has left queued on a slow link would hold up the removal.
                     host.adapter.fault("rate", 0)
+                    host.adapter.fault("route", "ok")
                     before = host.counters()
                     for dev in host.interfaces() if host.driver == "intree" else ["ib0"]:
                         host.down(dev)
