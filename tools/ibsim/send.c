@@ -96,7 +96,6 @@ static void ibsim_execute(struct ibsim_qp *qp, struct ibsim_wqe *wqe)
 		.vec = wqe->vec,
 		.length = wqe->length,
 		.source_qpn = qp->ib.qp_num,
-		.slid = ibsim_port_lid(qp->port),
 		.pkey = qp->port->pkeys[qp->mad ? wqe->pkey_index : qp->attr.pkey_index],
 		.immediate = wqe->immediate,
 		.has_immediate = wqe->opcode == IB_WR_SEND_WITH_IMM,
@@ -122,7 +121,7 @@ static u32 ibsim_serve_netdev(struct ibsim_qp *qp)
 	if (!length || ibsim_stalls(qp))
 		return 0;
 	if (unlikely(ibsim_timed) &&
-	    !ibsim_link_has_sent(qp, length, ibsim_netdev_next_dlid(qp->netdev)))
+	    !ibsim_link_has_sent(qp, length, ibsim_netdev_next_path(qp->netdev)))
 		return 0;
 	ibsim_netdev_execute(qp->netdev);
 	if (ibsim_netdev_pending(qp->netdev))
@@ -138,7 +137,7 @@ static u32 ibsim_serve_timed(struct ibsim_qp *qp)
 	if (!wqe || ibsim_stalls(qp))
 		return 0;
 	path = wqe->ah ? &wqe->ah->attr : &qp->attr.ah_attr;
-	if (!ibsim_link_has_sent(qp, wqe->length, rdma_ah_get_dlid(path))) {
+	if (!ibsim_link_has_sent(qp, wqe->length, path)) {
 		/* An adapter cannot tell packets that are held from ones that are lost. */
 		if (qp->transport == IBSIM_RC && qp->transfer.held &&
 		    !timerqueue_node_queued(&qp->retry.node))
