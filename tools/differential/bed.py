@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 
-from ..vm import Config, Fabric, Guest, Host, Timing, build
-from .scene import MAX_QUEUES, TESTED, Event, Flow, Node, Scene
+from ..vm import Config, Fabric, Guest, Host, Timing, build, wait_for
+from .scene import BULK, MAX_QUEUES, TESTED, URGENT, Event, Flow, Node, Scene
 
 PLAY = "/tmp/play"
 # While the guest waits for one of the host's files it is idle, and its clock jumps. Touching a file
@@ -86,16 +86,50 @@ def _has_queues(host: Host) -> bool:
     return host.driver == "ours" and host.guest.config.provider != "mlx5"
 
 
+def _has_classes(node: Node, host: Host) -> bool:
+    return node.classes and host.driver == "ours"
+
+
+def _largest_mtu(node: Node, host: Host) -> int:
+    return host.largest_mtu() if node.mode == "connected" else 2044
+
+
+def _first_up(host: Host) -> Iterator[str]:
+    """Only the queues that a host has when it first comes up get the default qdisc, and fq_codel
+    keeps the quantum of that moment's MTU. No scene may decide those for the next."""
+    yield f"in {host.name}"
+    if _has_queues(host):
+        yield f"queues {MAX_QUEUES}"
+    yield from ("up", "down")
+
+
+def _add_classes(node: Node, host: Host) -> Iterator[str]:
+    """mqprio makes new qdiscs for the queues, which must get the same quantum as the old ones."""
+    yield f"write mtu {_largest_mtu(node, host)}"
+    classes = {URGENT: 1, BULK: 2}
+    yield "mqprio " + "".join(str(classes.get(priority, 0)) for priority in range(BULK + 1))
+    yield "write qos_classes 0 1 2"
+
+
+def _remove_classes(node: Node, host: Host) -> Iterator[str]:
+    """That leaves the host without qdiscs, as if it had never been up."""
+    yield from ("mqprio off", "write qos_classes 0")
+    yield from (f"write mode {node.mode}", f"write mtu {_largest_mtu(node, host)}")
+    yield from _first_up(host)
+
+
 def _set_up(scene: Scene, hosts: list[Host]) -> Iterator[str]:
     for node, host in zip(scene.nodes, hosts):
         yield f"in {host.name}"
         # The in-tree driver has no mode to set on mlx5's accelerated path.
         if host.driver == "ours" or not host.adapter.has_mlx5_path:
             yield f"write mode {node.mode}"
-        largest = host.largest_mtu() if node.mode == "connected" else 2044
-        yield f"write mtu {min(node.mtu or largest, largest)}"
         if _has_queues(host):
             yield f"queues {node.queues}"
+        if _has_classes(node, host):
+            yield from _add_classes(node, host)
+        largest = _largest_mtu(node, host)
+        yield f"write mtu {min(node.mtu or largest, largest)}"
         yield "up"
     for host in hosts:
         yield from (f"in {host.name}", "running")
@@ -103,6 +137,8 @@ def _set_up(scene: Scene, hosts: list[Host]) -> Iterator[str]:
     for node, host in zip(scene.nodes, hosts):
         yield from (f"write {host.adapter.debugfs}/{name} {value}"
                     for name, value in asdict(node.timing).items() if value)
+        yield from (f"write {host.adapter.debugfs}/route {offset} {what}"
+                    for offset, what in node.routes)
     routes = {(sender, sink, receiver) for flow, sink in scene.legs if flow.via is not None
               for sender, receiver in flow.path(sink)}
     for sender, sink, receiver in sorted(routes):
@@ -144,9 +180,12 @@ def _snapshot(label: str, hosts: list[Host]) -> Iterator[str]:
 def _tear_down(scene: Scene, hosts: list[Host]) -> Iterator[str]:
     for node, host in zip(scene.nodes, hosts):
         yield f"write {host.adapter.debugfs}/clear_faults 1"
+        yield f"write {host.adapter.debugfs}/route ok"
         yield from (f"write {host.adapter.debugfs}/{name} 0" for name in asdict(node.timing))
-    for host in hosts:
+    for node, host in zip(scene.nodes, hosts):
         yield from (f"in {host.name}", "down")
+        if _has_classes(node, host):
+            yield from _remove_classes(node, host)
     yield f"sleep {SETTLE_US}"
 
 
@@ -196,11 +235,21 @@ class Bed:
             host.sysctl(name, value)
         host.add_address(f"{_forwarded_address(host)}/32", "lo")
         host.adapter.wait_active()
-        # Only the queues that a host has when it first comes up get the default qdisc, and fq_codel
-        # keeps the quantum of that moment's MTU. No scene may decide those for the next.
-        queues = f"queues {MAX_QUEUES}\n" if _has_queues(host) else ""
-        self.fabric.guest.run([PLAY], stdin=f"in {host.name}\n{queues}up\ndown")
+        self.fabric.guest.run([PLAY], stdin="\n".join(_first_up(host)))
         return host
+
+    def _change_subnet(self, scene: Scene) -> None:
+        """The hosts are down, so none of them remembers a LID or a service level."""
+        manager = self.fabric.sm
+        if (manager.lmc, manager.qos) == (scene.lmc, scene.qos):
+            return
+        manager.lmc, manager.qos = scene.lmc, scene.qos
+        manager.restart()
+        manager.wait_master()
+        for adapter in self.fabric.adapters:
+            wait_for(lambda: adapter.active and
+                     int(adapter.guest.read(f"{adapter.port}/lid_mask_count")) == scene.lmc,
+                     f"{adapter.name} to get its LIDs")
 
     def hosts(self, scene: Scene, tested: str) -> list[Host]:
         """Those that play the scene when the hosts under test run this driver."""
@@ -211,6 +260,9 @@ class Bed:
             if all(host in hosts for host in kept):
                 kept.append(self._new_host(node, driver))
             hosts.append(next(host for host in kept if host not in hosts))
+        self._change_subnet(scene)
+        if any(map(_has_classes, scene.nodes, hosts)):
+            self.fabric.guest.modprobe("sch_mqprio")
         return hosts
 
     def play(self, scene: Scene, tested: str) -> Run:

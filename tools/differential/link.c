@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What ip and ethtool would do to the current namespace's ib0, without starting them. */
+/* What ip, tc and ethtool would do to the current namespace's ib0, without starting them. */
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/ethtool.h>
+#include <linux/pkt_sched.h>
+#include <linux/rtnetlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <net/route.h>
@@ -89,16 +92,17 @@ void link_wait_running(void)
 	errx(2, "ib0 has no carrier");
 }
 
-void link_set_queues(long count)
+static struct ethtool_channels get_channels(void)
 {
 	struct ethtool_channels channels = { ETHTOOL_GCHANNELS };
 
 	ethtool(&channels, "ethtool -l");
-	channels.cmd = ETHTOOL_SCHANNELS;
-	channels.combined_count = count;
-	ethtool(&channels, "ethtool -L");
+	return channels;
+}
 
-	/* XPS would give all flows of the guest's one CPU the same queue. */
+/* XPS would give all flows of the guest's one CPU the same queue. */
+static void clear_xps(long count)
+{
 	for (long queue = 0; count > 1 && queue < count; queue++) {
 		char path[64];
 		int fd;
@@ -109,6 +113,66 @@ void link_set_queues(long count)
 			err(2, "%s", path);
 		close(fd);
 	}
+}
+
+void link_set_queues(long count)
+{
+	struct ethtool_channels channels = get_channels();
+
+	channels.cmd = ETHTOOL_SCHANNELS;
+	channels.combined_count = count;
+	ethtool(&channels, "ethtool -L");
+	clear_xps(count);
+}
+
+static void ask_rtnetlink(const struct nlmsghdr *request, const char *what)
+{
+	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+	struct {
+		struct nlmsghdr header;
+		struct nlmsgerr result;
+	} answer;
+
+	if (send(fd, request, request->nlmsg_len, 0) < 0 ||
+	    recv(fd, &answer, sizeof(answer), 0) < 0)
+		err(2, "%s", what);
+	errno = -answer.result.error;
+	if (errno)
+		err(2, "%s", what);
+	close(fd);
+}
+
+/* The map has the class of each priority as a digit. Without a map, the qdisc is deleted. */
+void link_set_mqprio(const char *map)
+{
+	struct {
+		struct nlmsghdr header;
+		struct tcmsg qdisc;
+		struct rtattr kind;
+		char name[8];
+		struct rtattr options;
+		struct tc_mqprio_qopt classes;
+	} request = {
+		.header = { sizeof(request), map ? RTM_NEWQDISC : RTM_DELQDISC,
+			    NLM_F_REQUEST | NLM_F_ACK | (map ? NLM_F_CREATE : 0) },
+		.qdisc = { .tcm_ifindex = if_nametoindex("ib0"), .tcm_parent = TC_H_ROOT },
+		.kind = { RTA_LENGTH(sizeof(request.name)), TCA_KIND },
+		.name = "mqprio",
+		.options = { RTA_LENGTH(sizeof(request.classes)), TCA_OPTIONS },
+		.classes.hw = TC_MQPRIO_HW_OFFLOAD_TCS,
+	};
+
+	for (int priority = 0; map && map[priority]; priority++) {
+		int class = map[priority] - '0';
+
+		if (priority > TC_QOPT_BITMASK || class < 0 || class > 9)
+			errx(2, "%s is not a digit for each of up to 16 priorities", map);
+		request.classes.prio_tc_map[priority] = class;
+		if (class >= request.classes.num_tc)
+			request.classes.num_tc = class + 1;
+	}
+	ask_rtnetlink(&request.header, map ? "adding mqprio" : "deleting mqprio");
+	clear_xps(get_channels().combined_count);
 }
 
 void link_add_route(const char *destination, const char *gateway)

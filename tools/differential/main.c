@@ -16,17 +16,19 @@
 
 #include "play.h"
 
+#define MAX_LINE	1024
 #define MAX_WORDS	64
 
 static const char usage[] =
 	"usage: play <SCRIPT\n"
 	"Each line is a step. A relative FILE is in ib0's sysfs directory.\n"
 	"  in NETNS            take the following steps in this namespace\n"
-	"  write FILE VALUE\n"
+	"  write FILE WORD...\n"
 	"  read LABEL FILE     print the file, with the label before each line\n"
 	"  stats LABEL         the same for ethtool -S\n"
 	"  up, down, running   set ib0 up or down, or wait until it can send\n"
 	"  queues N            ethtool -L, with flows spread over the queues by their hash\n"
+	"  mqprio MAP|off      offloaded traffic classes; MAP has a digit for each priority\n"
 	"  route ADDRESS GATEWAY\n"
 	"  sleep US\n"
 	"  tcp|udp|requests [OPTION=VALUE...] NETNS@ADDRESS...   add a flow to the next round\n"
@@ -71,15 +73,16 @@ struct sockaddr_in parse_address(const char *text)
 	return address;
 }
 
-static void write_file(const char *path, const char *value)
+static void write_file(const char *path, char **words)
 {
-	int fd = link_open_file(path, O_WRONLY);
-	char line[64];
+	int fd = link_open_file(path, O_WRONLY), length = 0;
+	char line[MAX_LINE];
 
 	/* The in-tree driver insists on the newline. */
-	snprintf(line, sizeof(line), "%s\n", value);
-	if (write(fd, line, strlen(line)) < 0)
-		err(2, "writing %s to %s", value, path);
+	for (; *words; words++)
+		length += sprintf(line + length, "%s%c", *words, words[1] ? ' ' : '\n');
+	if (write(fd, line, length) < 0)
+		err(2, "writing %.*s to %s", length - 1, line, path);
 	close(fd);
 }
 
@@ -102,8 +105,8 @@ static void take_step(char **words, int count)
 {
 	if (is(words, count, "in", 1))
 		enter(words[1]);
-	else if (is(words, count, "write", 2))
-		write_file(words[1], words[2]);
+	else if (!strcmp(words[0], "write") && count > 2)
+		write_file(words[1], words + 2);
 	else if (is(words, count, "read", 2))
 		print_file(words[1], words[2]);
 	else if (is(words, count, "stats", 1))
@@ -116,6 +119,8 @@ static void take_step(char **words, int count)
 		link_wait_running();
 	else if (is(words, count, "queues", 1))
 		link_set_queues(parse_number(words[1]));
+	else if (is(words, count, "mqprio", 1))
+		link_set_mqprio(strcmp(words[1], "off") ? words[1] : NULL);
 	else if (is(words, count, "route", 2))
 		link_add_route(words[1], words[2]);
 	else if (is(words, count, "sleep", 1))
@@ -140,7 +145,7 @@ int main(int argc, char **argv)
 {
 	static char output[1 << 20];
 	struct sched_param urgent = { 1 };
-	char line[1024];
+	char line[MAX_LINE];
 
 	if (argc > 1)
 		errx(2, "%s: there are no arguments\n%s", argv[1], usage);

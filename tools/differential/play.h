@@ -62,6 +62,7 @@ int link_open_file(const char *path, int flags);
 void link_set_up(bool up);
 void link_wait_running(void);
 void link_set_queues(long count);
+void link_set_mqprio(const char *map);
 void link_add_route(const char *destination, const char *gateway);
 void link_print_stats(const char *label);
 

@@ -9,6 +9,8 @@ from ..vm.timings import Timing
 # The driver of a host that runs the in-tree driver in one run, and ours in the other.
 TESTED = "tested"
 MAX_QUEUES = 8
+# The priorities of classes 1 and 2, on a host that has classes. All others are in class 0.
+URGENT, BULK = 4, 5
 
 
 def describe(value: Any) -> str:
@@ -32,6 +34,10 @@ class Node:
     queues: int = 1
     # Options of the simulator, on top of the flavour "mlx".
     adapter: tuple[tuple[str, object], ...] = ()
+    # Three traffic classes, with the QoS classes 0, 1 and 2. The in-tree driver keeps to one.
+    classes: bool = False
+    # For the route to the port's LID plus an offset, its rate in Mbit/s or "cut".
+    routes: tuple[tuple[int, int | str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class Event:
 
     The action is "mode", "queues", one of the simulator's files such as "pause_ms", or the absolute
     path of a file. "sample" reads the simulator's counters, or the file that the value names.
+    The simulator's "route" takes values such as "1 cut", "1 250" and "1 ok".
     """
 
     at_us: int
@@ -85,6 +92,10 @@ class Scene:
     warm_up: tuple[Flow, ...] = ()
     # The time between the warm-up and the flows.
     idle_us: int = 0
+    # Each port has 2 ** lmc LIDs.
+    lmc: int = 0
+    # Whether OpenSM gives each QoS class a lane of its own, with class 1's before the others.
+    qos: bool = False
 
     @property
     def legs(self) -> list[tuple[Flow, int]]:
@@ -96,6 +107,8 @@ class Scene:
         lines += map(describe, (*self.flows, *self.events))
         lines += [f"The hosts have {'met' if self.warm_up else 'never met'}, and have been idle "
                   f"for {self.idle_us / 1000:g} ms."]
+        if self.lmc or self.qos:
+            lines += [f"The subnet has LMC {self.lmc}, and {'a' if self.qos else 'no'} QoS policy."]
         return "\n".join(lines)
 
 
