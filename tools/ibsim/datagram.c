@@ -90,15 +90,18 @@ static void ibsim_unicast_arrives(struct ibsim_flight *flight)
 	ibsim_datagram_to_port(flight->to, &flight->packet);
 }
 
+/* Returns false if no port has the LID. */
 static bool send_unicast(struct ibsim_qp *qp, const struct ibsim_packet *packet)
 {
 	struct ibsim_port *to = ibsim_route(qp->port, packet->dlid);
 
-	if (to && unlikely(ibsim_timed))
+	if (!to || ibsim_lost_on_the_way(qp->port, to, packet->dlid, packet->sl))
+		return to;
+	if (unlikely(ibsim_timed))
 		ibsim_launch_copy(qp->port, to, packet, ibsim_unicast_arrives);
-	else if (to)
+	else
 		ibsim_datagram_to_port(to, packet);
-	return to;
+	return true;
 }
 
 static bool send_multicast(struct ibsim_qp *qp, struct ibsim_packet *packet)
@@ -138,8 +141,7 @@ static void address(const struct ibsim_qp *qp, const struct ibsim_wqe *wqe,
 {
 	struct ib_grh *grh = &packet->grh;
 
-	packet->dlid = rdma_ah_get_dlid(ah);
-	packet->sl = ah->sl;
+	ibsim_set_path(packet, qp->port, ah);
 	packet->dest_qpn = wqe->remote_qpn;
 	packet->qkey = wqe->remote_qkey & USE_OWN_QKEY ? qp->attr.qkey : wqe->remote_qkey;
 	packet->has_grh = ah->ah_flags & IB_AH_GRH;

@@ -81,11 +81,13 @@ static u16 set_port_info(struct ib_port_info *end, struct ibsim_port *link,
 			 const struct ib_port_info *wanted)
 {
 	u8 mtu = wanted->neighbormtu_mastersmsl >> 4;
+	u8 vls = wanted->operationalvl_pei_peo_fpi_fpo >> 4;
 
 	end->mkey = wanted->mkey;
 	end->mkey_lease_period = wanted->mkey_lease_period;
 	end->gid_prefix = wanted->gid_prefix;
 	end->lid = wanted->lid;
+	end->mkeyprot_resv_lmc = wanted->mkeyprot_resv_lmc & IBSIM_MAX_LMC;
 	end->sm_lid = wanted->sm_lid;
 	end->vl_high_limit = wanted->vl_high_limit;
 	end->vlstallcnt_hoqlife = wanted->vlstallcnt_hoqlife;
@@ -93,6 +95,8 @@ static u16 set_port_info(struct ib_port_info *end, struct ibsim_port *link,
 	end->clientrereg_resv_subnetto = wanted->clientrereg_resv_subnetto & SUBNET_TIMEOUT;
 	if (mtu >= IB_MTU_256 && mtu <= end->inittypereply_mtucap)
 		end->neighbormtu_mastersmsl = wanted->neighbormtu_mastersmsl;
+	if (vls && vls <= IBSIM_VLS_CODE)
+		end->operationalvl_pei_peo_fpi_fpo = vls << 4;
 	return set_state(end, link, ibsim_link_state(wanted));
 }
 
@@ -126,7 +130,7 @@ static void announce_changes(struct ibsim_port *port, const struct ib_port_info 
 {
 	const struct ib_port_info *now = &port->info;
 
-	if (now->lid != before->lid)
+	if (now->lid != before->lid || now->mkeyprot_resv_lmc != before->mkeyprot_resv_lmc)
 		ibsim_irq_raise(&port->events, IB_EVENT_LID_CHANGE);
 	if (now->sm_lid != before->sm_lid)
 		ibsim_irq_raise(&port->events, IB_EVENT_SM_CHANGE);
@@ -187,6 +191,10 @@ static u16 answer_for_port(struct ibsim_port *port, struct ib_smp *smp)
 		return adapter_port_info(port, smp);
 	case IB_SMP_ATTR_PKEY_TABLE:
 		return adapter_pkeys(port, smp);
+	case IB_SMP_ATTR_SL_TO_VL_TABLE:
+		return ibsim_smp_sl_to_vl(smp, &port->tables, 0);
+	case IB_SMP_ATTR_VL_ARB_TABLE:
+		return ibsim_smp_vl_arbitration(smp, &port->tables);
 	default:
 		return IB_MGMT_MAD_STATUS_UNSUPPORTED_METHOD_ATTRIB;
 	}
