@@ -6,7 +6,8 @@ from dataclasses import replace
 from random import Random
 
 from ..vm.timings import Timing
-from .scene import MAX_QUEUES, TESTED, Event, Flow, Node, Scene, greetings
+from .scene import BULK, MAX_QUEUES, TESTED, URGENT, Event, Flow, Node, Scene, greetings
+from .verdict import is_bulk
 
 # All hosts share one CPU, which keeps up with these rates in Mbit/s. 0 is no limit.
 RATES = (200, 1000, 1000, 1000, 2000, 2000, 0)
@@ -112,7 +113,8 @@ def _sized(flows: list[Flow], nodes: tuple[Node, ...], volume: int) -> list[Flow
     return [replace(flow, count=flow.count or count(flow)) for flow in flows]
 
 
-def draw(seed: int) -> Scene:
+def plain_scene(seed: int) -> Scene:
+    """On a subnet with one LID for each port, and one class."""
     random = Random(seed)
     nodes = _nodes(random)
     hosts = list(range(len(nodes)))
@@ -131,3 +133,35 @@ def draw(seed: int) -> Scene:
         return Scene(nodes, chosen, pauses)
     idle_us = random.choice((0, 200_000, 2_000_000, 10_000_000))
     return Scene(nodes, chosen, pauses, greetings(chosen), idle_us)
+
+
+def _with_lmc(random: Random, scene: Scene) -> Scene:
+    """A port's routes are equally slow, or else the in-tree driver could win by having the best."""
+    lmc = random.choice((1, 2, 2, 3))
+
+    def slowed(node: Node) -> Node:
+        rate = (node.timing.rate or max(RATES)) // random.choice((2, 4))
+        return replace(node, routes=tuple((offset, rate) for offset in range(1 << lmc)))
+
+    return replace(scene, lmc=lmc, nodes=tuple(
+        slowed(node) if random.random() < 0.25 else node for node in scene.nodes))
+
+
+def _with_classes(random: Random, scene: Scene) -> Scene:
+    """No bulk flow is urgent, because it would starve the others, and rightly so."""
+    def priority(flow: Flow) -> int:
+        return random.choice((0, BULK) if is_bulk(scene, flow) else (0, URGENT, URGENT, BULK))
+
+    return replace(scene, qos=random.random() < 0.8,
+                   nodes=tuple(replace(node, classes=random.random() < 0.8) for node in scene.nodes),
+                   flows=tuple(replace(flow, priority=priority(flow)) for flow in scene.flows))
+
+
+def draw(seed: int) -> Scene:
+    """Each addition has a generator of its own, so it changes nothing else about a seed's scene."""
+    scene = plain_scene(seed)
+    for name, add in ("lmc", _with_lmc), ("classes", _with_classes):
+        random = Random(f"{name} {seed}")
+        if random.random() < 0.25:
+            scene = add(random, scene)
+    return scene

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from .bed import Run
-from .scene import Flow, Scene
+from .scene import Flow, Node, Scene
 
 # A time is clearly longer if it exceeds this multiple of the other, and the noise besides.
 MARGIN = 1.25
@@ -20,6 +20,12 @@ CPU_US_PER_PACKET, CPU_US_PER_BYTE = 20, 0.0005
 CPU = (-1, "")
 
 
+def _rate(node: Node, direction: str) -> int:
+    """In Mbit/s, or 0 for no limit. Flows into a port may all have to share its slowest route."""
+    routes = [what for _, what in node.routes if direction == "in" and isinstance(what, int)]
+    return min(filter(None, (node.timing.rate, *routes)), default=0)
+
+
 def _demands(scene: Scene, flow: Flow) -> dict[tuple[int, str], float]:
     """For how many microseconds a flow needs each resource."""
     demands = {CPU: 0.0}
@@ -30,9 +36,8 @@ def _demands(scene: Scene, flow: Flow) -> dict[tuple[int, str], float]:
             demands[CPU] += flow.count * (-(-flow.size // mtu) * CPU_US_PER_PACKET +
                                           flow.size * CPU_US_PER_BYTE)
             for port, end in zip(zip(hop, ("out", "in")), ends):
-                if end.timing.rate:
-                    demands[port] = (demands.get(port, 0) +
-                                     flow.count * flow.size * 8 / end.timing.rate)
+                if rate := _rate(end, port[1]):
+                    demands[port] = demands.get(port, 0) + flow.count * flow.size * 8 / rate
     return demands
 
 
