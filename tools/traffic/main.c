@@ -29,13 +29,15 @@ static const char usage[] =
 	"  df=want|do|dont|probe   UDP: path MTU discovery\n"
 	"  gso=0        UDP: 1 hands each burst to the kernel as one packet to segment\n"
 	"  id=0         UDP: tells the senders to one receiver apart (0 to 255)\n"
+	"  sockets=1    UDP: send from this many in turn, each as a sender with the next id\n"
 	"  tos=0        UDP over IPv4: the type of service\n"
+	"  priority=0   the socket's priority, which chooses its traffic class\n"
 	"  impatient=0  UDP: 1 keeps the default send buffer, and skips what does not fit it\n"
 	"SIGUSR1 prints the figures so far.\n";
 
 struct options options = {
 	.port = 5001, .seed = 1, .size = 1000, .burst = 1, .timeout = 60,
-	.dev = "ib0", .df = "want",
+	.dev = "ib0", .df = "want", .sockets = 1,
 };
 
 struct tally tally;
@@ -86,6 +88,7 @@ int open_socket(const union address *address, int type)
 	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &tick, sizeof(tick)))
 		err(2, "socket");
 	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	set_option(fd, SOL_SOCKET, SO_PRIORITY, options.priority);
 	return fd;
 }
 
@@ -152,7 +155,8 @@ static long *number_option(const char *name)
 		{ "bytes", &options.bytes }, { "burst", &options.burst },
 		{ "gap_us", &options.gap_us }, { "timeout", &options.timeout },
 		{ "sendfile", &options.sendfile }, { "gso", &options.gso },
-		{ "tos", &options.tos }, { "impatient", &options.impatient }, { NULL },
+		{ "tos", &options.tos }, { "impatient", &options.impatient },
+		{ "priority", &options.priority }, { "sockets", &options.sockets }, { NULL },
 	};
 
 	for (int i = 0; numbers[i].name; i++)

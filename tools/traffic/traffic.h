@@ -18,7 +18,7 @@ union address {
 
 struct options {
 	long port, seed, size, step, count, bytes, burst, gap_us, id, timeout, sendfile, gso;
-	long tos, impatient;
+	long tos, priority, sockets, impatient;
 	const char *dev, *df, *md5;
 	union address *addresses;
 	int address_count;

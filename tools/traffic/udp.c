@@ -91,17 +91,22 @@ static void send_one(int fd, const struct datagram *datagram, const union addres
 bool udp_send(void)
 {
 	static struct datagram datagram;
-	int fd = open_sender();
+	int fds[SENDERS];
+
+	if (!options.sockets || options.id + options.sockets > SENDERS)
+		errx(2, "sockets=%ld: the senders' ids must be 0 to 255", options.sockets);
+	for (int i = 0; i < options.sockets; i++)
+		fds[i] = open_sender();
 
 	for (long n = 0; (!options.count || n < options.count) && keep_going(); n++) {
 		size_t size = options.size + n * options.step;
 
 		if (size < sizeof(struct header) || size > MAX_CHUNK)
 			errx(2, "size %zu is not from 12 to %d", size, MAX_CHUNK);
-		datagram.header = (struct header){ options.id, n, size };
+		datagram.header = (struct header){ options.id + n % options.sockets, n, size };
 		memcpy(datagram.payload, payload_for(&datagram.header), size);
 		for (int i = 0; i < options.address_count; i++)
-			send_one(fd, &datagram, &options.addresses[i]);
+			send_one(fds[n % options.sockets], &datagram, &options.addresses[i]);
 		if (options.gap_us && (n + 1) % options.burst == 0)
 			usleep(options.gap_us);
 	}

@@ -103,7 +103,8 @@ static int peer_make_path(struct ib_device *device, const struct peer_request *r
 
 	path->dgid.global.subnet_prefix = path->sgid.global.subnet_prefix;
 	path->dgid.global.interface_id = cpu_to_be64(request->guid);
-	sa_path_set_slid(path, port.lid);
+	/* A REQ to the Nth of the other port's LIDs comes from the Nth of ours. */
+	sa_path_set_slid(path, port.lid + request->lid % (1 << port.lmc));
 	sa_path_set_dlid(path, request->lid);
 	return 0;
 }

@@ -19,6 +19,7 @@ static void offer_is_read_as_written(struct kunit *test)
 			written.caps |= unit_one_in(2) ? IPOIB_CAPS_OFFLOADS : 0;
 			written.caps |= unit_one_in(2) ? IPOIB_CAP_MULTIQUEUE : 0;
 			written.queue = unit_size(0, U8_MAX);
+			written.qos = unit_size(0, 4095);
 			written.crossed = unit_one_in(2);
 		}
 		unit_fill(&data, sizeof(data));
@@ -34,6 +35,7 @@ static void offer_is_read_as_written(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, read.mtu, written.mtu);
 		KUNIT_ASSERT_EQ(test, read.caps, written.caps);
 		KUNIT_ASSERT_EQ(test, read.queue, written.queue);
+		KUNIT_ASSERT_EQ(test, read.qos, written.qos);
 		KUNIT_ASSERT_EQ(test, read.crossed, written.crossed);
 	}
 }
