@@ -160,7 +160,7 @@ def _with_classes(random: Random, scene: Scene) -> Scene:
 def draw(seed: int) -> Scene:
     """Each addition has a generator of its own, so it changes nothing else about a seed's scene."""
     scene = plain_scene(seed)
-    for name, add in ("lmc", _with_lmc), ("classes", _with_classes):
+    for name, add in ("LMC", _with_lmc), ("QoS", _with_classes):
         random = Random(f"{name} {seed}")
         if random.random() < 0.25:
             scene = add(random, scene)
