@@ -33,7 +33,8 @@ def describe_failure(guest: Guest, soak: Soak) -> None:
     for host in soak.bed.hosts:
         with suppress(OSError, CommandFailed, GuestLost):
             state = host.run("ip address show ib0; ip neigh; ipoibctl status; ipoibctl peers; "
-                             f"ipoibctl groups; grep -H . {host.adapter.port}/pkeys/[01]",
+                             "ipoibctl groups; tc qdisc show dev ib0 root; grep -H . "
+                             f"/sys/class/net/ib0/qos_classes {host.adapter.port}/pkeys/[01]",
                              check=False)
             counts = {name: count for name, count in host.stats().items() if count}
             print(f"\n{host.name}, LID {host.adapter.lid}:\n{state.stdout}{counts}")
@@ -42,9 +43,9 @@ def describe_failure(guest: Guest, soak: Soak) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     with Guest(CONFIGS[arguments.kernel]) as guest:
         fabric = Fabric(guest)
-        soak = Soak(fabric)
+        soak = Soak(fabric, arguments.seed)
         try:
-            outcome = soak.run(arguments.seed, arguments.faults)
+            outcome = soak.run(arguments.faults)
         except (OSError, CommandFailed, WrongBytes):
             describe_failure(guest, soak)
             raise

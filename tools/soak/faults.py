@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from ..vm import Host, wait_for
-from . import peer, wire
+from . import classes, peer, wire
 from .subnet import CHILD_PKEY
 from .testbed import ALLOCATORS, Testbed
 
@@ -121,6 +121,16 @@ def standstill(bed: Testbed, host: Host, random: Random) -> str:
     return _switch(host, switch, random.choice((5, 40, 150, 300, 1000)))
 
 
+@fault(5, for_all=True)
+def route(bed: Testbed, host: Host, random: Random) -> str:
+    """The way to one of the host's LIDs is slow, or cut for every sender or for one."""
+    offset = random.randrange(bed.subnet.layout.lids_per_port)
+    sender = random.choice([other for other in bed.hosts if other is not host])
+    what = random.choice(("cut", "cut", f"cut {sender.adapter.number}", 1, 10))
+    bed.repairs.append((host, "route", "ok"))
+    return _switch(host, "route", f"{offset} {what}")
+
+
 @fault(8)
 def queue_error(bed: Testbed, host: Host, random: Random) -> str:
     done = [_switch(host, switch, random.choice((0, 0, 0, 1)))
@@ -179,8 +189,10 @@ def lid(bed: Testbed, host: Host, random: Random) -> str:
     lasting = not random.randrange(3)
     if lasting:
         bed.subnet.forget_lids()
-    own_range = 400 + 100 * bed.hosts.index(host)
-    return _switch(host, "lid", own_range + random.randrange(100)) + " for good" * lasting
+    # A port's first LID is a multiple of the number that it has.
+    own_range = 512 + 128 * bed.hosts.index(host)
+    first = own_range + random.randrange(0, 128, bed.subnet.layout.lids_per_port)
+    return _switch(host, "lid", first) + " for good" * lasting
 
 
 @fault(1)
@@ -240,10 +252,41 @@ def transport(bed: Testbed, host: Host, random: Random) -> str:
     return _set(bed, host, "cm_transport", name)
 
 
+def _mqprio_options(host: Host, random: Random) -> str:
+    count = random.choice((1, 2, 3, 3, 4, 8, 16))
+    words = [f"num_tc {count} map", *(str(random.randrange(count)) for _ in range(16))]
+    if not random.randrange(3):
+        queues = len(host.glob("/sys/class/net/ib0/queues/tx-*"))
+        offsets = [random.randrange(queues) for _ in range(count)]
+        words += ["queues", *(f"{random.randint(1, queues - at)}@{at}" for at in offsets)]
+    return " ".join(words)
+
+
+@fault(4)
+def mqprio(bed: Testbed, host: Host, random: Random) -> str:
+    if not random.randrange(3) and classes.remove_mqprio(host):
+        return "removed"
+    options = random.choice((classes.USUAL_MQPRIO, _mqprio_options(host, random)))
+    with bed.administering():
+        classes.set_mqprio(host, options)
+    return options
+
+
+@fault(3)
+def qos_classes(bed: Testbed, host: Host, random: Random) -> str:
+    """OpenSM's policy knows only 1 and 2. Traffic classes may share a QoS class."""
+    drawn = random.choices((0, 1, 1, 2, 2, 3, 4095), k=random.choice((1, 3, 3, 16)))
+    return _set(bed, host, "qos_classes", " ".join(map(str, drawn)))
+
+
 def _ethtool(bed: Testbed, host: Host, option: str, settings: str) -> str:
+    # The driver keeps its number of queues while mqprio has shared them out.
+    had_classes = option == "-L" and classes.remove_mqprio(host)
     with bed.administering():
         host.run(f"ethtool {option} ib0 {settings}")
-    return f"{option} {settings}"
+        if had_classes:
+            classes.set_mqprio(host)
+    return f"{option} {settings}" + " between two mqprios" * had_classes
 
 
 @fault(2)
@@ -303,9 +346,18 @@ def _malformed_frames(host: Host, random: Random) -> list[bytes]:
     return [_mutated(random, frame) for frame in random.sample(known, 8)]
 
 
+def _at_any_lid(bed: Testbed, host: Host, random: Random) -> peer.Target:
+    target = peer.Target.of(host)
+    return replace(target, lid=target.lid + random.randrange(bed.subnet.layout.lids_per_port))
+
+
+def _of_any_class(offer: wire.Offer, random: Random) -> wire.Offer:
+    return replace(offer, qos=random.choice((0, 1, 2, random.getrandbits(32))))
+
+
 @fault(4)
 def bad_datagrams(bed: Testbed, host: Host, random: Random) -> str:
-    target = peer.Target.of(host)
+    target = _at_any_lid(bed, host, random)
     for frame in _malformed_frames(host, random):
         bed.peer.send_datagram(target, frame[:UD_MTU])
     return ""
@@ -313,11 +365,11 @@ def bad_datagrams(bed: Testbed, host: Host, random: Random) -> str:
 
 @fault(4)
 def bad_requests(bed: Testbed, host: Host, random: Random) -> str:
-    target = peer.Target.of(host)
     for _ in range(3):
+        target = _at_any_lid(bed, host, random)
         offer = random.choice((bed.peer.plain_offer(), bed.peer.extended_offer()))
         offer = replace(offer, queue=random.randrange(256), flags=random.getrandbits(8))
-        bed.peer.request(target, _mutated(random, bytes(offer)),
+        bed.peer.request(target, _mutated(random, bytes(_of_any_class(offer, random))),
                          service=random.choice((wire.SERVICE_LINUX, wire.SERVICE_RFC)),
                          pkey=random.choice((0xffff, 0xffff, CHILD_PKEY)),
                          qp_type=random.choice((peer.RC, peer.UC)),
@@ -328,7 +380,8 @@ def bad_requests(bed: Testbed, host: Host, random: Random) -> str:
 @fault(4)
 def bad_connection(bed: Testbed, host: Host, random: Random) -> str:
     frames = _malformed_frames(host, random)
-    connection = bed.peer.request(peer.Target.of(host), bed.peer.extended_offer(),
+    connection = bed.peer.request(_at_any_lid(bed, host, random),
+                                  _of_any_class(bed.peer.extended_offer(), random),
                                   withhold_rtu=bool(random.randrange(2)))
     # The round's other faults may keep the connection from opening, or break it.
     with suppress(OSError):

@@ -2,6 +2,7 @@
 """Checked traffic that runs through the whole soak."""
 
 from ..vm import Host, traffic, wait_for
+from .classes import BULK, URGENT
 
 GROUP = "239.192.0.1"
 # No fault ends a flow; the soak judges whether it moves.
@@ -28,10 +29,11 @@ def _checked(name: str, tally: traffic.Tally) -> traffic.Tally:
 class Datagrams:
     """Paced UDP. Unlike TCP it never backs off, so it shows when the driver is back."""
 
-    def __init__(self, source: Host, sink: Host, address: str, size: int, burst: int = 1) -> None:
+    def __init__(self, source: Host, sink: Host, address: str, size: int, burst: int = 1,
+                 priority: int = 0) -> None:
         self.name = f"UDP of {size} bytes from {source.name} to {address} on {sink.name}"
         self._source, self._sink, self._address, self._size = source, sink, address, size
-        self._burst = burst
+        self._burst, self._priority = burst, priority
         self._start()
 
     def _interfaces(self) -> list[str]:
@@ -43,7 +45,8 @@ class Datagrams:
         self._receiver = traffic.Endpoint(self._sink, "udp-recv", self._address, **ENDLESS)
         self._sender = traffic.Endpoint(self._source, "udp-send", self._address, **ENDLESS,
                                         port=self._receiver.port, size=self._size,
-                                        burst=self._burst, gap_us=DATAGRAM_GAP_US)
+                                        burst=self._burst, gap_us=DATAGRAM_GAP_US,
+                                        priority=self._priority)
 
     def follow_interfaces(self) -> None:
         """A multicast socket dies with the interface that it names."""
@@ -62,9 +65,10 @@ class Datagrams:
 class Stream:
     """Paced TCP."""
 
-    def __init__(self, source: Host, sink: Host, address: str) -> None:
+    def __init__(self, source: Host, sink: Host, address: str, priority: int = 0) -> None:
         self.name = f"TCP from {source.name} to {address} on {sink.name}"
-        self._stream = traffic.Stream(source, sink, address, **ENDLESS, gap_us=STREAM_GAP_US)
+        self._stream = traffic.Stream(source, sink, address, **ENDLESS, gap_us=STREAM_GAP_US,
+                                      priority=priority)
 
     def received(self) -> int:
         return _checked(self.name, self._stream.receiver.progress()).bytes
@@ -101,17 +105,17 @@ class Flows:
 
     def __init__(self, ours: list[Host], intree: list[Host]) -> None:
         (first, second, third), (connected, datagram) = ours, intree
-        self.datagrams = [Datagrams(first, second, second.ipv4, 1000),
-                          Datagrams(second, third, third.ipv6, 5000),
-                          Datagrams(third, first, first.ipv4, 9000),
-                          Datagrams(first, third, GROUP, 3000),
+        self.datagrams = [Datagrams(first, second, second.ipv4, 1000, priority=URGENT),
+                          Datagrams(second, third, third.ipv6, 5000, priority=BULK),
+                          Datagrams(third, first, first.ipv4, 9000, priority=BULK),
+                          Datagrams(first, third, GROUP, 3000, priority=BULK),
                           # Small and in bursts, so that they are bundled.
                           Datagrams(second, first, first.ipv4, 50, burst=12)]
         slow: list[Stream | Datagrams] = [
-            Stream(second, first, first.ipv6), Stream(third, second, second.ipv4),
-            Stream(first, connected, connected.ipv4),
+            Stream(second, first, first.ipv6, priority=BULK), Stream(third, second, second.ipv4),
+            Stream(first, connected, connected.ipv4, priority=URGENT),
             Datagrams(connected, third, third.ipv4, 1200),
-            Datagrams(second, datagram, datagram.ipv6, 4000)]
+            Datagrams(second, datagram, datagram.ipv6, 4000, priority=URGENT)]
         self._slow = [SlowFlow(flow) for flow in slow]
 
     def check_slow_ones(self) -> None:

@@ -9,6 +9,7 @@ from random import Random
 from ..vm import PROFILES, Fabric, Timing, wait_for
 from .faults import FAULTS, Fault
 from .flows import Flows
+from .subnet import Layout
 from .testbed import Testbed
 
 FAULTS_PER_ROUND = 10
@@ -45,8 +46,11 @@ class Outcome:
 
 
 class Soak:
-    def __init__(self, fabric: Fabric) -> None:
-        self.bed = Testbed(fabric)
+    def __init__(self, fabric: Fabric, seed: int) -> None:
+        self._seed = seed
+        layout = Layout.draw(seed)
+        print(f"The subnet has {layout}.", flush=True)
+        self.bed = Testbed(fabric, layout)
         self.flows = Flows(self.bed.hosts, self.bed.intree_hosts)
         self.flows.wait_moving(GIVE_UP_SECONDS)
         self.outcome = Outcome()
@@ -102,10 +106,10 @@ class Soak:
             wait_for(lambda: any(before.delta()[f"{name}_tx_udp"] for name in ("rc", "uc")),
                      f"{host.name} to send on a connection", GIVE_UP_SECONDS)
 
-    def run(self, seed: int, count: int) -> Outcome:
+    def run(self, count: int) -> Outcome:
         """Raises on a wrong byte, a kernel report, or traffic that stays away."""
         try:
-            for this in plan(seed, count):
+            for this in plan(self._seed, count):
                 self._run_round(this)
             self._wait_for_connections()
             self.outcome.checked_bytes = self.flows.finish()

@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """The soak's two subnet managers."""
 
+from dataclasses import dataclass
+from random import Random
+
 from ..vm import Fabric, Host, wait_for
 from ..vm.opensm import SubnetManager, default_partition
 
@@ -9,14 +12,35 @@ PARTITIONS = default_partition() + f"Child={CHILD_PKEY:#x}, ipoib : ALL=full;\n"
 SWEEP_DONE = "SUBNET UP"
 
 
+@dataclass(frozen=True)
+class Layout:
+    """What both managers are configured with, for the whole soak."""
+
+    lmc: int
+    qos: bool
+
+    @staticmethod
+    def draw(seed: int) -> "Layout":
+        random = Random(f"subnet {seed}")
+        return Layout(random.choice((0, 0, 0, 1, 2, 2, 3)), random.random() < 0.5)
+
+    @property
+    def lids_per_port(self) -> int:
+        return 1 << self.lmc
+
+    def __str__(self) -> str:
+        return f"LMC {self.lmc}, and {'a' if self.qos else 'no'} QoS policy"
+
+
 class Subnet:
     """The second manager has the higher priority, so it is the master whenever it runs."""
 
-    def __init__(self, fabric: Fabric) -> None:
-        fabric.subnet(PARTITIONS)
+    def __init__(self, fabric: Fabric, layout: Layout) -> None:
+        fabric.subnet(PARTITIONS, layout.lmc, layout.qos)
+        self.layout = layout
         self._guest = fabric.guest
         self._first = fabric.sm
-        self._second = SubnetManager(fabric.plug(mtu=4096, srq=0))
+        self._second = SubnetManager(fabric.plug(mtu=4096, srq=0), layout.lmc, layout.qos)
         self._second_wanted = False
         self.disturbed = False
 

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from ..vm import CommandFailed, Fabric, Host
+from . import classes
 from .peer import Peer
-from .subnet import Subnet
+from .subnet import Layout, Subnet
 
 ADAPTERS: list[dict[str, object]] = [
     {},
@@ -26,19 +27,24 @@ FRAGMENT_TIMERS = ("net.ipv4.ipfrag_time", "net.ipv6.ip6frag_time")
 
 
 class Testbed:
-    def __init__(self, fabric: Fabric) -> None:
+    def __init__(self, fabric: Fabric, layout: Layout) -> None:
         self.fabric = fabric
         self.guest = fabric.guest
         fabric.use("both", **PARAMETERS)
         self.guest.rmmod("ib_ipoib")
         self.guest.modprobe("ib_ipoib", recv_queue_size=PARAMETERS["recv_queue_size"])
-        self.subnet = Subnet(fabric)
+        self.guest.modprobe("sch_mqprio")
+        self.subnet = Subnet(fabric, layout)
         adapters = BESIDE_CONNECTX if self.guest.config.on_connectx else ADAPTERS
         self.hosts = [fabric.hosts("ours", adapter=options, up=False)[0] for options in adapters]
         self.intree_hosts = [fabric.hosts("intree", mode=mode, adapter=options, up=False)[0]
                              for mode, options in INTREE_ADAPTERS.items()]
         self.all_hosts = self.hosts + self.intree_hosts
         self.peer = Peer(fabric)
+        # The third host has no classes until a fault gives it some.
+        self._with_classes = self.hosts[:2] if layout.qos else []
+        for host in self._with_classes:
+            classes.set_usual(host)
         fabric.bring_up(*self.all_hosts)
         for host in self.all_hosts:
             for timer in FRAGMENT_TIMERS:
@@ -109,6 +115,8 @@ class Testbed:
             if not host.adapter.plugged:
                 host.adapter.plug()
             host.attach()
+            if host in self._with_classes:
+                classes.set_usual(host)
         for host in self.all_hosts:
             host.up()
             # A host that has no carrier yet misses the announcement of a new interface's QPN.

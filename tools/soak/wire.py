@@ -15,7 +15,7 @@ CROSSED, OFFLOADS, MULTIQUEUE = 1, 2, 4
 MAGIC, VERSION = b"IPOX", 2
 # Nothing listens there, so the stack counts what reaches it as NoPorts.
 CLOSED_PORT = 9
-_OFFER = struct.Struct("!II4sBBBx")
+_OFFER = struct.Struct("!II4sBBBxI")
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,12 @@ class Offer:
     version: int = 0
     queue: int = 0
     flags: int = 0
+    # The low 12 bits are the connection's QoS class, and the others are reserved.
+    qos: int = 0
 
     def __bytes__(self) -> bytes:
-        return _OFFER.pack(self.qpn, self.size, self.magic, self.version, self.queue, self.flags)
+        return _OFFER.pack(self.qpn, self.size, self.magic, self.version, self.queue, self.flags,
+                           self.qos)
 
     @staticmethod
     def parse(data: bytes) -> "Offer":
