@@ -7,21 +7,23 @@ import pytest
 
 from marks import second_tier
 from tools.differential.bed import Figures, Run, counted_bed
-from tools.differential.draw import draw
-from tools.differential.scene import Flow, Node, Scene
+from tools.differential.draw import draw, plain_scene
+from tools.differential.scene import URGENT, Flow, Node, Scene
 from tools.differential.trial import try_seed
-from tools.differential.verdict import complaints
+from tools.differential.verdict import complaints, is_bulk
 from tools.vm.timings import Timing
 
 # Each has shown a flow that was slower, or out of order, with an earlier flow control.
-SEEDS = (5, 6, 9, 17, 22)
+PLAIN_SEEDS = (5, 6, 9, 17, 22)
+# Its flows use several LIDs and service levels.
+SEED_WITH_PATHS = 37
 
 
 @pytest.mark.parametrize("path", ["", pytest.param("mlx5", marks=second_tier)],
                          ids=["verbs", "mlx5"])
 def test_drawn_traffic_fares_no_worse_than_with_the_in_tree_driver(counted_config, path):
     with counted_bed(replace(counted_config, provider=path)) as bed:
-        trials = [try_seed(bed, seed) for seed in SEEDS]
+        trials = [try_seed(bed, seed) for seed in (*PLAIN_SEEDS, SEED_WITH_PATHS)]
     failed = [str(trial) for trial in trials if trial.complaints]
     assert not failed, "\n\n".join(failed)
 
@@ -32,6 +34,24 @@ def test_seed_gives_the_same_scene_whatever_was_drawn_before():
     assert len(set(scenes)) == 200
 
 
+def test_the_suites_seeds_stand_for_the_scenes_that_they_were_chosen_for():
+    assert all(draw(seed) == plain_scene(seed) for seed in PLAIN_SEEDS)
+    scene = draw(SEED_WITH_PATHS)
+    assert scene.lmc and scene.qos and any(node.classes for node in scene.nodes)
+
+
+def test_lmc_and_classes_change_nothing_else_about_a_scene():
+    scenes = [draw(seed) for seed in range(400)]
+    for seed, scene in enumerate(scenes):
+        assert plain_scene(seed) == replace(
+            scene, lmc=0, qos=False,
+            nodes=tuple(replace(node, classes=False, routes=()) for node in scene.nodes),
+            flows=tuple(replace(flow, priority=0) for flow in scene.flows))
+        assert not any(is_bulk(scene, flow) for flow in scene.flows if flow.priority == URGENT)
+    assert 75 < sum(bool(scene.lmc) for scene in scenes) < 125
+    assert 75 < sum(any(node.classes for node in scene.nodes) for scene in scenes) < 125
+
+
 # It needs 80 ms of its link.
 BULK = Flow("udp", 0, (1,), size=10_000, count=1000)
 GOOD = Figures(wanted=1000, sent=1000, received=1000, reordered=0, retransmitted=0,
@@ -39,13 +59,13 @@ GOOD = Figures(wanted=1000, sent=1000, received=1000, reordered=0, retransmitted
                second_silence_us=0)
 
 
-def judge(flows, ours, intree):
+def judge(flows, ours, intree, routes=()):
     """The first flow's figures differ from GOOD by these changes, one for each run."""
     def runs(changes):
         return [Run([replace(GOOD, **change)] + [GOOD] * (len(flows) - 1), [], [], [])
                 for change in changes]
 
-    scene = Scene((Node(Timing(rate=1000)),) * 4, flows)
+    scene = Scene((Node(Timing(rate=1000), routes=routes),) * 4, flows)
     return " ".join(complaints(scene, runs(ours), runs(intree)))
 
 
@@ -65,3 +85,10 @@ def test_flow_is_slower_only_beyond_the_noise_and_its_fair_share():
     assert not judge((BULK, replace(BULK, source=2)), [slow], [{}])
     assert "slower" in judge((BULK, replace(BULK, source=2, sinks=(3,))), [slow], [{}])
     assert "slower" in judge((replace(BULK, gap_us=1000),), [{"median_us": 1000}], [{}])
+
+
+def test_a_slow_route_lengthens_the_fair_share():
+    flows = BULK, replace(BULK, source=2)
+    ours, intree = [{"elapsed_us": 320_000}], [{"elapsed_us": 160_000}]
+    assert "slower" in judge(flows, ours, intree)
+    assert not judge(flows, ours, intree, routes=((0, 500), (1, 500)))
