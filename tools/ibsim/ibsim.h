@@ -544,7 +544,9 @@ static inline u8 ibsim_inbound_vl(const struct ibsim_port *from, const struct ib
 /* Returns NULL for a group's LID, and for one whose route was never slowed or cut. */
 static inline struct ibsim_route *ibsim_route_to(const struct ibsim_port *port, u16 lid)
 {
-	return port->route_count && lid < IBSIM_LIDS ? port->routes[ibsim_path_bits(port, lid)] : NULL;
+	if (!port->route_count || lid >= IBSIM_LIDS)
+		return NULL;
+	return port->routes[ibsim_path_bits(port, lid)];
 }
 
 static inline bool ibsim_is_cut(const struct ibsim_route *route, const struct ibsim_port *from)

@@ -217,7 +217,9 @@ bool ibsim_link_has_sent(struct ibsim_qp *qp, u32 length, const struct rdma_ah_a
 		if (ibsim_wait_for_hold(qp, to))
 			return false;
 		transfer->begun = true;
-		transfer->left = *link->rate || link_toward(qp->port, to, transfer->dlid) ? length : 0;
+		transfer->left = 0;
+		if (*link->rate || link_toward(qp->port, to, transfer->dlid))
+			transfer->left = length;
 		transfer->largest_piece = largest_piece(qp->port, to);
 		transfer->sl = ibsim_sl(path);
 		transfer->through_at = 0;

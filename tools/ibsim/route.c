@@ -7,7 +7,7 @@
 
 #define EVERY_SENDER	U64_MAX
 
-static_assert(BITS_PER_TYPE(u64) >= IBSIM_MAX_ADAPTERS);
+static_assert(IBSIM_MAX_ADAPTERS <= BITS_PER_LONG_LONG);
 
 /* What one write asks for. */
 struct route_change {

@@ -70,11 +70,11 @@ class SubnetManager:
         """The options are those of opensm.conf, such as sm_priority=5."""
         self.partitions = self.partitions if partitions is None else partitions
         self.altered = bool(options)
-        settings = {"guid": f"{self.adapter.guid:#x}", "log_file": f"{self.directory}/log",
-                    "force_log_flush": "TRUE", "accum_log_file": "FALSE",
-                    "dump_files_dir": self.directory,
-                    "partition_config_file": f"{self.directory}.partitions",
-                    "sminfo_polling_timeout": 500, "lmc": self.lmc}
+        settings: dict[str, object] = {
+            "guid": f"{self.adapter.guid:#x}", "log_file": f"{self.directory}/log",
+            "force_log_flush": "TRUE", "accum_log_file": "FALSE", "dump_files_dir": self.directory,
+            "partition_config_file": f"{self.directory}.partitions",
+            "sminfo_polling_timeout": 500, "lmc": self.lmc}
         if self.qos:
             policy = f"{self.directory}.policy"
             self.guest.write(policy, self.qos if isinstance(self.qos, str) else QOS_POLICY)
