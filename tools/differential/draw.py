@@ -152,9 +152,10 @@ def _with_classes(random: Random, scene: Scene) -> Scene:
     def priority(flow: Flow) -> int:
         return random.choice((0, BULK) if is_bulk(scene, flow) else (0, URGENT, URGENT, BULK))
 
-    return replace(scene, qos=random.random() < 0.8,
-                   nodes=tuple(replace(node, classes=random.random() < 0.8) for node in scene.nodes),
-                   flows=tuple(replace(flow, priority=priority(flow)) for flow in scene.flows))
+    qos = random.random() < 0.8
+    nodes = tuple(replace(node, classes=random.random() < 0.8) for node in scene.nodes)
+    flows = tuple(replace(flow, priority=priority(flow)) for flow in scene.flows)
+    return replace(scene, qos=qos, nodes=nodes, flows=flows)
 
 
 def draw(seed: int) -> Scene:
