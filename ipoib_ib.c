@@ -441,7 +441,7 @@ int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid)
 /**
  * ipoib_ud_send() - send frames as datagrams
  * @priv: the interface
- * @frames: consumed. Each names its destination
+ * @frames: consumed. All name the same destination
  * @queue: the netdev queue that they come from, which this may stop
  * @doorbell: false puts off the posting. The caller then owes another call, even without frames,
  *	before it unlocks the queue
@@ -451,10 +451,19 @@ int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid)
 void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
 		   bool doorbell)
 {
-	if (ipoib_ud_is_provided(priv))
+	struct ipoib_sq *sq;
+
+	if (ipoib_ud_is_provided(priv)) {
 		ipoib_feed_send(priv, frames, queue, doorbell);
-	else
-		ipoib_sq_send(&priv->ud_qp.sq, frames, queue, doorbell);
+		return;
+	}
+	/* A doorbell is put off only on the UD QP itself, so that the caller owes just one call. */
+	if (unlikely(!list_empty(&priv->ud_qp.classes)) && !skb_queue_empty(frames)) {
+		sq = ipoib_ud_class_ring(priv, ipoib_frame(frames->next)->ah->qos);
+		if (sq)
+			ipoib_sq_send(sq, frames, queue, true);
+	}
+	ipoib_sq_send(&priv->ud_qp.sq, frames, queue, doorbell);
 }
 
 /**
@@ -473,12 +482,12 @@ void ipoib_ud_send_fence(struct ipoib_dev *priv, struct sk_buff *skb, unsigned i
 	__skb_queue_head_init(&frames);
 	__skb_queue_tail(&frames, skb);
 	__netif_tx_lock_bh(txq);
-	/* Datagrams with a QoS class have other address handles. */
-	if (ipoib_ud_is_provided(priv) || ipoib_ah_in_use(priv, ipoib_frame(skb)->ah) ||
-	    memchr_inv(priv->config.classes.qos, 0, sizeof(priv->config.classes.qos)))
+	rcu_read_lock();
+	if (ipoib_ud_is_provided(priv) || ipoib_ah_in_use(priv, ipoib_frame(skb)->ah))
 		ipoib_ud_send(priv, &frames, queue, true);
 	else
 		consume_skb(skb);
+	rcu_read_unlock();
 	/* The qdisc may have seen a provider's BQL stop the queue for a moment. */
 	netif_schedule_queue(txq);
 	__netif_tx_unlock_bh(txq);

@@ -102,5 +102,8 @@ void ipoib_classes_set_qos(struct ipoib_dev *priv, const u16 qos[TC_MAX_QUEUE])
 
 	for (class = 0; class < TC_MAX_QUEUE; class++)
 		WRITE_ONCE(classes->qos[class], qos[class]);
+	netdev_lock_ops(priv->dev);
+	ipoib_ud_qp_follow_classes(priv);
+	netdev_unlock_ops(priv->dev);
 	ipoib_cm_renew(priv);
 }

@@ -54,6 +54,21 @@ static void ipoib_route_drop_fence(struct ipoib_peer *peer)
 	peer->route.fence = NULL;
 }
 
+static void ipoib_route_send_fence(struct ipoib_peer *peer, struct ipoib_path *path,
+				   unsigned int queue)
+{
+	struct ipoib_ah *ah = rcu_dereference_protected(path->ah, true);
+	struct sk_buff *skb = ah && path->dlid ? ipoib_frame_empty(ah) : NULL;
+
+	if (!skb)
+		return;
+
+	refcount_inc(&peer->route.fence->refs);
+	skb_shinfo(skb)->destructor_arg = peer->route.fence;
+	skb->destructor = ipoib_fence_passed;
+	ipoib_ud_send_fence(peer->priv, skb, queue);
+}
+
 /*
  * A provider does not say when a datagram has left, but frees the skbs of a queue in order. Without
  * memory for a fence, the packets go on without waiting.
@@ -62,11 +77,11 @@ static void ipoib_route_raise_fence(struct ipoib_peer *peer, bool plain)
 {
 	/* The full barrier pairs with the one in ipoib_tx_may_stand_in(). */
 	unsigned long used = xchg(&peer->tx.stood_in, 0);
-	struct ipoib_ah *ah = rcu_dereference_protected(peer->path.ah, true);
 	struct ipoib_fence *fence = peer->route.fence;
+	struct ipoib_path *path;
 	unsigned int queue;
 
-	if (!used || !ah)
+	if (!used || !rcu_access_pointer(peer->path.ah))
 		return;
 
 	/* The in-tree driver lets a connection's packets overtake datagrams of the same poll. */
@@ -79,17 +94,10 @@ static void ipoib_route_raise_fence(struct ipoib_peer *peer, bool plain)
 		RCU_INIT_POINTER(fence->peer, peer);
 		peer->route.fence = fence;
 	}
-	for (queue = 0; queue < READ_ONCE(peer->priv->dev->real_num_tx_queues); queue++) {
-		struct sk_buff *skb = used & BIT(queue % BITS_PER_LONG) ? ipoib_frame_empty(ah) :
-									  NULL;
-
-		if (!skb)
-			continue;
-		refcount_inc(&fence->refs);
-		skb_shinfo(skb)->destructor_arg = fence;
-		skb->destructor = ipoib_fence_passed;
-		ipoib_ud_send_fence(peer->priv, skb, queue);
-	}
+	for (queue = 0; queue < READ_ONCE(peer->priv->dev->real_num_tx_queues); queue++)
+		if (used & BIT(queue % BITS_PER_LONG))
+			ipoib_for_each_path(path, peer)
+				ipoib_route_send_fence(peer, path, queue);
 }
 
 static struct ipoib_conn *ipoib_route_own_conn(struct ipoib_peer *peer, u16 qos, unsigned int queue)
@@ -168,7 +176,7 @@ static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
 
 	table->classes = classes;
 	table->queues = queues;
-	table->by_flow = paths > 1;
+	table->in_turn = paths > 1;
 	for (class = 0; class < classes; class++)
 		ipoib_route_fill_class(table, class, any);
 	return table;

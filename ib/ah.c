@@ -9,12 +9,13 @@
  * @priv: the interface
  * @attr: where it leads; its GID reference is released, also on failure
  * @dest: the peer or group there
+ * @qos: the QoS class that the path was asked for with, or 0
  *
  * Context: Process context; sleeps.
  * Return: The handle, to be published with ipoib_ah_replace(), or an ERR_PTR().
  */
 struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr,
-				 const struct ipoib_addr *dest)
+				 const struct ipoib_addr *dest, u16 qos)
 {
 	struct ipoib_ah *ah = kzalloc(sizeof(*ah), GFP_KERNEL);
 	struct ib_ah *handle = ERR_PTR(-ENOMEM);
@@ -27,6 +28,7 @@ struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *at
 		return ERR_CAST(handle);
 	}
 	ah->ah = handle;
+	ah->qos = qos;
 	ah->dest = *dest;
 	return ah;
 }

@@ -10,6 +10,7 @@
 
 struct ipoib_ah {
 	struct ib_ah *ah;
+	u16 qos;		/* the QoS class of its path, or 0 */
 	/* Both change under the UD channel's send lock. */
 	unsigned int users;	/* frames in the UD ring, its backlog or a feed */
 	struct ipoib_tally sent;
@@ -28,7 +29,7 @@ struct ipoib_ahs {
 void ipoib_ahs_init(struct ipoib_dev *priv);
 void ipoib_ahs_reap_all(struct ipoib_dev *priv);
 struct ipoib_ah *ipoib_ah_create(struct ipoib_dev *priv, struct rdma_ah_attr *attr,
-				 const struct ipoib_addr *dest);
+				 const struct ipoib_addr *dest, u16 qos);
 void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 		      struct ipoib_ah *ah);
 bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah);

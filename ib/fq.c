@@ -46,12 +46,6 @@ struct ipoib_flow {
 	unsigned int loose_bytes;
 };
 
-/* A new socket often gets the memory of an old one, but rarely its port as well. */
-static u32 ipoib_socket_id(const struct sock *sk)
-{
-	return hash_ptr(sk, 32) + sk->sk_num;
-}
-
 static struct ipoib_socket_note *ipoib_socket_note(struct ipoib_dev *priv, u32 id)
 {
 	return &priv->fqs.sockets[id % ARRAY_SIZE(priv->fqs.sockets)];

@@ -61,7 +61,7 @@ static int ipoib_ud_create_cq(struct ipoib_dev *priv)
 				       ipoib_ud_cq_failed);
 }
 
-static int ipoib_ud_create_qp(struct ipoib_dev *priv)
+static struct ib_qp_init_attr ipoib_ud_describe_qp(struct ipoib_dev *priv)
 {
 	struct ib_cq *cq = ipoib_channel_cq(priv->channels.ud);
 	struct ipoib_ud_qp *ud = &priv->ud_qp;
@@ -78,18 +78,24 @@ static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 		.qp_type = IB_QPT_UD,
 		.create_flags = ud->create_flags | (ud->offloads ? IB_QP_CREATE_IPOIB_UD_LSO : 0),
 	};
-	struct ib_qp *qp;
 
 	if (priv->ca->attrs.device_cap_flags & IB_DEVICE_MANAGED_FLOW_STEERING)
 		attr.create_flags |= IB_QP_CREATE_NETIF_QP;
 	if (priv->ca->attrs.kernel_cap_flags & IBK_BLOCK_MULTICAST_LOOPBACK)
 		attr.create_flags |= IB_QP_CREATE_BLOCK_MULTICAST_LOOPBACK;
-	qp = ib_create_qp(priv->pd, &attr);
+	return attr;
+}
+
+static int ipoib_ud_create_qp(struct ipoib_dev *priv)
+{
+	struct ib_qp_init_attr attr = ipoib_ud_describe_qp(priv);
+	struct ib_qp *qp = ib_create_qp(priv->pd, &attr);
+
 	if (IS_ERR(qp))
 		return PTR_ERR(qp);
 
-	ud->qp = qp;
-	ud->least_buffers = 0;
+	priv->ud_qp.qp = qp;
+	priv->ud_qp.least_buffers = 0;
 	return 0;
 }
 
@@ -149,6 +155,7 @@ int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags)
 
 	priv->ud_qp.create_flags = flags;
 	priv->ud_qp.qkey = IPOIB_USUAL_QKEY;
+	INIT_LIST_HEAD(&priv->ud_qp.classes);
 	ipoib_ud_read_limits(priv);
 	ipoib_sq_init(&priv->ud_qp.sq, ch, IPOIB_UD, &ipoib_ud_sq_ops, NULL);
 	err = ipoib_ud_create_cq(priv);
@@ -281,6 +288,26 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
 			     ud->max_sge);
 }
 
+/**
+ * ipoib_ud_qp_follow_classes() - give each QoS class of the settings a new QP for its datagrams
+ * @priv: the interface
+ *
+ * Nothing is made unless the UD QP runs and carries the datagrams.
+ *
+ * Context: Under RTNL; sleeps.
+ */
+void ipoib_ud_qp_follow_classes(struct ipoib_dev *priv)
+{
+	struct ib_qp_init_attr attr;
+
+	ipoib_ud_classes_stop(priv);
+	if (!priv->ud_qp.sq.open || !priv->ud.why_verbs)
+		return;
+
+	attr = ipoib_ud_describe_qp(priv);
+	ipoib_ud_classes_start(priv, &attr);
+}
+
 /*
  * Gives the QP its rings, and brings it to RTS. One that is running is stopped first, and keeps
  * its number and its groups. Returns -EBUSY if it could not be reset.
@@ -298,6 +325,8 @@ int ipoib_ud_qp_start(struct ipoib_dev *priv)
 	err = ipoib_ud_alloc_rings(priv) ?: ipoib_ud_bring_up(priv);
 	if (err)
 		ipoib_ud_qp_stop(priv, true);
+	else
+		ipoib_ud_qp_follow_classes(priv);
 	return err;
 }
 
@@ -356,6 +385,7 @@ void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain)
 		return;
 
 	ipoib_sq_close(&ud->sq);
+	ipoib_ud_classes_stop(priv);
 	ipoib_rq_close(ud->rq);
 	/* Waits for a poll that may still be reposting buffers. */
 	synchronize_net();
@@ -394,26 +424,66 @@ int ipoib_ud_qp_set_qkey(struct ipoib_dev *priv, u32 qkey)
 	err = ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_QKEY);
 	if (err)
 		priv->ud_qp.qkey = old;
+	else
+		ipoib_ud_qp_follow_classes(priv);
 	return err;
 }
 
-/**
- * ipoib_ud_qp_resume() - go on sending after a failed send has left the UD QP in SQE
- * @priv: the interface
- *
- * Context: Under RTNL; sleeps.
- * Return: 0, or an error if the QP must be restarted.
- */
-int ipoib_ud_qp_resume(struct ipoib_dev *priv)
+static int ipoib_ud_resume_ring(struct ipoib_sq *sq)
 {
 	struct ib_qp_init_attr init;
 	struct ib_qp_attr attr;
 	int err;
 
-	err = ib_query_qp(priv->ud_qp.qp, &attr, IB_QP_STATE, &init);
-	if (!err && attr.qp_state != IB_QPS_RTS)
-		err = attr.qp_state == IB_QPS_SQE ? ipoib_ud_modify(priv, IB_QPS_RTS, 0) : -EIO;
-	if (!err)
-		ipoib_sq_resume(&priv->ud_qp.sq);
+	/* A ring that still has failed sends to reap will ask again once it is empty. */
+	if (!READ_ONCE(sq->halted) || data_race(ipoib_sq_in_flight(sq)))
+		return 0;
+
+	err = ib_query_qp(sq->qp, &attr, IB_QP_STATE, &init);
+	if (!err && attr.qp_state == IB_QPS_SQE) {
+		attr = (struct ib_qp_attr) { .qp_state = IB_QPS_RTS };
+		err = ib_modify_qp(sq->qp, &attr, IB_QP_STATE);
+	}
+	if (err || attr.qp_state != IB_QPS_RTS)
+		return err ?: -EIO;
+
+	ipoib_sq_resume(sq);
+	return 0;
+}
+
+/**
+ * ipoib_ud_qp_resume() - go on sending after a failed send has left a UD QP in SQE
+ * @priv: the interface
+ *
+ * Context: Under RTNL; sleeps.
+ * Return: 0, or an error if the UD QP must be restarted.
+ */
+int ipoib_ud_qp_resume(struct ipoib_dev *priv)
+{
+	struct ipoib_ud_class *class;
+	int err = ipoib_ud_resume_ring(&priv->ud_qp.sq);
+
+	ipoib_for_each_ud_class(class, priv)
+		err = err ?: ipoib_ud_resume_ring(&class->sq);
 	return err;
+}
+
+/**
+ * ipoib_ud_qp_is_stalled() - has the UD QP, or that of a class, stopped completing its sends?
+ * @priv: the interface
+ * @timeout: in jiffies
+ *
+ * Context: Any context.
+ * Return: true if one has had sends out for that long, and completed none.
+ */
+bool ipoib_ud_qp_is_stalled(struct ipoib_dev *priv, unsigned long timeout)
+{
+	bool stalled = ipoib_sq_is_stalled(&priv->ud_qp.sq, timeout);
+	struct ipoib_ud_class *class;
+
+	rcu_read_lock();
+	ipoib_for_each_ud_class(class, priv)
+		stalled |= ipoib_sq_is_stalled(&class->sq, timeout);
+	rcu_read_unlock();
+	return stalled;
 }

@@ -3,7 +3,7 @@
 #define IPOIB_UD_QP_H
 
 #include "ib/rq.h"
-#include "ib/sq.h"
+#include "ib/ud_class.h"
 
 /* OpenSM's default, and the only one with which mlx5's own QP receives. */
 #define IPOIB_USUAL_QKEY 0x0b1b
@@ -21,6 +21,7 @@ struct ipoib_ud_qp {
 	bool offloads;		/* the adapter makes checksums and segments TCP */
 	u32 qkey;		/* of the broadcast group, when it was last joined */
 	struct ipoib_sq sq;
+	struct list_head classes;	/* ib/ud_class.c */
 	struct ipoib_rq *rq;	/* NULL once the QP is reset */
 	unsigned int least_buffers;	/* that the next ring must start with, on rdmavt */
 };
@@ -35,5 +36,8 @@ int ipoib_ud_qp_start(struct ipoib_dev *priv);
 void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain);
 int ipoib_ud_qp_set_qkey(struct ipoib_dev *priv, u32 qkey);
 int ipoib_ud_qp_resume(struct ipoib_dev *priv);
+void ipoib_ud_qp_follow_classes(struct ipoib_dev *priv);
+
+bool ipoib_ud_qp_is_stalled(struct ipoib_dev *priv, unsigned long timeout);
 
 #endif

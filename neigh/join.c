@@ -303,7 +303,7 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 	if (ipoib_join_attach(group, rec) ||
 	    ib_init_ah_from_mcmember(priv->ca, priv->port_num, rec, NULL, IB_GID_TYPE_IB, &attr))
 		return -ENOMEM;
-	ah = ipoib_ah_create(priv, &attr, &group->addr);
+	ah = ipoib_ah_create(priv, &attr, &group->addr, 0);
 	if (IS_ERR(ah))
 		return -ENOMEM;
 

@@ -24,10 +24,12 @@ void ipoib_path_free_all(struct ipoib_peer *peer)
 {
 	struct ipoib_path *path = &peer->path, *next;
 
+	spin_lock_bh(&peer->lock);
 	list_for_each_entry_safe_continue(path, next, &peer->paths, node) {
 		list_del_rcu(&path->node);
 		kfree_rcu(path, rcu);
 	}
+	spin_unlock_bh(&peer->lock);
 }
 
 static struct ipoib_path *ipoib_path_find(struct ipoib_peer *peer, u16 qos, unsigned int index)
@@ -123,7 +125,8 @@ bool ipoib_path_leads_to(const struct ipoib_peer *peer, u32 lid)
 	return dlid && ipoib_port_of(peer->priv, dlid) == ipoib_port_of(peer->priv, lid);
 }
 
-static struct ipoib_ah *ipoib_path_make_ah(struct ipoib_peer *peer, struct sa_path_rec *rec)
+static struct ipoib_ah *ipoib_path_make_ah(struct ipoib_peer *peer, struct sa_path_rec *rec,
+					   u16 qos)
 {
 	struct ipoib_dev *priv = peer->priv;
 	struct rdma_ah_attr attr;
@@ -133,7 +136,7 @@ static struct ipoib_ah *ipoib_path_make_ah(struct ipoib_peer *peer, struct sa_pa
 	err = ib_init_ah_attr_from_path(priv->ca, priv->port_num, rec, &attr, NULL);
 	if (err)
 		return ERR_PTR(err);
-	ah = ipoib_ah_create(priv, &attr, &peer->addr);
+	ah = ipoib_ah_create(priv, &attr, &peer->addr, qos);
 	return IS_ERR(ah) ? ERR_PTR(-ENOMEM) : ah;
 }
 
@@ -164,7 +167,7 @@ int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct 
 	/* The core does not pass the LIDs of a query on to a local resolver, such as ibacm. */
 	if (path != &peer->path && dlid != (peer->path.dlid ^ path->index))
 		return -EINVAL;
-	ah = path->index ? NULL : ipoib_path_make_ah(peer, rec);
+	ah = path->index ? NULL : ipoib_path_make_ah(peer, rec, path->qos);
 	if (IS_ERR(ah))
 		return PTR_ERR(ah);
 
@@ -207,7 +210,7 @@ void ipoib_path_follow_conns(struct ipoib_peer *peer, unsigned long indexes)
 		other = ipoib_path_get(peer, path->qos, __ffs(indexes));
 		if (!other || !other->dlid)
 			continue;
-		ah = ipoib_path_make_ah(peer, &other->rec);
+		ah = ipoib_path_make_ah(peer, &other->rec, path->qos);
 		if (IS_ERR(ah))
 			continue;
 		path->ah_index = other->index;

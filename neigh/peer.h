@@ -32,6 +32,7 @@ struct ipoib_peer_tx {
 	unsigned long asked_at;		/* when we last answered its ARP, with no connection */
 	unsigned long wanted_at;	/* when a packet found no connection, and none asked for */
 	unsigned int small_talk;	/* datagrams that may still follow before one is opened */
+	atomic_t flows;			/* that have been given a queue in turn */
 	unsigned long stood_in;		/* queues that have used UD for want of a connection */
 };
 
@@ -40,7 +41,7 @@ struct ipoib_conn_table {
 	struct rcu_head rcu;
 	u8 classes;
 	u8 queues;			/* of each class */
-	bool by_flow;			/* a flow's hash chooses the queue, to use every path */
+	bool in_turn;			/* flows take the queues in turn, to use every path */
 	unsigned long borrowed;		/* a bit for each entry that is another's connection */
 	struct ipoib_conn *conns[];	/* class by class; none is NULL */
 };

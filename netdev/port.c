@@ -160,7 +160,7 @@ static void ipoib_port_tick(struct work_struct *work)
 	 * The netdev watchdog notices a stall only once a queue has stopped,
 	 * which may take long.
 	 */
-	if (ipoib_sq_is_stalled(&priv->ud_qp.sq, IPOIB_UD_STALL_TIME))
+	if (ipoib_ud_qp_is_stalled(priv, IPOIB_UD_STALL_TIME))
 		ipoib_port_tx_timed_out(priv);
 	if (ipoib_identity_has_lost_gid(priv))
 		ipoib_port_notify(priv, IPOIB_PORT_ASK);

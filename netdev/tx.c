@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Choosing the transport for each packet. */
-#include <linux/hash.h>
 #include <linux/jhash.h>
 #include <linux/tcp.h>
 
@@ -148,9 +147,17 @@ static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
 	return jhash2(words, count, 0);
 }
 
-static noinline u32 ipoib_tx_hash_flow(const struct sk_buff *skb)
+/*
+ * Among several paths, flows take the queues in turn. By their CPU, one program would use one path,
+ * and by a hash, the busiest of four paths would get half of 16 flows every so often. The turns
+ * start again when the first queue is idle, so that a quiet peer needs only one connection.
+ */
+static unsigned int ipoib_tx_next_queue(struct ipoib_peer *peer, const struct ipoib_conn *first,
+					unsigned int queues)
 {
-	return jhash_1word(hash_ptr(skb->sk, 32), ipoib_tx_hash_hosts(skb));
+	if (time_is_before_jiffies(READ_ONCE(first->last_tx) + IPOIB_FLOW_PAUSE))
+		atomic_set(&peer->tx.flows, 0);
+	return (atomic_inc_return(&peer->tx.flows) - 1U) % queues;
 }
 
 /*
@@ -158,11 +165,13 @@ static noinline u32 ipoib_tx_hash_flow(const struct sk_buff *skb)
  * To stay in order, a flow keeps its connection until it pauses, because packets that have
  * completed may still lie in the receiver's CQ. On a busy connection they may not have left yet.
  */
-static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_dev *priv,
+static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_peer *peer,
 						 struct ipoib_conn_table *table, unsigned int class,
 						 struct sk_buff *skb, unsigned int queue)
 {
-	struct ipoib_flow_place *place = &priv->places[ipoib_tx_hash_flow(skb) % IPOIB_FLOW_PLACES];
+	u32 hash = ipoib_tx_hash_hosts(skb) + (skb->sk ? ipoib_socket_id(skb->sk) : 0);
+	struct ipoib_flow_place *place = &peer->priv->places[hash % IPOIB_FLOW_PLACES];
+	struct ipoib_conn **conns = &table->conns[class * table->queues];
 	unsigned int last = READ_ONCE(place->queue);
 	u32 now = jiffies, pause = now - READ_ONCE(place->used);
 
@@ -170,10 +179,11 @@ static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_dev *priv,
 		WRITE_ONCE(place->used, now);
 	if (likely(READ_ONCE(place->taken)) && last < table->queues &&
 	    (pause < IPOIB_FLOW_PAUSE ||
-	     (pause < IPOIB_FLOW_LIFE &&
-	      ipoib_sq_is_busy(&table->conns[class * table->queues + last]->sq))))
+	     (pause < IPOIB_FLOW_LIFE && ipoib_sq_is_busy(&conns[last]->sq))))
 		return last;
 
+	if (table->in_turn)
+		queue = ipoib_tx_next_queue(peer, conns[0], table->queues);
 	WRITE_ONCE(place->queue, queue);
 	WRITE_ONCE(place->taken, true);
 	return queue;
@@ -193,8 +203,9 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 		if (!READ_ONCE(peer->wanted)) {
 			WRITE_ONCE(peer->tx.wanted_at, jiffies);
 			WRITE_ONCE(peer->tx.small_talk, IPOIB_SMALL_TALK);
+			atomic_set(&peer->tx.flows, 0);
 		}
-		/* Among several paths, the flow's queue is not known before the table is. */
+		/* Among several paths, a peer's first flow will get the first queue. */
 		if (ipoib_path_count(peer->priv) > 1)
 			queue = 0;
 		ipoib_peer_want_conn(peer, class, queue % READ_ONCE(peer->priv->config.channels));
@@ -206,13 +217,15 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 		class = 0;
 	if (table->queues == 1) {
 		queue = 0;
-	} else if (table->by_flow) {
-		queue = reciprocal_scale(ipoib_tx_hash_flow(skb), table->queues);
+	} else if (table->in_turn) {
+		/* If SYN-ACKs took turns too, a server's streams would get every other path. */
+		queue = skb->sk && !sk_fullsock(skb->sk) ? 0 :
+			ipoib_tx_keep_queue(peer, table, class, skb, queue);
 	} else {
 		if (queue >= table->queues)
 			queue %= table->queues;
 		if (skb->sk && sk_fullsock(skb->sk) && skb->sk->sk_type != SOCK_STREAM)
-			queue = ipoib_tx_keep_queue(peer->priv, table, class, skb, queue);
+			queue = ipoib_tx_keep_queue(peer, table, class, skb, queue);
 	}
 
 	entry = class * table->queues + queue;

@@ -14,7 +14,7 @@ struct ipoib_txq {
 
 #define IPOIB_FLOW_PLACES 1024
 
-/* The queue that a datagram socket's flow keeps to. Flows with one hash share it, with no lock. */
+/* The queue that a flow keeps to. Flows with one hash share it, with no lock. */
 struct ipoib_flow_place {
 	u32 used;		/* the low bits of jiffies at its last packet */
 	u8 queue;

@@ -2,6 +2,7 @@
 #ifndef IPOIB_PARSE_H
 #define IPOIB_PARSE_H
 
+#include <linux/hash.h>
 #include <linux/in.h>
 #include <linux/in6.h>
 #include <linux/skbuff.h>
@@ -46,6 +47,12 @@ static inline bool ipoib_packet_has_route(const struct sk_buff *skb)
 static inline bool ipoib_packet_shares_socket(const struct sk_buff *skb)
 {
 	return skb->sk && READ_ONCE(skb->sk->sk_state) == TCP_CLOSE;
+}
+
+/* A new socket often gets the memory of an old one, but rarely its port as well. */
+static inline u32 ipoib_socket_id(const struct sock *sk)
+{
+	return hash_ptr(sk, 32) + sk->sk_num;
 }
 
 #endif

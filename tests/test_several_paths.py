@@ -42,8 +42,9 @@ def test_paths_are_asked_for_only_as_connections_need_them(fabric):
     a, b = with_lmc(fabric, "ours", "ours")
     a.ping(b)
     assert a.stats()["path_queries"] == 1
-    Flow(a, b).wait("rc", 10).finish(lossless=True)
-    assert a.stats()["path_queries"] <= 2 and len(connections(a, b)) <= 2
+    # Each datagram of this flow follows a pause, after which a flow may change its queue.
+    Flow(a, b, gap_us=700_000).wait("rc").finish(lossless=True)
+    assert offsets(a, b) == [0] and not b.counters()["lid_1_rx_bytes"]
 
 
 @also_checked
@@ -74,7 +75,8 @@ def test_only_connection_to_an_in_tree_host_moves_off_a_dead_path(fabric):
     before = b.counters()
     b.adapter.route(0, f"cut {a.adapter.number}")
     wait_count(before, "lid_1_rx_bytes", 100)
-    assert [row["lid"] - b.adapter.lid for row in connections(a, b) if row["role"] == "active"] == [1]
+    assert {row["lid"] for row in connections(a, b) if row["role"] == "active"} == \
+        {b.adapter.lid + 1}
     # The in-tree driver's own connection has its ACKs on the dead route, and knows no other.
     b.set_mode("datagram")
     stream.wait_progress()
