@@ -90,7 +90,8 @@ class Fabric:
             self._sm.wait_master()
 
     def second_sm(self, **options: object) -> SubnetManager:
-        """Start another OpenSM, on an adapter of its own."""
+        """Start another OpenSM, on an adapter of its own, with the subnet's LMC and QoS."""
+        self.subnet()
         adapter = self.plug(mtu=4096, srq=0)
         adapter.wait_active()
         self._extra_managers.append(manager := SubnetManager(adapter, self._sm.lmc, self._sm.qos))

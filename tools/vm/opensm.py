@@ -78,7 +78,7 @@ class SubnetManager:
         if self.qos:
             policy = f"{self.directory}.policy"
             self.guest.write(policy, self.qos if isinstance(self.qos, str) else QOS_POLICY)
-            settings |= {**QOS_OPTIONS, "qos_policy_file": policy}
+            settings.update(QOS_OPTIONS, qos_policy_file=policy)
         settings |= options
         self._forget_lids_unless(f"lmc {settings['lmc']}")
         self.guest.write(f"{self.directory}.partitions", self.partitions)
