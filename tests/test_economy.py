@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """Work and memory that the data path saves, counted by the adapter and by the stack."""
 
+import re
+
 import pytest
 
-from datapath import connect, stack_counters, treat_as_datagram_only
+from datapath import both_versions, connect, stack_counters, treat_as_datagram_only
 from marks import without_providers, without_rdmavt
 from recovery import ud_buffers
 from tools.vm import traffic, wait_for
 
 RING, IDLE_BUFFERS = 256, 32
+TRACING = "/sys/kernel/tracing"
 
 
 def datagram_only_pair(fabric):
@@ -41,6 +44,22 @@ def test_tcp_segments_are_merged_before_the_stack_sees_them(pair):
     before, stack = b.counters(), stack_counters(b)
     traffic.tcp(a, b, b.ipv4, 1 << 20)
     assert 0 < 4 * stack.delta()["IpInDelivers"] < before.delta()["ud_rx_tcp"]
+
+
+@without_providers("mlx5", "hfi1")
+@pytest.mark.parametrize("version", both_versions)
+def test_the_driver_merges_tcp_segments_before_gro_gets_them(fabric, version):
+    """GRO would merge the segments too, so only what enters GRO shows the driver's part."""
+    a, b = datagram_only_pair(fabric)
+    fabric.guest.write(f"{TRACING}/trace", "\n")
+    fabric.override(f"{TRACING}/events/net/napi_gro_receive_entry/enable", 1)
+
+    def merged():
+        traffic.tcp(a, b, b.address(version), 1 << 17)
+        return re.search(r"dev=ib0 .* gso_size=[1-9]", fabric.guest.read(f"{TRACING}/trace"))
+
+    # Segments are merged only if one poll finds several of them.
+    wait_for(merged, "a packet of several segments to enter GRO")
 
 
 def test_receive_buffers_exist_only_while_they_can_be_used(fabric):

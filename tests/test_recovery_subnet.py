@@ -3,6 +3,7 @@
 
 import pytest
 
+from admin import idle_host
 from marks import also_checked, checked, checked_in_full, second_tier
 from recovery import (Flow, RING, build, forget, introduce, move_to_new_lids, qpns, qps, restart,
                       wait_count, wait_gone)
@@ -79,7 +80,7 @@ def test_lost_joins_are_repeated(pair, switch):
         flow.wait().finish()
 
 
-def test_carrier_waits_for_slow_leaves_and_joins(pair):
+def test_multicast_returns_after_slow_leaves_and_joins(pair):
     a, b = pair
     a.adapter.fault("delay_sa_answer", 300)
     restart(a)
@@ -122,6 +123,20 @@ def test_traffic_returns_after_a_cable_pull(pair, end):
     stream.wait_progress()
     stream.finish()
     carries_everything(a, b)
+
+
+@also_checked
+def test_carrier_waits_for_the_answer_to_the_broadcast_join(fabric):
+    # The RDMA core could answer a host that has been up before from its own record of the group.
+    a = idle_host(fabric)
+    before, rises = a.counters(), a.get("carrier_up_count")
+    a.adapter.fault("drop_sa_answer", "all")
+    a.up()
+    wait_count(before, "sa_join", 2)
+    assert a.get("carrier_up_count") == rises
+    a.adapter.fault("drop_sa_answer", 0)
+    a.wait_carrier()
+    assert a.get("carrier_up_count") != rises
 
 
 @also_checked
