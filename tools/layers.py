@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Check that the driver's calls go one way, and that Kbuild lists every file.
 
-The layers are the top files and the folders, in the order of Kbuild's list; ipoib.h belongs to
-the lowest. A unit is NAME.c with its NAME.h, or a lone header. The header of ipoib_NAME.c is
-NAME.h in the folder that follows it. A unit may not use a function, a function-like macro or a
-variable of a higher layer, and no units may use each other in a cycle.
+The layers are the top files and the folders, in the order of Kbuild's list. A C file may not use
+a function or a variable of a higher layer, and no C files may use each other in a cycle.
+
+The uses are the undefined symbols of each file's object. An inline function or a macro has no
+symbol, so only what it uses in turn is seen, as a use by the C file in which it is expanded.
 """
 
 from collections.abc import Iterator
@@ -13,70 +14,36 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
 
-from . import csymbols
 from .vm import sources
 
 NOT_THE_DRIVER = ("tools/", "tests/", ".")
 
 
 @dataclass(frozen=True)
-class Unit:
-    name: str
-    layer: str
-    depth: int
-
-
-@dataclass(frozen=True)
 class Use:
-    file: str
-    line: int
+    user: str
     symbol: str
-    user: Unit
-    owner: Unit
+    owner: str
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.symbol} of {self.owner.name}"
+        return f"{self.user}: {self.symbol} of {self.owner}"
 
 
 def _layer(file: str) -> str:
     return "".join(file.partition("/")[:2])
 
 
-def _units(files: list[str]) -> dict[str, Unit]:
-    """The unit of each file that has one."""
-    c_files = [file for file in files if file.endswith(".c")]
-    layers = list(dict.fromkeys(map(_layer, c_files)))
-    units = {file: Unit(file, _layer(file), layers.index(_layer(file)))
-             for file in files if _layer(file) in layers}
-    for file in c_files:
-        units[file.removesuffix(".c") + ".h"] = units[file]
-    for file, folder in pairwise(layers):
-        if file.endswith(".c"):
-            units[folder + Path(file).stem.removeprefix("ipoib_") + ".h"] = units[file]
-    units["ipoib.h"] = Unit("ipoib.h", layers[-1], len(layers) - 1)
-    return {file: units[file] for file in files if file in units}
-
-
-def _uses(top: Path, units: dict[str, Unit]) -> Iterator[Use]:
-    """Every use of what another unit defines."""
-    symbols = {file: csymbols.scan((top / file).read_text()) for file in units}
-    definers: dict[str, list[str]] = {}
-    for file in units:
-        for name in symbols[file].defined:
-            definers.setdefault(name, []).append(file)
-
-    for file, user in units.items():
-        for name, line in sorted(set(symbols[file].used), key=lambda use: use[::-1]):
-            # What is private to a C file is still seen by the headers that it includes.
-            owners = [units[other] for other in definers.get(name, [])
-                      if not symbols[other].defined[name] or units[other] == user or
-                      other.endswith(".h") or file.endswith(".h")]
-            if owners and user not in owners:
-                yield Use(file, line, name, user, owners[0])
+def _uses(listing: str) -> list[Use]:
+    """Every use of what another of the driver's files defines."""
+    rows = [(file.removesuffix(".o:") + ".c", symbol, kind)
+            for file, symbol, kind, *_ in map(str.split, listing.splitlines())]
+    owners = {symbol: file for file, symbol, kind in rows if kind != "U"}
+    return [Use(file, symbol, owners[symbol]) for file, symbol, kind in rows
+            if kind == "U" and symbol in owners]
 
 
 def _cycles(uses: list[Use]) -> Iterator[str]:
-    graph: dict[Unit, dict[Unit, list[Use]]] = {}
+    graph: dict[str, dict[str, list[Use]]] = {}
     for use in uses:
         graph.setdefault(use.user, {}).setdefault(use.owner, []).append(use)
     while True:
@@ -90,23 +57,25 @@ def _cycles(uses: list[Use]) -> Iterator[str]:
         weakest = min(steps, key=len)
         del graph[weakest[0].user][weakest[0].owner]
         shown = [use for step in steps for use in (step if step is weakest else step[:1])]
-        yield "\n  ".join(["cycle: " + " -> ".join(unit.name for unit in cycle), *map(str, shown)])
+        yield "\n  ".join(["cycle: " + " -> ".join(cycle), *map(str, shown)])
 
 
-def _strays(top: Path, units: dict[str, Unit]) -> Iterator[str]:
+def strays(top: Path) -> Iterator[str]:
+    listed = [file for file in sources.driver_files(top)
+              if "/" in file or file.endswith(".c") or file == "ipoib.h"]
     for file in sorted(str(path.relative_to(top)) for path in top.rglob("*.[ch]")):
-        if not (file in units or file.startswith(NOT_THE_DRIVER) or
+        if not (file in listed or file.startswith(NOT_THE_DRIVER) or
                 file.endswith(sources.GENERATED)):
             yield f"{file}: " + ("is not on the list in Kbuild" if file.endswith(".c") else
                                  "is not in the folder of a layer")
 
 
-def complaints(top: Path) -> Iterator[str]:
-    units = _units(sources.driver_files(top))
-    yield from _strays(top, units)
-    uses = list(_uses(top, units))
+def calls(top: Path, listing: str) -> Iterator[str]:
+    """The upward uses and the cycles in a listing from build.list_symbols()."""
+    layers = [_layer(file) for file in sources.driver_files(top) if file.endswith(".c")]
+    uses = _uses(listing)
     for use in uses:
-        if use.owner.depth < use.user.depth:
-            yield f"{use}: upward, from {use.user.layer} to {use.owner.layer}"
+        if layers.index(_layer(use.owner)) < layers.index(_layer(use.user)):
+            yield f"{use}: upward, from {_layer(use.user)} to {_layer(use.owner)}"
     # Any other cycle has an upward step.
-    yield from _cycles([use for use in uses if use.owner.depth == use.user.depth])
+    yield from _cycles([use for use in uses if _layer(use.owner) == _layer(use.user)])

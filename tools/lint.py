@@ -51,13 +51,21 @@ def modules(kernel: str) -> list[build.Module]:
     return [module for module in found if kernel == "debug" or not module.needs_kunit]
 
 
+def layering() -> Complaints:
+    """This also shows that each file compiles by itself."""
+    # A file that Kbuild leaves out would stop the build, with a less helpful message.
+    if strays := list(layers.strays(CHECKOUT)):
+        yield from strays
+    else:
+        yield from layers.calls(CHECKOUT, build.Module(Kernel(MAIN_KERNEL), "by-file").symbols())
+
+
 def compilers(kernels: tuple[str, ...]) -> Complaints:
     """Every build has W=1 and -Werror, or -Wall -Wextra -Werror."""
     for machine in {Kernel(kernel).machine for kernel in kernels if kernel in CONFIGS}:
         build.agent(machine)
         for builder in build.helper_builders(machine):
             builder()
-    build.Module(Kernel(MAIN_KERNEL), "by-file").build()
     for kernel in kernels:
         for module in modules(kernel):
             module.build()
@@ -130,8 +138,7 @@ def mypy() -> Complaints:
 
 def linters(kernels: tuple[str, ...]) -> dict[str, Callable[[], Complaints]]:
     return {"flake8": flake8, "mypy": mypy, "shellcheck": shellcheck,
-            "layers": partial(layers.complaints, CHECKOUT), "kernel-doc": kernel_doc,
-            "checkpatch": checkpatch,
+            "layers": layering, "kernel-doc": kernel_doc, "checkpatch": checkpatch,
             "compilers": partial(compilers, kernels), "sparse": partial(sparse, kernels)}
 
 

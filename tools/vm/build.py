@@ -9,7 +9,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -59,6 +59,13 @@ def drop_unused_results() -> None:
     for result in (CACHE / "results").glob("*"):
         if result.stat().st_mtime < time.time() - KEEP_SECONDS:
             shutil.rmtree(result, ignore_errors=True)
+
+
+def list_symbols(directory: Path, files: Iterable[str]) -> str:
+    """A line that begins "OBJECT: SYMBOL TYPE" for each global symbol of the C files' objects."""
+    objects = [name.removesuffix(".c") + ".o" for name in files if name.endswith(".c")]
+    return _compile(["nm", "--portability", "--print-file-name", "--extern-only", *objects],
+                    directory)
 
 
 def test_modules() -> list[str]:
@@ -137,6 +144,19 @@ class Module:
         key = digest(self.kernel.identity, self.target, MODULE_FLAGS, found,
                      COVERAGE if self._instrumented else "")
         return filed(f"{DRIVER_NAMES.get(self.target, self.target)}.ko", key, self._work, make)
+
+    def symbols(self) -> str:
+        """What list_symbols() says of the objects. Only "by-file" has one for each C file."""
+        found = self._sources()
+
+        def make() -> Path:
+            if output := self._make(found):
+                say(output)
+            (listing := self._work / "symbols.txt").write_text(list_symbols(self._work, found))
+            return listing
+
+        key = digest(self.kernel.identity, self.target, MODULE_FLAGS, found)
+        return filed("symbols.txt", key, self._work, make).read_text()
 
     def sparse(self) -> str:
         """What sparse has to say."""
