@@ -9,7 +9,7 @@ import signal
 import pytest
 
 from marks import checked, on, without_providers
-from recovery import Flow, build, introduce, qpns, restart, wait_count
+from recovery import Flow, build, introduce, restart, wait_count
 from tools.vm import traffic, wait_for
 
 pytestmark = checked
@@ -124,12 +124,15 @@ def shrink_rings(*hosts):
         host.run("ethtool -G ib0 rx 2")
 
 
-def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric, provider):
+def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric):
     a, = build(fabric, "ours")
     Injector(fabric, "failslab", NEAR)
     Injector(fabric, "fail_page_alloc", NEAR)
-    before, parent_qpn, errors = a.counters(), max(map(int, qpns(a, "ud"))), []
-    while (error := fail_nth(a, len(errors) + 1, "write", "/sys/class/net/ib0/create_child",
+    # With this delay, faults_fired counts the QPs that the adapter makes.
+    a.adapter.fault("delay_create_qp", 1)
+    before = latest = a.counters()
+    outcomes = []
+    while (error := fail_nth(a, len(outcomes) + 1, "write", "/sys/class/net/ib0/create_child",
                              "0x8042")) is not None:
         assert error in (0, errno.ENOMEM)
         assert a.exists(f"/sys/class/net/{CHILD}") == (not error)
@@ -138,13 +141,10 @@ def test_creating_an_interface_fails_cleanly_at_each_allocation(fabric, provider
         # A provider frees its QP in the destructor, which delete_child does not wait for.
         wait_for(lambda: not any(before.delta()[f"live_{kind}"] for kind in ("pd", "cq", "qp_ud")),
                  "the child's objects to go")
-        errors.append(error)
+        outcomes.append((error, "with a QP" if latest.delta()["faults_fired"] else "without a QP"))
+        latest = a.counters()
     assert a.exists(f"/sys/class/net/{CHILD}")
-    assert errno.ENOMEM in errors
-    # The adapter numbers its QPs in turn, which tells how many attempts got as far as making one.
-    # Beside a provider an attempt makes several.
-    refused_with_a_qp = max(map(int, qpns(a, "ud"))) - parent_qpn - 1 - errors.count(0)
-    assert provider or 0 < refused_with_a_qp < errors.count(errno.ENOMEM)
+    assert {(errno.ENOMEM, "without a QP"), (errno.ENOMEM, "with a QP")} <= set(outcomes)
 
 
 def test_opening_recovers_from_each_allocation(fabric, failed_site):
