@@ -298,7 +298,9 @@ def rings(bed: Testbed, host: Host, random: Random) -> str:
 @fault(3)
 def offloads(bed: Testbed, host: Host, random: Random) -> str:
     feature = random.choice(("rx", "tx", "sg", "tso", "gro"))
-    changes = [("-K", f"{feature} {random.choice(('on', 'on', 'off'))}"),
+    setting = f"{feature} {random.choice(('on', 'on', 'off'))}"
+    # The kernel refuses TSO while an earlier fault has left either of these off.
+    changes = [("-K", "tx on sg on " * (setting == "tso on") + setting),
                ("-L", f"combined {random.randint(1, 4)}"),
                ("-C", f"rx-usecs {random.randrange(200)} rx-frames {random.randrange(32)}")]
     moderates = host.adapter.options.get("moderation") or host.adapter.is_connectx
