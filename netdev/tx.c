@@ -155,7 +155,8 @@ static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
 static unsigned int ipoib_tx_next_queue(struct ipoib_peer *peer, const struct ipoib_conn *first,
 					unsigned int queues)
 {
-	if (time_is_before_jiffies(READ_ONCE(first->last_tx) + IPOIB_FLOW_PAUSE))
+	if (time_is_before_jiffies(READ_ONCE(first->last_tx) + IPOIB_FLOW_PAUSE) &&
+	    !ipoib_sq_is_busy(&first->sq))
 		atomic_set(&peer->tx.flows, 0);
 	return (atomic_inc_return(&peer->tx.flows) - 1U) % queues;
 }

@@ -7,11 +7,12 @@ import pytest
 
 from admin import assert_refused, idle_host
 from ctl import guid, peer
-from marks import from_the_oldest, second_tier, with_providers
+from manual import blocks
+from marks import also_checked, from_the_oldest, second_tier, with_providers, without_providers
 from paths import BULK, MQPRIO, URGENT, Flows, connections, set_classes
-from recovery import Flow, build, qpns, wait_count
+from recovery import Flow, build, qpns, qps, restart, wait_count, wait_fired
 from tools.vm import traffic, wait_for
-from tools.vm.opensm import QOS_POLICY
+from tools.vm.opensm import QOS_OPTIONS, QOS_POLICY
 
 
 def with_qos(fabric, *drivers, lmc=0):
@@ -49,6 +50,18 @@ def test_each_class_takes_its_service_level_in_both_modes(fabric):
             assert_takes(b, a, URGENT, 0)
     assert not a.stats()["cm_failures"] and not a.stats()["path_failures"]
     assert peer(a, b)["tx_bytes"] > 6 * 20_000
+
+
+@second_tier
+def test_set_up_of_the_manual_works(fabric):
+    options, policy = blocks("paths.md", "OpenSM's side")
+    assert options == "".join(f"{key} {value}\n" for key, value in QOS_OPTIONS.items())
+    fabric.subnet(qos=policy)
+    a, b = build(fabric, "ours", "ours")
+    fabric.guest.modprobe("sch_mqprio")
+    a.run("set -e\n" + blocks("paths.md", "Traffic classes")[0])
+    assert_takes(a, b, 6, 1)
+    assert_takes(a, b, 5, 0)
 
 
 def test_sa_is_asked_only_for_the_classes_in_use(fabric):
@@ -112,6 +125,42 @@ def test_class_takes_the_main_path_until_the_sa_answers(fabric, mode):
     a.adapter.fault("drop_sa_answer", 0)
     wait_count(b.counters(), "sl_1_rx_bytes", 1000)
     flow.finish(lossless=True)
+
+
+@also_checked
+@without_providers
+def test_each_qos_class_has_a_ud_qp_that_recovers_from_errors(fabric):
+    a, b = with_qos(fabric, "ours:datagram", "ours:datagram")
+    main = qpns(a, "ud")
+    set_classes(a, "0 1 1")
+    own, = qpns(a, "ud") - main
+    flow = Flow(a, b, priority=URGENT)
+
+    def wait_own_qp():
+        def sent():
+            return {qp["qpn"]: int(qp["sent"]) for qp in qps(a, "ud") if qp["qpn"] not in main}
+        before = sent()
+        wait_for(lambda: any(count > before.get(qpn, 0) + 2 for qpn, count in sent().items()),
+                 "the class's own QP to send")
+        flow.wait()
+
+    wait_own_qp()
+    a.adapter.fault("send_error_ud", 3)
+    wait_fired(a, "send_error_ud")
+    wait_own_qp()
+    assert own in qpns(a, "ud") and not a.stats()["ud_restarts"]
+    a.adapter.fault("qp_error", own)
+    wait_for(lambda: own not in qpns(a, "ud"), "the failed QP to be replaced")
+    wait_own_qp()
+    restart(a)
+    wait_own_qp()
+
+    since = fabric.guest.mark()
+    a.adapter.fault("fail_create_qp")
+    a.set("qos_classes", "0 2")
+    assert fabric.guest.log(since, "QoS class 2 shares the UD QP") and qpns(a, "ud") == main
+    assert_takes(a, b, URGENT, 2)
+    flow.finish()
 
 
 @second_tier

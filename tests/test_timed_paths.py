@@ -26,7 +26,9 @@ def bed(counted_config):
 
 
 def beside_bulk(priority, receiver, mode):
-    nodes = [replace(node(driver=driver, mode=mode, queues=3), classes=True)
+    # At 1000 Mbit/s of datagrams, the request would wait for the guest's one CPU instead.
+    rate = 500 if mode == "datagram" else 1000
+    nodes = [replace(node(rate, driver, mode, queues=3), classes=True)
              for driver in (TESTED, receiver)]
     requests = Flow("requests", 0, (1,), 64, 30, start_us=60 * MS, gap_us=3 * MS, priority=priority)
     scene = warm(nodes, [requests, *[tcp(0, 1, FOR_EVER, background=True)] * 4], idle_us=200 * MS)
