@@ -15,8 +15,8 @@ from tools.vm.timings import Timing
 
 # Each has shown a flow that was slower, or out of order, with an earlier flow control.
 PLAIN_SEEDS = (5, 6, 9, 17, 22)
-# Its flows use several LIDs and service levels.
-SEED_WITH_PATHS = 37
+# It has an LMC and QoS, with urgent requests beside a bulk flow.
+SEED_WITH_PATHS = 120
 
 
 @pytest.mark.parametrize("path", ["", pytest.param("mlx5", marks=second_tier)],
