@@ -120,11 +120,11 @@ def test_a_cut_loses_what_goes_to_one_lid(fabric, timing):
     host.adapter.fault("clear_faults")
     other.send(others, FRAME)
 
-    peer.adapter.route(0, f"cut {host.adapter.number}")
+    peer.adapter.route(3, f"cut {host.adapter.number}")
     with pytest.raises(OSError):
         peer.send(unanswered, FRAME)
     assert host.counters()["lid_3_rx_bytes"] == len(FRAME)
-    peer.adapter.route(0, "ok")
+    peer.adapter.route(3, "ok")
     peer.send(spared, FRAME)
 
     for offset, what in (128, "cut"), (0, "cut 64"), (0, "soon"), (0, 10_000_001), (0, ""):
