@@ -81,7 +81,7 @@ struct ipoib_conn {
 	unsigned long deadline;			/* of this state */
 	bool active;				/* we sent the REQ */
 	bool routed;				/* cm/route.c: senders may find it */
-	bool path_failed;			/* cm/spread.c: another connection has shown that */
+	bool path_failed;			/* cm/spread.c: another on its path has timed out */
 	struct ipoib_path *path;		/* of our REQ; if passive, the main path */
 	u32 lid;				/* where its data goes */
 	u16 qos;				/* the opener's QoS class, as on the wire */

@@ -3,6 +3,7 @@
 #include <linux/sizes.h>
 
 #include "cm/conn.h"
+#include "cm/spread.h"
 
 /* A connection must have been idle this long to be evicted for traffic that can use UD instead. */
 #define IPOIB_EVICT_MIN_IDLE	HZ
@@ -129,8 +130,8 @@ static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idl
 
 	if (time_is_after_jiffies(conn->limit.evict_at))
 		return true;
-	/* A second connection to the same peer only adds speed, which is not worth an eviction. */
-	if (!ipoib_limit_is_urgent(conn) && rcu_access_pointer(conn->peer->route.any))
+	/* A second connection of the same class only adds speed, which is not worth an eviction. */
+	if (!ipoib_limit_is_urgent(conn) && ipoib_spread_has_class(conn->peer, conn->qos))
 		return false;
 	if (!ipoib_limit_evict(conn->peer->priv, &rule))
 		return false;

@@ -108,6 +108,15 @@ static void ipoib_retry_back_off(struct ipoib_conn *conn, enum ipoib_conn_end en
 	unsigned int weight = end == IPOIB_END_NO_ANSWER ? IPOIB_REFUSAL_FAILURES : 1;
 	struct ipoib_peer_retry *retry = &conn->peer->retry;
 	unsigned int failures = min(retry->failures + weight, IPOIB_BACKOFF_MAX_SHIFT + 1U);
+	struct ipoib_path *path = conn->path;
+
+	/* If the peer answers on other paths, the silence of this one must not delay those. */
+	if (end == IPOIB_END_NO_ANSWER && ipoib_path_count(conn->peer->priv) > 1 &&
+	    ipoib_spread_has_class(conn->peer, conn->qos)) {
+		path->unanswered = min(path->unanswered + weight, IPOIB_BACKOFF_MAX_SHIFT + 1U);
+		path->redial_at = jiffies + (IPOIB_BACKOFF_MIN << (path->unanswered - 1));
+		return;
+	}
 
 	ipoib_retry_count_refusal(conn, end);
 	WRITE_ONCE(retry->failures, failures);
@@ -198,6 +207,7 @@ void ipoib_retry_conn_leaving(struct ipoib_conn *conn)
 		return;
 
 	ipoib_retry_reset(conn->peer);
+	conn->path->unanswered = 0;
 	conn->peer->retry.logged = false;
 }
 
@@ -233,7 +243,10 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 		ipoib_retry_note_failure(conn, end, why);
 		if (!proven && ipoib_conn_may_send(conn))
 			ipoib_retry_back_off(conn, end);
-		/* Dial at once, or the next packet is lost as a datagram on that path. */
+		/*
+		 * The peer's only path in use has died. Its next packet would be lost there as a
+		 * datagram, so a connection on another path, for any class, is asked for now.
+		 */
 		if (proven && ipoib_path_count(peer->priv) > 1 &&
 		    READ_ONCE(conn->sq.error) == IB_WC_RETRY_EXC_ERR &&
 		    !rcu_access_pointer(peer->route.any))

@@ -58,7 +58,7 @@ static void ipoib_route_send_fence(struct ipoib_peer *peer, struct ipoib_path *p
 				   unsigned int queue)
 {
 	struct ipoib_ah *ah = rcu_dereference_protected(path->ah, true);
-	struct sk_buff *skb = ah && path->dlid ? ipoib_frame_empty(ah) : NULL;
+	struct sk_buff *skb = ah ? ipoib_frame_empty(ah) : NULL;
 
 	if (!skb)
 		return;

@@ -9,7 +9,7 @@
  * @priv: the interface
  * @attr: where it leads; its GID reference is released, also on failure
  * @dest: the peer or group there
- * @qos: the QoS class that the path was asked for with, or 0
+ * @qos: the QoS class whose QP is to send with it, or 0 for the UD QP
  *
  * Context: Process context; sleeps.
  * Return: The handle, to be published with ipoib_ah_replace(), or an ERR_PTR().

@@ -10,7 +10,7 @@
 
 struct ipoib_ah {
 	struct ib_ah *ah;
-	u16 qos;		/* the QoS class of its path, or 0 */
+	u16 qos;		/* the QoS class whose QP is to send with it, or 0 */
 	/* Both change under the UD channel's send lock. */
 	unsigned int users;	/* frames in the UD ring, its backlog or a feed */
 	struct ipoib_tally sent;

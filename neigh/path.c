@@ -96,18 +96,15 @@ noinline struct ipoib_path *ipoib_path_get(struct ipoib_peer *peer, u16 qos, uns
  * @peer: the peer
  * @skb: the packet, whose priority chooses the class; stays the caller's
  *
- * A class takes the main path until it has its own, so that a silent SA holds up no packet.
- *
  * Context: The transmit path, under RCU, which keeps the result.
- * Return: The handle, or NULL if the peer has no path yet.
+ * Return: The handle, or NULL if the packet must be held for one.
  */
 struct ipoib_ah *ipoib_path_ah(struct ipoib_peer *peer, const struct sk_buff *skb)
 {
 	u16 qos = ipoib_class_qos(peer->priv, ipoib_class_of(peer->priv, skb));
 	struct ipoib_path *path = unlikely(qos) ? ipoib_path_get(peer, qos, 0) : NULL;
-	struct ipoib_ah *ah = path && READ_ONCE(path->dlid) ? rcu_dereference(path->ah) : NULL;
 
-	return ah ?: rcu_dereference(peer->path.ah);
+	return rcu_dereference((path ?: &peer->path)->ah);
 }
 
 /**
@@ -136,8 +133,22 @@ static struct ipoib_ah *ipoib_path_make_ah(struct ipoib_peer *peer, struct sa_pa
 	err = ib_init_ah_attr_from_path(priv->ca, priv->port_num, rec, &attr, NULL);
 	if (err)
 		return ERR_PTR(err);
-	ah = ipoib_ah_create(priv, &attr, &peer->addr, qos);
+	/*
+	 * Windows answers to the QP that a datagram came from, and that of a QoS class receives
+	 * nothing. As a rule it offers no connections, so such peers keep to the UD QP.
+	 */
+	ah = ipoib_ah_create(priv, &attr, &peer->addr,
+			     READ_ONCE(peer->tx.flags) & IPOIB_ADDR_RC ? qos : 0);
 	return IS_ERR(ah) ? ERR_PTR(-ENOMEM) : ah;
+}
+
+static void ipoib_path_publish(struct ipoib_peer *peer, struct ipoib_path *path,
+			       struct ipoib_ah *ah)
+{
+	path->ah_index = 0;
+	ipoib_hold_gate(&peer->hold);
+	ipoib_ah_replace(peer->priv, &path->ah, ah);
+	ipoib_peer_release_held(peer);
 }
 
 /* The peer has a new LID, so its further paths lead to where it was. */
@@ -150,6 +161,7 @@ static void ipoib_path_forget_further(struct ipoib_peer *peer)
 			continue;
 		WRITE_ONCE(path->dlid, 0);
 		WRITE_ONCE(path->stale, true);
+		path->stands_in = false;
 		path->failures = 0;
 		path->retry_at = jiffies;
 	}
@@ -161,13 +173,17 @@ int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct 
 	u32 dlid = be32_to_cpu(sa_path_get_dlid(rec));
 	struct ipoib_dev *priv = peer->priv;
 	struct ipoib_ah *ah;
+	bool moved;
 
 	if (ib_mtu_enum_to_int(rec->mtu) < 0 && !sa_path_is_opa(rec))
 		return -EINVAL;
 	/* The core does not pass the LIDs of a query on to a local resolver, such as ibacm. */
 	if (path != &peer->path && dlid != (peer->path.dlid ^ path->index))
 		return -EINVAL;
-	ah = path->index ? NULL : ipoib_path_make_ah(peer, rec, path->qos);
+	/* Datagrams that have followed the connections to another path stay there. */
+	moved = path->ah_index && dlid == path->dlid && rec->sl == path->sl &&
+		rcu_access_pointer(peer->route.any);
+	ah = path->index || moved ? NULL : ipoib_path_make_ah(peer, rec, path->qos);
 	if (IS_ERR(ah))
 		return PTR_ERR(ah);
 
@@ -180,14 +196,29 @@ int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct 
 	smp_store_release(&path->mtu, rdma_mtu_enum_to_int(priv->ca, priv->port_num, rec->mtu));
 	WRITE_ONCE(path->dlid, dlid);
 	ipoib_debug(priv, debug_level, "path to %pI6c: LID %u\n", peer->addr.gid, dlid);
-	if (!ah)
-		return 0;
-
-	path->ah_index = 0;
-	ipoib_hold_gate(&peer->hold);
-	ipoib_ah_replace(priv, &path->ah, ah);
-	ipoib_peer_release_held(peer);
+	if (ah)
+		ipoib_path_publish(peer, path, ah);
 	return 0;
+}
+
+/*
+ * A class's datagrams take the main path until the class has its own, so that a silent SA holds up
+ * no packet. They get a handle of their own for that: with the main one they would leave by another
+ * QP than the later ones, and be overtaken.
+ */
+void ipoib_path_stand_in(struct ipoib_peer *peer)
+{
+	struct ipoib_path *path;
+	struct ipoib_ah *ah;
+
+	ipoib_for_each_path(path, peer) {
+		if (!peer->path.dlid || path->dlid || path->index || path->stands_in)
+			continue;
+		ah = ipoib_path_make_ah(peer, &peer->path.rec, path->qos);
+		path->stands_in = !IS_ERR(ah);
+		if (path->stands_in)
+			ipoib_path_publish(peer, path, ah);
+	}
 }
 
 /**
@@ -195,7 +226,8 @@ int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct 
  * @peer: the peer
  * @indexes: a bit for the index of each such path; not 0
  *
- * UD reports no loss, so only a connection can show that a path works.
+ * UD reports no loss, so only a connection can show that a path works. A second path is asked for
+ * ahead of time, because the SA's answer may not get through once the first has died.
  *
  * Context: The peer's work item; sleeps.
  */
@@ -205,10 +237,13 @@ void ipoib_path_follow_conns(struct ipoib_peer *peer, unsigned long indexes)
 	struct ipoib_ah *ah;
 
 	ipoib_for_each_path(path, peer) {
-		if (path->index || !path->dlid || indexes & BIT(path->ah_index))
+		unsigned long others = indexes & ~BIT(path->ah_index);
+
+		if (path->index || !path->dlid || !others ||
+		    (path->qos && !ipoib_path_is_in_use(path)))
 			continue;
-		other = ipoib_path_get(peer, path->qos, __ffs(indexes));
-		if (!other || !other->dlid)
+		other = ipoib_path_get(peer, path->qos, __ffs(others));
+		if (!other || !other->dlid || others != indexes)
 			continue;
 		ah = ipoib_path_make_ah(peer, &other->rec, path->qos);
 		if (IS_ERR(ah))

@@ -30,9 +30,12 @@ struct ipoib_path {
 	/* For the peer's work item. */
 	struct sa_path_rec rec;
 	u8 ah_index;			/* of the path that ah takes */
+	bool stands_in;			/* ah has been made from the main path's rec */
 	u8 failures;			/* neigh/query.c, as are the next two */
 	unsigned int epoch;
 	unsigned long retry_at;
+	u8 unanswered;			/* cm/retry.c: REQs on it, in a row */
+	unsigned long redial_at;	/* cm/retry.c: valid unless that is 0 */
 
 	struct rcu_head rcu;
 };
@@ -46,6 +49,7 @@ struct ipoib_path *ipoib_path_get(struct ipoib_peer *peer, u16 qos, unsigned int
 struct ipoib_ah *ipoib_path_ah(struct ipoib_peer *peer, const struct sk_buff *skb);
 bool ipoib_path_leads_to(const struct ipoib_peer *peer, u32 lid);
 int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct sa_path_rec *rec);
+void ipoib_path_stand_in(struct ipoib_peer *peer);
 void ipoib_path_follow_conns(struct ipoib_peer *peer, unsigned long indexes);
 void ipoib_path_mark_stale(struct ipoib_peer *peer);
 

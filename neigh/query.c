@@ -95,6 +95,7 @@ void ipoib_paths_init(struct ipoib_paths *paths)
 {
 	spin_lock_init(&paths->lock);
 	INIT_LIST_HEAD(&paths->waiting);
+	INIT_LIST_HEAD(&paths->waiting_more);
 	paths->last_answer = jiffies;
 }
 
@@ -122,6 +123,8 @@ static bool ipoib_path_take_turn(struct ipoib_peer *peer)
 		asking->has_turn = paths->turns < IPOIB_PATH_TURNS;
 		if (asking->has_turn)
 			paths->turns++;
+		else if (rcu_access_pointer(peer->path.ah))
+			list_add_tail(&asking->waiting, &paths->waiting_more);
 		else
 			list_add_tail(&asking->waiting, &paths->waiting);
 	}
@@ -141,7 +144,8 @@ static void ipoib_path_give_up_turn(struct ipoib_peer *peer)
 
 	spin_lock(&paths->lock);
 	list_del_init(&asking->waiting);
-	next = list_first_entry_or_null(&paths->waiting, struct ipoib_peer, asking.waiting);
+	next = list_first_entry_or_null(&paths->waiting, struct ipoib_peer, asking.waiting) ?:
+	       list_first_entry_or_null(&paths->waiting_more, struct ipoib_peer, asking.waiting);
 	if (asking->has_turn && next) {
 		list_del_init(&next->asking.waiting);
 		next->asking.has_turn = true;
@@ -312,6 +316,7 @@ void ipoib_path_step(struct ipoib_peer *peer)
 
 	if (ipoib_path_is_answered(&peer->asking))
 		ipoib_path_take_answer(peer);
+	ipoib_path_stand_in(peer);
 	if (peer->asking.query)
 		return;
 

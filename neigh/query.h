@@ -26,7 +26,8 @@ struct ipoib_paths {
 
 	/* Guards the rest, each peer's waiting and has_turn, and the end of its query. */
 	spinlock_t lock;
-	struct list_head waiting;
+	struct list_head waiting;	/* peers without any path, whose packets are held */
+	struct list_head waiting_more;	/* the others, which come after those */
 	unsigned int turns;
 };
 

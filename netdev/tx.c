@@ -162,7 +162,9 @@ static unsigned int ipoib_tx_next_queue(struct ipoib_peer *peer, const struct ip
 }
 
 /*
- * The stack moves a datagram socket to another queue when its CPU or the number of queues changes.
+ * Returns the queue for a datagram socket's flow, or among several paths for any flow. The stack
+ * moves a datagram socket to another queue when its CPU or the number of queues changes.
+ *
  * To stay in order, a flow keeps its connection until it pauses, because packets that have
  * completed may still lie in the receiver's CQ. On a busy connection they may not have left yet.
  */

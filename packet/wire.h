@@ -77,7 +77,7 @@ struct ipoib_meta {
 #define IPOIB_SERVICE_RFC	0x0100000000000000ULL
 
 #define IPOIB_EXT_MAGIC		0x49504f58	/* "IPOX" */
-#define IPOIB_EXT_VERSION	2
+#define IPOIB_EXT_VERSION	3
 #define IPOIB_EXT_CROSSED	0x01		/* in a REJ: use the connection we are opening */
 #define IPOIB_EXT_OFFLOADS	0x02
 #define IPOIB_EXT_MULTIQUEUE	0x04

@@ -104,7 +104,7 @@ def flags_of(frames):
 
 def unknown_extensions(peer):
     return [replace(peer.extended_offer(), **change)
-            for change in ({"version": 1}, {"version": 3}, {"magic": b"IPOY"})]
+            for change in ({"version": 2}, {"version": 4}, {"magic": b"IPOY"})]
 
 
 def test_short_frames_and_unknown_ethertypes_are_counted_and_dropped(scene):
@@ -252,7 +252,7 @@ def test_what_the_host_sends_has_the_bytes_of_the_wire_extension(scene):
     assert request.value == 0x10 << 56 | peer.qpn
     private = request.data[:16].hex(" ", 4).split()
     assert private[:3] == [f"{scene.target.qpn:08x}", "0000fff4", "49504f58"]
-    assert re.fullmatch("02..0600", private[3])
+    assert re.fullmatch("03..0600", private[3])
     assert scene.frames(request.endpoint)[0].data[:5].hex(" ", -4) == "08000002 45"
 
     scene.fabric.end_processes()

@@ -67,6 +67,20 @@ def test_flows_leave_a_dead_path_without_the_sm_and_come_back(fabric, dead):
     assert others < {row["local_qpn"] for row in connections(a, b)}
 
 
+@second_tier
+def test_receiver_finds_out_that_its_datagrams_path_has_died_both_ways(fabric):
+    a, b = with_lmc(fabric, "ours", "ours")
+    flows = spread(a, b)
+    wait_for(lambda: b.stats()["path_queries"] > 1, "the receiver to have a second path")
+    for host in a, b:
+        host.adapter.route(0, "cut")
+    wait_for(lambda: 0 not in offsets(a, b) + offsets(b, a), "both hosts to give the path up")
+    a.run("ip neigh flush dev ib0")
+    reaches(a, b.ipv4)
+    wait_every_flow(a, b)
+    flows.finish()
+
+
 @checked_in_full
 def test_only_connection_to_an_in_tree_host_moves_off_a_dead_path(fabric):
     a, b = with_lmc(fabric, "ours", "intree")
@@ -128,7 +142,7 @@ def test_req_in_another_hosts_name_gets_none_of_its_traffic_from_any_lid(fabric)
 @second_tier
 def test_all_lids_of_a_port_share_its_part_of_the_connections(fabric):
     host, early = with_lmc(fabric, "ours:datagram", "ours")
-    fabric.set_parameter("max_connections", 6)
+    fabric.set_parameter("max_connections", 4)
     Flow(early, host).wait("rc", 10).finish()
     kept, stranger, target = qpns(early), Peer(fabric), Target.of(host)
     for number in range(12):

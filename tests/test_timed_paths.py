@@ -45,6 +45,13 @@ def test_request_in_a_high_class_passes_bulk_that_fills_the_link(bed, receiver, 
     assert 5 * high < same
 
 
+def test_flow_stays_in_order_when_its_class_gets_a_path(bed):
+    nodes = (replace(node(200, mode="datagram", latency_us=250), classes=True),) * 2
+    scene = warm(nodes, [udp(0, 1, 1400, 400, priority=URGENT)], idle_us=SECOND)
+    figures, = bed.play(scene, "ours").figures
+    assert (figures.lost, figures.reordered) == (0, 0)
+
+
 def test_streams_use_four_slow_paths_at_once(bed):
     quarters = replace(node(), routes=tuple((offset, 250) for offset in range(4)))
     scene = replace(warm([quarters] * 2, [tcp(0, 1, 2)] * 16, idle_us=200 * MS), lmc=2)
@@ -53,6 +60,15 @@ def test_streams_use_four_slow_paths_at_once(bed):
     # Flows whose hashes collide share a queue, so now and then one path has more than its part.
     assert all(runs[0].counters[1][f"lid_{offset}_rx_bytes"] for offset in range(4))
     assert ours > 2 * intree and not any(each.reordered for each in runs[0].figures)
+
+
+def test_silent_path_does_not_put_off_the_first_connection_of_a_class(bed):
+    """By 16 s, two REQs on the dead path have gone unanswered, and the next waits for 8 s."""
+    urgent = udp(0, 1, 1000, 50, gap_us=10 * MS, start_us=16 * SECOND, priority=URGENT)
+    nodes = [replace(node(), classes=True), replace(node(), routes=((2, "cut"),))]
+    scene = warm(nodes, [urgent, *[udp(0, 1, 200, 170, gap_us=100 * MS)] * 8], idle_us=SECOND)
+    run = bed.play(replace(scene, lmc=2, qos=True), "ours")
+    assert run.stats[0]["cm_failures"] == 2 and run.counters[1]["sl_1_rx_bytes"] > 40 * 1000
 
 
 @pytest.mark.parametrize("dead", [0, 2])

@@ -12,7 +12,7 @@ META, VERIFIED, KEEPALIVE = 1, 2, 4
 GSO_TCP, GSO_TCP_ECN, GSO_UDP = 1, 2, 3
 MORE = 1
 CROSSED, OFFLOADS, MULTIQUEUE = 1, 2, 4
-MAGIC, VERSION = b"IPOX", 2
+MAGIC, VERSION = b"IPOX", 3
 # Nothing listens there, so the stack counts what reaches it as NoPorts.
 CLOSED_PORT = 9
 _OFFER = struct.Struct("!II4sBBBxI")

@@ -49,7 +49,7 @@ static void offer_make_random(u8 *bytes)
 		put_unaligned_be32(unit_size(0, 70000), bytes + 4);
 	if (unit_one_in(2))
 		memcpy(bytes + 8, "IPOX", 4);
-	bytes[12] = unit_size(0, 3);
+	bytes[12] = unit_size(1, 4);
 }
 
 static void offer_of_random_bytes_is_refused_or_usable(struct kunit *test)
@@ -71,7 +71,7 @@ static void offer_of_random_bytes_is_refused_or_usable(struct kunit *test)
 		KUNIT_ASSERT_LE(test, offer.mtu + 4, get_unaligned_be32(bytes + 4));
 		KUNIT_ASSERT_TRUE(test, bytes[14] & 2 || !(offer.caps & IPOIB_CAPS_OFFLOADS));
 		KUNIT_ASSERT_TRUE(test, bytes[14] & 4 || !(offer.caps & IPOIB_CAP_MULTIQUEUE));
-		if (memcmp(bytes + 8, "IPOX\2", 5) || offer.mtu + 4 < 4096)
+		if (memcmp(bytes + 8, "IPOX\3", 5) || offer.mtu + 4 < 4096)
 			KUNIT_ASSERT_FALSE(test, offer.caps || offer.queue || offer.crossed);
 		extended += !!offer.caps;
 	}
