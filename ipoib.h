@@ -122,11 +122,11 @@
 #include "common/work.h"
 #include "ib/ah.h"
 #include "ib/channel.h"
-#include "ib/feed.h"
-#include "ib/fq.h"
 #include "ib/ib.h"
-#include "ib/provider.h"
-#include "ib/ud_qp.h"
+#include "ib/provider/feed.h"
+#include "ib/provider/provider.h"
+#include "ib/send/fq.h"
+#include "ib/ud/ud_qp.h"
 #include "neigh/arp.h"
 #include "neigh/mcast.h"
 #include "netdev/identity.h"
@@ -173,12 +173,12 @@ struct ipoib_dev {
 	struct ipoib_paths paths;		/* neigh/query.c */
 	struct ipoib_mcast mcast;		/* neigh/mcast.c */
 	struct ipoib_ud ud;			/* ipoib_ib.c */
-	struct ipoib_feed *feeds;		/* ib/feed.c: one for each queue, or NULL */
-	struct ipoib_provider provider;		/* ib/provider.c */
-	struct ipoib_ud_qp ud_qp;		/* ib/ud_qp.c */
+	struct ipoib_feed *feeds;		/* ib/provider/feed.c: one for each queue, or NULL */
+	struct ipoib_provider provider;		/* ib/provider/provider.c */
+	struct ipoib_ud_qp ud_qp;		/* ib/ud/ud_qp.c */
 	struct ipoib_ahs ahs;			/* ib/ah.c */
 	struct ipoib_coalesce coalesce;		/* ib/coalesce.c */
-	struct ipoib_fqs fqs;			/* ib/fq.c */
+	struct ipoib_fqs fqs;			/* ib/send/fq.c */
 	struct ipoib_channels channels;		/* ib/channel.c */
 	struct ipoib_port_events port_events;	/* netdev/port.c */
 	struct ipoib_counts __percpu *counts;	/* common/stats.c */

@@ -62,7 +62,7 @@ struct ipoib_conn_first {
 
 /* Senders find it under RCU. It changes only in the peer's work item, unless noted. */
 struct ipoib_conn {
-	struct ipoib_sq sq;			/* ib/sq.c; unused until there is a QP */
+	struct ipoib_sq sq;			/* ib/send/sq.c; unused until there is a QP */
 	unsigned long last_tx;			/* by senders */
 
 	/* By NAPI, which may run on another CPU than the senders. */

@@ -8,8 +8,8 @@
 #include "common/compat.h"
 #include "common/stats.h"
 #include "ib/coalesce.h"
-#include "ib/rq.h"
-#include "ib/sq.h"
+#include "ib/recv/rq.h"
+#include "ib/send/sq.h"
 
 /*
  * Connections use one channel for each netdev queue. Each queue has a second, so that new
@@ -42,11 +42,11 @@ struct ipoib_channel {
 	unsigned int index;			/* in ipoib_channels.conn */
 	unsigned int queue;			/* 0 for UD */
 	unsigned int vector;			/* of its newest CQ */
-	struct ipoib_channel_send send;		/* ib/sq.c */
+	struct ipoib_channel_send send;		/* ib/send/sq.c */
 
 	/* What NAPI writes for each packet starts a new cache line. */
 	struct napi_struct napi ____cacheline_aligned_in_smp;
-	struct ipoib_channel_recv recv;		/* ib/rq.c */
+	struct ipoib_channel_recv recv;		/* ib/recv/rq.c */
 	struct ipoib_traffic_stats stats;	/* common/stats.h */
 	struct ipoib_channel_coalesce coalesce;	/* ib/coalesce.c */
 	struct ipoib_sweep sweep;

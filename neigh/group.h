@@ -4,7 +4,7 @@
 
 #include <linux/rhashtable-types.h>
 
-#include "neigh/hold.h"
+#include "ib/send/hold.h"
 #include "neigh/join.h"
 #include "packet/wire.h"
 

@@ -5,7 +5,7 @@
 #include <linux/rhashtable-types.h>
 
 #include "ib/channel.h"
-#include "neigh/hold.h"
+#include "ib/send/hold.h"
 #include "neigh/query.h"
 #include "neigh/watch.h"
 #include "packet/wire.h"

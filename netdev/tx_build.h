@@ -2,7 +2,7 @@
 #ifndef IPOIB_TX_BUILD_H
 #define IPOIB_TX_BUILD_H
 
-#include "ib/sq.h"
+#include "ib/send/sq.h"
 #include "packet/frag.h"
 
 /* The transport that was chosen for a packet, and the offloads that it has. */

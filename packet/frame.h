@@ -28,7 +28,7 @@ struct ipoib_frame {
 	u8 nr_sge;
 	u8 hw_csum:1;
 	u8 empty:1;		/* not a packet */
-	u8 is_short:1;		/* a copy of one or more frames, in a buffer of ib/short.c */
+	u8 is_short:1;		/* a copy of one or more frames, in a buffer of ib/send/short.c */
 	u8 counted:1;		/* as sent, when it was posted, because it is a quiet send */
 	u8 queue;		/* in the UD QP's backlog: the netdev queue that it came from */
 	u8 nr_bundled;		/* how many frames a short message has */

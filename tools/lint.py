@@ -16,7 +16,7 @@ from .vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_s
 from .vm.kernel import KERNELS, Kernel
 
 # These put a provider's tables of operations together with ours, so those cannot be const.
-JOIN_OPERATIONS = ("admin/ethtool.c", "common/compat.h", "ib/provider.h", "ipoib.h",
+JOIN_OPERATIONS = ("admin/ethtool.c", "common/compat.h", "ib/provider/provider.h", "ipoib.h",
                    "tools/ibsim/rvt_faults.c")
 MAIN_KERNEL = "6.12"
 # Advice that holds only inside the kernel.

@@ -5,7 +5,7 @@
 #include <linux/llist.h>
 #include <rdma/ib_verbs.h>
 
-#include "ib/pool.h"
+#include "ib/recv/pool.h"
 
 struct ipoib_rq;
 
@@ -22,7 +22,7 @@ struct ipoib_rx_layout {
 };
 
 struct ipoib_rx_buf {
-	struct ipoib_rq *rq;		/* ib/rq.c, as are the next two */
+	struct ipoib_rq *rq;		/* ib/recv/rq.c, as are the next two */
 	struct list_head node;
 	struct llist_node idle;
 	bool needs_sync;

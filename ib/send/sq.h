@@ -6,9 +6,9 @@
 #include <rdma/ib_verbs.h>
 
 #include "common/stats.h"
-#include "ib/fq.h"
-#include "ib/short.h"
-#include "ib/window.h"
+#include "ib/send/fq.h"
+#include "ib/send/short.h"
+#include "ib/send/window.h"
 #include "packet/frame.h"
 
 /* A set of queues is one word of bits. */
@@ -29,7 +29,7 @@ struct ipoib_channel_send {
 	unsigned int marker_credit;	/* further room, which only markers use */
 	int spare;			/* weight, of which opening windows get a share */
 	unsigned long doorbells;
-	struct ipoib_shorts shorts;	/* ib/short.c */
+	struct ipoib_shorts shorts;	/* ib/send/short.c */
 
 	/* For the UD QP, whose backlog stops the netdev queues that fill it. */
 	unsigned int backlog_bytes[IPOIB_MAX_QUEUES];
@@ -90,7 +90,7 @@ struct ipoib_sq {
 
 	struct ipoib_sq_slot *slots;
 	unsigned int depth, slot_mask, head, tail;
-	struct ipoib_window window;	/* ib/window.c */
+	struct ipoib_window window;	/* ib/send/window.c */
 	struct ipoib_sq_map *maps;	/* a second ring, with the slots' DMA mappings */
 	unsigned int map_mask, map_head, map_tail;
 	struct ipoib_sq_slot marker;
@@ -105,7 +105,7 @@ struct ipoib_sq {
 	unsigned long progress;	/* when it last completed a send, or became busy */
 	unsigned long waited;	/* the jiffies in which packets waited, up to that time */
 	struct ipoib_tally sent;
-	struct ipoib_fq fq;	/* ib/fq.c */
+	struct ipoib_fq fq;	/* ib/send/fq.c */
 };
 
 static inline unsigned int ipoib_sq_in_flight(const struct ipoib_sq *sq)

@@ -2,8 +2,8 @@
 #ifndef IPOIB_UD_QP_H
 #define IPOIB_UD_QP_H
 
-#include "ib/rq.h"
-#include "ib/ud_class.h"
+#include "ib/recv/rq.h"
+#include "ib/ud/ud_class.h"
 
 /* OpenSM's default, and the only one with which mlx5's own QP receives. */
 #define IPOIB_USUAL_QKEY 0x0b1b
@@ -21,7 +21,7 @@ struct ipoib_ud_qp {
 	bool offloads;		/* the adapter makes checksums and segments TCP */
 	u32 qkey;		/* of the broadcast group, when it was last joined */
 	struct ipoib_sq sq;
-	struct list_head classes;	/* ib/ud_class.c */
+	struct list_head classes;	/* ib/ud/ud_class.c */
 	struct ipoib_rq *rq;	/* NULL once the QP is reset */
 	unsigned int least_buffers;	/* that the next ring must start with, on rdmavt */
 };

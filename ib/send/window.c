@@ -8,7 +8,7 @@
  */
 #include <linux/math64.h>
 
-#include "ib/window.h"
+#include "ib/send/window.h"
 
 #define IPOIB_RATE_SHIFT	20
 /* Interrupts and tasks are often late by a part of this, so a window covers no less time. */

@@ -2,7 +2,7 @@
 #ifndef IPOIB_UD_CLASS_H
 #define IPOIB_UD_CLASS_H
 
-#include "ib/sq.h"
+#include "ib/send/sq.h"
 
 /* A UD QP that only sends, and only the unicast datagrams of one QoS class. */
 struct ipoib_ud_class {

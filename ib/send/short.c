@@ -3,7 +3,7 @@
  * The buffers into which small frames are copied. They stay mapped from one message to the next,
  * and the packets are freed at once, so that nothing waits for such a message's completion.
  */
-#include "ib/short.h"
+#include "ib/send/short.h"
 #include "packet/frame.h"
 
 static void ipoib_short_unmap(struct ipoib_shorts *shorts, struct sk_buff *skb)

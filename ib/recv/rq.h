@@ -2,7 +2,7 @@
 #ifndef IPOIB_RQ_H
 #define IPOIB_RQ_H
 
-#include "ib/rx_buf.h"
+#include "ib/recv/rx_buf.h"
 #include "packet/wire.h"
 
 /* A work request's ID is the address of its send slot, or of its buffer with this bit set. */
@@ -46,7 +46,7 @@ struct ipoib_ring_usage {
 
 /* What a channel's NAPI needs to refill buffers. */
 struct ipoib_channel_recv {
-	struct ipoib_pools pools;	/* ib/pool.c */
+	struct ipoib_pools pools;	/* ib/recv/pool.c */
 	/*
 	 * Buffers to post after this batch of completions, and where. The requests cannot live in
 	 * the buffers: rdmavt reads a request's link after its buffer may have gone to another CPU.

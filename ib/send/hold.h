@@ -2,7 +2,7 @@
 #ifndef IPOIB_HOLD_H
 #define IPOIB_HOLD_H
 
-#include "ib/fq.h"
+#include "ib/send/fq.h"
 
 #define IPOIB_HOLD_TIME (5 * HZ)
 
