@@ -26,7 +26,7 @@ ipoib_parts += ipoib_frag
 ipoib_parts += packet/gro packet/big packet/meta packet/tunnel packet/offload
 ipoib_parts += packet/bundle packet/frame packet/header packet/parse packet/wire
 ipoib_parts += common/link common/monitor common/params common/work common/stats
-ipoib_parts += common/compat_pool
+ipoib_parts += compat/pool
 
 # All parts are compiled as one unit, which takes a fifth of the time and lets the compiler inline
 # across files. IPOIB_ONE_UNIT=0 compiles each by itself, for linters and editors.
@@ -46,7 +46,7 @@ endif
 
 # A vendor's RDMA stack replaces the kernel's, so its headers and symbols come first. If the search
 # fails, the rule for the probes repeats it and stops the build; an error here would stop clean too.
-ofa_search = UTS_MACHINE=$(UTS_MACHINE) $(CONFIG_SHELL) $(src)/tools/compat/probe_stack.sh \
+ofa_search = UTS_MACHINE=$(UTS_MACHINE) $(CONFIG_SHELL) $(src)/compat/probe_stack.sh \
 	     $(KERNELRELEASE)
 ofa_found = $(if $(KERNELRELEASE),$(shell $(ofa_search) 2>/dev/null))
 ofa_named := $(filter-out auto,$(OFA_DIR))
@@ -74,7 +74,7 @@ quiet_cmd_ipoib_probe = PROBE   $@
 			$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS) -DIPOIB_KERNEL=$(KERNELRELEASE) \
 			$(if $(CONFIG_CC_IS_CLANG),,-ftrack-macro-expansion=0) > $@
 
-$(obj)/ipoib_probes.h: $(src)/tools/compat/probe.sh $(wildcard $(src)/tools/compat/probes*.sh) \
+$(obj)/ipoib_probes.h: $(src)/compat/probe.sh $(wildcard $(src)/compat/probes*.sh) \
 		       $(ofa:=/Module.symvers) FORCE
 	$(if $(ofa_named)$(ofa),,@$(ofa_search))
 	$(call if_changed,ipoib_probe)

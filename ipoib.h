@@ -15,7 +15,8 @@
  *   ipoib_arp.c, neigh/	peers and their paths; multicast groups
  *   ipoib_ib.c, ib/		datagrams; channels, send rings, receive buffers
  *   ipoib_frag.c, packet/	oversized packets, offloads, wire formats; no verbs
- *   this header, common/	parameters, counters, workqueues, kernel differences
+ *   this header, common/	parameters, counters, workqueues
+ *     compat/			differences between kernels
  *
  * Any file may read any struct, but only its owner writes it: the file whose
  * header defines it, unless a comment names another. Where several files keep

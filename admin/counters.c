@@ -4,7 +4,7 @@
 
 #include "ipoib.h"
 #include "admin/counters.h"
-#include "common/compat.h"
+#include "compat/compat.h"
 
 static const char * const ipoib_traffic_names[] = {
 	[IPOIB_RX_PACKETS] = "rx_packets",

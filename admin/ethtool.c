@@ -10,7 +10,7 @@
 #include "ipoib.h"
 #include "admin/counters.h"
 #include "admin/ethtool.h"
-#include "common/compat.h"
+#include "compat/compat.h"
 #include "ib/affinity.h"
 
 static const struct ethtool_ops *ipoib_below(const struct net_device *dev)

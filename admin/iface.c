@@ -4,7 +4,7 @@
 
 #include "admin/iface.h"
 #include "admin/settings.h"
-#include "common/compat.h"
+#include "compat/compat.h"
 #include "ib/affinity.h"
 
 #define IPOIB_DELETE_WAIT	(5 * HZ)

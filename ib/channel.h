@@ -5,8 +5,8 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_verbs.h>
 
-#include "common/compat.h"
 #include "common/stats.h"
+#include "compat/compat.h"
 #include "ib/coalesce.h"
 #include "ib/recv/rq.h"
 #include "ib/send/sq.h"

@@ -5,7 +5,7 @@
 #include <linux/netdevice.h>
 #include <linux/tcp.h>
 
-#include "common/compat.h"
+#include "compat/compat.h"
 
 bool ipoib_gro_could_make(const struct sk_buff *skb);
 void ipoib_gro_undo(struct sk_buff *skb, struct sk_buff_head *packets);

@@ -7,8 +7,8 @@
 #include <linux/if_infiniband.h>
 #include <linux/types.h>
 
-#include "common/compat.h"
 #include "common/uapi.h"
+#include "compat/compat.h"
 
 #define IPOIB_ADDR_RC		0x80
 #define IPOIB_ADDR_UC		0x40

@@ -10,4 +10,4 @@ headers := $(filter-out ipoib_probes.h,$(sort $(wildcard $(patsubst ./%,%,$(fold
 .DEFAULT_GOAL := print
 .PHONY: print
 print:
-	@echo Kbuild tools/version.sh $(wildcard tools/compat/probe*) $(ipoib_parts:=.c) $(headers)
+	@echo Kbuild tools/version.sh $(wildcard compat/probe*) $(ipoib_parts:=.c) $(headers)

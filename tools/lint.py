@@ -16,7 +16,7 @@ from .vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_s
 from .vm.kernel import KERNELS, Kernel
 
 # These put a provider's tables of operations together with ours, so those cannot be const.
-JOIN_OPERATIONS = ("admin/ethtool.c", "common/compat.h", "ib/provider/provider.h", "ipoib.h",
+JOIN_OPERATIONS = ("admin/ethtool.c", "compat/compat.h", "ib/provider/provider.h", "ipoib.h",
                    "tools/ibsim/rvt_faults.c")
 MAIN_KERNEL = "6.12"
 # Advice that holds only inside the kernel.
@@ -30,9 +30,9 @@ def driver_code() -> list[str]:
 
 
 def files(*suffixes: str) -> list[str]:
-    others = (str(path.relative_to(CHECKOUT)) for top in ("tools", "tests", ".ci")
+    others = (str(path.relative_to(CHECKOUT)) for top in ("compat", "tools", "tests", ".ci")
               for path in (CHECKOUT / top).rglob("*") if path.is_file())
-    return sorted(name for name in (*driver_code(), *others)
+    return sorted(name for name in {*driver_code(), *others}
                   if name.endswith(suffixes) and not name.endswith(sources.GENERATED))
 
 

@@ -8,7 +8,7 @@
  * the next packet finds out, or else a timer.
  */
 #include "ipoib.h"
-#include "common/compat.h"
+#include "compat/compat.h"
 
 #define IPOIB_FEED_MIN_PAUSE	(50 * NSEC_PER_USEC)
 #define IPOIB_FEED_MAX_PAUSE	(2 * NSEC_PER_MSEC)

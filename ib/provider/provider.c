@@ -9,7 +9,7 @@
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
-#include "common/compat.h"
+#include "compat/compat.h"
 
 /* Longer than mlx5 takes, apart from its firmware's time, to begin a repair or to finish it. */
 #define IPOIB_REPAIR_PAUSE	(HZ / 20)

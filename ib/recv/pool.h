@@ -5,7 +5,7 @@
 #include <linux/sizes.h>
 #include <linux/spinlock.h>
 
-#include "common/compat.h"
+#include "compat/compat.h"
 
 /* Pieces up to the first size can always be had. The second is the usual size of a large one. */
 #define IPOIB_SMALL_PIECE	SZ_4K

@@ -61,7 +61,7 @@ choose_ofa_dir() {
 
 # vendor_tree OFA_DIR KERNEL: the stack that the staged sources will be built against, if any.
 vendor_tree() {
-	[ "$1" = none ] || sh "$stage/tree/tools/compat/probe_stack.sh" "$2" ${1:+"$1"}
+	[ "$1" = none ] || sh "$stage/tree/compat/probe_stack.sh" "$2" ${1:+"$1"}
 }
 
 # vendor_obstacle OFA_DIR KERNEL [DKMS_PACKAGE]: why a module built now would not load, if so.

@@ -17,9 +17,9 @@ VERSION_1 = "6f1a2b1"
 GENERATED = (".mod.c", "ipoib_probes.h", "_unit.c")
 
 
-def driver_files(top: Path) -> list[str]:
+def driver_files(top: Path, lister: Path = CHECKOUT) -> list[str]:
     """What the module in this tree is built from. The C files are in the order of the layers."""
-    return subprocess.check_output(["make", "-s", "-f", CHECKOUT / "tools/driver-files.mk"],
+    return subprocess.check_output(["make", "-s", "-f", lister / "tools/driver-files.mk"],
                                    cwd=top, env=ENVIRONMENT, text=True).split()
 
 
@@ -53,12 +53,12 @@ def pinned(*patterns: str) -> Sources:
 
 def driver() -> Sources:
     """The driver's files. IPOIB_REV applies."""
-    return pinned(*driver_files(_pinned_top()))
+    return pinned(*driver_files(_pinned_top(), _pinned_top()))
 
 
 def version_1() -> Sources:
     top = Path(_revision(VERSION_1).name)
-    return _read(top, *driver_files(top))
+    return _read(top, *driver_files(top, top))
 
 
 def stage(sources: Sources, directory: Path) -> None:

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Every difference between the supported kernels. Each is found by compiling
- * (tools/compat/probes.sh), because version numbers say nothing of backports.
+ * (compat/probes.sh), because version numbers say nothing of backports.
  */
 #ifndef IPOIB_COMPAT_H
 #define IPOIB_COMPAT_H
@@ -11,12 +11,12 @@
 #include <rdma/ib_verbs.h>
 
 #include "ipoib_probes.h"
-#include "common/compat_backports.h"
-#include "common/compat_ethtool.h"
-#include "common/compat_lock.h"
-#include "common/compat_pool.h"
-#include "common/compat_queues.h"
-#include "common/compat_vendor.h"
+#include "compat/backports.h"
+#include "compat/ethtool.h"
+#include "compat/lock.h"
+#include "compat/pool.h"
+#include "compat/queues.h"
+#include "compat/vendor.h"
 
 #ifdef IPOIB_HAVE_NET_GSO_H
 #include <net/gso.h>

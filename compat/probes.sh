@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=sh
 #
-# What differs between kernels. probe.sh reads this, and only common/compat*.h the results.
+# What differs between kernels. probe.sh reads this, and only the headers here read the results.
 #
 # probe NAME WORD STATEMENT: defines IPOIB_HAVE_NAME if the statement compiles, with p as a void
 # pointer. If it does not, the compiler's error must have WORD in it.

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Where NVIDIA's OFED differs from the kernel's RDMA core: see tools/compat/probes_vendor.sh. */
+/* Where NVIDIA's OFED differs from the kernel's RDMA core: see compat/probes_vendor.sh. */
 #ifndef IPOIB_COMPAT_VENDOR_H
 #define IPOIB_COMPAT_VENDOR_H
 

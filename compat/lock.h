@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The part of common/compat.h for the netdev's instance lock. A provider can ask the core to hold
+ * The part of compat/compat.h for the netdev's instance lock. A provider can ask the core to hold
  * that around all operations, ours too. netdev_lock_ops() takes it only on such a netdev.
  */
 #ifndef IPOIB_COMPAT_LOCK_H

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The part of common/compat.h for drop reasons, and for what netdev netlink shows of queues. */
+/* The part of compat/compat.h for drop reasons, and for what netdev netlink shows of queues. */
 #ifndef IPOIB_COMPAT_QUEUES_H
 #define IPOIB_COMPAT_QUEUES_H
 
 #include <linux/netdevice.h>
 
-#include "common/compat_pool.h"
+#include "compat/pool.h"
 
 /* A reason that is not in the probe's list must be added there. */
 #ifdef IPOIB_HAVE_DROP_REASONS

@@ -7,7 +7,7 @@
  * left. Pages mostly come back in the order in which they went out, so only the oldest few are
  * looked at.
  */
-#include "common/compat.h"
+#include "compat/compat.h"
 
 #ifdef IPOIB_OWN_POOL
 
