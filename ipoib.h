@@ -128,8 +128,8 @@
 #include "ib/provider/provider.h"
 #include "ib/send/fq.h"
 #include "ib/ud/ud_qp.h"
-#include "neigh/arp.h"
 #include "neigh/mcast.h"
+#include "neigh/table.h"
 #include "netdev/identity.h"
 #include "netdev/merge.h"
 #include "netdev/pmtu.h"
@@ -170,7 +170,7 @@ struct ipoib_dev {
 	struct ipoib_srqs srqs;			/* cm/srq.c */
 	atomic_t failed_accepts;		/* cm/retry.c: of plain peers, in a row */
 	atomic_t held_parts;			/* cm/train.c */
-	struct ipoib_peers peers;		/* ipoib_arp.c */
+	struct ipoib_peers peers;		/* neigh/table.c */
 	struct ipoib_paths paths;		/* neigh/query.c */
 	struct ipoib_mcast mcast;		/* neigh/mcast.c */
 	struct ipoib_ud ud;			/* ipoib_ib.c */

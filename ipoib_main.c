@@ -18,6 +18,7 @@
 #include "admin/sysfs.h"
 #include "admin/vf.h"
 #include "ib/layout.h"
+#include "neigh/arp.h"
 #include "netdev/poll.h"
 #include "netdev/tx.h"
 #include "packet/header.h"

@@ -13,7 +13,7 @@
 struct ipoib_conn;
 struct ipoib_fence;
 
-/* A peer's place in the table. Written by ipoib_arp.c, under the table's lock. */
+/* A peer's place in the table. Written by neigh/table.c, under the table's lock. */
 struct ipoib_peer_entry {
 	struct rhash_head hash_node;
 	struct rhlist_head gid_node;
@@ -109,7 +109,7 @@ struct ipoib_peer {
 	struct ipoib_asking asking;	/* neigh/query.c */
 	struct ipoib_watch watch;	/* neigh/watch.c */
 	struct ipoib_question *question;	/* neigh/question.c */
-	atomic_long_t tx_dropped, rx_dropped;	/* ipoib_arp.c */
+	atomic_long_t tx_dropped, rx_dropped;	/* neigh/table.c */
 
 	/* Guards the next five fields, and changes to conns.list and paths. */
 	spinlock_t lock;

@@ -8,6 +8,7 @@
 
 #include "ipoib.h"
 #include "cm/route.h"
+#include "neigh/arp.h"
 #include "netdev/rx.h"
 #include "packet/bundle.h"
 #include "packet/gro.h"

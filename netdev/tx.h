@@ -4,7 +4,7 @@
 
 #include <linux/netdevice.h>
 
-#include "neigh/arp.h"
+#include "neigh/table.h"
 
 /* One netdev queue. Under its transmit lock. */
 struct ipoib_txq {
