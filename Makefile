@@ -12,7 +12,7 @@ PICK_TESTS = $(if $(T),--test '$(T)')
 PICK_KERNEL = $(if $(KERNEL),--kernel $(KERNEL))
 PICK_TIMING = $(if $(TIMING),--timing '$(TIMING)')
 PICK_PROVIDER = $(if $(PROVIDER),--provider $(PROVIDER))
-SUITE = $(PYTHON) -m tools.suite $(PICK_TESTS) $(PICK_KERNEL) $(PICK_TIMING) $(if $(FULL),--full)
+SUITE = $(PYTHON) -m tests.bed.suite $(PICK_TESTS) $(PICK_KERNEL) $(PICK_TIMING) $(if $(FULL),--full)
 
 define HELP
 Build
@@ -109,7 +109,7 @@ kernel-headers:
 		echo "No kernel headers in $(KDIR): install them, or set KDIR." >&2; exit 1; }
 
 setup:
-	@tools/setup
+	@tests/bed/setup
 
 lint: setup
 	@$(PYTHON) -m tools.lint $(if $(ALL),--all) $(LINTERS)
@@ -121,24 +121,24 @@ test-all: setup
 	@$(SUITE) --all $(if $(filter 2,$(TIER)),--second-tier)
 
 coverage: setup
-	@$(PYTHON) -m tools.coverage $(PICK_TESTS)
+	@$(PYTHON) -m tests.bed.coverage $(PICK_TESTS)
 
 demo: setup
-	@$(PYTHON) -u -m tools.demo $(PICK_PROVIDER)
+	@$(PYTHON) -u -m tests.bed.demo $(PICK_PROVIDER)
 
 parity: setup
-	@$(PYTHON) -u -m tools.parity $(PICK_PROVIDER) \
+	@$(PYTHON) -u -m tests.bed.parity $(PICK_PROVIDER) \
 		$(if $(RDMAVT),--rdmavt) $(PICK_TIMING) $(PARITY)
 
 differential: setup
-	@$(PYTHON) -u -m tools.differential $(if $(SEED),--seed $(SEED)) \
+	@$(PYTHON) -u -m tests.bed.differential $(if $(SEED),--seed $(SEED)) \
 		$(if $(SEEDS),--seeds $(SEEDS)) $(PICK_PROVIDER)
 
 bench: setup
-	@$(PYTHON) -u -m tools.bench $(PICK_TIMING) $(BENCH)
+	@$(PYTHON) -u -m tests.bed.bench $(PICK_TIMING) $(BENCH)
 
 soak: setup
-	@$(PYTHON) -m tools.soak $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS)) \
+	@$(PYTHON) -m tests.bed.soak $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS)) \
 		$(PICK_KERNEL) $(PICK_TIMING)
 
 help:

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from tools.vm import traffic, wait_for
-from tools.vm.opensm import default_partition
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.opensm import default_partition
 
 PKEY = 0x8012
 CHILD = f"ib0.{PKEY:04x}"

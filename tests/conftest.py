@@ -4,9 +4,9 @@
 import pytest
 
 from harness import Harness
-from tools.suite.plan import Selection
-from tools.suite.plugin import describe
-from tools.vm import CONFIGS, Config
+from tests.bed.suite.plan import Selection
+from tests.bed.suite.plugin import describe
+from tests.bed.vm import CONFIGS, Config
 
 
 def pytest_addoption(parser):

@@ -4,8 +4,8 @@
 from dataclasses import replace
 
 from recovery import set_neighbours, wait_count
-from tools.soak.peer import Peer, Target
-from tools.vm import traffic
+from tests.bed.soak.peer import Peer, Target
+from tests.bed.vm import traffic
 
 FIRST_QPN, FIRST_GUID = 0x700000, 0x0200530000000001
 # As many REQs as the MAD layer's receive ring can take at once.

@@ -5,8 +5,8 @@ import ipaddress
 import json
 import re
 
-from tools.vm import wait_for
-from tools.vm.cache import CHECKOUT
+from tests.bed.vm import wait_for
+from tests.bed.vm.cache import CHECKOUT
 
 MANUAL = CHECKOUT / "tools/ipoibctl/ipoibctl.8"
 # The guest's own modules would load the in-tree driver at the next boot.

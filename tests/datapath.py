@@ -3,7 +3,7 @@
 
 import re
 
-from tools.vm import Counters, traffic, wait_for
+from tests.bed.vm import Counters, traffic, wait_for
 
 RC_FLAG, UC_FLAG = 0x80, 0x40
 CONNECTED_MTU = 65520

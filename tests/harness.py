@@ -5,9 +5,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from tools import gcov
-from tools.vm import Fabric, Guest, KernelReport
-from tools.vm.build import COVERAGE
+from tests.bed import gcov
+from tests.bed.vm import Fabric, Guest, KernelReport
+from tests.bed.vm.build import COVERAGE
 
 # The checking kernel's clock, for dating a leak.
 HZ = 250

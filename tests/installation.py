@@ -9,8 +9,8 @@ import pytest
 
 from native_kbuild import RELAY, NativeKbuild
 from releases import on_host
-from tools.vm import traffic
-from tools.vm.cache import CACHE, HERE, install, locked
+from tests.bed.vm import traffic
+from tests.bed.vm.cache import CACHE, HERE, install, locked
 
 # Everything that a test may leave under /run.
 WORK = "/run/installation"

@@ -5,7 +5,7 @@ import posixpath
 import re
 from contextlib import contextmanager
 
-from tools.vm.cache import CHECKOUT
+from tests.bed.vm.cache import CHECKOUT
 
 
 def blocks(page, heading):

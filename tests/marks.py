@@ -7,7 +7,7 @@ The configurations named in `full` are added by FULL=1.
 
 import pytest
 
-from tools.vm import PLAIN_CONFIGS
+from tests.bed.vm import PLAIN_CONFIGS
 
 on = pytest.mark.on
 everywhere = on(*PLAIN_CONFIGS)

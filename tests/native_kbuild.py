@@ -11,8 +11,8 @@ import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tools.vm import build, sources, wait_for
-from tools.vm.cache import CACHE, ENVIRONMENT, BuildError, digest
+from tests.bed.vm import build, sources, wait_for
+from tests.bed.vm.cache import CACHE, ENVIRONMENT, BuildError, digest
 
 RELAY = "/run/native-kbuild"
 ASK = f"""printf '%s\\n' "$PWD" "$@" > {RELAY}/arguments

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from socket import IPPROTO_FRAGMENT, IPPROTO_TCP, IPPROTO_UDP
 
-from tools.vm import wait_for
+from tests.bed.vm import wait_for
 
 DF, MF = 0x4000, 0x2000
 UNUSED_PORT = 9

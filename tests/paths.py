@@ -3,7 +3,7 @@
 
 from ctl import peer
 from recovery import wait_count
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 # With these priorities, set_classes() gives a packet the QoS classes 1 and 2.
 URGENT, BULK = 4, 5

@@ -2,7 +2,7 @@
 """What the fault tests share: small fabrics, a flow to watch, and views of the adapter."""
 
 from admin import status
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 # Filling a default SRQ takes the checking kernel longer than most of these tests.
 RING = 32

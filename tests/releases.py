@@ -7,9 +7,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tools.vm import sources
-from tools.vm.cache import CHECKOUT, ENVIRONMENT, install
-from tools.vm.kernel import Kernel
+from tests.bed.vm import sources
+from tests.bed.vm.cache import CHECKOUT, ENVIRONMENT, install
+from tests.bed.vm.kernel import Kernel
 
 KERNEL = Kernel("6.12")
 

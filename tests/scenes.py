@@ -3,8 +3,8 @@
 
 from dataclasses import replace
 
-from tools.differential.scene import TESTED, Flow, Node, Scene, greetings
-from tools.vm.timings import Timing
+from tests.bed.differential.scene import TESTED, Flow, Node, Scene, greetings
+from tests.bed.vm.timings import Timing
 
 MS, SECOND, MIB = 1000, 1_000_000, 1 << 20
 # Two runs of one driver differ by less than this factor.

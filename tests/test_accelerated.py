@@ -13,7 +13,7 @@ from datapath import CONNECTED_MTU, RC_FLAG, address_flags, both_versions, conne
 from marks import (also_checked, checked_in_full, every_kernel, on, second_tier, stock_kernels,
                    without_providers, without_rdmavt)
 from recovery import Flow, introduce, move_to_new_lids, qps, set_neighbours, wait_count
-from tools.vm import PROVIDERS, traffic, tunnel, wait_for
+from tests.bed.vm import PROVIDERS, traffic, tunnel, wait_for
 
 pytestmark = [without_providers, without_rdmavt]
 BY_DATAGRAM, ABSENT = "192.0.2.52", "192.0.2.99"

@@ -11,8 +11,8 @@ from datapath import connect, connections
 from marks import (also_checked, checked_in_full, from_the_oldest, on, second_tier,
                    without_providers, without_rdmavt)
 from recovery import reaches, wait_count
-from tools.vm import PROVIDERS, traffic, wait_for
-from tools.vm.opensm import default_partition
+from tests.bed.vm import PROVIDERS, traffic, wait_for
+from tests.bed.vm.opensm import default_partition
 
 pytestmark = [without_providers, without_rdmavt]
 each_provider = pytest.mark.parametrize("flavour", PROVIDERS)

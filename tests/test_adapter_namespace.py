@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from admin import interfaces_of
 from marks import on, second_tier
-from tools.vm import Fabric, Guest, wait_for
+from tests.bed.vm import Fabric, Guest, wait_for
 
 
 def places(fabric, driver):

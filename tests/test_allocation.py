@@ -10,7 +10,7 @@ import pytest
 
 from marks import checked, on, without_providers
 from recovery import Flow, build, introduce, restart, wait_count
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = checked
 in_full = on(full=["debug"])

@@ -10,10 +10,10 @@ import pytest
 
 from datapath import stack_counters
 from marks import on
-from tools.soak import wire
-from tools.soak.peer import IPV4 as PEER_IPV4, UC, UD_ID, Peer, Target
-from tools.soak.subnet import CHILD_PKEY, PARTITIONS
-from tools.vm import traffic, wait_for
+from tests.bed.soak import wire
+from tests.bed.soak.peer import IPV4 as PEER_IPV4, UC, UD_ID, Peer, Target
+from tests.bed.soak.subnet import CHILD_PKEY, PARTITIONS
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = on("6.12", "debug", full=["6.1", "s390x"])
 big_endian_too = on("6.12", "debug", "s390x", full=["6.1"])

@@ -9,8 +9,8 @@ from admin import link
 from datapath import (CONNECTED_MTU, Lan, both_versions, connect, set_queues, stack_counters,
                       treat_as_datagram_only)
 from marks import on, without_providers, without_rdmavt
-from tools.vm import traffic, wait_for
-from tools.vm.tunnel import FAR_END, dig
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.tunnel import FAR_END, dig
 
 BIG, USUAL, DEFAULT = 8 * 65535, 65536, (512 << 10) - 16
 SIZE = 4 << 20

@@ -5,7 +5,7 @@ import pytest
 
 from admin import bonded_pair, wait_slaves
 from marks import second_tier, stock_kernels
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 
 def pull(hosts, cable, state="down"):

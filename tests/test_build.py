@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from marks import only_in_full, second_tier
-from tools.vm import build, sources, traffic
-from tools.vm.cache import CHECKOUT, ENVIRONMENT
-from tools.vm.kernel import Kernel
+from tests.bed.vm import build, sources, traffic
+from tests.bed.vm.cache import CHECKOUT, ENVIRONMENT
+from tests.bed.vm.kernel import Kernel
 
 
 def run(directory, *command):

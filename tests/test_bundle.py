@@ -3,7 +3,7 @@
 
 from datapath import connect, set_queues
 from marks import everywhere, without_rdmavt
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 COUNT, RING = 200, 16
 

@@ -4,7 +4,7 @@
 import re
 
 from marks import on, only_in_full, without_providers
-from tools.vm import wait_for
+from tests.bed.vm import wait_for
 
 # Any kernel would do. This one has the fewest other tests.
 pytestmark = on("7.3")

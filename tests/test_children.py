@@ -7,7 +7,7 @@ from admin import (CHILD, PKEY, assert_refused, assert_write_refused, idle_host,
                    interfaces, interfaces_of, link, start)
 from marks import every_kernel, stock_kernels, with_connectx, with_rdmavt
 from recovery import qps
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = [with_connectx, with_rdmavt]
 ADD = "ip link add link ib0 name"

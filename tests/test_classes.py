@@ -11,8 +11,8 @@ from manual import blocks
 from marks import also_checked, from_the_oldest, second_tier, with_providers, without_providers
 from paths import BULK, MQPRIO, URGENT, Flows, connections, set_classes
 from recovery import Flow, build, qpns, qps, restart, wait_count, wait_fired
-from tools.vm import traffic, wait_for
-from tools.vm.opensm import QOS_OPTIONS, QOS_POLICY
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.opensm import QOS_OPTIONS, QOS_POLICY
 
 
 def with_qos(fabric, *drivers, lmc=0):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from marks import only_in_full
-from tools.vm.cache import CHECKOUT
+from tests.bed.vm.cache import CHECKOUT
 
 pytestmark = only_in_full
 

@@ -13,7 +13,7 @@ from datapath import connect, qdisc_backlog
 from marks import (also_checked, checked_in_full, on, only_in_full, second_tier, without_providers,
                    without_rdmavt)
 from recovery import Flow, reaches, restart, wait_count
-from tools.vm import CommandFailed, Fabric, Guest, traffic, wait_for
+from tests.bed.vm import CommandFailed, Fabric, Guest, traffic, wait_for
 
 pytestmark = [without_providers, without_rdmavt]
 QUERY_PORT, QUERY_PKEY, ACCESS_REG, MODIFY_SQ = 0x762, 0x765, 0x805, 0x905

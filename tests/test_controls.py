@@ -8,7 +8,7 @@ import pytest
 from admin import (CHILD, PARTITIONS, add_child, assert_refused, assert_write_refused, idle_host,
                    installed, interfaces, interfaces_of, link, octets, take_second_port)
 from marks import second_tier, stock_kernels, without_rdmavt
-from tools.vm import build, wait_for
+from tests.bed.vm import build, wait_for
 
 PARAMETERS = "/sys/module/ib_ipoib/parameters"
 

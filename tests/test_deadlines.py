@@ -11,7 +11,7 @@ from crowd import Crowd
 from datapath import connect, path_mtu
 from marks import on, without_connectx, without_providers, without_rdmavt
 from recovery import Flow, build, disconnect, introduce, move_to_new_lids, wait_count
-from tools.vm import Fabric, Guest, traffic, wait_for
+from tests.bed.vm import Fabric, Guest, traffic, wait_for
 
 # It boots a guest of its own, so it runs beside a configuration with few tests.
 pytestmark = on("7.3")

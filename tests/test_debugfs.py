@@ -7,7 +7,7 @@ import pytest
 
 from admin import CHILD, PKEY, idle_host, installed, interfaces_of, start, status
 from marks import also_checked, from_the_oldest, second_tier
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 DEBUGFS = "/sys/kernel/debug"
 JOINED, SENT_TO = "233.252.0.1", "233.252.0.2"

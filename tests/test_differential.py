@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from marks import second_tier
-from tools.differential.bed import Figures, Run, counted_bed
-from tools.differential.draw import draw, plain_scene
-from tools.differential.scene import URGENT, Flow, Node, Scene
-from tools.differential.trial import try_seed
-from tools.differential.verdict import complaints, is_bulk
-from tools.vm.timings import Timing
+from tests.bed.differential.bed import Figures, Run, counted_bed
+from tests.bed.differential.draw import draw, plain_scene
+from tests.bed.differential.scene import URGENT, Flow, Node, Scene
+from tests.bed.differential.trial import try_seed
+from tests.bed.differential.verdict import complaints, is_bulk
+from tests.bed.vm.timings import Timing
 
 # Each has shown a flow that was slower, or out of order, with an earlier flow control.
 PLAIN_SEEDS = (5, 6, 9, 17, 22)

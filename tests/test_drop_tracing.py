@@ -6,9 +6,9 @@ import re
 from datapath import connect, treat_as_datagram_only
 from marks import on, second_tier
 from recovery import set_neighbours
-from tools.soak import wire
-from tools.soak.peer import Peer, Target
-from tools.vm import traffic, wait_for
+from tests.bed.soak import wire
+from tests.bed.soak.peer import Peer, Target
+from tests.bed.vm import traffic, wait_for
 
 TRACING = "/sys/kernel/tracing"
 ABSENT_IPV4, ABSENT = "192.0.2.77", f"00000077fe80{0xdeadbeef:028x}"

@@ -6,8 +6,8 @@ import pytest
 from datapath import path_mtu, stack_counters
 from marks import checked, on
 from recovery import Flow, build, qpns, restart, set_neighbours, wait_count, wait_gone
-from tools.soak import wire
-from tools.vm import traffic, wait_for
+from tests.bed.soak import wire
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = checked
 ABSENT_IPV4, ABSENT_GID = "192.0.2.77", "fe80::dead:beef"

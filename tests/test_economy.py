@@ -8,7 +8,7 @@ import pytest
 from datapath import both_versions, connect, stack_counters, treat_as_datagram_only
 from marks import without_providers, without_rdmavt
 from recovery import ud_buffers
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 RING, IDLE_BUFFERS = 256, 32
 TRACING = "/sys/kernel/tracing"

@@ -7,7 +7,7 @@ import pytest
 
 from admin import assert_refused, idle_host, installed, show
 from marks import on, second_tier, stock_kernels, without_providers, without_rdmavt
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 
 def connected_pair(fabric):

@@ -7,9 +7,9 @@ import pytest
 
 from marks import on, second_tier, stock_kernels, without_providers, without_rdmavt
 from recovery import Flow, build, move_to_new_lids, qpns
-from tools.vm import CONFIGS, PROVIDERS, Fabric, Guest, traffic, wait_for
-from tools.vm.adapter import SIMULATOR
-from tools.vm.fabric import FLAVOURS
+from tests.bed.vm import CONFIGS, PROVIDERS, Fabric, Guest, traffic, wait_for
+from tests.bed.vm.adapter import SIMULATOR
+from tests.bed.vm.fabric import FLAVOURS
 from violations import misuse, take_violations, violation_of
 
 pytestmark = [without_providers, without_rdmavt]

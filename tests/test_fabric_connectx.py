@@ -9,8 +9,8 @@ from admin import CHILD, PARTITIONS, PKEY, assert_child_has_its_own_netdev, show
 from marks import (checked_in_full, from_the_oldest, others_in_full, second_tier, without_providers,
                    without_rdmavt)
 from recovery import wait_count
-from tools.vm import traffic
-from tools.vm.opensm import SubnetManager
+from tests.bed.vm import traffic
+from tests.bed.vm.opensm import SubnetManager
 from violations import misuse, violation_of
 
 pytestmark = [without_providers, without_rdmavt]

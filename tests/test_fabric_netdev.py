@@ -10,7 +10,7 @@ from admin import (CHILD, PARTITIONS, PKEY, add_child, assert_child_has_its_own_
                    interfaces_of, start)
 from marks import (checked_in_full, every_kernel, others_in_full, second_tier, without_providers,
                    without_rdmavt)
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 from violations import take_violations, violations
 
 pytestmark = [without_providers, without_rdmavt]

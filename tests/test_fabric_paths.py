@@ -8,10 +8,10 @@ import pytest
 from pytest import approx
 
 from marks import second_tier, with_connectx, with_rdmavt, without_providers
-from tools.parity import bed
-from tools.soak.peer import Peer, Target
-from tools.vm import Timing, traffic, wait_for
-from tools.vm.opensm import default_partition
+from tests.bed.parity import bed
+from tests.bed.soak.peer import Peer, Target
+from tests.bed.vm import Timing, traffic, wait_for
+from tests.bed.vm.opensm import default_partition
 
 # No protocol has this frame's type, so a host only counts it.
 FRAME = bytes(1000)

@@ -9,9 +9,9 @@ import pytest
 from pytest import approx
 
 from marks import second_tier, with_rdmavt, without_providers, without_rdmavt
-from tools.parity import bed
-from tools.vm import PROFILES, Timing
-from tools.vm.cache import CHECKOUT
+from tests.bed.parity import bed
+from tests.bed.vm import PROFILES, Timing
+from tests.bed.vm.cache import CHECKOUT
 
 pytestmark = without_providers
 # The hosts' own share of a round trip is about 60 microseconds.

@@ -7,7 +7,7 @@ from crowd import Crowd
 from datapath import connect, qdisc_backlog
 from marks import also_checked, second_tier, stock_kernels
 from recovery import Flow, build, introduce, qpns, wait_count, wait_qps
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 
 @also_checked

@@ -9,7 +9,7 @@ import packets
 from datapath import (CONNECTED_MTU, Lan, both_versions, forget_path_mtus, ip_batch, path_mtu,
                       set_queues, stack_counters, transports, treat_as_datagram_only, udp_counter)
 from marks import checked_in_full, every_kernel, second_tier, with_connectx
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = with_connectx
 UD_MTU = 2044

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from tools.coverage import CollectionError, chosen, collect, objections
-from tools.gcov import Coverage, Share
+from tests.bed.coverage import CollectionError, chosen, collect, objections
+from tests.bed.gcov import Coverage, Share
 
 PROGRAM = """\
 #include "part/own.h"
@@ -23,7 +23,7 @@ int main(int argc, char **argv)
 
 
 class Run:
-    """Laid out as tools.gcov.save() leaves it."""
+    """Laid out as tests.bed.gcov.save() leaves it."""
 
     def __init__(self, root):
         self.root, self.directory = root, root / "run"

@@ -8,8 +8,8 @@ from datapath import connect, set_queues
 from marks import (also_checked, checked, second_tier, without_connectx, without_providers,
                    without_rdmavt)
 from recovery import Flow, build, qpns, qps, ud_buffers, wait_fired, wait_gone
-from tools.soak.peer import Peer, Target
-from tools.vm import traffic, wait_for
+from tests.bed.soak.peer import Peer, Target
+from tests.bed.vm import traffic, wait_for
 
 
 @pytest.mark.parametrize("wanted, used", [(13, 16), (18, 18), (10, 10)])

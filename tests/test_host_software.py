@@ -8,7 +8,7 @@ from contextlib import suppress
 from admin import installed
 from daemons import addresses, output_on_failure
 from marks import on
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = on("6.12", full=["6.1", "7.3"])
 

@@ -7,7 +7,7 @@ from admin import installed, status
 from ctl import CHECK, ask, guid, peer, wait_peer
 from marks import checked_in_full, second_tier, with_connectx, without_connectx, without_providers
 from recovery import Flow, build, introduce
-from tools.vm import Timing, traffic, wait_for
+from tests.bed.vm import Timing, traffic, wait_for
 
 
 def findings(host):

@@ -13,7 +13,7 @@ import pytest
 from datapath import (CONNECTED_MTU, attached_groups, both_versions, connect, forget_path_mtus,
                       ip_batch, path_mtu, transports, treat_as_datagram_only)
 from marks import checked_with_rdmavt, on, second_tier, with_providers, with_rdmavt
-from tools.vm import FLAVOURS, PLATFORM_CONFIGS, traffic, wait_for
+from tests.bed.vm import FLAVOURS, PLATFORM_CONFIGS, traffic, wait_for
 
 Site = namedtuple("Site", "a b plain_a plain_b")
 USUAL = ("6.12", "6.1", "6.12+swiotlb")

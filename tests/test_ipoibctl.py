@@ -5,8 +5,8 @@ import re
 
 from ctl import MANUAL, ask, assert_fails, guid, peer, table, tags, wait_peer
 from marks import checked_in_full, on
-from tools.vm import traffic, wait_for
-from tools.vm.opensm import default_partition
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.opensm import default_partition
 
 TRACING = "/sys/kernel/tracing"
 GROUP, GROUP_MGID = "233.252.0.1", "ff12:401b:ffff::9fc:1"

@@ -9,8 +9,8 @@ from admin import idle_host
 from ctl import MANUAL, guid, tags
 from marks import second_tier
 from recovery import build, set_neighbours
-from tools.vm import traffic, wait_for
-from tools.vm.build import Module
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.build import Module
 
 BAD_QPN = "00:00:00:01:fe:80" + ":00" * 13 + ":98"
 NOBODY = "00:00:00:99:fe:80" + ":00" * 13 + ":99"

@@ -12,8 +12,8 @@ from ctl import MANUAL, tags
 from manual import blocks
 from marks import second_tier
 from recovery import Flow, build, set_neighbours
-from tools.vm import traffic, wait_for
-from tools.vm.cache import CACHE, fetched
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.cache import CACHE, fetched
 
 TOOL = MANUAL.parent
 NOBODY = "00:00:00:99:fe:80" + ":00" * 13 + ":99"

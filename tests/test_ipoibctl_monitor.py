@@ -10,7 +10,7 @@ from admin import idle_host
 from ctl import WITHOUT_NET_ADMIN, Monitor, ask, assert_fails, guid, peer, wait_peer
 from marks import checked_in_full, on
 from recovery import build, introduce, qpns, wait_gone
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 RMEM_MAX = "/proc/sys/net/core/rmem_max"
 UPTIME_STEP_MS = 10

@@ -7,7 +7,7 @@ from admin import bonded_pair
 from ctl import Monitor, ask, assert_fails, gid, guid, name_hosts, peer, table, wait_peer
 from marks import on, second_tier
 from recovery import set_neighbours
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 ABSENT, ABSENT_ADDRESS = "192.0.2.10", "00:00:00:99:fe:80" + ":00" * 13 + ":99"
 # It calls the function as Bash does, which splits words at ":" and "=".

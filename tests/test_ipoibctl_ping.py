@@ -7,7 +7,7 @@ from admin import bonded_pair
 from ctl import assert_fails, guid, name_hosts, wait_peer
 from marks import second_tier, with_connectx, without_connectx, without_providers
 from recovery import build, set_neighbours
-from tools.vm import wait_for
+from tests.bed.vm import wait_for
 
 STEPS = ["neighbour", "path", "datagram", "handshake", "data"]
 NOBODY = "80:00:00:99:fe:80" + ":00" * 13 + ":99"

@@ -11,8 +11,8 @@ import pytest
 from ctl import wait_peer
 from marks import second_tier
 from recovery import build, set_neighbours
-from tools.vm import traffic
-from tools.vm.cache import CHECKOUT, install, kernel_source
+from tests.bed.vm import traffic
+from tests.bed.vm.cache import CHECKOUT, install, kernel_source
 
 SPEC = CHECKOUT / "Documentation/netlink/ipoib.yaml"
 HEADER = CHECKOUT / "common/uapi.h"

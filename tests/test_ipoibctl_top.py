@@ -6,7 +6,7 @@ import json
 from ctl import ask, guid, name_hosts
 from marks import second_tier
 from recovery import Flow, build, set_neighbours
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 
 def test_it_ranks_the_busiest_peers_on_every_screen(fabric):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tools import layers
-from tools.vm.build import list_symbols
+from tests.bed.vm.build import list_symbols
 
 CLEAN = {
     "Kbuild": "ipoib_parts := ipoib_main\nipoib_parts += ipoib_cm\n"

@@ -11,7 +11,7 @@ from datapath import (CONNECTED_MTU, RC_FLAG, address_flags, both_versions, conn
 from marks import (checked, checked_in_full, from_the_oldest, second_tier, stock_kernels,
                    with_connectx, with_rdmavt)
 from recovery import Flow, build, introduce, qpns, wait_gone
-from tools.vm import Host, traffic, wait_for
+from tests.bed.vm import Host, traffic, wait_for
 
 pytestmark = [with_connectx, with_rdmavt]
 

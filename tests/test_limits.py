@@ -6,7 +6,7 @@ import pytest
 from marks import checked_in_full, second_tier, without_connectx, without_providers
 from recovery import (Flow, RING, build, introduce, qpns, qps, restart, set_neighbours,
                       wait_count, wait_qps)
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 MIB = 1 << 20
 

@@ -7,7 +7,7 @@ import pytest
 
 from marks import on
 from recovery import Flow, ud_buffers, wait_qps
-from tools.vm import Config, Fabric, Guest, traffic, wait_for
+from tests.bed.vm import Config, Fabric, Guest, traffic, wait_for
 
 # They boot guests of their own, so they run beside a configuration with few tests.
 pytestmark = on("7.3")

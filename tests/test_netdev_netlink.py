@@ -7,7 +7,7 @@ import netdev
 from datapath import connections, set_queues
 from marks import on, second_tier, without_connectx, without_providers, without_rdmavt
 from recovery import qpns, restart, wait_gone
-from tools.vm import PROVIDERS, traffic, wait_for
+from tests.bed.vm import PROVIDERS, traffic, wait_for
 
 QUEUES = 3
 

@@ -8,7 +8,7 @@ import pytest
 from admin import assert_refused, assert_write_refused, installed, status
 from marks import also_checked, with_connectx
 from recovery import Flow, build, qps, set_neighbours, wait_count
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 
 @also_checked

@@ -10,7 +10,7 @@ from datapath import (CONNECTED_MTU, Lan, both_versions, connect, connections, s
                       stack_counters, udp_counter)
 from marks import (every_kernel, from_the_oldest, on, with_connectx, without_providers,
                    without_rdmavt)
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = with_connectx
 SIZE = 1 << 19

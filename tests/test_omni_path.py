@@ -6,8 +6,8 @@ import pytest
 from admin import status
 from marks import on, second_tier, without_providers, without_rdmavt
 from recovery import wait_count
-from tools.vm import traffic, wait_for
-from tools.vm.opensm import default_partition
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.opensm import default_partition
 
 pytestmark = [without_providers, without_rdmavt]
 GROUP, IP_AND_UDP = "239.1.2.3", 28

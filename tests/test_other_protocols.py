@@ -5,8 +5,8 @@ import pytest
 
 from marks import checked
 from recovery import Flow, build, wait_count
-from tools.soak import wire
-from tools.vm import wait_for
+from tests.bed.soak import wire
+from tests.bed.vm import wait_for
 
 pytestmark = checked
 RARP, TIPC = 0x8035, 0x88ca

@@ -5,8 +5,8 @@ import pytest
 
 from admin import interfaces_of
 from datapath import both_versions, connect, set_queues
-from tools.vm import traffic, wait_for
-from tools.vm.tunnel import FAR_END, dig
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.tunnel import FAR_END, dig
 
 SIZE = 1 << 20
 

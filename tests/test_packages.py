@@ -9,8 +9,8 @@ import pytest
 from installation import OLD_SERVICE
 from marks import only_in_full, second_tier
 from releases import KERNEL, current, kdir, on_host, version_of
-from tools.vm import sources
-from tools.vm.cache import CHECKOUT, install
+from tests.bed.vm import sources
+from tests.bed.vm.cache import CHECKOUT, install
 
 pytestmark = second_tier
 
@@ -51,7 +51,7 @@ def test_the_tarball_has_the_sources_and_nothing_that_was_built(tmp_path):
     assert set(on_host(CHECKOUT, "git", "ls-files", ":!.ci").stdout.split()) <= packed
     assert {name.split("/")[0] for name in packed - tracked} == {"VERSION", "debian",
                                                                  "ipoib-ng.spec"}
-    for name in ("tools/ipoibctl/ipoibctl", "tools/ibsim/main.o", "cm/qp.o", "ipoib_probes.h"):
+    for name in ("tools/ipoibctl/ipoibctl", "tests/bed/ibsim/main.o", "cm/qp.o", "ipoib_probes.h"):
         (top / name).touch()
     on_host(top, "make", "dist")
     listed = on_host(top, "tar", "-tf", current().tarball.name).stdout.split()

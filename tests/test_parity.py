@@ -7,8 +7,8 @@ import pytest
 
 from admin import CHILD, PARTITIONS, gather_children, interfaces, link
 from marks import on
-from tools.parity import bed, flow, subnet
-from tools.parity.verdict import Cost, is_listed
+from tests.bed.parity import bed, flow, subnet
+from tests.bed.parity.verdict import Cost, is_listed
 
 # A pair is a write to one of ib0's files. Each script starts where the last one ended.
 SCRIPTS = [

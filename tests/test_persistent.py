@@ -10,7 +10,7 @@ import manual
 from admin import CHILD, PARTITIONS, PKEY, add_child, interfaces, link, start
 from daemons import addresses, output_on_failure
 from marks import on, only_in_full, second_tier, without_providers
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 STATE = ("/run/systemd /run/udev /run/dbus /run/NetworkManager /run/network /run/netplan "
          "/var/lib/NetworkManager")

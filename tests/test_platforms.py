@@ -11,9 +11,9 @@ import pytest
 from admin import status
 from marks import on, second_tier
 from releases import core_of_an_earlier_kernel, current, kdir, on_host
-from tools.vm import build, sources, traffic
-from tools.vm.cache import ENVIRONMENT, install
-from tools.vm.kernel import Kernel
+from tests.bed.vm import build, sources, traffic
+from tests.bed.vm.cache import ENVIRONMENT, install
+from tests.bed.vm.kernel import Kernel
 
 PROBES = "ipoib_probes.h"
 # What turns 5.10's declarations into those of 4.18.0-553.

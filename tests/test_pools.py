@@ -9,8 +9,8 @@ import pytest
 
 from marks import on, second_tier
 from recovery import Flow, wait_count
-from tools.bench import memory
-from tools.vm import Config, Fabric, Guest, traffic, wait_for
+from tests.bed.bench import memory
+from tests.bed.vm import Config, Fabric, Guest, traffic, wait_for
 
 pytestmark = on("5.10", full=["6.12"])
 KEPT = 10

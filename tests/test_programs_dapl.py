@@ -7,7 +7,7 @@ import pytest
 
 from daemons import output_on_failure
 from programs import MAIN_PAIRINGS, pairings, server_and_client
-from tools.vm import wait_for
+from tests.bed.vm import wait_for
 
 ROUNDS = 8
 SIZE = 1 << 16

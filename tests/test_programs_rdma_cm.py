@@ -5,7 +5,7 @@ import pytest
 
 from programs import (EVERY_PAIRING, MAIN_PAIRINGS, bonds, children, pairings, parents,
                       server_and_client)
-from tools.vm import wait_for
+from tests.bed.vm import wait_for
 
 PORT = 7174
 ROUNDS = 10

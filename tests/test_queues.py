@@ -6,7 +6,7 @@ from datapath import connect, connections, set_queues
 from marks import (also_checked, on, stock_kernels, without_connectx, without_providers,
                    without_rdmavt)
 from recovery import wait_count
-from tools.vm import Config, Fabric, Guest, traffic, wait_for
+from tests.bed.vm import Config, Fabric, Guest, traffic, wait_for
 
 QUEUES = 4
 

@@ -9,7 +9,7 @@ import ipaddress
 
 from admin import CHILD, PKEY, add_child, bonded_pair, installed, start, wait_slaves
 from marks import stock_kernels, with_rdmavt
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = with_rdmavt
 

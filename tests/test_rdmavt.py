@@ -5,7 +5,7 @@ import pytest
 
 from marks import on
 from recovery import Flow, build, qps, wait_count, wait_fired, wait_qps
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = on("6.12+rdmavt", "debug+rdmavt")
 LARGE_RING, SMALL_RING = 200, 64

@@ -7,8 +7,8 @@ import pytest
 
 from datapath import Lan, both_versions, connect, set_queues, stack_counters
 from marks import every_kernel, from_the_oldest, on, second_tier, without_providers
-from tools.vm import traffic, wait_for
-from tools.vm.tunnel import FAR_END, dig
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.tunnel import FAR_END, dig
 
 pytestmark = without_providers
 SIZE, MTU, PAYLOAD, BURST = 1 << 18, 1500, 1400, 40

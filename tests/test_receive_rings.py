@@ -9,8 +9,8 @@ import pytest
 from datapath import connect, connections, stack_counters
 from marks import on, without_connectx, without_providers, without_rdmavt
 from recovery import ud_buffers, wait_count
-from tools.bench import memory
-from tools.vm import Fabric, Guest, traffic
+from tests.bed.bench import memory
+from tests.bed.vm import Fabric, Guest, traffic
 
 # They boot a guest of their own, so they run beside a configuration with few tests.
 pytestmark = on("6.12+swiotlb")

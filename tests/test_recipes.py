@@ -10,7 +10,7 @@ from ctl import ask, wait_peer
 from manual import blocks, written
 from marks import second_tier, without_providers, without_rdmavt
 from recovery import build, qps
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = [second_tier, without_providers, without_rdmavt]
 

@@ -11,7 +11,7 @@ from marks import (also_checked, checked, checked_in_full, on, second_tier, with
                    without_providers, without_rdmavt)
 from recovery import (RING, Flow, build, disconnect, forget, qpns, restart, ud_buffers,
                       wait_count, wait_fired, wait_gone, wait_qps)
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = checked
 

@@ -7,7 +7,7 @@ from marks import (also_checked, checked, checked_in_full, second_tier, without_
                    without_rdmavt)
 from recovery import (Flow, build, disconnect, introduce, qpns, wait_count, wait_fired,
                       wait_gone, wait_qps)
-from tools.vm import wait_for
+from tests.bed.vm import wait_for
 
 pytestmark = checked
 

@@ -5,7 +5,7 @@ import pytest
 
 from marks import also_checked, checked, checked_in_full, second_tier, without_rdmavt
 from recovery import Flow, build, qpns, wait_count, wait_gone
-from tools.vm import wait_for
+from tests.bed.vm import wait_for
 
 pytestmark = checked
 

@@ -7,8 +7,8 @@ from admin import idle_host
 from marks import also_checked, checked, checked_in_full, second_tier
 from recovery import (Flow, RING, build, forget, introduce, move_to_new_lids, qpns, qps, restart,
                       wait_count, wait_gone)
-from tools.vm import traffic, wait_for
-from tools.vm.opensm import default_partition
+from tests.bed.vm import traffic, wait_for
+from tests.bed.vm.opensm import default_partition
 
 pytestmark = checked
 

@@ -6,9 +6,9 @@ import pytest
 from datapath import RC_FLAG, address_flags
 from marks import checked
 from recovery import build, restart, wait_count, wait_qps
-from tools.soak import wire
-from tools.soak.peer import IPV4 as PEER_IPV4, Peer, Target
-from tools.vm import wait_for
+from tests.bed.soak import wire
+from tests.bed.soak.peer import IPV4 as PEER_IPV4, Peer, Target
+from tests.bed.vm import wait_for
 
 pytestmark = checked
 NO_RESOURCES = 3

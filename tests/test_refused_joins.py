@@ -8,8 +8,8 @@ import pytest
 from admin import assert_refused
 from marks import checked, without_providers
 from recovery import Flow, build, wait_count
-from tools.soak import wire
-from tools.vm import traffic, wait_for
+from tests.bed.soak import wire
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = checked
 GROUP, MGID = "239.5.0.1", "ff12:401b:ffff::f05:1"

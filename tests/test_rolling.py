@@ -6,7 +6,7 @@ import pytest
 import manual
 from admin import assert_refused, interfaces, interfaces_of
 from marks import second_tier, without_providers, without_rdmavt
-from tools.vm import build, traffic, wait_for
+from tests.bed.vm import build, traffic, wait_for
 
 # Two drivers share each adapter here, and a provider serves only one.
 pytestmark = [second_tier, without_providers, without_rdmavt]

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from marks import everywhere, second_tier, stock_kernels
-from tools.vm import CommandFailed, Guest, GuestLost, KernelReport, traffic, wait_for
+from tests.bed.vm import CommandFailed, Guest, GuestLost, KernelReport, traffic, wait_for
 
 
 @everywhere

@@ -4,7 +4,7 @@
 import pytest
 
 from marks import on
-from tools.vm import Config, Fabric, Guest, traffic
+from tests.bed.vm import Config, Fabric, Guest, traffic
 
 # It boots a guest of its own, so it runs beside the configuration with the fewest tests.
 pytestmark = on("6.12+swiotlb")

@@ -10,8 +10,8 @@ from ctl import peer
 from marks import also_checked, checked_in_full, second_tier, with_connectx, with_rdmavt
 from paths import Flows, connections, offsets, wait_every_flow
 from recovery import Flow, build, qpns, reaches, wait_count
-from tools.soak.peer import Peer, Target
-from tools.vm import traffic, wait_for
+from tests.bed.soak.peer import Peer, Target
+from tests.bed.vm import traffic, wait_for
 
 ALL = [0, 1, 2, 3]
 

@@ -3,7 +3,7 @@
 
 from datapath import connect, connections, set_queues
 from marks import everywhere, on, without_rdmavt
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 TRACING = "/sys/kernel/tracing"
 REQUESTS = 1000

@@ -2,10 +2,10 @@
 """A short soak. How fast traffic comes back is for `make soak` to judge."""
 
 from marks import also_checked, checked_with_rdmavt, with_providers, with_rdmavt
-from tools.soak.faults import FAULTS
-from tools.soak.rounds import Soak, plan
-from tools.soak.subnet import Layout
-from tools.vm import wait_for
+from tests.bed.soak.faults import FAULTS
+from tests.bed.soak.rounds import Soak, plan
+from tests.bed.soak.subnet import Layout
+from tests.bed.vm import wait_for
 
 # Its subnet has an LMC and QoS, and its first faults are of many kinds.
 SEED = 189485

@@ -4,7 +4,7 @@
 import signal
 
 from datapath import connect, stack_counters
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 KIB = 1024
 # Where a receive buffer's pieces end, and where a large one is full enough not to be copied.

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from tools.suite import plan
-from tools.suite.plan import Queue, Selection
-from tools.suite.report import Report, Result
-from tools.vm.cache import CHECKOUT
+from tests.bed.suite import plan
+from tests.bed.suite.plan import Queue, Selection
+from tests.bed.suite.report import Report, Result
+from tests.bed.vm.cache import CHECKOUT
 
 TESTS = [plan.Test("quick", ["6.12", "6.1"], ["debug"], False, "a"),
          plan.Test("variant", ["6.12"], [], True, "b"),
@@ -73,7 +73,7 @@ def test_whatever_does_not_pass_is_counted_and_explained(tmp_path, capsys):
              for name in ("passes", "fails", "is_skipped", "fails_afterwards", "dies")]
     queue, report = Queue(tmp_path / "queue"), Report({"6.12": tests})
     queue.fill(tests)
-    done = subprocess.run([sys.executable, "-um", "pytest", "-qqs", "-p", "tools.suite.plugin",
+    done = subprocess.run([sys.executable, "-um", "pytest", "-qqs", "-p", "tests.bed.suite.plugin",
                            f"--queue={queue.directory}"], cwd=tmp_path, text=True,
                           env=os.environ | {"PYTHONPATH": str(CHECKOUT)}, stdout=subprocess.PIPE)
     for line in done.stdout.splitlines():

@@ -10,8 +10,8 @@ import pytest
 
 from marks import second_tier, without_connectx
 from scenes import FOR_EVER, MS, SAME, SECOND, both, first, mbits, node, tcp, udp, warm
-from tools.differential.bed import counted_bed
-from tools.differential.scene import TESTED, URGENT, Event, Flow
+from tests.bed.differential.bed import counted_bed
+from tests.bed.differential.scene import TESTED, URGENT, Event, Flow
 
 # Eight ACK timeouts of 268 ms.
 RETRY_TIME_US = 8 * 268_435

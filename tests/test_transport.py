@@ -5,7 +5,7 @@ import pytest
 
 from datapath import (attached_groups, both_versions, connect, connections, set_queues, transports)
 from marks import checked_in_full, on, with_connectx, with_rdmavt
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 pytestmark = [with_connectx, with_rdmavt]
 

@@ -12,11 +12,11 @@ from datapath import RC_FLAG, address_flags
 from marks import also_checked, second_tier, without_rdmavt
 from packets import Watch
 from recovery import Flow, build, qpns, wait_count
-from tools.soak import wire
-from tools.soak.peer import IPV4 as PEER_IPV4, Peer, Target
-from tools.soak.subnet import CHILD_PKEY, PARTITIONS
-from tools.vm import wait_for
-from tools.vm.tunnel import dig
+from tests.bed.soak import wire
+from tests.bed.soak.peer import IPV4 as PEER_IPV4, Peer, Target
+from tests.bed.soak.subnet import CHILD_PKEY, PARTITIONS
+from tests.bed.vm import wait_for
+from tests.bed.vm.tunnel import dig
 
 
 @also_checked

@@ -6,7 +6,7 @@ import errno
 import pytest
 
 from recovery import Flow, build, disconnect, qpns, qps, wait_count, wait_gone, wait_qps
-from tools.vm import traffic
+from tests.bed.vm import traffic
 
 RANGES = {
     "ack_timeout": (8, 20), "retry_count": (0, 7), "rnr_retry_count": (0, 7), "rnr_timer": (0, 31),

@@ -5,8 +5,8 @@ import pytest
 
 from datapath import Lan, both_versions, connect, stack_counters
 from marks import every_kernel, on, others_in_full, second_tier, without_providers
-from tools.vm import traffic
-from tools.vm.tunnel import FAR_END, dig
+from tests.bed.vm import traffic
+from tests.bed.vm.tunnel import FAR_END, dig
 
 SIZE = 1 << 18
 INNER_MTU = 1400

@@ -8,7 +8,7 @@ import pytest
 from datapath import (CONNECTED_MTU, RC_FLAG, UC_FLAG, address_flags, both_versions, connect,
                       connections, set_queues, transports)
 from marks import stock_kernels
-from tools.vm import traffic, wait_for
+from tests.bed.vm import traffic, wait_for
 
 
 def two_uc_hosts_and_two_others(fabric):

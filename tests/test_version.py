@@ -8,7 +8,7 @@ import pytest
 
 from marks import second_tier
 from releases import commit, current, on_host, version_of
-from tools.vm.cache import CHECKOUT, install
+from tests.bed.vm.cache import CHECKOUT, install
 
 UNKNOWN = "1.1.0+unknown"
 

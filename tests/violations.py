@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Breaking the simulator's rules on purpose, and collecting what it says."""
 
-from tools.vm import wait_for
-from tools.vm.adapter import SIMULATOR
+from tests.bed.vm import wait_for
+from tests.bed.vm.adapter import SIMULATOR
 
 
 def misuse(adapter, kind):

@@ -9,8 +9,8 @@ import json
 import shlex
 from pathlib import Path
 
-from .vm import sources
-from .vm.cache import CHECKOUT
+from tests.bed.vm import sources
+from tests.bed.vm.cache import CHECKOUT
 
 # Options for generating code, each of which clangd would show as an error in every file.
 ONLY_FOR_GCC = ("-mpreferred-stack-boundary", "-mindirect-branch", "-mfunction-return",

@@ -14,7 +14,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
 
-from .vm import sources
+from tests.bed.vm import sources
 
 NOT_THE_DRIVER = ("tools/", "tests/", ".")
 

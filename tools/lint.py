@@ -10,14 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from tests.bed.vm import CONFIGS, build, sources
+from tests.bed.vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_source
+from tests.bed.vm.kernel import KERNELS, Kernel
+
 from . import layers
-from .vm import CONFIGS, build, sources
-from .vm.cache import CACHE, CHECKOUT, ENVIRONMENT, BuildError, digest, kernel_source
-from .vm.kernel import KERNELS, Kernel
 
 # These put a provider's tables of operations together with ours, so those cannot be const.
 JOIN_OPERATIONS = ("admin/ethtool.c", "compat/compat.h", "ib/provider/provider.h", "ipoib.h",
-                   "tools/ibsim/rvt_faults.c")
+                   "tests/bed/ibsim/rvt_faults.c")
 MAIN_KERNEL = "6.12"
 # Advice that holds only inside the kernel.
 NOT_FOR_PROGRAMS = "VOLATILE,PREFER_KERNEL_TYPES,NEW_TYPEDEFS,CAMELCASE,PREFER_PACKED," \
@@ -133,7 +134,7 @@ def flake8() -> Complaints:
 
 def mypy() -> Complaints:
     return tool(sys.executable, "-m", "mypy", "--strict", f"--cache-dir={CACHE}/mypy",
-                *(name for name in files(".py") if not name.startswith("tests/")))
+                *(name for name in files(".py") if name.startswith(("tools/", "tests/bed/"))))
 
 
 def linters(kernels: tuple[str, ...]) -> dict[str, Callable[[], Complaints]]:

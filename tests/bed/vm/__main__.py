@@ -15,7 +15,7 @@ from .kernel import KERNELS, Kernel, prepare
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python3 -m tools.vm", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bed.vm", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
     fetch = commands.add_parser("fetch", help="fill the cache")
     fetch.add_argument("kernels", nargs="*", default=KERNELS)

@@ -288,7 +288,7 @@ class Bed:
 @contextmanager
 def counted_bed(config: Config) -> Iterator[Bed]:
     """In a guest of its own."""
-    program = build.program("play", "tools/differential/*.c")
+    program = build.program("play", "tests/bed/differential/*.c")
     with Guest(replace(config, icount=True)) as guest:
         guest.write(PLAY, program.read_bytes())
         guest.run(KEEP_OPENSM, timeout=600)

@@ -77,7 +77,8 @@ def ping(source: Shell, address: str, count: int = 5000) -> Sample:
 
 
 def _command(program: str, *arguments: object) -> str:
-    return shlex.join(map(str, [build.program(program, f"tools/bench/{program}.c"), *arguments]))
+    built = build.program(program, f"tests/bed/bench/{program}.c")
+    return shlex.join(map(str, [built, *arguments]))
 
 
 def _reported(output: str) -> Sample:

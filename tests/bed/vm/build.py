@@ -87,7 +87,7 @@ class Module:
     def _subdirectory(self) -> str:
         if self.target in DRIVER_NAMES:
             return ""
-        return "tools/ibsim" if self.target in SIMULATORS else f"tests/kmod/{self.target}"
+        return "tests/bed/ibsim" if self.target in SIMULATORS else f"tests/kmod/{self.target}"
 
     @property
     def _instrumented(self) -> bool:
@@ -107,7 +107,7 @@ class Module:
 
     def _sources(self) -> Sources:
         if self.target in SIMULATORS:
-            found = sources.pinned("tools/ibsim/*")
+            found = sources.pinned("tests/bed/ibsim/*")
         elif self.target == "version-1":
             found = sources.version_1()
         elif self.target in DRIVER_NAMES:
@@ -209,13 +209,13 @@ def ipoibctl(machine: Machine = X86) -> Path:
 
 
 def agent(machine: Machine = X86) -> Path:
-    return program("init", "tools/vm/agent/*.c", machine)
+    return program("init", "tests/bed/vm/agent/*.c", machine)
 
 
 def helper_builders(machine: Machine = X86) -> list[Callable[[], Path]]:
     """For each program on the guest's PATH, the call that builds it."""
     patterns = {path.stem: f"tests/bin/{path.name}" for path in CHECKOUT.glob("tests/bin/*.c")}
-    patterns["traffic"] = "tools/traffic/*.c"
+    patterns["traffic"] = "tests/bed/traffic/*.c"
     return [partial(ipoibctl, machine),
             *(partial(program, name, pattern, machine) for name, pattern in patterns.items())]
 

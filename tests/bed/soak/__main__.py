@@ -15,7 +15,7 @@ RECOVERY_SECONDS = 5
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python3 -m tools.soak", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bed.soak", description=__doc__)
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**9),
                         help="replay the faults of an earlier run")
     parser.add_argument("--faults", type=int, default=1000, help="how many (default: 1000)")

@@ -7,9 +7,9 @@
 # has a vendor's RDMA stack.
 set -euo pipefail
 here=$(dirname "$(readlink -f "$0")")
-# shellcheck source=tools/vm/fetch-lib.sh
+# shellcheck source=tests/bed/vm/fetch-lib.sh
 . "$here/fetch-lib.sh"
-# shellcheck source=tools/vm/fetch-vendor.sh
+# shellcheck source=tests/bed/vm/fetch-vendor.sh
 . "$here/fetch-vendor.sh"
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 export LC_ALL=C

@@ -115,7 +115,7 @@ def _share(machine: Machine, tag: str, path: Path) -> list[str]:
 
 @cache
 def _host_tsc_khz() -> int:
-    return int(subprocess.check_output([build.program("tsc", "tools/vm/tsc.c")]))
+    return int(subprocess.check_output([build.program("tsc", "tests/bed/vm/tsc.c")]))
 
 
 def _clock(config: Config, machine: Machine) -> str:

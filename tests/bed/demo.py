@@ -66,7 +66,7 @@ def multicast(source: Host, members: list[Host], size: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python3 -m tools.demo", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bed.demo", description=__doc__)
     parser.add_argument("--provider", choices=PATHS, default="",
                         help="mlx5: the kernel's mlx5 drivers, on a model of a ConnectX")
     config = Config(provider=parser.parse_args().provider)

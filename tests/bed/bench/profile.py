@@ -17,7 +17,7 @@ FUNCTIONS_SHOWN = 40
 class Profiler:
     def __init__(self, table: Path) -> None:
         self._table = table
-        self.plugin = f"{build.library('count.so', 'tools/bench/count.c')},table={table}"
+        self.plugin = f"{build.library('count.so', 'tests/bed/bench/count.c')},table={table}"
 
     def _counts(self) -> Counter[int]:
         return Counter({address: count for address, count

@@ -4,7 +4,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-DIFFERENCES = Path(__file__).parents[2] / "Documentation/differences.md"
+DIFFERENCES = Path(__file__).parents[3] / "Documentation/differences.md"
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ PARTS = {"veth": speed.veth, "interface memory": memory.interfaces,
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python3 -m tools.bench", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bed.bench", description=__doc__)
     parser.add_argument("words", nargs="*", help="measure only what has one of these in its name")
     parser.add_argument("--chart", type=Path, help="write the ratios to this SVG file")
     parser.add_argument("--profile", action="store_true",

@@ -11,7 +11,7 @@ from .bed import counted_fabric
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python3 -m tools.parity", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bed.parity", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only scenarios with one of these in the name")
     parser.add_argument("--provider", choices=PATHS, default="",
                         help="give the adapters this accelerated path")

@@ -14,7 +14,7 @@ DEFAULT_SEEDS = 20
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python3 -m tools.differential", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bed.differential", description=__doc__)
     parser.add_argument("--seed", type=int, help="the first seed (default: 1)")
     parser.add_argument("--seeds", type=int,
                         help=f"how many (default: {DEFAULT_SEEDS}, or 1 with --seed)")

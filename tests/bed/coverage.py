@@ -85,7 +85,7 @@ def run_tests(pattern: str, jobs: int, run: Path) -> bool:
         raise CollectionError("no test matches the selection")
     report, queue = Report({GUEST: tests}), Queue(run / "queue")
     queue.fill(tests)
-    # For tools/vm/build.py and tests/harness.py.
+    # For tests/bed/vm/build.py and tests/harness.py.
     os.environ["IPOIB_COVERAGE"] = str(run)
     with ThreadPoolExecutor(jobs) as pool:
         for guest in [pool.submit(run_guest, report, GUEST, queue) for _ in range(jobs)]:
@@ -103,7 +103,7 @@ def objections(coverage: Coverage, passed: bool, whole: bool) -> list[str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python3 -m tools.coverage", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bed.coverage", description=__doc__)
     parser.add_argument("--test", default="", help="a path or node under tests/, or a -k pattern")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 8),
                         help="how many guests run at a time")

@@ -14,7 +14,8 @@ from functools import partial
 from pathlib import Path
 from threading import Semaphore
 
-from .. import lint
+from tools import lint
+
 from ..vm import CONFIGS, build
 from ..vm.cache import CHECKOUT, BuildError
 from ..vm.kernel import Kernel, prepare
@@ -22,7 +23,7 @@ from ..vm.timings import add_timing_option, use_for_every_host
 from .plan import Queue, Selection, Test
 from .report import Report
 
-PYTEST = ("pytest", "-p", "tools.suite.plugin", "--unmarked-too", "-qq")
+PYTEST = ("pytest", "-p", "tests.bed.suite.plugin", "--unmarked-too", "-qq")
 TESTS_FAILED, NO_TESTS_COLLECTED = 1, 5
 # Fewer are not worth another boot.
 TESTS_PER_GUEST = 20
@@ -130,7 +131,7 @@ def run(selection: Selection, slots: int, scratch: Path) -> Report:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python3 -m tools.suite", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python3 -m tests.bed.suite", description=__doc__)
     parser.add_argument("--test", default="", help="a path or node under tests/, or a -k pattern")
     parser.add_argument("--kernel", choices=CONFIGS, help="only this guest configuration")
     parser.add_argument("--all", action="store_true", help="add the second tier")

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-CHECKOUT = HERE.parents[1]
+CHECKOUT = HERE.parents[2]
 CACHE = Path(os.environ.get("IPOIB_CACHE") or
              Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ipoib").resolve()
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -51,12 +51,12 @@ def locked(directory: Path, quietly: bool = False) -> Iterator[None]:
 
 @cache
 def _setup(*arguments: str) -> None:
-    if subprocess.run([CHECKOUT / "tools/setup", *arguments], stdout=STDERR).returncode:
+    if subprocess.run([CHECKOUT / "tests/bed/setup", *arguments], stdout=STDERR).returncode:
         raise BuildError("could not install the host's tools")
 
 
 def install(*arguments: str) -> None:
-    """Run tools/setup. Fetches run side by side, but apt allows one update at a time."""
+    """Run tests/bed/setup. Fetches run side by side, but apt allows one update at a time."""
     with locked(CACHE / "apt", quietly=True):
         _setup(*arguments)
 

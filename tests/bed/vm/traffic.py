@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Checked traffic between hosts, with tools/traffic. Options are that program's."""
+"""Checked traffic between hosts, with tests/bed/traffic. Options are that program's."""
 
 import itertools
 import json

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The two ends of a flow. Receivers discard the payload unread, because all hosts share one CPU.
- * It is tools/traffic that checks every byte.
+ * It is tests/bed/traffic that checks every byte.
  */
 #include <err.h>
 #include <linux/tcp.h>
