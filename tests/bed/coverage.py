@@ -17,7 +17,7 @@ from .vm.cache import CACHE
 
 MIN_PERCENT = 90
 GUEST = "debug"
-# A whole run: for each tests/test_NAME.py, the tests that have one of these words in their name,
+# A whole run: for each test_NAME.py, the tests that have one of these words in their name,
 # whatever their marks. All of the suite would take this kernel an hour, mostly for variants that
 # run the same lines. The soak is left out too: what it reaches, it reaches by chance.
 CHOSEN = {
@@ -63,11 +63,11 @@ CHOSEN = {
 def chosen(tests: list[Test]) -> list[Test]:
     picked = set()
     for name, words in CHOSEN.items():
-        prefix = f"tests/test_{name}.py::"
-        names = [test.node.removeprefix(prefix) for test in tests if test.node.startswith(prefix)]
+        file = f"/test_{name}.py::"
+        nodes = [test.node for test in tests if file in test.node]
         for word in words.split():
-            if not (found := {prefix + each for each in names if word in each}):
-                raise CollectionError(f"{__file__} names {prefix}*{word}*, which does not exist")
+            if not (found := {node for node in nodes if word in node.partition(file)[2]}):
+                raise CollectionError(f"{__file__} names {file[1:]}*{word}*, which does not exist")
             picked |= found
     return [test for test in tests if test.node in picked]
 
@@ -85,7 +85,7 @@ def run_tests(pattern: str, jobs: int, run: Path) -> bool:
         raise CollectionError("no test matches the selection")
     report, queue = Report({GUEST: tests}), Queue(run / "queue")
     queue.fill(tests)
-    # For tests/bed/vm/build.py and tests/harness.py.
+    # For tests/bed/vm/build.py and tests/helpers/harness.py.
     os.environ["IPOIB_COVERAGE"] = str(run)
     with ThreadPoolExecutor(jobs) as pool:
         for guest in [pool.submit(run_guest, report, GUEST, queue) for _ in range(jobs)]:

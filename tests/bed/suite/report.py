@@ -6,6 +6,7 @@ import os
 import shlex
 import threading
 from dataclasses import astuple, dataclass
+from pathlib import PurePath
 
 from ..vm.timings import TIMING_VARIABLE
 from .plan import Test
@@ -26,7 +27,8 @@ class Result:
 
 
 def _name(guest: str, node: str) -> str:
-    return f"{node.removeprefix('tests/').replace('.py::', '::')} on {guest}"
+    file, _, test = node.partition("::")
+    return f"{PurePath(file).stem}{'::' if test else ''}{test} on {guest}"
 
 
 class Report:

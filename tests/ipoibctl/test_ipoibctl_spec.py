@@ -86,7 +86,7 @@ def test_the_kernels_ynl_library_can_use_the_driver_by_the_spec(spec, fabric):
     wait_peer(a, b, state="connected")
     set_neighbours(a, {"192.0.2.99": "00:00:00:99:fe:80" + ":00" * 13 + ":99"})
     ynl = kernel_source() / "tools/net/ynl"
-    answer = a.run(["python3", "tests/ynl_client.py", ynl, SPEC]).json()
+    answer = a.run(["python3", "tests/helpers/ynl_client.py", ynl, SPEC]).json()
 
     for operation in spec["operations"]["list"]:
         if described := operation.get("event") or operation.get("dump", {}).get("reply"):
