@@ -174,7 +174,7 @@ struct ipoib_dev {
 	struct ipoib_paths paths;		/* neigh/query.c */
 	struct ipoib_mcast mcast;		/* neigh/mcast.c */
 	struct ipoib_ud ud;			/* ipoib_ib.c */
-	struct ipoib_feed *feeds;		/* ib/provider/feed.c: one for each queue, or NULL */
+	struct ipoib_feed *feeds;		/* ib/provider/feed.c: one per queue, or NULL */
 	struct ipoib_provider provider;		/* ib/provider/provider.c */
 	struct ipoib_ud_qp ud_qp;		/* ib/ud/ud_qp.c */
 	struct ipoib_ahs ahs;			/* ib/ah.c */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A peer that sends whatever it is told to. It knows nothing of IPoIB: see tests/bed/soak/peer.py. */
+/* A peer that sends whatever it is told to. What it knows of IPoIB is in tests/bed/soak. */
 #ifndef PEER_H
 #define PEER_H
 
