@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A UD QP for each QoS class. An adapter sends a QP's datagrams in order, so on one QP an urgent
- * class would wait for the lane of another. A provider has a ring for each netdev queue instead.
+ * A UD QP for each QoS class. An adapter sends a QP's datagrams in order, so on a shared QP an
+ * urgent class would wait whenever another class's virtual lane was blocked. A provider needs no
+ * such QPs, because it has a ring for each netdev queue.
  */
 #include <linux/rtnetlink.h>
 
@@ -69,7 +70,10 @@ free_class:
 	return err;
 }
 
-/* Makes the QPs that the settings ask for, each like the running UD QP, which @attr describes. */
+/*
+ * Makes a QP for each QoS class in the settings. @attr describes the running UD QP, on which the
+ * new QPs are modelled.
+ */
 void ipoib_ud_classes_start(struct ipoib_dev *priv, struct ib_qp_init_attr *attr)
 {
 	unsigned int i;
@@ -92,7 +96,7 @@ void ipoib_ud_classes_start(struct ipoib_dev *priv, struct ib_qp_init_attr *attr
 	}
 }
 
-/* What has not left a class's QP is lost. Needs NAPI enabled. */
+/* Destroys the classes' QPs, and drops the datagrams that have not left. NAPI must be enabled. */
 void ipoib_ud_classes_stop(struct ipoib_dev *priv)
 {
 	struct ipoib_ud_class *class, *next;
@@ -102,7 +106,7 @@ void ipoib_ud_classes_stop(struct ipoib_dev *priv)
 	list_for_each_entry_safe(class, next, &priv->ud_qp.classes, node) {
 		list_del_rcu(&class->node);
 		ipoib_sq_close(&class->sq);
-		/* This waits for an RCU grace period too, and so for the senders. */
+		/* This call also waits for an RCU grace period, and so for senders to finish. */
 		ipoib_channel_destroy_qp(class->sq.ch, class->sq.qp);
 		ipoib_sq_release(&class->sq);
 		kfree(class);

@@ -1,19 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The UD QP: making, starting and draining it. Every interface has one. Beside a provider it
- * carries only what the provider leaves to it.
+ * The UD QP: making, starting and draining it. Every interface has a UD QP. On an interface with a
+ * provider, the UD QP carries only the traffic that the provider does not take over.
  */
 #include <linux/iopoll.h>
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
 
-/* A QP cannot grow, so it is made with room for what ethtool is likely to ask. */
+/* A QP cannot grow, so it is made large enough for the ring sizes that ethtool is likely to set. */
 #define IPOIB_UD_MIN_SEND_WR	256U
 #define IPOIB_UD_MIN_RECV_WR	1024U
-/* The fragments of one packet arrive together, and UD drops what finds no buffer. */
+/* The fragments of one packet arrive together, and UD drops a datagram that finds no buffer. */
 #define IPOIB_UD_MIN_BUFFERS	64U
-/* Large, because a program that reads its socket returns a whole receive queue at once. */
+/*
+ * The pools keep this much for reuse. The amount is large because a program that reads its socket
+ * returns the pages of a whole socket receive queue at once.
+ */
 #define IPOIB_UD_POOL_BYTES	SZ_8M
 #define IPOIB_UD_DRAIN_US	(2 * USEC_PER_SEC)
 #define IPOIB_UD_MODIFY_TRIES	8
@@ -99,7 +102,10 @@ static int ipoib_ud_create_qp(struct ipoib_dev *priv)
 	return 0;
 }
 
-/* mlx5's limit counts blocks, of which a send takes several. It logs a QP that needs more. */
+/*
+ * Returns the most sends that a QP can have, at @sges SGEs each. On mlx5, max_qp_wr counts blocks,
+ * and one send takes several blocks. mlx5 logs a message when it is asked for a QP that needs more.
+ */
 static unsigned int ipoib_ud_most_sends(const struct ib_device *ca, unsigned int sges)
 {
 	if (ca->ops.driver_id != RDMA_DRIVER_MLX5)
@@ -119,7 +125,7 @@ static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 	ud->max_sge = min_t(unsigned int, attrs->max_send_sge, MAX_SKB_FRAGS + 1);
 	ud->max_send_wr = min3(max(priv->config.tx_ring, IPOIB_UD_MIN_SEND_WR), max_wr,
 			       ipoib_ud_most_sends(priv->ca, ud->max_sge));
-	/* Enough for a buffer of single pages. */
+	/* Enough SGEs for a receive buffer that is made of single pages. */
 	ud->max_recv_sge = min(attrs->max_recv_sge,
 			       rdma_core_cap_opa_port(priv->ca, priv->port_num) ? 3 : 2);
 	ud->rx_csum = attrs->device_cap_flags & IB_DEVICE_UD_IP_CSUM;
@@ -128,8 +134,9 @@ static void ipoib_ud_read_limits(struct ipoib_dev *priv)
 }
 
 /*
- * An adapter's maximum of requests and its maximum of SGEs need not be possible together.
- * Lowers one of them after a refusal, or returns false if neither can go lower.
+ * An adapter need not allow its maximum of work requests and its maximum of SGEs in the same QP.
+ * After the adapter has refused the QP, this lowers one of the two numbers. Returns false if
+ * neither can go lower.
  */
 static bool ipoib_ud_shrink_request(struct ipoib_dev *priv)
 {
@@ -147,7 +154,7 @@ static bool ipoib_ud_shrink_request(struct ipoib_dev *priv)
 	return true;
 }
 
-/* Creates the QP, with these create flags, and its CQ. */
+/* Creates the UD QP and its CQ. @flags are added to the QP's create flags. */
 int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags)
 {
 	struct ipoib_channel *ch = priv->channels.ud;
@@ -189,15 +196,19 @@ void ipoib_ud_qp_destroy(struct ipoib_dev *priv)
 	ipoib_channel_destroy_cq(priv->channels.ud);
 }
 
-/* A CQ that has failed completes nothing more, and a QP cannot be moved to another. */
+/*
+ * The QP is lost if it could not be made, or if its CQ has failed: such a CQ completes nothing
+ * more, and a QP cannot be moved to another CQ.
+ */
 bool ipoib_ud_qp_is_lost(const struct ipoib_dev *priv)
 {
 	return !priv->ud_qp.qp || READ_ONCE(priv->ud_qp.cq_failed);
 }
 
 /*
- * Replaces a QP that is lost, and its CQ. It must have no groups. The old ones go first, because
- * the adapter may have no room for both. After an error the QP is still lost.
+ * Replaces a lost QP and its CQ. The QP must not be attached to any group. The old QP and CQ are
+ * destroyed first, because the adapter may have no room for both old and new. After an error the QP
+ * is still lost.
  */
 int ipoib_ud_qp_renew(struct ipoib_dev *priv)
 {
@@ -234,9 +245,9 @@ static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int m
 }
 
 /*
- * For the steps to ERR and RESET. A firmware command can fail for a moment, for
- * example for lack of memory, and a QP that cannot be reset keeps its buffers and
- * cannot be started again. The number of tries is only a bound.
+ * For the transitions to ERR and RESET. A firmware command can fail for a moment, for example for
+ * lack of memory, and a QP that cannot be reset keeps its buffers and cannot be started again. The
+ * exact number of tries does not matter: it only bounds the loop.
  */
 static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state state)
 {
@@ -248,7 +259,7 @@ static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state
 	return err;
 }
 
-/* False if the address names a provider's own QP. */
+/* Whether the interface's address names the UD QP, as opposed to a provider's own QP. */
 bool ipoib_ud_qp_receives(const struct ipoib_dev *priv)
 {
 	return !priv->provider.own_qpn || READ_ONCE(priv->ud.why_verbs);
@@ -268,7 +279,10 @@ static int ipoib_ud_alloc_rings(struct ipoib_dev *priv)
 	if (err)
 		return err;
 
-	/* Even a QP that is sent nothing gets one, because posting it shows a dead adapter. */
+	/*
+	 * Even a QP that receives nothing gets one buffer, because posting that buffer reveals a
+	 * dead adapter.
+	 */
 	buffers = ipoib_ud_qp_receives(priv) ? min(buffers, ud->max_recv_wr) : 1;
 	ud->rq = ipoib_rq_create(ch, ud->qp, &layout, buffers, ud->least_buffers);
 	if (!ud->rq)
@@ -292,7 +306,8 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
  * ipoib_ud_qp_follow_classes() - give each QoS class of the settings a new QP for its datagrams
  * @priv: the interface
  *
- * Nothing is made unless the UD QP runs and carries the datagrams.
+ * The classes' old QPs are destroyed. New QPs are made only if the UD QP is running and the back
+ * end is plain verbs.
  *
  * Context: Under RTNL; sleeps.
  */
@@ -309,8 +324,8 @@ void ipoib_ud_qp_follow_classes(struct ipoib_dev *priv)
 }
 
 /*
- * Gives the QP its rings, and brings it to RTS. One that is running is stopped first, and keeps
- * its number and its groups. Returns -EBUSY if it could not be reset.
+ * Gives the QP its rings, and brings it to RTS. A QP that is already running is stopped first, and
+ * keeps its number and its groups. Returns -EBUSY if the QP could not be reset.
  */
 int ipoib_ud_qp_start(struct ipoib_dev *priv)
 {
@@ -337,7 +352,10 @@ static bool ipoib_ud_is_drained(struct ipoib_ud_qp *ud)
 	       (ipoib_rq_is_drained(ud->rq) && !ipoib_sq_is_busy(&ud->sq));
 }
 
-/* The verbs of hfi1 and qib. Unlike others, they leave a QP's receive queue alone in a reset. */
+/*
+ * rdmavt implements the verbs of hfi1 and qib. Unlike other drivers, rdmavt does not empty a QP's
+ * receive queue when the QP is reset.
+ */
 static bool ipoib_ud_is_on_rdmavt(const struct ipoib_dev *priv)
 {
 	return priv->ca->ops.driver_id == RDMA_DRIVER_HFI1 ||
@@ -358,21 +376,26 @@ static int ipoib_ud_finish_rdmavt_reset(struct ipoib_dev *priv)
 	struct ipoib_ud_qp *ud = &priv->ud_qp;
 
 	/*
-	 * It remembers how many receives there were, and later takes that many without looking.
-	 * With fewer posted, a burst would be written to old, freed buffers.
+	 * Across a reset, rdmavt remembers how many receives were posted, and later takes that many
+	 * without checking the queue. If the next ring posted fewer, a burst would be written to
+	 * old, freed buffers.
 	 */
 	ud->least_buffers = ud->rq->count;
 	if (ipoib_rq_is_drained(ud->rq))
 		return 0;
 
-	/* Only a flush removes receives. There was none, or it overtook some being posted. */
+	/*
+	 * On rdmavt only a flush removes posted receives. Some are left, because there was no flush
+	 * or the flush overtook receives that were being posted, so flush and reset again.
+	 */
 	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
 	       ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) ?: ipoib_ud_reset(priv);
 }
 
 /*
  * Drains and resets the QP, and frees its rings. @drain is false if the adapter has died, and so
- * may never flush it. If the adapter refuses the reset, the rings are kept, and rq stays set.
+ * may never flush the QP. If the adapter refuses the reset, the rings are kept, and ud_qp.rq stays
+ * set.
  */
 void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain)
 {
@@ -404,14 +427,7 @@ void ipoib_ud_qp_stop(struct ipoib_dev *priv, bool drain)
 	ipoib_ud_free_rings(priv);
 }
 
-/**
- * ipoib_ud_qp_set_qkey() - give the running UD QP the broadcast group's Q_Key
- * @priv: the interface
- * @qkey: the Q_Key
- *
- * Context: Under RTNL; sleeps.
- * Return: 0 or the adapter's error.
- */
+/* Gives the running UD QP the broadcast group's Q_Key. Call under RTNL; sleeps. */
 int ipoib_ud_qp_set_qkey(struct ipoib_dev *priv, u32 qkey)
 {
 	u32 old = priv->ud_qp.qkey;
@@ -435,7 +451,7 @@ static int ipoib_ud_resume_ring(struct ipoib_sq *sq)
 	struct ib_qp_attr attr;
 	int err;
 
-	/* A ring that still has failed sends to reap will ask again once it is empty. */
+	/* A ring that still has failed sends to reap asks to be resumed again once it is empty. */
 	if (!READ_ONCE(sq->halted) || data_race(ipoib_sq_in_flight(sq)))
 		return 0;
 
@@ -474,7 +490,7 @@ int ipoib_ud_qp_resume(struct ipoib_dev *priv)
  * @timeout: in jiffies
  *
  * Context: Any context.
- * Return: true if one has had sends out for that long, and completed none.
+ * Return: true if any of those QPs has had sends in flight for @timeout without completing one.
  */
 bool ipoib_ud_qp_is_stalled(struct ipoib_dev *priv, unsigned long timeout)
 {

@@ -5,10 +5,13 @@
 #include "ib/recv/rq.h"
 #include "ib/ud/ud_class.h"
 
-/* OpenSM's default, and the only one with which mlx5's own QP receives. */
+/* OpenSM's default Q_Key, and the only Q_Key with which mlx5's own QP receives. */
 #define IPOIB_USUAL_QKEY 0x0b1b
 
-/* The QP is replaced only if its CQ fails, because its number may be part of the address. */
+/*
+ * The QP's number may be part of the interface's address, so the QP is replaced only if its CQ
+ * fails.
+ */
 struct ipoib_ud_qp {
 	struct ib_qp *qp;	/* NULL while the adapter refuses a replacement */
 	bool cq_failed;		/* set by the event handler */
@@ -23,10 +26,13 @@ struct ipoib_ud_qp {
 	struct ipoib_sq sq;
 	struct list_head classes;	/* ib/ud/ud_class.c */
 	struct ipoib_rq *rq;	/* NULL once the QP is reset */
-	unsigned int least_buffers;	/* that the next ring must start with, on rdmavt */
+	unsigned int least_buffers;	/* on rdmavt, the fewest buffers for the next ring */
 };
 
-/* All under RTNL. Starting and stopping need NAPI enabled. */
+/*
+ * Call these under RTNL, except that ipoib_ud_qp_receives() only reads state and is also used
+ * without RTNL. Starting and stopping need NAPI enabled.
+ */
 int ipoib_ud_qp_create(struct ipoib_dev *priv, u32 flags);
 void ipoib_ud_qp_destroy(struct ipoib_dev *priv);
 bool ipoib_ud_qp_is_lost(const struct ipoib_dev *priv);
