@@ -1,20 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Handing frames to a provider, as the stack would hand packets to a driver: one whole skb for
- * each call, on a running queue, under its lock.
+ * Handing frames to a provider, as the stack would hand packets to a driver: one whole skb for each
+ * call, on a running queue, under that queue's lock.
  *
- * A provider checks none of that, and stops the queue when it has room for just one more. But one
- * packet can make many frames, so the rest wait here. Nothing reports that a queue has been woken:
- * the next packet finds out, or else a timer.
+ * A provider checks none of those conditions, and stops the queue when its ring has room for just
+ * one more frame. But one packet can make many frames, so the remaining frames wait in the feed.
+ * Nothing reports that a queue has been woken, so the next packet checks, or else a timer does.
  */
 #include "ipoib.h"
 #include "compat/compat.h"
 
 #define IPOIB_FEED_MIN_PAUSE	(50 * NSEC_PER_USEC)
 #define IPOIB_FEED_MAX_PAUSE	(2 * NSEC_PER_MSEC)
-/* The provider admits a packet each time that it wakes the queue, so the feed needs a bound. */
+/*
+ * Each time the provider wakes the queue, the stack sends another packet, which may make many
+ * frames. So the number of waiting frames needs a bound.
+ */
 #define IPOIB_FEED_MAX_FRAMES	1024
-/* The fragments of the largest packet, so that light traffic never stops a queue. */
+/* BQL always allows the fragments of the largest packet, so that light traffic stops no queue. */
 #define IPOIB_FEED_MIN_BQL	SZ_64K
 
 static netdev_tx_t ipoib_feed_call(struct sk_buff *skb, struct net_device *dev)
@@ -34,7 +37,10 @@ static void ipoib_feed_drop(struct ipoib_feed *feed, struct sk_buff *skb, enum i
 		ipoib_drop(feed->priv, skb, reason, &ipoib_frame(skb)->ah->dest);
 }
 
-/* @more promises another call before the queue is unlocked, unless the provider stops it. */
+/*
+ * Hands one frame to the provider. With @more, the caller promises another frame before it unlocks
+ * the queue, unless the provider stops the queue.
+ */
 static void ipoib_feed_give(struct ipoib_feed *feed, struct sk_buff *skb, bool more)
 {
 	struct net_device *dev = feed->priv->dev;
@@ -98,7 +104,10 @@ static void ipoib_feed_push(struct ipoib_feed *feed, struct sk_buff *skb, bool m
 		ipoib_feed_park(feed, skb);
 }
 
-/* Only packets of several frames lengthen the wait, and a socket's send buffer bounds its own. */
+/*
+ * Whether to drop a packet's @frames. Only a packet of several frames can lengthen the feed, and
+ * packets with a socket are already bounded by the socket's send buffer.
+ */
 static bool ipoib_feed_is_full(const struct ipoib_feed *feed, struct sk_buff_head *frames)
 {
 	return unlikely(skb_queue_len(&feed->waiting) >= IPOIB_FEED_MAX_FRAMES) &&
@@ -124,8 +133,9 @@ static struct sk_buff *ipoib_feed_admit(struct ipoib_feed *feed, struct sk_buff 
 }
 
 /*
- * A provider rings its doorbell only with a frame. The packet that the stack has promised may go
- * on a connection, or be held or dropped, so the newest frame is kept back until that is known.
+ * A provider rings its doorbell only when it is given a frame. When the stack promises another
+ * packet, that packet may go on a connection, or be held or dropped, and never reach the provider.
+ * So the newest frame is kept back until another frame comes or @doorbell is set.
  */
 void ipoib_feed_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned int queue,
 		     bool doorbell)
@@ -164,7 +174,7 @@ static enum hrtimer_restart ipoib_feed_timer(struct hrtimer *timer)
 	else if (left)
 		ipoib_feed_start_timer(feed, IPOIB_FEED_MIN_PAUSE);
 	__netif_tx_unlock(feed->txq);
-	/* The qdisc may have seen BQL stop the queue for a moment. */
+	/* BQL may have stopped the queue for a moment, so run a qdisc that has seen it stopped. */
 	if (left < before)
 		netif_schedule_queue(feed->txq);
 	return HRTIMER_NORESTART;
@@ -177,8 +187,9 @@ static void ipoib_feed_set_open(struct ipoib_feed *feed, bool open)
 	__netif_tx_lock_bh(feed->txq);
 	feed->open = open;
 	/*
-	 * mlx5 rings its doorbell when it stops a queue. hfi1 does not, and if it is closed before
-	 * the next frame, it frees the requests that it has put off but leaves them on its list.
+	 * Only mlx5 may put off its doorbell, because it rings the doorbell when it stops a queue.
+	 * hfi1 does not. If hfi1 is closed before the next frame, it frees the requests that it has
+	 * put off but leaves them on its list.
 	 */
 	feed->batches = open && !ipoib_ud_qp_receives(feed->priv);
 	while (!open && (skb = __skb_dequeue(&feed->waiting))) {
@@ -198,7 +209,10 @@ void ipoib_feed_start(struct ipoib_dev *priv)
 		ipoib_feed_set_open(&priv->feeds[i], true);
 }
 
-/* Drops the frames that wait, and all that come later. No call to the provider is under way. */
+/*
+ * Drops the waiting frames, and all frames that come later. Once this returns, no feed is calling
+ * the provider.
+ */
 void ipoib_feed_stop(struct ipoib_dev *priv)
 {
 	unsigned int i;

@@ -15,10 +15,10 @@ struct ipoib_feed {
 	bool open;
 	bool batches;			/* frames may share a doorbell */
 	struct sk_buff *last;		/* kept back to carry the doorbell; only within a burst */
-	struct sk_buff_head waiting;	/* for the queue to run again; each keeps its AH */
-	unsigned long fed_at;		/* the last frame's time; read without the lock */
-	bool filled;			/* the last frame stopped the queue; read likewise */
-	unsigned int pause_ns;		/* of the timer */
+	struct sk_buff_head waiting;	/* frames for a stopped queue; each keeps its AH */
+	unsigned long fed_at;		/* when the last frame was given; read without the lock */
+	bool filled;			/* that frame stopped the queue; read without the lock */
+	unsigned int pause_ns;		/* the timer's current interval */
 	struct hrtimer timer;		/* runs while frames wait */
 } ____cacheline_aligned_in_smp;
 

@@ -2,20 +2,27 @@
 /*
  * Setting up, opening and closing the adapter's own datagram path, its struct rdma_netdev.
  *
- * There are two kinds. mlx5 has a QP of its own, and replaces the netdev's operations. hfi1 wraps
- * those operations, and takes over the sends and the unicast of our UD QP. Both are served by one
- * order: the UD QP is made before the provider, started before it opens, and destroyed after it.
+ * There are two kinds of provider. mlx5 has a QP of its own, and replaces the netdev's operations.
+ * hfi1 wraps those operations, and takes over the sends and the received unicast of our UD QP. One
+ * order of steps suits both: the UD QP is made before the provider is initialised, started before
+ * the provider is opened, and destroyed after the provider is uninitialised.
  */
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
 #include "compat/compat.h"
 
-/* Longer than mlx5 takes, apart from its firmware's time, to begin a repair or to finish it. */
+/*
+ * mlx5 takes less than this to begin or to finish the repair of a send queue, not counting the time
+ * that its firmware takes.
+ */
 #define IPOIB_REPAIR_PAUSE	(HZ / 20)
-/* A queue that is still stopped after these is taken to have stalled. */
+/* A queue that is still stopped after this many pauses is taken to have stalled. */
 #define IPOIB_REPAIR_PAUSES	20
-/* Once a repair has stopped the queue, it waits 2 s and for two commands, each of up to 180 s. */
+/*
+ * The longest that a repair can last. Once it has stopped the queue, a repair waits for 2 s and for
+ * two firmware commands, each of which can take 180 s.
+ */
 #define IPOIB_REPAIR_LIMIT	(370 * HZ)
 
 static int ipoib_inner_step(struct net_device *dev)
@@ -27,7 +34,10 @@ static void ipoib_inner_uninit(struct net_device *dev)
 {
 }
 
-/* For a provider to wrap. What they stand for is done around the calls to the provider. */
+/*
+ * Empty operations for a provider such as hfi1 to wrap. This driver does its real initialising,
+ * opening and stopping before and after its calls to the provider, not inside them.
+ */
 static const struct net_device_ops ipoib_inner_ops = {
 	.ndo_init = ipoib_inner_step,
 	.ndo_uninit = ipoib_inner_uninit,
@@ -43,7 +53,10 @@ int ipoib_provider_ask(struct ib_device *ca, u32 port, struct rdma_netdev_alloc_
 	return ca->ops.rdma_netdev_get_params(ca, port, RDMA_NETDEV_IPOIB, params);
 }
 
-/* A provider writes its own operations, features and MTUs to the netdev. Note them, and undo it. */
+/*
+ * A provider writes its own operations, features and MTUs to the netdev as it sets up. Save the
+ * provider's values in priv->provider, and put ours back.
+ */
 static int ipoib_provider_set_up(struct ipoib_dev *priv, const struct ethtool_ops *none)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -73,7 +86,10 @@ static int ipoib_provider_set_up(struct ipoib_dev *priv, const struct ethtool_op
 	return err;
 }
 
-/* @none stands for the ethtool operations of a provider that has none. */
+/*
+ * Lets the port's provider set up the netdev. @none is used as the provider's ethtool operations if
+ * the provider installs none.
+ */
 int ipoib_provider_attach(struct ipoib_dev *priv, const struct ethtool_ops *none)
 {
 	struct rdma_netdev_alloc_params params;
@@ -81,7 +97,10 @@ int ipoib_provider_attach(struct ipoib_dev *priv, const struct ethtool_ops *none
 
 	if (err)
 		return err;
-	/* The same question may have failed when the netdev was allocated. */
+	/*
+	 * If ipoib_provider_ask() failed when the netdev was allocated, the private area may be too
+	 * small for the provider.
+	 */
 	if (netdev_priv(priv->dev) + params.sizeof_priv > (void *)priv)
 		return -ENOSPC;
 
@@ -92,8 +111,9 @@ int ipoib_provider_attach(struct ipoib_dev *priv, const struct ethtool_ops *none
 }
 
 /*
- * mlx5 takes every netdev after its first for a child, and children have no channels to set.
- * That befalls a parent only when this module is loaded beside another IPoIB driver.
+ * Whether another IPoIB driver already has the port's provider. mlx5 treats every netdev after its
+ * first as a child, and a child's ethtool operations lack get_channels. That can happen to one of
+ * our parents only when this module is loaded beside another IPoIB driver.
  */
 bool ipoib_provider_is_taken(const struct ipoib_dev *priv)
 {
@@ -122,12 +142,12 @@ static void ipoib_provider_join_ops(struct ipoib_dev *priv)
 	ipoib_compat_copy_timestamp_ops(&provider->joint_ops, provider->ops);
 	dev->netdev_ops = &provider->joint_ops;
 
-	/* Ours cover all its other features. */
+	/* This driver's own features already include all the provider's other features. */
 	dev->hw_features |= provider->features & NETIF_F_RXHASH;
 	dev->features |= provider->features & NETIF_F_RXHASH;
 }
 
-/* Whether it takes the software timestamp of what it sends. */
+/* Whether the provider takes the software timestamps of the frames that it sends. */
 bool ipoib_provider_stamps_sends(struct ipoib_dev *priv)
 {
 	const struct ethtool_ops *ethtool = priv->provider.ethtool;
@@ -145,7 +165,10 @@ static void ipoib_provider_ask_stats(struct ipoib_dev *priv, struct rtnl_link_st
 		dev_get_tstats64(priv->dev, stats);
 }
 
-/* On older kernels hfi1 makes its counters in ndo_init, and frees them in ndo_uninit. */
+/*
+ * On older kernels hfi1 allocates its counters in ndo_init and frees them in ndo_uninit, so the
+ * provider is asked only while it is initialised.
+ */
 void ipoib_provider_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -164,7 +187,10 @@ void ipoib_provider_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 
 	rcu_read_unlock();
 }
 
-/* hfi1 learns which QPN to receive for in ndo_init alone, from the netdev's address. */
+/*
+ * Calls the provider's ndo_init. That is the only place where hfi1 learns which QPN to receive for,
+ * which it reads from the netdev's address.
+ */
 static int ipoib_provider_bind(struct ipoib_dev *priv)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -184,7 +210,10 @@ static int ipoib_provider_bind(struct ipoib_dev *priv)
 	return 0;
 }
 
-/* Makes it let go of the QP that the address names. The next start binds it again. */
+/*
+ * Closes the provider and calls its ndo_uninit, so that the provider lets go of the QP that the
+ * address names. ipoib_provider_start() binds the provider again.
+ */
 void ipoib_provider_unbind(struct ipoib_dev *priv)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -202,7 +231,10 @@ void ipoib_provider_unbind(struct ipoib_dev *priv)
 	provider->ops->ndo_uninit(priv->dev);
 }
 
-/* Leaves the QPN in the netdev's address: the UD QP's, unless the provider has its own. */
+/*
+ * On success the netdev's address has the QPN that receives: the provider's own QPN if there is
+ * one, or else the UD QP's.
+ */
 int ipoib_provider_init(struct ipoib_dev *priv)
 {
 	__be32 qpn = cpu_to_be32(priv->ud_qp.qp->qp_num);
@@ -238,13 +270,15 @@ void ipoib_provider_uninit(struct ipoib_dev *priv)
 }
 
 /*
- * After an error, mlx5 repairs a send queue from a work item, which on some kernels takes RTNL. It
- * waits for that item whenever it closes its rings, so closing them under RTNL can deadlock.
+ * After an error, mlx5 repairs a send queue from a work item, which on some kernels takes RTNL.
+ * mlx5 waits for that work item whenever it closes its rings, so closing them under RTNL can
+ * deadlock.
  *
- * A queue that no frame has stopped has been stopped by a repair. This function says whether such
- * a repair is overdue. The repair may have failed, or its firmware may be slow, and nothing tells
- * which until mlx5's own timeouts have passed. Plain verbs that stand in start the queues, so
- * only those timeouts end the doubt then.
+ * If a queue is stopped and our last frame did not stop it, a repair did. This function says
+ * whether such a repair is overdue. The repair may have failed, or the firmware may be slow, and
+ * there is no telling which until mlx5's own timeouts have passed. When plain verbs stand in they
+ * start the queues, which hides the repair, so the provider then counts as stuck until those
+ * timeouts have passed.
  */
 bool ipoib_provider_is_stuck(const struct ipoib_dev *priv)
 {
@@ -266,9 +300,12 @@ bool ipoib_provider_is_stuck(const struct ipoib_dev *priv)
 }
 
 /*
- * Only a frame can cause an error, and a repair shows only once it has stopped the queue. So the
- * caller stops sending and tries again. Each pause includes a question to the firmware, so none
- * ends while that stalls, and the last comes wholly after an answer.
+ * Whether closing mlx5's rings must be put off, because a repair may be under way. Only a frame can
+ * cause an error, and the repair becomes visible only once it has stopped the queue. So the caller
+ * must stop sending, and try again after a pause.
+ *
+ * Each pause includes a query to the firmware (IPOIB_PORT_ASK). No pause therefore ends while the
+ * firmware stalls, and the last pause begins only after the firmware has answered.
  */
 bool ipoib_provider_may_be_repairing(struct ipoib_dev *priv)
 {
@@ -296,7 +333,10 @@ bool ipoib_provider_may_be_repairing(struct ipoib_dev *priv)
 	return true;
 }
 
-/* The provider's change_mtu sizes its receive buffers, and takes the netdev's MTU to be that. */
+/*
+ * The provider's ndo_change_mtu sizes its receive buffers, but also sets the netdev's MTU to the
+ * same value, so our own MTU is restored afterwards.
+ */
 static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -319,9 +359,10 @@ static int ipoib_provider_size_buffers(struct ipoib_dev *priv)
 }
 
 /*
- * A child receives into its parent's buffers, and its partition may have the larger MTU. Returns
- * -EDEADLK while the parent is locked, as it is when it brings its children up, or is sending. Its
- * own work item then takes its carrier away until the buffers have been changed.
+ * A child receives into its parent's buffers, and the child's partition may have the larger MTU.
+ * Returns -EDEADLK if the parent is locked, as it is while it brings its children up, or if the
+ * parent is sending. In the second case the parent's work item takes the parent's carrier away
+ * until the buffers have been resized.
  */
 static int ipoib_provider_size_parent(struct ipoib_dev *parent, unsigned int mtu)
 {
@@ -342,7 +383,7 @@ static int ipoib_provider_size_parent(struct ipoib_dev *parent, unsigned int mtu
 	return err;
 }
 
-/* For the running provider. */
+/* Sets the largest datagram, and resizes the receive buffers. The provider must be running. */
 int ipoib_provider_set_mtu(struct ipoib_dev *priv, unsigned int mtu)
 {
 	struct rdma_netdev *rn = ipoib_rn(priv->dev);
@@ -364,8 +405,9 @@ void ipoib_provider_set_pkey(struct ipoib_dev *priv)
 }
 
 /*
- * A failed open can leave mlx5's QP in an error state, which only its ndo_uninit ends. Its ndo_init
- * finds a child's parent only in the child's own namespace.
+ * A failed open can leave mlx5's QP in an error state, which only mlx5's ndo_uninit ends. The reset
+ * is skipped for a child in another namespace than its parent, because mlx5's ndo_init looks for
+ * the parent only in the child's namespace.
  */
 static void ipoib_provider_reset_qp(struct ipoib_dev *priv)
 {
@@ -385,19 +427,19 @@ static int ipoib_provider_open(struct ipoib_dev *priv)
 
 	ipoib_provider_set_pkey(priv);
 	err = provider->ops->ndo_open(dev);
-	/* Without memory, mlx5's ndo_init would forget the QP in silence. */
+	/* No reset after -ENOMEM: without memory, mlx5's ndo_init would silently forget the QP. */
 	if (err && err != -ENOMEM)
 		ipoib_provider_reset_qp(priv);
 	if (err)
 		return err;
 
 	provider->open = true;
-	/* Only now, with its rings empty, may we overrule the provider about a queue. */
+	/* Starting queues that the provider has stopped is safe only now, with its rings empty. */
 	netif_tx_start_all_queues(dev);
 	return 0;
 }
 
-/* The UD QP has been started, and the netdev has its address. */
+/* The UD QP must have been started, and the netdev must have its address. */
 int ipoib_provider_start(struct ipoib_dev *priv)
 {
 	struct ipoib_provider *provider = &priv->provider;
@@ -407,7 +449,7 @@ int ipoib_provider_start(struct ipoib_dev *priv)
 
 	WRITE_ONCE(ipoib_rn(priv->dev)->mtu, priv->port.ud_mtu);
 	err = provider->initialised ? 0 : ipoib_provider_bind(priv);
-	/* One that is open gets the broadcast group's MTU after the join. */
+	/* A provider that is already open gets the broadcast group's MTU after the join. */
 	if (!err && !provider->open)
 		err = ipoib_provider_size_buffers(priv) ?: ipoib_provider_open(priv);
 	if (err)
@@ -418,7 +460,7 @@ int ipoib_provider_start(struct ipoib_dev *priv)
 	return 0;
 }
 
-/* Does nothing unless it is open. Leaves the netdev's queues stopped. */
+/* Does nothing unless the provider is open. Leaves the netdev's queues stopped. */
 void ipoib_provider_close(struct ipoib_dev *priv)
 {
 	ASSERT_RTNL();
@@ -432,7 +474,10 @@ void ipoib_provider_close(struct ipoib_dev *priv)
 	priv->provider.open = false;
 }
 
-/* Whether it is open, or only waits for the port, as its children then do too. */
+/*
+ * Whether children can rely on the parent's provider: either the provider is open, or the parent is
+ * only waiting for the port, in which case its children are waiting too.
+ */
 static bool ipoib_provider_serves_children(const struct ipoib_dev *parent)
 {
 	enum ipoib_link_state state = parent->port.state;
@@ -458,8 +503,9 @@ const char *ipoib_provider_obstacle(const struct ipoib_dev *priv)
 }
 
 /*
- * Lends the netdev's queues to plain verbs, or takes them back, and leaves them stopped. The
- * provider stays set up meanwhile: only a netdev that is not yet registered can be given one.
+ * Lends the netdev's queues to plain verbs, or takes them back, and leaves the queues stopped. The
+ * provider stays set up meanwhile, because a netdev that is already registered cannot be given a
+ * provider again.
  */
 void ipoib_provider_set_aside(struct ipoib_dev *priv, bool aside)
 {
@@ -469,8 +515,9 @@ void ipoib_provider_set_aside(struct ipoib_dev *priv, bool aside)
 
 	netif_tx_disable(dev);
 	/*
-	 * Plain verbs complete nothing to BQL, so they could never start a queue that it holds. A
-	 * provider that is still open completes its own sends.
+	 * Reset BQL, because plain verbs report no completions to BQL, and so could never restart a
+	 * queue that BQL has stopped. A provider that is still open will complete its own sends,
+	 * and its counts must be left alone.
 	 */
 	for (i = 0; !provider->open && i < dev->num_tx_queues; i++)
 		netdev_tx_reset_queue(netdev_get_tx_queue(dev, i));

@@ -11,29 +11,29 @@ struct ipoib_dev;
 
 /* Changes under RTNL, or before the netdev is registered. */
 struct ipoib_provider {
-	/* What it put on the netdev, before ours were put back. */
+	/* What the provider wrote to the netdev, before our own values were put back. */
 	const struct net_device_ops *ops;	/* NULL if the interface has no provider */
 	const struct ethtool_ops *ethtool;
 	void (*destructor)(struct net_device *dev);
 	netdev_features_t features;
 
-	u32 own_qpn;			/* 0 if it works with our UD QP */
-	bool initialised;		/* readers of its counts check this under RCU */
+	u32 own_qpn;			/* 0 if the provider works with our UD QP */
+	bool initialised;		/* readers of the counters check this under RCU */
 	bool open;
-	u8 pauses;			/* for which closing its rings has been put off */
+	u8 pauses;			/* how many pauses closing the rings has waited for */
 	unsigned long paused_at;
-	unsigned int rx_mtu;		/* that its buffers are sized for */
-	unsigned int children_mtu;	/* the largest that a child has had */
+	unsigned int rx_mtu;		/* the MTU that the receive buffers are sized for */
+	unsigned int children_mtu;	/* the largest MTU that any child has had */
 
-	struct rtnl_link_stats64 last_counts;	/* stand in while it is not initialised */
-	struct ipoib_tally forgotten_rx;	/* what it had counted before its last ndo_init */
+	struct rtnl_link_stats64 last_counts;	/* reported while not @initialised */
+	struct ipoib_tally forgotten_rx;	/* counts that the provider's last ndo_init lost */
 	struct ipoib_tally forgotten_tx;
 
-	struct list_head children;	/* that receive through it */
+	struct list_head children;	/* interfaces that receive through this provider */
 	struct list_head sibling;
 
-	const struct net_device_ops *plain_ops;	/* ours */
-	struct net_device_ops joint_ops;	/* ours, with its timestamping */
+	const struct net_device_ops *plain_ops;	/* this driver's operations */
+	struct net_device_ops joint_ops;	/* the same, plus the provider's timestamping */
 };
 
 int ipoib_provider_ask(struct ib_device *ca, u32 port, struct rdma_netdev_alloc_params *params);
