@@ -3,11 +3,14 @@
  * Fair queues, in which packets wait for one destination without stopping a netdev queue.
  *
  * A waiting packet stays charged to its socket, which slows the sender without a loss. An
- * unconnected socket has one send buffer for all its destinations, so it is relieved of packets
- * that wait for long. Packets without a socket are dropped from the fattest flow.
+ * unconnected socket has one send buffer for all its destinations, so one slow destination would
+ * block the rest. Its packets are therefore "relieved" when they have waited for long: they count
+ * against the fair queue's limit in place of the socket's. Packets that no socket is charged for
+ * are "loose". When there are too many, the fattest flow, which has the most loose bytes, loses
+ * some.
  *
- * The kernel's net/fq_impl.h does not fit: it drops packets whatever their socket, and reorders a
- * flow whose bucket another queue had taken.
+ * The kernel's net/fq_impl.h does not fit: it drops packets whether or not a socket is charged for
+ * them, and it reorders a flow whose hash bucket another queue had taken.
  */
 #include <linux/hash.h>
 #include <linux/sizes.h>
@@ -15,25 +18,38 @@
 #include "ipoib.h"
 #include "packet/parse.h"
 
-/* For the relieved and for the loose packets of one fair queue; and for all of an interface. */
+/*
+ * One fair queue may have IPOIB_FQ_BYTES of relieved packets, and as much again of loose packets.
+ * IPOIB_FQ_TOTAL_BYTES limits both kinds together over a whole interface. An urgent flow's packets
+ * may be relieved up to IPOIB_FQ_URGENT_BYTES beyond those limits.
+ */
 #define IPOIB_FQ_BYTES		SZ_8M
 #define IPOIB_FQ_TOTAL_BYTES	SZ_64M
 #define IPOIB_FQ_URGENT_BYTES	SZ_256K
-/* A user can open any number of sockets, so beyond this their packets count as loose. */
+/*
+ * A user can open any number of sockets, so send buffers alone bound nothing. Once an interface has
+ * this much charged, further packets count as loose.
+ */
 #define IPOIB_FQ_CHARGED_BYTES	ipoib_rq_affordable(SZ_1G)
 #define IPOIB_FQ_QUANTUM	SZ_16K
-/* Finding the fattest flow visits all flows, so each search makes this much room. */
+/* Finding the fattest flow visits all flows, so each search drops this much at once. */
 #define IPOIB_FQ_DROP_BYTES	SZ_64K
-/* A search for a short packet looks at no more flows than this. */
+/* ipoib_fq_take_short() looks at no more flows than this. */
 #define IPOIB_FQ_SEARCH		128
 #define IPOIB_FQ_HASH_BITS	10
 #define IPOIB_FLOW_SOCKET	BIT(30)
 #define IPOIB_FLOW_HASH		BIT(29)
 
-/* With the timer's period and a jiffy on top, a socket waits for less than 100 ms. */
+/*
+ * How long a packet of an unconnected socket waits before it is relieved. With the timer's period
+ * and a jiffy on top, the socket is blocked for less than 100 ms.
+ */
 #define IPOIB_FQ_PATIENCE	(HZ * 2 / 25)
 #define IPOIB_FQ_PERIOD		(10 * NSEC_PER_MSEC)
-/* A socket with one destination holds up nobody else, so it waits as long as an ACK may take. */
+/*
+ * A socket with only one destination holds up no other traffic, so its packets are dropped only
+ * after as long as an ACK may take.
+ */
 #define IPOIB_FQ_LONG_PATIENCE	(2 * HZ)
 
 /* The packets of one socket, or of one hash value. A flow lives only while packets wait. */
@@ -54,7 +70,7 @@ static struct ipoib_socket_note *ipoib_socket_note(struct ipoib_dev *priv, u32 i
 /**
  * ipoib_fq_note_socket() - learn whether an unconnected socket has several destinations
  * @priv: the interface
- * @skb: one of its packets, as the stack gave it; stays the caller's
+ * @skb: a packet of that socket, as the stack gave it; the caller keeps ownership
  *
  * Context: The transmit path.
  */
@@ -93,7 +109,10 @@ static void ipoib_fq_account(struct ipoib_fq *fq, struct ipoib_flow *flow,
 		flow->loose_bytes += bytes;
 }
 
-/* A queue takes no more than is still free, so any number of full ones leave room for one more. */
+/*
+ * A fair queue may hold no more than is still free of the interface's total. However many fair
+ * queues are full, they therefore leave room for one more.
+ */
 static bool ipoib_fq_has_room(const struct ipoib_fq *fq, enum ipoib_bound bound, int more)
 {
 	int bytes = fq->bytes[bound] + READ_ONCE(fq->aside) + more;
@@ -115,7 +134,10 @@ static bool ipoib_fq_blocks_socket(const struct sk_buff *skb)
 	       !sock_flag(skb->sk, SOCK_DEAD);
 }
 
-/* Takes @skb off its socket's hands. Returns false if the queue has no room for that. */
+/*
+ * Ends the charge of @skb to its socket, and counts @skb against the fair queue instead. Returns
+ * false if the fair queue has no room for @skb.
+ */
 static bool ipoib_fq_relieve(struct ipoib_fq *fq, struct ipoib_flow *flow, struct sk_buff *skb)
 {
 	int extra = flow->key & IPOIB_FLOW_URGENT ? IPOIB_FQ_URGENT_BYTES : 0;
@@ -142,7 +164,11 @@ static bool ipoib_fq_is_hopeless(const struct ipoib_fq *fq, const struct sk_buff
 					 (roams ? IPOIB_FQ_PATIENCE : IPOIB_FQ_LONG_PATIENCE));
 }
 
-/* Returns true if the flow's socket is unconnected, and still charged for some packets. */
+/*
+ * Relieves the packets of an unconnected socket that has waited too long, or drops them if there is
+ * no room and the destination is hopeless. Returns true if the flow's socket is unconnected and
+ * still charged for some packets, so that the timer must run again.
+ */
 static bool ipoib_fq_review_flow(struct ipoib_fq *fq, struct ipoib_flow *flow)
 {
 	struct sk_buff *skb = skb_peek_tail(&flow->packets), *next;
@@ -199,7 +225,7 @@ static void ipoib_fq_thin_fattest(struct ipoib_fq *fq, struct ipoib_flow *fattes
 		if (ipoib_flow_fatness(flow) > ipoib_flow_fatness(fattest))
 			fattest = flow;
 
-	/* Losing its oldest packets tells a sender soonest. */
+	/* Drop the oldest packets, because the sender notices their loss soonest. */
 	left = fattest->loose_bytes - min_t(u32, fattest->loose_bytes, IPOIB_FQ_DROP_BYTES);
 	skb_queue_walk_safe(&fattest->packets, skb, next) {
 		if (fattest->loose_bytes <= left)
@@ -209,15 +235,21 @@ static void ipoib_fq_thin_fattest(struct ipoib_fq *fq, struct ipoib_flow *fattes
 	}
 }
 
-/* Settles the flow of a packet and what bounds it, once: both must outlast a change of queues. */
+/*
+ * Decides a packet's flow and what bounds its memory. This is done only once, because both must
+ * stay the same if the packet moves to another fair queue.
+ */
 static void ipoib_fq_classify(const struct ipoib_fq *fq, struct sk_buff *skb)
 {
 	struct ipoib_waiting *waiting = ipoib_waiting(skb);
-	/* A TCP ACK has a socket, but a truesize that charges it next to nothing. */
+	/* A pure TCP ACK has a socket, but its truesize is too small to charge that socket. */
 	bool charged = skb->sk && sk_fullsock(skb->sk) && skb->truesize > skb->len &&
 		       skb->destructor && skb->destructor != sock_efree;
 
-	/* The fragments of a socket's large datagrams would not hash as its small ones do. */
+	/*
+	 * A charged packet's flow is its socket, because the fragments of the socket's large IP
+	 * datagrams would not hash as its small packets do.
+	 */
 	if (charged)
 		waiting->flow = IPOIB_FLOW_SOCKET | hash_ptr(skb->sk, 29);
 	else
@@ -231,7 +263,10 @@ static void ipoib_fq_classify(const struct ipoib_fq *fq, struct sk_buff *skb)
 	waiting->since = jiffies;
 }
 
-/* Counts @skb and returns its flow, for the caller to put it in; or drops it and returns NULL. */
+/*
+ * Accounts for @skb and returns its flow, to which the caller must add @skb. If there is no memory
+ * for a new flow, drops @skb and returns NULL.
+ */
 static struct ipoib_flow *ipoib_fq_admit(struct ipoib_fq *fq, struct sk_buff *skb)
 {
 	struct rb_node **link = &fq->flows.rb_node, *parent = NULL;
@@ -274,9 +309,10 @@ found:
  * ipoib_fq_add() - let a packet wait
  * @fq: the fair queue
  * @skb: consumed
- * @absent: the destination cannot be reached yet, so no unconnected socket is to wait for it
+ * @absent: true if the destination cannot be reached yet. A packet of an unconnected socket is then
+ *	relieved at once, or else dropped
  *
- * Context: Under the owner's lock.
+ * Context: Under fq->lock.
  * Return: false if @skb was refused, and counted as dropped.
  */
 noinline bool ipoib_fq_add(struct ipoib_fq *fq, struct sk_buff *skb, bool absent)
@@ -306,11 +342,11 @@ noinline bool ipoib_fq_add(struct ipoib_fq *fq, struct sk_buff *skb, bool absent
 }
 
 /**
- * ipoib_fq_put_back() - put packets that have waited before ahead of the others in their flows
+ * ipoib_fq_put_back() - return packets that have already waited to the heads of their flows
  * @fq: the fair queue
- * @packets: consumed, oldest first. They were within the limits, and are not held to them again
+ * @packets: consumed; oldest first. The limits are not checked again for these packets
  *
- * Context: Under the owner's lock.
+ * Context: Under fq->lock.
  */
 void ipoib_fq_put_back(struct ipoib_fq *fq, struct sk_buff_head *packets)
 {
@@ -346,7 +382,10 @@ static struct ipoib_flow *ipoib_fq_next_flow(struct ipoib_fq *fq)
 			rb_erase(&flow->node, &fq->flows);
 			kfree(flow);
 		} else {
-			/* An empty new flow comes here too, or it could stay new for ever. */
+			/*
+			 * An empty new flow also moves to the old flows. If it were freed here, its
+			 * next packet would make it new again, and it could stay ahead for ever.
+			 */
 			flow->deficit = min(flow->deficit, 0) + IPOIB_FQ_QUANTUM;
 			list_move_tail(&flow->turn,
 				       &fq->turns[turn == IPOIB_TURN_NEW ? IPOIB_TURN_OLD : turn]);
@@ -364,13 +403,7 @@ static struct sk_buff *ipoib_fq_take_from(struct ipoib_fq *fq, struct ipoib_flow
 	return skb;
 }
 
-/**
- * ipoib_fq_take() - take the packet whose turn it is
- * @fq: the fair queue
- *
- * Context: Under the owner's lock.
- * Return: The packet, or NULL if none waits.
- */
+/* Takes the packet whose turn it is, or returns NULL if none waits. Call under fq->lock. */
 noinline struct sk_buff *ipoib_fq_take(struct ipoib_fq *fq)
 {
 	struct ipoib_flow *flow = ipoib_fq_next_flow(fq);
@@ -379,8 +412,9 @@ noinline struct sk_buff *ipoib_fq_take(struct ipoib_fq *fq)
 }
 
 /*
- * Takes the first short packet out of turn, unless its flow has this @hash. Its flow then goes
- * last, so that a flood of short packets cannot keep the others back. May return NULL.
+ * Takes out of turn the first packet that heads a flow, is no larger than a quantum, and does not
+ * have the flow hash @hash. Unless urgent, that packet's flow then goes last, so that a flood of
+ * small packets cannot keep other packets back. Returns NULL if there is no such packet.
  */
 struct sk_buff *ipoib_fq_take_short(struct ipoib_fq *fq, u32 hash)
 {
@@ -412,7 +446,10 @@ void ipoib_fq_purge(struct ipoib_fq *fq, enum ipoib_counter reason)
 	fq->late = false;
 }
 
-/* The queue has been purged and takes no more packets. The caller does not hold its lock. */
+/*
+ * The fair queue must have been purged, and must get no more packets. The caller must not hold
+ * fq->lock, which the timer takes.
+ */
 void ipoib_fq_destroy(struct ipoib_fq *fq)
 {
 	hrtimer_cancel(&fq->timer);

@@ -11,22 +11,22 @@
 
 #define IPOIB_SOCKET_NOTES	256
 #define IPOIB_FLOW_URGENT	BIT(31)
-/* Packets that have been posted before. They go before all others. */
+/* The flow of packets that were posted once and must be sent again. It goes before all others. */
 #define IPOIB_FLOW_REPLAY	IPOIB_FLOW_URGENT
 
 /* What bounds the memory of a waiting packet. */
 enum ipoib_bound {
 	IPOIB_CHARGED,	/* its socket's send buffer */
-	IPOIB_RELIEVED,	/* the fair queue, which has taken it off its socket's hands */
-	IPOIB_LOOSE,	/* the fair queue, because it never had a socket */
+	IPOIB_RELIEVED,	/* the fair queue, which has taken over from the socket */
+	IPOIB_LOOSE,	/* the fair queue, because no socket's send buffer is relied on */
 	IPOIB_BOUNDS
 };
 
 /* The use of skb->cb from the stack's call until the packet becomes frames. */
 struct ipoib_waiting {
-	u32 flow;		/* 0 until the packet first waits; the rest is unset till then */
+	u32 flow;		/* 0 until the packet first waits and the rest is filled in */
 	enum ipoib_bound bound;
-	unsigned int bytes;	/* of memory */
+	unsigned int bytes;	/* the memory that the packet takes */
 	unsigned long since;
 };
 
@@ -47,10 +47,13 @@ enum ipoib_turn {
 struct ipoib_fqs {
 	atomic_t bytes;			/* relieved and loose */
 	atomic_t charged_bytes;
-	/* Unconnected sockets, by their hash. A race can only make one seem to roam. */
+	/*
+	 * Notes on unconnected sockets, indexed by their hash. A socket "roams" if it sends to
+	 * several destinations. There is no lock: a race can only make a socket seem to roam.
+	 */
 	struct ipoib_socket_note {
 		u32 socket;
-		u32 dest;		/* a digest of its only destination, or 0 if it roams */
+		u32 dest;		/* digest of the only destination; 0 if the socket roams */
 	} sockets[IPOIB_SOCKET_NOTES] ____cacheline_aligned_in_smp;
 };
 
@@ -58,19 +61,20 @@ struct ipoib_fqs {
 struct ipoib_fq {
 	struct ipoib_dev *priv;
 	const struct ipoib_addr *dest;
-	enum ipoib_counter overflow;	/* counts the packets that it has no room for */
-	spinlock_t *lock;		/* the owner's, which guards all that follows */
+	enum ipoib_counter overflow;	/* counts the packets dropped for lack of room */
+	spinlock_t *lock;		/* the owner's lock, which guards all that follows */
 	struct rb_root flows;
 	struct list_head turns[IPOIB_TURNS];
 	unsigned int count;
 	unsigned int bytes[IPOIB_BOUNDS];
 	unsigned int aside;		/* bytes that are out for a retry, and will be put back */
 	unsigned long moved_at;		/* when the destination last took a packet */
-	bool late;			/* a socket has waited too long, since this was empty */
+	/* Set once a socket has waited too long. Cleared when the fair queue has emptied. */
+	bool late;
 	struct hrtimer timer;		/* runs while an unconnected socket is charged */
 };
 
-/* The owner calls this, under its lock, when the destination has taken packets. */
+/* The owner calls this, under fq->lock, when the destination has taken packets. */
 static inline void ipoib_fq_moved(struct ipoib_fq *fq)
 {
 	WRITE_ONCE(fq->moved_at, jiffies);
@@ -78,7 +82,10 @@ static inline void ipoib_fq_moved(struct ipoib_fq *fq)
 		fq->late = false;
 }
 
-/* Puts a packet that was taken on @list, still within the bounds. For one caller at a time. */
+/*
+ * Adds @skb, which was taken from @fq, to @list. The packet goes on counting against the limits of
+ * @fq until ipoib_fq_put_back(). Only one caller at a time may set packets aside.
+ */
 static inline void ipoib_fq_set_aside(struct ipoib_fq *fq, struct sk_buff_head *list,
 				      struct sk_buff *skb)
 {
@@ -98,7 +105,7 @@ void ipoib_fq_init(struct ipoib_fq *fq, struct ipoib_dev *priv, spinlock_t *lock
 void ipoib_fq_destroy(struct ipoib_fq *fq);
 void ipoib_fq_note_socket(struct ipoib_dev *priv, const struct sk_buff *skb);
 
-/* All under the owner's lock. */
+/* Call all of these under fq->lock. */
 bool ipoib_fq_add(struct ipoib_fq *fq, struct sk_buff *skb, bool absent);
 void ipoib_fq_put_back(struct ipoib_fq *fq, struct sk_buff_head *packets);
 struct sk_buff *ipoib_fq_take(struct ipoib_fq *fq);

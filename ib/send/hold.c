@@ -2,12 +2,17 @@
 /* Holding packets until their destination can be reached, and releasing them in order. */
 #include "ipoib.h"
 
-/* A release takes this many packets that arrive meanwhile, before it stops their senders. */
+/*
+ * Besides the packets that were held when it began, a release handles this many new arrivals before
+ * it freezes the netdev's queues.
+ */
 #define IPOIB_HOLD_MAX_LATE	256
 
 /*
- * Consumes @skb. Returns true if the owner's work item must run: what the first packet waits for
- * may have come since its sender looked. Until then the gate keeps later ones from overtaking it.
+ * Holds @skb, which is consumed. Returns true if @skb is the first held packet. The caller must
+ * then have the owner's work item run, because the path, connection or join may have become ready
+ * since the sender looked. Until the work item runs, hold->gated keeps later packets from
+ * overtaking @skb.
  */
 bool ipoib_hold_add(struct ipoib_hold *hold, struct sk_buff *skb, bool absent)
 {
@@ -30,10 +35,10 @@ void ipoib_hold_purge(struct ipoib_hold *hold, enum ipoib_counter reason)
 
 /**
  * ipoib_hold_gate() - make new packets queue behind those that are held
- * @hold: the packets
+ * @hold: the held packets
  *
- * Call it before publishing what the packets wait for, and release them afterwards. Else a new
- * packet could overtake them.
+ * Call this before publishing the path, connection or join that the packets wait for, and release
+ * the packets afterwards. Otherwise a new packet could overtake the held packets.
  *
  * Context: Process context. Takes the owner's lock.
  */
@@ -44,7 +49,10 @@ void ipoib_hold_gate(struct ipoib_hold *hold)
 	spin_unlock_bh(hold->fq.lock);
 }
 
-/* Returns true if the queue was empty: the gate is then open, and @kept is back in the queue. */
+/*
+ * Offers one held packet to @retry, and adds the packet to @kept if @retry declines. Returns true
+ * if the fair queue was empty: the gate is then open, and @kept is back in the fair queue.
+ */
 static bool ipoib_hold_offer_next(struct ipoib_hold *hold, ipoib_hold_retry_t retry, void *owner,
 				  struct sk_buff_head *kept, bool gate)
 {
@@ -68,9 +76,10 @@ static bool ipoib_hold_offer_next(struct ipoib_hold *hold, ipoib_hold_retry_t re
 }
 
 /*
- * Offers each packet to @retry, under RCU and without the owner's lock, as the transmit path
- * would. Senders on many CPUs could add packets faster than that, so the last ones are offered with
- * the netdev's queues frozen. Without a qdisc senders ignore that, and may then overtake.
+ * Offers each held packet to @retry, under RCU and without the owner's lock, as the transmit path
+ * would. Senders on many CPUs could add packets faster than this loop removes them, so the last
+ * packets are offered with the netdev's queues frozen. Without a qdisc, senders ignore the freeze,
+ * and their packets may then overtake held packets.
  */
 void ipoib_hold_release(struct ipoib_hold *hold, ipoib_hold_retry_t retry, void *owner)
 {

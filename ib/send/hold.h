@@ -9,7 +9,7 @@
 /* Packets that wait for a path, a connection or a join. Guarded by the lock of its owner. */
 struct ipoib_hold {
 	struct ipoib_fq fq;
-	/* Set while a release is due: new packets must queue here too, so as not to overtake. */
+	/* Set while a release is due: new packets must be held too, so as not to overtake. */
 	bool gated;
 };
 

@@ -38,21 +38,21 @@ struct sk_buff *ipoib_short_get(struct ipoib_shorts *shorts)
 	return skb;
 }
 
-/* Lets the adapter see what has been written to the buffer, and returns its address. */
+/* Syncs the buffer's contents for the adapter, and returns the buffer's DMA address. */
 u64 ipoib_short_hand_over(struct ipoib_shorts *shorts, const struct sk_buff *skb)
 {
 	ib_dma_sync_single_for_device(shorts->ca, ipoib_frame(skb)->dma, skb->len, DMA_TO_DEVICE);
 	return ipoib_frame(skb)->dma;
 }
 
-/* Makes the buffer an ordinary skb, for the caller to free. */
+/* Unmaps the buffer, which leaves an ordinary skb for the caller to free. */
 void ipoib_short_detach(struct ipoib_shorts *shorts, struct sk_buff *skb)
 {
 	shorts->in_use--;
 	ipoib_short_unmap(shorts, skb);
 }
 
-/* The adapter has finished with the buffer. */
+/* Takes back a buffer that the adapter has finished with, and keeps it for reuse or frees it. */
 void ipoib_short_put(struct ipoib_shorts *shorts, struct sk_buff *skb)
 {
 	if (unlikely(skb_queue_len(&shorts->spare) == IPOIB_SHORTS_KEPT)) {
@@ -68,7 +68,7 @@ void ipoib_short_put(struct ipoib_shorts *shorts, struct sk_buff *skb)
 	__skb_queue_head(&shorts->spare, skb);
 }
 
-/* No buffer is in use. */
+/* Frees the spare buffers. No buffer may be in use. */
 void ipoib_shorts_free(struct ipoib_shorts *shorts)
 {
 	struct sk_buff *skb;

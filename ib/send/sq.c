@@ -6,10 +6,16 @@
 #include "ib/affinity.h"
 #include "packet/bundle.h"
 
-/* Large frames are signalled sooner, so that a small window keeps moving. */
+/*
+ * A completion is asked for after this many sends, or after this many bytes. The limit in bytes
+ * signals large frames sooner, so that a small window keeps moving.
+ */
 #define IPOIB_SIGNAL_EVERY	32U
 #define IPOIB_SIGNAL_BYTES	SZ_32K
-/* The short messages that a ring posts before it sends any quietly, and the most in a row. */
+/*
+ * A ring signals its first IPOIB_QUIET_AFTER short messages after ipoib_sq_end_streak(). It may
+ * then post up to IPOIB_QUIET_MOST quiet sends in a row.
+ */
 #define IPOIB_QUIET_AFTER	8
 #define IPOIB_QUIET_MOST	15
 #define IPOIB_BUSY_RING		8
@@ -18,7 +24,7 @@
 /* A netdev queue stops with this much in the UD QP's backlog, and runs again with half of it. */
 #define IPOIB_BACKLOG_BYTES	SZ_32K
 #define IPOIB_BACKLOG_MIN_FRAME	SZ_1K
-/* Room for all fragments of the largest packet in one chain of work requests. */
+/* One chain of work requests is large enough for all fragments of the largest packet. */
 #define IPOIB_CHAIN_WRS		40
 #define IPOIB_CHAIN_SGES	128
 
@@ -28,7 +34,10 @@ struct ipoib_chain {
 	struct ipoib_span spans[IPOIB_MAX_SPANS];
 };
 
-/* The send lock keeps the frame's address handle, even one without users. */
+/*
+ * @dest may point into the frame's address handle after the frame's reference has been put. That is
+ * safe because the reaper takes the send lock before it destroys a handle.
+ */
 static noinline void ipoib_sq_drop(struct ipoib_sq *sq, struct sk_buff *skb,
 				   enum ipoib_counter reason)
 {
@@ -99,7 +108,10 @@ static void ipoib_sq_build(struct ipoib_sq *sq, ipoib_build_t build, struct sk_b
 		};
 }
 
-/* On a slow link a request would otherwise wait for eight messages, and not for one. */
+/*
+ * Lets one small packet of another flow go ahead of the next part of a train. On a slow fabric, a
+ * small request would otherwise wait for up to eight messages instead of one.
+ */
 static noinline void ipoib_sq_let_pass(struct ipoib_sq *sq, ipoib_build_t build)
 {
 	struct sk_buff *skb = ipoib_fq_take_short(&sq->fq, sq->train.hash);
@@ -116,7 +128,10 @@ static noinline void ipoib_sq_let_pass(struct ipoib_sq *sq, ipoib_build_t build)
 	sq->train.passed = true;
 }
 
-/* Returns the backlog's first frames as one short message, or NULL if they stay there. */
+/*
+ * Copies the backlog's first frames into one short message, and returns that message. Returns NULL,
+ * with the backlog unchanged, if the first frame does not qualify or there is no buffer.
+ */
 static struct sk_buff *ipoib_sq_take_short(struct ipoib_sq *sq)
 {
 	unsigned int left = ipoib_bundle_count(&sq->backlog, IPOIB_SHORT_LEN);
@@ -130,7 +145,10 @@ static struct sk_buff *ipoib_sq_take_short(struct ipoib_sq *sq)
 	return message;
 }
 
-/* Returns the next message, or NULL. Only frames that wait anyway are bundled. */
+/*
+ * Returns the next message, or NULL. Only frames that are waiting anyway are bundled: no frame is
+ * delayed to fill a bundle.
+ */
 static struct sk_buff *ipoib_sq_take_message(struct ipoib_sq *sq, ipoib_build_t build)
 {
 	struct sk_buff_head *backlog = &sq->backlog;
@@ -146,7 +164,10 @@ static struct sk_buff *ipoib_sq_take_message(struct ipoib_sq *sq, ipoib_build_t 
 		ipoib_fq_moved(&sq->fq);
 	}
 
-	/* What a plain peer has no buffer for is sent again, which takes the packet itself. */
+	/*
+	 * A plain peer gets no short messages. If it has no buffer for a message, the packet must
+	 * be sent again, and a short message's packet has already been freed.
+	 */
 	return (sq->extended ? ipoib_sq_take_short(sq) : NULL) ?: ipoib_sq_take_frame(sq);
 }
 
@@ -223,8 +244,9 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 	*slot = (struct ipoib_sq_slot) { sq, skb };
 	ipoib_sq_count_send(sq, skb, 1);
 	/*
-	 * A socket that stayed charged until the completion could send one buffer in that time. If
-	 * the peer is near and the ring is busy, that only makes TCP fill its next packet.
+	 * End the socket's charge now: a socket that stayed charged until the completion could send
+	 * only one send buffer per round trip. The exception is a large TCP packet in the busy ring
+	 * of a near peer, where the charge only makes TCP fill its next packet.
 	 */
 	if (sk && (ipoib_sq_in_flight(sq) <= IPOIB_BUSY_RING || !sq->window.near || frame->ah ||
 		   skb->len < SZ_32K || sk->sk_type != SOCK_STREAM ||
@@ -250,8 +272,9 @@ static void ipoib_sq_fill_wr(struct ipoib_sq *sq, struct sk_buff *skb, struct ib
 }
 
 /*
- * A ring without room has a signalled send in flight, whose completion makes it post again. Any
- * number of stalled peers leave room in the CQ, because each gets only a share of what is spare.
+ * Unless it is halted, a ring that has no room always has a signalled send in flight, whose
+ * completion makes the ring post again. However many peers stall, they leave room in the CQ,
+ * because a connection's opening window gets only an eighth of the channel's spare weight.
  */
 static bool ipoib_sq_has_room(const struct ipoib_sq *sq)
 {
@@ -295,7 +318,8 @@ static unsigned int ipoib_sq_build_chain(struct ipoib_sq *sq, ipoib_build_t buil
 
 /*
  * Undoes the newest @count slots, the first of which the adapter refused. On UD the cause may be
- * that frame's destination, so the others go back to the backlog. On a connection all are dropped.
+ * that frame's destination, so only that frame is dropped and the others go back to the backlog. On
+ * a connection all the frames are dropped.
  */
 static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 {
@@ -313,7 +337,10 @@ static void ipoib_sq_unwind(struct ipoib_sq *sq, unsigned int count)
 		}
 	}
 	sq->halted = sq->transport != IPOIB_UD;
-	/* What is left in flight may be unsignalled, so a later send must be able to follow. */
+	/*
+	 * The sends that are left in flight may all be unsignalled. Open the window, so that a
+	 * later send can follow and complete them.
+	 */
 	ipoib_window_open(&sq->window, sq->depth * IPOIB_SEND_WEIGHT);
 }
 
@@ -338,10 +365,15 @@ static void ipoib_sq_count_sent(struct ipoib_sq *sq, const struct sk_buff *skb)
 }
 
 /*
- * Whether the newest message can do without a completion. Whoever needs one later sends a
- * keepalive, which would cost a ring with little traffic more than it had saved. A quiet send
- * keeps its buffer and its room in the CQ, so a channel has only a few. It counts as sent at once,
- * so a ring that is not moving has only a few, and one whose peer has taken nothing has none.
+ * Whether the newest message can be posted without asking for a completion. These are the limits:
+ *
+ * Code that needs the completion later must send a keepalive, which would cost a ring with little
+ * traffic more than the quiet send had saved. So a streak of short messages must come first.
+ *
+ * A quiet send keeps its buffer and its CQ credit, so a channel may have only a few.
+ *
+ * A quiet send is counted as sent at once. So a ring that is not moving may have only a few, and a
+ * ring whose peer has taken nothing yet may have none.
  */
 static bool ipoib_sq_may_be_quiet(struct ipoib_sq *sq, const struct sk_buff *skb)
 {
@@ -374,7 +406,10 @@ static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_bu
 	quiet = count == 1 && ipoib_sq_may_be_quiet(sq, slot->skb);
 	last = &send->chain->wrs[count - 1].wr;
 	last->next = NULL;
-	/* No other send may follow soon, and until a completion the frames take up the window. */
+	/*
+	 * Signal the last send unless it is quiet: no other send may follow soon, and the frames
+	 * take up the window until a completion covers them.
+	 */
 	last->send_flags = quiet ? 0 : last->send_flags | IB_SEND_SIGNALED;
 	sq->unsignalled_bytes = 0;
 	WRITE_ONCE(send->doorbells, send->doorbells + 1);
@@ -395,7 +430,10 @@ static noinline __flatten bool ipoib_sq_post_chain(struct ipoib_sq *sq, ipoib_bu
 	return true;
 }
 
-/* Notes what a ring is left with, and lists it for NAPI if it can post more. */
+/*
+ * Puts the ring on the channel's ready list if it has something waiting and room to post. Marks the
+ * ring as idle if nothing waits and nothing is in flight.
+ */
 static void ipoib_sq_settle(struct ipoib_sq *sq)
 {
 	if (ipoib_sq_has_waiting(sq)) {
@@ -428,8 +466,8 @@ static void ipoib_sq_wake(struct ipoib_sq *sq)
  * ipoib_sq_offer() - send a packet on a connection, or let it wait for its turn there
  * @sq: the connection's send ring
  * @skb: consumed only if this returns true
- * @pkt: what its headers say
- * @build: makes its frames
+ * @pkt: the packet's parsed headers
+ * @build: makes the frames of this packet, and of any waiting packet that can be posted
  *
  * Context: Bottom halves off, under RCU. Takes the channel's send lock.
  * Return: false if the ring is paused or closed, because the peer's route is changing.
@@ -458,8 +496,8 @@ bool ipoib_sq_offer(struct ipoib_sq *sq, struct sk_buff *skb, const struct ipoib
  * ipoib_sq_send() - add frames to a ring's backlog, and post what it has room for
  * @sq: the send ring
  * @frames: consumed: datagrams, or a connection's keepalive
- * @queue: the netdev queue that datagrams come from, which this may stop
- * @doorbell: false puts off the posting until the next call, which the caller owes
+ * @queue: the netdev queue that datagrams come from, which this function may stop
+ * @doorbell: false puts off the posting until the next call, which the caller must then make
  *
  * Context: Bottom halves off; for datagrams, under RCU and the transmit lock of @queue. Takes the
  *	channel's send lock.
@@ -468,7 +506,10 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 		   bool doorbell)
 {
 	struct ipoib_channel_send *send = &sq->ch->send;
-	/* A provider that has been set aside can leave more queues than there are counts. */
+	/*
+	 * A provider that has been set aside can leave the netdev with more queues than
+	 * backlog_bytes[] has entries, so several queues may share an entry.
+	 */
 	unsigned int share = queue % IPOIB_MAX_QUEUES;
 	struct sk_buff *skb;
 
@@ -494,7 +535,7 @@ void ipoib_sq_send(struct ipoib_sq *sq, struct sk_buff_head *frames, unsigned in
 }
 
 /**
- * ipoib_sq_post_ready() - post for the rings that completions have given room, a chain each in turn
+ * ipoib_sq_post_ready() - post for the rings on a channel's ready list, one chain each in turn
  * @ch: the channel
  * @build: makes the frames of a connection's packet
  *
@@ -523,15 +564,16 @@ static struct sk_buff *ipoib_sq_reap_one(struct ipoib_sq *sq)
 	ipoib_sq_unmap(sq, sq->map_tail, ipoib_frame(skb)->nr_sge);
 	sq->map_tail += ipoib_frame(skb)->nr_sge;
 	ipoib_sq_count_send(sq, skb, -1);
-	/* A quiet send that fails has a completion after all. */
+	/* A quiet send that fails does get a completion, and is then no longer quiet. */
 	sq->quiet = min(sq->quiet, ipoib_sq_in_flight(sq));
 	ipoib_window_completed(&sq->window, slot);
 	return skb;
 }
 
 /*
- * A send that the peer had no buffer for has not arrived, and nor has any after it. They are kept,
- * and the failure is reported only when all are back.
+ * Reaps a failed send. If the peer had no buffer for a send, neither that send nor any later send
+ * has arrived. Their frames are kept in sq->unsent, and the failure is reported only when all those
+ * sends have completed.
  */
 static noinline void ipoib_sq_reap_error(struct ipoib_sq *sq, enum ib_wc_status status)
 {
@@ -594,7 +636,7 @@ static void ipoib_sq_reap(struct ipoib_sq *sq, const struct ipoib_sq_slot *slot,
  * @ch: the channel
  * @wc: the completion
  *
- * Frees the frames that it covers. The caller owes ipoib_sq_post_ready().
+ * Frees the frames that the completion covers. The caller must call ipoib_sq_post_ready() later.
  *
  * Context: The channel's NAPI. Takes the channel's send lock.
  */
@@ -607,7 +649,7 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
 
 	__skb_queue_head_init(&sent);
 	spin_lock(&ch->send.lock);
-	/* Read under the lock: ipoib_sq_post_marker() sets this only after it has posted. */
+	/* Read slot->sq under the lock: ipoib_sq_post_marker() sets it only after posting. */
 	sq = slot->sq;
 	if (likely(slot != &sq->marker))
 		ipoib_sq_reap(sq, slot, wc->status, &sent);
@@ -623,8 +665,8 @@ void ipoib_sq_complete(struct ipoib_channel *ch, const struct ib_wc *wc)
  * ipoib_sq_post_marker() - post an empty send to a QP that is in the error state
  * @sq: the send ring
  *
- * When NAPI reaches it, NAPI has handled all earlier completions of that QP, and ops->drained is
- * called. ipoib_sq_release() returns its CQ credit.
+ * When NAPI reaches the marker, it has handled all earlier completions of that QP, and calls
+ * ops->drained. ipoib_sq_release() returns the marker's CQ credit.
  *
  * Context: Process context. Takes the channel's send lock.
  * Return: 0, -EAGAIN if too many other markers are out, or the adapter's error.
@@ -686,9 +728,9 @@ bool ipoib_sq_end_streak(struct ipoib_sq *sq)
  * ipoib_sq_init() - prepare a send ring, closed
  * @sq: the send ring
  * @ch: the channel
- * @transport: of its QP
- * @ops: how it reports failures
- * @peer: of a connection: its peer's address
+ * @transport: the transport of the ring's QP
+ * @ops: the callbacks for a failed send and for a drained ring
+ * @peer: the peer's address for a connection; NULL for UD
  *
  * Context: Before anything else uses @sq.
  */
@@ -707,9 +749,9 @@ void ipoib_sq_init(struct ipoib_sq *sq, struct ipoib_channel *ch, enum ipoib_tra
 /**
  * ipoib_sq_open() - allocate a ring's slots and let it take frames
  * @sq: the send ring
- * @qp: where to post them
+ * @qp: the QP to post the frames to
  * @depth: how many sends may be in flight
- * @max_sge: for each send
+ * @max_sge: the most SGEs that one send may have
  *
  * Context: Process context; sleeps. Takes the channel's send lock.
  * Return: 0 or -ENOMEM.
@@ -746,11 +788,14 @@ int ipoib_sq_open(struct ipoib_sq *sq, struct ib_qp *qp, unsigned int depth, uns
 /**
  * ipoib_sq_pause() - have a connection's ring refuse packets, and take back those that wait
  * @sq: the send ring
- * @instead: where they will wait. The ring's completions count as its progress
- * @packets: gets them, with each flow in order
- * @other_path: the peer has a connection on another path, which can take all that has piled up
+ * @instead: the fair queue in which the packets will wait. Each successful completion on this ring
+ *	counts as progress of that fair queue
+ * @packets: gets the packets that were waiting, with each flow in order
+ * @other_path: true if the peer has a connection on another path, which can take all the packets
+ *	that have piled up
  *
- * The frames that the ring has are still sent, and ops->drained reports the last completion.
+ * Frames that are already in the ring or its backlog are still sent, and ops->drained reports the
+ * last completion.
  *
  * Context: Process context. Takes the channel's send lock.
  */
@@ -761,7 +806,7 @@ void ipoib_sq_pause(struct ipoib_sq *sq, struct ipoib_fq *instead, struct sk_buf
 
 	spin_lock_bh(&sq->ch->send.lock);
 	sq->paused = instead;
-	/* What has piled up for a peer that then failed would only flood the UD QP. */
+	/* Packets that piled up for a connection that then failed would only flood the UD QP. */
 	if (sq->halted && sq->fq.late && sq->error != IB_WC_RNR_RETRY_EXC_ERR && !other_path)
 		ipoib_fq_purge(&sq->fq, IPOIB_TX_DROP_CLOSED);
 	while ((skb = ipoib_fq_take(&sq->fq)))
@@ -773,8 +818,8 @@ void ipoib_sq_pause(struct ipoib_sq *sq, struct ipoib_fq *instead, struct sk_buf
 
 /**
  * ipoib_sq_take_unsent() - take back the frames of a ring whose peer had no buffer
- * @sq: the send ring, halted by that
- * @frames: gets them, in order
+ * @sq: the send ring, halted by IB_WC_RNR_RETRY_EXC_ERR
+ * @frames: gets the failed frames and then the backlog, in order
  *
  * Context: Process context. Takes the channel's send lock.
  */
@@ -850,7 +895,7 @@ void ipoib_sq_init_channel(struct ipoib_channel *ch)
 	ipoib_shorts_init(&ch->send.shorts, ch->priv->ca);
 }
 
-/* The channel has no ring left. */
+/* Frees what the channel's rings have shared. The channel must have no send ring left. */
 void ipoib_sq_stop_channel(struct ipoib_channel *ch)
 {
 	ipoib_shorts_free(&ch->send.shorts);
@@ -858,7 +903,7 @@ void ipoib_sq_stop_channel(struct ipoib_channel *ch)
 	ch->send.chain = NULL;
 }
 
-/* The channel has a new CQ, with room for @credit sends, and no ring yet. */
+/* Prepares a channel for sending. Its CQ is new, with room for @credit sends and no ring yet. */
 int ipoib_sq_start_channel(struct ipoib_channel *ch, unsigned int credit)
 {
 	struct ipoib_channel_send *send = &ch->send;

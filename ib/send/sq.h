@@ -11,9 +11,12 @@
 #include "ib/send/window.h"
 #include "packet/frame.h"
 
-/* A set of queues is one word of bits. */
+/* A set of queues is a bitmap in one unsigned long. */
 #define IPOIB_MAX_QUEUES	BITS_PER_LONG
-/* A send that takes longer than this has waited for its peer, even if none waits behind it. */
+/*
+ * A send that takes longer than this counts as having waited for its peer, even if no packet waits
+ * behind the send.
+ */
 #define IPOIB_USUAL_SEND_TIME	(HZ / 100)
 
 struct ipoib_channel;
@@ -22,20 +25,23 @@ struct ipoib_sq;
 
 /* What the send rings on one channel share. */
 struct ipoib_channel_send {
-	/* Guards this struct, those rings, and the users and tally of their address handles. */
+	/*
+	 * Guards this struct, the channel's send rings, and the fields @users and @sent of their
+	 * address handles.
+	 */
 	spinlock_t lock;
 	struct list_head ready;		/* rings that NAPI is to post for */
 	unsigned int credit;		/* sends that the CQ still has room for */
-	unsigned int marker_credit;	/* further room, which only markers use */
-	int spare;			/* weight, of which opening windows get a share */
+	unsigned int marker_credit;	/* further room in the CQ, kept for markers */
+	int spare;			/* unused weight; an opening window gets a share */
 	unsigned long doorbells;
 	struct ipoib_shorts shorts;	/* ib/send/short.c */
 
 	/* For the UD QP, whose backlog stops the netdev queues that fill it. */
 	unsigned int backlog_bytes[IPOIB_MAX_QUEUES];
-	unsigned long stopped;		/* a bit for each of those queues */
+	unsigned long stopped;		/* a bit for each entry whose queue is stopped */
 
-	struct ipoib_chain *chain;	/* in which to build work requests, while the CQ exists */
+	struct ipoib_chain *chain;	/* scratch space for posting, while the CQ exists */
 };
 
 struct ipoib_sq_slot {
@@ -62,16 +68,20 @@ struct ipoib_sq_ops {
 typedef void (*ipoib_build_t)(struct ipoib_sq *sq, struct sk_buff *skb,
 			      const struct ipoib_packet *pkt);
 
-/* The BIG TCP packet whose frames are in the backlog. Short packets may pass between them. */
+/*
+ * The BIG TCP packet whose frames are in the backlog. Small packets of other flows may pass between
+ * those frames.
+ */
 struct ipoib_sq_train {
-	unsigned int frames;	/* that are left; 0 if there is no such packet */
-	u32 hash;		/* of its flow */
-	bool passed;		/* other frames are ahead of its next one, or have just gone */
+	unsigned int frames;	/* still in the backlog; 0 if there is no such packet */
+	u32 hash;		/* the packet's flow hash */
+	/* Other frames are ahead of the train's next frame, or have just been sent. */
+	bool passed;
 };
 
 /*
  * The send side of one QP. A connection's packets wait in the fair queue, and become frames in the
- * backlog when the ring has room for them. All under ch->send.lock.
+ * backlog when the ring has room for them. ch->send.lock guards all fields.
  */
 struct ipoib_sq {
 	struct ipoib_channel *ch;
@@ -83,10 +93,11 @@ struct ipoib_sq {
 
 	bool open;
 	bool busy;		/* something waits or is in flight */
-	bool confirming;	/* its last signalled send was a keepalive behind only quiet ones */
+	/* The last signalled send was a keepalive, with only quiet sends in flight before it. */
+	bool confirming;
 	bool halted;		/* a send has failed, so the QP takes no more */
 	struct ipoib_fq *paused;	/* while a route changes: where packets wait instead */
-	enum ib_wc_status error;	/* of the send that halted it */
+	enum ib_wc_status error;	/* status of the send that halted the ring */
 
 	struct ipoib_sq_slot *slots;
 	unsigned int depth, slot_mask, head, tail;
@@ -100,10 +111,10 @@ struct ipoib_sq {
 
 	struct list_head ready;
 	unsigned int unsignalled_bytes;
-	unsigned int quiet;	/* the newest sends, for which no completion has been asked */
+	unsigned int quiet;	/* how many of the newest sends asked for no completion */
 	unsigned int streak;	/* short messages since ipoib_sq_end_streak() */
-	unsigned long progress;	/* when it last completed a send, or became busy */
-	unsigned long waited;	/* the jiffies in which packets waited, up to that time */
+	unsigned long progress;	/* when the ring last completed a send, or became busy */
+	unsigned long waited;	/* jiffies that packets spent waiting, up to @progress */
 	struct ipoib_tally sent;
 	struct ipoib_fq fq;	/* ib/send/fq.c */
 };
@@ -119,7 +130,10 @@ static inline unsigned int ipoib_sq_awaited(const struct ipoib_sq *sq)
 	return ipoib_sq_in_flight(sq) - sq->quiet;
 }
 
-/* The answer is sure only if the ring is paused or closed, or about the caller's own packets. */
+/*
+ * Another CPU may make the ring busy at any time. The answer is reliable only if the ring is paused
+ * or closed, or if the caller cares only about its own packets.
+ */
 static inline bool ipoib_sq_is_busy(const struct ipoib_sq *sq)
 {
 	/* Pairs with the release in ipoib_sq_wake(), so that sq->progress is current. */
@@ -129,7 +143,10 @@ static inline bool ipoib_sq_is_busy(const struct ipoib_sq *sq)
 static inline bool ipoib_sq_is_stalled(const struct ipoib_sq *sq, unsigned long timeout)
 {
 	return ipoib_sq_is_busy(sq) && time_is_before_jiffies(READ_ONCE(sq->progress) + timeout) &&
-	       /* Quiet sends alone are no stall. A ring that moves meanwhile has made progress. */
+	/*
+	 * Quiet sends alone are not a stall. The race is harmless, because a ring that changes
+	 * meanwhile has made progress.
+	 */
 	       data_race(!sq->quiet || ipoib_sq_awaited(sq));
 }
 
@@ -141,7 +158,7 @@ static inline unsigned long ipoib_sq_current_wait(const struct ipoib_sq *sq)
 	return gap > (READ_ONCE(sq->fq.count) ? 0 : IPOIB_USUAL_SEND_TIME) ? gap : 0;
 }
 
-/* Before the ring's first send. */
+/* Records that the peer takes bundles and keepalives. Call before the ring's first send. */
 static inline void ipoib_sq_extend(struct ipoib_sq *sq)
 {
 	sq->extended = true;

@@ -1,21 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The limit on what a send ring has in flight: its rate times its round trip, and some more.
+ * The limit on what a send ring has in flight: the ring's rate times its round trip, plus a margin.
  *
- * With less, a distant peer's link would stand idle. With much more, an urgent packet would wait
- * behind sends that the adapter cannot reorder. BQL does not serve, because it takes a ring with
- * any send in flight for a busy link, and an RC send is in flight until its ACK has come.
+ * With a smaller limit, the wire to a distant peer would stand idle. With a much larger limit, an
+ * urgent packet would wait behind sends that the adapter cannot reorder. BQL does not serve,
+ * because it assumes that the wire is busy whenever a send is in flight, and an RC send stays in
+ * flight until its ACK has come.
  */
 #include <linux/math64.h>
 
 #include "ib/send/window.h"
 
 #define IPOIB_RATE_SHIFT	20
-/* Interrupts and tasks are often late by a part of this, so a window covers no less time. */
+/*
+ * Interrupts and tasks are often late by a good part of this time, so a window always covers at
+ * least this long.
+ */
 #define IPOIB_WINDOW_MIN_NS	BIT_ULL(IPOIB_RATE_SHIFT)
-/* Letting the ring run empty costs one round trip, so it is done once in this many rounds. */
+/*
+ * Measuring the round trip means letting the ring run empty, which costs one round trip. So it is
+ * done only once in this many rounds with a full ring.
+ */
 #define IPOIB_WINDOW_ROUNDS	32
-/* A ring with one small send at a time has no use for its window yet, so it times few of them. */
+/*
+ * A ring with one small send at a time has no use for its window yet, so it times only one in this
+ * many such sends.
+ */
 #define IPOIB_WINDOW_LONE_SENDS	8
 
 /* How long a send may take, from its posting to its completion. */
@@ -31,8 +41,9 @@ static void ipoib_window_set_limit(struct ipoib_window *window, u64 most)
 }
 
 /*
- * An idle ring gets work. The rate may have changed since, so the window starts wide, at @weight
- * for each millisecond, and narrows only for sends that are seen to queue.
+ * Called when an idle ring gets work. The rate may have changed while the ring was idle, so the
+ * window starts wide, at @weight for each millisecond, and narrows only when sends are seen to
+ * queue.
  */
 void ipoib_window_open(struct ipoib_window *window, unsigned int weight)
 {
@@ -42,7 +53,10 @@ void ipoib_window_open(struct ipoib_window *window, unsigned int weight)
 	ipoib_window_set_limit(window, 4ULL * weight);
 }
 
-/* A chain of sends has been posted, the last of which is @send. */
+/*
+ * Called after a chain has been posted. Starts to time @send, the last of the chain, unless a send
+ * is already being timed. @alone is true if the ring awaits no other send.
+ */
 void ipoib_window_time(struct ipoib_window *window, const void *send, bool alone)
 {
 	if (window->timed || (window->used == IPOIB_SEND_WEIGHT && !window->emptying &&
@@ -68,11 +82,14 @@ static void ipoib_window_adapt(struct ipoib_window *window)
 		window->round_trip = took;
 	target = ipoib_window_target(window);
 
-	/* A send that met no queue shows only that the rate is at least this. */
+	/* A send that did not have to queue gives only a lower bound for the rate. */
 	window->rate = took > target ? rate : max(window->rate, rate);
 	ipoib_window_set_limit(window, 2ULL * max(window->limit, window->timed_used));
 
-	/* From inside a full ring, a longer round trip looks the same as a lower rate. */
+	/*
+	 * While the ring is full, a longer round trip looks the same as a lower rate. Let the ring
+	 * run empty, so that the round trip can be timed by itself.
+	 */
 	if (took > 2 * target ||
 	    (4 * took > 3 * target && !(++window->full_rounds % IPOIB_WINDOW_ROUNDS)))
 		window->emptying = true;

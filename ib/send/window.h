@@ -5,7 +5,10 @@
 #include <linux/ktime.h>
 #include <linux/sizes.h>
 
-/* A send weighs its bytes, but at least this, so that one limit also covers the CQ's room. */
+/*
+ * The weight of a send is its size in bytes, but at least this much. The one limit on weight thus
+ * also bounds the number of sends, and so the CQ entries that they take.
+ */
 #define IPOIB_SEND_WEIGHT SZ_16K
 
 /* How much one send ring may have in flight, by weight. Under its channel's send lock. */
@@ -22,12 +25,12 @@ struct ipoib_window {
 	/* One send at a time is timed. */
 	const void *timed;
 	ktime_t timed_at;
-	unsigned int timed_used;	/* just after it was posted */
-	unsigned int lone_sends;	/* of small messages */
-	bool timed_alone;		/* it had no other send to wait for */
+	unsigned int timed_used;	/* @used just after the timed send was posted */
+	unsigned int lone_sends;	/* counts small sends that were alone in the ring */
+	bool timed_alone;		/* the timed send had no other send to wait for */
 };
 
-/* An opening window also stays below @share, because its peer may have stalled. */
+/* An opening window must also stay below @share, because its peer may have stalled. */
 static inline bool ipoib_window_has_room(const struct ipoib_window *window, int share)
 {
 	return window->used < window->limit && !window->emptying &&
