@@ -10,11 +10,14 @@
 /* Swapping over the network needs its packets when no memory is left. */
 #define IPOIB_SMALL_GFP		(GFP_ATOMIC | __GFP_NOWARN | \
 				 (sk_memalloc_socks() ? __GFP_MEMALLOC : 0))
-/* Pools that hand out less than this between two ticks keep only a stock of pieces. */
+/* A channel that takes less than this between two ticks has its pools trimmed to a small stock. */
 #define IPOIB_POOL_BUSY_BYTES	SZ_1M
-/* After less use than this a pool has little to spare, unless its batches are of large pages. */
+/*
+ * Pools are trimmed only if this much has been taken since the last trim, because they have little
+ * to spare before that. With pages above 4 KiB, a single batch of pages is already worth trimming.
+ */
 #define IPOIB_POOL_TRIM_BYTES	(PAGE_SHIFT > 12 ? 1 : SZ_1M)
-/* With it, a request after a pause waits for no new page. */
+/* The pieces that a trim leaves, so that a request after a pause need not wait for new pages. */
 #define IPOIB_STOCK_SMALL	32
 #define IPOIB_STOCK_LARGE	6
 
@@ -26,7 +29,7 @@ static struct page_pool *ipoib_pool_create(struct ipoib_channel *ch, unsigned in
 	struct page_pool_params params = {
 		.order = order,
 		.pool_size = DIV_ROUND_UP(keep_bytes, PAGE_SIZE << order),
-		/* A pool reuses no page of another node. */
+		/* A pool reuses no page of another node, so name only a node that has memory. */
 		.nid = node != NUMA_NO_NODE && node_state(node, N_MEMORY) ? node : NUMA_NO_NODE,
 		.dma_dir = DMA_FROM_DEVICE,
 	};
@@ -58,8 +61,8 @@ static void ipoib_pools_replace(struct ipoib_pools *pools, struct page_pool *sma
 /**
  * ipoib_pools_create() - give a channel its pools
  * @ch: the channel
- * @large_size: of the largest piece
- * @keep_bytes: the most that each keeps for reuse
+ * @large_size: the size of the largest piece, in bytes
+ * @keep_bytes: the most that each pool keeps for reuse
  *
  * Context: Process context, with NAPI enabled; sleeps.
  * Return: 0 or an error.
@@ -80,11 +83,9 @@ int ipoib_pools_create(struct ipoib_channel *ch, unsigned int large_size, unsign
 	return 0;
 }
 
-/**
- * ipoib_pools_destroy() - destroy a channel's pools, if it has any, once their pages are back
- * @pools: the channel's
- *
- * Context: Process context.
+/*
+ * Destroys a channel's pools, if it has any. Pages that skbs still hold are freed when they come
+ * back. Process context.
  */
 void ipoib_pools_destroy(struct ipoib_pools *pools)
 {
@@ -110,7 +111,7 @@ static bool ipoib_pools_take_large(struct ipoib_pools *pools, unsigned int size,
 {
 	lockdep_assert_held(&pools->lock);
 
-	/* Asking in vain is slow, so it is done once in a jiffy. */
+	/* A failed allocation of a large page is slow, so after a failure wait a jiffy. */
 	if (unlikely(time_is_after_jiffies(pools->large_retry_at)))
 		return false;
 	if (likely(ipoib_pool_take(pools->large, size, IPOIB_LARGE_GFP, piece)))
@@ -121,13 +122,13 @@ static bool ipoib_pools_take_large(struct ipoib_pools *pools, unsigned int size,
 
 /**
  * ipoib_pools_take() - take a piece
- * @pools: the channel's
- * @size: in bytes, not 0. Pieces that divide a single page evenly come from single pages. Others
- *	come from large pages, or else from single ones if they fit
+ * @pools: the channel's pools
+ * @size: in bytes, not 0. A power of two up to IPOIB_SMALL_PIECE comes from a single page. Any
+ *	other size comes from a large page or, failing that, from a single page if it fits
  * @piece: the result
  *
  * Context: Bottom halves off. Takes ipoib_pools.lock.
- * Return: false if there is no memory for it.
+ * Return: false if there is no memory for the piece.
  */
 bool ipoib_pools_take(struct ipoib_pools *pools, unsigned int size, struct ipoib_piece *piece)
 {
@@ -144,10 +145,11 @@ bool ipoib_pools_take(struct ipoib_pools *pools, unsigned int size, struct ipoib
 
 /**
  * ipoib_pools_reclaim() - make memory free for a piece
- * @pools: the channel's
- * @size: of the piece
+ * @pools: the channel's pools
+ * @size: the size of the piece, in bytes
  *
- * A pool cannot be asked to block: it would do so with bottom halves off.
+ * A pool cannot be asked to block, because it allocates with bottom halves off. So this function
+ * makes a blocking allocation of the same order, and frees the page again for the pool to find.
  *
  * Context: Process context; sleeps.
  * Return: true if ipoib_pools_take() is worth another try.
@@ -169,8 +171,8 @@ bool ipoib_pools_reclaim(struct ipoib_pools *pools, unsigned int size)
 
 /**
  * ipoib_pools_append() - lengthen an skb by a new piece
- * @pools: the channel's
- * @skb: marked for recycling; stays the caller's
+ * @pools: the channel's pools
+ * @skb: must be marked for recycling; the caller keeps ownership
  * @size: in bytes
  *
  * Context: Bottom halves off. Takes ipoib_pools.lock.
@@ -192,10 +194,11 @@ void *ipoib_pools_append(struct ipoib_pools *pools, struct sk_buff *skb, unsigne
 
 /**
  * ipoib_pools_alloc_skb() - allocate an skb for a received packet
- * @pools: the channel's
- * @len: of its linear part; small
+ * @pools: the channel's pools
+ * @len: the length of the skb's linear part, which must be small
  *
- * napi_alloc_skb() would take new pages, which many kernels have to clear.
+ * The skb's head comes from the pools, because napi_alloc_skb() would take new pages, which many
+ * kernels have to clear.
  *
  * Context: NAPI. Takes ipoib_pools.lock.
  * Return: The skb, empty and marked for recycling, or NULL.
@@ -225,7 +228,10 @@ void ipoib_piece_free(const struct ipoib_piece *piece)
 	page_pool_put_full_page(piece->pool, piece->page, false);
 }
 
-/* page_pool cannot be told how many pages to keep, so the stock is taken out meanwhile. */
+/*
+ * Frees the pools' idle pages except for a stock. page_pool cannot be told how many pages to keep,
+ * so the stock is taken out first, and put back after all other idle pages have been freed.
+ */
 static void ipoib_pools_trim(struct ipoib_pools *pools)
 {
 	struct ipoib_piece *stock = kcalloc(IPOIB_STOCK_SMALL + IPOIB_STOCK_LARGE, sizeof(*stock),
@@ -256,7 +262,7 @@ static void ipoib_pools_trim(struct ipoib_pools *pools)
 
 /**
  * ipoib_pools_tick() - free most of the pages that a channel keeps, unless it is busy
- * @pools: the channel's
+ * @pools: the channel's pools
  *
  * Context: The tick. Takes ipoib_pools.lock.
  */

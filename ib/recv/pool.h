@@ -7,16 +7,19 @@
 
 #include "compat/compat.h"
 
-/* Pieces up to the first size can always be had. The second is the usual size of a large one. */
+/*
+ * A small piece fits in a single page, and so needs no large page. IPOIB_LARGE_PIECE is the usual
+ * size of a large piece.
+ */
 #define IPOIB_SMALL_PIECE	SZ_4K
 #define IPOIB_LARGE_PIECE	SZ_32K
-/* For what a remote packet can cause, which must not wake the OOM killer. */
+/* For allocations that a remote packet can cause, which must not wake the OOM killer. */
 #define IPOIB_REMOTE_GFP	(GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN)
 
 struct ipoib_channel;
 struct sk_buff;
 
-/* Part of a page, or all of one. Its user knows the size. */
+/* Part of a page, or a whole page. The size is not stored, because the piece's user knows it. */
 struct ipoib_piece {
 	struct page *page;
 	struct page_pool *pool;
@@ -30,8 +33,8 @@ struct ipoib_pools {
 	struct page_pool *small;	/* single pages */
 	struct page_pool *large;
 	unsigned long large_retry_at;
-	unsigned long taken;		/* bytes, since the last tick */
-	unsigned long untrimmed;	/* bytes taken before that, since the last trim */
+	unsigned long taken;		/* bytes taken since the last tick */
+	unsigned long untrimmed;	/* bytes taken between the last trim and the last tick */
 };
 
 void ipoib_pools_init(struct ipoib_pools *pools);

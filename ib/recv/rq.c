@@ -3,7 +3,10 @@
 #include "ipoib.h"
 #include "ib/affinity.h"
 
-/* A ring can always have this much memory, and more only while that much else stays free. */
+/*
+ * A ring may always grow to IPOIB_RQ_MIN_BYTES. It grows further only while the host has more than
+ * IPOIB_HOST_RESERVE free.
+ */
 #define IPOIB_RQ_MIN_BYTES	SZ_512K
 #define IPOIB_HOST_RESERVE	SZ_8M
 
@@ -41,7 +44,7 @@ static int ipoib_rq_post(struct ipoib_rq *rq, const struct ib_recv_wr *chain)
 }
 
 /**
- * ipoib_rq_post_idle() - post new buffers, and those that the adapter once refused
+ * ipoib_rq_post_idle() - post new buffers, and buffers that the adapter has refused before
  * @rq: the receive ring
  *
  * Context: Process context or NAPI, even both at once.
@@ -87,8 +90,9 @@ static bool ipoib_rq_add(struct ipoib_rq *rq)
 }
 
 /*
- * The allocator says when memory is short. On a very small host it would say so only when the next
- * allocation of anybody else woke the OOM killer, so a few free pages are left alone.
+ * A failed allocation is the usual sign that memory is short. On a very small host that sign would
+ * come so late that the next allocation by any other code woke the OOM killer, so a ring leaves
+ * some free pages alone.
  */
 static bool ipoib_rq_may_grow(const struct ipoib_rq *rq)
 {
@@ -120,10 +124,10 @@ static void ipoib_rq_remove(struct ipoib_rq *rq, struct ipoib_rx_buf *buf)
  * @rq: the receive ring
  * @wanted: how many buffers, up to rq->max
  *
- * A posted buffer cannot be taken back. One that is not wanted is freed when it completes.
+ * A posted buffer cannot be taken back, so a surplus buffer is freed only when it completes.
  *
  * Context: Process context, one caller at a time; sleeps. Takes ipoib_rq.lock.
- * Return: 0, or -ENOMEM if it has too few.
+ * Return: 0, or -ENOMEM if the ring has fewer than @wanted buffers.
  */
 int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int wanted)
 {
@@ -137,12 +141,7 @@ int ipoib_rq_resize(struct ipoib_rq *rq, unsigned int wanted)
 	return 0;
 }
 
-/**
- * ipoib_rq_post_batch() - post what ipoib_rx_buf_repost() has gathered
- * @ch: the channel
- *
- * Context: The channel's NAPI.
- */
+/* Posts the buffers that ipoib_rx_buf_repost() has gathered. Called from the channel's NAPI. */
 void ipoib_rq_post_batch(struct ipoib_channel *ch)
 {
 	if (ch->recv.batch_len)
@@ -154,10 +153,10 @@ void ipoib_rq_post_batch(struct ipoib_channel *ch)
  * ipoib_rx_buf_repost() - give back a buffer whose completion has been handled
  * @ch: the channel
  * @buf: the buffer
- * @flushed: it completed with a flush error
+ * @flushed: true if the buffer completed with a flush error
  *
- * Buffers are posted in one chain, by the ipoib_rq_post_batch() that the caller owes after at
- * most IPOIB_POLL_BATCH of them.
+ * Buffers are gathered, to be posted in one chain. The caller must call ipoib_rq_post_batch() after
+ * at most IPOIB_POLL_BATCH buffers.
  *
  * Context: The channel's NAPI, which must not touch @buf afterwards.
  */
@@ -189,12 +188,7 @@ void ipoib_rx_buf_repost(struct ipoib_channel *ch, struct ipoib_rx_buf *buf, boo
 		wr[-1].next = wr;
 }
 
-/**
- * ipoib_rq_count_empty() - count that a channel's ring has run out of posted buffers
- * @ch: the channel
- *
- * Context: Any context.
- */
+/* Counts that a channel's receive ring has run out of posted buffers. Any context. */
 noinline void ipoib_rq_count_empty(struct ipoib_channel *ch)
 {
 	atomic_long_inc(&ch->recv.usage.empty);
@@ -204,10 +198,10 @@ noinline void ipoib_rq_count_empty(struct ipoib_channel *ch)
 /**
  * ipoib_rq_end_poll() - note how far behind the adapter a channel's NAPI is
  * @ch: the channel
- * @empty: the poll has emptied the CQ
+ * @empty: true if the poll has emptied the CQ
  *
- * A QP's own ring raises no event when it runs empty. It is taken to have done so when NAPI has
- * gone through as many buffers as the ring has without catching up.
+ * Unlike an SRQ, a QP's own ring raises no event when it runs empty. Such a ring is assumed to have
+ * run empty when NAPI has gone through as many buffers as the ring has without emptying the CQ.
  *
  * Context: The channel's NAPI.
  */
@@ -229,12 +223,7 @@ void ipoib_rq_end_poll(struct ipoib_channel *ch, bool empty)
 		ch->recv.used = 0;
 }
 
-/**
- * ipoib_rqs_tick() - begin a new second for each channel's largest backlog
- * @priv: the interface
- *
- * Context: The tick.
- */
+/* Called by the tick. Saves each channel's peak use of buffers, and starts a new second. */
 void ipoib_rqs_tick(struct ipoib_dev *priv)
 {
 	struct ipoib_channel *ch;
@@ -245,11 +234,11 @@ void ipoib_rqs_tick(struct ipoib_dev *priv)
 
 /**
  * ipoib_rq_create() - allocate receive buffers, all idle
- * @ch: the channel on which they will complete, with its pools
- * @qp: where they are to be posted, or NULL for an SRQ
- * @layout: of each buffer
- * @count: how many; it gets fewer if memory is short
- * @least: how many it must start with. Those beyond @count are freed once they are used
+ * @ch: the channel on which the buffers will complete, and whose pools supply their pieces
+ * @qp: the QP to post the buffers to, or NULL for an SRQ
+ * @layout: the layout of each buffer
+ * @count: how many buffers are wanted; the ring gets fewer if memory is short
+ * @least: how many buffers the ring must start with. Buffers beyond @count are freed after use
  *
  * Context: Process context; sleeps.
  * Return: The ring, for ipoib_rq_post_idle() or ipoib_rq_share(), or NULL.
@@ -282,11 +271,9 @@ struct ipoib_rq *ipoib_rq_create(struct ipoib_channel *ch, struct ib_qp *qp,
 	return rq;
 }
 
-/**
- * ipoib_rq_destroy() - free a ring and its buffers
- * @rq: may be NULL
- *
- * Context: Process context, once neither the adapter nor NAPI has any of the buffers.
+/*
+ * Frees a ring and its buffers; @rq may be NULL. Call in process context, once neither the adapter
+ * nor NAPI has any of the buffers.
  */
 void ipoib_rq_destroy(struct ipoib_rq *rq)
 {

@@ -29,18 +29,19 @@ struct ipoib_rq {
 	atomic_t nr_idle;
 	unsigned int max;
 
-	spinlock_t lock;		/* guards the rest */
+	spinlock_t lock;		/* guards @bufs and changes of @count */
 	struct list_head bufs;
 	unsigned int count;
 	unsigned int wanted;		/* buffers beyond this many are freed as they complete */
 };
 
-/* How a channel's receive buffers fare, for the administrator. It outlives their rings. */
+/* Statistics of a channel's receive buffers, for the administrator. They outlive the rings. */
 struct ipoib_ring_usage {
 	atomic_t buffers;
-	bool shared;			/* they are an SRQ's, which reports an empty ring */
-	unsigned int peak;		/* the largest backlog since the last tick; by NAPI */
-	unsigned int last_peak;		/* the same of the second before; by the tick */
+	bool shared;			/* the buffers are an SRQ's, which reports running empty */
+	/* The most buffers that NAPI has used without emptying the CQ, since the last tick. */
+	unsigned int peak;
+	unsigned int last_peak;		/* @peak of the second before; written by the tick */
 	atomic_long_t empty;		/* how often the ring has run empty */
 };
 
@@ -48,17 +49,18 @@ struct ipoib_ring_usage {
 struct ipoib_channel_recv {
 	struct ipoib_pools pools;	/* ib/recv/pool.c */
 	/*
-	 * Buffers to post after this batch of completions, and where. The requests cannot live in
-	 * the buffers: rdmavt reads a request's link after its buffer may have gone to another CPU.
+	 * The buffers to post after this batch of completions, and the ring to post them to. The
+	 * work requests cannot live in the buffers, because rdmavt reads a request's next pointer
+	 * after the request's buffer may have gone to another CPU.
 	 */
 	struct ipoib_rq *batch_rq;
 	unsigned int batch_len;
-	unsigned int used;		/* buffers, since the CQ was last found empty */
+	unsigned int used;		/* buffers used since the CQ was last found empty */
 	struct ipoib_ring_usage usage;
 	struct ib_recv_wr batch[IPOIB_POLL_BATCH];
 };
 
-/* Gives a new ring without buffers to an SRQ that has room for @max. */
+/* Gives a new ring, which has no buffers yet, to an SRQ that has room for @max buffers. */
 static inline void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsigned int max)
 {
 	rq->srq = srq;
@@ -66,7 +68,10 @@ static inline void ipoib_rq_share(struct ipoib_rq *rq, struct ib_srq *srq, unsig
 	WRITE_ONCE(rq->usage->shared, true);
 }
 
-/* Buffers become idle as they complete. A poll that is running may still repost. */
+/*
+ * From now on a buffer that completes becomes idle instead of being reposted. A poll that is
+ * already running may still repost.
+ */
 static inline void ipoib_rq_close(struct ipoib_rq *rq)
 {
 	WRITE_ONCE(rq->closing, true);
@@ -78,7 +83,10 @@ static inline bool ipoib_rq_is_drained(struct ipoib_rq *rq)
 	return atomic_read_acquire(&rq->nr_idle) == rq->count;
 }
 
-/* Pages that cannot be reclaimed must not starve the host, whatever the settings ask for. */
+/*
+ * Limits @bytes to a sixteenth of the host's memory. Pages that cannot be reclaimed must not starve
+ * the host, whatever the settings ask for.
+ */
 static inline unsigned long ipoib_rq_affordable(unsigned long bytes)
 {
 	return min(bytes, totalram_pages() / 16 * PAGE_SIZE);

@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One receive buffer: its pieces, and giving what they hold to an skb. */
+/* One receive buffer: its pieces, and passing their data to an skb. */
 #include "ipoib.h"
 #include "ib/affinity.h"
 
 /*
- * A socket is charged only for the pages that hold data, or TCP would shrink its window. Less than
- * this share of a large piece is copied, so that a socket pins at most thrice its charge.
+ * A socket is charged only for the pages of a piece that hold data, because TCP would otherwise
+ * shrink its receive window. If less than this share of a large piece holds data, the data is
+ * copied, so that a socket pins at most three times its charge.
  */
 #define IPOIB_COPY_BELOW(size) ((size) / 3)
 
 /*
- * One piece, which shares a page with its neighbours. What Omni-Path allows beyond InfiniBand's
- * largest MTU goes in a second, so that it costs a smaller datagram nothing.
+ * Lays out a buffer for datagrams: one piece, which shares a page with other buffers. The bytes
+ * that Omni-Path allows beyond InfiniBand's largest MTU go in a second piece, so that a smaller
+ * datagram does not pay for them.
  */
 void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsigned int max_sge)
 {
@@ -29,8 +31,8 @@ void ipoib_rx_layout_ud(struct ipoib_rx_layout *layout, unsigned int len, unsign
  * @layout: the result
  * @max_sge: how many SGEs the adapter allows for a receive
  *
- * It always has the full size, because some peers ignore a smaller one when they send. The first
- * piece is small if the SGEs allow, because many messages need no more.
+ * The buffer always has the full size, because some peers ignore a smaller advertised size when
+ * they send. The first piece is small if the SGEs allow, because many messages need no more.
  *
  * Context: Any context.
  */
@@ -48,7 +50,7 @@ void ipoib_rx_layout_cm(struct ipoib_rx_layout *layout, unsigned int max_sge)
 	};
 }
 
-/* Points an SGE at its new piece, and syncs that for the adapter. */
+/* Points an SGE at its new piece, and syncs the piece for the adapter. */
 static void ipoib_rx_buf_adopt(struct ipoib_rx_buf *buf, unsigned int index)
 {
 	const struct ipoib_piece *piece = &buf->pieces[index];
@@ -64,7 +66,10 @@ static void ipoib_rx_buf_adopt(struct ipoib_rx_buf *buf, unsigned int index)
 		ib_dma_sync_single_for_device(ca, sge->addr, sge->length, DMA_FROM_DEVICE);
 }
 
-/* The piece is replaced before it is taken, so that the buffer is complete in any case. */
+/*
+ * Moves a piece to @skb without copying. The replacement is allocated first, so that the buffer
+ * stays complete even if that fails. Returns false if the caller must copy the data instead.
+ */
 static bool ipoib_rx_buf_move(struct ipoib_rx_buf *buf, unsigned int index, unsigned int offset,
 			      unsigned int len, struct sk_buff *skb)
 {
@@ -105,10 +110,10 @@ static bool ipoib_rx_buf_copy(struct ipoib_rx_buf *buf, const void *from, unsign
  * ipoib_rx_buf_give() - append received data to an skb
  * @buf: the buffer
  * @offset: where the data starts, within the first piece
- * @len: of the data
- * @skb: marked for recycling; stays the caller's
+ * @len: the length of the data
+ * @skb: must be marked for recycling; the caller keeps ownership
  *
- * A piece that cannot be replaced stays, and its data is copied into single pages.
+ * A piece that cannot be replaced stays in the buffer, and its data is copied into single pages.
  *
  * Context: The channel's NAPI.
  * Return: 0, or -ENOMEM with only some of the data in @skb.
@@ -130,7 +135,7 @@ noinline int ipoib_rx_buf_give(struct ipoib_rx_buf *buf, unsigned int offset, un
 /**
  * ipoib_rx_buf_sync() - hand what was received to the CPU, or back to the adapter
  * @buf: the buffer
- * @len: as the completion gives it, which on UD includes the GRH
+ * @len: the length in the completion, which on UD includes the GRH
  * @sync: the RDMA core's call for that direction
  *
  * Context: NAPI, if buf->needs_sync.
@@ -173,15 +178,18 @@ static bool ipoib_rx_buf_extend(struct ipoib_rx_buf *buf, unsigned int left)
 	if (ipoib_rx_buf_add_piece(buf, size))
 		return true;
 
-	/* Single pages can come from the reserves, so first see that ordinary memory is left. */
+	/*
+	 * Fall back on single pages if the SGEs allow. A pool can take single pages from the
+	 * emergency reserves, so first check that ordinary memory is left.
+	 */
 	if (size > PAGE_SIZE && buf->count + DIV_ROUND_UP(left, PAGE_SIZE) <= layout->max_sge)
 		size = PAGE_SIZE;
 	return ipoib_pools_reclaim(buf->rq->pools, size) && ipoib_rx_buf_add_piece(buf, size);
 }
 
 /*
- * Decided once for each buffer, although its pieces get replaced: if the adapter
- * can reach all memory, then what holds for one page holds for all.
+ * This is decided once for each buffer, although the buffer's pieces get replaced. If the adapter
+ * can reach all memory, the answer for one page holds for every page.
  */
 static bool ipoib_rx_buf_needs_sync(struct ipoib_rx_buf *buf)
 {

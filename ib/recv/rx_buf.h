@@ -10,19 +10,19 @@
 struct ipoib_rq;
 
 /*
- * A buffer is a row of pieces, one for each SGE. Where a large piece cannot be had, it has single
- * pages in its place if the SGEs allow.
+ * A buffer is a row of pieces, one for each SGE. If a large piece cannot be allocated, single pages
+ * take its place, provided that there are enough SGEs.
  */
 struct ipoib_rx_layout {
 	unsigned int offset;	/* of the frame: on UD the GRH lands in front of it */
 	unsigned int len;	/* of the largest frame */
 	unsigned int first;	/* the size of the first piece */
-	unsigned int large;	/* and of the others */
+	unsigned int large;	/* the size of each later piece */
 	unsigned int max_sge;
 };
 
 struct ipoib_rx_buf {
-	struct ipoib_rq *rq;		/* ib/recv/rq.c, as are the next two */
+	struct ipoib_rq *rq;		/* ib/recv/rq.c owns @rq, @node and @idle */
 	struct list_head node;
 	struct llist_node idle;
 	bool needs_sync;
