@@ -15,13 +15,9 @@ static bool ipoib_ud_is_provided(const struct ipoib_dev *priv)
 	return !READ_ONCE(priv->ud.why_verbs);
 }
 
-/**
- * ipoib_ud_room() - how large must a port's netdevs be?
- * @ca: the adapter
- * @port: the port number
- *
- * Context: Process context.
- * Return: What the provider asks for, or else what plain verbs need.
+/*
+ * Returns the private area and the numbers of queues that the port's netdevs must be allocated
+ * with: what the provider asks for, or else what plain verbs need. Process context.
  */
 struct ipoib_room ipoib_ud_room(struct ib_device *ca, u32 port)
 {
@@ -56,7 +52,10 @@ static void ipoib_ud_try_provider(struct ipoib_dev *priv)
 		priv->ud.why_verbs = "the adapter offers no accelerated path";
 	else if (err)
 		ipoib_ud_fall_back(priv, "the accelerated path could not be set up", err);
-	/* Each of the parent's rings counts into the child's channel of that number, unchecked. */
+	/*
+	 * Each of the parent's rings counts a child's packets in the child's channel of the same
+	 * number, and mlx5 does not check that the child has such a channel.
+	 */
 	else if (ipoib_ud_receives_by_parent(priv) &&
 		 priv->dev->real_num_rx_queues < priv->parent->dev->real_num_rx_queues)
 		ipoib_ud_fall_back(priv, "the child has fewer queues than its parent", -EINVAL);
@@ -66,9 +65,9 @@ static void ipoib_ud_try_provider(struct ipoib_dev *priv)
 
 /**
  * ipoib_ud_choose() - choose the back end, and let a provider set up the netdev
- * @priv: the interface, in its namespace
+ * @priv: the interface, whose netdev is already in its network namespace
  *
- * The caller owes ipoib_ud_release().
+ * The caller must call ipoib_ud_release() later.
  *
  * Context: Just before the netdev is registered; for a child, under RTNL.
  */
@@ -86,11 +85,9 @@ void ipoib_ud_choose(struct ipoib_dev *priv)
 		ipoib_ud_try_provider(priv);
 }
 
-/**
- * ipoib_ud_release() - undo ipoib_ud_choose(), if that has not been done yet
- * @priv: the interface
- *
- * Context: The netdev's destructor, or after a failed registration. Children come first.
+/*
+ * Undoes ipoib_ud_choose(), and may be called twice. Called from the netdev's destructor, or after
+ * a failed registration. Children must be released before their parent.
  */
 void ipoib_ud_release(struct ipoib_dev *priv)
 {
@@ -111,7 +108,7 @@ static void ipoib_ud_describe(struct ipoib_dev *priv)
 		ud->max_sge = IPOIB_MAX_SPANS;
 		ud->ethtool = priv->provider.ethtool;
 	} else {
-		/* IPv4 is all that the verbs promise. */
+		/* The verbs interface promises these offloads for IPv4 only. */
 		ud->offloads = priv->ud_qp.offloads ? NETIF_F_IP_CSUM | NETIF_F_TSO : 0;
 		ud->max_sge = priv->ud_qp.max_sge;
 		ud->ethtool = &ipoib_no_settings;
@@ -142,7 +139,7 @@ static int ipoib_ud_create_plain(struct ipoib_dev *priv)
  * ipoib_ud_create() - create the back end, without buffers, and fill in priv->ud
  * @priv: the interface
  *
- * Plain verbs take over for good from a provider that fails.
+ * If the provider fails to initialise, the interface uses plain verbs for the rest of its life.
  *
  * Context: ndo_init, under RTNL.
  * Return: 0 or an error.
@@ -159,12 +156,7 @@ int ipoib_ud_create(struct ipoib_dev *priv)
 	return err;
 }
 
-/**
- * ipoib_ud_destroy() - undo ipoib_ud_create()
- * @priv: the interface
- *
- * Context: ndo_uninit, under RTNL.
- */
+/* Undoes ipoib_ud_create(). Called from ndo_uninit, under RTNL. */
 void ipoib_ud_destroy(struct ipoib_dev *priv)
 {
 	if (priv->provider.ops)
@@ -192,7 +184,10 @@ static bool ipoib_ud_must_switch(const struct ipoib_dev *priv)
 	return priv->provider.own_qpn && ipoib_provider_obstacle(priv) != priv->ud.why_verbs;
 }
 
-/* Plain verbs stand in for as long as the provider cannot carry the datagrams. */
+/*
+ * Switches between the provider and plain verbs, which stand in for as long as the provider cannot
+ * carry the datagrams.
+ */
 static int ipoib_ud_switch(struct ipoib_dev *priv)
 {
 	const char *why = ipoib_provider_obstacle(priv);
@@ -217,7 +212,8 @@ static int ipoib_ud_switch(struct ipoib_dev *priv)
  * @priv: the interface
  *
  * Context: Under RTNL.
- * Return: true if the address must name another QP, or may name the provider's again.
+ * Return: true if the interface's address must name another QP than it does now, or may name the
+ *	provider's QP again.
  */
 bool ipoib_ud_is_outdated(const struct ipoib_dev *priv)
 {
@@ -238,8 +234,11 @@ bool ipoib_ud_will_be_outdated(const struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_ud_wake_children() - have those that receive through an interface follow its state
- * @priv: the interface
+ * ipoib_ud_wake_children() - have the children of an interface follow its provider's state
+ * @priv: the parent interface
+ *
+ * With mlx5, a child receives through its parent's provider. This wakes the port work item of each
+ * started child that must now switch to or from plain verbs.
  *
  * Context: Under RTNL.
  */
@@ -259,10 +258,11 @@ void ipoib_ud_wake_children(struct ipoib_dev *priv)
  * ipoib_ud_renew() - make the stopped back end fit to start
  * @priv: the interface
  *
- * This may change priv->ud. The caller puts its QPN into the address before ipoib_ud_start().
+ * This may change priv->ud. The caller must put priv->ud.qpn into the interface's address before
+ * calling ipoib_ud_start().
  *
  * Context: Under RTNL, with NAPI enabled; sleeps.
- * Return: 0, or an error, and it must be called again.
+ * Return: 0, or an error, after which the caller must call this function again.
  */
 int ipoib_ud_renew(struct ipoib_dev *priv)
 {
@@ -296,13 +296,15 @@ int ipoib_ud_start(struct ipoib_dev *priv)
 /**
  * ipoib_ud_restart() - give the running back end new rings
  * @priv: the interface
- * @stalled: datagrams no longer complete
+ * @stalled: true if datagrams no longer complete
  *
- * It keeps its QPN and its groups. A provider that works with our UD QP is left open: hfi1 would
- * free the sends that its engine still has. mlx5 is reopened only if it has stalled itself.
+ * The back end keeps its QPN and its groups. A provider that works with our UD QP is left open,
+ * because closing hfi1 would free sends that its engine still has. mlx5 is reopened only if its own
+ * sends have stalled.
  *
- * Context: As for ipoib_ud_start().
- * Return: As there, or -EDEADLK if it sends no datagrams until this is called again.
+ * Context: Under RTNL, with NAPI enabled; sleeps.
+ * Return: 0; -EDEADLK if the provider cannot be closed yet, in which case no datagrams are sent
+ *	until this function is called again; or another error, with the UD QP stopped.
  */
 int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled)
 {
@@ -325,7 +327,10 @@ int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled)
 		if (err)
 			return err;
 	}
-	/* Nobody knows the number of our QP, so it can be replaced under traffic. */
+	/*
+	 * The address names the provider's QP, so no peer knows the number of our UD QP, which can
+	 * therefore be replaced while traffic flows.
+	 */
 	err = ipoib_ud_qp_renew(priv) ?: ipoib_ud_start(priv);
 	/* A provider may take the carrier away as it closes. */
 	if (!err && carrier)
@@ -338,8 +343,8 @@ int ipoib_ud_restart(struct ipoib_dev *priv, bool stalled)
  * @priv: the interface
  * @drain: false if the adapter has died, and so may never flush a QP
  *
- * A provider stays open until ipoib_ud_close(). Opening it again would hold RTNL for long, and
- * children may receive through it.
+ * A provider stays open until ipoib_ud_close(), because reopening a provider holds RTNL for a long
+ * time, and because children may be receiving through the provider.
  *
  * Context: Under RTNL, with NAPI enabled. Can wait two seconds for the adapter.
  */
@@ -350,12 +355,13 @@ void ipoib_ud_stop(struct ipoib_dev *priv, bool drain)
 }
 
 /**
- * ipoib_ud_close() - close what ipoib_ud_stop() has left open
+ * ipoib_ud_close() - close the provider, which ipoib_ud_stop() leaves open
  * @priv: the interface
- * @at_once: the interface is going down, which cannot be put off
+ * @at_once: true if the interface is going down, so that closing cannot be put off
  *
  * Context: Under RTNL.
- * Return: 0, or -EDEADLK if it must be called again once RTNL has been released.
+ * Return: 0, or -EDEADLK if the provider may be repairing a send queue. The caller must then
+ *	release RTNL and try again.
  */
 int ipoib_ud_close(struct ipoib_dev *priv, bool at_once)
 {
@@ -370,7 +376,8 @@ int ipoib_ud_close(struct ipoib_dev *priv, bool at_once)
  * ipoib_ud_reread_pkey() - let the back end follow a change between full and limited membership
  * @priv: the interface
  *
- * A QP names the table's entry by its index, but hfi1 keeps a copy.
+ * A QP refers to its entry in the P_Key table by index, and so follows the change by itself. hfi1
+ * keeps a copy of the P_Key, and must be told.
  *
  * Context: Under RTNL; sleeps.
  */
@@ -383,11 +390,11 @@ void ipoib_ud_reread_pkey(struct ipoib_dev *priv)
 /**
  * ipoib_ud_set_mtu() - tell the running back end the broadcast group's MTU
  * @priv: the interface
- * @mtu: no sender may make larger datagrams meanwhile
+ * @mtu: the new MTU. No sender may make larger datagrams during the call
  *
  * Context: Under RTNL; sleeps.
- * Return: 0, -EDEADLK if it must be told again from the work item, or an error if it cannot take
- *	that much.
+ * Return: 0; -EDEADLK if the call must be repeated from the port's work item; or another error if
+ *	the back end cannot take datagrams of that size.
  */
 int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu)
 {
@@ -395,11 +402,12 @@ int ipoib_ud_set_mtu(struct ipoib_dev *priv, unsigned int mtu)
 }
 
 /**
- * ipoib_ud_attach() - receive a group
+ * ipoib_ud_attach() - start to receive a multicast group's datagrams
  * @priv: the interface
- * @mgid: the group
- * @lid: its LID
- * @qkey: for the broadcast group, its Q_Key, which a provider learns in no other way; else NULL
+ * @mgid: the group's GID
+ * @lid: the group's LID
+ * @qkey: the Q_Key if this is the broadcast group, or else NULL. A provider learns the Q_Key in no
+ *	other way
  *
  * Context: The multicast work item; sleeps.
  * Return: 0 or the adapter's error.
@@ -422,11 +430,12 @@ static int ipoib_ud_try_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 l
 /**
  * ipoib_ud_detach() - undo ipoib_ud_attach()
  * @priv: the interface
- * @mgid: the group
- * @lid: its LID
+ * @mgid: the group's GID
+ * @lid: the group's LID
  *
- * A QP that is still attached cannot be destroyed, so this tries twice. The second try goes
- * straight to the UD QP if that is the one: a provider cannot find it while it is reset.
+ * A QP that is still attached cannot be destroyed, so this tries twice. If the UD QP is the QP that
+ * receives, the second try bypasses the provider, because a provider cannot find the UD QP while
+ * that QP is in the reset state.
  *
  * Context: Process context; sleeps.
  * Return: 0 or the adapter's error.
@@ -441,9 +450,9 @@ int ipoib_ud_detach(struct ipoib_dev *priv, union ib_gid *mgid, u16 lid)
 /**
  * ipoib_ud_send() - send frames as datagrams
  * @priv: the interface
- * @frames: consumed. All name the same destination
- * @queue: the netdev queue that they come from, which this may stop
- * @doorbell: false puts off the posting. The caller then owes another call, even without frames,
+ * @frames: consumed. All frames must have the same destination
+ * @queue: the netdev queue that the frames come from, which this function may stop
+ * @doorbell: false puts off the posting. The caller must then call again, with or without frames,
  *	before it unlocks the queue
  *
  * Context: Under RCU and the queue's transmit lock, with bottom halves off.
@@ -457,7 +466,10 @@ void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned
 		ipoib_feed_send(priv, frames, queue, doorbell);
 		return;
 	}
-	/* A doorbell is put off only on the UD QP itself, so that the caller owes just one call. */
+	/*
+	 * A QoS class's QP is posted to at once. Only the main UD QP puts off its doorbell, so that
+	 * one further call is enough to post everything.
+	 */
 	if (unlikely(!list_empty(&priv->ud_qp.classes)) && !skb_queue_empty(frames)) {
 		sq = ipoib_ud_class_ring(priv, ipoib_frame(frames->next)->ah->qos);
 		if (sq)
@@ -467,10 +479,13 @@ void ipoib_ud_send(struct ipoib_dev *priv, struct sk_buff_head *frames, unsigned
 }
 
 /**
- * ipoib_ud_send_fence() - have an empty datagram freed once a queue's earlier ones have left
+ * ipoib_ud_send_fence() - send an empty datagram behind a queue's earlier datagrams
  * @priv: the interface
- * @skb: from ipoib_frame_empty(); consumed. The caller keeps its address handle published
+ * @skb: from ipoib_frame_empty(); consumed. The caller keeps the skb's address handle published
  * @queue: the netdev queue
+ *
+ * @skb is freed once the earlier datagrams have left, which is how the caller learns of that. On
+ * plain verbs @skb is freed at once, unsent, if no frame uses its address handle.
  *
  * Context: Process context. Takes the queue's transmit lock.
  */
@@ -488,30 +503,24 @@ void ipoib_ud_send_fence(struct ipoib_dev *priv, struct sk_buff *skb, unsigned i
 	else
 		consume_skb(skb);
 	rcu_read_unlock();
-	/* The qdisc may have seen a provider's BQL stop the queue for a moment. */
+	/*
+	 * The provider's BQL may have stopped the queue for a moment. A qdisc that saw the queue
+	 * stopped must be run again.
+	 */
 	netif_schedule_queue(txq);
 	__netif_tx_unlock_bh(txq);
 }
 
-/**
- * ipoib_ud_report_timeout() - let the back end log what it knows of a queue that hangs
- * @priv: the interface
- * @queue: the netdev queue
- *
- * Context: ndo_tx_timeout.
- */
+/* Lets a provider log what it knows about a queue that hangs. Called from ndo_tx_timeout. */
 void ipoib_ud_report_timeout(struct ipoib_dev *priv, unsigned int queue)
 {
 	if (ipoib_ud_is_provided(priv))
 		ipoib_compat_provider_timeout(priv->dev, queue);
 }
 
-/**
- * ipoib_ud_read_stats() - read the counts of the datagrams that pass no channel
- * @priv: the interface
- * @stats: zeroed by the caller
- *
- * Context: Any context.
+/*
+ * Reads the provider's counts, which cover the datagrams that pass through none of our channels.
+ * The caller must have zeroed @stats. Any context.
  */
 void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats)
 {
@@ -525,7 +534,7 @@ void ipoib_ud_read_stats(struct ipoib_dev *priv, struct rtnl_link_stats64 *stats
  * @poll: the NAPI poll function
  *
  * Context: ndo_init.
- * Return: 0 or -ENOMEM. Either way the caller owes ipoib_channels_remove().
+ * Return: 0 or -ENOMEM. In both cases the caller must call ipoib_channels_remove() later.
  */
 int ipoib_ib_init(struct ipoib_dev *priv, int (*poll)(struct napi_struct *, int))
 {

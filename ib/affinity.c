@@ -2,15 +2,19 @@
 /*
  * Where a queue's work is done: its completion vector, that vector's CPU, and the NUMA node.
  *
- * Verbs do not tell where a vector interrupts. Adapters' drivers give their vectors to CPUs in
- * the order of cpumask_local_spread(), those of the adapter's node first, so that is assumed.
+ * The verbs interface does not tell which CPU a vector interrupts. Adapter drivers assign their
+ * vectors to CPUs in the order of cpumask_local_spread(), which starts with the CPUs of the
+ * adapter's node, so this file assumes that order.
  */
 #include <linux/rtnetlink.h>
 
 #include "ipoib.h"
 #include "ib/affinity.h"
 
-/* Stays with the vectors of the adapter's own node, unless there are more queues than those. */
+/*
+ * Returns a queue's completion vector. Only the vectors of the adapter's own NUMA node are used,
+ * unless there are more queues than such vectors.
+ */
 unsigned int ipoib_queue_vector(const struct ipoib_dev *priv, unsigned int queue)
 {
 	int node = ipoib_node(priv);
@@ -25,8 +29,9 @@ unsigned int ipoib_queue_vector(const struct ipoib_dev *priv, unsigned int queue
  * ipoib_affinity_set_xps() - have each queue's CPU send on that queue
  * @priv: the interface, registered
  *
- * A send then completes on the CPU that made it. Other CPUs choose a queue by the flow's hash, as
- * all do if this fails. A provider's queues are left to it.
+ * A send then completes on the CPU that posted it. CPUs without a queue of their own choose a queue
+ * by the flow's hash, as all CPUs do if setting XPS fails. If the interface has a provider, XPS is
+ * left to the provider.
  *
  * Context: Under RTNL, whenever the number of queues has been set.
  */

@@ -7,9 +7,9 @@
 /**
  * ipoib_ah_create() - create an address handle
  * @priv: the interface
- * @attr: where it leads; its GID reference is released, also on failure
- * @dest: the peer or group there
- * @qos: the QoS class whose QP is to send with it, or 0 for the UD QP
+ * @attr: the handle's attributes. Their GID reference is released, even on failure
+ * @dest: the address of the peer or group that the handle leads to
+ * @qos: the QoS class whose QP is to send with the handle, or 0 for the UD QP
  *
  * Context: Process context; sleeps.
  * Return: The handle, to be published with ipoib_ah_replace(), or an ERR_PTR().
@@ -40,7 +40,7 @@ static void ipoib_ah_retire(struct ipoib_dev *priv, struct ipoib_ah *ah)
 }
 
 /**
- * ipoib_ah_replace() - publish an address handle, and retire the one before it
+ * ipoib_ah_replace() - publish an address handle, and retire the handle that it replaces
  * @priv: the interface
  * @published: the pointer that senders read under RCU; the caller is its only writer
  * @ah: the new handle, or NULL
@@ -61,7 +61,10 @@ void ipoib_ah_replace(struct ipoib_dev *priv, struct ipoib_ah __rcu **published,
 		ipoib_ah_retire(priv, old);
 }
 
-/* Keeps a handle beyond the RCU section that found it. With bottom halves off. */
+/*
+ * Keeps a handle alive beyond the RCU section in which it was found, until ipoib_ah_let_go().
+ * Bottom halves must be off.
+ */
 void ipoib_ah_keep(struct ipoib_dev *priv, struct ipoib_ah *ah)
 {
 	spin_lock(&priv->channels.ud->send.lock);
@@ -109,11 +112,9 @@ static void ipoib_ahs_reap(struct work_struct *work)
 	}
 }
 
-/**
- * ipoib_ahs_reap_all() - destroy all retired address handles now
- * @priv: the interface
- *
- * Context: Process context, once the UD ring has been released. Waits for an RCU grace period.
+/*
+ * Destroys all retired address handles now. Call in process context, once the UD ring has been
+ * released. Waits for an RCU grace period.
  */
 void ipoib_ahs_reap_all(struct ipoib_dev *priv)
 {

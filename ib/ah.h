@@ -10,11 +10,11 @@
 
 struct ipoib_ah {
 	struct ib_ah *ah;
-	u16 qos;		/* the QoS class whose QP is to send with it, or 0 */
-	/* Both change under the UD channel's send lock. */
+	u16 qos;		/* the QoS class whose QP sends with this handle, or 0 */
+	/* @users and @sent change under the UD channel's send lock. */
 	unsigned int users;	/* frames in the UD ring, its backlog or a feed */
 	struct ipoib_tally sent;
-	/* What a provider was given. Its queues have no lock in common. */
+	/* What was given to a provider. Atomic, because the provider's queues share no lock. */
 	atomic64_t fed_packets;
 	atomic64_t fed_bytes;
 	struct llist_node retired;
@@ -36,7 +36,10 @@ bool ipoib_ah_in_use(struct ipoib_dev *priv, const struct ipoib_ah *ah);
 void ipoib_ah_keep(struct ipoib_dev *priv, struct ipoib_ah *ah);
 void ipoib_ah_let_go(struct ipoib_dev *priv, struct ipoib_ah *ah);
 
-/* For the send rings, under their lock. A frame on a connection has no handle, and passes NULL. */
+/*
+ * For the send rings, under the channel's send lock. A frame on a connection has no address handle,
+ * so @ah may be NULL.
+ */
 static inline void ipoib_ah_get(struct ipoib_ah *ah)
 {
 	if (ah)

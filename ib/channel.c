@@ -6,7 +6,7 @@
 static void ipoib_channel_schedule(struct ipoib_channel *ch)
 {
 	/*
-	 * Some adapters call from a task. Enabling bottom halves then runs
+	 * Some adapters call the completion handler from a task. Enabling bottom halves then runs
 	 * NAPI, which would otherwise wait for the next interrupt.
 	 */
 	if (in_task() && !irqs_disabled()) {
@@ -34,7 +34,7 @@ static void ipoib_cq_event(struct ib_event *event, void *context)
 /**
  * ipoib_channel_advance_sweep() - report a poll's progress to a running sweep
  * @ch: the channel
- * @left: how many completions the sweep still covers; 0 or less ends it
+ * @left: how many completions the sweep still covers; 0 or less ends the sweep
  *
  * Context: The channel's NAPI.
  */
@@ -82,10 +82,10 @@ void ipoib_channel_sweep(struct ipoib_channel *ch)
 /**
  * ipoib_channel_destroy_qp() - destroy a QP that could not be drained
  * @ch: the channel
- * @qp: completes on @ch
+ * @qp: a QP that completes on @ch
  *
  * Some adapters leave such a QP's completions in the CQ, with wc->qp dangling. NAPI is told not to
- * follow that pointer until it has polled past them.
+ * follow that pointer until it has polled past those completions.
  *
  * Context: Process context, with NAPI enabled. Takes the channel's sweep lock and waits for NAPI.
  */
@@ -104,7 +104,8 @@ void ipoib_channel_destroy_qp(struct ipoib_channel *ch, struct ib_qp *qp)
  * ipoib_channel_abandon() - have NAPI discard whatever completes on a channel's present CQ
  * @ch: the channel
  *
- * All its QPs can then be destroyed undrained, at the cost of one grace period between them.
+ * All QPs on the CQ can then be destroyed without a drain, and one RCU grace period serves them
+ * all.
  *
  * Context: Process context, as a user of the CQ. Takes the channel's sweep lock.
  */
@@ -127,7 +128,10 @@ static void ipoib_cq_free(struct ipoib_cq *cq)
 	kfree(cq);
 }
 
-/* Linking its queue to it needs RTNL, which the maker of a connection must not take. */
+/*
+ * Records that @ch is now its queue's newest channel. Linking the queue to the channel's NAPI needs
+ * RTNL, which code that makes a connection must not take, so the port's work item does the linking.
+ */
 static void ipoib_channel_take_over_queue(struct ipoib_channel *ch)
 {
 	u8 *newest = &ch->priv->channels.newest[ch->queue];
@@ -144,8 +148,9 @@ static void ipoib_channel_take_over_queue(struct ipoib_channel *ch)
 /**
  * ipoib_channel_create_cq() - give a channel its CQ
  * @ch: the channel
- * @sends: how many sends may be in flight on it, signalled or not: a flush completes them all
- * @receives: how many receives may complete on it
+ * @sends: how many sends may be in flight on the CQ. Unsignalled sends count too, because a flush
+ *	completes every send
+ * @receives: how many receives may complete on the CQ
  * @failed: called if the adapter reports an error on the CQ, perhaps in an interrupt
  *
  * Context: Process context, under RTNL for the UD channel and ipoib_srqs.lock for the
@@ -189,7 +194,8 @@ int ipoib_channel_create_cq(struct ipoib_channel *ch, unsigned int sends, unsign
  * ipoib_channel_destroy_cq() - destroy a channel's CQ, if it has one
  * @ch: the channel
  *
- * Context: As for ipoib_channel_create_cq(), once the CQ has no QP. Waits for a running poll.
+ * Context: Process context, once no QP uses the CQ; under RTNL for the UD channel and
+ *	ipoib_srqs.lock for the others. Takes ipoib_coalesce.lock, and waits for a running poll.
  */
 void ipoib_channel_destroy_cq(struct ipoib_channel *ch)
 {
@@ -223,7 +229,7 @@ static struct napi_struct *ipoib_queue_napi(struct ipoib_dev *priv, unsigned int
  * ipoib_channels_link() - tell netdev netlink which NAPI serves each queue
  * @priv: the interface
  *
- * A provider's queues are left to it.
+ * If the interface has a provider, linking the queues is left to the provider.
  *
  * Context: Under RTNL, after a change of the interface's state, mode or number of queues, and
  *	after IPOIB_PORT_QUEUES.
@@ -244,16 +250,11 @@ void ipoib_channels_link(struct ipoib_dev *priv)
 static void ipoib_channel_enable(struct ipoib_channel *ch)
 {
 	ipoib_compat_napi(ch->priv->dev, napi_enable, &ch->napi);
-	/* Some kernels give it a new ID each time. */
+	/* Some kernels give a NAPI a new ID each time it is enabled, so update the alias. */
 	ipoib_compat_alias_napi(&ch->alias, &ch->napi);
 }
 
-/**
- * ipoib_channels_enable() - start an interface's NAPIs
- * @priv: the interface
- *
- * Context: ndo_open, under RTNL.
- */
+/* Starts all of an interface's NAPIs. Called from ndo_open, under RTNL. */
 void ipoib_channels_enable(struct ipoib_dev *priv)
 {
 	struct ipoib_channel *ch;
@@ -267,11 +268,9 @@ void ipoib_channels_enable(struct ipoib_dev *priv)
 	ipoib_channel_schedule(priv->channels.ud);
 }
 
-/**
- * ipoib_channels_disable() - stop an interface's NAPIs, and wait for them
- * @priv: the interface
- *
- * Context: ndo_stop, under RTNL, after the data path has stopped.
+/*
+ * Stops all of an interface's NAPIs, and waits for them. Called from ndo_stop, under RTNL, after
+ * the data path has stopped.
  */
 void ipoib_channels_disable(struct ipoib_dev *priv)
 {
@@ -285,7 +284,8 @@ void ipoib_channels_disable(struct ipoib_dev *priv)
  * ipoib_channels_remove() - delete an interface's NAPIs
  * @priv: the interface
  *
- * free_netdev() would wait for a grace period after each. ipoib_channels_free() waits for none.
+ * If this were left to free_netdev(), it would wait for an RCU grace period after each NAPI. This
+ * function does not wait, and nor does ipoib_channels_free(), which uses kfree_rcu().
  *
  * Context: ndo_uninit, under RTNL.
  */
@@ -297,11 +297,9 @@ void ipoib_channels_remove(struct ipoib_dev *priv)
 		__netif_napi_del(&ch->napi);
 }
 
-/**
- * ipoib_channels_free() - free an interface's channels, with their counts of traffic
- * @priv: the interface
- *
- * Context: After ipoib_channels_remove(), once nobody can ask for the interface's statistics.
+/*
+ * Frees the channels, and with them the traffic counts. Call after ipoib_channels_remove(), once
+ * nobody can ask for the interface's statistics.
  */
 void ipoib_channels_free(struct ipoib_dev *priv)
 {
@@ -342,13 +340,9 @@ static int ipoib_channel_add(struct ipoib_dev *priv)
 	return 0;
 }
 
-/**
- * ipoib_channels_provide() - see that there are channels for a number of queues
- * @priv: the interface
- * @queues: up to IPOIB_MAX_QUEUES
- *
- * Context: Under RTNL.
- * Return: 0 or -ENOMEM.
+/*
+ * Adds channels until there are enough for @queues queues, at most IPOIB_MAX_QUEUES. Call under
+ * RTNL and netdev_lock_ops(). Returns 0 or -ENOMEM.
  */
 int ipoib_channels_provide(struct ipoib_dev *priv, unsigned int queues)
 {

@@ -12,8 +12,9 @@
 #include "ib/send/sq.h"
 
 /*
- * Connections use one channel for each netdev queue. Each queue has a second, so that new
- * connections need not wait for old ones to close. The UD QP has a channel of its own.
+ * Connections use one channel for each netdev queue. Each queue also has a second channel, so that
+ * after a change of settings new connections need not wait for the old connections to close. The UD
+ * QP has a channel of its own.
  */
 #define IPOIB_CHANNEL_SETS	2
 #define IPOIB_CONN_CHANNELS	(IPOIB_CHANNEL_SETS * IPOIB_MAX_QUEUES)
@@ -28,8 +29,8 @@ struct ipoib_cq {
 /* A request that NAPI handle all the completions that are in the CQ now. */
 struct ipoib_sweep {
 	struct mutex lock;	/* allows one sweep at a time */
-	struct ib_qp *dead_qp;	/* destroyed already: ignore its completions */
-	int left;		/* completions after which the sweep is over at the latest */
+	struct ib_qp *dead_qp;	/* a destroyed QP, whose completions NAPI must ignore */
+	int left;		/* the sweep ends after at most this many more completions */
 	struct completion done;
 };
 
@@ -41,7 +42,7 @@ struct ipoib_channel {
 	bool is_ud;
 	unsigned int index;			/* in ipoib_channels.conn */
 	unsigned int queue;			/* 0 for UD */
-	unsigned int vector;			/* of its newest CQ */
+	unsigned int vector;			/* completion vector of the newest CQ */
 	struct ipoib_channel_send send;		/* ib/send/sq.c */
 
 	/* What NAPI writes for each packet starts a new cache line. */
@@ -53,15 +54,21 @@ struct ipoib_channel {
 	void (*cq_failed)(struct ipoib_channel *ch);
 	struct rcu_head rcu;
 
-	/* Whoever frees a page of the pools reads this, so it keeps away from what NAPI writes. */
+	/*
+	 * Any CPU that frees a page of the pools reads the alias, so the alias must not share a
+	 * cache line with the fields that NAPI writes.
+	 */
 	struct ipoib_napi_alias alias ____cacheline_aligned_in_smp;
 };
 
-/* They are added under RTNL as queues are, and stay until the interface goes. */
+/*
+ * An interface's channels. They are added under RTNL when the number of queues grows, and stay
+ * until the interface is destroyed.
+ */
 struct ipoib_channels {
-	struct list_head list;		/* of all; it can be walked without a lock */
+	struct list_head list;		/* all channels; can be walked without a lock */
 	struct ipoib_channel *ud;
-	unsigned int count;		/* of those for connections */
+	unsigned int count;		/* entries in @conn */
 	struct ipoib_channel *conn[IPOIB_CONN_CHANNELS];
 	/* Which of each queue's channels got a CQ last. Written under ipoib_srqs.lock. */
 	u8 newest[IPOIB_MAX_QUEUES];
@@ -84,7 +91,10 @@ void ipoib_channel_advance_sweep(struct ipoib_channel *ch, int left);
 void ipoib_channel_destroy_qp(struct ipoib_channel *ch, struct ib_qp *qp);
 void ipoib_channel_abandon(struct ipoib_channel *ch);
 
-/* For callers that keep the CQ alive: under the lock that guards its creation, or as its user. */
+/*
+ * The caller must keep the CQ alive, by holding the lock under which the CQ is created or by being
+ * one of the CQ's users.
+ */
 static inline struct ib_cq *ipoib_channel_cq(struct ipoib_channel *ch)
 {
 	return rcu_dereference_protected(ch->cq, true)->cq;

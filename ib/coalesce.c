@@ -1,16 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Interrupt moderation of the CQs: as the administrator set it, or only while interrupts find much
- * to receive. net_dim does not suit: it goes by throughput, and stays high after a transfer.
+ * Interrupt moderation of the CQs. Moderation is either fixed, as the administrator set it, or
+ * adaptive: on only while each interrupt finds much to receive. net_dim does not suit, because it
+ * goes by throughput, and keeps the delay high after a transfer has ended.
  */
 #include "ipoib.h"
 
 #define IPOIB_BUSY_PACKETS	8
 #define IPOIB_BUSY_BYTES	120000
-/* One burst is not a load: what follows it may be the answer that a program is waiting for. */
+/*
+ * Moderation starts only after several busy polls in a row. A single burst is not sustained load,
+ * and the next packet may be the answer that a program is waiting for.
+ */
 #define IPOIB_BUSY_POLLS	4
 #define IPOIB_LIGHT_POLLS	2
-/* A change costs a firmware command. This is the least pause before one that adds delay. */
+/*
+ * Changing the moderation costs a firmware command, so adaptive moderation is turned on no sooner
+ * than this after the last change.
+ */
 #define IPOIB_COALESCE_PAUSE	(HZ / 100)
 
 static const struct ipoib_moderation ipoib_when_busy = { .usecs = 64, .frames = 32 };
@@ -36,14 +43,14 @@ static int ipoib_coalesce_cq(struct ipoib_channel *ch)
 	return rdma_set_cq_moderation(ch->coalesce.cq, setting->frames, setting->usecs);
 }
 
-/* Takes note of a new CQ, or with NULL, that the CQ is about to be destroyed. */
+/* Records the channel's new CQ. A NULL @cq says that the CQ is about to be destroyed. */
 void ipoib_coalesce_set_cq(struct ipoib_channel *ch, struct ib_cq *cq)
 {
 	const struct ipoib_moderation *setting = &ch->priv->coalesce.setting;
 
 	mutex_lock(&ch->priv->coalesce.lock);
 	ch->coalesce.cq = cq;
-	/* A new CQ has no moderation, and the UD CQ gets none unless it has been set. */
+	/* A new CQ starts unmoderated. The UD CQ stays so unless fixed values have been set. */
 	if (!ch->is_ud || setting->usecs || setting->frames)
 		ipoib_coalesce_cq(ch);
 	mutex_unlock(&ch->priv->coalesce.lock);
@@ -68,8 +75,8 @@ static int ipoib_coalesce_apply(struct ipoib_dev *priv, const struct ipoib_moder
  * @wanted: the new setting
  *
  * Context: Under RTNL. Takes ipoib_coalesce.lock.
- * Return: 0; -EOPNOTSUPP if the adapter has no moderation, and the setting is kept all the same; or
- *	another error, and the old setting stays.
+ * Return: 0; -EOPNOTSUPP if the adapter has no moderation, in which case the new setting is still
+ *	stored; or another error, in which case the old setting stays.
  */
 int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wanted)
 {
@@ -84,7 +91,10 @@ int ipoib_coalesce_set(struct ipoib_dev *priv, const struct ipoib_moderation *wa
 	return err;
 }
 
-/* Runs again for as long as moderation is on, because traffic may stop without a light poll. */
+/*
+ * Turns adaptive moderation on or off. The work item requeues itself while moderation is on,
+ * because traffic may stop without NAPI ever seeing a light poll.
+ */
 static void ipoib_coalesce_work(struct work_struct *work)
 {
 	struct ipoib_channel *ch = container_of(work, struct ipoib_channel, coalesce.work.work);
@@ -122,7 +132,7 @@ static bool ipoib_coalesce_poll_was_busy(struct ipoib_channel *ch)
 /**
  * ipoib_coalesce_sample() - take note of one interrupt's traffic
  * @ch: the channel
- * @received: the poll has received something
+ * @received: true if the poll has received anything
  *
  * Context: The channel's NAPI, when a poll has emptied the CQ.
  */
@@ -151,7 +161,7 @@ void ipoib_coalesce_sample(struct ipoib_channel *ch, bool received)
 		queue_delayed_work(ipoib_conn_wq, &state->work, 0);
 }
 
-/* The channel's CQ is gone, and so is any poll that used it. */
+/* Call once the channel's CQ has been unpublished and no poll uses that CQ any more. */
 void ipoib_coalesce_stop(struct ipoib_channel *ch)
 {
 	cancel_delayed_work_sync(&ch->coalesce.work);

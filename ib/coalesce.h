@@ -24,10 +24,10 @@ struct ipoib_coalesce {
 };
 
 struct ipoib_channel_coalesce {
-	/* By NAPI. */
+	/* These four are written by NAPI. */
 	struct ipoib_tally seen;	/* the channel's traffic when the last poll ended */
 	bool busy;
-	unsigned int against;		/* polls in a row that say otherwise */
+	unsigned int against;		/* polls in a row that disagree with @busy */
 	unsigned long busy_at;
 
 	struct ib_cq *cq;		/* NULL while the channel has none */
@@ -36,7 +36,10 @@ struct ipoib_channel_coalesce {
 	struct delayed_work work;
 };
 
-/* For a part of a train but the last. One write is no load: its sender is waiting for the ACK. */
+/*
+ * Keeps a part of a train, other than the last part, from counting as traffic. A train is a single
+ * write, whose sender is waiting for the ACK, and so is not sustained load.
+ */
 static inline void ipoib_coalesce_overlook(struct ipoib_channel_coalesce *state, unsigned int len)
 {
 	ipoib_tally_add(&state->seen, 1, len);

@@ -11,18 +11,18 @@ struct ipoib_dev;
 /* What the back end can do. Changes under RTNL, while the data path is stopped. */
 struct ipoib_ud {
 	u32 qpn;			/* in the interface's address */
-	netdev_features_t offloads;	/* the checksums and TSO that it can be left */
+	netdev_features_t offloads;	/* checksums and TSO that the back end can do */
 	unsigned int max_sge;
 	bool sees_senders;		/* each datagram passes netdev/rx.c, with its LID */
-	bool shares_queues;		/* a provider, even one set aside, numbers the queues */
-	bool stamps_sends;		/* it takes their software timestamps */
-	const struct ethtool_ops *ethtool;	/* the settings that it has itself; never NULL */
-	const char *why_verbs;		/* NULL if a provider is in use */
+	bool shares_queues;		/* a provider, even if set aside, numbers the queues */
+	bool stamps_sends;		/* the back end takes software transmit timestamps */
+	const struct ethtool_ops *ethtool;	/* the back end's own operations; never NULL */
+	const char *why_verbs;		/* why plain verbs are used; NULL if a provider is */
 };
 
 /* What a netdev must be allocated with. */
 struct ipoib_room {
-	size_t reserved;		/* of its private area, before struct ipoib_dev */
+	size_t reserved;		/* bytes of private area before struct ipoib_dev */
 	unsigned int tx_queues;
 	unsigned int rx_queues;
 };

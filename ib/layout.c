@@ -7,16 +7,17 @@
 #include "ipoib.h"
 #include "ib/layout.h"
 
-/* With room for a core whose struct is larger than we think. */
+/* The padding allows for an RDMA core whose struct ib_device is larger than our headers say. */
 struct ipoib_sample_device {
 	struct ib_device ib;
 	char room[SZ_4K];
 };
 
 /*
- * Empty lists point to themselves, which shows where the core has them without following any.
- * The two lists lie near the start and in the middle, and the xarray with its flags near the end.
- * Every core sets these up when it allocates the device, whatever its configuration.
+ * An empty list head points to itself, so the core's offset for a list can be checked without
+ * following a pointer. The two lists lie near the start and in the middle of the struct, and the
+ * xarray with its flags lies near the end. Every core initialises all three when it allocates the
+ * device, whatever its configuration.
  */
 static bool ipoib_layout_matches(const struct ib_device *device)
 {
@@ -25,7 +26,7 @@ static bool ipoib_layout_matches(const struct ib_device *device)
 }
 
 /**
- * ipoib_layout_check() - have the RDMA core make a device, and see that it is as our headers say
+ * ipoib_layout_check() - have the RDMA core allocate a device, and check it against our headers
  *
  * Context: Module initialisation; sleeps.
  * Return: 0, -ENOMEM, or -EINVAL after logging what to do.
