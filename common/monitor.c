@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Sending events to whoever listens on generic netlink. Each layer describes its own. */
+/* Sending events to listeners on generic netlink. Each layer supplies its events' attributes. */
 #include <linux/netdevice.h>
 #include <net/genetlink.h>
 
 #include "common/monitor.h"
 
 #define IPOIB_MONITOR_GROUP	0
-/* Ample for any event. It counts against each listener's socket buffer. */
+/* Large enough for any event. This size counts against each listener's socket buffer. */
 #define IPOIB_MONITOR_SIZE	256
 
-/* NULL if another build of the driver has the family. */
+/* NULL if another build of this driver has already registered the netlink family. */
 static const struct genl_family *ipoib_monitor_family __ro_after_init;
 
 /**
@@ -41,9 +41,9 @@ static struct sk_buff *ipoib_monitor_build(const struct net_device *dev, u8 even
 /**
  * ipoib_monitor_report() - send an event to the listeners in an interface's namespace
  * @dev: the interface
- * @event: its kind
- * @fill: called under RCU, and only if there is a listener
- * @object: for @fill
+ * @event: the kind of event
+ * @fill: adds the event's attributes. Called under RCU, and only if there is a listener
+ * @object: passed to @fill
  *
  * A listener that misses the event, for whatever reason, gets ENOBUFS.
  *

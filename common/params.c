@@ -26,7 +26,10 @@ struct ipoib_range {
 	unsigned int *value;
 	int min;
 	int max;
-	/* The kernel's driver loads with any number here, so existing configs may hold one. */
+	/*
+	 * Clamp a value that is out of range instead of refusing it. The in-tree driver loads with
+	 * any number for such a parameter, so existing configurations may hold any number.
+	 */
 	bool clamp;
 	bool automatic;		/* 0 leaves the choice to the driver */
 };
@@ -107,14 +110,7 @@ MODULE_PARM_DESC(max_peers, "Peers per interface (2-262144, default 32768)");
 module_param_cb(max_groups, &ipoib_range_ops, IPOIB_RANGE(max_groups, 8, 65536), 0644);
 MODULE_PARM_DESC(max_groups, "Multicast groups per interface (8-65536, default 16384)");
 
-/**
- * ipoib_mode_parse() - read "connected" or "datagram"
- * @text: may end in a newline
- * @connected: set on success
- *
- * Context: Any context.
- * Return: 0 or -EINVAL.
- */
+/* Parses "connected" or "datagram", with or without a newline. Returns 0 or -EINVAL. */
 int ipoib_mode_parse(const char *text, bool *connected)
 {
 	if (sysfs_streq(text, "connected"))
@@ -154,7 +150,7 @@ const char *ipoib_cm_transport_name(enum ipoib_transport transport)
 }
 
 /**
- * ipoib_cm_transport_parse() - read "rc", "uc" or "none", in either case
+ * ipoib_cm_transport_parse() - parse "rc", "uc" or "none", in upper or lower case
  * @text: may end in a newline
  * @transport: set on success; "none" gives IPOIB_UD
  *
@@ -196,7 +192,7 @@ module_param_call(default_cm_transport, ipoib_default_transport_set, ipoib_defau
 MODULE_PARM_DESC(default_cm_transport,
 		 "Connections of new interfaces: rc (default), uc, or none to offer and accept none");
 
-/* No value stops the module from loading, because existing configs may hold any. */
+/* No value stops the module from loading, because existing configurations may hold any value. */
 static int ipoib_enhanced_set(const char *text, const struct kernel_param *kp)
 {
 	int number;

@@ -9,7 +9,7 @@
 #define IPOIB_USUAL_ACK_TIMEOUT		13U
 #define IPOIB_MAX_ACK_TIMEOUT		20U
 
-/* Most can be written at any time: read those with READ_ONCE(). */
+/* Most parameters can be written through sysfs at any time, and must be read with READ_ONCE(). */
 struct ipoib_params {
 	unsigned int send_queue_size;
 	unsigned int recv_queue_size;

@@ -60,7 +60,7 @@ static const char * const ipoib_counter_names[IPOIB_COUNTERS] = {
 	[IPOIB_CM_DRY_PEERS] = "cm_dry_peers",
 };
 
-/* The nearest of the kernel's own reasons: a module cannot add any. */
+/* Each counter maps to the nearest of the kernel's drop reasons, as a module cannot add any. */
 static const unsigned int ipoib_skb_reasons[IPOIB_COUNTERS] = {
 	[IPOIB_TX_DROP_MALFORMED] = IPOIB_SKB_REASON(DEV_HDR),
 	[IPOIB_TX_DROP_PROTOCOL] = IPOIB_SKB_REASON(UNHANDLED_PROTO),
@@ -97,26 +97,13 @@ const char *ipoib_transport_name(enum ipoib_transport transport)
 	return names[transport];
 }
 
-/**
- * ipoib_count() - add one to a counter
- * @priv: the interface
- * @counter: which
- *
- * Context: Any context.
- */
+/* Adds one to a counter. Any context. */
 void ipoib_count(struct ipoib_dev *priv, enum ipoib_counter counter)
 {
 	this_cpu_inc(priv->counts->of[counter]);
 }
 
-/**
- * ipoib_counter_read() - add up a counter over all CPUs
- * @priv: the interface
- * @counter: which
- *
- * Context: Any context.
- * Return: Its value.
- */
+/* Returns the sum of a counter over all CPUs. Any context. */
 u64 ipoib_counter_read(struct ipoib_dev *priv, enum ipoib_counter counter)
 {
 	u64 sum = 0;
@@ -131,8 +118,8 @@ u64 ipoib_counter_read(struct ipoib_dev *priv, enum ipoib_counter counter)
  * ipoib_count_drop() - count and trace a lost packet that has no skb to free
  * @priv: the interface
  * @reason: the counter
- * @len: its length, for the tracepoint
- * @peer: the peer or group that it was for or came from; NULL if that is not known
+ * @len: the packet's length, for the tracepoint
+ * @peer: the peer or group that the packet was for or came from; NULL if not known
  *
  * Context: Any context.
  */
@@ -143,7 +130,7 @@ noinline void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason
 
 	if (peer)
 		addr = *peer;
-	/* One peer must look the same in every event. */
+	/* Clear the flags, so that a peer has the same address in every event. */
 	addr.flags = 0;
 	ipoib_count(priv, reason);
 	if (peer)
@@ -155,8 +142,8 @@ noinline void ipoib_count_drop(struct ipoib_dev *priv, enum ipoib_counter reason
  * ipoib_count_datagram_drop() - ipoib_count_drop() for a received datagram
  * @priv: the interface
  * @reason: the counter
- * @len: its length
- * @wc: its completion, which has the sender's QPN and LID, but not its GID
+ * @len: the datagram's length
+ * @wc: the datagram's completion, which has the sender's QPN and LID, but not its GID
  *
  * Context: Any context.
  */
@@ -175,7 +162,7 @@ noinline void ipoib_count_datagram_drop(struct ipoib_dev *priv, enum ipoib_count
  * @skb: consumed
  * @reason: the counter
  *
- * Context: Any context but with interrupts off.
+ * Context: Any context in which interrupts are enabled.
  */
 noinline void ipoib_free_dropped(struct sk_buff *skb, enum ipoib_counter reason)
 {
@@ -188,7 +175,7 @@ noinline void ipoib_free_dropped(struct sk_buff *skb, enum ipoib_counter reason)
  * @priv: the interface
  * @skb: consumed
  * @reason: the counter
- * @peer: as for ipoib_count_drop()
+ * @peer: the peer or group that the packet was for or came from; NULL if not known
  *
  * Context: Any context.
  */

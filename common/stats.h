@@ -79,14 +79,14 @@ enum ipoib_counter {
 	IPOIB_COUNTERS
 };
 
-/* One CPU's share of those. */
+/* One CPU's share of the counters of enum ipoib_counter. */
 struct ipoib_counts {
 	unsigned long of[IPOIB_COUNTERS];
 };
 
 /*
- * Counted on the fast path, with one set for each channel. Its send lock guards the counts of
- * what is sent, and its NAPI writes the others.
+ * Counted on the fast path, with one set for each channel. The channel's send lock guards the TX
+ * counts, and only the channel's NAPI writes the RX counts.
  */
 enum ipoib_traffic {
 	IPOIB_RX_PACKETS,

@@ -5,12 +5,7 @@
 struct workqueue_struct *ipoib_conn_wq;
 struct workqueue_struct *ipoib_rtnl_wq;
 
-/**
- * ipoib_workqueues_create() - create the module's two workqueues
- *
- * Context: Module load.
- * Return: 0 or -ENOMEM.
- */
+/* Creates the module's two workqueues, at module load. Returns 0 or -ENOMEM. */
 int ipoib_workqueues_create(void)
 {
 	ipoib_conn_wq = alloc_workqueue("ipoib_conn", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
@@ -25,11 +20,7 @@ int ipoib_workqueues_create(void)
 	return 0;
 }
 
-/**
- * ipoib_workqueues_destroy() - undo ipoib_workqueues_create()
- *
- * Context: Module unload, once no interface is left.
- */
+/* Called at module unload, once no interface is left. */
 void ipoib_workqueues_destroy(void)
 {
 	destroy_workqueue(ipoib_rtnl_wq);
@@ -39,7 +30,7 @@ void ipoib_workqueues_destroy(void)
 /**
  * ipoib_port_notify() - set a port event, and have it handled at once
  * @priv: the interface
- * @event: repeats that come before the handler runs count as one
+ * @event: the event. If it is set several times before the handler runs, it is handled once
  *
  * Context: Any context. Takes no lock of the driver's.
  */
@@ -53,7 +44,7 @@ void ipoib_port_notify(struct ipoib_dev *priv, enum ipoib_port_event event)
  * ipoib_port_notify_after() - set a port event, and have it handled later
  * @priv: the interface
  * @event: the event
- * @delay: in jiffies; if the handler is due to run already, that time stands
+ * @delay: in jiffies. If the handler is already queued, it keeps the time that it has
  *
  * Context: Any context.
  */

@@ -27,7 +27,10 @@ struct ipoib_port_events {
 	struct delayed_work work;
 };
 
-/* For all work that sending may depend on, so memory reclaim too. It never takes RTNL. */
+/*
+ * For all work that sending may depend on. Memory reclaim may depend on sending, so this workqueue
+ * is WQ_MEM_RECLAIM, and its work items never take RTNL.
+ */
 extern struct workqueue_struct *ipoib_conn_wq;
 /* For work that needs RTNL. */
 extern struct workqueue_struct *ipoib_rtnl_wq;
