@@ -3,7 +3,7 @@
 #ifndef IPOIB_COMPAT_BACKPORTS_H
 #define IPOIB_COMPAT_BACKPORTS_H
 
-/* Their declarations must come before the macros that stand in for them. */
+/* The kernel's declarations must come before the macros below that stand in for them. */
 #include <linux/ethtool.h>
 #include <linux/icmpv6.h>
 #include <linux/netdevice.h>
@@ -47,12 +47,15 @@ static inline void __netdev_notify_peers(struct net_device *dev)
 }
 #endif
 
-/* A provider of that time has its own ndo_get_stats64, and no tstats. */
+/* On kernels without dev_get_tstats64(), a provider has its own ndo_get_stats64 and no tstats. */
 #ifndef IPOIB_HAVE_DEV_GET_TSTATS64
 #define dev_get_tstats64(dev, out) netdev_stats_to_stats64(out, &(dev)->stats)
 #endif
 
-/* These do not undo NAT, so the error for a translated packet may not reach its sender. */
+/*
+ * These fallbacks do not undo NAT, so the ICMP error for a translated packet may not reach the
+ * packet's sender.
+ */
 #ifndef IPOIB_HAVE_ICMP_NDO_SEND
 #define icmp_ndo_send icmp_send
 #define icmpv6_ndo_send icmpv6_send
@@ -84,14 +87,17 @@ static inline int netif_set_real_num_queues(struct net_device *dev, unsigned int
 	unsigned int old_tx = dev->real_num_tx_queues;
 	int err = netif_set_real_num_tx_queues(dev, tx) ?: netif_set_real_num_rx_queues(dev, rx);
 
-	/* Only a rise can fail, and the counts rise together, so going back cannot. */
+	/*
+	 * Only raising a count can fail, and both counts rise together. Going back therefore lowers
+	 * the TX count, which cannot fail.
+	 */
 	if (err)
 		netif_set_real_num_tx_queues(dev, old_tx);
 	return err;
 }
 #endif
 
-/* Without BIG TCP, a netdev's default is the largest size. */
+/* Kernels without BIG TCP have only gso_max_size, which is both the default and the maximum. */
 #ifndef IPOIB_HAVE_NETIF_SET_TSO_MAX_SIZE
 #define netif_set_tso_max_size netif_set_gso_max_size
 #endif

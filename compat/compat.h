@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Every difference between the supported kernels. Each is found by compiling
- * (compat/probes.sh), because version numbers say nothing of backports.
+ * Every difference between the supported kernels. Each difference is found by a compile probe
+ * (compat/probes.sh), because version numbers say nothing about backports.
  */
 #ifndef IPOIB_COMPAT_H
 #define IPOIB_COMPAT_H
@@ -84,7 +84,10 @@ static inline unsigned int ipoib_compat_gro_max_size(const struct sk_buff *skb)
 #endif
 }
 
-/* The netdev's limit that allows BIG TCP, or NULL if the kernel has none for that version of IP. */
+/*
+ * Returns the netdev's GRO or GSO size limit that allows BIG TCP, or NULL if the kernel has no such
+ * limit for that version of IP.
+ */
 static inline unsigned int *ipoib_compat_big_limit(struct net_device *dev, bool gro, bool ipv6)
 {
 #ifdef IPOIB_HAVE_GRO_IPV4_MAX_SIZE
@@ -108,14 +111,17 @@ static inline bool ipoib_compat_gro_waits(const struct napi_struct *napi)
 #endif
 }
 
-/* Older GRO cannot follow the IP IDs of an IPv4 GSO packet, and declares them fixed. */
+/*
+ * The GSO types that must be kept away from GRO. Older GRO cannot follow the IP IDs of an IPv4 GSO
+ * packet, and marks the IDs as fixed.
+ */
 #ifdef IPOIB_HAVE_GRO_IS_ATOMIC
 #define IPOIB_GRO_KEEPS_OFF SKB_GSO_TCPV4
 #else
 #define IPOIB_GRO_KEEPS_OFF 0
 #endif
 
-/* Whether GRO has no packet that another could overtake. */
+/* Whether GRO holds no packet, so that a packet that bypasses GRO overtakes nothing. */
 static inline bool ipoib_compat_gro_is_empty(const struct napi_struct *napi)
 {
 #ifdef IPOIB_HAVE_GRO_NODE
@@ -140,7 +146,10 @@ static inline bool ipoib_compat_udp_wants_gro(struct sock *sk)
 #endif
 }
 
-/* Calls __udp4_lib_lookup() or its IPv6 twin, with the arguments that follow the interfaces. */
+/*
+ * Calls __udp4_lib_lookup() or __udp6_lib_lookup(). The caller gives the arguments up to the
+ * interface indexes, and this macro adds the rest, which differ between kernels.
+ */
 #if defined(IPOIB_HAVE_UDP_LOOKUP_WITHOUT_TABLE)
 #define ipoib_compat_udp_lookup(fn, ...) fn(__VA_ARGS__, NULL)
 #elif defined(IPOIB_HAVE_NET_UDP_TABLE)
@@ -158,7 +167,7 @@ static inline bool ipoib_compat_udp_wants_gro(struct sock *sk)
 #define IPOIB_SELECT_QUEUE_REST() struct net_device *subordinate, select_queue_fallback_t fallback
 #endif
 
-/* Hardware timestamps were once set up by an ioctl. */
+/* Copies the operations that configure hardware timestamps. Older kernels use an ioctl. */
 static inline void ipoib_compat_copy_timestamp_ops(struct net_device_ops *to,
 						   const struct net_device_ops *from)
 {

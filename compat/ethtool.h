@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * ethtool's operations on rings and coalescing have gained two arguments. Part of compat.h.
+ * On newer kernels, ethtool's operations on rings and coalescing take four arguments instead of
+ * two. Part of compat.h.
  *
- * ipoib_call_*_op() calls one of ethtool_ops with all four arguments. A function that takes all
- * four fits into ethtool_ops as ipoib_*_op(), after IPOIB_DEFINE_*().
+ * ipoib_call_*_op() takes all four arguments, and calls a member of ethtool_ops with as many as the
+ * kernel has. To put a function of four arguments into ethtool_ops, define its wrapper with
+ * IPOIB_DEFINE_*(), and name the function through ipoib_*_op().
  */
 #ifndef IPOIB_COMPAT_ETHTOOL_H
 #define IPOIB_COMPAT_ETHTOOL_H

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The part of compat/compat.h for the netdev's instance lock. A provider can ask the core to hold
- * that around all operations, ours too. netdev_lock_ops() takes it only on such a netdev.
+ * that lock around all of the netdev's operations, including ours. netdev_lock_ops() takes the lock
+ * only on such a netdev.
  */
 #ifndef IPOIB_COMPAT_LOCK_H
 #define IPOIB_COMPAT_LOCK_H
@@ -24,7 +25,10 @@ static inline void ipoib_compat_assert_ops_locked(const struct net_device *dev)
 	lockdep_assert(!netdev_need_ops_lock(dev) || lockdep_is_held(&dev->lock));
 }
 
-/* Calls a NAPI function under netdev_lock_ops(). Its usual form takes the lock itself. */
+/*
+ * Calls the NAPI function @fn for a caller that holds netdev_lock_ops(). The plain form of @fn
+ * takes the instance lock itself, so the _locked form is used where the lock is already held.
+ */
 #define ipoib_compat_napi(dev, fn, ...) \
 	(netdev_need_ops_lock(dev) ? fn##_locked(__VA_ARGS__) : fn(__VA_ARGS__))
 #else
@@ -36,7 +40,10 @@ static inline void ipoib_compat_assert_ops_locked(const struct net_device *dev)
 #define ipoib_compat_napi(dev, fn, ...) ((void)(dev), fn(__VA_ARGS__))
 #endif
 
-/* With that lock, later kernels leave out RTNL for the operations that do not ask for it. */
+/*
+ * On a netdev with the instance lock, later kernels take RTNL only for the ethtool operations that
+ * ask for RTNL.
+ */
 #ifdef ETHTOOL_OP_NEEDS_RTNL_GLINK
 #define ipoib_compat_ethtool_needs_rtnl(ops) \
 	((ops)->op_needs_rtnl |= ETHTOOL_OP_NEEDS_RTNL_GLINK | ETHTOOL_OP_NEEDS_RTNL_SRINGPARAM | \
@@ -45,7 +52,10 @@ static inline void ipoib_compat_assert_ops_locked(const struct net_device *dev)
 #define ipoib_compat_ethtool_needs_rtnl(ops) ((void)(ops))
 #endif
 
-/* They also want ndo_set_rx_mode in another form. This defines fn_compat() if so. */
+/*
+ * On such a netdev, later kernels also want ndo_set_rx_mode_async in place of ndo_set_rx_mode. On
+ * those kernels this defines fn_compat(), which has the new type and calls @fn.
+ */
 #ifdef IPOIB_HAVE_RX_MODE_ASYNC
 #define IPOIB_DEFINE_RX_MODE(fn)								\
 static int fn##_compat(struct net_device *dev, struct netdev_hw_addr_list *unicast,		\

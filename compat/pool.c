@@ -1,17 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A substitute for page_pool, on kernels whose own lacks what compat_pool.h asks for.
+ * A substitute for page_pool, on kernels whose page_pool lacks what compat/pool.h asks for.
  *
- * Each piece is a plain reference to its page, and the pool has one more. So the stack frees a
- * piece as it would any other, and a page is ready for reuse when only the pool's reference is
- * left. Pages mostly come back in the order in which they went out, so only the oldest few are
- * looked at.
+ * Each piece is a plain reference to its page, and the pool holds one more reference. So the stack
+ * frees a piece as it would any other page fragment, and a page is ready for reuse when only the
+ * pool's reference is left. Pages mostly come back in the order in which they went out, so only the
+ * oldest few pages are checked.
  */
 #include "compat/compat.h"
 
 #ifdef IPOIB_OWN_POOL
 
-/* How many pages in use are passed over: to find one to hand out, and to find one to free. */
+/* How many pages to check in search of an idle page: to hand it out, and to free it. */
 #define IPOIB_OWN_POOL_TAKE_TRIES	8
 #define IPOIB_OWN_POOL_SHRINK_TRIES	1024
 
@@ -22,7 +22,10 @@ struct ipoib_own_page {
 	dma_addr_t dma;
 };
 
-/* Its user syncs each piece, and a sync of the whole page could overwrite what an skb holds. */
+/*
+ * Maps the page without a sync. The pool's user syncs each piece, and a sync of the whole page
+ * could overwrite data that an skb holds.
+ */
 static int ipoib_own_page_map(const struct ipoib_own_pool *pool, struct ipoib_own_page *own)
 {
 	if (!pool->p.dev)
@@ -58,7 +61,7 @@ free_own:
 	return NULL;
 }
 
-/* No adapter may have the page in a receive buffer. skbs may hold it. */
+/* The page must not be in any receive buffer of the adapter, but skbs may still hold it. */
 static void ipoib_own_page_remove(struct ipoib_own_pool *pool, struct ipoib_own_page *own)
 {
 	if (pool->open == own->page)
@@ -73,7 +76,9 @@ static void ipoib_own_page_remove(struct ipoib_own_pool *pool, struct ipoib_own_
 	kfree(own);
 }
 
-/* Moves the oldest pages to the end, until one of them is idle. */
+/*
+ * Moves up to @tries of the oldest pages to the list's end. Returns the first idle page, or NULL.
+ */
 static struct ipoib_own_page *ipoib_own_pool_find_idle(struct ipoib_own_pool *pool,
 						       unsigned int tries)
 {
@@ -82,7 +87,7 @@ static struct ipoib_own_page *ipoib_own_pool_find_idle(struct ipoib_own_pool *po
 
 		list_move_tail(&own->node, &pool->pages);
 		if (page_ref_count(own->page) == 1) {
-			/* Our accesses come after those of whoever let go of it last. */
+			/* Order our accesses after those of the page's last user. */
 			smp_acquire__after_ctrl_dep();
 			return own;
 		}
@@ -90,7 +95,10 @@ static struct ipoib_own_page *ipoib_own_pool_find_idle(struct ipoib_own_pool *po
 	return NULL;
 }
 
-/* A page from the reserves goes back there, and one of another node would stay for good. */
+/*
+ * A page from the emergency reserves must be given back. A page of another NUMA node is not reused
+ * either, because it would then stay in the pool for good.
+ */
 static bool ipoib_own_page_is_reusable(const struct ipoib_own_pool *pool, struct page *page)
 {
 	return !page_is_pfmemalloc(page) &&
@@ -101,7 +109,7 @@ static struct page *ipoib_own_pool_next_page(struct ipoib_own_pool *pool, gfp_t 
 {
 	struct ipoib_own_page *own;
 
-	/* What a burst has left over goes a page at a time. */
+	/* After a burst the pool is too large. Shrink it by at most one idle page in each call. */
 	if (pool->count > pool->p.pool_size) {
 		own = list_first_entry(&pool->pages, typeof(*own), node);
 		if (page_ref_count(own->page) == 1 && !list_is_last(&own->node, &pool->pages) &&
@@ -135,7 +143,7 @@ struct page *ipoib_own_pool_take(struct ipoib_own_pool *pool, unsigned int *offs
 	return pool->open;
 }
 
-/* Frees one page that is idle. Returns false if it found none. */
+/* Frees one idle page. Returns false if no idle page was found. */
 bool ipoib_own_pool_shrink(struct ipoib_own_pool *pool)
 {
 	struct ipoib_own_page *own = ipoib_own_pool_find_idle(pool, IPOIB_OWN_POOL_SHRINK_TRIES);

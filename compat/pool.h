@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* page_pool, or on older kernels the substitute of compat_pool.c. Part of compat.h. */
+/* page_pool, or on older kernels the substitute in compat/pool.c. Part of compat.h. */
 #ifndef IPOIB_COMPAT_POOL_H
 #define IPOIB_COMPAT_POOL_H
 
@@ -15,8 +15,9 @@
 #endif
 
 /*
- * The driver needs pools that hand out parts of pages, and get them back from skbs. A socket may
- * keep a page until after the adapter has gone, so a pool must unmap all when it is destroyed.
+ * The driver needs pools that hand out parts of pages, and get those parts back from skbs. A socket
+ * may keep a page until after the adapter has gone, so a pool must unmap all its pages when it is
+ * destroyed.
  */
 #if defined(CONFIG_PAGE_POOL) && defined(IPOIB_HAVE_POOL_TRACKS_MAPPINGS) && \
 	defined(IPOIB_HAVE_POOL_NETDEV)
@@ -24,14 +25,17 @@
 /* Frees one of the pages that the pool keeps for reuse. Returns false if it found none. */
 static inline bool ipoib_compat_pool_shrink(struct page_pool *pool)
 {
-	/* Once its cache is empty, allocating could fetch new pages. */
+	/* Allocating from an empty cache could fetch new pages, so use the ring in that case. */
 	struct page *page = pool->alloc.count ? page_pool_dev_alloc_pages(pool) :
 						ptr_ring_consume(&pool->ring);
 
 	if (!page)
 		return false;
 
-	/* page_pool has no call for this, but it lets go of a page with another reference. */
+	/*
+	 * page_pool has no call to release a page, but it does release a page that is returned
+	 * while someone else has a reference. So hold an extra reference while returning the page.
+	 */
 	page_pool_fragment_page(page, 1);
 	get_page(page);
 	page_pool_put_full_page(pool, page, false);
@@ -54,16 +58,16 @@ struct ipoib_own_pool_params {
 	unsigned int order;
 	unsigned int pool_size;
 	int nid;
-	struct device *dev;		/* to map the pages for, or NULL */
+	struct device *dev;		/* the device to map the pages for, or NULL */
 	enum dma_data_direction dma_dir;
 };
 
-/* Its user serialises all calls that take the pool. */
+/* The pool has no lock: its user must serialise all calls that are passed the pool. */
 struct ipoib_own_pool {
 	struct ipoib_own_pool_params p;
-	struct list_head pages;		/* the one that was handed out last is at the end */
+	struct list_head pages;		/* the page that was handed out last is at the end */
 	unsigned int count;
-	struct page *open;		/* the next piece is cut from this, at @used */
+	struct page *open;		/* the next piece is cut from this page, at @used */
 	unsigned int used;
 };
 

@@ -7,7 +7,7 @@
 
 #include "compat/pool.h"
 
-/* A reason that is not in the probe's list must be added there. */
+/* Each reason that the driver uses must be listed in the DROP_REASONS probe in probes.sh. */
 #ifdef IPOIB_HAVE_DROP_REASONS
 #define IPOIB_SKB_REASON(name) SKB_DROP_REASON_##name
 #define ipoib_compat_kfree_skb_reason kfree_skb_reason
@@ -75,10 +75,11 @@ static inline void ipoib_compat_queue_set_napi(struct net_device *dev, unsigned 
 #endif
 
 /*
- * A pool that is given a NAPI shows its ID. But it also recycles without a lock on the CPU that
- * runs that NAPI, and may be destroyed only while the NAPI is disabled. Ours are drawn on by
- * senders and work items too, and come and go while NAPI runs. So they are given an alias: it has
- * the same ID, and looks like a NAPI that is disabled for good. The core knows it in no other way.
+ * A page_pool that is given a NAPI shows that NAPI's ID on netdev netlink. But such a pool also
+ * recycles without a lock on the CPU that runs the NAPI, and may be destroyed only while the NAPI
+ * is disabled. Senders and work items take from our pools too, and the pools come and go while NAPI
+ * runs. So our pools are given an alias, which has the real NAPI's ID and looks like a NAPI that is
+ * disabled for good. The alias is never registered: the core sees it only through the pools.
  */
 struct ipoib_napi_alias {
 #ifdef IPOIB_POOL_SHOWS_NAPI
