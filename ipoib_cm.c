@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The way into connected mode: the listener, and which connections a peer should
- * have. That is when to open one, and which to accept. cm/conn.c takes each
- * connection through its states, and cm/route.c chooses which to send on.
+ * The way into connected mode: the listener, and the policy that decides when to open a connection
+ * to a peer and which incoming connections to accept. cm/conn.c takes each connection through its
+ * states, and cm/route.c chooses which connection to send on.
  */
 #include "cm/conn.h"
 #include "cm/report.h"
@@ -12,12 +12,13 @@
 #include "cm/spread.h"
 
 /*
- * Connections to one peer from one port: for each queue, a new one beside one that is closing.
- * And from all ports, so that a false one cannot shut the peer out.
+ * The limits on one peer's connections. The limit for each remote port allows every queue a new
+ * connection beside one that is closing. The limit for all ports together is higher, so that a port
+ * which falsely claims to be the peer cannot shut the real peer out.
  */
 #define IPOIB_MAX_CONNS_BY_PORT	128
 #define IPOIB_MAX_PEER_CONNS	192
-/* How often a new connection looks whether an eviction has made room for it. */
+/* How often a new connection checks whether an eviction has made room for it. */
 #define IPOIB_ROOM_POLL		(HZ / 100)
 
 static bool ipoib_cm_is_usable(const struct ipoib_dev *priv)
@@ -30,7 +31,8 @@ static bool ipoib_cm_is_usable(const struct ipoib_dev *priv)
  * @peer: the peer
  *
  * Context: Any context.
- * Return: true if it is there but attempts keep failing, or this interface makes none.
+ * Return: true if the peer is present but attempts to connect keep failing, or if this interface
+ *	opens no connections.
  */
 bool ipoib_cm_peer_refuses(const struct ipoib_peer *peer)
 {
@@ -51,8 +53,9 @@ static bool ipoib_cm_serves(const struct ipoib_conn *conn, u16 qos, unsigned int
 }
 
 /*
- * A peer opens a second two-way connection for a queue only if it has lost the
- * first, so close our end of that one. A REQ from another port proves nothing.
+ * A peer opens a second two-way connection for a queue only if the peer has lost the first, so
+ * close our end of the first. Any host can claim to be the peer, so @conn counts as proof only if
+ * it comes from the same port as the older connection, or from the port that the SA names.
  */
 static void ipoib_cm_close_superseded(struct ipoib_conn *conn)
 {
@@ -110,7 +113,7 @@ static bool ipoib_cm_peer_has_room(struct ipoib_peer *peer, u32 port)
 	return count < IPOIB_MAX_CONNS_BY_PORT && peer->conns.count < IPOIB_MAX_PEER_CONNS;
 }
 
-/* Hands the connection to its peer's work item. After a failure, the caller is to kfree() it. */
+/* Hands @conn to its peer's work item. If this fails, the caller must kfree() @conn. */
 static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 {
 	struct ipoib_peer *peer = conn->peer;
@@ -128,7 +131,7 @@ static int ipoib_cm_add_conn(struct ipoib_conn *conn)
 	return err;
 }
 
-/* The connection is closed, and its QP is gone. */
+/* Unlinks and frees @conn, which must be closed and have no QP any more. */
 static void ipoib_cm_remove_conn(struct ipoib_conn *conn)
 {
 	struct ipoib_peer *peer = conn->peer;
@@ -144,8 +147,9 @@ static void ipoib_cm_remove_conn(struct ipoib_conn *conn)
 }
 
 /*
- * RFC 4755, 3.3: of two REQs that cross, the one to the smaller address is
- * accepted. Returns false if ours wins; else closes ours.
+ * RFC 4755, 3.3: of two REQs that cross, the one to the smaller address is accepted. Returns false
+ * if our own REQ wins over @incoming. Otherwise closes the connections that we were opening for the
+ * same traffic, and returns true.
  */
 static bool ipoib_cm_wins_crossing(struct ipoib_conn *incoming)
 {
@@ -179,8 +183,9 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 		/* Pairs with the barrier in ipoib_cm_review(). */
 		smp_mb();
 		/*
-		 * Read the epoch before any setting: if one changes later, the
-		 * epoch differs too.
+		 * Read the epoch before any setting. If a setting changes after this point, the
+		 * interface's epoch will differ from the connection's, and the connection is
+		 * closed.
 		 */
 		conn->admission.epoch = atomic_read_acquire(&priv->cm.epoch);
 		srq = ipoib_srq_get(priv, conn->queue, ipoib_conn_is_from_plain_peer(conn));
@@ -196,7 +201,10 @@ static int ipoib_cm_find_room(struct ipoib_conn *conn)
 	return ipoib_limit_admit(conn);
 }
 
-/* The adapter's QPs can run out before our own limit is reached. Then too, an eviction can help. */
+/*
+ * The adapter can run out of QPs before our own limit on connections is reached. Evicting another
+ * connection can help in that case too.
+ */
 static int ipoib_cm_find_qp(struct ipoib_conn *conn)
 {
 	int err = ipoib_qp_create(conn);
@@ -260,8 +268,9 @@ static void ipoib_cm_dispose(struct ipoib_conn *conn)
 }
 
 /*
- * Whether @queue has a connection, or should wait for one that is being opened. Until a class's
- * first is up, we do not know whether the peer takes one for each queue.
+ * Whether @queue has a connection, or should wait for one that is being opened. Until the first
+ * connection of a QoS class is established, we do not know whether the peer accepts a connection
+ * for each queue, so all queues wait for that first connection.
  */
 static bool ipoib_cm_is_served(struct ipoib_peer *peer, u16 qos, unsigned int queue)
 {
@@ -321,7 +330,10 @@ static bool ipoib_cm_start_wanted(struct ipoib_peer *peer)
 	return false;
 }
 
-/* Returns true if anything changed, since one connection's step can affect another. */
+/*
+ * Steps each connection once. Returns true if another pass should follow because something has
+ * changed: one connection's step can affect another connection.
+ */
 static bool ipoib_cm_pass(struct ipoib_peer *peer)
 {
 	struct ipoib_conn *conn, *closed = NULL;
@@ -344,8 +356,9 @@ static bool ipoib_cm_pass(struct ipoib_peer *peer)
 }
 
 /*
- * The peer has its first path, or one to a new LID. Connections that it opened from there may now
- * carry our traffic. All others lead to where it was, or to a host that only claimed to be it.
+ * The peer has got its first path, or a path to a new LID. Connections that the peer opened from
+ * that LID's port may now carry our traffic. All other connections are aborted: they lead to the
+ * peer's former LID, or to a host that only claimed to be the peer.
  */
 static void ipoib_cm_follow_path(struct ipoib_peer *peer)
 {
@@ -387,7 +400,7 @@ static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
 			   const struct ipoib_offer *offer)
 {
 	enum ipoib_transport transport = req->qp_type == IB_QPT_UC ? IPOIB_UC : IPOIB_RC;
-	/* Plain peers need a deep ring, so all of them share that of the first queue. */
+	/* Plain peers need a full-sized receive ring, so they all share the first queue's. */
 	unsigned int queue = offer->caps ? offer->queue : 0;
 	struct ipoib_conn *conn;
 
@@ -399,7 +412,11 @@ static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
 			 req->primary_path->sl);
 	conn->admission.from_outside = (req->bth_pkey ^ peer->priv->identity.pkey) &
 				       IPOIB_PKEY_MASK;
-	/* The peer's work item must find the doubt no later than the connection. */
+	/*
+	 * If the REQ casts doubt on where the peer is, have the SA asked. Mark the path before
+	 * adding the connection: the peer's work item must not find the connection without the
+	 * mark.
+	 */
 	if ((conn->admission.from_outside || rcu_access_pointer(peer->path.ah)) &&
 	    !ipoib_conn_leads_to_peer(conn))
 		ipoib_path_mark_stale(peer);
@@ -412,7 +429,10 @@ static int ipoib_cm_accept(struct ipoib_peer *peer, struct ib_cm_id *cm_id,
 	return 0;
 }
 
-/* Any error makes the CM destroy @cm_id. For -ENOMEM it sends no REJ, so the peer tries again. */
+/*
+ * The listener's CM handler. Returning any error makes the CM destroy @cm_id. For -ENOMEM the CM
+ * sends no REJ, so the peer repeats its REQ.
+ */
 static int ipoib_cm_take_req(struct ib_cm_id *cm_id, const struct ib_cm_event *event)
 {
 	const struct ib_cm_req_event_param *req = &event->param.req_rcvd;
@@ -436,12 +456,7 @@ static int ipoib_cm_take_req(struct ib_cm_id *cm_id, const struct ib_cm_event *e
 	return err;
 }
 
-/**
- * ipoib_cm_unlisten() - stop listening
- * @priv: the interface
- *
- * Context: Under RTNL. Waits for handlers that are running.
- */
+/* Stops listening for REQs. Called under RTNL. Waits for CM handlers that are running. */
 void ipoib_cm_unlisten(struct ipoib_dev *priv)
 {
 	unsigned int i;
@@ -492,7 +507,7 @@ void ipoib_cm_review(struct ipoib_dev *priv)
 {
 	struct ipoib_peer *peer;
 
-	/* Either this sees a new connection, or ipoib_cm_find_room() sees the change. */
+	/* Either this walk sees a new connection, or ipoib_cm_find_room() sees the new setting. */
 	smp_mb();
 	rcu_read_lock();
 	list_for_each_entry_rcu(peer, &priv->peers.list, entry.node)
@@ -505,7 +520,7 @@ void ipoib_cm_review(struct ipoib_dev *priv)
  * ipoib_cm_renew() - close every connection in an orderly way
  * @priv: the interface
  *
- * Traffic then opens new ones, with the current settings.
+ * Traffic then opens new connections, which have the current settings.
  *
  * Context: Any context. Does not wait.
  */
@@ -517,7 +532,7 @@ void ipoib_cm_renew(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_cm_rebuild() - ipoib_cm_renew(), and replace the SRQ and the connections' CQs too
+ * ipoib_cm_rebuild() - ipoib_cm_renew(), and replace the SRQs and the connections' CQs too
  * @priv: the interface
  *
  * Context: Process context. Takes ipoib_srqs.lock, but does not wait for the connections.
@@ -529,7 +544,7 @@ void ipoib_cm_rebuild(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_cm_tick() - apply a lowered connection limit, and look after the SRQ
+ * ipoib_cm_tick() - apply a lowered connection limit, and resize, free or retry the SRQs
  * @priv: the interface
  *
  * Context: The tick. Takes ipoib_srqs.lock and ipoib_limits.lock.
@@ -541,12 +556,7 @@ void ipoib_cm_tick(struct ipoib_dev *priv)
 		ipoib_cm_rebuild(priv);
 }
 
-/**
- * ipoib_cm_init() - prepare an interface for connected mode
- * @priv: the interface
- *
- * Context: ndo_init.
- */
+/* Called from ndo_init. */
 void ipoib_cm_init(struct ipoib_dev *priv)
 {
 	ipoib_limits_init(priv);

@@ -8,7 +8,7 @@
 struct ib_cm_id;
 
 struct ipoib_cm {
-	atomic_t epoch;			/* connections from an earlier one are closed */
+	atomic_t epoch;			/* connections of an earlier epoch are closed */
 	struct ib_cm_id *listeners[2];	/* on Linux's service ID and on the RFC's; under RTNL */
 };
 

@@ -9,8 +9,8 @@
 #define IPOIB_REPLACED_IDLE_TIME	(2 * HZ)
 #define IPOIB_KEEPALIVE_WAIT	(3 * IPOIB_TICK)
 /*
- * A plain peer sends no keepalives on UC, so its connection is replaced after
- * this long without an answer.
+ * A plain peer sends no keepalives on UC, so a UC connection to a plain peer is replaced after this
+ * long without an answer.
  */
 #define IPOIB_PLAIN_UC_LIFE	(30 * HZ)
 /*
@@ -48,7 +48,7 @@ static void ipoib_conn_set_state(struct ipoib_conn *conn, enum ipoib_conn_state 
 	conn->ops->state_changed(conn, old);
 }
 
-/* Gives up at once. What the connection has not sent is lost. */
+/* Ends @conn at once. Whatever the connection has not yet sent is lost. */
 void ipoib_conn_abort(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why)
 {
 	bool was_established = conn->state == IPOIB_CONN_ESTABLISHED;
@@ -87,30 +87,30 @@ static const char *ipoib_conn_local_error(int err)
 	}
 }
 
-/* This host cannot go on with a connection that is being opened. */
+/* Ends @conn, which is being opened, because of the error @err on this host. */
 void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err)
 {
 	enum ib_cm_rej_reason reason = IB_CM_REJ_NO_RESOURCES;
 	struct ipoib_dev *priv = conn->peer->priv;
 
-	/* The peer has withdrawn its REQ, as it does when one of ours crosses it and wins. */
+	/* The peer has withdrawn its REQ, as it does when a REQ of ours has crossed it and won. */
 	if (!conn->active && READ_ONCE(conn->hs.cm_id->state) == IB_CM_IDLE) {
 		ipoib_conn_close(conn);
 		return;
 	}
-	/* Not every adapter has UC. This reason makes the peer try RC. */
+	/* Not every adapter supports UC. This reject reason makes the peer try RC. */
 	if (conn->qp.uc_refused)
 		reason = IB_CM_REJ_INVALID_TRANSPORT_TYPE;
 	if (!conn->active) {
 		ipoib_count(priv, IPOIB_CM_REJECT_RESOURCES);
 		ipoib_handshake_reject(priv, conn->hs.cm_id, reason, false);
 	}
-	/* -EINVAL is what a REQ gets that its sender has filled with nonsense. */
+	/* -EINVAL is the result when the sender has filled its REQ with nonsense. */
 	ipoib_conn_abort(conn, err == -EINVAL ? IPOIB_END_UNUSABLE : IPOIB_END_LOCAL,
 			 ipoib_conn_local_error(err));
 }
 
-/* The connection is new, and has been given a QP. */
+/* Sends the REQ or the REP for @conn, which is in IPOIB_CONN_NEW and has been given a QP. */
 void ipoib_conn_open(struct ipoib_conn *conn)
 {
 	int err = conn->active ? ipoib_handshake_send_req(conn) : ipoib_handshake_send_rep(conn);
@@ -162,10 +162,11 @@ static void ipoib_conn_step_opening(struct ipoib_conn *conn)
 		   (ipoib_conn_has(conn, IPOIB_EVENT_RTU) ||
 		    ipoib_conn_has(conn, IPOIB_EVENT_HEARD))) {
 		/*
-		 * The CM is left to repeat the REP until it gets an RTU. ib_cm_notify() would
-		 * cancel the REP later, in a work item, and not at all if the connection had begun
-		 * to close by then. ib_destroy_cm_id() would then wait for all the REP's retries.
-		 * If no RTU ever comes, the CM forgets the connection, which goes on working.
+		 * Received data stands in for the RTU, but the CM is not told so, and repeats the
+		 * REP until an RTU comes. ib_cm_notify() would cancel the REP later, in a work
+		 * item, and not at all if the connection had begun to close by then.
+		 * ib_destroy_cm_id() would then wait for all the REP's retries. If no RTU ever
+		 * comes, the CM forgets the connection, but the QP goes on working.
 		 */
 		ipoib_conn_set_state(conn, IPOIB_CONN_ESTABLISHED);
 	} else if (ipoib_conn_has(conn, IPOIB_EVENT_NO_ANSWER) || ipoib_conn_is_overdue(conn)) {
@@ -194,8 +195,8 @@ static unsigned long ipoib_conn_idle_at(const struct ipoib_conn *conn)
 }
 
 /*
- * Sends a keepalive if packets have arrived since the last one. Returns false if
- * the peer has sent nothing for too long after our own packets.
+ * Sends a keepalive if packets have arrived since the previous keepalive, unless the peer is a
+ * plain one. Returns false if the peer has sent nothing for too long after our own packets.
  */
 static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
 {
@@ -224,8 +225,8 @@ static bool ipoib_conn_keep_uc_alive(struct ipoib_conn *conn)
 }
 
 /*
- * A peer without receive buffers can make the adapter retry for ever, so the driver has
- * a timeout of its own. It allows for the adapter's ACK retries on top.
+ * A peer without receive buffers can make the adapter retry for ever, so the driver has a timeout
+ * of its own. The time that the adapter's ACK retries can take is added to that timeout.
  */
 static bool ipoib_conn_is_stalled(struct ipoib_conn *conn)
 {
@@ -251,7 +252,9 @@ static void ipoib_conn_step_established(struct ipoib_conn *conn)
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, ibcm_reject_msg(conn->hs.rej_reason));
 	} else if (ipoib_conn_has(conn, IPOIB_EVENT_DREP) ||
 		   ipoib_conn_has(conn, IPOIB_EVENT_TIMEWAIT_OVER)) {
-		/* The CM has sent a DREQ itself, as it does when a new REQ names the peer's QP. */
+		/*
+		 * The CM has sent a DREQ by itself, as it does when a new REQ names the peer's QP.
+		 */
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "the CM found it stale");
 	} else if (ipoib_conn_is_stalled(conn)) {
 		ipoib_conn_abort(conn, IPOIB_END_BROKEN, "the peer takes no more data");
@@ -265,7 +268,10 @@ static void ipoib_conn_step_established(struct ipoib_conn *conn)
 	}
 }
 
-/* Until the RTU has come, the CM can only reject, and the peer would lose its sends in flight. */
+/*
+ * Whether closing has to wait for the RTU. Until the RTU has come, the CM can end the connection
+ * only with a REJ, and the peer would then lose the sends that it has in flight.
+ */
 static bool ipoib_conn_awaits_rtu(const struct ipoib_conn *conn)
 {
 	return !conn->active && !ipoib_conn_has(conn, IPOIB_EVENT_RTU) &&
@@ -275,13 +281,17 @@ static bool ipoib_conn_awaits_rtu(const struct ipoib_conn *conn)
 
 static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 {
-	/* A slow peer gets as long as it goes on taking the sends that are in flight. */
+	/* Extend the deadline for as long as a slow peer keeps taking the sends in flight. */
 	if (time_after(READ_ONCE(conn->sq.progress) + HZ, conn->deadline))
 		conn->deadline = READ_ONCE(conn->sq.progress) + HZ;
-	/* A peer that has closed abruptly answers no keepalive, and its other packets wait. */
+	/*
+	 * Only quiet sends and the keepalive behind them are left, and the peer has sent a DREQ. A
+	 * peer that has closed abruptly never acknowledges the keepalive, and other packets for
+	 * that peer are held meanwhile, so wait only briefly.
+	 */
 	if (READ_ONCE(conn->sq.confirming) && ipoib_conn_has(conn, IPOIB_EVENT_DREQ))
 		conn->deadline = READ_ONCE(conn->sq.progress) + IPOIB_CONFIRM_TIME;
-	/* The ring is paused, so its last completion kicks the peer. */
+	/* The send ring is paused, so its last completion kicks the peer's work item. */
 	if ((ipoib_sq_is_busy(&conn->sq) || ipoib_conn_awaits_rtu(conn)) &&
 	    !ipoib_conn_is_overdue(conn))
 		return;
@@ -293,8 +303,8 @@ static void ipoib_conn_step_finishing(struct ipoib_conn *conn)
 }
 
 /*
- * The in-tree driver answers a DREQ but goes on sending until the CM's timewait
- * is over. Returns true while we must keep receiving for its sake.
+ * The in-tree driver answers a DREQ but goes on sending until the CM's timewait is over. Returns
+ * true while @conn must keep receiving for the sake of such a peer.
  */
 static bool ipoib_conn_lingers(struct ipoib_conn *conn)
 {
@@ -344,7 +354,10 @@ static void ipoib_conn_step_flushing(struct ipoib_conn *conn)
 	if (conn->qp.ib)
 		ipoib_sq_close(&conn->sq);
 
-	/* A QP short of RTS takes no marker, and a broken SRQ's buffers need not come back. */
+	/*
+	 * Skip the drain if the QP never reached RTS, because no marker can be posted on such a QP;
+	 * or if the SRQ is broken, because its buffers need not come back.
+	 */
 	if (!conn->qp.ready || ipoib_srq_is_broken(conn->admission.srq))
 		ipoib_conn_set_state(conn, IPOIB_CONN_CLOSED);
 	else if ((ipoib_qp_flush(conn) || (overdue && conn->qp.in_error)) &&
@@ -367,7 +380,7 @@ static void ipoib_conn_step_draining(struct ipoib_conn *conn)
 
 static bool ipoib_conn_has_failed(struct ipoib_conn *conn)
 {
-	/* If sends are in flight, wait for the first to fail, because it tells the cause. */
+	/* If sends are in flight, wait for the first to fail: its status tells the cause. */
 	if (ipoib_conn_has(conn, IPOIB_EVENT_LAST_WQE) && !ipoib_sq_is_busy(&conn->sq))
 		ipoib_conn_qp_failed(conn, "the QP entered the error state");
 	return ipoib_conn_has(conn, IPOIB_EVENT_QP_FAILED);
@@ -380,7 +393,7 @@ static void ipoib_conn_step_failed(struct ipoib_conn *conn)
 	ipoib_conn_abort(conn, dry ? IPOIB_END_DRY : IPOIB_END_BROKEN, conn->events.qp_failure);
 }
 
-/* Takes at most one step, and returns whether it did. */
+/* Makes at most one change of state, and returns whether the state has changed. */
 bool ipoib_conn_step(struct ipoib_conn *conn)
 {
 	enum ipoib_conn_state state = conn->state;

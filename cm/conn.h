@@ -10,7 +10,7 @@
 #include "cm/state.h"
 #include "cm/train.h"
 
-/* Why a connection stopped being usable, which decides when the next is tried. */
+/* Why a connection stopped being usable. The reason decides when the next attempt is made. */
 enum ipoib_conn_end {
 	IPOIB_END_ORDERLY,
 	IPOIB_END_LOCAL,	/* this host lacked memory, a QP, or room under its limits */
@@ -24,9 +24,9 @@ enum ipoib_conn_end {
 /**
  * struct ipoib_conn_ops - how the state machine reports to the code that opens connections
  * @state_changed: the connection has left the state @old.
- * @ended: it takes no more packets. Called once. @why is a static string, or
- *	NULL after an orderly end.
- * @lost_buffers: its QP could not be drained, and may have kept buffers of the SRQ.
+ * @ended: the connection takes no more packets. Called once for each connection. @why is a static
+ *	string, or NULL after an orderly end.
+ * @lost_buffers: a connection's QP could not be drained, and may have kept buffers of the SRQ.
  *
  * All are called in the peer's work item with no lock held, and may sleep.
  */
@@ -39,20 +39,23 @@ struct ipoib_conn_ops {
 
 /* Written by ipoib_cm.c. */
 struct ipoib_conn_admission {
-	struct ipoib_srq *srq;		/* NULL until it is being admitted */
-	unsigned int epoch;		/* ipoib_cm.epoch at that time */
-	bool from_outside;		/* its REQ arrived in another partition */
+	struct ipoib_srq *srq;		/* NULL until admission begins */
+	unsigned int epoch;		/* ipoib_cm.epoch when admission began */
+	bool from_outside;		/* the REQ arrived in another partition than ours */
 };
 
 /* UC has no ACKs, so keepalives show that the peer still has the connection. */
 struct ipoib_conn_uc {
 	u64 rx_answered;		/* received.packets when we last sent a keepalive */
 	u64 tx_answered;		/* last_tx when we last heard from the peer */
-	unsigned int messages_seen;	/* messages_heard at that time */
+	unsigned int messages_seen;	/* messages_heard when we last heard from the peer */
 	unsigned long answer_due;	/* 0 if we are not waiting for an answer */
 };
 
-/* The first packets that a connection receives. Written by cm/route.c, under the list's lock. */
+/*
+ * The first packets that a connection receives, which wait until the other CQs have been swept.
+ * Written by cm/route.c, under packets.lock.
+ */
 struct ipoib_conn_first {
 	struct sk_buff_head packets;
 	unsigned int bytes;
@@ -60,12 +63,12 @@ struct ipoib_conn_first {
 	struct work_struct work;
 };
 
-/* Senders find it under RCU. It changes only in the peer's work item, unless noted. */
+/* Senders find a connection under RCU. Only the peer's work item writes it, except as noted. */
 struct ipoib_conn {
 	struct ipoib_sq sq;			/* ib/send/sq.c; unused until there is a QP */
-	unsigned long last_tx;			/* by senders */
+	unsigned long last_tx;			/* written by senders */
 
-	/* By NAPI, which may run on another CPU than the senders. */
+	/* Written by NAPI, which may run on another CPU than the senders. */
 	unsigned long last_rx ____cacheline_aligned_in_smp;
 	unsigned int messages_heard;
 	struct ipoib_tally received;
@@ -78,12 +81,12 @@ struct ipoib_conn {
 	const struct ipoib_conn_ops *ops;
 	struct list_head node;			/* ipoib_cm.c: in peer->conns.list */
 	enum ipoib_conn_state state;
-	unsigned long deadline;			/* of this state */
+	unsigned long deadline;			/* when the current state times out */
 	bool active;				/* we sent the REQ */
-	bool routed;				/* cm/route.c: senders may find it */
-	bool path_failed;			/* cm/spread.c: another on its path has timed out */
+	bool routed;				/* cm/route.c: senders may use the connection */
+	bool path_failed;			/* cm/spread.c: a send on its path has timed out */
 	struct ipoib_path *path;		/* of our REQ; if passive, the main path */
-	u32 lid;				/* where its data goes */
+	u32 lid;				/* the LID that the connection sends to */
 	u16 qos;				/* the opener's QoS class, as on the wire */
 	u8 sl;
 	bool lingering;				/* the DREP has come, but the peer may still send */
@@ -108,19 +111,22 @@ void ipoib_conn_close(struct ipoib_conn *conn);
 void ipoib_conn_abort(struct ipoib_conn *conn, enum ipoib_conn_end end, const char *why);
 void ipoib_conn_fail_locally(struct ipoib_conn *conn, int err);
 
-/* Opening or established, as opposed to closing. */
+/* Whether @conn is opening or established, as opposed to closing. */
 static inline bool ipoib_conn_is_live(const struct ipoib_conn *conn)
 {
 	return READ_ONCE(conn->state) <= IPOIB_CONN_ESTABLISHED;
 }
 
-/* Any host can name a peer's GID and QPN in a REQ. Only the SA knows where that peer is. */
+/*
+ * Whether @conn ends at the port where the SA says that the peer is. A REQ alone does not prove
+ * that, because any host can name a peer's GID and QPN in a REQ.
+ */
 static inline bool ipoib_conn_leads_to_peer(const struct ipoib_conn *conn)
 {
 	return ipoib_path_leads_to(conn->peer, conn->lid);
 }
 
-/* A plain peer receives only on connections that it accepted. */
+/* Whether we may send on @conn. A plain peer receives only on connections that it accepted. */
 static inline bool ipoib_conn_may_send(const struct ipoib_conn *conn)
 {
 	return conn->active || (conn->hs.caps && ipoib_conn_leads_to_peer(conn));
@@ -137,7 +143,10 @@ static inline u32 ipoib_conn_port(const struct ipoib_conn *conn)
 	return ipoib_port_of(conn->peer->priv, conn->lid);
 }
 
-/* Whether a plain peer opened it. Such a connection only receives, and its sender cannot wait. */
+/*
+ * Whether a plain peer opened @conn. We only receive on such a connection, and its sender cannot
+ * wait for a receive buffer.
+ */
 static inline bool ipoib_conn_is_from_plain_peer(const struct ipoib_conn *conn)
 {
 	return !conn->active && !conn->hs.offer.caps;

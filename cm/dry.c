@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A plain peer whose receive ring has run dry. That is routine, but it would make us wait 655 ms
- * to retry. So the connection ends instead, and the next one carries on where it stopped.
+ * Carrying on when a plain peer's receive ring has run dry. A dry ring is routine, but such a peer
+ * would make our adapter wait 655 ms before it retries. So the connection ends instead, and the
+ * next connection sends what the peer did not take.
  */
 #include <net/tcp.h>
 
@@ -10,14 +11,18 @@
 
 /* A peer that takes nothing for this long loses its packets, and UD is used between attempts. */
 #define IPOIB_DRY_PATIENCE	(HZ / 5)
-/* Between connections that carry nothing. Once patience has run out, the wait doubles. */
+/*
+ * The least and the most time to wait after a connection on which the peer took nothing. The wait
+ * is the time that has passed since IPOIB_DRY_PATIENCE ran out, so it doubles with each attempt.
+ */
 #define IPOIB_DRY_WAIT		(HZ / 100)
 #define IPOIB_DRY_MAX_WAIT	(2 * HZ)
 
 /*
- * TCP slows down only for a loss, and without one it would overrun every new connection too. So
- * the flow that met the dry ring loses all but its last segments, which let it repair the loss
- * without waiting for a timer. If the ring has just been dry before, it loses one in any case.
+ * TCP slows down only after a loss, and without a loss it would overrun every new connection too.
+ * So the flow that met the dry ring loses all but its last few segments, which let TCP repair the
+ * loss without waiting for a timer. If the previous connection also ran dry, at most a jiffy ago,
+ * the flow's first segment is dropped even if it is one of those last few.
  */
 static void ipoib_dry_slow_tcp(struct ipoib_peer *peer, struct sk_buff_head *packets)
 {
@@ -66,7 +71,7 @@ static void ipoib_dry_send_again(struct ipoib_conn *conn)
 	ipoib_peer_release_held(conn->peer);
 }
 
-/* Returns when the next connection may be opened. */
+/* @conn has ended because the peer had no buffer. Returns when the next connection may open. */
 unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn)
 {
 	struct ipoib_peer_dry *dry = &conn->peer->dry;
@@ -77,7 +82,10 @@ unsigned long ipoib_dry_conn_ended(struct ipoib_conn *conn)
 		dry->patience_ends = jiffies + IPOIB_DRY_PATIENCE;
 
 	if (!conn->hs.caps && time_is_after_jiffies(dry->patience_ends)) {
-		/* UD would overtake these packets, and its ring is likely to be dry too. */
+		/*
+		 * Datagrams would overtake the unsent packets, and the peer's UD ring is likely to
+		 * be dry too. So all packets wait for the next connection.
+		 */
 		dry->redialling = true;
 		ipoib_dry_send_again(conn);
 	}

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* How handlers and NAPI report to a connection: they set an event and wake the peer's work item. */
+/* How handlers and NAPI report to a connection: they set an event and kick the peer. */
 #include "cm/conn.h"
 
 noinline void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event event)
 {
 	/*
-	 * Once the bit is set, the work item may free the connection and the
-	 * peer. RCU keeps both.
+	 * Once the bit is set, the peer's work item may free the connection and the peer. RCU keeps
+	 * both alive until the kick is done.
 	 */
 	rcu_read_lock();
 	if (!test_and_set_bit(event, &conn->events.set))
@@ -17,7 +17,7 @@ noinline void ipoib_conn_signal(struct ipoib_conn *conn, enum ipoib_conn_event e
 /**
  * ipoib_conn_qp_failed() - report that a connection's QP is in the error state
  * @conn: the connection
- * @why: a static string for the log; the first one given is kept
+ * @why: a static string for the log; if several causes are reported, the first is kept
  *
  * Context: Any context, for as long as the QP exists.
  */

@@ -6,7 +6,7 @@
 
 struct ipoib_conn;
 
-/* Set from any context and never cleared. The peer's work item acts on them. */
+/* Events are set from any context and never cleared. The peer's work item acts on them. */
 enum ipoib_conn_event {
 	IPOIB_EVENT_REP,
 	IPOIB_EVENT_RTU,

@@ -24,8 +24,8 @@ static void ipoib_handshake_record_rej(struct ipoib_conn *conn, const struct ib_
 }
 
 /*
- * The CM handler. It copies what the work item needs, since @event is freed afterwards. It
- * always returns 0, since any other value would make the CM destroy the ID.
+ * The CM handler of a connection. It copies what the peer's work item needs, because the CM frees
+ * @event afterwards. It always returns 0, because any other value would make the CM destroy @cm_id.
  */
 static int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_event *event)
 {
@@ -64,7 +64,7 @@ static int ipoib_handshake_event(struct ib_cm_id *cm_id, const struct ib_cm_even
 	return 0;
 }
 
-/* The CM made @cm_id for a REQ. Its later events come here, not to the listener. */
+/* Takes over @cm_id, which the CM made for a REQ. Its later events bypass the listener. */
 void ipoib_handshake_adopt(struct ipoib_conn *conn, struct ib_cm_id *cm_id,
 			   const struct ipoib_offer *offer)
 {
@@ -80,13 +80,13 @@ static u32 ipoib_handshake_own_caps(const struct ipoib_conn *conn)
 
 	if (READ_ONCE(conn->peer->priv->dev->features) & NETIF_F_RXCSUM)
 		caps |= IPOIB_CAPS_OFFLOADS;
-	/* Without an SRQ, each further connection would cost its own buffers. */
+	/* Without an SRQ, each further connection would need receive buffers of its own. */
 	if (conn->admission.srq->ib_srq)
 		caps |= IPOIB_CAP_MULTIQUEUE;
 	return caps;
 }
 
-/* Settles what the connection may do, from the peer's offer. */
+/* Settles the connection's caps and MTU, from our own caps and the peer's offer. */
 void ipoib_handshake_agree(struct ipoib_conn *conn)
 {
 	u32 own = conn->active ? conn->hs.caps : ipoib_handshake_own_caps(conn);
@@ -138,13 +138,13 @@ int ipoib_handshake_send_req(struct ipoib_conn *conn)
 	conn->hs.cm_id = cm_id;
 	conn->hs.psn = req.starting_psn;
 	conn->hs.caps = ipoib_handshake_own_caps(conn);
-	/* The CM derives the peer's ACK timeout and the timewait from this. */
+	/* The CM derives the peer's ACK timeout and the timewait from the packet lifetime. */
 	path.packet_life_time = ipoib_qp_least_ack_timeout(conn) - 1;
 	ipoib_handshake_write(conn, &data);
 	return ib_send_cm_req(cm_id, &req);
 }
 
-/* The QP receives before the REP goes, since the peer may send before its RTU. */
+/* The QP must be able to receive before the REP leaves: the peer may send before its RTU. */
 int ipoib_handshake_send_rep(struct ipoib_conn *conn)
 {
 	struct ipoib_cm_data data;
@@ -188,7 +188,10 @@ void ipoib_handshake_reject(struct ipoib_dev *priv, struct ib_cm_id *cm_id,
 	ib_send_cm_rej(cm_id, reason, NULL, 0, &data, sizeof(data));
 }
 
-/* The CM sends whichever of REJ, DREQ and DREP is due, and waits for a running handler. */
+/*
+ * Destroys the CM ID. The CM then sends whichever of REJ, DREQ and DREP is due, and waits for a
+ * handler that is running.
+ */
 void ipoib_handshake_end(struct ipoib_conn *conn)
 {
 	if (conn->hs.cm_id)

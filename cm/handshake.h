@@ -17,11 +17,11 @@ struct ipoib_handshake {
 	struct ib_cm_id *cm_id;
 	u32 psn;
 
-	/* What the peer said. The CM handler writes these before it signals the event. */
+	/* What the peer said. The CM handler writes these fields before it signals the event. */
 	struct ipoib_offer offer;
 	bool offer_is_bad;
-	u8 ack_delay;		/* of its adapter, from its REP */
-	bool crossed;		/* its REJ says that its own REQ is to be used instead */
+	u8 ack_delay;		/* the ACK delay of the peer's adapter, from the REP */
+	bool crossed;		/* the REJ says that the peer's own REQ is to be used instead */
 	enum ib_cm_rej_reason rej_reason;
 };
 

@@ -8,18 +8,21 @@
 /* A connection must have been idle this long to be evicted for traffic that can use UD instead. */
 #define IPOIB_EVICT_MIN_IDLE	HZ
 /*
- * How long a new connection waits for one eviction before it starts another. An
- * orderly close takes less, even if the peer does not answer.
+ * How long a new connection waits for one eviction before it starts another. An orderly close takes
+ * less time than this, even if the peer does not answer.
  */
 #define IPOIB_EVICT_INTERVAL	(3 * HZ / 2)
-/* Enough for 512 interfaces on one port, and far below max_peers. */
+/* The most connections with one remote port: enough for 512 interfaces, far below max_peers. */
 #define IPOIB_MAX_PORT_CONNS	4096
-/* More than a plain peer's interfaces usually need. */
+/* A port with more connections than this is greedy. A plain peer's port usually needs fewer. */
 #define IPOIB_FAIR_PORT_CONNS	8
-/* What a connection takes for each send of its ring: on mlx4, 130 KiB for the default 128. */
+/* A connection's memory for each slot of its send ring. On mlx4, the default 128 take 130 KiB. */
 #define IPOIB_SEND_MEMORY	SZ_1K
 
-/* A remote port and how many connections it has. A host can invent QPNs and GIDs, but not LIDs. */
+/*
+ * A remote port and how many connections it has. Connections are counted by port because a host can
+ * invent QPNs and GIDs, but not LIDs.
+ */
 struct ipoib_holder {
 	struct hlist_node node;
 	u32 lid;
@@ -29,7 +32,7 @@ struct ipoib_holder {
 /* Which connections may be evicted. */
 struct ipoib_eviction {
 	unsigned long min_idle;
-	unsigned int claimant_has;	/* connections of the port that needs the room */
+	unsigned int claimant_has;	/* how many connections the port that needs room has */
 	bool half_open_only;
 };
 
@@ -55,7 +58,7 @@ static unsigned int ipoib_limit_port_has(const struct ipoib_conn *conn)
 	return holder ? holder->count - !!conn->limit.holder : 0;
 }
 
-/* Whether the port at the far end of @conn has more than one interface would need. */
+/* Whether the port at the far end of @conn has more than its fair number of connections. */
 bool ipoib_limit_port_is_greedy(const struct ipoib_conn *conn)
 {
 	struct ipoib_limits *limits = &conn->peer->priv->limits;
@@ -74,8 +77,9 @@ static bool ipoib_limit_is_evictable(const struct ipoib_conn *conn)
 }
 
 /*
- * No port loses a connection to one that has more. One that has more than its share loses even a
- * busy connection.
+ * Whether @rule allows evicting @conn. A port never loses a connection to a port that has more
+ * connections. A port that has at least two more than the claimant loses even a busy connection.
+ * Otherwise @conn must have been idle for the time that @rule asks.
  */
 static bool ipoib_limit_qualifies(const struct ipoib_conn *conn, const struct ipoib_eviction *rule)
 {
@@ -95,7 +99,10 @@ static bool ipoib_limit_goes_before(const struct ipoib_conn *conn, const struct 
 	return time_before(ipoib_conn_last_used(conn), ipoib_conn_last_used(other));
 }
 
-/* Evicts the longest idle connection of the port that has the most. */
+/*
+ * Of the connections that @rule allows, evicts the longest idle one of the port that has the most.
+ * Returns false if @rule allows none.
+ */
 static bool ipoib_limit_evict(struct ipoib_dev *priv, const struct ipoib_eviction *rule)
 {
 	struct ipoib_conn *conn, *victim = NULL;
@@ -115,15 +122,18 @@ static bool ipoib_limit_evict(struct ipoib_dev *priv, const struct ipoib_evictio
 }
 
 /*
- * Whether traffic is lost without @conn: a plain peer does not fall back to UD,
- * and a held packet is too large for it.
+ * Whether traffic may be lost without @conn. A plain peer that calls us does not fall back to UD,
+ * and a packet that is held for a connection is usually too large for UD.
  */
 static bool ipoib_limit_is_urgent(const struct ipoib_conn *conn)
 {
 	return conn->active ? ipoib_hold_count(&conn->peer->hold) : !conn->hs.offer.caps;
 }
 
-/* Evicts a connection for @conn. Returns true if that, or an earlier eviction, is under way. */
+/*
+ * Evicts a connection to make room for @conn. Returns true if an eviction for @conn is under way,
+ * whether this call or an earlier one started it.
+ */
 static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idle)
 {
 	struct ipoib_eviction rule = { min_idle, ipoib_limit_port_has(conn) };
@@ -140,7 +150,10 @@ static bool ipoib_limit_make_room(struct ipoib_conn *conn, unsigned long min_idl
 	return true;
 }
 
-/* Any host can ask for connections, so together they get no more than most of the memory. */
+/*
+ * Returns the limit on connections that applies to @conn. Any host can ask for connections, so
+ * their send rings together may take no more than three quarters of the memory.
+ */
 static unsigned int ipoib_limit_now(const struct ipoib_conn *conn)
 {
 	unsigned int limit = READ_ONCE(ipoib_params.max_connections);
@@ -171,8 +184,8 @@ static int ipoib_limit_add(struct ipoib_conn *conn)
 }
 
 /*
- * Counts @conn against the limits. Returns -EAGAIN while an eviction makes room, -EBUSY if none
- * can, or -ENOMEM.
+ * Counts @conn against the limits. Returns 0 if @conn is admitted, -EAGAIN if it should wait for
+ * room, -EBUSY if no eviction can make room and @conn is not urgent, or -ENOMEM.
  */
 int ipoib_limit_admit(struct ipoib_conn *conn)
 {
@@ -184,7 +197,10 @@ int ipoib_limit_admit(struct ipoib_conn *conn)
 	if (conn->limit.holder)
 		return 0;
 
-	/* Above the limit, one eviction would make no room, and its victim would cause the next. */
+	/*
+	 * Evict nothing while the count is above the limit. One eviction would make no room then,
+	 * and the victim's next connection would cause another eviction.
+	 */
 	spin_lock_bh(&limits->lock);
 	if (limits->count > limit)
 		err = urgent ? -EAGAIN : -EBUSY;
@@ -199,8 +215,9 @@ int ipoib_limit_admit(struct ipoib_conn *conn)
 }
 
 /*
- * The adapter has refused a QP for @conn: evict another connection to free one. Only an idle one,
- * because the adapter may have lacked memory instead, and then this does not help.
+ * The adapter has refused a QP for @conn, so evict another connection to free a QP. A busy
+ * connection is spared, unless its port has at least two more connections than the port of @conn:
+ * the adapter may have lacked memory and not QPs, and then an eviction does not help.
  */
 bool ipoib_limit_claim_idle_qp(struct ipoib_conn *conn)
 {
@@ -232,8 +249,9 @@ void ipoib_limit_release(struct ipoib_conn *conn)
 }
 
 /*
- * Counts an incoming connection as half open. Above the limit another half-open one is
- * evicted. Above twice the limit, evictions are not keeping up, and the REQ is dropped.
+ * Counts an incoming connection as half open. Above max_half_open, another half-open connection is
+ * evicted. Above twice that limit, evictions are not keeping up, so this fails and the REQ is
+ * dropped.
  */
 int ipoib_limit_enter_half_open(struct ipoib_conn *conn)
 {

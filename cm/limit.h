@@ -13,8 +13,8 @@ struct ipoib_holder;
 struct ipoib_limits {
 	atomic_t half_open;		/* incoming connections that are not yet established */
 
-	spinlock_t lock;		/* guards the rest, and each holder and node */
-	struct list_head conns;		/* those that may own a QP, oldest first */
+	spinlock_t lock;		/* guards the fields below, the holders and the nodes */
+	struct list_head conns;		/* admitted connections, which may own a QP; oldest first */
 	unsigned int count;
 	DECLARE_HASHTABLE(holders, 6);	/* by LID */
 };
@@ -22,7 +22,7 @@ struct ipoib_limits {
 struct ipoib_conn_limit {
 	struct ipoib_holder *holder;	/* NULL until the connection is admitted */
 	struct list_head node;
-	unsigned long evict_at;		/* it evicts no other connection before this */
+	unsigned long evict_at;		/* the connection starts no eviction before this time */
 	bool half_open;
 };
 

@@ -2,9 +2,12 @@
 /* A connection's QP: making it, connecting it and taking it down. */
 #include "cm/conn.h"
 
-/* The most that one connection has in flight, whatever the ring size. */
+/* The most sends that one connection has in flight, whatever ring size is configured. */
 #define IPOIB_CONN_MAX_DEPTH 1024U
-/* A plain peer retries six times at most. With 2.56 ms, that gives a new ring time to fill. */
+/*
+ * The least RNR timer for a plain peer; the code 16 means 2.56 ms. A plain peer retries six times
+ * at most, and six such waits give a new receive ring time to fill.
+ */
 #define IPOIB_PLAIN_RNR_TIMER 16U
 
 static void ipoib_qp_send_failed(struct ipoib_sq *sq, const char *why)
@@ -58,7 +61,10 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 	struct ipoib_dev *priv = conn->peer->priv;
 	const struct ipoib_srq *srq = conn->admission.srq;
 	struct ipoib_channel *ch = srq->ch;
-	/* An adapter's send ring is most of a connection's memory. */
+	/*
+	 * The adapter's send ring is most of a connection's memory, so a QP that only receives gets
+	 * the smallest ring possible.
+	 */
 	bool sends = conn->active || conn->hs.caps;
 	unsigned int depth = sends ? ipoib_qp_depth(priv) : 1;
 	unsigned int max_sge = sends ? priv->ud_qp.max_sge : 1;
@@ -68,7 +74,7 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 		.send_cq = ipoib_channel_cq(ch),
 		.recv_cq = ipoib_channel_cq(ch),
 		.srq = srq->ib_srq,
-		.cap.max_send_wr = depth + 1,	/* and the drain marker */
+		.cap.max_send_wr = depth + 1,	/* one more for the drain marker */
 		.cap.max_send_sge = max_sge,
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.qp_type = conn->transport == IPOIB_UC ? IB_QPT_UC : IB_QPT_RC,
@@ -95,8 +101,10 @@ int ipoib_qp_create(struct ipoib_conn *conn)
 }
 
 /*
- * The SM says how long the fabric may hold a packet. By default the retries together wait for such
- * a packet and its ACK, and the first of them repairs a loss long before that.
+ * Returns the ACK timeout that we want, before the peer's ACK delay is considered. The path's
+ * packet lifetime says how long the fabric may keep a packet. Unless the ack_timeout parameter is
+ * set, the timeout is chosen so that all retries together wait for such a slow packet and its ACK,
+ * while the first retry repairs a real loss much sooner.
  */
 u8 ipoib_qp_least_ack_timeout(const struct ipoib_conn *conn)
 {
@@ -108,8 +116,10 @@ u8 ipoib_qp_least_ack_timeout(const struct ipoib_conn *conn)
 }
 
 /*
- * The peer's adapter may take as long over an ACK as it has declared. A REP says how long that is.
- * A REQ only has the CM's timeout, which is one above ours unless the declared delay exceeds it.
+ * The peer's adapter may take as long over an ACK as it has declared, so the timeout must cover
+ * that delay. A REP states the delay. A REQ only has @cm_timeout, which the peer's CM computed.
+ * That value is at most one above the timeout that we want, unless the declared delay has raised
+ * it.
  */
 static u8 ipoib_qp_ack_timeout(const struct ipoib_conn *conn, u8 cm_timeout)
 {
@@ -141,13 +151,16 @@ static int ipoib_qp_advance(struct ipoib_conn *conn, enum ib_qp_state state)
 	attr.pkey_index = conn->peer->priv->identity.pkey_index;
 	attr.rq_psn = conn->hs.psn;
 	attr.min_rnr_timer = READ_ONCE(ipoib_params.rnr_timer);
-	/* The code 0 stands for the longest wait. */
+	/* The timer code 0 stands for the longest wait, so it needs no raising. */
 	if (!conn->hs.caps && attr.min_rnr_timer)
 		attr.min_rnr_timer = max_t(u8, attr.min_rnr_timer, IPOIB_PLAIN_RNR_TIMER);
 	conn->qp.ack_timeout = ipoib_qp_ack_timeout(conn, attr.timeout);
 	attr.timeout = conn->qp.ack_timeout;
 	attr.retry_cnt = READ_ONCE(ipoib_params.retry_count);
-	/* The receiver chooses the wait, and other drivers' is 655 ms. Reconnecting is faster. */
+	/*
+	 * The receiver chooses how long an RNR retry waits, and other drivers choose 655 ms.
+	 * Reconnecting is faster than that, so sends to a plain peer get no RNR retries.
+	 */
 	attr.rnr_retry = conn->hs.caps ? READ_ONCE(ipoib_params.rnr_retry_count) : 0;
 	return ib_modify_qp(conn->qp.ib, &attr, mask);
 }
@@ -165,7 +178,7 @@ static int ipoib_qp_provide_buffers(struct ipoib_conn *conn)
 	return conn->qp.own_rq ? ipoib_rq_post_idle(conn->qp.own_rq) : -ENOMEM;
 }
 
-/* Takes the QP to RTR, where it receives. */
+/* Takes the QP to RTR, the state in which it can receive. */
 int ipoib_qp_connect(struct ipoib_conn *conn)
 {
 	int err = ipoib_qp_advance(conn, IB_QPS_INIT);
@@ -179,7 +192,10 @@ int ipoib_qp_connect(struct ipoib_conn *conn)
 	return ipoib_qp_provide_buffers(conn) ?: ipoib_qp_advance(conn, IB_QPS_RTR);
 }
 
-/* Even a QP that only receives goes on to RTS: some firmware flushes the marker only from there. */
+/*
+ * Takes the QP to RTS. Even a QP that only receives needs that, because some firmware flushes the
+ * drain marker only on a QP that has reached RTS.
+ */
 int ipoib_qp_start(struct ipoib_conn *conn)
 {
 	int err = ipoib_qp_advance(conn, IB_QPS_RTS);
@@ -189,8 +205,8 @@ int ipoib_qp_start(struct ipoib_conn *conn)
 }
 
 /*
- * Whether a send has failed on a QP that never received. It has no buffer of the SRQ to give back,
- * and after such a failure rdmavt does not report the last receive.
+ * Whether a send has failed on a QP that never received. Such a QP has no buffer of the SRQ to give
+ * back, and after such a failure rdmavt does not raise IB_EVENT_QP_LAST_WQE_REACHED.
  */
 static bool ipoib_qp_only_sent(const struct ipoib_conn *conn)
 {
@@ -199,8 +215,8 @@ static bool ipoib_qp_only_sent(const struct ipoib_conn *conn)
 }
 
 /*
- * Moves the QP to the error state. Call it until it returns true, which means
- * that the QP has completed its last receive.
+ * Moves the QP to the error state. Call this function again until it returns true, which means that
+ * the QP has completed its last receive.
  */
 bool ipoib_qp_flush(struct ipoib_conn *conn)
 {
@@ -256,8 +272,9 @@ void ipoib_qp_send_keepalive(struct ipoib_conn *conn)
 }
 
 /*
- * Sends a keepalive if the connection has quiet sends. Only its completion frees their buffers,
- * shows a peer that has stalled, and ends a wait for the ring.
+ * Sends a keepalive if the connection has quiet sends. Quiet sends have no completion of their own,
+ * so the keepalive's completion is needed to free their buffers, to reveal a stalled peer, and to
+ * end a wait for the send ring to empty.
  */
 void ipoib_qp_confirm_sends(struct ipoib_conn *conn)
 {

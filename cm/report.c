@@ -10,13 +10,10 @@ struct ipoib_conn_change {
 	enum ipoib_conn_state old;
 };
 
-/**
- * ipoib_report_put_conn() - add a connection's state, and what tells it from others, to a message
- * @skb: the message; stays the caller's
- * @conn: the connection
- *
- * Context: Under RCU.
- * Return: 0 or -EMSGSIZE.
+/*
+ * Adds a connection's state, and the attributes that distinguish it from the peer's other
+ * connections, to the netlink message @skb. Called under RCU or in the peer's work item. Returns 0
+ * or -EMSGSIZE.
  */
 int ipoib_report_put_conn(struct sk_buff *skb, const struct ipoib_conn *conn)
 {
@@ -41,7 +38,7 @@ static int ipoib_report_fill_change(struct sk_buff *skb, void *object)
 	       ipoib_report_put_conn(skb, change->conn);
 }
 
-/* The connection has left the state @old. */
+/* Tells netlink listeners that @conn has left the state @old. */
 void ipoib_report_conn(const struct ipoib_conn *conn, enum ipoib_conn_state old)
 {
 	struct ipoib_conn_change change = { .conn = conn, .old = old };

@@ -38,7 +38,10 @@ static const struct ipoib_refusal ipoib_wrong_qpn = {
 	IPOIB_CM_REJECT_ADDRESS, IB_CM_REJ_CONSUMER_DEFINED, "its UD QPN is impossible",
 };
 
-/* The CM has matched only the adapter and the service ID. Returns NULL if the rest is right too. */
+/*
+ * The CM has matched only the adapter and the service ID, so check the rest of the REQ. Returns the
+ * reason to reject the REQ, or NULL if there is none.
+ */
 static const struct ipoib_refusal *ipoib_req_fault(struct ipoib_dev *priv,
 						   const struct ib_cm_event *event,
 						   struct ipoib_offer *offer)
@@ -84,9 +87,10 @@ int ipoib_req_check(struct ib_cm_id *cm_id, const struct ib_cm_event *event,
 }
 
 /*
- * A REQ only claims its partition, unless it also arrived in it. Some mlx5 firmware sends all in
- * the default one, so the SA is asked whether the sender is a member. Returns true if the new
- * connection may go on. Otherwise it waits for the answer, or has been rejected.
+ * The P_Key inside a REQ is only a claim, unless the REQ also arrived in that partition. Some mlx5
+ * firmware sends every REQ in the default partition, so such a REQ is not rejected outright: the SA
+ * is asked whether the sender is a member of our partition. Returns true if the new connection may
+ * go on. Otherwise the connection waits for the SA's answer, or has been rejected.
  */
 bool ipoib_req_is_from_member(struct ipoib_conn *conn)
 {

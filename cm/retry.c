@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What follows when a connection ends: the log line, and when and how to try the next. */
+/* What follows when a connection ends: the log line, and when and how to connect again. */
 #include "cm/dry.h"
 #include "cm/retry.h"
 #include "cm/spread.h"
@@ -8,7 +8,10 @@
 #define IPOIB_BACKOFF_MAX_SHIFT		7
 #define IPOIB_MAX_FAILED_ACCEPTS	3
 #define IPOIB_REFUSAL_FAILURES		3
-/* The longest wait for a peer that is away, while packets wait that only a connection can carry. */
+/*
+ * The longest wait between attempts to reach a peer that seems to be away, while packets are held
+ * for the peer or after it has been heard from.
+ */
 #define IPOIB_AWAY_WAIT			(HZ / 10)
 
 /* Allows the next attempt at once. */
@@ -33,7 +36,10 @@ unsigned long ipoib_retry_next(const struct ipoib_peer *peer)
 	unsigned long wanted_at = READ_ONCE(peer->tx.wanted_at);
 	unsigned long asked_at = READ_ONCE(peer->tx.asked_at);
 
-	/* The peer is about to call. If it is a plain one, it loses packets while our verbs run. */
+	/*
+	 * We have just answered the peer's ARP, so the peer is about to send a REQ. Let it go
+	 * first: a plain peer loses packets while our verbs calls delay the REP.
+	 */
 	if (time_in_range(jiffies, asked_at, asked_at + 2))
 		return asked_at + 3;
 	if (READ_ONCE(peer->tx.small_talk) && time_in_range(jiffies, wanted_at, wanted_at + 1))
@@ -44,7 +50,7 @@ unsigned long ipoib_retry_next(const struct ipoib_peer *peer)
 	return retry->at;
 }
 
-/* An attempt starts. */
+/* Records that an attempt to connect is starting. */
 void ipoib_retry_attempt(struct ipoib_peer *peer)
 {
 	ipoib_count(peer->priv, IPOIB_CM_ATTEMPTS);
@@ -54,7 +60,7 @@ void ipoib_retry_attempt(struct ipoib_peer *peer)
 	peer->retry.heard = false;
 }
 
-/* Notes the first sign of life since attempts began. */
+/* Records when the peer first showed a sign of life after retry.silence_from. */
 void ipoib_retry_listen(struct ipoib_peer *peer)
 {
 	if (peer->retry.heard || !time_after(READ_ONCE(peer->last_heard), peer->retry.silence_from))
@@ -75,8 +81,10 @@ void ipoib_retry_accepted(struct ipoib_dev *priv)
 }
 
 /*
- * Only a peer's port can be heard, and what speaks there may be its successor after a reboot. So
- * after a new QPN has appeared, wait until the packets held for the old one have expired.
+ * Whether the peer is known to be present although it accepts no connection. We can only tell which
+ * port a packet came from, and the sender on that port may be the peer's successor after a reboot.
+ * So after a new QPN has appeared at the peer's GID, wait until the packets held for the old QPN
+ * have expired.
  */
 static bool ipoib_retry_peer_is_there(const struct ipoib_peer *peer)
 {
@@ -85,9 +93,10 @@ static bool ipoib_retry_peer_is_there(const struct ipoib_peer *peer)
 }
 
 /*
- * A host that is down does not answer, and one whose interface is down has no listener. That is a
- * refusal only if it was heard from, and requests sent after that have failed too. The difference
- * matters: a refusal lowers the path MTU, which the stack remembers for ten minutes.
+ * A host that is down does not answer, and a host whose interface is down has no listener. Such a
+ * failure counts as a refusal only if the peer has been heard from, and REQs sent after that have
+ * failed too. The difference matters: a refusal lowers the path MTU, which the stack remembers for
+ * ten minutes.
  */
 static void ipoib_retry_count_refusal(struct ipoib_conn *conn, enum ipoib_conn_end end)
 {
@@ -104,13 +113,13 @@ static void ipoib_retry_count_refusal(struct ipoib_conn *conn, enum ipoib_conn_e
 
 static void ipoib_retry_back_off(struct ipoib_conn *conn, enum ipoib_conn_end end)
 {
-	/* The CM has repeated an unanswered REQ for seconds, so that counts for several. */
+	/* The CM has repeated an unanswered REQ for seconds, so it counts as several failures. */
 	unsigned int weight = end == IPOIB_END_NO_ANSWER ? IPOIB_REFUSAL_FAILURES : 1;
 	struct ipoib_peer_retry *retry = &conn->peer->retry;
 	unsigned int failures = min(retry->failures + weight, IPOIB_BACKOFF_MAX_SHIFT + 1U);
 	struct ipoib_path *path = conn->path;
 
-	/* If the peer answers on other paths, the silence of this one must not delay those. */
+	/* If the peer answers on other paths, back off on the silent path alone. */
 	if (end == IPOIB_END_NO_ANSWER && ipoib_path_count(conn->peer->priv) > 1 &&
 	    ipoib_spread_has_class(conn->peer, conn->qos)) {
 		path->unanswered = min(path->unanswered + weight, IPOIB_BACKOFF_MAX_SHIFT + 1U);
@@ -125,8 +134,8 @@ static void ipoib_retry_back_off(struct ipoib_conn *conn, enum ipoib_conn_end en
 }
 
 /*
- * Switches to the other service ID, or from UC to RC, if the failure calls for
- * that. Returns true if the next attempt should then follow at once.
+ * Switches to the other service ID, or from UC to RC, if the failure calls for a switch. Returns
+ * true if the next attempt should then follow at once.
  */
 static bool ipoib_retry_adapt(struct ipoib_conn *conn, enum ipoib_conn_end end)
 {
@@ -146,9 +155,10 @@ static bool ipoib_retry_adapt(struct ipoib_conn *conn, enum ipoib_conn_end end)
 }
 
 /*
- * A plain peer does not fall back to UD, so rejecting it cuts it off. After a few failures
- * the port takes the RC flag out of our address, which makes such peers use UD. That affects
- * all peers, so it takes a shortage on this host, and one that the sender has not caused.
+ * A plain peer does not fall back to UD, so rejecting its REQ cuts the peer off. After a few such
+ * failures netdev/port.c takes the RC flag out of our address, which makes plain peers use UD.
+ * Removing the flag affects all peers, so a failure counts only if it comes from a shortage on this
+ * host, and the sender's port has not caused the shortage by being greedy.
  */
 static void ipoib_retry_accept_failed(struct ipoib_conn *conn, enum ipoib_conn_end end,
 				      const char *why)
@@ -200,7 +210,11 @@ static bool ipoib_retry_has_carried_data(const struct ipoib_conn *conn)
 	return conn->sq.sent.packets || ipoib_conn_has(conn, IPOIB_EVENT_HEARD);
 }
 
-/* Call it before senders lose the connection, or they would act on refusals from before it. */
+/*
+ * @conn is leaving the established state. If it has carried data and we could send on it, the
+ * failures before it are forgotten. Call this before the route drops @conn, or senders would act on
+ * refusals that are older than the connection.
+ */
 void ipoib_retry_conn_leaving(struct ipoib_conn *conn)
 {
 	if (!ipoib_retry_has_carried_data(conn) || !ipoib_conn_may_send(conn))
@@ -219,7 +233,7 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 
 	if (!conn->active && !was_established) {
 		/*
-		 * The peer opened it, so the peer retries. Only a failure on
+		 * The peer opened this connection, so retrying is the peer's job. Only a failure on
 		 * this host is worth noting.
 		 */
 		if (ipoib_retry_failed_here(end))
@@ -229,11 +243,11 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 	if (conn->active && !was_established && ipoib_retry_adapt(conn, end))
 		return;
 
-	/* What a host does that only claims to be the peer must not affect the peer. */
+	/* A host that only claims to be the peer must not affect our attempts to reach the peer. */
 	if (!conn->active && peer->path.dlid && !ipoib_conn_leads_to_peer(conn))
 		return;
 
-	/* The next packet asks again, so an idle peer gets no new attempt. */
+	/* The next packet asks for a connection again, so an idle peer gets no new attempt. */
 	ipoib_peer_want_none(peer);
 	if (end == IPOIB_END_REJECTED && conn->hs.crossed) {
 		ipoib_retry_soon(peer);
@@ -244,8 +258,9 @@ void ipoib_retry_conn_ended(struct ipoib_conn *conn, enum ipoib_conn_end end, co
 		if (!proven && ipoib_conn_may_send(conn))
 			ipoib_retry_back_off(conn, end);
 		/*
-		 * The peer's only path in use has died. Its next packet would be lost there as a
-		 * datagram, so a connection on another path, for any class, is asked for now.
+		 * The only path in use to this peer has died. The next packet would be lost as a
+		 * datagram on the dead path, so ask now for a connection, which will take another
+		 * path. A connection of any class will do.
 		 */
 		if (proven && ipoib_path_count(peer->priv) > 1 &&
 		    READ_ONCE(conn->sq.error) == IB_WC_RETRY_EXC_ERR &&

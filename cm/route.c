@@ -2,21 +2,31 @@
 /*
  * Which connection each class and queue sends on, and changing that without reordering a flow.
  *
- * While the route changes, the peer holds all packets that a connection could carry. They go on
- * once every earlier packet has completed, on the connections and as datagrams. Those may then
- * still lie in the receiver's CQs, so the receiver empties these before it reads a new connection.
+ * While the route changes, the peer holds all packets that a connection could carry. The held
+ * packets are released once every earlier send has completed, both on the connections and on UD.
+ * The earlier packets may then still lie in the receiver's CQs, so the receiver sweeps its other
+ * CQs before it delivers the first packets of a new connection.
  */
 #include "cm/dry.h"
 #include "cm/route.h"
 #include "neigh/question.h"
 #include "packet/gro.h"
 
-/* For this long, a change that waits for completions puts off the peer's slow verbs calls. */
+/*
+ * While a change of route waits for completions, the peer's work item puts off its slow verbs calls
+ * for up to this long. The answer to an ARP or ND question is awaited for the same time.
+ */
 #define IPOIB_ROUTE_HURRY (HZ / 10)
-/* With more than this waiting for the other CQs, a new connection's packets go on regardless. */
+/*
+ * If more than this many bytes of a new connection wait for the sweep of the other CQs, they are
+ * delivered without waiting any longer.
+ */
 #define IPOIB_FIRST_BYTES SZ_2M
 
-/* Empty datagrams that follow the last real ones. Each has a reference, and the peer has one. */
+/*
+ * Empty datagrams that follow the last real datagrams to a peer. Each empty datagram holds a
+ * reference to the fence until its skb is freed, and the peer holds one more.
+ */
 struct ipoib_fence {
 	refcount_t refs;
 	struct ipoib_peer __rcu *peer;
@@ -70,8 +80,9 @@ static void ipoib_route_send_fence(struct ipoib_peer *peer, struct ipoib_path *p
 }
 
 /*
- * A provider does not say when a datagram has left, but frees the skbs of a queue in order. Without
- * memory for a fence, the packets go on without waiting.
+ * Sends a fence on each queue whose datagrams have stood in for a connection. A provider does not
+ * report when a datagram has left, but it frees the skbs of a queue in order, so the fence's
+ * destructor tells. If there is no memory for a fence, the held packets do not wait for one.
  */
 static void ipoib_route_raise_fence(struct ipoib_peer *peer, bool plain)
 {
@@ -84,7 +95,10 @@ static void ipoib_route_raise_fence(struct ipoib_peer *peer, bool plain)
 	if (!used || !rcu_access_pointer(peer->path.ah))
 		return;
 
-	/* The in-tree driver lets a connection's packets overtake datagrams of the same poll. */
+	/*
+	 * The in-tree driver lets a connection's packets overtake datagrams of the same poll, so a
+	 * plain peer must also answer a question, to show that its stack has had the datagrams.
+	 */
 	peer->route.must_ask |= plain;
 	if (!fence) {
 		fence = kzalloc(sizeof(*fence), GFP_KERNEL | __GFP_NOWARN);
@@ -110,7 +124,10 @@ static struct ipoib_conn *ipoib_route_own_conn(struct ipoib_peer *peer, u16 qos,
 	return NULL;
 }
 
-/* Returns the routed connection of the QoS class that follows @last, in a circle; or NULL. */
+/*
+ * Returns the next routed connection of the QoS class @qos after @last, wrapping around at the end
+ * of the list; or NULL if the class has no routed connection.
+ */
 static struct ipoib_conn *ipoib_route_next_lender(struct ipoib_peer *peer, u16 qos,
 						  struct ipoib_conn *last)
 {
@@ -129,9 +146,10 @@ static struct ipoib_conn *ipoib_route_next_lender(struct ipoib_peer *peer, u16 q
 }
 
 /*
- * A queue without a connection borrows one of its class, else one without a class, else @any.
- * Lenders take turns, so that the flows of a dead path spread over the others. A queue keeps its
- * lender, because the receiver restores the order of a flow only when a new connection begins.
+ * A queue without a connection of its own borrows a connection of its QoS class; failing that, one
+ * without a QoS class; failing that, @any. The lending connections take turns, so that the flows of
+ * a dead path spread over the other paths. A queue keeps the lender that it had in the old table,
+ * because the receiver restores the order of a flow only when a new connection begins.
  */
 static void ipoib_route_fill_class(struct ipoib_conn_table *table, unsigned int class,
 				   struct ipoib_conn *any)
@@ -182,7 +200,10 @@ static struct ipoib_conn_table *ipoib_route_make_table(struct ipoib_conn *any)
 	return table;
 }
 
-/* Takes back the packets that wait for the connections, and publishes the route that is due. */
+/*
+ * Begins a change of route: pauses the connections, takes back the packets that wait for them, and
+ * publishes the new route. ipoib_route_step() ends the change.
+ */
 void ipoib_route_change(struct ipoib_peer *peer)
 {
 	struct ipoib_conn_table *table = NULL;
@@ -213,20 +234,23 @@ void ipoib_route_change(struct ipoib_peer *peer)
 		table = ipoib_route_make_table(any);
 	if (table)
 		ipoib_route_raise_fence(peer, !any->hs.caps);
-	/* A sender that sees the new table also sees the change. */
+	/* A sender that sees the new table must also see route.changing set. */
 	smp_wmb();
 	table = rcu_replace_pointer(peer->route.table, table, true);
 	rcu_assign_pointer(peer->route.any, any);
 	kfree_rcu(table, rcu);
 }
 
-/* Returns -EAGAIN while earlier packets are on their way, and -EIO if some of them have failed. */
+/*
+ * Checks the packets that were sent before the change of route. Returns 0 if all have arrived,
+ * -EAGAIN while some are on their way, and -EIO if a connection that had some has failed.
+ */
 static int ipoib_route_check_earlier(struct ipoib_peer *peer)
 {
 	int err = peer->route.fence && refcount_read(&peer->route.fence->refs) > 1 ? -EAGAIN : 0;
 	struct ipoib_conn *conn;
 
-	/* Sent any sooner, the question could overtake the datagrams on another queue. */
+	/* Ask only after the fence, or the question could overtake datagrams on another queue. */
 	if (!err && peer->route.must_ask) {
 		peer->route.must_ask = false;
 		peer->route.hurry_until = jiffies + IPOIB_ROUTE_HURRY;
@@ -246,8 +270,9 @@ static int ipoib_route_check_earlier(struct ipoib_peer *peer)
 }
 
 /*
- * Follows the interface's mode, and ends a change if it can. Returns true if the work item should
- * do nothing else for now, because held packets wait only for completions that will kick it.
+ * Changes the route if the interface's mode calls for that, and ends a change of route once the
+ * earlier packets have arrived. Returns true if the peer's work item should do nothing else for
+ * now, because the held packets wait only for completions or an answer, which will kick the peer.
  */
 bool ipoib_route_step(struct ipoib_peer *peer)
 {
@@ -289,7 +314,9 @@ static void ipoib_route_deliver(struct ipoib_conn_first *first)
 {
 	spin_lock_bh(&first->packets.lock);
 	ipoib_gro_bypass(&first->packets);
-	/* NAPI reads this without the lock, and its next packet must come after these. */
+	/*
+	 * NAPI reads the flag without the lock, and its next packet must follow the packets above.
+	 */
 	smp_store_release(&first->delivered, true);
 	spin_unlock_bh(&first->packets.lock);
 }
@@ -328,7 +355,7 @@ noinline void ipoib_route_defer(struct ipoib_conn *conn, struct sk_buff *skb)
 		ipoib_route_deliver(first);
 }
 
-/* The connection's QP is gone. */
+/* Delivers any first packets that still wait. The connection's QP must be gone. */
 void ipoib_route_release_conn(struct ipoib_conn *conn)
 {
 	if (cancel_work_sync(&conn->first.work))
@@ -338,7 +365,10 @@ void ipoib_route_release_conn(struct ipoib_conn *conn)
 void ipoib_route_init_conn(struct ipoib_conn *conn)
 {
 	__skb_queue_head_init(&conn->first.packets);
-	/* The stack runs under this lock, so it cannot share lockdep's class of all skb queues. */
+	/*
+	 * The stack runs under this lock, so the lock needs a lockdep class of its own, and not the
+	 * one that all skb queues share.
+	 */
 	spin_lock_init(&conn->first.packets.lock);
 	INIT_WORK(&conn->first.work, ipoib_route_catch_up);
 }

@@ -3,12 +3,12 @@
  * Which path each connection takes.
  *
  * The connection for queue N belongs on path N, modulo the number of paths. Both hosts open
- * connections, and with that rule they spread them evenly without a word to each other. The queues
- * of a dead path borrow other connections, and keep trying to open their own.
+ * connections, and with that rule they spread the connections evenly without having to negotiate.
+ * The queues of a dead path borrow other connections, and keep trying to open their own.
  */
 #include "cm/spread.h"
 
-/* Whether senders have a connection of this QoS class. */
+/* Whether the route has a connection of the QoS class @qos. */
 bool ipoib_spread_has_class(struct ipoib_peer *peer, u16 qos)
 {
 	struct ipoib_conn *conn;
@@ -19,7 +19,11 @@ bool ipoib_spread_has_class(struct ipoib_peer *peer, u16 qos)
 	return false;
 }
 
-/* Returns the path, NULL while the SA is being asked for it, or an ERR_PTR() if that has failed. */
+/*
+ * Returns the path that @queue belongs on, or NULL while the SA is being asked for it. Returns an
+ * ERR_PTR() if the path cannot be added, or if it is still unknown and the last query for it or for
+ * the main path has failed.
+ */
 static struct ipoib_path *ipoib_spread_try(struct ipoib_peer *peer, u16 qos, unsigned int queue)
 {
 	struct ipoib_path *path = ipoib_path_get(peer, qos, queue % ipoib_path_count(peer->priv));
@@ -31,8 +35,9 @@ static struct ipoib_path *ipoib_spread_try(struct ipoib_peer *peer, u16 qos, uns
 
 /*
  * Returns the path for a new connection, or NULL if the connection has to wait. All queues of a
- * class depend on its first connection. That one therefore takes the path after the last that has
- * failed, and @queue is changed to the queue of that path.
+ * class depend on the class's first connection, which must not be stuck on a dead path. So the
+ * first connection takes the path after the one that failed last, and *@queue is changed to the
+ * queue that belongs on the chosen path.
  */
 struct ipoib_path *ipoib_spread_choose(struct ipoib_peer *peer, u16 qos, unsigned int *queue)
 {
@@ -48,7 +53,7 @@ struct ipoib_path *ipoib_spread_choose(struct ipoib_peer *peer, u16 qos, unsigne
 		}
 	}
 
-	/* If the SA does not give the right path, the class's first or the main one stands in. */
+	/* If the SA does not give the right path, use the class's path 0, or else the main path. */
 	path = ipoib_spread_try(peer, qos, *queue);
 	if (IS_ERR(path))
 		path = ipoib_spread_try(peer, qos, 0);
@@ -61,12 +66,18 @@ struct ipoib_path *ipoib_spread_choose(struct ipoib_peer *peer, u16 qos, unsigne
 	return path;
 }
 
-/* Whether the SA has since given a connection of ours another LID or service level than it has. */
+/*
+ * Whether the path that the active connection @conn belongs on now has another LID or service level
+ * than @conn was opened with.
+ */
 bool ipoib_spread_is_misplaced(const struct ipoib_conn *conn)
 {
 	struct ipoib_path *path;
 
-	/* Looking at the path would keep it in use, and have a new SM asked for it. */
+	/*
+	 * Skip an idle connection. Looking up its path would mark the path as in use, and the path
+	 * would then be asked for again whenever there is a new SM.
+	 */
 	if (time_is_before_jiffies(ipoib_conn_last_used(conn) + IPOIB_ACTIVE_TIME))
 		return false;
 
@@ -81,9 +92,10 @@ unsigned int ipoib_spread_index(const struct ipoib_conn *conn)
 }
 
 /*
- * The adapter has run out of retries on @conn. Other connections on its path would each lose
- * packets for as long again, and hold up every change of the route meanwhile, so they fail too.
- * Those of another class do not: a busy lane can starve one class and spare the other.
+ * The adapter has run out of retries on @conn. Each other connection on the same path would lose
+ * packets for just as long before it failed, and would delay every change of route meanwhile, so
+ * fail those connections now. Connections of another QoS class are spared, because a busy virtual
+ * lane can starve one class and not another.
  */
 void ipoib_spread_path_failed(struct ipoib_conn *conn)
 {
@@ -110,8 +122,10 @@ static bool ipoib_spread_is_silent(const struct ipoib_conn *conn)
 }
 
 /*
- * Keeps the datagrams on a path that works. A connection that we only receive on never fails, and
- * the peer's DREQ dies with the path. So a silent one on the datagrams' path is sent a keepalive.
+ * Keeps the datagrams on a path that works, which only a connection on the path can show. A
+ * connection on which we only receive never fails, and if its path dies, the peer's DREQ is lost
+ * too. So a silent connection on the datagrams' path is sent a keepalive, which fails if the path
+ * is dead.
  */
 void ipoib_spread_datagrams(struct ipoib_peer *peer)
 {

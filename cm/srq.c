@@ -6,19 +6,31 @@
 
 #define IPOIB_CQ_SENDS		4096
 #define IPOIB_OWN_RQ_DEPTH	64U
-/* Large, because a program that reads its socket returns a whole receive queue at once. */
+/*
+ * The most that a pool keeps for reuse. It is large because a program that reads its socket returns
+ * the pages of a whole receive queue at once.
+ */
 #define IPOIB_CM_POOL_BYTES	SZ_16M
-/* A first connection waits for no more buffers than these, so that its first packets are quick. */
+/*
+ * A ring's first connection waits for at most this many buffers, so that its first packets are
+ * quick. A deep ring starts with more: see ipoib_srq_fill().
+ */
 #define IPOIB_FIRST_BUFFERS	16U
-/* The rest follow after this time, which is less than a plain peer's RNR retries last. */
+/* The other buffers follow after this time, which is less than a plain peer's RNR retries last. */
 #define IPOIB_FILL_DELAY	(HZ / 125)
-/* The bounds of a ring's base: what it has however busy the other rings are. */
+/* The bounds of a ring's base, the number of buffers that it has however busy other rings are. */
 #define IPOIB_MIN_BASE		4U
 #define IPOIB_MAX_BASE		32U
-/* How long all this outlives the last connection, so that reconnecting does not rebuild it. */
+/*
+ * How long a queue's SRQ, CQ and pools outlive its last connection, so that reconnecting does not
+ * have to rebuild them.
+ */
 #define IPOIB_SRQ_LINGER	(2 * HZ)
 #define IPOIB_SRQ_RETRY_TIME	(5 * HZ)
-/* The adapter reports an empty ring once, and asking again takes a firmware command. */
+/*
+ * The adapter reports an empty ring only once. Asking for the next report takes a firmware command,
+ * so that request is delayed by this long.
+ */
 #define IPOIB_REWATCH_DELAY	(HZ / 10)
 
 static bool ipoib_adapter_has_srq(const struct ib_device *ca)
@@ -43,7 +55,7 @@ static struct ipoib_srq *ipoib_srq_of(const struct ipoib_channel *ch)
 	return &ch->priv->srqs.all[ch->index];
 }
 
-/* Every connection on @ch closes at once, and the next one builds everything anew. */
+/* Makes every connection on @ch close at once. The next connection builds a new SRQ and CQ. */
 static void ipoib_srq_fail(struct ipoib_channel *ch)
 {
 	WRITE_ONCE(ipoib_srq_of(ch)->broken, true);
@@ -98,7 +110,10 @@ static void ipoib_srq_tear_down(struct ipoib_srq *srq)
 	if (ch) {
 		lockdep_assert_held(&ch->priv->srqs.lock);
 		WRITE_ONCE(srq->may_grow, false);
-		/* Destroying the CQ waits for its poll, which may still repost to the SRQ. */
+		/*
+		 * The CQ goes first: destroying it waits for NAPI, which may still repost to the
+		 * SRQ.
+		 */
 		ipoib_channel_destroy_cq(ch);
 		if (srq->ib_srq)
 			ipoib_srq_free(ch->priv, srq->ib_srq);
@@ -114,7 +129,11 @@ static unsigned int ipoib_srq_cq_sends(const struct ipoib_dev *priv)
 	return min(IPOIB_CQ_SENDS, priv->ca->attrs.max_cqe / 2);
 }
 
-/* Bounce buffers are scarce, and every mapped page holds one. Then all queues share one size. */
+/*
+ * Returns one queue's share of @size. Normally each queue gets all of @size. But if DMA goes
+ * through bounce buffers, which are scarce, every mapped page occupies one, so @size is then
+ * divided among the queues.
+ */
 static unsigned int ipoib_srq_share(const struct ipoib_dev *priv, unsigned int size)
 {
 	if (ib_uses_virt_dma(priv->ca) || dma_max_mapping_size(priv->ca->dma_device) == SIZE_MAX)
@@ -179,7 +198,10 @@ static int ipoib_srq_create(struct ipoib_srq *srq)
 	return depth;
 }
 
-/* Returns as ipoib_srq_create(). */
+/*
+ * Sizes the receive rings that connections have when there is no SRQ. Returns how many receives can
+ * complete on the CQ, or a negative error.
+ */
 static int ipoib_srq_plan_own_rqs(struct ipoib_srq *srq)
 {
 	struct ipoib_dev *priv = srq->ch->priv;
@@ -253,15 +275,16 @@ static struct ipoib_srq *ipoib_srq_find_or_build(struct ipoib_dev *priv, unsigne
 }
 
 /*
- * Builds a queue's SRQ, CQ and pools if need be, and counts a user. @queue may be a peer's, and
- * beyond ours. Fails with -EAGAIN while both of the queue's are stale or broken and still in use.
+ * Builds a queue's SRQ, CQ and pools if need be, and counts one more user. @queue may be the number
+ * of a peer's queue, and so exceed our own number of queues. Fails with -EAGAIN while both of the
+ * queue's ipoib_srq structs are stale or broken and still have users.
  */
 struct ipoib_srq *ipoib_srq_get(struct ipoib_dev *priv, unsigned int queue, bool plain)
 {
 	struct ipoib_srq *srq;
 
 	mutex_lock(&priv->srqs.lock);
-	/* Pairs with the release in ipoib_set_channels(): that many channels exist. */
+	/* Pairs with the release in ipoib_set_channels(): all the channels counted do exist. */
 	srq = ipoib_srq_find_or_build(priv, queue % smp_load_acquire(&priv->config.channels));
 	if (!IS_ERR(srq)) {
 		srq->users++;
@@ -293,8 +316,8 @@ void ipoib_srqs_outdate(struct ipoib_dev *priv)
 }
 
 /*
- * Without an SRQ only max_nonsrq_conn_qp connections are possible. If the adapter has SRQs
- * but refused us one, try every few seconds whether it would make one now.
+ * Without an SRQ only max_nonsrq_conn_qp connections are possible. So if the adapter supports SRQs
+ * but refused to make one, test every few seconds whether it would make one now.
  */
 static bool ipoib_srq_is_available_again(struct ipoib_srq *srq)
 {
@@ -311,7 +334,10 @@ static bool ipoib_srq_is_available_again(struct ipoib_srq *srq)
 	return !IS_ERR(ib_srq);
 }
 
-/* A plain peer does not wait long for a buffer, and UC does not wait at all. */
+/*
+ * Whether the ring is deep, which means that it always has its full size. A plain peer does not
+ * wait long for a buffer, and UC does not wait at all.
+ */
 static bool ipoib_srq_is_deep(const struct ipoib_srq *srq)
 {
 	return srq->plain_users || ipoib_uses_uc(srq->ch->priv);
@@ -324,8 +350,9 @@ static unsigned int ipoib_srq_base(const struct ipoib_dev *priv)
 }
 
 /*
- * The rings that are not deep share `ethtool -G rx` between them. An idle ring cannot give buffers
- * back, so beyond its base a ring may have only half of what the others have left.
+ * Returns the most buffers that @srq may have. The rings that are not deep share the size set by
+ * `ethtool -G rx`. An idle ring cannot give buffers back, so beyond its base a ring may have only
+ * half of what the other rings have left.
  */
 static unsigned int ipoib_srq_allowance(const struct ipoib_dev *priv, const struct ipoib_srq *srq)
 {
@@ -340,7 +367,10 @@ static unsigned int ipoib_srq_allowance(const struct ipoib_dev *priv, const stru
 	return min_t(unsigned int, base + max(spare, 0) / min(queues, 2), srq->rq->max);
 }
 
-/* Has the adapter report when it takes the ring's last buffer. After an error the tick retries. */
+/*
+ * Asks the adapter to report when it takes the ring's last buffer. If the request fails, the tick
+ * repeats it.
+ */
 static void ipoib_srq_watch(struct ipoib_srq *srq)
 {
 	struct ib_srq_attr attr = { .srq_limit = 1 };
@@ -366,7 +396,10 @@ static void ipoib_srq_resize(struct ipoib_dev *priv, struct ipoib_srq *srq)
 	if (!srq->rq || !srq->rq->wanted || !srq->users || ipoib_srq_is_broken(srq))
 		return;
 
-	/* A sender that dies in the middle of a message keeps a buffer, so each user adds one. */
+	/*
+	 * A sender that dies in the middle of a message strands a buffer, so the ring needs one
+	 * more buffer for each connection.
+	 */
 	wanted = max3(crowded ? 2 * READ_ONCE(srq->rq->count) : srq->rq->wanted,
 		      ipoib_srq_base(priv), srq->users + IPOIB_MIN_BASE);
 	most = ipoib_srq_is_deep(srq) ? srq->rq->max : ipoib_srq_allowance(priv, srq);
@@ -398,7 +431,10 @@ static void ipoib_srqs_resize(struct work_struct *work)
 	mutex_lock(&priv->srqs.lock);
 	for (srq = priv->srqs.all; srq < priv->srqs.all + IPOIB_CONN_CHANNELS; srq++)
 		ipoib_srq_resize(priv, srq);
-	/* If the listener is just going, ipoib_srqs_release() follows and frees this again. */
+	/*
+	 * Keep the first queue's SRQ ready while we listen. The listener may be going away right
+	 * now, but then ipoib_srqs_release() follows and frees the SRQ again.
+	 */
 	if (data_race(priv->cm.listeners[0]) && ipoib_adapter_has_srq(priv->ca))
 		ipoib_srq_find_or_build(priv, 0);
 	mutex_unlock(&priv->srqs.lock);
@@ -410,14 +446,14 @@ void ipoib_srqs_prepare(struct ipoib_dev *priv)
 	mod_delayed_work(ipoib_conn_wq, &priv->srqs.resize, 0);
 }
 
-/* A user is about to receive. Returns 0 once the ring has its first buffers, or -ENOMEM. */
+/* A connection is about to receive. Returns 0 once the ring has its first buffers, or -ENOMEM. */
 int ipoib_srq_fill(struct ipoib_srq *srq)
 {
 	struct ipoib_dev *priv = srq->ch->priv;
 	unsigned int first = ipoib_srq_is_deep(srq) ? IPOIB_MAX_BASE :
 			     min(IPOIB_FIRST_BUFFERS, ipoib_srq_base(priv));
 
-	/* UC would lose what comes before the ring is full. */
+	/* UC does not wait for a buffer, and would lose what arrives before the ring is full. */
 	if (ipoib_uses_uc(priv))
 		first = IPOIB_MAX_RING;
 
@@ -433,7 +469,7 @@ int ipoib_srq_fill(struct ipoib_srq *srq)
 }
 
 /**
- * ipoib_srq_end_poll() - have a ring grow if its backlog calls for that
+ * ipoib_srq_end_poll() - have a ring grow if NAPI has used half of it without emptying the CQ
  * @ch: a channel for connections
  *
  * Context: The channel's NAPI.
@@ -449,7 +485,7 @@ void ipoib_srq_end_poll(struct ipoib_channel *ch)
 	}
 }
 
-/* Returns true if an SRQ can now be had. */
+/* Returns true if the queue has no SRQ, and the adapter would now make one. */
 static bool ipoib_srq_tick(struct ipoib_srq *srq)
 {
 	struct ipoib_dev *priv = srq->ch->priv;
@@ -470,17 +506,20 @@ static bool ipoib_srq_tick(struct ipoib_srq *srq)
 }
 
 /*
- * Resizes the rings, and frees what is unused. Returns true if the connections should be
- * rebuilt, because an SRQ can now be had.
+ * Resizes the rings, and frees unused SRQs, CQs and pools. Returns true if the connections should
+ * be rebuilt, because the adapter would now make an SRQ that it had refused.
  */
 bool ipoib_srqs_tick(struct ipoib_dev *priv)
 {
 	struct ipoib_srq *srq;
 	bool rebuild = false;
 
-	/* Freeing one takes grace periods, so new connections get their turn in between. */
+	/*
+	 * Freeing an SRQ with its CQ takes RCU grace periods, so the lock is dropped after each
+	 * queue to let new connections in.
+	 */
 	for (srq = priv->srqs.all; srq < priv->srqs.all + IPOIB_CONN_CHANNELS; srq++) {
-		/* One that is being built now has its turn at the next tick. */
+		/* An SRQ that is being built right now is left for the next tick. */
 		if (!data_race(srq->ch))
 			continue;
 		mutex_lock(&priv->srqs.lock);

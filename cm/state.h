@@ -7,13 +7,13 @@
 #include <linux/types.h>
 
 enum ipoib_conn_state {
-	IPOIB_CONN_NEW,		/* waiting for room under the limits */
+	IPOIB_CONN_NEW,		/* waiting for admission: room under the limits, and a QP */
 	IPOIB_CONN_REQ_SENT,
 	IPOIB_CONN_REP_SENT,
 	IPOIB_CONN_ESTABLISHED,
-	IPOIB_CONN_FINISHING,	/* takes no new packets, and sends those that it has */
+	IPOIB_CONN_FINISHING,	/* takes no new packets, and completes the sends that it has */
 	IPOIB_CONN_DREQ_SENT,	/* still receiving, until the peer has finished too */
-	IPOIB_CONN_FLUSHING,	/* waiting for the failed QP's last receive */
+	IPOIB_CONN_FLUSHING,	/* waiting for the QP, in the error state, to end its receives */
 	IPOIB_CONN_DRAINING,	/* waiting for NAPI to reach the marker */
 	IPOIB_CONN_CLOSED,
 };

@@ -6,11 +6,11 @@
 
 struct ipoib_conn;
 
-/* The first parts of a BIG TCP packet that is still arriving. Under the list's lock. */
+/* The first parts of a BIG TCP packet that is still arriving. Guarded by parts.lock. */
 struct ipoib_train {
 	struct sk_buff_head parts;
 	unsigned long began;
-	bool open;	/* some have yet to be delivered. NAPI reads this without the lock */
+	bool open;	/* some parts await delivery; NAPI reads this without the lock */
 };
 
 static inline bool ipoib_train_is_open(const struct ipoib_train *train)
