@@ -30,10 +30,10 @@ static const struct ipoib_addr *ipoib_nd_sender(const struct sk_buff *skb)
  * ipoib_arp_snoop() - learn from a received ARP or ND packet that a peer has moved
  * @priv: the interface
  * @skb: starts at its network header; stays the caller's
- * @slid: the LID that it came from
+ * @slid: the LID that the packet came from
  *
- * If a known peer sent it from another LID than that of its path, the SA is asked for the path
- * again. The packet itself changes no path.
+ * If a known peer sent the packet from another port than its main path leads to, the SA is asked
+ * for the path again. The packet itself changes no path.
  *
  * Context: NAPI.
  */
@@ -76,7 +76,8 @@ static int ipoib_arp_tap(struct sk_buff *skb, struct net_device *dev, struct pac
  * ipoib_arp_tap_add() - have the stack show us the ARP packets that the back end hides
  * @priv: the interface
  *
- * ND has no protocol number of its own, and a tap for all of IPv6 would slow every packet.
+ * Only ARP is tapped. ND has no protocol number of its own, and a tap for all of IPv6 would slow
+ * every packet.
  *
  * Context: ndo_init.
  */
@@ -91,11 +92,9 @@ void ipoib_arp_tap_add(struct ipoib_dev *priv)
 	dev_add_pack(&priv->peers.tap);
 }
 
-/**
- * ipoib_arp_tap_remove() - undo ipoib_arp_tap_add()
- * @priv: the interface
- *
- * Context: ndo_uninit. The core waits for an RCU grace period before it calls the destructor.
+/*
+ * Called from ndo_uninit. The tap may still be running on return, but the core waits for an RCU
+ * grace period before it calls the netdev's destructor.
  */
 void ipoib_arp_tap_remove(struct ipoib_dev *priv)
 {

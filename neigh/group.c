@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One multicast group: getting the work item to look at it, and holding packets for it. */
+/* One multicast group: kicking the multicast work item for the group, and holding its packets. */
 #include "ipoib.h"
 
 void ipoib_groups_wake(struct ipoib_mcast *mcast)

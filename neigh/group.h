@@ -10,11 +10,14 @@
 
 struct ipoib_mcast;
 
-/* Found under RCU. neigh/mcast.c makes it, and writes all that names no other owner. */
+/*
+ * Senders find a group under RCU. neigh/mcast.c makes it, and writes every field for which no other
+ * owner is named.
+ */
 struct ipoib_group {
 	struct rhash_head hash_node;
 	union ib_gid mgid;
-	struct ipoib_addr addr;		/* the same, as a link-layer address */
+	struct ipoib_addr addr;		/* the MGID as a link-layer address */
 	struct ipoib_dev *priv;
 	unsigned long created;		/* in jiffies */
 	unsigned long last_used;	/* stamped by senders */
@@ -24,7 +27,7 @@ struct ipoib_group {
 	struct ipoib_hold hold;
 	struct list_head pending;	/* in ipoib_mcast.pending or .later */
 	bool retired;			/* out of the table */
-	bool subscribed;		/* the host listens to it */
+	bool subscribed;		/* the host listens to the group */
 
 	struct list_head node;
 	unsigned long id;		/* rises along the list, so that a dump can resume */

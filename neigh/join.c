@@ -6,19 +6,22 @@
 
 #define IPOIB_JOIN_FULL			BIT(FULLMEMBER_JOIN)
 #define IPOIB_JOIN_SEND_ONLY		BIT(SENDONLY_FULLMEMBER_JOIN)
-/* For an SM that does not know send-only full members. Such a join cannot create a group. */
+/* The fallback for an SM that does not know send-only full members. It cannot create a group. */
 #define IPOIB_JOIN_SEND_ONLY_OLD	BIT(SENDONLY_NONMEBER_JOIN)
 
 #define IPOIB_JOIN_MIN_RETRY	(HZ / 16)
 #define IPOIB_JOIN_MAX_SHIFT	8
-/* The carrier waits for the broadcast join, so from 2 s up it takes several failures to double. */
+/*
+ * The carrier waits for the broadcast join, so that join backs off more slowly. Once its wait has
+ * reached 2 s, the wait doubles only after every IPOIB_BROADCAST_TRIES failures.
+ */
 #define IPOIB_BROADCAST_SHIFT	5
 #define IPOIB_BROADCAST_TRIES	8
 #define IPOIB_JOIN_WARN_AFTER	4
 #define IPOIB_JOIN_TURNS	4
 /*
- * Refusals of the broadcast join that a working carrier survives: an SM that
- * has just started may refuse for a moment.
+ * How many refusals of the broadcast join a working carrier survives. An SM that has just started
+ * may refuse for a moment.
  */
 #define IPOIB_JOIN_GRACE	3
 
@@ -58,7 +61,7 @@ static bool ipoib_join_turn_is_free(const struct ipoib_join_turns *turns)
 	return turns->taken < (turns->timed_out ? 1 : IPOIB_JOIN_TURNS);
 }
 
-/* Returns true if the group may join now. Otherwise it is kicked when it may. */
+/* Returns true if the group may join now. Otherwise the group is kicked when its turn comes. */
 static bool ipoib_join_take_turn(struct ipoib_group *group)
 {
 	struct ipoib_join_turns *turns = &group->priv->mcast.turns;
@@ -71,7 +74,10 @@ static bool ipoib_join_take_turn(struct ipoib_group *group)
 		turns->taken++;
 		join->has_turn = true;
 	} else if (list_empty(&join->waiting) && group->subscribed) {
-		/* Nobody repeats what a listener misses, so it goes before those that only send. */
+		/*
+		 * Nobody repeats the packets that a listener misses, so a group that the host
+		 * listens to goes ahead of the groups that it only sends to.
+		 */
 		list_add(&join->waiting, &turns->waiting);
 	} else if (list_empty(&join->waiting)) {
 		list_add_tail(&join->waiting, &turns->waiting);
@@ -79,7 +85,7 @@ static bool ipoib_join_take_turn(struct ipoib_group *group)
 	return join->has_turn;
 }
 
-/* Passes on the group's turn, and any others that are free. */
+/* Gives up the group's turn, and hands all free turns to groups that are waiting. */
 static void ipoib_join_give_up_turn(struct ipoib_group *group)
 {
 	struct ipoib_mcast *mcast = &group->priv->mcast;
@@ -117,7 +123,7 @@ void ipoib_join_reset_result(struct ipoib_dev *priv)
 	priv->mcast.result.state = IPOIB_LINK_JOINING;
 }
 
-/* Called for the join's result, and again with -ENETRESET when the SM has forgotten it. */
+/* Called with the join's result, and again with -ENETRESET when the SM has forgotten the join. */
 static int ipoib_join_answered(int status, struct ib_sa_multicast *member)
 {
 	struct ipoib_group *group = member->context;
@@ -155,7 +161,7 @@ static void ipoib_join_detach(struct ipoib_group *group)
 	group->join.attached_lid = 0;
 }
 
-/* Makes the interface receive the group as @rec describes it, if the host listens to it. */
+/* Makes the interface receive the group as @rec describes it, if the host listens to the group. */
 static int ipoib_join_attach(struct ipoib_group *group, const struct ib_sa_mcmember_rec *rec)
 {
 	u16 lid = group->subscribed ? be16_to_cpu(rec->mlid) : 0;
@@ -206,8 +212,9 @@ static bool ipoib_join_mtu_fits(struct ipoib_dev *priv, u8 mtu)
 }
 
 /*
- * The RDMA core reports every refusal as -EINVAL. A path query for the group
- * tells whether it exists, and whether its MTU and rate suit our port.
+ * Finds out why the broadcast join was refused. The RDMA core reports every refusal as -EINVAL, but
+ * a path query for the group tells whether the group exists, and whether its MTU and rate suit our
+ * port.
  */
 static enum ipoib_link_state ipoib_join_diagnose(struct ipoib_group *group)
 {
@@ -324,9 +331,11 @@ static int ipoib_join_complete(struct ipoib_group *group, struct ib_sa_mcmember_
 }
 
 /*
- * A non-member is not told when its group goes, so it is the last resort. But an SM that has just
- * started refuses every join for a moment. So once it has admitted us as a non-member, we ask for
- * the better kind once more, and believe only a refusal of that. Sending goes on meanwhile.
+ * Returns true if a join as a send-only non-member has succeeded, but should be replaced by another
+ * try as a send-only full member. A non-member is not told when its group is deleted, so that kind
+ * of join is the last resort. But an SM that has just started refuses every join for a moment. So
+ * once the SM has admitted us as a non-member, we ask for full membership once more, and believe
+ * only that second refusal. Sending goes on meanwhile.
  */
 static bool ipoib_join_doubts_refusal(struct ipoib_join *join, int err)
 {
@@ -408,7 +417,7 @@ static bool ipoib_join_is_wanted(const struct ipoib_group *group)
 	       !ipoib_group_is_unused(group, IPOIB_ACTIVE_TIME);
 }
 
-/* Whether its next attempt waits only for retry_at. */
+/* Whether the group's next attempt to join waits only for retry_at. */
 bool ipoib_join_backs_off(const struct ipoib_group *group)
 {
 	return !group->join.member && list_empty(&group->join.waiting) &&

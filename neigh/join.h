@@ -9,7 +9,10 @@
 struct ipoib_dev;
 struct ipoib_group;
 
-/* Our membership of one group. Changed by the multicast work item, or once that is cancelled. */
+/*
+ * Our membership of one group. Written by the multicast work item, or by ipoib_mcast_close() once
+ * it has cancelled the work item.
+ */
 struct ipoib_join {
 	struct ipoib_ah __rcu *ah;	/* senders can use the group while this is set */
 	struct ib_sa_multicast *member;	/* NULL unless joining or joined */
@@ -33,19 +36,19 @@ struct ipoib_join {
 };
 
 /*
- * The RDMA core repeats a join 11 times in 3 s, so only a few may be out at once, or a slow SA
- * would never catch up. The other groups wait for a turn. For the multicast work item.
+ * The RDMA core repeats a join 11 times in 3 s, so only a few joins may be out at once, or a slow
+ * SA would never catch up. The other groups wait for a turn. Used by the multicast work item.
  */
 struct ipoib_join_turns {
 	struct list_head waiting;
 	unsigned int taken;
-	bool timed_out;		/* the last join did, so there is one turn until the SA answers */
+	bool timed_out;		/* the last join timed out: allow one turn until the SA answers */
 };
 
 /* The outcome of the broadcast join, which decides the carrier. Under ipoib_mcast.lock. */
 struct ipoib_broadcast_result {
 	enum ipoib_link_state state;
-	struct ib_sa_mcmember_rec rec;	/* all other groups copy their parameters from it */
+	struct ib_sa_mcmember_rec rec;	/* the other groups copy their parameters from here */
 };
 
 void ipoib_join_init(struct ipoib_group *group);

@@ -9,7 +9,10 @@
 #define IPOIB_GROUP_SLACK	256
 #define IPOIB_GROUP_LIFE	(120 * HZ)
 #define IPOIB_EXPIRE_INTERVAL	(30 * HZ)
-/* Each run for a retry looks at all groups that are waiting, so retries are taken together. */
+/*
+ * Each run of the work item for a retry looks at all groups that are waiting, so retry times are
+ * rounded up to this grain, and one run serves many groups.
+ */
 #define IPOIB_RETRY_GRAIN	(HZ / 16)
 
 static const struct rhashtable_params ipoib_by_mgid = {
@@ -19,7 +22,10 @@ static const struct rhashtable_params ipoib_by_mgid = {
 	.automatic_shrinking = true,
 };
 
-/* Puts our P_Key into the MGID: a bond or an old neighbour entry may still have an earlier one. */
+/*
+ * Puts our P_Key into the MGID, because the address from a bond or an old neighbour entry may still
+ * have an earlier P_Key.
+ */
 static void ipoib_mcast_mgid(const struct ipoib_dev *priv, const struct ipoib_addr *addr,
 			     union ib_gid *mgid)
 {
@@ -72,8 +78,8 @@ static struct ipoib_group *ipoib_mcast_add(struct ipoib_dev *priv, const union i
  *
  * A group that this host does not listen to is joined send-only.
  *
- * Context: The transmit path, under RCU, which keeps the result. Takes ipoib_mcast.lock to create
- *	one.
+ * Context: The transmit path, under RCU, which keeps the group alive. Takes ipoib_mcast.lock to
+ *	create a group.
  * Return: The group, or an ERR_PTR(): -ENETDOWN, -ENOSPC if the table is full, or -ENOMEM.
  */
 struct ipoib_group *ipoib_mcast_get(struct ipoib_dev *priv, const struct ipoib_addr *addr)
@@ -172,7 +178,10 @@ static void ipoib_mcast_read_host_list(struct ipoib_dev *priv)
 		ipoib_warn(priv, "the host listens to more groups than max_groups allows\n");
 }
 
-/* Needs no lock: only this work item removes groups, and others only add them at the tail. */
+/*
+ * Needs no lock: only the multicast work item, which calls this, removes groups from an open table,
+ * and other contexts only add groups at the tail.
+ */
 static struct ipoib_group *ipoib_mcast_longest_idle(struct ipoib_mcast *mcast)
 {
 	struct ipoib_group *group, *idlest = NULL;
@@ -239,12 +248,12 @@ static void ipoib_mcast_step(struct ipoib_group *group)
 	}
 
 	ipoib_join_step(group);
-	/* The other groups can be joined only after the broadcast group: run them now. */
+	/* The other groups can be joined only after the broadcast group, so step them now. */
 	if (group == mcast->broadcast && group->join.joined && !was_joined)
 		mcast->later_at = jiffies;
 	if (ipoib_join_backs_off(group))
 		ipoib_mcast_step_later(group, roundup(group->join.retry_at, IPOIB_RETRY_GRAIN));
-	/* Held packets expire, and so does a group that nobody wants any more. */
+	/* Come back in a tick, because held packets expire, and so does an unwanted group. */
 	if (!group->join.joined || ipoib_hold_count(&group->hold))
 		ipoib_mcast_step_later(group, jiffies + IPOIB_TICK);
 }
@@ -331,7 +340,7 @@ void ipoib_mcast_resync(struct ipoib_dev *priv)
  * @rec: gets the group's record, which is valid with IPOIB_LINK_UP
  *
  * Context: Process context. Takes ipoib_mcast.lock.
- * Return: The link state, as far as that join decides it.
+ * Return: The link state, as far as the broadcast join decides it.
  */
 enum ipoib_link_state ipoib_mcast_broadcast_result(struct ipoib_dev *priv,
 						   struct ib_sa_mcmember_rec *rec)
@@ -418,12 +427,7 @@ int ipoib_mcast_init(struct ipoib_dev *priv, ipoib_hold_retry_t retry)
 	return rhashtable_init(&mcast->table, &ipoib_by_mgid);
 }
 
-/**
- * ipoib_mcast_destroy() - free a closed group table
- * @priv: the interface
- *
- * Context: Process context.
- */
+/* Frees the group table, which must be closed. Called in process context. */
 void ipoib_mcast_destroy(struct ipoib_dev *priv)
 {
 	rhashtable_destroy(&priv->mcast.table);

@@ -10,20 +10,20 @@ struct ipoib_mcast {
 	struct rhashtable table;
 	struct delayed_work work;
 	unsigned long expire_at;	/* when next to look for unused groups */
-	unsigned long later_at;		/* when the first of the groups in later is due */
+	unsigned long later_at;		/* when the first group on the later list is due */
 	struct ipoib_join_turns turns;	/* neigh/join.c */
 	ipoib_hold_retry_t retry;
 
-	/* Guards changes to the table, and all that follows. */
+	/* Guards changes to the table, and all the fields below. */
 	spinlock_t lock;
 	struct list_head list;
-	struct list_head pending;	/* groups for the work item; neigh/group.c adds to it */
-	struct list_head later;		/* groups that need it again even if nothing kicks them */
+	struct list_head pending;	/* groups that need a step now; neigh/group.c adds them */
+	struct list_head later;		/* groups that need another step even without a kick */
 	unsigned int count;
 	unsigned long next_id;
 	bool open;			/* new groups may be added */
-	bool resync;			/* the netdev's multicast list has changed */
-	bool new_sm;			/* so joins that failed are worth another try */
+	bool resync;			/* the netdev's multicast list must be read again */
+	bool new_sm;			/* there is a new SM, so failed joins are worth a retry */
 	struct ipoib_group *broadcast;	/* set while the table is open */
 	struct ipoib_broadcast_result result;	/* neigh/join.c */
 };

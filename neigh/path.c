@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A peer's paths. The main path says where the peer is, and every peer has it. A further path has
- * a QoS class, or leads to another of the port's LIDs, and exists only once traffic has needed it.
+ * A peer's paths. The main path says where the peer is, and every peer has one. A further path has
+ * a QoS class, or leads to another LID of the peer's port, and exists only once traffic has needed
+ * it.
  */
 #include "ipoib.h"
 
@@ -19,7 +20,10 @@ void ipoib_path_init_peer(struct ipoib_peer *peer)
 	ipoib_path_init(peer, &peer->path);
 }
 
-/* The peer is retired and has no connection left, but senders may still walk the list. */
+/*
+ * Frees the further paths. The peer is retired and has no connection left, but senders may still be
+ * walking the list under RCU.
+ */
 void ipoib_path_free_all(struct ipoib_peer *peer)
 {
 	struct ipoib_path *path = &peer->path, *next;
@@ -71,7 +75,8 @@ static struct ipoib_path *ipoib_path_add(struct ipoib_peer *peer, u16 qos, unsig
  * The path is kept up to date for as long as calls of this function show that it is in use.
  *
  * Context: Under RCU, or the peer's work item. Takes the peer's lock to add a path.
- * Return: The path, whose dlid is 0 until the SA has answered; or NULL without memory.
+ * Return: The path, whose dlid is 0 until the SA has answered; or NULL if the path is new and
+ *	either memory is short or the peer is retired.
  */
 noinline struct ipoib_path *ipoib_path_get(struct ipoib_peer *peer, u16 qos, unsigned int index)
 {
@@ -96,8 +101,8 @@ noinline struct ipoib_path *ipoib_path_get(struct ipoib_peer *peer, u16 qos, uns
  * @peer: the peer
  * @skb: the packet, whose priority chooses the class; stays the caller's
  *
- * Context: The transmit path, under RCU, which keeps the result.
- * Return: The handle, or NULL if the packet must be held for one.
+ * Context: The transmit path, under RCU, which keeps the handle valid.
+ * Return: The handle, or NULL if the packet must be held until there is a handle.
  */
 struct ipoib_ah *ipoib_path_ah(struct ipoib_peer *peer, const struct sk_buff *skb)
 {
@@ -134,8 +139,9 @@ static struct ipoib_ah *ipoib_path_make_ah(struct ipoib_peer *peer, struct sa_pa
 	if (err)
 		return ERR_PTR(err);
 	/*
-	 * Windows answers to the QP that a datagram came from, and that of a QoS class receives
-	 * nothing. As a rule it offers no connections, so such peers keep to the UD QP.
+	 * Windows replies to the QP that a datagram came from, and the QP of a QoS class receives
+	 * nothing. Windows usually offers no connections, so datagrams to a peer without the RC
+	 * flag always leave from the UD QP.
 	 */
 	ah = ipoib_ah_create(priv, &attr, &peer->addr,
 			     READ_ONCE(peer->tx.flags) & IPOIB_ADDR_RC ? qos : 0);
@@ -151,7 +157,7 @@ static void ipoib_path_publish(struct ipoib_peer *peer, struct ipoib_path *path,
 	ipoib_peer_release_held(peer);
 }
 
-/* The peer has a new LID, so its further paths lead to where it was. */
+/* The peer has a new LID. Its further paths lead to the old LID, so they must be asked for anew. */
 static void ipoib_path_forget_further(struct ipoib_peer *peer)
 {
 	struct ipoib_path *path;
@@ -167,7 +173,7 @@ static void ipoib_path_forget_further(struct ipoib_peer *peer)
 	}
 }
 
-/* Takes the SA's answer for @path. Returns 0, or an error and leaves the path as it was. */
+/* Installs the SA's answer @rec in @path. Returns 0, or an error with @path unchanged. */
 int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct sa_path_rec *rec)
 {
 	u32 dlid = be32_to_cpu(sa_path_get_dlid(rec));
@@ -177,10 +183,13 @@ int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct 
 
 	if (ib_mtu_enum_to_int(rec->mtu) < 0 && !sa_path_is_opa(rec))
 		return -EINVAL;
-	/* The core does not pass the LIDs of a query on to a local resolver, such as ibacm. */
+	/*
+	 * Check that the answer has the LID that we asked for. The RDMA core does not pass the LIDs
+	 * of a query on to a local resolver, such as ibacm.
+	 */
 	if (path != &peer->path && dlid != (peer->path.dlid ^ path->index))
 		return -EINVAL;
-	/* Datagrams that have followed the connections to another path stay there. */
+	/* Datagrams that have followed the connections to another path stay on that path. */
 	moved = path->ah_index && dlid == path->dlid && rec->sl == path->sl &&
 		rcu_access_pointer(peer->route.any);
 	ah = path->index || moved ? NULL : ipoib_path_make_ah(peer, rec, path->qos);
@@ -202,9 +211,10 @@ int ipoib_path_install(struct ipoib_peer *peer, struct ipoib_path *path, struct 
 }
 
 /*
- * A class's datagrams take the main path until the class has its own, so that a silent SA holds up
- * no packet. They get a handle of their own for that: with the main one they would leave by another
- * QP than the later ones, and be overtaken.
+ * A class's datagrams take the main path until the class has a path of its own, so that a silent SA
+ * delays no packet. They get their own address handle for the main path. With the main path's
+ * handle they would leave by another QP than the class's later datagrams, which could overtake
+ * them.
  */
 void ipoib_path_stand_in(struct ipoib_peer *peer)
 {
@@ -224,10 +234,10 @@ void ipoib_path_stand_in(struct ipoib_peer *peer)
 /**
  * ipoib_path_follow_conns() - keep a peer's datagrams on a path that also has a connection
  * @peer: the peer
- * @indexes: a bit for the index of each such path; not 0
+ * @indexes: a bit for the index of each path that has a connection; not 0
  *
  * UD reports no loss, so only a connection can show that a path works. A second path is asked for
- * ahead of time, because the SA's answer may not get through once the first has died.
+ * ahead of time, because the SA's answer may not get through once the first path has died.
  *
  * Context: The peer's work item; sleeps.
  */

@@ -6,36 +6,39 @@
 
 /* A peer, a path or a group counts as in use for this long after its last packet. */
 #define IPOIB_ACTIVE_TIME	(5 * HZ)
-/* Of a port that has more LIDs than this LMC gives it, the others are not used. */
+/* If a port's LMC is larger than this, only as many LIDs are used as this LMC would give. */
 #define IPOIB_MAX_LMC		4
 
 struct ipoib_dev;
 struct ipoib_peer;
 
-/* One of the SA's ways to a peer. It lives as long as the peer. */
+/* One of the SA's ways to a peer. A path lives as long as its peer. */
 struct ipoib_path {
-	/* A class's path of index 0 has the handle for the datagrams of that class. */
+	/* The address handle for a QoS class's datagrams. Only a path of index 0 has one. */
 	struct ipoib_ah __rcu *ah;
-	u32 dlid;			/* 0 while there is no rec */
-	/* Of rec, for readers outside the work item. Valid once mtu is not 0. */
+	u32 dlid;			/* 0 while rec is not valid */
+	/*
+	 * mtu, sl and rate are copied from rec for readers outside the peer's work item. They are
+	 * valid once mtu is not 0.
+	 */
 	u16 mtu;			/* in bytes */
 	u8 sl;
 	u8 rate;			/* an enum ib_rate */
-	bool stale;			/* set from anywhere */
-	u8 index;			/* the bits in which its LIDs are not the main path's */
+	bool stale;			/* to be asked for again; set from any context */
+	u8 index;			/* XORed with the main path's LIDs, gives this path's */
 	u16 qos;			/* the QoS class that the SA is asked with, or 0 */
-	unsigned long used_at;		/* set from anywhere */
+	unsigned long used_at;		/* set from any context */
 	struct list_head node;		/* in peer->paths */
 
 	/* For the peer's work item. */
 	struct sa_path_rec rec;
-	u8 ah_index;			/* of the path that ah takes */
+	u8 ah_index;			/* the index of the path that ah really takes */
 	bool stands_in;			/* ah has been made from the main path's rec */
-	u8 failures;			/* neigh/query.c, as are the next two */
+	u8 failures;			/* neigh/query.c, as are epoch and retry_at */
 	unsigned int epoch;
 	unsigned long retry_at;
-	u8 unanswered;			/* cm/retry.c: REQs on it, in a row */
-	unsigned long redial_at;	/* cm/retry.c: valid unless that is 0 */
+	u8 unanswered;			/* cm/retry.c: unanswered REQs on this path, in a row */
+	unsigned long redial_at;	/* cm/retry.c: no REQ before this, if unanswered is set */
 
 	struct rcu_head rcu;
 };

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One peer: waking its work item, and holding packets for it. */
+/* One peer: kicking its work item, and holding packets for the peer. */
 #include <net/netlink.h>
 
 #include "ipoib.h"
@@ -21,7 +21,10 @@ void ipoib_peer_kick(struct ipoib_peer *peer)
 	spin_unlock_irqrestore(&peer->work_lock, flags);
 }
 
-/* The work item runs for the first held packet and releases the last, so it times the wait. */
+/*
+ * Adds up the time in which packets are held. The work item can measure that time, because the
+ * first held packet kicks it, and it is the work item that releases the last.
+ */
 static void ipoib_peer_time_hold(struct ipoib_peer *peer)
 {
 	unsigned long now = jiffies;
@@ -41,7 +44,7 @@ void ipoib_peer_begin_work(struct ipoib_peer *peer)
 /**
  * ipoib_peer_wake_at() - have the work item run again by a certain time
  * @peer: the peer
- * @when: in jiffies; each run must ask anew
+ * @when: in jiffies. The request lasts for one run, so each run of the work item must ask anew
  *
  * Context: The peer's work item.
  */
@@ -51,14 +54,17 @@ void ipoib_peer_wake_at(struct ipoib_peer *peer, unsigned long when)
 		peer->wake_at = when;
 }
 
-/* If the peer was kicked during this run, the work is queued already and stays so. */
+/*
+ * Queues the next run of the work item, for wake_at. If the peer was kicked during this run, the
+ * work item is queued already and still runs at once.
+ */
 void ipoib_peer_requeue_work(struct ipoib_peer *peer)
 {
 	ipoib_peer_time_hold(peer);
 	queue_delayed_work(ipoib_conn_wq, &peer->work, max_t(long, peer->wake_at - jiffies, 1));
 }
 
-/* This run of the work item is the last, whoever kicks the peer. */
+/* Makes the current run of the work item the last, even if the peer is kicked again. */
 void ipoib_peer_stop_work(struct ipoib_peer *peer)
 {
 	spin_lock_irq(&peer->work_lock);
@@ -92,14 +98,7 @@ void ipoib_peer_mark_heard_since(struct ipoib_peer *peer, unsigned long when)
 		WRITE_ONCE(peer->last_heard, when);
 }
 
-/**
- * ipoib_peer_put_address() - add a peer's address to a netlink message
- * @skb: the message; stays the caller's
- * @peer: the peer
- *
- * Context: Any context.
- * Return: 0 or -EMSGSIZE.
- */
+/* Adds the peer's address to the netlink message @skb, in any context. Returns 0 or -EMSGSIZE. */
 int ipoib_peer_put_address(struct sk_buff *skb, const struct ipoib_peer *peer)
 {
 	struct ipoib_addr addr = peer->addr;
@@ -108,13 +107,9 @@ int ipoib_peer_put_address(struct sk_buff *skb, const struct ipoib_peer *peer)
 	return nla_put(skb, IPOIB_A_ADDRESS, sizeof(addr), &addr);
 }
 
-/**
- * ipoib_peer_put_error() - add a peer's last error, if it has one, to a netlink message
- * @skb: the message; stays the caller's
- * @peer: the peer
- *
- * Context: Under the peer's lock.
- * Return: 0 or -EMSGSIZE.
+/*
+ * Adds the peer's last error, if it has one, to the netlink message @skb. The caller holds the
+ * peer's lock. Returns 0 or -EMSGSIZE.
  */
 int ipoib_peer_put_error(struct sk_buff *skb, const struct ipoib_peer *peer)
 {
@@ -161,10 +156,10 @@ void ipoib_peer_set_error(struct ipoib_peer *peer, const char *what, const char 
 /**
  * ipoib_peer_want_conn() - ask for a connection to a peer
  * @peer: the peer
- * @class: the traffic class that would use it
- * @queue: the queue that would use it
+ * @class: the traffic class that would use the connection
+ * @queue: the queue that would use the connection
  *
- * Context: The transmit path, under RCU.
+ * Context: The transmit path, under RCU; or the peer's work item.
  */
 noinline void ipoib_peer_want_conn(struct ipoib_peer *peer, unsigned int class, unsigned int queue)
 {
@@ -199,7 +194,7 @@ noinline void ipoib_peer_hold(struct ipoib_peer *peer, struct sk_buff *skb)
 /**
  * ipoib_peer_put_back() - hold packets that a connection has not delivered
  * @peer: the peer, whose route is changing
- * @packets: consumed; they go before any that are held
+ * @packets: consumed; they go ahead of the packets that are held already
  *
  * Context: The peer's work item, with no lock held. Takes the peer's lock.
  */

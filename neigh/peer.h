@@ -19,74 +19,77 @@ struct ipoib_peer_entry {
 	struct rhlist_head gid_node;
 	struct list_head node;
 	unsigned long id;		/* rises along the list, so that a dump can resume */
-	/* A newer peer has the same GID, so this one's host may have rebooted. */
+	/* A newer peer has the same GID, so this peer's host may have rebooted. */
 	bool maybe_replaced;
 	unsigned long replaced_at;
-	unsigned long sibling_at;	/* when an unknown QPN last appeared at its GID; no lock */
+	unsigned long sibling_at;	/* when an unknown QPN last appeared at the GID; no lock */
 };
 
-/* What senders remember from one packet to the next. Written by netdev/tx.c, without a lock. */
+/*
+ * What senders remember from one packet to the next. Written by netdev/tx.c, without a lock;
+ * cm/route.c also clears stood_in.
+ */
 struct ipoib_peer_tx {
 	u8 flags;			/* of the last packet's destination address */
 	u64 ud_fragment_id;		/* of the last IP datagram whose fragments began on UD */
-	unsigned long asked_at;		/* when we last answered its ARP, with no connection */
-	unsigned long wanted_at;	/* when a packet found no connection, and none asked for */
-	unsigned int small_talk;	/* datagrams that may still follow before one is opened */
-	atomic_t flows;			/* that have been given a queue in turn */
-	unsigned long stood_in;		/* queues that have used UD for want of a connection */
+	unsigned long asked_at;		/* when we last answered ARP while we had no connection */
+	unsigned long wanted_at;	/* when a packet first asked for a connection */
+	unsigned int small_talk;	/* datagrams left before a connection is opened at once */
+	atomic_t flows;			/* counts the flows that were given a queue in turn */
+	unsigned long stood_in;		/* bits of queues that used UD for want of a connection */
 };
 
-/* Which connection each class and queue sends on. It does not change once it is published. */
+/* Which connection each class and queue sends on. A table never changes once it is published. */
 struct ipoib_conn_table {
 	struct rcu_head rcu;
 	u8 classes;
-	u8 queues;			/* of each class */
+	u8 queues;			/* how many queues each class has */
 	bool in_turn;			/* flows take the queues in turn, to use every path */
-	unsigned long borrowed;		/* a bit for each entry that is another's connection */
+	unsigned long borrowed;		/* a bit for each entry that borrows a connection */
 	struct ipoib_conn *conns[];	/* class by class; none is NULL */
 };
 
 /* Written by cm/route.c, in the peer's work item. Senders read it under RCU. */
 struct ipoib_peer_route {
 	struct ipoib_conn_table __rcu *table;	/* NULL while packets are to take UD */
-	struct ipoib_conn __rcu *any;	/* established, and fit to send on in connected mode */
+	struct ipoib_conn __rcu *any;	/* an established connection that we may send on */
 	bool changing;			/* packets that a connection could carry are held */
-	bool must_ask;			/* the peer, once the fence has passed */
+	bool must_ask;			/* send the peer ARP or ND once the fence has passed */
 	unsigned long hurry_until;
 	struct ipoib_fence *fence;
 };
 
 /* A peer's connections. Written by ipoib_cm.c. */
 struct ipoib_peer_conns {
-	u32 lid;			/* of the path by which the route was chosen */
+	u32 lid;			/* the main path's LID when the route was last chosen */
 
 	/* Changed under the peer's lock. */
 	struct list_head list;
 	unsigned int count;
 	struct ipoib_tally sent;	/* on connections that have closed */
-	struct ipoib_tally received;	/* likewise */
-	unsigned long waited;		/* likewise */
+	struct ipoib_tally received;	/* on connections that have closed */
+	unsigned long waited;		/* sq.waited of connections that have closed */
 };
 
 /* When and how to try the next connection. Written by cm/retry.c, in the peer's work item. */
 struct ipoib_peer_retry {
-	unsigned long at;		/* no attempt before this */
+	unsigned long at;		/* no attempt starts before this time */
 	unsigned long failed_at;
 	u8 failures;			/* in a row */
-	u8 refusals;			/* those of them that the peer's absence does not explain */
+	u8 refusals;			/* the failures that the peer's absence does not explain */
 	bool silent;			/* the last failure found nobody listening */
 	bool heard;			/* the peer has sent something since silence_from */
-	unsigned long silence_from;	/* when the first such attempt in a row began */
+	unsigned long silence_from;	/* when the run of unanswered attempts began */
 	unsigned long heard_at;
 	bool logged;			/* this run of failures has had its log line */
 	bool rfc_service;		/* call the RFC's service ID, not Linux's */
 	bool no_uc;			/* one of the two sides has refused UC */
-	u8 first_path;			/* the index that a class without connections tries */
+	u8 first_path;			/* the path index that a class's first connection tries */
 };
 
 /* Connections that ended because the peer had no buffer. Written by cm/dry.c. */
 struct ipoib_peer_dry {
-	bool redialling;		/* senders are to wait for the next one */
+	bool redialling;		/* senders are to wait for the next connection */
 	unsigned long patience_ends;
 	unsigned long last_end;
 };
@@ -105,7 +108,7 @@ struct ipoib_peer {
 	struct ipoib_peer_retry retry;
 	struct ipoib_peer_dry dry;
 	struct ipoib_path path;		/* neigh/path.c: the main path */
-	struct list_head paths;		/* neigh/path.c: all of them */
+	struct list_head paths;		/* neigh/path.c: all paths, the main one included */
 	struct ipoib_asking asking;	/* neigh/query.c */
 	struct ipoib_watch watch;	/* neigh/watch.c */
 	struct ipoib_question *question;	/* neigh/question.c */
@@ -119,12 +122,12 @@ struct ipoib_peer {
 	const char *error_why;
 	ktime_t error_at;
 
-	spinlock_t work_lock;		/* guards dead, after which work is never queued */
+	spinlock_t work_lock;		/* guards dead; a dead peer's work is never queued */
 	bool dead;
 	struct delayed_work work;
 	unsigned long wake_at;		/* the earliest time that this run has asked for */
 	bool holding;			/* packets were held when the work item last looked */
-	unsigned long held_at;		/* when it did */
+	unsigned long held_at;		/* when the work item last looked */
 	unsigned long held_for;		/* the jiffies in which packets have been held */
 
 	struct rcu_head rcu;

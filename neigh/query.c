@@ -7,20 +7,20 @@
 #define IPOIB_PATH_LONGEST_MS	8000U
 #define IPOIB_GROUP_TIMEOUT_MS	500
 /*
- * Recent kernels repeat a query after a tenth of its timeout. With a timeout of
- * 20 times the SA's latency, most answers come before that.
+ * Recent kernels repeat a query after a tenth of its timeout. With a timeout of 20 times the SA's
+ * latency, most answers come before the first repeat.
  */
 #define IPOIB_TIMEOUT_PER_LATENCY 20
 #define IPOIB_PATH_MIN_RETRY	(HZ / 20)
 #define IPOIB_PATH_MAX_SHIFT	5
 #define IPOIB_PATH_MIN_AGE	HZ
-/* The main path can stand in for any other, so those are asked for again more slowly. */
+/* The main path can stand in for any further path, so further paths are retried more slowly. */
 #define IPOIB_OTHER_MIN_RETRY	(2 * HZ)
 
 #define IPOIB_PATH_MASK (IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_SGID | IB_SA_PATH_REC_NUMB_PATH | \
 			 IB_SA_PATH_REC_PKEY | IB_SA_PATH_REC_TRAFFIC_CLASS)
 
-/* Multicast joins use it too. */
+/* The SA client for path queries, and for multicast joins too. */
 struct ib_sa_client ipoib_sa_client;
 
 static void ipoib_path_answered(int status, struct sa_path_rec *rec, void *context)
@@ -37,7 +37,11 @@ static void ipoib_path_answered(int status, struct sa_path_rec *rec, void *conte
 		return;
 	}
 
-	/* After complete(), the work item may free the peer. RCU keeps it, and its interface. */
+	/*
+	 * After complete(), the peer's work item may free the peer. RCU keeps the peer and its
+	 * interface alive until the kick is done. The lock lets ipoib_path_cancel() hold up this
+	 * callback.
+	 */
 	rcu_read_lock();
 	spin_lock(&peer->priv->paths.lock);
 	complete(&query->done);
@@ -74,13 +78,13 @@ static int ipoib_path_ask(struct ipoib_dev *priv, struct ipoib_path_query *query
 	return min(query->id, 0);
 }
 
-/* The SA answers a query for a multicast GID with the group's MTU and rate, if it exists. */
+/* The SA answers a query for a multicast GID with the group's MTU and rate, if the group exists. */
 int ipoib_path_of_group(struct ipoib_dev *priv, const union ib_gid *mgid, struct sa_path_rec *rec)
 {
 	struct ipoib_path_query query = { .rec.rec_type = ipoib_path_rec_type(priv) };
 	int err;
 
-	/* With an SGID, OpenSM answers only members. */
+	/* Leave out the SGID: if the query has one, OpenSM answers only members of the group. */
 	err = ipoib_path_ask(priv, &query, mgid, IB_SA_PATH_REC_DGID | IB_SA_PATH_REC_NUMB_PATH,
 			     IPOIB_GROUP_TIMEOUT_MS);
 	if (err)
@@ -110,7 +114,9 @@ void ipoib_paths_outdate(struct ipoib_dev *priv)
 	WRITE_ONCE(priv->paths.epoch, priv->paths.epoch + 1);
 }
 
-/* Returns true if the peer may send a query now. Otherwise it is kicked when it may. */
+/*
+ * Returns true if the peer may send a query now. Otherwise the peer is kicked when its turn comes.
+ */
 static bool ipoib_path_take_turn(struct ipoib_peer *peer)
 {
 	struct ipoib_paths *paths = &peer->priv->paths;
@@ -163,7 +169,8 @@ static void ipoib_path_give_up_turn(struct ipoib_peer *peer)
  * @peer: the peer
  *
  * Context: The peer's work item.
- * Return: true if the SA is answering others, so that held packets should wait beyond their time.
+ * Return: true if the SA is answering other queries, so that the peer's held packets should wait
+ *	beyond their usual time limit.
  */
 bool ipoib_path_is_coming(const struct ipoib_peer *peer)
 {
@@ -212,7 +219,7 @@ static void ipoib_path_failed(struct ipoib_peer *peer, struct ipoib_path *path, 
 	WRITE_ONCE(path->stale, true);
 	if (!is_main)
 		path->retry_at = jiffies + (IPOIB_OTHER_MIN_RETRY << path->failures);
-	else if (err == -ETIMEDOUT)	/* The timeout has been wait enough. */
+	else if (err == -ETIMEDOUT)	/* the timeout was a long enough wait */
 		path->retry_at = jiffies;
 	else
 		path->retry_at = jiffies + (IPOIB_PATH_MIN_RETRY << path->failures);
@@ -222,13 +229,16 @@ static void ipoib_path_failed(struct ipoib_peer *peer, struct ipoib_path *path, 
 			ipoib_warn(peer->priv, "no path to %pI6c: %s\n", peer->addr.gid,
 				   peer->error_why);
 	} else if (err == -EINVAL && !rcu_access_pointer(peer->path.ah)) {
-		/* The peer does not exist, so its packets need not wait out their time. */
+		/*
+		 * The peer does not exist, so drop its held packets without waiting for them to
+		 * expire.
+		 */
 		ipoib_peer_drop_held(peer, IPOIB_TX_DROP_NO_PATH);
 		ipoib_peer_want_none(peer);
 	}
 }
 
-/* Fills in what tells @path from the main one, and returns the mask of those fields. */
+/* Fills in the fields of @rec that distinguish @path from the main path, and returns their mask. */
 static ib_sa_comp_mask ipoib_path_describe(struct ipoib_peer *peer, const struct ipoib_path *path,
 					   struct sa_path_rec *rec)
 {
@@ -309,7 +319,7 @@ static void ipoib_path_take_answer(struct ipoib_peer *peer)
 	path->retry_at = jiffies + IPOIB_PATH_MIN_AGE;
 }
 
-/* Takes the SA's answer, and asks for the first of the peer's paths that is due. */
+/* Takes the SA's answer if one has come, and then asks for the first path that is due. */
 void ipoib_path_step(struct ipoib_peer *peer)
 {
 	struct ipoib_path *path;
@@ -336,8 +346,9 @@ void ipoib_path_step(struct ipoib_peer *peer)
 }
 
 /*
- * Returns true if a query was still out. ib_sa_cancel_query() reads freed memory if the answer
- * comes meanwhile. The core frees a query only after its callback, so hold that up.
+ * Cancels the peer's query, and returns true if the query was still out. ib_sa_cancel_query() reads
+ * freed memory if the answer comes during the call. The RDMA core frees a query only after its
+ * callback has returned, so hold paths.lock, which the callback has to take.
  */
 static bool ipoib_path_cancel(struct ipoib_peer *peer)
 {
@@ -352,7 +363,10 @@ static bool ipoib_path_cancel(struct ipoib_peer *peer)
 	return out;
 }
 
-/* Returns false while a query is still out. Its callback wakes the peer. */
+/*
+ * Gives up a retired peer's query, its turn and its address handles. Returns false while the query
+ * is still out; the query's callback then kicks the peer.
+ */
 bool ipoib_path_release(struct ipoib_peer *peer)
 {
 	struct ipoib_path *path;

@@ -11,23 +11,26 @@ struct ipoib_path_query {
 	unsigned long sent_at;
 	struct sa_path_rec rec;
 	struct completion done;
-	struct ipoib_peer *peer;	/* to wake when done, if any */
-	struct ipoib_path *path;	/* the one of that peer's that is asked for */
+	struct ipoib_peer *peer;	/* the peer to kick when done, or NULL */
+	struct ipoib_path *path;	/* which of the peer's paths is asked for */
 };
 
 /*
- * An interface has only a few queries out at a time, and its other peers wait for a turn.
- * Otherwise a slow SA gets so many repeats that all its answers come too late.
+ * An interface has only a few queries out at a time, and its other peers wait for a turn. Otherwise
+ * a slow SA would get so many repeated queries that all its answers would come too late.
  */
 struct ipoib_paths {
-	unsigned int epoch;		/* paths from an earlier one are asked for again */
+	unsigned int epoch;		/* paths of an earlier epoch are asked for again */
 	unsigned int latency_ms;	/* of recent answers */
 	unsigned long last_answer;
 
-	/* Guards the rest, each peer's waiting and has_turn, and the end of its query. */
+	/*
+	 * Guards the fields below, and each peer's asking.waiting and asking.has_turn. A peer's
+	 * query is also completed and cancelled under this lock.
+	 */
 	spinlock_t lock;
 	struct list_head waiting;	/* peers without any path, whose packets are held */
-	struct list_head waiting_more;	/* the others, which come after those */
+	struct list_head waiting_more;	/* peers with a path, which get their turn later */
 	unsigned int turns;
 };
 
@@ -35,7 +38,7 @@ struct ipoib_paths {
 struct ipoib_asking {
 	/* For the peer's work item. */
 	struct ipoib_path_query *query;
-	bool wants_turn;		/* it has a turn, or waits for one */
+	bool wants_turn;		/* the peer has a turn, or waits for one */
 
 	struct list_head waiting;
 	bool has_turn;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Asking a peer by ARP or ND, to learn that its stack has had all the datagrams sent before. */
+/*
+ * Sending a peer an ARP or ND request, a "question". The answer shows that the peer's stack has
+ * received all the datagrams that were sent before the question.
+ */
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 #include <net/arp.h>
@@ -10,8 +13,8 @@
 #include "neigh/resolution.h"
 
 /*
- * The stack shows @tap the answer, on any back end. It is for all protocols, because a new handler
- * for one of them would let a packet overtake the rest of its batch.
+ * The stack shows the answer to @tap, whichever back end received it. The tap is for all protocols,
+ * because adding a handler for a single protocol would let a packet overtake the rest of its batch.
  */
 struct ipoib_question {
 	struct packet_type tap;
@@ -96,8 +99,8 @@ static int ipoib_question_tap(struct sk_buff *skb, struct net_device *dev, struc
 }
 
 /**
- * ipoib_question_ask() - ask a peer, if its IP address is known. The answer kicks it
- * @peer: the peer, whose question must be ended before it is freed
+ * ipoib_question_ask() - send a peer ARP or ND, if its IP address is known
+ * @peer: the peer, which the answer will kick. Call ipoib_question_end() before freeing the peer
  *
  * Context: The peer's work item; sleeps.
  */
@@ -124,24 +127,13 @@ void ipoib_question_ask(struct ipoib_peer *peer)
 	rcu_read_unlock();
 }
 
-/**
- * ipoib_question_is_open() - has a peer been asked, and not yet answered?
- * @peer: the peer
- *
- * Context: The peer's work item.
- * Return: true if so.
- */
+/* Whether the peer has been asked and has not yet answered. Called in the peer's work item. */
 bool ipoib_question_is_open(const struct ipoib_peer *peer)
 {
 	return peer->question && !READ_ONCE(peer->question->answered);
 }
 
-/**
- * ipoib_question_end() - stop listening for a peer's answer
- * @peer: the peer
- *
- * Context: The peer's work item.
- */
+/* Stops waiting for the peer's answer, if it was asked. Called in the peer's work item. */
 void ipoib_question_end(struct ipoib_peer *peer)
 {
 	if (!peer->question)

@@ -27,7 +27,7 @@ struct ipoib_nd {
 	struct in6_addr target;
 };
 
-/* The same, if its first option is the sender's address. */
+/* A solicitation or advertisement whose first option is the sender's link-layer address. */
 struct ipoib_nd_head {
 	struct ipoib_nd msg;
 	struct nd_opt_hdr option;

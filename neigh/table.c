@@ -14,7 +14,10 @@
 /* Eviction runs in a work item. The table may overshoot its limit by this much meanwhile. */
 #define IPOIB_PEER_SLACK	256
 #define IPOIB_PEER_MIN_LIFE	(60 * HZ)
-/* A new entry is empty until its creator has added a packet or a connection. */
+/*
+ * A new peer is empty until its creator has added a packet or a connection, so for this long it
+ * does not count as empty.
+ */
 #define IPOIB_PEER_SETTLE	(HZ / 50)
 
 static u32 ipoib_addr_hash(const void *key, u32 len, u32 seed)
@@ -46,8 +49,8 @@ static const struct rhashtable_params ipoib_by_gid = {
 };
 
 /*
- * Takes a peer out of the table. Its work item then frees it, and a later
- * packet creates a new one.
+ * Takes a peer out of the table. The peer's work item then frees it, and a later packet to the same
+ * address creates a new peer.
  */
 static void ipoib_peer_retire(struct ipoib_peer *peer)
 {
@@ -75,8 +78,8 @@ static void ipoib_peer_free(struct ipoib_peer *peer)
 	ipoib_path_free_all(peer);
 
 	/*
-	 * Wake under the lock: ipoib_peers_are_gone() takes it too, so the interface cannot be
-	 * freed during the wake-up.
+	 * Wake the waiter under the lock. ipoib_peers_are_gone() takes the lock too, so the
+	 * interface cannot be freed during the wake-up.
 	 */
 	spin_lock_bh(&peers->lock);
 	list_del_rcu(&peer->entry.node);
@@ -150,8 +153,8 @@ static void ipoib_peer_work(struct work_struct *work)
 
 /*
  * A host that reboots comes back with its old GID and often a new QPN, and so as a new peer. Mark
- * the other peers with that GID: a sign of life from their port is then not taken to be theirs,
- * and with @close, their connections close soon unless they are used.
+ * the other peers that have the GID of @addr, so that a sign of life from their port is not
+ * credited to them. With @close, their connections also close soon unless they are used.
  */
 static void ipoib_peers_mark_replaced(struct ipoib_dev *priv, const struct ipoib_addr *addr,
 				      bool close)
@@ -199,7 +202,10 @@ static struct ipoib_peer *ipoib_peer_find(struct ipoib_dev *priv, const struct i
 	return rhashtable_lookup(&priv->peers.by_addr, addr, ipoib_by_addr);
 }
 
-/* Under RCU. Returns the peer that ARP or ND names as its sender, or NULL if it is a new one. */
+/*
+ * Returns the peer that ARP or ND names as its sender. If the sender is unknown, marks the peers
+ * that have the same GID, and returns NULL. Called under RCU.
+ */
 struct ipoib_peer *ipoib_peer_of_sender(struct ipoib_dev *priv, const struct ipoib_addr *sender)
 {
 	struct ipoib_addr key __aligned(sizeof(u32)) = *sender;
@@ -259,7 +265,7 @@ static struct ipoib_peer *ipoib_peer_add(struct ipoib_dev *priv, const struct ip
  * @priv: the interface
  * @addr: aligned to 4 bytes, with its flags zeroed
  *
- * Context: Under RCU, which keeps the result. Takes ipoib_peers.lock to create one.
+ * Context: Under RCU, which keeps the peer alive. Takes ipoib_peers.lock to create a peer.
  * Return: The peer, or an ERR_PTR(): -ENETDOWN, -ENOSPC if the table is full, or -ENOMEM.
  */
 noinline struct ipoib_peer *ipoib_peer_get(struct ipoib_dev *priv, const struct ipoib_addr *addr)
@@ -289,11 +295,12 @@ static noinline void ipoib_peer_memorise(struct ipoib_dev *priv, const struct ip
 /**
  * ipoib_peer_in_use() - find a peer that has been marked as in use in this jiffy
  * @priv: the interface
- * @addr: as a packet has it
- * @memo: the caller's own, zeroed at first. It spares the search for the same peer as before
+ * @addr: the address as a packet has it, with its flags
+ * @memo: the caller's own cache, zeroed at first. It saves the lookup if the peer is the same as in
+ *	the previous call
  *
- * Context: Under RCU, which keeps the result.
- * Return: The peer, or NULL if it takes ipoib_peer_get().
+ * Context: Under RCU, which keeps the peer alive.
+ * Return: The peer, or NULL if the caller has to use ipoib_peer_get().
  */
 struct ipoib_peer *ipoib_peer_in_use(struct ipoib_dev *priv, const struct ipoib_addr *addr,
 				     struct ipoib_peer_memo *memo)
@@ -311,7 +318,10 @@ struct ipoib_peer *ipoib_peer_in_use(struct ipoib_dev *priv, const struct ipoib_
 	return memo->peer;
 }
 
-/* Any REQ makes an entry, so those that have come to nothing must not push out the others. */
+/*
+ * Whether the peer has no path, no connection and no held packet. Any REQ creates a peer, so empty
+ * peers are evicted first: REQs that came to nothing must not push out real peers.
+ */
 static bool ipoib_peer_is_empty(const struct ipoib_peer *peer)
 {
 	return !rcu_access_pointer(peer->path.ah) && !READ_ONCE(peer->conns.count) &&
@@ -377,7 +387,7 @@ static void ipoib_peers_follow_limits(struct ipoib_dev *priv)
  * ipoib_peers_tick() - look for peers that have gone silent, and kick all that are in use
  * @priv: the interface
  *
- * Their work items then see to timeouts, so the fast path needs no timers.
+ * The peers' work items then check their timeouts, so sending and receiving need no timers.
  *
  * Context: The tick.
  */
@@ -404,12 +414,7 @@ void ipoib_peers_tick(struct ipoib_dev *priv)
 	ipoib_peers_follow_limits(priv);
 }
 
-/**
- * ipoib_peers_kick_all() - kick every peer, after a change that may concern them all
- * @priv: the interface
- *
- * Context: Any context.
- */
+/* Kicks every peer, after a change that may concern them all. May be called in any context. */
 void ipoib_peers_kick_all(struct ipoib_dev *priv)
 {
 	struct ipoib_peer *peer;
@@ -424,7 +429,7 @@ void ipoib_peers_kick_all(struct ipoib_dev *priv)
  * ipoib_peers_retire_all() - drop every peer, with its path and connections
  * @priv: the interface
  *
- * Their work items finish that later. The next packet creates a peer anew.
+ * The peers' work items finish the teardown later. The next packet creates a peer anew.
  *
  * Context: Process context. Takes ipoib_peers.lock.
  */
@@ -433,7 +438,10 @@ void ipoib_peers_retire_all(struct ipoib_dev *priv)
 	struct ipoib_peer *peer;
 
 	spin_lock_bh(&priv->peers.lock);
-	/* The list of a GID's peers has the newest first, and is searched from there. */
+	/*
+	 * Go from newest to oldest. Removal searches the list of a GID's peers from its head, where
+	 * the newest peer is.
+	 */
 	list_for_each_entry_reverse(peer, &priv->peers.list, entry.node)
 		ipoib_peer_retire(peer);
 	spin_unlock_bh(&priv->peers.lock);
@@ -442,9 +450,9 @@ void ipoib_peers_retire_all(struct ipoib_dev *priv)
 /**
  * ipoib_peer_reset() - drop one peer, with its path, its connections and its back-off
  * @priv: the interface
- * @addr: its flags are ignored
+ * @addr: the peer's address, whose flags are ignored
  *
- * The peer's work item finishes that later. The next packet creates the peer anew.
+ * The peer's work item finishes the teardown later. The next packet creates the peer anew.
  *
  * Context: Process context. Takes ipoib_peers.lock.
  * Return: 0, or -ENOENT if there is no such peer.
@@ -472,12 +480,7 @@ static void ipoib_peers_set_open(struct ipoib_peers *peers, bool open)
 	spin_unlock_bh(&peers->lock);
 }
 
-/**
- * ipoib_peers_open() - allow peers to be created
- * @priv: the interface
- *
- * Context: Under RTNL. Takes ipoib_peers.lock.
- */
+/* Allows peers to be created. Called under RTNL. Takes ipoib_peers.lock. */
 void ipoib_peers_open(struct ipoib_dev *priv)
 {
 	priv->peers.ticked_at = jiffies;
@@ -488,10 +491,11 @@ void ipoib_peers_open(struct ipoib_dev *priv)
  * ipoib_peers_close() - allow no more peers, and retire all
  * @priv: the interface
  *
- * IPOIB_PORT_CHANGED reports when the last is gone. Every stage of a peer's teardown has a
- * deadline, so that time comes.
+ * IPOIB_PORT_CHANGED reports when the last peer is gone. Every stage of a peer's teardown has a
+ * deadline, so the report is sure to come.
  *
- * Context: Under RTNL. NAPI must stay enabled until then: connections need it to drain.
+ * Context: Under RTNL. NAPI must stay enabled until the last peer is gone, because connections need
+ *	NAPI to drain.
  */
 void ipoib_peers_close(struct ipoib_dev *priv)
 {
@@ -500,13 +504,7 @@ void ipoib_peers_close(struct ipoib_dev *priv)
 	cancel_work_sync(&priv->peers.trim);
 }
 
-/**
- * ipoib_peers_are_gone() - have all peers of a closed table been freed?
- * @priv: the interface
- *
- * Context: Process context. Takes ipoib_peers.lock.
- * Return: true if so.
- */
+/* Whether all peers of a closed table have been freed. Process context; takes ipoib_peers.lock. */
 bool ipoib_peers_are_gone(struct ipoib_dev *priv)
 {
 	bool gone;
@@ -517,12 +515,7 @@ bool ipoib_peers_are_gone(struct ipoib_dev *priv)
 	return gone;
 }
 
-/**
- * ipoib_peers_wait_gone() - wait until all peers of a closed table have been freed
- * @priv: the interface
- *
- * Context: Process context, also under RTNL; sleeps.
- */
+/* Sleeps until all peers of a closed table have been freed. The caller may hold RTNL. */
 void ipoib_peers_wait_gone(struct ipoib_dev *priv)
 {
 	wait_event(priv->peers.gone, ipoib_peers_are_gone(priv));
@@ -565,12 +558,7 @@ free_ports:
 	return err;
 }
 
-/**
- * ipoib_peers_destroy() - free a closed peer table
- * @priv: the interface
- *
- * Context: Process context.
- */
+/* Frees the peer table, which must be closed. Called in process context. */
 void ipoib_peers_destroy(struct ipoib_dev *priv)
 {
 	rhltable_destroy(&priv->peers.by_gid);

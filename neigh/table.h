@@ -20,7 +20,7 @@ struct ipoib_peer_ops {
 struct ipoib_peers {
 	struct rhashtable by_addr;
 	unsigned long retirements;	/* changes under the lock */
-	unsigned long *heard_ports;	/* a bit for each that has sent since the last tick */
+	unsigned long *heard_ports;	/* a bit for each remote port heard since the last tick */
 	unsigned long ticked_at;
 	unsigned int idle_timeout;	/* the parameter, as the last tick saw it */
 	const struct ipoib_peer_ops *ops;
@@ -29,7 +29,7 @@ struct ipoib_peers {
 			   enum ipoib_counter reason);
 	struct packet_type tap;		/* ipoib_arp.c */
 
-	/* Guards changes to by_addr, and all that follows. */
+	/* Guards changes to by_addr, and all the fields below. */
 	spinlock_t lock;
 	struct rhltable by_gid;
 	struct list_head list;		/* includes retired peers, until they are freed */
@@ -37,11 +37,14 @@ struct ipoib_peers {
 	unsigned long next_id;
 	bool open;			/* new peers may be added */
 
-	wait_queue_head_t gone;		/* woken when the list has become empty */
+	wait_queue_head_t gone;		/* woken when a closed table's list has become empty */
 	struct work_struct trim;
 };
 
-/* The peer that was last looked up. It may have been freed if any peer has been retired since. */
+/*
+ * The result of a caller's last lookup. If any peer has been retired since then, the remembered
+ * peer may have been freed.
+ */
 struct ipoib_peer_memo {
 	struct ipoib_addr addr;		/* with its flags */
 	struct ipoib_peer *peer;

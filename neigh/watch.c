@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Noticing that a peer has a new LID. UD reports no loss, so a peer that stays silent while we
- * send may have moved, and its path is asked for again. One-way traffic looks the same, so the
- * interval doubles each time.
+ * Noticing that a peer has a new LID. UD reports no loss, so a peer that stays silent while we send
+ * may have moved, and its path is asked for again. One-way traffic looks the same as a move, so the
+ * interval between such queries doubles each time.
  *
  * A provider hides what we receive. Signs of life then come from ARP, and from the stack's
  * neighbour entry, which a TCP sender or ping confirms all the time. Other traffic looks one-way,
- * so to spare the SA, the peer itself is asked first. ARP or ND that is repeated is a sign too.
+ * so to spare the SA, the peer itself is first probed by ARP. If our stack repeats an ARP or ND
+ * packet to the peer, that is a sign of a move too.
  */
 #include <net/arp.h>
 #include <net/dst.h>
@@ -19,7 +20,7 @@
 /* The stack repeats an unanswered request after a second. */
 #define IPOIB_REPEAT_MIN	(HZ / 2)
 #define IPOIB_REPEAT_MAX	(3 * HZ / 2)
-/* The least time between two queries for a doubt. */
+/* The least time between two path queries that are caused by a sign that the peer has moved. */
 #define IPOIB_DOUBT_PAUSE	(2 * HZ)
 
 void ipoib_watch_init(struct ipoib_peer *peer)
@@ -50,9 +51,9 @@ static void ipoib_watch_doubt(struct ipoib_peer *peer)
 }
 
 /**
- * ipoib_watch_read_neighbour() - learn a peer's IP address, and when the stack last heard it
- * @watch: the peer's
- * @skb: a packet for it; stays the caller's
+ * ipoib_watch_read_neighbour() - learn a peer's IP address, and when the stack last confirmed it
+ * @watch: the peer's watch
+ * @skb: a packet for the peer; stays the caller's
  *
  * Context: The transmit path.
  */
@@ -100,7 +101,10 @@ static u8 ipoib_watch_resolution_kind(const struct sk_buff *skb, const struct ip
 	return 0;
 }
 
-/* Whether we repeat a request or an answer, the peer has not had the first. */
+/*
+ * We are sending the peer ARP or ND of the given @kind. If the same kind was sent about a second
+ * ago, be it a request or an answer, the peer has not received the first packet and may have moved.
+ */
 static void ipoib_watch_resolution(struct ipoib_peer *peer, u8 kind)
 {
 	struct ipoib_watch *watch = &peer->watch;
@@ -117,7 +121,7 @@ static void ipoib_watch_resolution(struct ipoib_peer *peer, u8 kind)
  * ipoib_watch_datagram() - note that a packet is about to go to a peer on UD
  * @peer: the peer
  * @skb: stays the caller's
- * @pkt: its parsed headers
+ * @pkt: the parsed headers of @skb
  *
  * Context: The transmit path.
  */
@@ -136,7 +140,10 @@ void ipoib_watch_datagram(struct ipoib_peer *peer, struct sk_buff *skb,
 		ipoib_watch_resolution(peer, kind);
 }
 
-/* ARP has come from the peer. Hosts announce themselves when their LID changes. */
+/*
+ * Records ARP from the peer. An announcement is a sign of a move, because hosts announce themselves
+ * when their LID changes.
+ */
 void ipoib_watch_arp(struct ipoib_peer *peer, bool announcement)
 {
 	WRITE_ONCE(peer->watch.confirmed_at, jiffies);
@@ -144,7 +151,10 @@ void ipoib_watch_arp(struct ipoib_peer *peer, bool announcement)
 		ipoib_watch_doubt(peer);
 }
 
-/* Returns false unless the peer answers ARP. A provider would hide an answer by ND. */
+/*
+ * Sends the peer an ARP probe and returns true, if the peer can be expected to answer ARP. IPv6
+ * neighbours are not probed, because a provider would hide the ND answer.
+ */
 static bool ipoib_watch_probe(struct ipoib_peer *peer)
 {
 	struct in6_addr ip = peer->watch.ip;
@@ -157,7 +167,7 @@ static bool ipoib_watch_probe(struct ipoib_peer *peer)
 	return true;
 }
 
-/* For a tick with sends, in which nothing has come from the peer's LID. */
+/* Handles a tick in which we sent datagrams to the peer, and nothing came from the peer's LID. */
 static void ipoib_watch_unheard(struct ipoib_peer *peer)
 {
 	struct ipoib_watch *watch = &peer->watch;
@@ -192,7 +202,9 @@ void ipoib_watch_tick(struct ipoib_peer *peer, bool heard)
 	watch->probing = false;
 	if (heard) {
 		watch->silent_ticks = 0;
-		/* Beside a provider, not being heard again would mean nothing. */
+		/*
+		 * Beside a provider, later silence would prove nothing, so keep the long interval.
+		 */
 		if (peer->priv->ud.sees_senders)
 			watch->silence_shift = 0;
 	} else if (used) {

@@ -6,23 +6,29 @@
 
 struct ipoib_peer;
 
-/* Whether a peer's path still leads to it. No lock: a lost update only moves a query by a tick. */
+/*
+ * The evidence on whether a peer's path still leads to the peer. There is no lock, because a lost
+ * update only moves a query by a tick.
+ */
 struct ipoib_watch {
 	/* Written by senders and receivers. */
 	bool used;			/* a datagram has gone out since the last tick */
 	bool doubted;			/* there is a sign that the peer has moved */
-	bool permanent;			/* its neighbour entry is, so the stack never asks it */
-	u8 resolution;			/* the kind of ARP or ND that it was last sent */
-	struct in6_addr ip;		/* of that entry, if known; IPv4 is mapped */
+	bool permanent;			/* the neighbour entry is permanent and never probed */
+	u8 resolution;			/* the kind of ARP or ND that we last sent to the peer */
+	struct in6_addr ip;		/* the neighbour entry's IP, if known; IPv4 is mapped */
 	unsigned long resolved_at;
 	unsigned long confirmed_at;	/* the last sign of life that came without a LID */
 	unsigned long asked_at;		/* when a doubt last made the path stale */
 
-	/* For the tick. After 2 << silence_shift ticks of sending unheard, the path is checked. */
+	/*
+	 * Written by the tick. The path is checked after 2 << silence_shift ticks in which we sent
+	 * datagrams but heard nothing.
+	 */
 	u8 silent_ticks;
 	u8 silence_shift;
-	bool probing;			/* by ARP, since the last tick */
-	bool was_confirmed;		/* in the last tick with sends */
+	bool probing;			/* the last tick sent an ARP probe */
+	bool was_confirmed;		/* confirmed_at advanced in the last tick with sends */
 	unsigned long seen_confirmed_at;
 };
 
