@@ -27,7 +27,10 @@
 #define IPOIB_WATCHDOG_TIME	(10 * HZ)
 #define IPOIB_TX_QUEUE_LEN	256
 
-/* Always on offer: if the adapter lacks one, the peer or ipoib_tx_build() does the work. */
+/*
+ * These features are always on offer. If the adapter lacks a feature, the peer or ipoib_tx_build()
+ * does the work instead.
+ */
 #define IPOIB_FEATURES (NETIF_F_SG | NETIF_F_HW_CSUM | NETIF_F_RXCSUM | NETIF_F_TSO | \
 			NETIF_F_TSO6 | NETIF_F_TSO_ECN | NETIF_F_GSO_UDP_L4 | IPOIB_TUNNEL_FEATURES)
 
@@ -50,8 +53,8 @@ static int ipoib_stop(struct net_device *dev)
 }
 
 /*
- * Succeeds even if the port cannot be used yet. The carrier stays off, and the
- * port keeps trying.
+ * Opening succeeds even if the port cannot be used yet. The carrier then stays off, and the port's
+ * work item keeps trying to start the data path.
  */
 static int ipoib_open(struct net_device *dev)
 {
@@ -60,7 +63,10 @@ static int ipoib_open(struct net_device *dev)
 	ipoib_channels_enable(priv);
 	netif_tx_start_all_queues(dev);
 	ipoib_port_sync(priv);
-	/* The RDMA core drops a port event if it cannot read the port itself. */
+	/*
+	 * Ask the adapter about the port again, because an event may have been missed: the RDMA
+	 * core drops a port event if the core fails to read the port itself.
+	 */
 	ipoib_port_notify(priv, IPOIB_PORT_ASK);
 	ipoib_iface_set_children(priv, true);
 	return 0;
@@ -166,7 +172,7 @@ static void ipoib_uninit(struct net_device *dev)
 	ipoib_iface_forget(priv);
 	ipoib_debugfs_remove(priv);
 	ipoib_arp_tap_remove(priv);
-	/* The QP goes first, because its events would queue the port's work again. */
+	/* Destroy the UD QP first, because its events would queue the port's work item again. */
 	ipoib_ud_destroy(priv);
 	ipoib_port_destroy(priv);
 	/* A QP that could not be reset has kept its sends' address handles until now. */
@@ -184,7 +190,10 @@ static void ipoib_destructor(struct net_device *dev)
 	ipoib_channels_free(priv);
 	kvfree(priv->txqs);
 	free_percpu(priv->counts);
-	/* Last: this reference is what makes a provider's children go before their parent. */
+	/*
+	 * Release the parent last. This reference is what ensures that a provider's children are
+	 * released before their parent.
+	 */
 	if (priv->parent)
 		dev_put(priv->parent->dev);
 }
@@ -231,7 +240,10 @@ static const struct net_device_ops ipoib_netdev_ops = {
 	.ndo_get_vf_guid = ipoib_get_vf_guid,
 };
 
-/* The interface's place in the private area is not known yet. */
+/*
+ * The setup callback for a new netdev. It must not use ipoib_priv(), because struct ipoib_dev has
+ * not been placed in the netdev's private area yet.
+ */
 static void ipoib_netdev_setup(struct net_device *dev)
 {
 	dev->netdev_ops = &ipoib_netdev_ops;
@@ -249,15 +261,15 @@ static void ipoib_netdev_setup(struct net_device *dev)
 	dev->tx_queue_len = IPOIB_TX_QUEUE_LEN;
 	dev->watchdog_timeo = IPOIB_WATCHDOG_TIME;
 	dev->flags = IFF_BROADCAST | IFF_MULTICAST;
-	/* netpoll puts an Ethernet header on its packets, and has no room for our addresses. */
+	/* netpoll puts an Ethernet header on its packets, and cannot store a 20-byte address. */
 	dev->priv_flags |= IFF_LIVE_ADDR_CHANGE | IFF_DISABLE_NETPOLL;
 	dev->hw_features = IPOIB_FEATURES;
 	dev->features = IPOIB_FEATURES | NETIF_F_HIGHDMA | NETIF_F_VLAN_CHALLENGED;
-	/* A bond takes its features from these. */
+	/* A bond computes its own features from the vlan_features of its slaves. */
 	dev->vlan_features = IPOIB_FEATURES | NETIF_F_HIGHDMA;
 	dev->hw_enc_features = (IPOIB_FEATURES & ~NETIF_F_GSO_UDP_L4) | NETIF_F_HIGHDMA;
 	netif_set_tso_max_size(dev, GSO_MAX_SIZE);
-	/* Reporting a path MTU needs the route. */
+	/* Keep each packet's dst entry, which is needed to report a path MTU to the sender. */
 	netif_keep_dst(dev);
 }
 
