@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Traffic classes: mqprio maps priorities to them, and each has a QoS class to ask the SA with. */
+/*
+ * Traffic classes. The mqprio qdisc maps each packet priority to a traffic class. Each traffic
+ * class has a QoS class, which the driver puts into its path queries to the SA.
+ */
 #include <linux/rtnetlink.h>
 #include <net/pkt_cls.h>
 #include <net/pkt_sched.h>
@@ -8,8 +11,11 @@
 #include "ib/affinity.h"
 
 /*
- * Classes may share netdev queues, because it is a packet's priority that chooses its path and its
- * connection. If the administrator names no queues, each class gets an equal part of them.
+ * Checks an mqprio configuration. If the administrator has named no queues, this also gives each
+ * class an equal share of the netdev's queues.
+ *
+ * Classes may share queues, because a packet's class, and with it the path and the connection,
+ * follows from the packet's priority and not from its queue.
  */
 static int ipoib_classes_check(struct net_device *dev, struct tc_mqprio_qopt_offload *mqprio)
 {
@@ -36,7 +42,7 @@ static int ipoib_classes_check(struct net_device *dev, struct tc_mqprio_qopt_off
 	return 0;
 }
 
-/* Without classes in @qopt, all packets are in class 0 again. */
+/* Puts @qopt into force. If @qopt has no classes, all packets return to class 0. */
 static void ipoib_classes_apply(struct ipoib_dev *priv, const struct tc_mqprio_qopt *qopt)
 {
 	struct ipoib_classes *classes = &priv->config.classes;
@@ -58,7 +64,9 @@ static void ipoib_classes_apply(struct ipoib_dev *priv, const struct tc_mqprio_q
  * ipoib_setup_tc() - ndo_setup_tc, for `tc qdisc add ... mqprio ... hw 1`
  * @dev: the netdev
  * @type: what is to be offloaded
- * @data: for mqprio, its classes, which it has checked; none when the qdisc is destroyed
+ * @data: for mqprio, a struct tc_mqprio_qopt_offload. The qdisc has checked the number of classes
+ *	and the priority map, but not the queue ranges. It passes no classes when it is being
+ *	destroyed
  *
  * Context: Under RTNL.
  * Return: 0, or an error with nothing changed.
@@ -82,14 +90,21 @@ int ipoib_setup_tc(struct net_device *dev, enum tc_setup_type type, void *data)
 		netdev_warn(dev, "mqprio needs num_tc\n");
 		return -EINVAL;
 	} else if (--classes->qdiscs || dev->reg_state != NETREG_REGISTERED) {
-		/* `tc qdisc replace` destroys the old qdisc after it has set up the new one. */
+		/*
+		 * Leave the classes alone if another offloaded qdisc remains: `tc qdisc replace`
+		 * destroys the old qdisc after it has set up the new one. A netdev that is being
+		 * unregistered needs no reset either.
+		 */
 		return 0;
 	}
 	ipoib_classes_apply(ipoib_priv(dev), &mqprio->qopt);
 	return 0;
 }
 
-/* A connection keeps the QoS class that it was opened for, so a change renews all of them. */
+/*
+ * Sets the QoS class of every traffic class. A connection keeps the QoS class that it was opened
+ * for, so any change renews all connections.
+ */
 void ipoib_classes_set_qos(struct ipoib_dev *priv, const u16 qos[TC_MAX_QUEUE])
 {
 	struct ipoib_classes *classes = &priv->config.classes;

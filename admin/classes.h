@@ -9,9 +9,9 @@ struct ipoib_dev;
 /* Without an offloaded mqprio qdisc, every packet is in class 0. */
 struct ipoib_classes {
 	u8 of_priority[TC_BITMASK + 1];
-	u16 qos[TC_MAX_QUEUE];		/* the QoS class of each; 0 for none */
+	u16 qos[TC_MAX_QUEUE];		/* the QoS class of each traffic class; 0 for none */
 	unsigned int count;
-	unsigned int qdiscs;		/* two while one replaces another */
+	unsigned int qdiscs;		/* offloaded mqprio qdiscs; two during a replacement */
 };
 
 int ipoib_setup_tc(struct net_device *dev, enum tc_setup_type type, void *data);

@@ -55,13 +55,7 @@ static u64 ipoib_total(struct ipoib_dev *priv, enum ipoib_traffic kind)
 	       ipoib_transport_total(priv, IPOIB_UC, kind);
 }
 
-/**
- * ipoib_counters_get64() - ndo_get_stats64
- * @dev: the netdev
- * @stats: zeroed by the caller
- *
- * Context: Any context. Takes no lock.
- */
+/* ndo_get_stats64. Adds to @stats, which the caller has zeroed. Takes no lock, in any context. */
 void ipoib_counters_get64(struct net_device *dev, struct rtnl_link_stats64 *stats)
 {
 	struct ipoib_dev *priv = ipoib_priv(dev);
@@ -78,7 +72,7 @@ void ipoib_counters_get64(struct net_device *dev, struct rtnl_link_stats64 *stat
 	stats->rx_errors += ipoib_counter_read(priv, IPOIB_RX_ERROR_COMPLETION);
 }
 
-/* @kind is one that has a name. */
+/* @kind must be one of the four kinds in ipoib_traffic_names[]. */
 static u64 ipoib_traffic_in(const struct rtnl_link_stats64 *stats, enum ipoib_traffic kind)
 {
 	const u64 values[] = {
@@ -91,7 +85,10 @@ static u64 ipoib_traffic_in(const struct rtnl_link_stats64 *stats, enum ipoib_tr
 	return values[kind];
 }
 
-/* One walk yields the count, the names and the values, so they cannot disagree. */
+/*
+ * The output of ipoib_counters_list(). The same function produces the number of counters, their
+ * names and their values for ethtool, so that the three cannot disagree.
+ */
 struct ipoib_listing {
 	u8 *names;
 	u64 *values;
@@ -203,7 +200,7 @@ static void ipoib_list_queue(struct ipoib_dev *priv, unsigned int queue, struct 
 int ipoib_counters_list(struct ipoib_dev *priv, u8 *names, u64 *values)
 {
 	struct ipoib_listing out = { .names = names, .values = values };
-	/* All that there have ever been, so that no counter disappears. */
+	/* List every queue that the interface has ever had, so that no counter disappears. */
 	unsigned int queues = priv->channels.count / IPOIB_CHANNEL_SETS;
 	unsigned int i;
 
@@ -229,7 +226,10 @@ static void ipoib_get_tx_queue(struct net_device *dev, int queue, struct ipoib_t
 	tx->bytes = ipoib_queue_total(ipoib_priv(dev), queue, IPOIB_TX_BYTES);
 }
 
-/* All that the first @queues do not count: datagrams, and the connections of former queues. */
+/*
+ * Sums the traffic that the first @queues queues do not account for: all datagrams, and the
+ * connections of queues that have since been removed.
+ */
 static u64 ipoib_rest_total(struct ipoib_dev *priv, unsigned int queues, enum ipoib_traffic kind)
 {
 	u64 sum = ipoib_transport_total(priv, IPOIB_UD, kind);
@@ -268,7 +268,10 @@ static void ipoib_get_all(struct net_device *dev, struct ipoib_rx_stats *rx,
 	tx->bytes = stats.tx_bytes;
 }
 
-/* We cannot tell how a provider's datagrams spread, and a busy queue must not look idle. */
+/*
+ * With a provider, report only the totals. The driver cannot tell how the provider's datagrams are
+ * spread over the queues, and leaving them out would make a busy queue look idle.
+ */
 static const struct ipoib_stat_ops ipoib_stats_in_total = {
 	.get_base_stats = ipoib_get_all,
 };
@@ -277,7 +280,8 @@ static const struct ipoib_stat_ops ipoib_stats_in_total = {
  * ipoib_counters_install() - give a netdev its statistics for netdev netlink
  * @priv: the interface
  *
- * A provider that has its own keeps them, but only while it is in use.
+ * If the interface has a provider that installed statistics operations of its own, those stay.
+ * Without a provider, the driver's operations replace any that a rejected provider has left.
  *
  * Context: ndo_init, once the back end exists.
  */

@@ -6,7 +6,7 @@
 
 struct ipoib_ring_counts {
 	unsigned int buffers;
-	unsigned int used;	/* at most, in the last second or two */
+	unsigned int used;	/* the most buffers in use at once, in the last second or two */
 	u64 empty;
 };
 

@@ -30,7 +30,7 @@ struct ipoib_debugfs_row {
 };
 
 static struct dentry *ipoib_debugfs_dir;
-/* Every interface, in the order in which they got their present names. Under RTNL. */
+/* Every interface, in the order in which each got its present name. Protected by RTNL. */
 static LIST_HEAD(ipoib_debugfs_list);
 
 /* Sorts by GID. Among the peers at one GID, those that have a path come first. */
@@ -105,7 +105,7 @@ static int ipoib_debugfs_path_show(struct seq_file *file, void *unused)
 	list_for_each_entry_rcu(peer, &priv->peers.list, entry.node) {
 		struct ipoib_debugfs_row *row;
 
-		/* The peers that are left out have been added since this read began. */
+		/* Any further peers were added after this read began, and are left out. */
 		if (count == most)
 			break;
 		if (READ_ONCE(peer->retired))
@@ -178,9 +178,10 @@ static void ipoib_debugfs_delete_files(struct ipoib_debugfs *debugfs)
 }
 
 /*
- * All network namespaces share one debugfs, so several interfaces can want the files of @name.
- * The host's scripts mean the interface in the initial namespace. If there is none, the files
- * belong to the interface that has had the name longest.
+ * Gives the files of @name to the interface that should have them. All network namespaces share one
+ * debugfs, so several interfaces can want the same files. The interface in the initial namespace
+ * wins, because the host's scripts expect that interface. If the initial namespace has no such
+ * interface, the interface that has had the name longest wins.
  */
 static void ipoib_debugfs_assign(const char *name)
 {
@@ -219,7 +220,7 @@ void ipoib_debugfs_add(struct ipoib_dev *priv)
 }
 
 /**
- * ipoib_debugfs_remove() - undo ipoib_debugfs_add(), and pass the name on
+ * ipoib_debugfs_remove() - remove an interface's files, and let a namesake take them over
  * @priv: the interface
  *
  * Context: ndo_uninit, under RTNL. Waits for readers, which never take RTNL.
@@ -261,7 +262,8 @@ static struct notifier_block ipoib_debugfs_notifier = {
 /**
  * ipoib_debugfs_register() - create the driver's directory, and begin to follow renames
  *
- * A build under another name leaves the directory "ipoib" to the driver that it is loaded beside.
+ * A module that was built under another name (IPOIB_NAME) names its directory after itself, and
+ * leaves the directory "ipoib" to the driver that it is loaded beside.
  *
  * Context: Module load, before any adapter is added. Takes RTNL.
  * Return: 0, also if the kernel has no debugfs, or an error.
@@ -276,11 +278,7 @@ int ipoib_debugfs_register(void)
 	return err;
 }
 
-/**
- * ipoib_debugfs_unregister() - undo ipoib_debugfs_register()
- *
- * Context: Module unload, once no interface is left. Takes RTNL.
- */
+/* Called at module unload, once no interface is left. Takes RTNL. */
 void ipoib_debugfs_unregister(void)
 {
 	debugfs_remove(ipoib_debugfs_dir);

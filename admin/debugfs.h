@@ -6,7 +6,7 @@
 
 struct ipoib_dev;
 
-/* Under RTNL. */
+/* An interface's files in debugfs. Protected by RTNL. */
 struct ipoib_debugfs {
 	struct list_head node;		/* in ipoib_debugfs_list */
 	char name[IFNAMSIZ];		/* a copy, because a rename does not report the old name */

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * ethtool. Every setting can change while the interface carries traffic.
+ * The ethtool operations. Every setting can change while the interface carries traffic.
  *
- * Where the back end has a setting of its own, ethtool shows that one. What is changed there
- * changes for connections too.
+ * Where the back end has a setting of its own, ethtool shows the back end's value, and a change
+ * applies both to the back end and to the connections. "Below" in a name refers to the back end.
  */
 #include <linux/ethtool.h>
 
@@ -18,7 +18,10 @@ static const struct ethtool_ops *ipoib_below(const struct net_device *dev)
 	return ipoib_priv(dev)->ud.ethtool;
 }
 
-/* The provider's, even while plain verbs stand in: its name and its list of counters stay. */
+/*
+ * Returns the provider's ethtool operations even while plain verbs stand in for the provider, so
+ * that the driver name and the list of counters stay the same.
+ */
 static const struct ethtool_ops *ipoib_lasting(const struct net_device *dev)
 {
 	const struct ipoib_dev *priv = ipoib_priv(dev);
@@ -26,15 +29,19 @@ static const struct ethtool_ops *ipoib_lasting(const struct net_device *dev)
 	return priv->provider.ops ? priv->provider.ethtool : priv->ud.ethtool;
 }
 
-/* After a change of its settings, a provider starts its queues without sending what waits. */
+/*
+ * After a change of its settings, a provider starts its queues again but does not schedule their
+ * qdiscs, so the packets that wait in the qdiscs would not be sent.
+ */
 static void ipoib_restart_qdiscs(struct net_device *dev)
 {
 	netif_tx_schedule_all(dev);
 }
 
 /*
- * Scripts match what the in-tree driver shows, which is the provider's answer if it has one, such
- * as "mlx5_core[ib_ipoib]". The parent is asked, because a child may have fallen back to verbs.
+ * Scripts match the driver name that the in-tree driver shows. If the provider has get_drvinfo,
+ * that name is the provider's, such as "mlx5_core[ib_ipoib]". A child reports its parent's answer,
+ * because the child may have fallen back to plain verbs.
  */
 static void ipoib_get_drvinfo(struct net_device *dev, struct ethtool_drvinfo *info)
 {
@@ -59,7 +66,10 @@ static int ipoib_get_link_ksettings(struct net_device *dev, struct ethtool_link_
 	link->base.speed = speed ?: SPEED_UNKNOWN;
 	link->base.duplex = speed ? DUPLEX_FULL : DUPLEX_UNKNOWN;
 	link->base.port = PORT_OTHER;
-	/* mlx5 says that it is off. Its own operation is not used, because it asks the firmware. */
+	/*
+	 * mlx5 reports autonegotiation as off, so do the same for a provider that has this
+	 * operation. The provider's operation is not called, because it queries the firmware.
+	 */
 	link->base.autoneg = ipoib_lasting(dev)->get_link_ksettings ? AUTONEG_DISABLE :
 								      AUTONEG_ENABLE;
 	return 0;
@@ -90,7 +100,10 @@ static int ipoib_get_sset_count(struct net_device *dev, int set)
 	return ipoib_counters_list(ipoib_priv(dev), NULL, NULL) + max(below, 0);
 }
 
-/* Renames the counter at @name if one of the @count at @ours is called the same. */
+/*
+ * Prefixes the back end's counter name at @name with "adapter_" if the same name is among the
+ * driver's own @count names at @ours.
+ */
 static void ipoib_tell_apart(u8 *name, const u8 *ours, int count)
 {
 	for (; count--; ours += ETH_GSTRING_LEN) {
@@ -135,7 +148,11 @@ static void ipoib_get_rings(struct net_device *dev, struct ethtool_ringparam *ri
 	rings->tx_pending = priv->config.tx_ring;
 }
 
-/* Connections can have smaller rings than the back end, whose minimum only trying reveals. */
+/*
+ * Sets the back end's ring sizes. The administrator may choose rings for connections that are
+ * smaller than the back end accepts, and the back end does not publish its minimum. So after each
+ * refusal, try the next power of two, up to the old sizes.
+ */
 static int ipoib_set_rings_below(struct net_device *dev, struct ethtool_ringparam rings,
 				 const struct ethtool_ringparam *old,
 				 struct kernel_ethtool_ringparam *more)
@@ -169,7 +186,10 @@ static int ipoib_set_rings(struct net_device *dev, struct ethtool_ringparam *rin
 		return -EINVAL;
 	}
 
-	/* ethtool repeats the size that it was not given, which may be the back end's. */
+	/*
+	 * For a ring that the administrator did not name, ethtool passes the size that it read,
+	 * which may be the back end's. So store only a size that has changed.
+	 */
 	ipoib_call_ring_op(dev->ethtool_ops->get_ringparam, dev, &old, &old_more, extack);
 	if (rings->rx_pending != old.rx_pending)
 		WRITE_ONCE(config->rx_ring, min(rings->rx_pending, IPOIB_MAX_RING));
@@ -219,7 +239,7 @@ static int ipoib_set_queues(struct net_device *dev, struct ethtool_channels *cha
 	return err;
 }
 
-/* The core has checked the count against the maximum, and against 0. */
+/* The ethtool core has checked that the count is neither 0 nor above the maximum. */
 static int ipoib_set_channels(struct net_device *dev, struct ethtool_channels *channels)
 {
 	unsigned int count = clamp_t(unsigned int, channels->combined_count, 1, IPOIB_MAX_QUEUES);
@@ -303,8 +323,9 @@ static int ipoib_coalesce_below(struct net_device *dev, struct ethtool_coalesce 
 }
 
 /*
- * When adaptive-rx goes off, mlx5 takes its own defaults, whatever it is given. Those stand, except
- * for a value that the administrator has changed. @coalesce ends up as what is in force.
+ * When adaptive-rx is turned off, mlx5 returns to its own default values and ignores the values in
+ * the request. Keep those defaults, but set again any value that the administrator has changed. On
+ * return, @coalesce holds the values that are in force.
  */
 static int ipoib_end_adaptive_below(struct net_device *dev, struct ethtool_coalesce *coalesce,
 				    const struct ethtool_coalesce *old,
@@ -366,11 +387,9 @@ IPOIB_DEFINE_RING_OPS(ipoib_get_rings, ipoib_set_rings)
 IPOIB_DEFINE_COALESCE_OP(ipoib_get_coalesce)
 IPOIB_DEFINE_COALESCE_OP(ipoib_set_coalesce)
 
-/**
- * ipoib_ethtool_install() - give a netdev the back end's ethtool operations, with ours on top
- * @priv: the interface
- *
- * Context: ndo_init, once the back end exists.
+/*
+ * Gives the netdev a copy of the back end's ethtool operations, overridden by the driver's own.
+ * Called from ndo_init, once the back end exists.
  */
 void ipoib_ethtool_install(struct ipoib_dev *priv)
 {

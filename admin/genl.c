@@ -16,7 +16,7 @@
 
 #define IPOIB_PORT_PATIENCE_US	(200 * USEC_PER_MSEC)
 
-/* Where a dump stands, kept in the netlink callback between its parts. */
+/* The position of a dump. It is kept in netlink_callback.ctx from one call to the next. */
 struct ipoib_cursor {
 	unsigned long id;	/* of the last peer or group sent */
 	unsigned int ifindex;	/* unsigned, so that it can pass the highest index */
@@ -164,7 +164,10 @@ static const char *ipoib_peer_state_name(struct ipoib_peer *peer)
 	return READ_ONCE(peer->retry.failures) ? "backing-off" : "datagram";
 }
 
-/* The lock keeps a closing connection from being counted twice, or not at all. */
+/*
+ * The caller holds the peer's lock, which keeps the traffic of a closing connection from being
+ * counted twice, or not at all.
+ */
 static int ipoib_fill_peer_history(struct sk_buff *skb, struct ipoib_peer *peer)
 {
 	struct ipoib_tally sent = peer->conns.sent;
@@ -203,13 +206,15 @@ static int ipoib_fill_congestion(struct sk_buff *skb, struct ipoib_peer *peer)
 
 	ipoib_for_each_conn(conn, peer) {
 		const struct ipoib_sq *sq = &conn->sq;
-		/* The two ends of the ring can move between their readings. */
+		/*
+		 * The ring's head and tail can move between the two reads, so this can be negative.
+		 */
 		int awaited = ipoib_sq_is_busy(sq) ? data_race(ipoib_sq_awaited(sq)) : 0;
 
 		waited += READ_ONCE(sq->waited) + (awaited > 0 ? ipoib_sq_current_wait(sq) : 0);
 		waiting += READ_ONCE(sq->fq.count) + skb_queue_len_lockless(&sq->backlog);
 		in_flight += max(awaited, 0);
-		/* A UC send completes without a word from the peer. */
+		/* Only RC measures a round trip: a UC send completes without an acknowledgment. */
 		if (conn->transport == IPOIB_RC && ipoib_conn_is_live(conn))
 			round_trip = max(round_trip, READ_ONCE(sq->window.round_trip));
 	}
@@ -226,8 +231,9 @@ static int ipoib_fill_congestion(struct sk_buff *skb, struct ipoib_peer *peer)
 }
 
 /*
- * What an enum ib_rate is called, or 0. ib_rate_to_mbps() gives the signalling rate, which
- * no other tool shows, and older kernels lack the names of the later codes.
+ * Returns the nominal speed in Mbit/s of an enum ib_rate, or 0 if the rate is unknown.
+ * ib_rate_to_mbps() does not suit, because it gives the signalling rate, which no other tool shows.
+ * The table uses numbers because older kernels lack the names of the later rates.
  */
 static u32 ipoib_nominal_mbps(u8 rate)
 {
@@ -411,15 +417,16 @@ static bool ipoib_genl_awaits_ports(struct net *net)
 }
 
 /*
- * Many adapters report nothing of a port until a subnet manager has activated it. If the answer
- * is late, the status shows what was last known.
+ * Refreshes the state of the ports that are not active, before a status dump. Many adapters raise
+ * no event for a port until a subnet manager has activated the port, so the adapter has to be
+ * asked. If the adapter's answer is late, the dump shows the last known state.
  */
 static void ipoib_genl_ask_idle_ports(struct net *net)
 {
 	struct ipoib_dev *priv;
 	bool awaits;
 
-	/* RTNL keeps an interface from cancelling its work item meanwhile. */
+	/* RTNL keeps an interface from cancelling the port's work item while this queues it. */
 	if (!rtnl_trylock())
 		return;
 	list_for_each_entry(priv, &ipoib_interfaces, node) {
@@ -448,7 +455,10 @@ static int ipoib_genl_start(struct netlink_callback *cb)
 		NL_SET_ERR_MSG(cb->extack, "Only a dump of peers takes an address, of 20 bytes");
 		return -EINVAL;
 	}
-	/* A peer with over 100 connections needs more, which a reader with 32 KiB of room gets. */
+	/*
+	 * A peer with over 100 connections needs a larger skb than this. Netlink allocates a larger
+	 * skb for a reader that receives into a buffer of 32 KiB.
+	 */
 	cb->min_dump_alloc = SZ_16K;
 	if (request->cmd == IPOIB_CMD_GET_STATUS)
 		ipoib_genl_ask_idle_ports(sock_net(cb->skb->sk));
@@ -506,7 +516,10 @@ static const struct genl_ops ipoib_genl_ops[] = {
 	{ .cmd = IPOIB_CMD_GET_STATUS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
 	{ .cmd = IPOIB_CMD_GET_PEERS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
 	{ .cmd = IPOIB_CMD_GET_GROUPS, .start = ipoib_genl_start, .dumpit = ipoib_genl_dump },
-	/* A container that holds the interface may: taking it down would drop all of its peers. */
+	/*
+	 * The administrator of a container that has the interface may reset a peer, because the
+	 * same administrator could drop all peers by taking the interface down.
+	 */
 	{ .cmd = IPOIB_CMD_RESET_PEER, .doit = ipoib_genl_reset, .flags = GENL_UNS_ADMIN_PERM },
 };
 
@@ -528,11 +541,9 @@ static struct genl_family ipoib_genl_family __ro_after_init = {
 	.n_mcgrps = ARRAY_SIZE(ipoib_genl_groups),
 };
 
-/**
- * ipoib_genl_register() - register the generic netlink family
- *
- * Context: Module load.
- * Return: 0, also if another build of this driver has the family, or an error.
+/*
+ * Registers the generic netlink family at module load. If another build of this driver has
+ * registered the family already, this succeeds without it.
  */
 int ipoib_genl_register(void)
 {
@@ -548,11 +559,6 @@ int ipoib_genl_register(void)
 	return 0;
 }
 
-/**
- * ipoib_genl_unregister() - undo ipoib_genl_register()
- *
- * Context: Module unload.
- */
 void ipoib_genl_unregister(void)
 {
 	if (ipoib_owns_family)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The list of interfaces, and creating and deleting them: one for each port, and its children. */
+/*
+ * The list of interfaces, and creating and deleting them. Each port has one parent interface, which
+ * can have children.
+ */
 #include <linux/rtnetlink.h>
 
 #include "admin/iface.h"
@@ -12,22 +15,17 @@
 LIST_HEAD(ipoib_interfaces);
 
 static void (*ipoib_iface_setup)(struct net_device *dev) __ro_after_init;
-/* Children that delete_child has named and that may still exist. Written under RTNL. */
+/* True while a child that delete_child has named may still exist. Written under RTNL. */
 static bool ipoib_deletions_pending;
 static DECLARE_WAIT_QUEUE_HEAD(ipoib_deletions_done);
 
-/**
- * ipoib_ifaces_init() - say how the netdev of a new interface is set up
- * @setup: the callback for alloc_netdev_mqs()
- *
- * Context: Module load, before any adapter is added.
- */
+/* Stores the setup callback for alloc_netdev_mqs(). Must be called before any adapter is added. */
 void __init ipoib_ifaces_init(void (*setup)(struct net_device *dev))
 {
 	ipoib_iface_setup = setup;
 }
 
-/* Returns NULL if @dev is NULL or another driver's. */
+/* Returns the interface of @dev, or NULL if @dev is NULL or belongs to another driver. */
 struct ipoib_dev *ipoib_iface_find(const struct net_device *dev)
 {
 	struct ipoib_dev *priv;
@@ -73,7 +71,10 @@ void ipoib_iface_configure_child(struct ipoib_dev *priv, struct ipoib_dev *paren
 	ipoib_identity_inherit(priv);
 }
 
-/* Goes on where the newest interface of the same NUMA node ends, so that they use other CPUs. */
+/*
+ * Chooses the first completion vector of a new interface. Its vectors follow those of the newest
+ * interface on the same NUMA node, so that the two interfaces use different CPUs.
+ */
 static unsigned int ipoib_iface_next_vector(const struct ipoib_dev *priv)
 {
 	const struct ipoib_dev *other;
@@ -84,7 +85,7 @@ static unsigned int ipoib_iface_next_vector(const struct ipoib_dev *priv)
 	return 0;
 }
 
-/* The back end has been chosen. */
+/* The caller holds RTNL, and has called ipoib_ud_choose(). */
 static int ipoib_iface_register(struct ipoib_dev *priv)
 {
 	int err;
@@ -92,7 +93,7 @@ static int ipoib_iface_register(struct ipoib_dev *priv)
 	priv->config.first_vector = ipoib_iface_next_vector(priv);
 	err = register_netdevice(priv->dev);
 	if (err) {
-		/* In any other state, the destructor has run or will. */
+		/* In any other reg_state, the netdev's destructor releases the back end. */
 		if (priv->dev->reg_state == NETREG_UNINITIALIZED)
 			ipoib_ud_release(priv);
 		return err;
@@ -109,12 +110,9 @@ int ipoib_iface_publish_child(struct ipoib_dev *priv)
 	return ipoib_iface_register(priv);
 }
 
-/**
- * ipoib_iface_forget() - take an interface off the list
- * @priv: the interface
- *
- * Context: ndo_uninit, under RTNL. The core waits for an RCU grace period before it frees the
- *	netdev.
+/*
+ * Takes an interface off the list, from ndo_uninit. RCU readers of the list stay safe, because the
+ * networking core waits for a grace period before it frees the netdev.
  */
 void ipoib_iface_forget(struct ipoib_dev *priv)
 {
@@ -134,14 +132,7 @@ static struct ipoib_dev *ipoib_iface_alloc(struct ib_device *ca, u32 port, const
 	return dev ? ipoib_iface_place(dev, room.reserved) : NULL;
 }
 
-/**
- * ipoib_iface_add_port() - create and register the interface of a port
- * @ca: the adapter
- * @port: the port number
- *
- * Context: Process context. Takes RTNL.
- * Return: 0 or an error.
- */
+/* Creates and registers the parent interface of a port. Sleeps, and takes RTNL. */
 int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 {
 	struct ipoib_dev *priv = ipoib_iface_alloc(ca, port, "ib%d");
@@ -151,7 +142,10 @@ int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 	if (!priv)
 		return -ENOMEM;
 
-	/* A dying namespace can take no netdev. Its adapters are about to go to the initial one. */
+	/*
+	 * A namespace that is being destroyed cannot take a new netdev. Its adapters are about to
+	 * move to the initial namespace, so create the netdev in the initial namespace.
+	 */
 	net = maybe_get_net(ipoib_compat_adapter_net(ca));
 	if (!net)
 		net = get_net(&init_net);
@@ -168,11 +162,9 @@ int ipoib_iface_add_port(struct ib_device *ca, u32 port)
 	return err;
 }
 
-/**
- * ipoib_iface_remove_adapter() - delete an adapter's interfaces, children first
- * @ca: the adapter
- *
- * Context: Process context. Takes RTNL. No verbs object of ours is left afterwards.
+/*
+ * Deletes an adapter's interfaces, children first. Sleeps, and takes RTNL. On return the driver has
+ * no verbs object left on the adapter.
  */
 void ipoib_iface_remove_adapter(struct ib_device *ca)
 {
@@ -188,8 +180,9 @@ void ipoib_iface_remove_adapter(struct ib_device *ca)
 }
 
 /*
- * Finds the child that delete_child means by @pkey: the one that create_child made, in
- * whichever namespace, or else any child with that P_Key in the parent's namespace.
+ * Finds the child that a write of @pkey to delete_child refers to. The child that create_child made
+ * is preferred, in whichever namespace it is now. Otherwise any child with that P_Key in the
+ * parent's namespace matches.
  */
 static struct ipoib_dev *ipoib_iface_find_child(struct ipoib_dev *parent, u16 pkey)
 {
@@ -208,8 +201,8 @@ static struct ipoib_dev *ipoib_iface_find_child(struct ipoib_dev *parent, u16 pk
 }
 
 /*
- * For create_child. It makes only one child for each P_Key, because delete_child names a
- * child only by its P_Key.
+ * Handles a write to the sysfs file create_child. That file makes only one child for each P_Key,
+ * because delete_child identifies a child by its P_Key alone.
  */
 int ipoib_iface_add_child(struct ipoib_dev *parent, u16 pkey)
 {
@@ -220,7 +213,9 @@ int ipoib_iface_add_child(struct ipoib_dev *parent, u16 pkey)
 	if ((priv && priv->made_by_sysfs) || (pkey | IPOIB_PKEY_FULL) == parent->identity.pkey)
 		return -ENOTUNIQ;
 
-	/* NetworkManager expects the P_Key in the name as it wrote it. */
+	/*
+	 * NetworkManager expects the name to have the P_Key as written, so add no membership bit.
+	 */
 	snprintf(name, sizeof(name), "%.10s.%04x", parent->dev->name, pkey);
 	priv = ipoib_iface_alloc(parent->ca, parent->port_num, name);
 	if (!priv)
@@ -253,9 +248,10 @@ static void ipoib_iface_delete_marked(struct work_struct *work)
 static DECLARE_WORK(ipoib_iface_delete_work, ipoib_iface_delete_marked);
 
 /*
- * For delete_child. Unregistering a netdev retakes RTNL, whose holder may be removing the
- * parent's sysfs files and so be waiting for this very write. To avoid that deadlock a work
- * item deletes the child, and the write waits for it with a timeout.
+ * Handles a write to the sysfs file delete_child. The write cannot unregister the child itself:
+ * unregistering a netdev takes RTNL again, and the holder of RTNL may by then be removing the
+ * parent's sysfs files, which waits for this very write. To avoid that deadlock, a work item
+ * deletes the child, and the write waits for the work item with a timeout.
  */
 int ipoib_iface_delete_child(struct ipoib_dev *parent, u16 pkey)
 {
@@ -276,7 +272,11 @@ void ipoib_iface_wait_deleted(void)
 			   IPOIB_DELETE_WAIT);
 }
 
-/* dev_change_flags() takes these two as the user's wishes, which are kept apart from the state. */
+/*
+ * Returns the flags for dev_change_flags() that change only IFF_UP. That function reads IFF_PROMISC
+ * and IFF_ALLMULTI as the user's requests, which are kept in dev->gflags, while dev->flags has the
+ * state that is in effect.
+ */
 static unsigned int ipoib_iface_flags(const struct net_device *dev, bool up)
 {
 	const unsigned int wishes = IFF_PROMISC | IFF_ALLMULTI;
@@ -284,12 +284,8 @@ static unsigned int ipoib_iface_flags(const struct net_device *dev, bool up)
 	return (dev->flags & ~(wishes | IFF_UP)) | (dev->gflags & wishes) | (up ? IFF_UP : 0);
 }
 
-/**
- * ipoib_iface_set_children() - bring an interface's children up or down with it
- * @parent: the interface
- * @up: its new state
- *
- * Context: ndo_open or ndo_stop, under RTNL.
+/*
+ * Brings an interface's children up or down with it. Called from ndo_open or ndo_stop, under RTNL.
  */
 void ipoib_iface_set_children(struct ipoib_dev *parent, bool up)
 {

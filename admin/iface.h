@@ -6,7 +6,7 @@
 
 #define IPOIB_DEFAULT_PKEY 0xffff
 
-/* Every interface, parents before their children. Changed under RTNL, read under it or RCU. */
+/* Every interface, parents before their children. Writers hold RTNL; readers hold RTNL or RCU. */
 extern struct list_head ipoib_interfaces;
 
 void ipoib_ifaces_init(void (*setup)(struct net_device *dev));

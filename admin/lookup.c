@@ -38,12 +38,12 @@ static int ipoib_search_address(struct net_device *dev, struct netdev_nested_pri
  * @ca: the adapter
  * @port: the port number
  * @pkey: the request's P_Key
- * @gid: the GID that it was sent to, or NULL for any
- * @addr: the IP address that it was sent to, or NULL
+ * @gid: the GID that the request was sent to, or NULL for any
+ * @addr: the IP address that the request was sent to, or NULL
  * @client_data: unused
  *
- * Several interfaces can share a port, a P_Key and a GID. Then the one that has @addr, itself or on
- * a device above it, is meant.
+ * Several interfaces can share a port, a P_Key and a GID. The request is then meant for the
+ * interface that has @addr, either on its own netdev or on a device stacked above that netdev.
  *
  * Context: Process context. Takes the RCU read lock.
  * Return: The netdev or a device above it, with a reference for the caller. NULL if none

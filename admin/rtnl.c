@@ -7,7 +7,10 @@
 #include "admin/settings.h"
 
 static bool ipoib_owns_kind;
-/* rtnetlink allocates a child before its parent is known, so this suits every port. Under RTNL. */
+/*
+ * The private area and the numbers of queues for a child's netdev. rtnetlink allocates that netdev
+ * before the parent is known, so the sizes must suffice for every port. Protected by RTNL.
+ */
 static struct ipoib_room ipoib_child_room = {
 	L1_CACHE_ALIGN(sizeof(struct rdma_netdev)), IPOIB_MAX_QUEUES, IPOIB_MAX_QUEUES
 };
@@ -58,7 +61,7 @@ static struct ipoib_dev *ipoib_rtnl_find_parent(struct net *net, struct nlattr *
 	return parent;
 }
 
-/* Any IFLA_ADDRESS is replaced: the adapter chooses the QPN. */
+/* An address given in IFLA_ADDRESS is overwritten, because the adapter chooses the QPN. */
 static int ipoib_rtnl_new(struct net *link_net, struct net_device *dev, struct nlattr **tb,
 			  struct nlattr **data, struct netlink_ext_ack *extack)
 {
@@ -140,8 +143,8 @@ static unsigned int ipoib_rtnl_rx_queues(void)
 static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
 	.kind = "ipoib",
 	/*
-	 * When a namespace goes, its parents must move back to the initial one. The
-	 * flag applies to the whole kind, so children move back too.
+	 * When a namespace is destroyed, the parent interfaces in it must move back to the initial
+	 * namespace. The flag applies to the whole kind, so children move back too.
 	 */
 	.netns_refund = true,
 	.priv_size = L1_CACHE_ALIGN(sizeof(struct rdma_netdev)) + sizeof(struct ipoib_dev),
@@ -163,8 +166,9 @@ static struct rtnl_link_ops ipoib_rtnl_ops __read_mostly = {
  * @ca: the adapter
  * @port: the port number
  *
- * mlx5's child needs as many channels as its parent can have. That takes as many receive queues,
- * and a few more transmit queues, though not the eight times as many that it asks for.
+ * A child on mlx5 needs as many of mlx5's channels as its parent can have. That takes the same
+ * number of receive queues, and a few more transmit queues. mlx5 asks for eight times as many
+ * transmit queues, but a child does not need them.
  *
  * Context: Before the port has its interface. Takes RTNL.
  */
@@ -185,7 +189,7 @@ void ipoib_rtnl_make_room(struct ib_device *ca, u32 port)
  * @setup: sets up the netdev of a new child
  *
  * Context: Module load. Takes RTNL.
- * Return: 0, also if another driver has the kind, or an error.
+ * Return: 0 or an error. It is no error if another driver has registered the kind already.
  */
 int ipoib_rtnl_register(void (*setup)(struct net_device *dev))
 {
@@ -201,23 +205,14 @@ int ipoib_rtnl_register(void (*setup)(struct net_device *dev))
 	return 0;
 }
 
-/**
- * ipoib_rtnl_unregister() - undo ipoib_rtnl_register()
- *
- * Context: Module unload. Takes RTNL.
- */
+/* Called at module unload. Takes RTNL. */
 void ipoib_rtnl_unregister(void)
 {
 	if (ipoib_owns_kind)
 		rtnl_link_unregister(&ipoib_rtnl_ops);
 }
 
-/**
- * ipoib_rtnl_kind() - what a new netdev's rtnl_link_ops should be
- *
- * Context: Any context.
- * Return: Our operations, or NULL if another driver has the kind.
- */
+/* Returns the rtnl_link_ops for a new netdev, or NULL if another driver has the kind "ipoib". */
 const struct rtnl_link_ops *ipoib_rtnl_kind(void)
 {
 	return ipoib_owns_kind ? &ipoib_rtnl_ops : NULL;

@@ -61,16 +61,9 @@ void ipoib_set_umcast(struct ipoib_dev *priv, bool umcast)
 	ipoib_mcast_resync(priv);
 }
 
-/**
- * ipoib_set_features() - ndo_set_features
- * @dev: the netdev
- * @features: the new set
- *
- * Whether we trust a peer's checksums is agreed when a connection is made, so a change of
- * NETIF_F_RXCSUM renews all connections.
- *
- * Context: Under RTNL.
- * Return: 0.
+/*
+ * ndo_set_features, under RTNL. The two ends of a connection agree as they connect whether this
+ * host trusts the peer's checksums, so a change of NETIF_F_RXCSUM renews all connections.
  */
 int ipoib_set_features(struct net_device *dev, netdev_features_t features)
 {

@@ -30,7 +30,10 @@ static ssize_t ipoib_store(struct device *device, const char *buf, size_t len,
 	if (strscpy(word, skip_spaces(buf), sizeof(word)) < 0)
 		word[0] = '\0';
 
-	/* RTNL's holder may be removing this file, which waits for this write to end. */
+	/*
+	 * Waiting for RTNL could deadlock: its holder may be removing this file, and the removal
+	 * waits for this write to end.
+	 */
 	if (!rtnl_trylock())
 		return restart_syscall();
 	if (priv->dev->reg_state == NETREG_REGISTERED)

@@ -7,8 +7,9 @@
 #include "admin/vf.h"
 
 /*
- * Virtual functions belong to the whole adapter. The stack asks only for rights over the
- * interface's namespace, which a container has that was given a child.
+ * Virtual functions belong to the whole adapter, so changing them takes a parent interface and
+ * CAP_NET_ADMIN on the host. The stack checks only for that capability in the interface's
+ * namespace, which would admit any container that has been given a child.
  */
 static int ipoib_vf_may_change(const struct ipoib_dev *priv)
 {
