@@ -6,9 +6,12 @@
 #include "ipoib.h"
 
 /*
- * A parent takes whichever partition is at index 0, and a child keeps its own. The table can list
- * a partition twice, and then the lookup prefers the entry of a full member. The RDMA core's copy
- * of the table would not do: it stays wrong if one reading of it fails, or if two overlap.
+ * Looks up the interface's partition in the port's P_Key table. A parent takes whichever partition
+ * is at index 0, and a child keeps the partition that it was created for. If the table lists a
+ * partition twice, ib_find_pkey() prefers the entry with full membership.
+ *
+ * This asks the adapter and not the RDMA core's cache, because the cache stays wrong if one refresh
+ * fails, or if two refreshes overlap.
  */
 static int ipoib_identity_ask_pkey(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
 {
@@ -62,7 +65,10 @@ static bool ipoib_identity_read_gid(struct ipoib_dev *priv, struct ipoib_port_in
 	return ipoib_identity_port_has_gid(priv, &info->gid);
 }
 
-/* The caller must not hold RTNL: firmware that has stalled would hold up every netdev. */
+/*
+ * Asks the adapter about the port. The caller must not hold RTNL, because stalled firmware would
+ * then block the configuration of every netdev.
+ */
 void ipoib_identity_ask(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
 {
 	facts->err = ib_query_port(priv->ca, priv->port_num, &facts->attr) ?:
@@ -74,7 +80,10 @@ void ipoib_identity_ask(struct ipoib_dev *priv, struct ipoib_port_facts *facts)
 		facts->err = -EIO;
 }
 
-/* A child is made under RTNL, so it starts with what is known without asking the adapter. */
+/*
+ * A child is created under RTNL, where the adapter must not be asked. So the child starts with its
+ * parent's facts and the RDMA core's cached P_Key table.
+ */
 void ipoib_identity_inherit(struct ipoib_dev *priv)
 {
 	struct ipoib_port_facts *facts = &priv->port.facts;
@@ -90,14 +99,20 @@ void ipoib_identity_inherit(struct ipoib_dev *priv)
 
 static int ipoib_identity_speed(const struct ib_port_attr *attr)
 {
-	/* By the bit that is set in active_speed: SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR, XDR. */
+	/*
+	 * The speed of one lane in Mbit/s, indexed by the bit that is set in active_speed: SDR,
+	 * DDR, QDR, FDR10, FDR, EDR, HDR, NDR, XDR.
+	 */
 	static const int lane[] = { 2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000, 200000 };
 	int width = ib_width_enum_to_int(attr->active_width), bit = fls(attr->active_speed);
 
 	return width > 0 && bit && bit <= ARRAY_SIZE(lane) ? width * lane[bit - 1] : 0;
 }
 
-/* Returns the error with which the adapter last answered, if it did. */
+/*
+ * Fills @info from the port's latest facts. If the last query of the adapter failed, returns that
+ * query's error instead.
+ */
 int ipoib_identity_read(struct ipoib_dev *priv, struct ipoib_port_info *info)
 {
 	struct ipoib_port_facts *facts = &priv->port.facts;
@@ -138,7 +153,10 @@ bool ipoib_identity_differs(const struct ipoib_dev *priv, const struct ipoib_por
 	       memcmp(&info->gid, &id->gid, sizeof(info->gid));
 }
 
-/* On InfiniBand ports the RDMA core keeps GID change events to itself, so this is polled. */
+/*
+ * The tick polls this, because the RDMA core does not pass on GID change events for InfiniBand
+ * ports.
+ */
 bool ipoib_identity_has_lost_gid(struct ipoib_dev *priv)
 {
 	return !ipoib_identity_port_has_gid(priv, &priv->identity.gid);
@@ -165,8 +183,9 @@ void ipoib_identity_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *
 }
 
 /*
- * Returns our bond, or NULL. A bond does not follow a change of its slave's address, and it is
- * the one with the IP addresses, so we must update it and announce through it.
+ * Returns the bond that the interface is a slave of, or NULL. A bond does not follow a change of
+ * its slave's hardware address, so the driver updates the bond's address too. The bond also has the
+ * IP addresses, so announcements must be sent through the bond.
  */
 struct net_device *ipoib_identity_bond(struct ipoib_dev *priv)
 {
@@ -206,24 +225,15 @@ bool ipoib_identity_update_address(struct ipoib_dev *priv)
 	return true;
 }
 
-/**
- * ipoib_identity_choose_guid() - set the GUID that the interface is to use
- * @priv: the interface
- * @guid: takes effect at the next ipoib_port_sync()
- *
- * Context: Under RTNL.
- */
+/* Called under RTNL. The new GUID takes effect at the next ipoib_port_sync(). */
 void ipoib_identity_choose_guid(struct ipoib_dev *priv, __be64 guid)
 {
 	priv->identity.chosen_guid = guid;
 }
 
-/**
- * ipoib_identity_init() - give a new interface its P_Key, and a child its parent's GUID
- * @priv: the interface
- * @pkey: with or without the membership bit
- *
- * Context: Before the netdev is registered.
+/*
+ * Gives a new interface its P_Key, and a child its parent's chosen GUID, before the netdev is
+ * registered. @pkey may have the membership bit or not.
  */
 void ipoib_identity_init(struct ipoib_dev *priv, u16 pkey)
 {

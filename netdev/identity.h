@@ -14,22 +14,26 @@ struct ipoib_identity {
 	union ib_gid broadcast;
 	u16 pkey;
 	u16 pkey_index;
-	unsigned int max_ud_mtu;	/* that the port allows */
-	__be64 chosen_guid;		/* may change while it runs; 0 for the port's own */
+	unsigned int max_ud_mtu;	/* the largest UD MTU that the port allows */
+	/*
+	 * 0 for the port's own GUID. Unlike the other fields, this can change while the data path
+	 * runs.
+	 */
+	__be64 chosen_guid;
 };
 
-/* What only the adapter can tell of its port. It may take long to answer. */
+/* The facts about a port that only the adapter can supply. The adapter may be slow to answer. */
 struct ipoib_port_facts {
 	int err;
 	struct ib_port_attr attr;
 	union ib_gid gid;
-	bool has_pkey;		/* the table lists the interface's partition */
+	bool has_pkey;		/* the P_Key table lists the interface's partition */
 	bool full_member;	/* of that partition */
 	u16 pkey;
 	u16 pkey_index;
 };
 
-/* What the port's latest facts and its tables say. */
+/* The state of a port, derived from its latest ipoib_port_facts and its GID table. */
 struct ipoib_port_info {
 	enum ipoib_link_state state;	/* IPOIB_LINK_JOINING if the port can be used */
 	union ib_gid gid;

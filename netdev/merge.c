@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Merging the TCP segments of consecutive datagrams before they have skbs, as an adapter with
- * hardware GRO would. The rules are GRO's, or stricter: segmenting the result gives back the very
- * packets that arrived. GRO itself gets that result, and all that does not qualify.
+ * hardware GRO would. The rules are those of GRO, or stricter: segmenting a merged packet gives
+ * back exactly the packets that arrived. The merged packet then goes to GRO, as do the segments
+ * that do not qualify.
  */
 #include <net/ip.h>
 #include <net/ip6_checksum.h>
@@ -18,7 +19,10 @@ static bool ipoib_segment_is_ipv4(const struct ipoib_segment *seg)
 	return seg->ip_len == sizeof(struct iphdr);
 }
 
-/* Returns the length of an IP header that has no options, and TCP up to the end; or 0. */
+/*
+ * Returns the length of the IP header if the header is valid, has no options, and is followed by
+ * TCP that fills the rest of the @len bytes. Returns 0 otherwise.
+ */
 static unsigned int ipoib_segment_ip_len(const struct iphdr *ip, unsigned int len, __be16 proto)
 {
 	const struct ipv6hdr *ipv6 = (const void *)ip;
@@ -45,8 +49,9 @@ static __sum16 ipoib_segment_check(const void *ip, unsigned int ip_len, unsigned
 }
 
 /*
- * Returns true if the packet at @ip is plain TCP data with a good checksum. It is untrusted, lies
- * in one piece, and is longer than any headers. @verified says that the adapter has checked it.
+ * Fills in @seg and returns true if the packet at @ip is plain TCP data with a good checksum. The
+ * packet is untrusted. The caller ensures that it is contiguous, and longer than the longest IP and
+ * TCP headers. @verified says that the adapter has checked the checksum.
  */
 bool ipoib_segment_parse(struct ipoib_segment *seg, const void *ip, unsigned int len, __be16 proto,
 			 bool verified)
@@ -75,8 +80,10 @@ static void ipoib_merge_note(struct ipoib_merge *merge, const struct ipoib_segme
 }
 
 /*
- * GRO also joins IPv4 segments that all have one ID. A packet that it holds may be of that kind,
- * and then @seg belongs to it, unless @seg is seen to count on from the segment before.
+ * Returns whether @seg may begin a merged packet. This file merges only IPv4 segments whose IDs
+ * count up, but GRO also joins segments that all have the same ID. If GRO has a packet pending,
+ * that packet may be of the second kind, and @seg may belong to it. So an IPv4 segment then begins
+ * a merged packet only if its sequence number and ID follow on from the previous segment's.
  */
 bool ipoib_merge_may_begin(struct ipoib_merge *merge, const struct ipoib_segment *seg,
 			   const struct napi_struct *napi)
@@ -115,7 +122,10 @@ static bool ipoib_merge_ip_matches(const struct ipoib_merge *merge, const struct
 	       ipv6_addr_equal(&next6->daddr, &first6->daddr);
 }
 
-/* The first header has PSH if the last segment had, and then nothing may follow. */
+/*
+ * The merged packet's TCP header takes the PSH flag of the segment that was added last. Once the
+ * flag is set, the comparison of the flags fails, so that no segment can follow.
+ */
 static bool ipoib_merge_tcp_matches(const struct ipoib_merge *merge,
 				    const struct ipoib_segment *seg)
 {
@@ -136,7 +146,10 @@ static bool ipoib_merge_tcp_matches(const struct ipoib_merge *merge,
 	return true;
 }
 
-/* Whether @seg continues the packet. If so, the caller may append its payload as one piece. */
+/*
+ * Returns whether @seg continues the merged packet. If so, the caller may append the payload of
+ * @seg as one page fragment.
+ */
 bool ipoib_merge_takes(const struct ipoib_merge *merge, const struct ipoib_segment *seg)
 {
 	const struct sk_buff *skb = merge->skb;
@@ -148,7 +161,7 @@ bool ipoib_merge_takes(const struct ipoib_merge *merge, const struct ipoib_segme
 	       ipoib_merge_ip_matches(merge, seg) && ipoib_merge_tcp_matches(merge, seg);
 }
 
-/* The caller has appended the payload of @seg. */
+/* Records @seg as part of the merged packet, after the caller has appended its payload. */
 void ipoib_merge_add(struct ipoib_merge *merge, const struct ipoib_segment *seg)
 {
 	struct tcphdr *first = (void *)merge->skb->data + seg->ip_len;
@@ -181,7 +194,10 @@ static void ipoib_merge_finish(const struct ipoib_merge *merge)
 	skb_shinfo(skb)->gso_segs = merge->count;
 }
 
-/* Hands the packet on, if there is one. Due before any other packet, and when a poll ends. */
+/*
+ * Passes the merged packet to GRO, if there is one. To keep packets in order, this must be called
+ * before any other datagram is delivered, and at the end of each poll.
+ */
 void ipoib_merge_flush(struct ipoib_merge *merge, struct napi_struct *napi)
 {
 	if (!merge->skb)

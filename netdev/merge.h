@@ -19,7 +19,7 @@ struct ipoib_merge {
 	unsigned int mss;
 	unsigned int count;
 	u32 next_seq;			/* of a segment that would follow the last one seen */
-	u16 next_id;			/* likewise */
+	u16 next_id;			/* the IPv4 ID that such a segment would have */
 } ____cacheline_aligned_in_smp;
 
 bool ipoib_segment_parse(struct ipoib_segment *seg, const void *ip, unsigned int len, __be16 proto,

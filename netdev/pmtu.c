@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Reporting the path MTU to the sender of a packet that is too big. A work item sends the ICMP
- * error: sent from the transmit path, it could re-enter the stack under locks that are already
- * held.
+ * error, because an error sent from the transmit path could re-enter the stack under locks that the
+ * caller already holds.
  */
 #include <linux/icmpv6.h>
 #include <net/icmp.h>
@@ -11,7 +11,7 @@
 
 #define IPOIB_MAX_UNANSWERED 64
 
-/* Consumes @skb. */
+/* Consumes @skb, counts it as dropped, and tells its sender of @mtu if that is possible. */
 noinline void ipoib_pmtu_too_big(struct ipoib_dev *priv, struct sk_buff *skb, unsigned int mtu,
 				 const struct ipoib_addr *dest)
 {
@@ -60,12 +60,6 @@ static void ipoib_pmtu_work(struct work_struct *work)
 	}
 }
 
-/**
- * ipoib_pmtu_init() - prepare an interface for sending "too big" errors
- * @pmtu: the interface's waiting errors
- *
- * Context: ndo_init.
- */
 void ipoib_pmtu_init(struct ipoib_pmtu *pmtu)
 {
 	skb_queue_head_init(&pmtu->unanswered);

@@ -4,10 +4,16 @@
 #include "netdev/poll.h"
 #include "netdev/rx.h"
 
-/* Send completions cost no NAPI budget, but one poll must still end. */
+/*
+ * The most completions that one poll handles. Send completions do not count against the NAPI
+ * budget, so the budget alone would not end a poll.
+ */
 #define IPOIB_POLL_LIMIT 512
 
-/* @whole says that no other receive completes in this poll. */
+/*
+ * Handles a batch of completions, and returns the number of packets received. @whole says that the
+ * batch contains all the receive completions of this poll.
+ */
 static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs, int count,
 			       bool whole)
 {
@@ -28,13 +34,9 @@ static int ipoib_poll_dispatch(struct ipoib_channel *ch, const struct ib_wc *wcs
 	return received;
 }
 
-/**
- * ipoib_poll() - the NAPI poll function of every channel
- * @napi: the channel's
- * @budget: how many frames it may receive
- *
- * Context: NAPI.
- * Return: How many it received, or @budget if there is more to do.
+/*
+ * The NAPI poll function of every channel. Returns the number of packets received, or @budget if
+ * there is more to do.
  */
 __flatten int ipoib_poll(struct napi_struct *napi, int budget)
 {

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Starting and stopping the data path as the port and the administrator allow. An event carries
- * no data: each pass reads the current state and corrects whatever differs from it. The adapter is
- * asked about its port only after one of its events, and never under RTNL.
+ * Starting and stopping the data path as the port and the administrator allow. An event carries no
+ * data: each pass of ipoib_port_handle() reads the current state, and corrects whatever does not
+ * match that state. The adapter is asked about its port only after IPOIB_PORT_ASK has been raised,
+ * and never under RTNL.
  */
 #include <linux/rtnetlink.h>
 #include <linux/sched/mm.h>
@@ -14,7 +15,9 @@
 #define IPOIB_UD_STALL_TIME	(7 * HZ)
 #define IPOIB_CM_RETRY_TIME	(30 * HZ)
 #define IPOIB_ANNOUNCEMENTS	4
-/* Until the stack has seen the carrier, it drops what is sent. */
+/*
+ * The first announcement is delayed, because the stack drops packets until it has seen the carrier.
+ */
 #define IPOIB_FIRST_ANNOUNCEMENT	(HZ / 10)
 
 struct ipoib_link_step {
@@ -28,13 +31,7 @@ static unsigned int ipoib_port_allowed_mtu(const struct ipoib_dev *priv)
 			    priv->config.connected ? IPOIB_CM_MTU : priv->port.ud_mtu);
 }
 
-/**
- * ipoib_port_max_mtu() - the largest MTU that can be chosen in the present mode
- * @priv: the interface
- *
- * Context: Any context.
- * Return: The MTU.
- */
+/* Returns the largest MTU that can be chosen in the present mode. May be called in any context. */
 unsigned int ipoib_port_max_mtu(const struct ipoib_dev *priv)
 {
 	return READ_ONCE(priv->config.connected) ? IPOIB_CM_MTU : priv->identity.max_ud_mtu;
@@ -45,9 +42,10 @@ unsigned int ipoib_port_max_mtu(const struct ipoib_dev *priv)
  * @dev: the netdev
  * @mtu: at most dev->max_mtu
  *
- * dev->max_mtu is that of connected mode in both modes, because tools check an MTU before they set
- * the mode. In datagram mode the port allows less, and the broadcast group may allow less still.
- * The chosen MTU is then remembered for when the group allows more.
+ * dev->max_mtu is the limit of connected mode even in datagram mode, because tools check an MTU
+ * against dev->max_mtu before they set the mode. In datagram mode the port allows less, and the
+ * broadcast group may allow less still. If the group is what limits the MTU, the chosen MTU is
+ * remembered, and takes effect when the group allows more.
  *
  * Context: Under RTNL.
  * Return: 0, or -EINVAL if the mode and the port do not allow @mtu.
@@ -82,29 +80,21 @@ static void ipoib_port_update_mtu(struct ipoib_dev *priv)
 	priv->port.chosen_mtu = chosen;
 }
 
-/**
- * ipoib_port_mode_changed() - adapt the MTU and the connections to a new mode
- * @priv: the interface
- *
- * Context: Under RTNL.
- */
+/* Adapts the MTU and the connections to a new mode. Called under RTNL. */
 void ipoib_port_mode_changed(struct ipoib_dev *priv)
 {
 	if (priv->config.connected || priv->port.chosen_mtu > priv->identity.max_ud_mtu)
 		priv->port.chosen_mtu = 0;
-	/* A new MTU makes sockets read the limits again, so the limits change first. */
+	/* A new MTU makes sockets read the GSO limits again, so change those limits first. */
 	ipoib_sizes_update(priv);
 	ipoib_port_update_mtu(priv);
 	ipoib_channels_link(priv);
 	ipoib_cm_review(priv);
 }
 
-/**
- * ipoib_port_tx_timed_out() - report that datagrams no longer complete, and have the UD QP
- *	restarted
- * @priv: the interface
- *
- * Context: Any context.
+/*
+ * Reports that datagrams no longer complete, and asks the port's work item to restart the back end.
+ * May be called in any context.
  */
 void ipoib_port_tx_timed_out(struct ipoib_dev *priv)
 {
@@ -143,7 +133,10 @@ static void ipoib_port_ib_event(struct ib_event_handler *handler, struct ib_even
 	ipoib_port_notify(priv, IPOIB_PORT_ASK);
 }
 
-/* Runs while the data path does. It must not take RTNL, under which it is cancelled. */
+/*
+ * The tick runs while the data path does. It must not take RTNL, because ipoib_port_stop() waits
+ * for the tick with RTNL held.
+ */
 static void ipoib_port_tick(struct work_struct *work)
 {
 	struct ipoib_dev *priv = container_of(work, struct ipoib_dev, port.tick.work);
@@ -172,7 +165,7 @@ static void ipoib_port_tick(struct work_struct *work)
 	memalloc_noio_restore(noio);
 }
 
-/* Frees what the peers used, if they are gone. */
+/* The second half of stopping: once the last peer is gone, frees what the peers used. */
 static void ipoib_port_finish_stop(struct ipoib_dev *priv)
 {
 	if (!priv->port.stopping || !ipoib_peers_are_gone(priv))
@@ -188,7 +181,10 @@ static void ipoib_port_finish_stop(struct ipoib_dev *priv)
 	ipoib_ahs_reap_all(priv);
 }
 
-/* Does not wait for the connections to close: a bond needs RTNL to fail over. */
+/*
+ * Begins to stop the data path. This does not wait for the connections to close, because the caller
+ * holds RTNL, and a bond needs RTNL to fail over.
+ */
 static void ipoib_port_stop(struct ipoib_dev *priv)
 {
 	if (!priv->port.started)
@@ -230,7 +226,9 @@ static int ipoib_port_start(struct ipoib_dev *priv)
 	if (err)
 		return err;
 
-	/* A provider may look for its QP in the address. */
+	/*
+	 * Update the hardware address first, because a provider may read its QPN from the address.
+	 */
 	ipoib_port_sync_address(priv);
 	err = ipoib_ud_start(priv);
 	if (err)
@@ -272,7 +270,8 @@ static int ipoib_port_restart(struct ipoib_dev *priv, bool stalled)
  * The carrier, the groups and the connections stay.
  *
  * Context: Under RTNL; sleeps.
- * Return: 0, or an error. The data path is then stopped, and the work item starts it afresh.
+ * Return: 0, or an error. After an error the data path is stopped, and the port's work item starts
+ *	it afresh.
  */
 int ipoib_port_restart_ud(struct ipoib_dev *priv)
 {
@@ -323,7 +322,10 @@ static void ipoib_port_sync_ud(struct ipoib_dev *priv, unsigned long events)
 
 static int ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
-	/* A back end that stayed open would receive whichever partition has the old index now. */
+	/*
+	 * Close the back end if the P_Key has changed, moved or gone. A back end that stayed open
+	 * would receive the traffic of whichever partition now has the old P_Key index.
+	 */
 	if ((info->state == IPOIB_LINK_NO_PKEY || info->pkey != priv->identity.pkey ||
 	     info->pkey_index != priv->identity.pkey_index) && ipoib_ud_close(priv, false))
 		return -EDEADLK;
@@ -333,7 +335,7 @@ static int ipoib_port_adopt(struct ipoib_dev *priv, const struct ipoib_port_info
 	return 0;
 }
 
-/* Whether the data path can run on the port as it is, with the identity that it has. */
+/* Returns whether the port is usable, and still matches the interface's present identity. */
 static bool ipoib_port_suits(const struct ipoib_dev *priv, const struct ipoib_port_info *info)
 {
 	return info->state == IPOIB_LINK_JOINING && !ipoib_identity_differs(priv, info);
@@ -358,7 +360,10 @@ static int ipoib_port_sync_identity(struct ipoib_dev *priv)
 	if (ipoib_port_suits(priv, &info))
 		ipoib_ud_reread_pkey(priv);
 
-	/* Connections carry our old LID, and peers learn of the new one from ARP. */
+	/*
+	 * After a change of LID, retire all peers, because their connections carry the old LID.
+	 * Announce the address too, because other hosts learn of the new LID from ARP.
+	 */
 	if ((info.lid != port->lid || info.lmc != port->lmc) && info.state == IPOIB_LINK_JOINING) {
 		if (port->lid)
 			ipoib_port_plan_announcements(port);
@@ -402,7 +407,10 @@ static enum ipoib_link_state ipoib_port_sync_broadcast(struct ipoib_dev *priv)
 	}
 	if (err)
 		return IPOIB_LINK_NO_RESOURCES;
-	/* The Q_Key can call for the other back end, which then has to join for itself. */
+	/*
+	 * The group's Q_Key can require a switch to the other back end, which must then join the
+	 * broadcast group itself.
+	 */
 	if (ipoib_ud_is_outdated(priv)) {
 		ipoib_port_notify(priv, IPOIB_PORT_CHANGED);
 		return IPOIB_LINK_JOINING;
@@ -439,7 +447,7 @@ static void ipoib_port_set_state(struct ipoib_dev *priv, enum ipoib_link_state s
 		ipoib_monitor_report(priv->dev, IPOIB_CMD_CARRIER_NTF, ipoib_port_fill_step, &step);
 }
 
-/* @waiting: the data path will start as soon as the provider can be closed. */
+/* @waiting says that the data path will start as soon as the provider can be closed. */
 static void ipoib_port_sync_carrier(struct ipoib_dev *priv, bool waiting)
 {
 	struct ipoib_port *port = &priv->port;
@@ -471,7 +479,10 @@ static void ipoib_port_announce(struct ipoib_dev *priv)
 
 	if (time_is_before_eq_jiffies(port->announce_at)) {
 		port->announcements--;
-		/* The first come close together: switches learn of a join a moment late. */
+		/*
+		 * The first announcements come close together, because switches learn of a
+		 * multicast join a moment late and may lose them.
+		 */
 		port->announce_at = jiffies + (2 * IPOIB_TICK >> port->announcements);
 		__netdev_notify_peers(ipoib_identity_bond(priv) ?: priv->dev);
 	}
@@ -480,7 +491,10 @@ static void ipoib_port_announce(struct ipoib_dev *priv)
 					max_t(long, port->announce_at - jiffies, 0));
 }
 
-/* No event reports that memory is back, that an adapter answers again, or that a GUID is there. */
+/*
+ * Schedules another pass for conditions that must be polled. No event reports that memory is
+ * available again, that the adapter answers again, or that a chosen GUID has appeared on the port.
+ */
 static void ipoib_port_plan_retry(struct ipoib_dev *priv, int err)
 {
 	enum ipoib_link_state state = priv->port.state;
@@ -502,7 +516,10 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
 	ASSERT_RTNL();
 	ipoib_compat_assert_ops_locked(priv->dev);
 
-	/* That is for the work item, before it takes RTNL. */
+	/*
+	 * The adapter must not be asked under RTNL. Pass the event back to the work item, which
+	 * handles it before taking RTNL.
+	 */
 	if (events & BIT(IPOIB_PORT_ASK))
 		ipoib_port_notify(priv, IPOIB_PORT_ASK);
 	ipoib_port_finish_stop(priv);
@@ -535,7 +552,7 @@ static int ipoib_port_handle(struct ipoib_dev *priv, unsigned long events)
  * ipoib_port_sync() - bring the data path, the address and the carrier up to date
  * @priv: the interface
  *
- * Call it after the administrator has changed something that they depend on.
+ * Call this after the administrator has changed a setting on which any of the three depends.
  *
  * Context: Under RTNL. If the data path is stopping, waits until it has stopped.
  * Return: 0 or an error. After an error the work item keeps trying.
@@ -561,7 +578,7 @@ static void ipoib_port_work(struct work_struct *work)
 		ipoib_identity_ask(priv, &port->asked);
 		port->has_asked = true;
 	}
-	/* Whoever holds RTNL may be waiting to cancel this. */
+	/* Do not wait for RTNL, because its holder may be waiting to cancel this work item. */
 	if (!rtnl_trylock()) {
 		queue_delayed_work(ipoib_rtnl_wq, &priv->port_events.work, 1);
 		return;
@@ -614,11 +631,9 @@ int ipoib_port_init(struct ipoib_dev *priv)
 	return 0;
 }
 
-/**
- * ipoib_port_destroy() - stop following the port
- * @priv: the interface
- *
- * Context: Under RTNL, with the interface down. Waits for the port's work item.
+/*
+ * Stops following the port, and waits for the port's work item. Called under RTNL, with the
+ * interface down.
  */
 void ipoib_port_destroy(struct ipoib_dev *priv)
 {

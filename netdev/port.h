@@ -12,8 +12,8 @@ struct ipoib_dev;
 /* Written under RTNL, unless noted. */
 struct ipoib_port {
 	struct ipoib_port_facts facts;
-	struct ipoib_port_facts asked;	/* the work item's, until it has RTNL */
-	bool has_asked;			/* likewise */
+	struct ipoib_port_facts asked;	/* the work item's newest answer, until it gets RTNL */
+	bool has_asked;			/* "asked" is valid; the work item sets this without RTNL */
 	bool is_awaited;		/* a status request waits for the next answer */
 
 	u32 lid;
@@ -22,12 +22,12 @@ struct ipoib_port {
 	int speed;			/* in Mbit/s; 0 if it is not known */
 	int max_path_mtu;
 	unsigned int ud_mtu;		/* of the broadcast group */
-	unsigned int chosen_mtu;	/* by the administrator; 0: as large as the mode allows */
+	unsigned int chosen_mtu;	/* the administrator's MTU; 0 for the mode's largest */
 
 	enum ipoib_link_state state;
 	enum ipoib_link_state port_state;	/* of the port alone; JOINING if usable */
 	bool started;			/* the data path runs */
-	bool stopping;			/* it has been stopped, but its peers are not gone yet */
+	bool stopping;			/* the data path is stopped, but peers still exist */
 	bool adapter_died;		/* since the last start; set by the event handler */
 	u8 announcements;		/* gratuitous ARPs and NAs still to be sent */
 	unsigned long announce_at;
@@ -36,7 +36,7 @@ struct ipoib_port {
 
 	struct ib_event_handler handler;
 	struct delayed_work tick;
-	u64 repost_failures;		/* the counter, as the last tick noted it */
+	u64 repost_failures;		/* IPOIB_RX_REPOST_FAILURES at the last tick */
 };
 
 int ipoib_port_init(struct ipoib_dev *priv);

@@ -16,9 +16,9 @@
 
 /* A packet up to this size is copied, and its buffer keeps its piece. */
 #define IPOIB_COPYBREAK 256
-/* Up to here, a TCP header of any length lies within that many bytes. */
+/* A TCP header that starts at or before this offset ends within IPOIB_COPYBREAK bytes. */
 #define IPOIB_MAX_TCP_OFFSET (IPOIB_COPYBREAK - 60)
-/* Enough for the headers of any protocol that is not picked apart here. */
+/* How much is copied to the linear part for a protocol whose headers this file does not parse. */
 #define IPOIB_DEFAULT_PULL 64U
 
 struct ipoib_rx {
@@ -29,10 +29,10 @@ struct ipoib_rx {
 	unsigned int frame_len;
 	unsigned int offset;	/* of the packet in the first piece */
 	unsigned int len;	/* of the packet */
-	unsigned int tcp_offset;	/* as a super-packet's metadata has it, or 0 */
-	unsigned int segments;	/* that a super-packet had to be cut into, or 0 */
+	unsigned int tcp_offset;	/* from a super-packet's metadata, or 0 */
+	unsigned int segments;	/* how many packets a super-packet was cut into, or 0 */
 	__be16 proto;
-	bool alone;		/* in its poll */
+	bool alone;		/* no other packet is received in this poll */
 };
 
 static void *ipoib_rx_data(const struct ipoib_rx *rx)
@@ -49,7 +49,7 @@ static void *ipoib_rx_pull(struct ipoib_rx *rx, unsigned int len)
 	return data;
 }
 
-/* For a completion without an error. */
+/* Counts a dropped frame against its sender. @wc must be a successful completion. */
 static noinline void ipoib_rx_count_drop(struct ipoib_channel *ch, const struct ib_wc *wc,
 					 enum ipoib_counter reason, unsigned int len)
 {
@@ -67,8 +67,8 @@ static void ipoib_rx_drop(const struct ipoib_rx *rx, enum ipoib_counter reason)
 }
 
 /*
- * How much to copy to the linear part: exactly the headers, which suits GRO best. The packet
- * is longer than IPOIB_COPYBREAK, so they can be read without a length check.
+ * Returns how many bytes to copy to the linear part: exactly the headers, which suits GRO best. The
+ * packet is longer than IPOIB_COPYBREAK, so the headers can be read without a length check.
  */
 static unsigned int ipoib_rx_header_len(const struct ipoib_rx *rx)
 {
@@ -129,8 +129,9 @@ static void ipoib_rx_count(const struct ipoib_rx *rx)
 }
 
 /*
- * A super-packet may be untrusted, or as large as GRO would make it. Those of a tunnel are joined
- * by the GRO of the tunnel's own netdev.
+ * Returns whether GRO would add nothing to a super-packet. That is so if the packet is marked as
+ * untrusted (SKB_GSO_DODGY), or is already more than half as large as GRO's limit. It is also so
+ * for a tunnel's packet, which the GRO of the tunnel's own netdev joins.
  */
 static bool ipoib_rx_is_complete(const struct sk_buff *skb)
 {
@@ -162,7 +163,7 @@ static void ipoib_rx_deliver(struct ipoib_rx *rx, struct sk_buff *skb)
 		napi_gro_receive(napi, skb);
 		return;
 	}
-	/* There is nothing to merge it with, and finding that out is much of its cost. */
+	/* GRO has nothing to merge the packet with, and finding that out is much of GRO's cost. */
 	skb_mark_napi_id(skb, napi);
 	netif_receive_skb(skb);
 }
@@ -222,13 +223,16 @@ static bool ipoib_rx_segment(struct ipoib_rx *rx, bool verified)
 	    !ipoib_segment_parse(&seg, ipoib_rx_data(rx), rx->len, rx->proto, verified))
 		return false;
 
-	/* The payload is at most a small piece, so it is appended whole or not at all. */
+	/*
+	 * The payload is no larger than IPOIB_SMALL_PIECE, so ipoib_rx_buf_give() appends all of it
+	 * or nothing.
+	 */
 	if (ipoib_merge_takes(merge, &seg) &&
 	    !ipoib_rx_buf_give(rx->buf, rx->offset + seg.header_len, seg.payload, merge->skb)) {
 		ipoib_merge_add(merge, &seg);
 	} else {
 		ipoib_merge_flush(merge, &rx->ch->napi);
-		/* The segment lies in a piece that the skb is about to take. */
+		/* Read the segment's headers now, because the skb is about to take their piece. */
 		may_begin = ipoib_merge_may_begin(merge, &seg, &rx->ch->napi);
 		skb = ipoib_rx_build_skb(rx);
 		if (unlikely(!skb))
@@ -329,7 +333,11 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 	skb_record_rx_queue(skb, queue < skb->dev->real_num_rx_queues ? queue : 0);
 	ipoib_conn_received(conn, rx->frame_len);
 	ipoib_rx_count(rx);
-	/* A plain peer never moves a flow. The acquire pairs with ipoib_route_deliver(). */
+	/*
+	 * A new connection's first packets wait for older packets in the other CQs, because the
+	 * peer may have moved a flow to this connection. A plain peer never moves a flow. The
+	 * acquire pairs with the release in ipoib_route_deliver().
+	 */
 	if (unlikely(caps && !smp_load_acquire(&conn->first.delivered))) {
 		ipoib_route_defer(conn, skb);
 		return;
@@ -346,8 +354,9 @@ static void ipoib_rx_conn_frame(struct ipoib_rx *rx, struct ipoib_conn *conn, u3
 }
 
 /*
- * Returns how many packets the message gave. All frames but the last are small enough to
- * be copied, so only the last can take pieces from the buffer.
+ * Receives a message on a connection, and returns how many packets it contained. In a bundle, all
+ * frames but the last are small enough to be copied, so only the last frame can take pieces from
+ * the buffer.
  */
 static unsigned int ipoib_rx_connected(struct ipoib_rx *rx, struct ipoib_conn *conn)
 {
@@ -425,8 +434,8 @@ static noinline void ipoib_rx_error(struct ipoib_channel *ch, const struct ib_wc
 }
 
 /*
- * Handles one receive completion, which may be @alone in its poll. Returns the number of packets,
- * which count against the budget.
+ * Handles one receive completion. @alone says that no other receive completes in this poll. Returns
+ * the number of packets, which count against the NAPI budget.
  */
 unsigned int ipoib_rx_complete(struct ipoib_channel *ch, const struct ib_wc *wc, bool alone)
 {

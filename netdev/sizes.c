@@ -9,11 +9,14 @@
 
 #include "ipoib.h"
 
-/* Eight messages. It is just below the kernel's maximum, which an administrator might choose. */
+/*
+ * The raised limit, which is about eight full messages. It is just below the kernel's maximum, so
+ * that it can be told from the maximum if an administrator chooses that value.
+ */
 #define IPOIB_BIG_SIZE		(SZ_512K - 16)
 #define IPOIB_USUAL_SIZE	SZ_64K
 
-/* Under RCU. */
+/* The caller holds the RCU read lock. */
 static bool ipoib_sizes_forwards(struct net_device *dev, bool ipv6)
 {
 	struct inet6_dev *in6 = __in6_dev_get(dev);
@@ -22,7 +25,10 @@ static bool ipoib_sizes_forwards(struct net_device *dev, bool ipv6)
 	return ipv6 ? in6 && READ_ONCE(in6->cnf.forwarding) : in && IN_DEV_FORWARD(in);
 }
 
-/* A router gets no big packets from GRO, because the next link would segment them in software. */
+/*
+ * The GRO limit is not raised on an interface that forwards, because the outgoing interface would
+ * have to segment the big packets in software.
+ */
 static bool ipoib_sizes_wants_big(struct ipoib_dev *priv, bool gro, bool ipv6)
 {
 	struct net_device *master;
@@ -36,7 +42,10 @@ static bool ipoib_sizes_wants_big(struct ipoib_dev *priv, bool gro, bool ipv6)
 	return READ_ONCE(priv->config.connected) && !(gro && forwards);
 }
 
-/* Returns whether any limit that is still the driver's own differs from what it should be. */
+/*
+ * Returns whether any limit that the administrator has not changed differs from what it should be.
+ * If @correct is true, also sets each such limit.
+ */
 static bool ipoib_sizes_review(struct ipoib_dev *priv, bool correct)
 {
 	bool outdated = false;
@@ -59,7 +68,7 @@ static bool ipoib_sizes_review(struct ipoib_dev *priv, bool correct)
 	return outdated;
 }
 
-/* For the tick, because no notifier reports that forwarding has been switched. */
+/* The tick polls this, because no notifier reports that forwarding was turned on or off. */
 bool ipoib_sizes_are_outdated(struct ipoib_dev *priv)
 {
 	return ipoib_sizes_review(priv, false);

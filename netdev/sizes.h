@@ -8,7 +8,8 @@ struct ipoib_dev;
 
 /* Written under RTNL. */
 struct ipoib_sizes {
-	bool raised[4];		/* by the driver: the GSO and GRO limits, for IPv4 and IPv6 */
+	/* Which limits the driver has raised: GSO and GRO for IPv4, then GSO and GRO for IPv6. */
+	bool raised[4];
 };
 
 bool ipoib_sizes_are_outdated(struct ipoib_dev *priv);

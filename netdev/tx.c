@@ -10,9 +10,15 @@
 #include "netdev/tx_quick.h"
 #include "packet/big.h"
 
-/* A TCP handshake, a request, its answer and the close take no more packets each way. */
+/*
+ * The number of packets that make a brief exchange. A TCP handshake, a request, its answer and the
+ * close take no more packets than this in each direction.
+ */
 #define IPOIB_SMALL_TALK 8
-/* A receiver is taken to have polled its CQs within this time. */
+/*
+ * A flow that pauses this long may change its connection, because the receiver is assumed to have
+ * polled its CQs in the meantime.
+ */
 #define IPOIB_FLOW_PAUSE	(HZ / 2)
 /* After this long, a flow has no packet left on any connection that still works. */
 #define IPOIB_FLOW_LIFE		(30 * HZ)
@@ -60,7 +66,10 @@ static noinline void ipoib_tx_on_ud(struct ipoib_tx *tx, struct sk_buff *skb, st
 	ipoib_ud_send(priv, &frames, tx->queue, !tx->more);
 }
 
-/* The ipoib_build_t of every connection. */
+/*
+ * The ipoib_build_t of every connection: consumes @skb, and appends its frames to the backlog of
+ * @sq. @pkt is NULL if the headers have to be parsed again.
+ */
 __flatten void ipoib_tx_build_for_conn(struct ipoib_sq *sq, struct sk_buff *skb,
 				       const struct ipoib_packet *pkt)
 {
@@ -95,8 +104,9 @@ static bool ipoib_tx_to_group(struct ipoib_tx *tx, struct ipoib_group *group, st
 }
 
 /*
- * Only a provider can take a hardware timestamp. TCP marks just some of its packets for one, but a
- * flow must not be split.
+ * Returns whether a packet should go as a datagram to get a hardware timestamp, which only a
+ * provider can take. TCP marks only some of its packets for a timestamp, but a flow must not be
+ * split between UD and a connection. So for a stream, the socket's flags decide.
  */
 static bool ipoib_tx_wants_stamp(const struct ipoib_dev *priv, struct sk_buff *skb)
 {
@@ -113,7 +123,10 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 {
 	bool connected = READ_ONCE(tx->priv->config.connected);
 
-	/* After a change to datagram mode, the peer's work item takes the route away in order. */
+	/*
+	 * After a change to datagram mode, keep using the route until the peer's work item removes
+	 * it. The work item does so without reordering packets.
+	 */
 	if (!(READ_ONCE(peer->tx.flags) & IPOIB_ADDR_RC) ||
 	    (!connected && !ipoib_peer_has_route(peer)))
 		return false;
@@ -130,12 +143,15 @@ static bool ipoib_tx_wants_conn(struct ipoib_tx *tx, struct ipoib_peer *peer, st
 	if (unlikely(ipoib_packet_is_icmp(&tx->pkt) || ipoib_tx_wants_stamp(tx->priv, skb)))
 		return ipoib_tx_fit_ud(tx, skb, false) == IPOIB_TOO_BIG;
 
-	/* Later fragments stay on UD if the first went there, so that they arrive in order. */
+	/* If the first fragment went on UD, the later ones do too, so that all arrive in order. */
 	return likely(!tx->pkt.later_fragment) ||
 	       READ_ONCE(peer->tx.ud_fragment_id) != tx->pkt.fragment_id;
 }
 
-/* The stack's hash of a flow would not do to keep its order, because a fragment has no ports. */
+/*
+ * Hashes a packet's source and destination IP addresses. The stack's flow hash would not keep a
+ * flow in order: it covers the ports, which a fragment lacks.
+ */
 static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
 {
 	bool v6 = skb->protocol == htons(ETH_P_IPV6);
@@ -148,9 +164,12 @@ static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
 }
 
 /*
- * Among several paths, flows take the queues in turn. By their CPU, one program would use one path,
- * and by a hash, the busiest of four paths would get half of 16 flows every so often. The turns
- * start again when the first queue is idle, so that a quiet peer needs only one connection.
+ * Chooses the queue of a new flow when the peer has several paths. New flows take the queues in
+ * turn. Choosing by CPU would put all flows of one program on one path. Choosing by hash would
+ * every so often give the busiest of four paths half of 16 flows.
+ *
+ * The turns start again from the first queue whenever that queue's connection, @first, is idle, so
+ * that a peer with little traffic needs only one connection.
  */
 static unsigned int ipoib_tx_next_queue(struct ipoib_peer *peer, const struct ipoib_conn *first,
 					unsigned int queues)
@@ -162,11 +181,13 @@ static unsigned int ipoib_tx_next_queue(struct ipoib_peer *peer, const struct ip
 }
 
 /*
- * Returns the queue for a datagram socket's flow, or among several paths for any flow. The stack
- * moves a datagram socket to another queue when its CPU or the number of queues changes.
+ * Returns the queue that a flow is to keep to. This is needed for the flow of a datagram socket,
+ * which the stack moves to another queue when the sender's CPU or the number of queues changes.
+ * When the peer has several paths, it is needed for every flow.
  *
- * To stay in order, a flow keeps its connection until it pauses, because packets that have
- * completed may still lie in the receiver's CQ. On a busy connection they may not have left yet.
+ * To stay in order, a flow keeps its connection until it has paused for IPOIB_FLOW_PAUSE, because
+ * packets whose sends have completed may still lie in the receiver's CQ. If the connection is busy,
+ * the flow's packets may not even have left, so the pause must then last for IPOIB_FLOW_LIFE.
  */
 static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_peer *peer,
 						 struct ipoib_conn_table *table, unsigned int class,
@@ -193,8 +214,12 @@ static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_peer *peer,
 }
 
 /*
- * Until a queue has a connection of its own, it borrows another queue's. A provider can have more
- * queues than there are channels, and then they share.
+ * Returns the connection for a packet. If the peer's route has no connections, asks for a
+ * connection and returns NULL.
+ *
+ * Until a queue has a connection of its own, the route lends it another queue's connection. A
+ * provider can give the netdev more queues than there are channels, and then several queues share a
+ * connection.
  */
 static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_buff *skb,
 					     unsigned int queue)
@@ -208,20 +233,23 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 			WRITE_ONCE(peer->tx.small_talk, IPOIB_SMALL_TALK);
 			atomic_set(&peer->tx.flows, 0);
 		}
-		/* Among several paths, a peer's first flow will get the first queue. */
+		/* With several paths, the first flow will get queue 0, so connect that queue. */
 		if (ipoib_path_count(peer->priv) > 1)
 			queue = 0;
 		ipoib_peer_want_conn(peer, class, queue % READ_ONCE(peer->priv->config.channels));
 		return NULL;
 	}
 
-	/* The table may be from before a change of the classes. */
+	/* The table may have been made before the number of classes changed. */
 	if (unlikely(class >= table->classes))
 		class = 0;
 	if (table->queues == 1) {
 		queue = 0;
 	} else if (table->in_turn) {
-		/* If SYN-ACKs took turns too, a server's streams would get every other path. */
+		/*
+		 * A SYN-ACK has only a request socket, and takes no turn. Otherwise each accepted
+		 * stream would use two turns, and a server would use only every other path.
+		 */
 		queue = skb->sk && !sk_fullsock(skb->sk) ? 0 :
 			ipoib_tx_keep_queue(peer, table, class, skb, queue);
 	} else {
@@ -238,8 +266,11 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 }
 
 /*
- * A short exchange would be over on UD before a connection was up, and opening one meanwhile would
- * only delay it. So the attempt is put off a little, until the traffic shows that more is coming.
+ * Counts a packet that finds no connection. A brief exchange would be over on UD before a
+ * connection was up, and opening the connection meanwhile would only delay the exchange. So the
+ * peer's work item puts off the attempt a little. This function ends the delay once the traffic
+ * shows that more is coming: after IPOIB_SMALL_TALK packets, or at a packet that exceeds the UD
+ * MTU. It also ends the delay if packets must already go by the route.
  */
 static void ipoib_tx_count_small_talk(struct ipoib_peer *peer, const struct sk_buff *skb)
 {
@@ -255,18 +286,28 @@ static void ipoib_tx_count_small_talk(struct ipoib_peer *peer, const struct sk_b
 		ipoib_peer_kick(peer);
 }
 
-/* Whether a datagram may stand in for a connection. If so, the next route will wait for it. */
+/*
+ * Returns whether a packet that wants a connection may be sent as a datagram instead. The packet's
+ * queue is recorded in peer->tx.stood_in, so that the next change of the route sends a fence on
+ * that queue, and waits until the datagram has left.
+ */
 static noinline bool ipoib_tx_may_stand_in(struct ipoib_tx *tx, struct ipoib_peer *peer,
 					   struct sk_buff *skb)
 {
 	ipoib_tx_count_small_talk(peer, skb);
 	if (!test_bit(tx->queue % BITS_PER_LONG, &peer->tx.stood_in)) {
 		ipoib_watch_read_neighbour(&peer->watch, skb);
-		/* Whoever sees the bit also sees the address that it is to ask. */
+		/*
+		 * A change of the route that sees the bit may send ARP or ND to the peer, so it
+		 * must also see the IP address that has just been stored in peer->watch.
+		 */
 		smp_mb__before_atomic();
 		set_bit(tx->queue % BITS_PER_LONG, &peer->tx.stood_in);
 	}
-	/* Either ipoib_route_raise_fence() sees the bit, or this sees the change. */
+	/*
+	 * Either ipoib_route_raise_fence() sees the bit in stood_in, or the test below sees that
+	 * the route is changing.
+	 */
 	smp_mb();
 	return !ipoib_peer_has_route(peer);
 }
@@ -289,7 +330,10 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 		return false;
 
 	fit = ipoib_tx_fit_ud(tx, skb, false);
-	/* Wait for the connection: the stack would remember the UD MTU for ten minutes. */
+	/*
+	 * Wait for the connection instead of reporting the UD MTU as the path MTU, which the stack
+	 * would remember for ten minutes.
+	 */
 	if (unlikely(fit == IPOIB_TOO_BIG) && wants_conn && !ipoib_cm_peer_refuses(peer))
 		return false;
 
@@ -300,7 +344,10 @@ static bool ipoib_tx_to_peer(struct ipoib_tx *tx, struct ipoib_peer *peer, struc
 	return true;
 }
 
-/* Offers a held packet to its peer, or else to its group. Its queue may be stopped. */
+/*
+ * Tries to send a held packet to @peer, or to @group if @peer is NULL. Returns false if the packet
+ * has to go on waiting. Unlike in ndo_start_xmit, the packet's queue may be stopped.
+ */
 static bool ipoib_tx_retry(struct ipoib_dev *priv, struct ipoib_peer *peer,
 			   struct ipoib_group *group, struct sk_buff *skb)
 {
@@ -313,7 +360,10 @@ static bool ipoib_tx_retry(struct ipoib_dev *priv, struct ipoib_peer *peer,
 	__netif_tx_lock(queue, smp_processor_id());
 	sent = peer ? ipoib_tx_to_peer(&tx, peer, skb) : ipoib_tx_to_group(&tx, group, skb);
 	__netif_tx_unlock(queue);
-	/* The qdisc may have seen a provider's BQL stop the queue for a moment. */
+	/*
+	 * A provider's BQL may have stopped the queue for a moment. If the qdisc saw that, it has
+	 * to be scheduled again.
+	 */
 	netif_schedule_queue(queue);
 	return sent;
 }
@@ -408,7 +458,10 @@ static void ipoib_tx_unicast(struct ipoib_tx *tx, struct sk_buff *skb, struct ip
 		ipoib_peer_hold(peer, skb);
 }
 
-/* Takes the destination off the front. A packet socket may have put anything there. */
+/*
+ * Moves the destination address from the front of @skb to @dest, so that @skb starts at the
+ * encapsulation header. The header is untrusted, because a packet socket may have written it.
+ */
 static int ipoib_tx_take_header(struct sk_buff *skb, struct ipoib_addr *dest)
 {
 	struct ipoib_encap *encap;
@@ -461,7 +514,10 @@ static noinline __flatten void ipoib_tx_any(struct ipoib_dev *priv, struct sk_bu
 	struct sk_buff_head none;
 
 	ipoib_tx_packet(&tx, skb);
-	/* No packet follows to ring the doorbell, and this one may not have been a datagram. */
+	/*
+	 * Ring the doorbell for the earlier datagrams of this burst if no further packet will
+	 * follow. The present packet has not rung it if it was not sent as a datagram.
+	 */
 	if (tx.txq->doorbell_due &&
 	    (!tx.more || netif_xmit_stopped(netdev_get_tx_queue(priv->dev, index)))) {
 		__skb_queue_head_init(&none);
@@ -471,9 +527,15 @@ static noinline __flatten void ipoib_tx_any(struct ipoib_dev *priv, struct sk_bu
 }
 
 /*
- * ndo_select_queue. TCP lets a flow change queues when none of its packets is charged to it. But a
- * posted packet is not charged, so the next could overtake it on another connection. A forwarded
- * flow's queue would follow the one that it arrives on, which changes with its connection.
+ * ndo_select_queue. In connected mode, two kinds of flow must be kept from changing queues, because
+ * a packet could overtake earlier packets on another connection.
+ *
+ * For a forwarded flow, the stack would choose by the receive queue, which changes with the
+ * connection that the flow arrives on. So the flow's two IP addresses choose the queue instead.
+ *
+ * TCP lets a flow change queues when none of its packets is charged to the socket. But a packet
+ * that has been posted is no longer charged. So the flow keeps its queue while it has
+ * unacknowledged packets.
  */
 u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb,
 		       IPOIB_SELECT_QUEUE_REST())
@@ -499,8 +561,8 @@ u16 ipoib_select_queue(struct net_device *dev, struct sk_buff *skb,
  * @skb: sent, held, or dropped and counted
  * @dev: the netdev
  *
- * The usual packet passes some twenty short functions, so this, ipoib_tx_any() and the NAPI poll
- * inline all that they call. Rare or large steps are marked noinline.
+ * The usual packet passes through some twenty small functions, so this function, ipoib_tx_any() and
+ * the NAPI poll inline everything that they call. Rare or large steps are marked noinline.
  *
  * Context: Bottom halves off, under the queue's transmit lock.
  * Return: NETDEV_TX_OK.

@@ -6,7 +6,7 @@
 
 #include "neigh/table.h"
 
-/* One netdev queue. Under its transmit lock. */
+/* The driver's state for one netdev queue. Protected by that queue's transmit lock. */
 struct ipoib_txq {
 	struct ipoib_peer_memo last;
 	bool doorbell_due;	/* earlier datagrams of this burst wait to be posted */
@@ -14,9 +14,12 @@ struct ipoib_txq {
 
 #define IPOIB_FLOW_PLACES 1024
 
-/* The queue that a flow keeps to. Flows with one hash share it, with no lock. */
+/*
+ * The queue that a flow keeps to; see ipoib_tx_keep_queue(). Flows that hash to the same entry
+ * share the entry. No lock protects it.
+ */
 struct ipoib_flow_place {
-	u32 used;		/* the low bits of jiffies at its last packet */
+	u32 used;		/* the low bits of jiffies at the flow's last packet */
 	u8 queue;
 	bool taken;
 };

@@ -10,7 +10,11 @@
 #include "packet/offload.h"
 #include "packet/tunnel.h"
 
-/* Every function here that takes an skb consumes it, whether or not it fails. */
+/*
+ * The state of turning one packet into frames. The functions in this file consume the skb that they
+ * are given, even if they fail. The exceptions are ipoib_build_has_sges(), which only looks, and
+ * ipoib_build_try_lso() when it returns false.
+ */
 struct ipoib_build {
 	struct ipoib_dev *priv;
 	const struct ipoib_tx_target *target;
@@ -79,7 +83,7 @@ static noinline void ipoib_build_fragments(struct ipoib_build *build, struct sk_
 		ipoib_build_frame(build, fragment);
 }
 
-/* One packet that is not GSO. */
+/* Builds the frame for a packet without GSO, or its fragments if the packet exceeds the MTU. */
 static void ipoib_build_packet(struct ipoib_build *build, struct sk_buff *skb)
 {
 	const struct ipoib_tx_target *target = build->target;
@@ -91,7 +95,10 @@ static void ipoib_build_packet(struct ipoib_build *build, struct sk_buff *skb)
 	}
 
 	if (ipoib_meta_can_describe(skb, build->pkt, target->caps)) {
-		/* The peer would have to finish the checksum, and here the data is in the cache. */
+		/*
+		 * The peer would have to finish this checksum before its stack gets the packet.
+		 * Doing so here is cheaper, because the data is still in the cache.
+		 */
 		if (!ipoib_gro_passes_for_merged(skb))
 			err = ipoib_tx_checksum(target->ch, &skb);
 		err = err ?: ipoib_meta_write(skb);
@@ -123,7 +130,10 @@ static bool ipoib_build_try_lso(struct ipoib_build *build, struct sk_buff *skb)
 	return true;
 }
 
-/* @parts is what segmenting @skb gave. The parts share its pages, and have open checksums. */
+/*
+ * Calls @each for every skb in @parts, which is the result of segmenting @skb, and may be an error.
+ * Those skbs share the pages of @skb, and their checksums are still partial.
+ */
 static void ipoib_build_parts(struct ipoib_build *build, struct sk_buff *skb, struct sk_buff *parts,
 			      void (*each)(struct ipoib_build *build, struct sk_buff *part))
 {
@@ -142,7 +152,10 @@ static void ipoib_build_parts(struct ipoib_build *build, struct sk_buff *skb, st
 	}
 }
 
-/* A packet whose segments fit the target, which cannot leave them to the peer. */
+/*
+ * Builds the frames for a packet whose segments fit the MTU, but whose segmentation cannot be left
+ * to the peer. The adapter segments the packet if it can, and otherwise software does.
+ */
 static void ipoib_build_segments(struct ipoib_build *build, struct sk_buff *skb)
 {
 	if (!skb_is_gso(skb))
@@ -211,7 +224,9 @@ static noinline void ipoib_build_smaller_segments(struct ipoib_build *build, str
 		ipoib_build_gso(build, skb);
 }
 
-/* Consumes @skb, and fills @frames. @fit is what ipoib_packet_fit() said of the target's MTU. */
+/*
+ * Consumes @skb, and fills @frames. @fit is the result of ipoib_packet_fit() for the target's MTU.
+ */
 void ipoib_tx_build(const struct ipoib_tx_target *target, struct sk_buff *skb,
 		    const struct ipoib_packet *pkt, enum ipoib_fit fit, struct sk_buff_head *frames)
 {

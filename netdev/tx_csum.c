@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Checksums in software. A payload that its owner may still change, as with sendfile(), has to be
- * copied. The stack would do that with one allocation of the whole length, and then read it again.
- * Here it is summed as it is copied, into pages that the channel reuses.
+ * copied before its checksum can be relied on. The stack would copy the payload into one allocation
+ * of the whole length, and then read the copy again to sum it. This file sums the payload while
+ * copying it, into pages that the channel reuses.
  */
 #include "ipoib.h"
 #include "netdev/tx_csum.h"
 
-/* Appends the paged part of @skb to @copy, and adds it to *@sum, which starts at @start. */
+/*
+ * Appends the paged data of @skb to @copy, and adds that data to the checksum *@sum. @start is the
+ * offset in @skb at which the checksummed data begins.
+ */
 static int ipoib_tx_copy_pages(struct ipoib_pools *pools, const struct sk_buff *skb,
 			       struct sk_buff *copy, unsigned int start, __wsum *sum)
 {

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The usual datagram: an IP packet that the adapter can take as it is, for a peer that is in use or
- * a group that has been joined. Finding that out costs a fraction of choosing a transport and
- * building frames. Any doubt goes the long way.
+ * A shortcut for the usual datagram: an IP packet that the adapter can take as it is, for a peer
+ * that is in use or a group that has been joined. Recognising such a packet costs a fraction of
+ * choosing a transport and building frames. In any doubt, the packet is left to the full transmit
+ * path in tx.c.
  */
 #include <net/ip.h>
 
@@ -10,7 +11,10 @@
 #include "netdev/tx_quick.h"
 #include "packet/offload.h"
 
-/* Fills in as much of @pkt as offloads need. Returns false unless it is TCP, UDP or ICMP. */
+/*
+ * Fills in as much of @pkt as the checks for offloads need. Returns false unless the packet is TCP,
+ * UDP or ICMP (not ICMPv6), unfragmented, and without IP options or extension headers.
+ */
 static bool ipoib_tx_glance(const struct sk_buff *skb, struct ipoib_packet *pkt)
 {
 	const struct ipoib_header *header = (void *)skb->data;
@@ -46,7 +50,10 @@ static bool ipoib_tx_is_for_ud(const struct ipoib_dev *priv, const struct sk_buf
 	       pkt->l4_proto == IPPROTO_ICMP || ipoib_addr_is_multicast(dest);
 }
 
-/* Returns what the frame's lso_header_len is to be, or -1 if the packet needs work. */
+/*
+ * Returns the frame's lso_header_len, which is 0 for a packet without GSO. Returns -1 if the
+ * adapter cannot take the packet as it is.
+ */
 static int ipoib_tx_leave_to_adapter(const struct ipoib_dev *priv, const struct sk_buff *skb,
 				     const struct ipoib_packet *pkt)
 {
@@ -67,7 +74,10 @@ static int ipoib_tx_leave_to_adapter(const struct ipoib_dev *priv, const struct 
 	return likely(skb->len <= most) ? 0 : -1;
 }
 
-/* Returns the path to a peer for which nothing needs noting, or NULL. */
+/*
+ * Returns the address handle for the packet's peer. Returns NULL if there is none, if the packet
+ * has to wait behind earlier packets, or if the full transmit path has to update the peer's state.
+ */
 static struct ipoib_ah *ipoib_tx_settled_path(struct ipoib_dev *priv, const struct sk_buff *skb,
 					      struct ipoib_peer_memo *memo)
 {
@@ -91,7 +101,10 @@ static struct ipoib_ah *ipoib_tx_joined_group(struct ipoib_dev *priv, const stru
 							       rcu_dereference(group->join.ah);
 }
 
-/* Under RCU. Returns true if it has made @skb a datagram's frame, and otherwise leaves it alone. */
+/*
+ * Turns @skb into the frame of a datagram and returns true, or leaves @skb unchanged and returns
+ * false. The caller holds the RCU read lock.
+ */
 bool ipoib_tx_make_quickly(struct ipoib_dev *priv, struct ipoib_peer_memo *memo,
 			   struct sk_buff *skb)
 {
