@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Packets that are too large for their transport: deciding what to do with one,
- * and IP fragmentation. The stack's fragmenter does not suit: it takes its MTU
- * from the route, and it copies the payload.
+ * Packets that are too large for their transport: deciding what to do with such a packet, and IP
+ * fragmentation. The stack's fragmentation code does not suit, because it takes the MTU from the IP
+ * route, and copies the payload.
  */
 #include <net/ip.h>
 #include <net/ipv6.h>
@@ -17,7 +17,7 @@
 /* How one packet is cut. Lengths and offsets count from the IP header. */
 struct ipoib_cut {
 	unsigned int kept_len;		/* of the headers that each fragment repeats */
-	unsigned int header_len;	/* the same, with an IPv6 fragment header */
+	unsigned int header_len;	/* kept_len, plus the fragment header on IPv6 */
 	unsigned int payload_offset;
 	unsigned int payload_len;
 	unsigned int base;		/* offset of the payload in its IP datagram */
@@ -28,8 +28,8 @@ struct ipoib_cut {
 };
 
 /*
- * An MD5 or AO signature covers the whole segment, so cutting it would break the
- * signature. Malformed options are treated as if they held one.
+ * An MD5 or AO signature covers the whole segment, so cutting the segment would break the
+ * signature. Malformed options are treated as if they contained a signature.
  */
 static bool ipoib_tcp_is_signed(const struct tcphdr *th)
 {
@@ -69,8 +69,8 @@ static noinline bool ipoib_packet_may_resegment(struct sk_buff *skb, const struc
 }
 
 /*
- * Multicast is fragmented whatever the sender asked for: no connection can
- * take it, and IPv4 forbids the ICMP error that would explain its loss.
+ * A multicast packet is fragmented even if its sender forbade that. No connection can carry the
+ * packet instead, and IPv4 forbids the ICMP error that would tell the sender of the loss.
  */
 static bool ipoib_packet_may_fragment(const struct sk_buff *skb, const struct ipoib_packet *pkt,
 				      bool multicast)
@@ -89,9 +89,9 @@ static bool ipoib_packet_may_fragment(const struct sk_buff *skb, const struct ip
 /**
  * ipoib_packet_fit() - decide how a packet can pass an MTU
  * @skb: stays the caller's; its headers may move
- * @pkt: its parsed headers
- * @mtu: of the transport
- * @multicast: it goes to a group
+ * @pkt: the parsed headers of @skb
+ * @mtu: the MTU of the transport
+ * @multicast: the packet goes to a group
  *
  * Context: The transmit path.
  * Return: What the packet needs.
@@ -247,7 +247,7 @@ static int ipoib_cut_plan(struct net *net, struct sk_buff *skb, unsigned int mtu
  * @net: for choosing an IP ID
  * @skb: starts at the encapsulation header and has its checksum. The caller keeps its reference;
  *	each fragment takes another
- * @mtu: of the transport
+ * @mtu: the MTU of the transport
  * @frames: gets all the fragments, or none
  *
  * Context: The transmit path.

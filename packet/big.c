@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * BIG TCP. A packet that no message can hold is cut into a train of super-packets that share its
- * payload, and the peer's GRO joins them as far as its gro_max_size allows. So receive buffers need
- * not grow, and the peer need not have the same kernel.
+ * BIG TCP. A packet that is too large for one message is cut into a train of super-packets, which
+ * share the packet's payload. The peer's GRO joins them again, as far as the peer's gro_max_size
+ * allows. So receive buffers need not grow, and the peer need not run the same kernel.
  */
 #include <net/ip.h>
 #include <net/ipv6.h>
@@ -31,13 +31,14 @@ static bool ipoib_big_is_tunnelled(const struct sk_buff *skb)
 }
 
 /**
- * ipoib_big_remove_jumbo() - take out the option in which some kernels give a big packet's length
+ * ipoib_big_remove_jumbo() - remove the IPv6 jumbo payload option from a BIG TCP packet
  * @skb: starts at the encapsulation header; stays the caller's
  *
- * The option follows the IPv6 header that TCP made, which in a tunnel is the inner one.
+ * Some kernels put a big packet's length into this hop-by-hop option. The option follows the IPv6
+ * header that TCP made, which in a tunnel is the inner header.
  *
  * Context: The transmit path.
- * Return: 0, also if it has none, or -ENOMEM.
+ * Return: 0, also if the packet has no such option, or -ENOMEM.
  */
 noinline int ipoib_big_remove_jumbo(struct sk_buff *skb)
 {
@@ -69,7 +70,10 @@ noinline int ipoib_big_remove_jumbo(struct sk_buff *skb)
 	return 0;
 }
 
-/* Returns false unless it is TCP, with all its headers in the linear part. */
+/*
+ * Fills in @big. Returns false unless @skb is a TCP GSO packet with all its headers in the linear
+ * part.
+ */
 static bool ipoib_big_parse(struct ipoib_big *big, struct sk_buff *skb,
 			    const struct ipoib_packet *pkt)
 {
@@ -91,11 +95,13 @@ static bool ipoib_big_parse(struct ipoib_big *big, struct sk_buff *skb,
 
 /**
  * ipoib_big_can_cut() - is this a packet for ipoib_big_cut()?
- * @skb: one whose metadata can be written; stays the caller's
- * @pkt: its parsed headers
- * @mtu: of the connection
+ * @skb: a packet for which ipoib_meta_can_describe() holds, or one outside a tunnel that is meant
+ *	for ipoib_big_split(); stays the caller's
+ * @pkt: the parsed headers of @skb
+ * @mtu: the MTU of the connection
  *
- * Each part of a tunnel's packet needs two segments, so one may have to spare the next a third.
+ * In a tunnel, every part of the train needs at least two segments. The last part but one may have
+ * to give up a segment to the last part, so @mtu must allow three segments.
  *
  * Context: Any context.
  * Return: true for TCP whose segments fit, with all its headers in the linear part.
@@ -109,7 +115,10 @@ bool ipoib_big_can_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsi
 	       big.header_len + segments * skb_shinfo(skb)->gso_size <= mtu;
 }
 
-/* Gives a copy of an IP header the length @len, and the ID of a later segment. */
+/*
+ * Sets the length in a copied IP header to @len. On IPv4, also advances the ID past the
+ * @segments_before segments of the earlier parts.
+ */
 static void ipoib_big_fix_ip(void *header, unsigned int len, unsigned int segments_before)
 {
 	struct ipv6hdr *ipv6 = header;
@@ -124,13 +133,19 @@ static void ipoib_big_fix_ip(void *header, unsigned int len, unsigned int segmen
 	ip_send_check(ip);
 }
 
-/* An open checksum holds the pseudo-header's sum, of which the length is a part. */
+/*
+ * A partial checksum field contains the sum of the pseudo-header, which includes the length.
+ * Adjusts that sum for a packet that is @less bytes smaller.
+ */
 static void ipoib_big_shorten_sum(__sum16 *check, unsigned int less)
 {
 	*check = ~csum_fold(csum_sub(csum_unfold(*check), (__force __wsum)htonl(less)));
 }
 
-/* @headers is a copy of the packet's, for the @len bytes of payload at @offset. */
+/*
+ * Adapts @headers, a copy of the packet's headers, to the part that carries the @len bytes of
+ * payload at @offset.
+ */
 static void ipoib_big_fix_headers(const struct ipoib_big *big, void *headers, unsigned int offset,
 				  unsigned int len)
 {
@@ -177,7 +192,7 @@ static struct sk_buff *ipoib_big_slice(const struct ipoib_big *big, unsigned int
 		meta->flags = IPOIB_META_MORE;
 	memcpy(meta + 1, skb_network_header(skb), big->header_len);
 	ipoib_big_fix_headers(big, meta + 1, offset, len);
-	/* The send ring counts a frame with this size as a super-packet. */
+	/* The send ring counts a frame as a super-packet if the frame has a gso_size. */
 	if (len > skb_shinfo(skb)->gso_size)
 		skb_shinfo(frame)->gso_size = skb_shinfo(skb)->gso_size;
 	return frame;
@@ -187,8 +202,8 @@ static struct sk_buff *ipoib_big_slice(const struct ipoib_big *big, unsigned int
  * ipoib_big_cut() - cut a TCP packet into super-packets, each with its metadata
  * @skb: starts at the encapsulation header. The caller keeps its reference;
  *	each frame takes another
- * @pkt: its parsed headers
- * @mtu: of the connection
+ * @pkt: the parsed headers of @skb
+ * @mtu: the MTU of the connection
  * @frames: empty; gets all the frames, or none
  *
  * Context: The transmit path, if ipoib_big_can_cut() holds.
@@ -219,13 +234,14 @@ int ipoib_big_cut(struct sk_buff *skb, const struct ipoib_packet *pkt, unsigned 
 }
 
 /**
- * ipoib_big_split() - split a TCP packet into the GSO packets of 64 KiB that an adapter can segment
- * @skb: one outside a tunnel for which ipoib_big_can_cut() holds; stays the caller's, but only to
- *	be freed
- * @pkt: its parsed headers
+ * ipoib_big_split() - split a TCP packet into GSO packets of under 64 KiB, for an adapter's LSO
+ * @skb: a packet outside a tunnel for which ipoib_big_can_cut() holds. It stays the caller's, but
+ *	is changed, so the caller may only free it
+ * @pkt: the parsed headers of @skb
  *
  * Context: The transmit path.
- * Return: What skb_gso_segment() would.
+ * Return: The list of new packets, linked by skb->next, or an ERR_PTR() or NULL if
+ *	skb_gso_segment() gives no list.
  */
 struct sk_buff *ipoib_big_split(struct sk_buff *skb, const struct ipoib_packet *pkt)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Several small frames in one message. Copying one costs less than its own
- * work request, mapping, completion and receive buffer would.
+ * Several small frames in one message. Copying a small frame costs less than giving the frame a
+ * work request, a DMA mapping, a completion and a receive buffer of its own.
  */
 #include <linux/netdevice.h>
 
@@ -10,10 +10,10 @@
 /**
  * ipoib_bundle_count() - how many of a list's first frames can be copied into one message?
  * @frames: not empty
- * @room: of the message; at most IPOIB_BUNDLE_LEN
+ * @room: the bytes that are free in the message; at most IPOIB_BUNDLE_LEN
  *
  * Context: Any context.
- * Return: 0 if even the first frame has to be sent from where it is.
+ * Return: The number of frames. It is 0 if even the first frame has to be sent without copying.
  */
 unsigned int ipoib_bundle_count(const struct sk_buff_head *frames, unsigned int room)
 {
@@ -33,8 +33,8 @@ unsigned int ipoib_bundle_count(const struct sk_buff_head *frames, unsigned int 
 
 /**
  * ipoib_bundle_add() - copy a frame into a bundle
- * @bundle: with room for it
- * @skb: on no list; consumed
+ * @bundle: the message, which must have room for the frame
+ * @skb: the frame, which is on no list; consumed
  * @last: no frame follows
  *
  * Context: Atomic context.
@@ -63,7 +63,7 @@ void ipoib_bundle_add(struct sk_buff *bundle, struct sk_buff *skb, bool last)
  * @index: how many frames came before
  *
  * Context: Any context.
- * Return: Its length if another frame follows, 0 if it is the last, or -EINVAL.
+ * Return: The frame's length if another frame follows, 0 if this frame is the last, or -EINVAL.
  */
 int ipoib_bundle_frame_len(const void *data, unsigned int len, unsigned int index)
 {

@@ -10,7 +10,7 @@ enum ipoib_fit {
 	IPOIB_FITS,		/* nothing, or only the segmenting that it already asks for */
 	IPOIB_FIT_RESEGMENT,	/* smaller TCP segments */
 	IPOIB_FIT_FRAGMENT,	/* IP fragments */
-	IPOIB_TOO_BIG,		/* it cannot pass, and its sender must be told */
+	IPOIB_TOO_BIG,		/* nothing helps, and the sender must be told */
 };
 
 enum ipoib_fit ipoib_packet_fit(struct sk_buff *skb, const struct ipoib_packet *pkt,

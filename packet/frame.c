@@ -1,14 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Where a frame's bytes lie, and copying them when they cannot be sent from there. */
+/*
+ * Finding the memory that a frame's bytes lie in, and copying a frame that cannot be sent in place.
+ */
 #include <linux/netdevice.h>
 
 #include "packet/frame.h"
 #include "packet/wire.h"
 
 #define IPOIB_FRAME_GFP (GFP_ATOMIC | __GFP_NOWARN)
-/* No adapter gives out this number, so the peer's drops the datagram without a trace. */
+/* No adapter gives out this QPN, so the peer's adapter drops a datagram for it without a trace. */
 #define IPOIB_NOBODYS_QPN (IPOIB_QPN_MASK - 1)
-/* A provider may copy the first bytes of a frame into its request, as if they were headers. */
+/*
+ * The length of an empty datagram. It is not 0, because a provider may copy the first bytes of a
+ * frame into its work request, as if they were headers.
+ */
 #define IPOIB_EMPTY_LEN 64
 
 /*
@@ -26,7 +31,10 @@ static void ipoib_frame_keep_parent(struct sk_buff *skb, struct sk_buff *parent)
 	skb->destructor = ipoib_frame_release_parent;
 }
 
-/* A frame of @header_len bytes for the caller to fill, then @len bytes of @parent. */
+/*
+ * Makes a frame of @header_len bytes, which the caller fills in, followed by the @len bytes of
+ * @parent at @offset. The frame takes a reference to @parent. Returns NULL without memory.
+ */
 struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_len,
 				  unsigned int offset, unsigned int len)
 {
@@ -43,12 +51,9 @@ struct sk_buff *ipoib_frame_slice(struct sk_buff *parent, unsigned int header_le
 	return skb;
 }
 
-/**
- * ipoib_frame_empty() - make a datagram that carries no packet, and reaches no QP
- * @ah: the way that it takes
- *
- * Context: Any context.
- * Return: The frame, or NULL.
+/*
+ * Makes a datagram that carries no packet. It is sent with @ah, but to a QPN that does not exist.
+ * Returns NULL without memory. May be called in any context.
  */
 struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah)
 {
@@ -64,12 +69,9 @@ struct sk_buff *ipoib_frame_empty(struct ipoib_ah *ah)
 	return skb;
 }
 
-/**
- * ipoib_frame_origin() - find the packet that a frame was made of, which has its socket
- * @skb: stays the caller's
- *
- * Context: Any context.
- * Return: @skb itself, or the packet that it keeps alive.
+/*
+ * Returns the packet that a frame was made from, which is the skb that has the socket. That is
+ * either @skb itself, or a parent that @skb keeps alive. No reference changes hands.
  */
 struct sk_buff *ipoib_frame_origin(struct sk_buff *skb)
 {
@@ -83,7 +85,8 @@ struct sk_buff *ipoib_frame_origin(struct sk_buff *skb)
  * @skb: a frame without the wire extension; stays the caller's
  *
  * Context: Any context.
- * Return: false if it cannot be done, because the frame is a fragment.
+ * Return: false if the frame has a slice, as a fragment does, or if its encapsulation header cannot
+ *	be pulled into the linear part.
  */
 bool ipoib_frame_to_packet(struct sk_buff *skb)
 {
@@ -124,12 +127,12 @@ static unsigned int ipoib_skb_spans(const struct sk_buff *skb, unsigned int offs
 }
 
 /**
- * ipoib_frame_spans() - list the contiguous pieces of a frame, without an LSO header
+ * ipoib_frame_spans() - list a frame's spans of contiguous memory, without any LSO header
  * @skb: stays the caller's
- * @spans: room for IPOIB_MAX_SPANS, or NULL to count only
+ * @spans: an array of IPOIB_MAX_SPANS for the result, or NULL to count only
  *
  * Context: Any context.
- * Return: How many there are. None is empty.
+ * Return: The number of spans. No span is empty.
  */
 unsigned int ipoib_frame_spans(const struct sk_buff *skb, struct ipoib_span *spans)
 {
@@ -183,7 +186,7 @@ static int ipoib_frame_copy_pages(const struct sk_buff *skb, struct sk_buff *cop
 /**
  * ipoib_frame_replace() - let a copy of a frame's bytes take its place
  * @skb: consumed, but kept until the copy is freed, so that its socket stays charged
- * @copy: with the same headroom, if header offsets are to hold
+ * @copy: must have the same headroom as @skb, if its header offsets are to be valid
  *
  * Context: Atomic context.
  */
@@ -214,9 +217,10 @@ static struct sk_buff *ipoib_frame_copy(struct sk_buff *skb, unsigned int head_l
 }
 
 /**
- * ipoib_frame_compact() - copy a frame into fewer pieces, for an adapter with few SGEs
+ * ipoib_frame_compact() - copy a frame into fewer spans, for an adapter with few SGEs
  * @skb: taken over by the copy; on failure it stays the caller's
- * @max_spans: the most pieces that the copy may have; it uses the smallest pages that fit
+ * @max_spans: the most spans that the copy may have. The copy uses the smallest pages that allow
+ *	this
  *
  * Context: Atomic context.
  * Return: The copy, or NULL.
@@ -237,7 +241,8 @@ noinline struct sk_buff *ipoib_frame_compact(struct sk_buff *skb, unsigned int m
  * @skb: has a slice, and no pages of its own. Taken over by the result; on failure it stays the
  *	caller's
  *
- * The parent's pages are shared. Its linear part cannot be, so a slice of that is copied.
+ * The frame shares the parent's pages. The parent's linear part cannot be shared, so a slice that
+ * begins in the linear part is copied.
  *
  * Context: Atomic context.
  * Return: @skb, a copy, or NULL.

@@ -6,7 +6,10 @@
 
 struct ipoib_ah;
 
-/* The most pieces that a frame can have: its own head, and the head and pages of its parent. */
+/*
+ * The most spans that a frame can have: its own linear part, and its parent's linear part and
+ * pages.
+ */
 #define IPOIB_MAX_SPANS (MAX_SKB_FRAGS + 2)
 
 /*
@@ -21,15 +24,15 @@ struct ipoib_frame {
 	};
 	unsigned int slice_offset;
 	unsigned int slice_len;
-	unsigned int path_mtu;	/* while it waits for its ICMP error */
+	unsigned int path_mtu;	/* to report, while a packet waits for its ICMP error */
 	u32 qpn;		/* on UD */
 	struct ipoib_ah *ah;	/* on UD */
-	u16 lso_header_len;	/* not 0 if the adapter is to segment it */
+	u16 lso_header_len;	/* not 0 if the adapter is to segment the frame */
 	u8 nr_sge;
 	u8 hw_csum:1;
-	u8 empty:1;		/* not a packet */
+	u8 empty:1;		/* made by ipoib_frame_empty(); carries no packet */
 	u8 is_short:1;		/* a copy of one or more frames, in a buffer of ib/send/short.c */
-	u8 counted:1;		/* as sent, when it was posted, because it is a quiet send */
+	u8 counted:1;		/* a quiet send, already counted as sent when it was posted */
 	u8 queue;		/* in the UD QP's backlog: the netdev queue that it came from */
 	u8 nr_bundled;		/* how many frames a short message has */
 	u8 padding;		/* bytes between those frames */

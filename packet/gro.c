@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * What the stack may be given. A peer cannot know who will read its packets here, or how this
- * interface is set. So a packet keeps its size and its open checksum only if this host's own GRO
- * could have made it. Any other becomes the packets that a standard peer would have sent.
+ * Deciding in which form the stack gets a received packet. A peer cannot know who will read its
+ * packets on this host, or how this interface is configured. So a packet keeps its size and its
+ * partial checksum only if this host's own GRO could have made such a packet. Any other packet is
+ * turned into the packets that a plain peer would have sent.
  */
 #include <net/l3mdev.h>
 #include <net/udp.h>
@@ -12,16 +13,19 @@
 #include "packet/tunnel.h"
 
 /*
- * Of the kernel's tunnels with GRO, only VXLAN and Geneve look up their ICMP errors. Each of the
- * two drops a header that can only be the other's. A netdev's table of tunnel ports would name
- * the kind, but some stable kernels then sleep under VXLAN's spinlock.
+ * Returns whether the tunnel that owns @sk will read the packet's headers as tunnel.c did.
+ *
+ * Of the kernel's tunnels with GRO, only VXLAN and Geneve set encap_err_lookup. Each of the two
+ * drops a packet whose header is valid only for the other, so only a header that is valid for both
+ * could be misread. A netdev's table of UDP tunnel ports would tell which kind the socket is, but
+ * with such a table some stable kernels sleep under VXLAN's spinlock.
  */
 static bool ipoib_gro_reads_as_we_do(struct sock *sk, const struct sk_buff *skb)
 {
 	return READ_ONCE(udp_sk(sk)->encap_err_lookup) && !ipoib_tunnel_is_ambiguous(udp_hdr(skb));
 }
 
-/* Under RCU. */
+/* The caller holds the RCU read lock, and gets no reference to the socket. */
 static struct sock *ipoib_gro_find_socket(const struct sk_buff *skb)
 {
 	int master = l3mdev_master_ifindex_rcu(skb->dev), own = skb->dev->ifindex;
@@ -39,7 +43,10 @@ static struct sock *ipoib_gro_find_socket(const struct sk_buff *skb)
 				       master ? own : 0);
 }
 
-/* GRO joins UDP only for a tunnel of the kernel's, or for a socket or router that has asked. */
+/*
+ * GRO joins UDP packets only for one of the kernel's tunnels, for a socket that has set UDP_GRO,
+ * or, if no socket matches, when rx-udp-gro-forwarding is on.
+ */
 static noinline bool ipoib_gro_could_make_udp(const struct sk_buff *skb)
 {
 	struct sock *sk;
@@ -62,7 +69,7 @@ static noinline bool ipoib_gro_could_make_udp(const struct sk_buff *skb)
  * @skb: starts at its IP header; stays the caller's
  *
  * Context: Bottom halves off.
- * Return: false if it needs ipoib_gro_undo().
+ * Return: false if the packet must go through ipoib_gro_undo() first.
  */
 bool ipoib_gro_could_make(const struct sk_buff *skb)
 {
@@ -91,8 +98,8 @@ static void ipoib_gro_finish(struct sk_buff *skb, struct sk_buff_head *packets)
 
 /**
  * ipoib_gro_undo() - segment a received packet, and finish its checksums
- * @skb: one that GRO could not have made; consumed
- * @packets: gets the result. What there was no memory for has been counted
+ * @skb: a packet that GRO could not have made; consumed
+ * @packets: gets the resulting packets. Any packet that had to be dropped has been counted
  *
  * Context: Bottom halves off.
  */
@@ -122,11 +129,9 @@ noinline void ipoib_gro_undo(struct sk_buff *skb, struct sk_buff_head *packets)
 	}
 }
 
-/**
- * ipoib_gro_bypass() - give received packets to the stack from outside NAPI
- * @packets: consumed
- *
- * Context: Bottom halves off.
+/*
+ * Gives received packets to the stack from outside NAPI, and consumes them. Bottom halves must be
+ * off.
  */
 void ipoib_gro_bypass(struct sk_buff_head *packets)
 {

@@ -18,8 +18,9 @@ static inline bool ipoib_gro_makes_big(const struct sk_buff *skb)
 }
 
 /*
- * For a packet without GSO whose outer checksum is open. GRO leaves the checksum of a TCP packet
- * of this size open too. A reader may count on that of any other.
+ * Returns whether a packet without GSO, whose outer checksum is partial, may enter the stack like
+ * that. A TCP packet of more than 4096 bytes may, because GRO leaves the checksum of such a packet
+ * partial too. Whoever reads any other packet may rely on its checksum being complete.
  */
 static inline bool ipoib_gro_passes_for_merged(const struct sk_buff *skb)
 {

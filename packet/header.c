@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The header that the stack puts on a packet: the destination, which ipoib_start_xmit() removes,
- * and then the encapsulation. A bond uses these too, so the netdev's private data is not ours.
+ * The header that the stack puts on a packet: the destination address, which ipoib_start_xmit()
+ * removes, and then the encapsulation header. A bond takes over these header_ops from its slave, so
+ * they must not assume that the netdev's private data belongs to this driver.
  */
 #include <net/neighbour.h>
 
@@ -26,7 +27,10 @@ static struct ipoib_header *ipoib_header_cached(struct hh_cache *hh)
 	return (void *)hh->hh_data + HH_DATA_OFF(IPOIB_HARD_HEADER_LEN);
 }
 
-/* With a header in the neighbour entry, the stack copies it and calls nothing. */
+/*
+ * Once the neighbour entry has a cached header, the stack copies that header and no longer calls
+ * ipoib_header_create().
+ */
 static int ipoib_header_cache(const struct neighbour *neighbour, struct hh_cache *hh, __be16 type)
 {
 	ipoib_header_fill(ipoib_header_cached(hh), neighbour->ha, type);

@@ -28,7 +28,11 @@ static enum ipoib_gso_type ipoib_gso_type_of(const struct sk_buff *skb)
 	}
 }
 
-/* Whether the receiver, which reads the headers, would come to the same view of a GSO packet. */
+/*
+ * The metadata does not describe a tunnel: the receiver works that out from the packet's headers.
+ * Returns whether the receiver would arrive at the GSO type that @skb has, and would find more than
+ * one segment.
+ */
 static bool ipoib_meta_suits_tunnel(const struct sk_buff *skb, const struct ipoib_packet *pkt)
 {
 	unsigned int type = skb_shinfo(skb)->gso_type & ~(SKB_GSO_DODGY | SKB_GSO_TCP_ECN);
@@ -41,8 +45,8 @@ static bool ipoib_meta_suits_tunnel(const struct sk_buff *skb, const struct ipoi
 /**
  * ipoib_meta_can_describe() - can a packet's checksum and segmentation be left to the peer?
  * @skb: stays the caller's
- * @pkt: its parsed headers
- * @caps: of the connection
+ * @pkt: the parsed headers of @skb
+ * @caps: the caps of the connection
  *
  * Context: Any context.
  * Return: true if ipoib_meta_write() may be used.
@@ -67,7 +71,7 @@ bool ipoib_meta_can_describe(const struct sk_buff *skb, const struct ipoib_packe
 	return skb_shinfo(skb)->gso_size >= TCP_MIN_GSO_SIZE;
 }
 
-/* Writes the header of a frame for @skb, and the metadata after it. */
+/* Writes the encapsulation header for @skb at @encap, and the metadata after that header. */
 void ipoib_meta_fill(const struct sk_buff *skb, struct ipoib_encap *encap)
 {
 	*encap = (struct ipoib_encap) { skb->protocol, htons(IPOIB_FRAME_META) };
@@ -98,7 +102,7 @@ int ipoib_meta_write(struct sk_buff *skb)
 	return 0;
 }
 
-/* Returns the length of all headers of a super-packet, or 0 if it is too short for them. */
+/* Returns the length of all headers of a super-packet, or 0 if the packet does not contain them. */
 static unsigned int ipoib_gso_header_len(struct sk_buff *skb, bool udp)
 {
 	unsigned int start = skb_transport_offset(skb), len = start + sizeof(struct udphdr);
@@ -113,10 +117,13 @@ static unsigned int ipoib_gso_header_len(struct sk_buff *skb, bool udp)
 }
 
 /*
- * GRO merges only trusted GSO packets, which is how a BIG TCP packet becomes whole again. All that
- * the stack would check of an untrusted one has been checked here. But a merged packet could not be
- * segmented if a part of it had payload in its linear area. Older GRO forgets that GRE has a
- * checksum.
+ * Returns whether a received super-packet may go without SKB_GSO_DODGY. GRO merges only such
+ * trusted GSO packets, and merging is how a BIG TCP packet becomes whole again. Trust is safe,
+ * because this file has made every check that the stack would make of an untrusted packet.
+ *
+ * Some packets must still be kept from merging. A merged packet could not be segmented again if one
+ * of its parts had payload in the linear area. Older GRO also forgets that a GRE header has a
+ * checksum, and mishandles the types in IPOIB_GRO_KEEPS_OFF.
  */
 static bool ipoib_gso_may_merge(const struct sk_buff *skb, unsigned int header_len)
 {
@@ -125,7 +132,11 @@ static bool ipoib_gso_may_merge(const struct sk_buff *skb, unsigned int header_l
 	return !(skb_shinfo(skb)->gso_type & excluded) && skb_headlen(skb) == header_len;
 }
 
-/* The transport header is the one that @type is about. */
+/*
+ * Checks the GSO size in @meta, and makes @skb a GSO packet of @type if it has more than one
+ * segment. The transport header of @skb must be the TCP or UDP header that is to be segmented,
+ * which in a tunnel is the inner header.
+ */
 static int ipoib_meta_set_gso(struct sk_buff *skb, const struct ipoib_meta *meta, unsigned int type)
 {
 	bool udp = meta->gso_type == IPOIB_GSO_UDP;
@@ -155,7 +166,10 @@ static int ipoib_meta_apply_tunnel(struct sk_buff *skb, const struct ipoib_packe
 {
 	struct ipoib_tunnel tunnel;
 
-	/* One segment will not do: only segmenting finishes a tunnel's outer checksum. */
+	/*
+	 * A tunnel's packet must have more than one segment, because only segmentation finishes the
+	 * outer checksum.
+	 */
 	if (meta->gso_type == IPOIB_GSO_UDP || !ipoib_tunnel_parse(skb, pkt, &tunnel) ||
 	    ipoib_meta_set_gso(skb, meta, tunnel.gso_type) || !skb_is_gso(skb))
 		return -EINVAL;
@@ -182,7 +196,10 @@ int ipoib_meta_apply(struct sk_buff *skb, const struct ipoib_meta *meta)
 	if (ipoib_packet_parse(skb, &pkt) || !pkt.len || pkt.fragment)
 		return -EINVAL;
 
-	/* Headers only: the checksum must not drag a whole packet into the linear part. */
+	/*
+	 * The checksum field must lie among the headers, or else pulling the field would drag a
+	 * whole packet into the linear part.
+	 */
 	if (start < pkt.l4_offset || (start | offset) & 1 ||
 	    start + offset + sizeof(__sum16) > min_t(unsigned int, pkt.len, SKB_MAX_HEAD(0)) ||
 	    !pskb_may_pull(skb, start + offset + sizeof(__sum16)) ||

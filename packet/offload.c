@@ -20,8 +20,8 @@ bool ipoib_csum_is_outer(const struct sk_buff *skb, const struct ipoib_packet *p
 /**
  * ipoib_adapter_can_checksum() - can an adapter complete this packet's checksum?
  * @skb: stays the caller's
- * @pkt: its parsed headers
- * @offloads: of the adapter
+ * @pkt: the parsed headers of @skb
+ * @offloads: the offloads that the adapter has
  *
  * Context: Any context.
  * Return: true only for TCP and UDP, outside a tunnel and without IPv6 extension headers.
@@ -39,11 +39,11 @@ bool ipoib_adapter_can_checksum(const struct sk_buff *skb, const struct ipoib_pa
 /**
  * ipoib_adapter_lso_header_len() - how much of a GSO packet would LSO repeat in each segment?
  * @skb: stays the caller's
- * @pkt: its parsed headers
- * @offloads: of the adapter
+ * @pkt: the parsed headers of @skb
+ * @offloads: the offloads that the adapter has
  *
  * Context: Any context.
- * Return: The length of its headers, or 0 if the adapter cannot segment it.
+ * Return: The length of the packet's headers, or 0 if the adapter cannot segment the packet.
  */
 unsigned int ipoib_adapter_lso_header_len(const struct sk_buff *skb, const struct ipoib_packet *pkt,
 					  netdev_features_t offloads)
@@ -83,9 +83,9 @@ static int ipoib_tcp_verify_and_defer_csum(struct sk_buff *skb, unsigned int len
 /**
  * ipoib_tcp_shrink_segments() - make a TCP packet a GSO packet with smaller segments
  * @net: for choosing IP IDs
- * @skb: one for which ipoib_packet_fit() said IPOIB_FIT_RESEGMENT; stays the caller's
- * @pkt: its parsed headers
- * @mtu: that each segment must fit
+ * @skb: a packet for which ipoib_packet_fit() returned IPOIB_FIT_RESEGMENT; stays the caller's
+ * @pkt: the parsed headers of @skb
+ * @mtu: the MTU that each segment must fit
  *
  * Context: The transmit path.
  * Return: 0, -EBADMSG if its checksum is wrong, or another error.
@@ -118,8 +118,9 @@ int ipoib_tcp_shrink_segments(struct net *net, struct sk_buff *skb, const struct
 	info->gso_segs = DIV_ROUND_UP(pkt->len - header_len, info->gso_size);
 
 	/*
-	 * The segments' IP IDs count up from the packet's, into those of the sender's next packets.
-	 * That matters if they may be fragmented, so take a range that is free.
+	 * The segments' IP IDs count up from the packet's ID, and would collide with the IDs of the
+	 * sender's next packets. That matters if the segments may be fragmented, so take a fresh
+	 * range of IDs.
 	 */
 	if (skb->protocol == htons(ETH_P_IP) && !(ip_hdr(skb)->frag_off & htons(IP_DF))) {
 		__ip_select_ident(net, ip_hdr(skb), info->gso_segs);

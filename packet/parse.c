@@ -23,7 +23,7 @@ static int ipoib_packet_parse_ipv4(struct sk_buff *skb, struct ipoib_packet *pkt
 	return ip->version == 4 && ip->ihl >= 5 ? 0 : -EINVAL;
 }
 
-/* Stops at an authentication header: what it covers must be left alone. */
+/* Stops at an authentication header, because the data that AH covers must not be changed. */
 static int ipoib_packet_skip_ipv6_options(struct sk_buff *skb, struct ipoib_packet *pkt)
 {
 	while (!pkt->later_fragment && ipv6_ext_hdr(pkt->l4_proto) &&
@@ -85,19 +85,15 @@ int ipoib_packet_parse(struct sk_buff *skb, struct ipoib_packet *pkt)
 	else
 		return 0;
 
-	/* No length field can hold that of a BIG TCP packet. */
+	/*
+	 * The length of a BIG TCP packet does not fit into the IP header, so use the skb's length.
+	 */
 	if (unlikely(ipoib_packet_len(skb) > U16_MAX) && skb_is_gso(skb) && skb_is_gso_tcp(skb))
 		pkt->len = ipoib_packet_len(skb);
 	return err || !pskb_network_may_pull(skb, pkt->l4_offset) ? -EINVAL : 0;
 }
 
-/**
- * ipoib_packet_is_arp_reply() - is an outgoing ARP packet a reply?
- * @skb: stays the caller's
- *
- * Context: Any context.
- * Return: true if so.
- */
+/* @skb must be an ARP or RARP packet, and is only read. */
 bool ipoib_packet_is_arp_reply(const struct sk_buff *skb)
 {
 	struct arphdr copy;

@@ -31,7 +31,7 @@ static inline unsigned int ipoib_packet_len(const struct sk_buff *skb)
 	return skb->len - skb_network_offset(skb);
 }
 
-/* Whether it is an IP packet with a route of its own family. */
+/* Returns whether @skb is an IP packet with a dst entry of the same address family. */
 static inline bool ipoib_packet_has_route(const struct sk_buff *skb)
 {
 	const struct dst_entry *dst = skb_dst(skb);
@@ -41,15 +41,19 @@ static inline bool ipoib_packet_has_route(const struct sk_buff *skb)
 }
 
 /*
- * An unconnected socket has one send buffer for all its destinations. Packets that wait for one
- * peer must not stay charged to it, or they would block what it sends to the others.
+ * Returns whether @skb comes from an unconnected socket. Such a socket has one send buffer for all
+ * its destinations. Packets that wait for one peer must not stay charged to the socket, or they
+ * would block its packets to other peers.
  */
 static inline bool ipoib_packet_shares_socket(const struct sk_buff *skb)
 {
 	return skb->sk && READ_ONCE(skb->sk->sk_state) == TCP_CLOSE;
 }
 
-/* A new socket often gets the memory of an old one, but rarely its port as well. */
+/*
+ * Identifies a socket by its pointer and its local port. A new socket often reuses the memory of an
+ * old socket, but rarely the port as well.
+ */
 static inline u32 ipoib_socket_id(const struct sock *sk)
 {
 	return hash_ptr(sk, 32) + sk->sk_num;

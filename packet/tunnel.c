@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Finding the TCP header in a VXLAN, Geneve, GRE or IP-in-IP packet. Sender and receiver both read
- * the headers with this code, so no offset in them has to be taken on trust.
+ * Finding the TCP header in a VXLAN, Geneve, GRE or IP-in-IP packet. The sender and the receiver
+ * both parse the headers with this code, so the receiver need not trust any offset from the sender.
  */
 #include <net/geneve.h>
 #include <net/gre.h>
@@ -15,20 +15,29 @@
 /* The flags of a plain VXLAN header, and those that a group policy adds. */
 #define IPOIB_VXLAN_FLAGS	(VXLAN_HF_VNI | VXLAN_GBP_USED_BITS)
 
-/* Returns NULL unless the bytes are in the linear part. */
+/*
+ * Returns the @len bytes at @offset from the outer IP header, or NULL unless they are all in the
+ * linear part.
+ */
 static const void *ipoib_tunnel_at(const struct sk_buff *skb, unsigned int offset, size_t len)
 {
 	offset += skb_network_offset(skb);
 	return offset + len <= skb_headlen(skb) ? skb->data + offset : NULL;
 }
 
-/* No length field can hold that of a BIG TCP packet. Only a sender has those. */
+/*
+ * Checks a header's length field against @len. The length of a BIG TCP packet fits no such field,
+ * so any value passes for it. Only the sender parses packets that large.
+ */
 static bool ipoib_tunnel_len_is(__be16 field, unsigned int len)
 {
 	return ntohs(field) == len || len > U16_MAX;
 }
 
-/* A sender cannot tell by the port. A VXLAN header names no protocol, and Geneve's does. */
+/*
+ * The UDP port does not tell the sender which kind of tunnel this is. The header does: Geneve has a
+ * protocol type where a plain VXLAN header has zeros.
+ */
 static bool ipoib_tunnel_is_geneve(const struct udphdr *udp)
 {
 	const struct genevehdr *geneve = (const void *)(udp + 1);
@@ -36,7 +45,9 @@ static bool ipoib_tunnel_is_geneve(const struct udphdr *udp)
 	return !geneve->ver && geneve->proto_type;
 }
 
-/* With some lengths of options, a Geneve header is also one of VXLAN with a group policy. */
+/*
+ * With some lengths of options, a Geneve header also reads as a VXLAN header with a group policy.
+ */
 bool ipoib_tunnel_is_ambiguous(const struct udphdr *udp)
 {
 	const struct vxlanhdr *vxlan = (const void *)(udp + 1);
@@ -64,7 +75,7 @@ static bool ipoib_tunnel_skip_udp(const struct sk_buff *skb, struct ipoib_tunnel
 	return vxlan->vx_flags & VXLAN_HF_VNI && !(vxlan->vx_flags & ~IPOIB_VXLAN_FLAGS);
 }
 
-/* A sequence number would have to differ from segment to segment. */
+/* GRE with a sequence number is refused, because each segment would need its own number. */
 static bool ipoib_tunnel_skip_gre(const struct sk_buff *skb, struct ipoib_tunnel *tunnel)
 {
 	const struct gre_base_hdr *gre = ipoib_tunnel_at(skb, tunnel->payload, sizeof(*gre));
@@ -96,7 +107,7 @@ static bool ipoib_tunnel_skip_outer(const struct sk_buff *skb, const struct ipoi
 static unsigned int ipoib_tunnel_ip_len(const struct sk_buff *skb, unsigned int offset,
 					__be16 proto)
 {
-	/* What is read of an IPv6 header lies within as many bytes. */
+	/* The IPv6 fields that are read below also lie within the size of an IPv4 header. */
 	const struct iphdr *ip = ipoib_tunnel_at(skb, offset, sizeof(*ip));
 	const struct ipv6hdr *ipv6 = (const void *)ip;
 	unsigned int len = ipoib_packet_len(skb) - offset;
@@ -129,8 +140,8 @@ static bool ipoib_tunnel_skip_inner(const struct sk_buff *skb, struct ipoib_tunn
 }
 
 /*
- * Returns true if @skb is TCP in a tunnel, and lacks the checksum of that TCP header. The headers
- * are untrusted, and must be linear up to that checksum.
+ * Fills in @tunnel and returns true if @skb is TCP in a tunnel, and its partial checksum is that of
+ * the inner TCP header. The headers are untrusted, and must be linear up to that checksum field.
  */
 noinline bool ipoib_tunnel_parse(const struct sk_buff *skb, const struct ipoib_packet *pkt,
 				 struct ipoib_tunnel *tunnel)
@@ -151,10 +162,11 @@ noinline bool ipoib_tunnel_parse(const struct sk_buff *skb, const struct ipoib_p
 /**
  * ipoib_tunnel_reopen_csum() - see that a GSO packet's outer UDP checksum is still to be done
  * @skb: of the type SKB_GSO_UDP_TUNNEL_CSUM; stays the caller's
- * @pkt: its parsed headers
+ * @pkt: the parsed headers of @skb
  *
- * The stack splits a forwarded packet with a frag_list into smaller GSO packets, and finishes that
- * checksum in each as if it were a segment. Segmenting those would then give wrong ones.
+ * The stack splits a forwarded packet with a frag_list into smaller GSO packets, and finishes the
+ * outer UDP checksum of each as if the packet were a single segment. Segmenting such a packet would
+ * then give wrong checksums, so this puts the sum of the pseudo-header back.
  *
  * Context: The transmit path.
  * Return: 0 or -ENOMEM.
@@ -182,7 +194,10 @@ int ipoib_tunnel_reopen_csum(struct sk_buff *skb, const struct ipoib_packet *pkt
 	return 0;
 }
 
-/* Leaves a received skb as the tunnel's driver had made it, so that it can be segmented. */
+/*
+ * Sets the header offsets of a received skb as the sender's tunnel driver had set them, so that the
+ * stack can segment the skb.
+ */
 void ipoib_tunnel_mark(struct sk_buff *skb, const struct ipoib_packet *pkt,
 		       const struct ipoib_tunnel *tunnel)
 {

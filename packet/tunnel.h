@@ -15,10 +15,10 @@
 struct ipoib_tunnel {
 	unsigned int gso_type;
 	__be16 carries;		/* Ethernet, IPv4 or IPv6 */
-	unsigned int payload;	/* where that starts */
+	unsigned int payload;	/* the offset of the carried Ethernet or IP header */
 	unsigned int ip;
 	unsigned int tcp;
-	unsigned int tcp_len;	/* of its header */
+	unsigned int tcp_len;	/* the length of the TCP header */
 };
 
 bool ipoib_tunnel_is_ambiguous(const struct udphdr *udp);

@@ -6,7 +6,7 @@
 
 /**
  * ipoib_offer_write() - encode the private data of a CM message
- * @offer: without caps, only the standard part is written
+ * @offer: what to encode. If it has no caps, only the standard fields are filled in
  * @data: the result
  *
  * Context: Any context.

@@ -39,7 +39,7 @@ struct ipoib_header {
 #define IPOIB_FRAME_VERIFIED	0x0002	/* the sender has verified the checksum */
 #define IPOIB_FRAME_KEEPALIVE	0x0004	/* no packet follows */
 #define IPOIB_FRAME_KIND	0x00ff
-/* In a bundle, each frame but the last has its length above those bits. */
+/* In a bundle, each frame but the last has its length in the flags, above IPOIB_FRAME_KIND. */
 #define IPOIB_FRAME_LEN_SHIFT	8
 
 #define IPOIB_BUNDLE_FRAME_LEN	255
@@ -55,7 +55,7 @@ enum ipoib_gso_type {
 };
 
 #define IPOIB_META_MORE		0x01	/* the next frame is likely to continue this TCP packet */
-#define IPOIB_TRAIN_PARTS	9	/* 512 KiB, cut at the ends of segments */
+#define IPOIB_TRAIN_PARTS	9	/* the most parts of a train: 512 KiB, in whole segments */
 
 /* Offsets count from the start of the IP header. */
 struct ipoib_meta {
@@ -98,7 +98,7 @@ struct ipoib_cm_data {
 	__be32 qos;
 };
 
-/* The same, checked and in host order. A plain peer has no caps. */
+/* The contents of struct ipoib_cm_data, checked and in host order. A plain peer has no caps. */
 struct ipoib_offer {
 	u32 qpn;
 	u32 mtu;
