@@ -1,80 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * IP over InfiniBand: the interface, the layers, the words and the lock order.
+ * IP over InfiniBand: the state of an interface, who may write it, and the lock order.
  *
- * Layers
- * ------
- * A call goes to a lower layer or stays within one, and there is no cycle among
- * files; `make lint` checks both. A lower layer reaches a higher one only by
- * setting an event and queueing work, or through a callback that it was given.
+ * Documentation/architecture.md describes the layers, and follows a packet through them.
+ * Documentation/glossary.md defines the words that the code and its comments use.
  *
- *   ipoib_main.c		the module, the IB client, the netdev operations
- *     admin/			interfaces and their settings: sysfs, netlink, ethtool
- *     netdev/			sending, receiving, and following the port's state
- *   ipoib_cm.c, cm/		connected mode: the listener and the connections
- *   ipoib_arp.c, neigh/	peers and their paths; multicast groups
- *   ipoib_ib.c, ib/		datagrams; channels, send rings, receive buffers
- *   ipoib_frag.c, packet/	oversized packets, offloads, wire formats; no verbs
- *   this header, common/	parameters, counters, workqueues
- *     compat/			differences between kernels
- *
- * Any file may read any struct, but only its owner writes it: the file whose
- * header defines it, unless a comment names another. Where several files keep
- * state in one object, each has a sub-struct of its own. Whoever allocates an
- * object sets its initial values.
- *
- * Glossary
- * --------
- * packet	What the stack sends or receives: IP, ARP, RARP or TIPC.
- * frame	The 4-byte encapsulation header and then a packet, or one segment or
- *		fragment of a packet. The wire extension adds frames with metadata
- *		before the packet, and keepalives, which have no packet.
- * message	By itself, what one work request carries: a frame, or a bundle.
- * bundle	Several small frames in one message.
- * super-packet	A GSO packet that crosses a connection whole, in one frame.
- * train	A BIG TCP packet that crosses as several super-packets, its parts.
- * short	Said of a message that was copied into a buffer which stays mapped.
- * quiet	Said of a send for which no completion has been asked, nor for a later one.
- * datagram	A UD message. "IP datagram" is what fragments add up to.
- * provider	An adapter driver's own, accelerated path for datagrams: its
- *		struct rdma_netdev. It shares our netdev.
- * back end	What carries the datagrams: a provider, or the UD QP on plain verbs.
- * feed		One queue's frames, on their way to the provider.
- * peer		Another interface on the subnet, known by its UD QPN and its GID.
- * plain peer	A peer that runs standard IPoIB, without this driver's wire
- *		extension. The in-tree driver is one.
- * caps		The parts of that extension that both ends of a connection agree on.
- * connection	An RC or UC QP to one peer. We opened an active one and accepted
- *		a passive one.
- * group	An InfiniBand multicast group.
- * class	A traffic class of the mqprio qdisc. Its QoS class is what the SA is
- *		asked with, to learn the service level.
- * path		One of the SA's ways to a peer. The main path has no QoS class, and
- *		the SA chooses its LIDs.
- * queue	By itself, a transmit queue of the netdev.
- * channel	A CQ with its NAPI and completion vector, as in `ethtool -L`.
- * ring		The sends that one QP has in flight; also its receive buffers.
- * piece	A page or part of one, as a pool gives it out. A receive buffer has one
- *		for each SGE.
- * slot		One entry of a send ring.
- * fair queue	The packets that wait for one connection, peer or group, by flow.
- * backlog	Frames that wait for a slot.
- * window	The limit on what one send ring has in flight.
- * charged	Said of a packet that counts against its socket's send buffer.
- * route	Which of a peer's connections each class and queue sends on, if any.
- * fence	Empty datagrams whose completion shows that earlier ones have left.
- * held		Said of packets that wait for a path, a join or a connection.
- * doorbell	One call of ib_post_send(), with a chain of work requests.
- * flush	As in verbs: a QP in the error state completes all its requests.
- * drain	To wait until NAPI has handled the last of those completions.
- * marker	An empty send, posted last, whose completion ends a drain.
- * sweep	A poll of all that a CQ holds, for when no marker can be posted.
- * link		The carrier, and the reason why there is none.
- * data path	The back end, the listener, the peers and the groups, started and
- *		stopped together.
- * kick		To make a peer's or a group's work item run at once.
- * retire	To take an object out of use; it is freed later.
- * tick		Housekeeping that runs once a second while the data path does.
+ * Ownership
+ * ---------
+ * Any file may read any struct. A field is written by its owner: the file whose header defines the
+ * struct, unless a comment at the struct or the field names another writer. Where several files
+ * keep state in one object, each usually has a sub-struct of its own, such as peer->path or
+ * conn->qp. Whoever allocates an object sets its initial values. Two things have no such owner: an
+ * skb's control block, which whoever holds the skb writes, and the times that ipoib_stamp() sets.
  *
  * Locks
  * -----
@@ -100,11 +37,11 @@
  *
  * Only a peer's work item installs its paths and changes the state of its
  * connections; the listener only adds new ones. Only the interface's multicast
- * work item joins and leaves groups, until the table is closed. Neither takes
- * RTNL, so whoever holds RTNL may wait for them.
+ * work item joins and leaves groups, until the table is closed. Neither work item
+ * takes RTNL, so whoever holds RTNL may wait for both.
  *
  * Between ndo_init and ndo_uninit, whoever runs the port or the back end under RTNL also holds
- * netdev_lock_ops(). A parent's comes before its children's.
+ * netdev_lock_ops(). A parent's instance lock is taken before those of its children.
  */
 #ifndef IPOIB_H
 #define IPOIB_H
