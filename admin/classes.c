@@ -86,9 +86,6 @@ int ipoib_setup_tc(struct net_device *dev, enum tc_setup_type type, void *data)
 			return err;
 		mqprio->qopt.hw = TC_MQPRIO_HW_OFFLOAD_TCS;
 		classes->qdiscs++;
-	} else if (mqprio->qopt.hw) {
-		netdev_warn(dev, "mqprio needs num_tc\n");
-		return -EINVAL;
 	} else if (--classes->qdiscs || dev->reg_state != NETREG_REGISTERED) {
 		/*
 		 * Leave the classes alone if another offloaded qdisc remains: `tc qdisc replace`

@@ -67,6 +67,7 @@ struct ipoib_conn_first {
 struct ipoib_conn {
 	struct ipoib_sq sq;			/* ib/send/sq.c; unused until there is a QP */
 	unsigned long last_tx;			/* written by senders */
+	atomic_t flows;				/* netdev/tx.c: that have taken a turn */
 
 	/* Written by NAPI, which may run on another CPU than the senders. */
 	unsigned long last_rx ____cacheline_aligned_in_smp;

@@ -17,6 +17,10 @@
 /* Allows the next attempt at once. */
 void ipoib_retry_reset(struct ipoib_peer *peer)
 {
+	struct ipoib_path *path;
+
+	ipoib_for_each_path(path, peer)
+		path->unanswered = 0;
 	WRITE_ONCE(peer->retry.failures, 0);
 	WRITE_ONCE(peer->retry.refusals, 0);
 	peer->retry.silent = false;
@@ -221,7 +225,6 @@ void ipoib_retry_conn_leaving(struct ipoib_conn *conn)
 		return;
 
 	ipoib_retry_reset(conn->peer);
-	conn->path->unanswered = 0;
 	conn->peer->retry.logged = false;
 }
 

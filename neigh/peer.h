@@ -35,7 +35,6 @@ struct ipoib_peer_tx {
 	unsigned long asked_at;		/* when we last answered ARP while we had no connection */
 	unsigned long wanted_at;	/* when a packet first asked for a connection */
 	unsigned int small_talk;	/* datagrams left before a connection is opened at once */
-	atomic_t flows;			/* counts the flows that were given a queue in turn */
 	unsigned long stood_in;		/* bits of queues that used UD for want of a connection */
 };
 

@@ -168,16 +168,15 @@ static u32 ipoib_tx_hash_hosts(const struct sk_buff *skb)
  * turn. Choosing by CPU would put all flows of one program on one path. Choosing by hash would
  * every so often give the busiest of four paths half of 16 flows.
  *
- * The turns start again from the first queue whenever that queue's connection, @first, is idle, so
- * that a peer with little traffic needs only one connection.
+ * Each class counts its turns in @first, the connection of its first queue. The turns start again
+ * whenever that connection is idle, so that a peer with little traffic needs no other.
  */
-static unsigned int ipoib_tx_next_queue(struct ipoib_peer *peer, const struct ipoib_conn *first,
-					unsigned int queues)
+static unsigned int ipoib_tx_next_queue(struct ipoib_conn *first, unsigned int queues)
 {
 	if (time_is_before_jiffies(READ_ONCE(first->last_tx) + IPOIB_FLOW_PAUSE) &&
 	    !ipoib_sq_is_busy(&first->sq))
-		atomic_set(&peer->tx.flows, 0);
-	return (atomic_inc_return(&peer->tx.flows) - 1U) % queues;
+		atomic_set(&first->flows, 0);
+	return (atomic_inc_return(&first->flows) - 1U) % queues;
 }
 
 /*
@@ -189,12 +188,12 @@ static unsigned int ipoib_tx_next_queue(struct ipoib_peer *peer, const struct ip
  * packets whose sends have completed may still lie in the receiver's CQ. If the connection is busy,
  * the flow's packets may not even have left, so the pause must then last for IPOIB_FLOW_LIFE.
  */
-static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_peer *peer,
+static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_dev *priv,
 						 struct ipoib_conn_table *table, unsigned int class,
 						 struct sk_buff *skb, unsigned int queue)
 {
 	u32 hash = ipoib_tx_hash_hosts(skb) + (skb->sk ? ipoib_socket_id(skb->sk) : 0);
-	struct ipoib_flow_place *place = &peer->priv->places[hash % IPOIB_FLOW_PLACES];
+	struct ipoib_flow_place *place = &priv->places[hash % IPOIB_FLOW_PLACES];
 	struct ipoib_conn **conns = &table->conns[class * table->queues];
 	unsigned int last = READ_ONCE(place->queue);
 	u32 now = jiffies, pause = now - READ_ONCE(place->used);
@@ -207,7 +206,7 @@ static noinline unsigned int ipoib_tx_keep_queue(struct ipoib_peer *peer,
 		return last;
 
 	if (table->in_turn)
-		queue = ipoib_tx_next_queue(peer, conns[0], table->queues);
+		queue = ipoib_tx_next_queue(conns[0], table->queues);
 	WRITE_ONCE(place->queue, queue);
 	WRITE_ONCE(place->taken, true);
 	return queue;
@@ -231,7 +230,6 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 		if (!READ_ONCE(peer->wanted)) {
 			WRITE_ONCE(peer->tx.wanted_at, jiffies);
 			WRITE_ONCE(peer->tx.small_talk, IPOIB_SMALL_TALK);
-			atomic_set(&peer->tx.flows, 0);
 		}
 		/* With several paths, the first flow will get queue 0, so connect that queue. */
 		if (ipoib_path_count(peer->priv) > 1)
@@ -251,12 +249,12 @@ static struct ipoib_conn *ipoib_tx_pick_conn(struct ipoib_peer *peer, struct sk_
 		 * stream would use two turns, and a server would use only every other path.
 		 */
 		queue = skb->sk && !sk_fullsock(skb->sk) ? 0 :
-			ipoib_tx_keep_queue(peer, table, class, skb, queue);
+			ipoib_tx_keep_queue(peer->priv, table, class, skb, queue);
 	} else {
 		if (queue >= table->queues)
 			queue %= table->queues;
 		if (skb->sk && sk_fullsock(skb->sk) && skb->sk->sk_type != SOCK_STREAM)
-			queue = ipoib_tx_keep_queue(peer, table, class, skb, queue);
+			queue = ipoib_tx_keep_queue(peer->priv, table, class, skb, queue);
 	}
 
 	entry = class * table->queues + queue;
