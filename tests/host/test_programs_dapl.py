@@ -24,8 +24,11 @@ def start_dtest(host, provider, options):
     device = device.format(adapter=host.adapter.name)
     path = f"/run/dat-{host.name}.conf"
     host.write(path, f'{provider} u2.0 nonthreadsafe default {library} dapl.2.0 "{device}" ""\n')
-    return host.start(f"env DAT_OVERRIDE={path} DAPL_SCM_NETDEV=ib0 stdbuf -oL "
-                      f"dtest -P {provider} {options} -b {SIZE} -B {ROUNDS}")
+    # dtest can crash as it unloads a provider whose thread still runs. A preloaded one stays.
+    command = (f'LD_PRELOAD="$LD_PRELOAD {library}" '
+               f"exec dtest -P {provider} {options} -b {SIZE} -B {ROUNDS}")
+    return host.start(["env", f"DAT_OVERRIDE={path}", "DAPL_SCM_NETDEV=ib0", "stdbuf", "-oL",
+                       "sh", "-c", command])
 
 
 def connections_accepted(host):
