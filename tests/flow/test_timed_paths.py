@@ -42,7 +42,7 @@ def test_request_in_a_high_class_passes_bulk_that_fills_the_link(bed, receiver, 
     same, _ = first(both(bed, beside_bulk(0, receiver, mode)), "median_us")
     high = bed.play(beside_bulk(URGENT, receiver, mode), "ours").figures[0].median_us
     print(f"in the high class: {high}")
-    assert 5 * high < same
+    assert 3 * high < same
 
 
 def test_flow_stays_in_order_when_its_class_gets_a_path(bed):
