@@ -33,6 +33,8 @@ class Scene:
         fabric.subnet(PARTITIONS)
         self.fabric = fabric
         self.host, = fabric.hosts("ours", mode="connected", adapter={"ports": 2})
+        # With two queues, a sender that moved to another CPU would leave its first connection.
+        self.host.run("ethtool -L ib0 combined 1")
         self.peer = Peer(fabric)
         self.target = Target.of(self.host)
         self.packets = wire.Packets(PEER_IPV4, self.host.ipv4)
