@@ -4,6 +4,8 @@
 import pytest
 
 from harness import Harness
+from tests.bed.differential.bed import counted_bed
+from tests.bed.parity import bed as parity_bed
 from tests.bed.suite.plan import Selection
 from tests.bed.suite.plugin import describe
 from tests.bed.vm import CONFIGS, Config
@@ -76,6 +78,20 @@ def counted_config(request):
     """For a test's own guest, with the same adapters and a clock that counts instructions."""
     config = request.session.harness.config
     return Config(icount=True, provider=config.provider, rdmavt=config.rdmavt)
+
+
+@pytest.fixture(scope="module")
+def counted_fabric(counted_config):
+    """A fabric in such a guest, for the scripts of tests.bed.parity."""
+    with parity_bed.counted_fabric(counted_config) as fabric:
+        yield fabric
+
+
+@pytest.fixture(scope="module")
+def bed(counted_config):
+    """A player of scenes in such a guest."""
+    with counted_bed(counted_config) as player:
+        yield player
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from admin import CHILD, PARTITIONS, gather_children, interfaces, link
 from marks import on
-from tests.bed.parity import bed, flow, subnet
+from tests.bed.parity import flow, subnet
 from tests.bed.parity.verdict import Cost, is_listed
 
 # A pair is a write to one of ib0's files. Each script starts where the last one ended.
@@ -123,12 +123,6 @@ def test_links_look_and_follow_as_the_in_tree_drivers_do(fabric):
     assert expected["datagram", "max_mtu"] == 65520
     assert not {key: (seen.get(key), value) for key, value in expected.items()
                 if seen.get(key) != value and not is_listed(LISTED.get(key[1], ""))}
-
-
-@pytest.fixture(scope="module")
-def counted_fabric(counted_config):
-    with bed.counted_fabric(counted_config) as fabric:
-        yield fabric
 
 
 # They boot a guest of their own, so they run beside a configuration with few tests.

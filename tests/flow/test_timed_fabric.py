@@ -12,16 +12,9 @@ import pytest
 from marks import second_tier, without_connectx
 from scenes import (FOR_EVER, MIB, MS, SAME, SECOND, both, first, lost, mbits, measure, node,
                     on_every_queue, reordered, tcp, udp, warm)
-from tests.bed.differential.bed import counted_bed
 from tests.bed.differential.scene import TESTED, Event, Flow, Node, Scene
 from tests.bed.differential.verdict import JIFFY_US
 from tests.bed.vm import traffic
-
-
-@pytest.fixture(scope="module")
-def bed(counted_config):
-    with counted_bed(counted_config) as bed:
-        yield bed
 
 
 @pytest.fixture

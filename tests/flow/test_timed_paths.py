@@ -10,19 +10,12 @@ import pytest
 
 from marks import second_tier, without_connectx
 from scenes import FOR_EVER, MS, SAME, SECOND, both, first, mbits, node, tcp, udp, warm
-from tests.bed.differential.bed import counted_bed
 from tests.bed.differential.scene import TESTED, URGENT, Event, Flow
 
 # Eight ACK timeouts of 268 ms.
 RETRY_TIME_US = 8 * 268_435
 
 pytestmark = [second_tier, without_connectx]
-
-
-@pytest.fixture(scope="module")
-def bed(counted_config):
-    with counted_bed(counted_config) as bed:
-        yield bed
 
 
 def beside_bulk(priority, receiver, mode):

@@ -148,12 +148,6 @@ def test_a_path_has_the_policys_sl_and_is_lost_without_a_lane(fabric):
     a.ping(b)
 
 
-@pytest.fixture(scope="module")
-def counted_fabric(counted_config):
-    with bed.counted_fabric(counted_config) as fabric:
-        yield fabric
-
-
 @pytest.fixture
 def counted(counted_fabric):
     yield bed.Bed(counted_fabric, "intree")

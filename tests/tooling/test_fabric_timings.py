@@ -68,12 +68,6 @@ class Link(bed.Bed):
         return 8 * (last - first) / (end - start)
 
 
-@pytest.fixture(scope="module")
-def counted_fabric(counted_config):
-    with bed.counted_fabric(counted_config) as fabric:
-        yield fabric
-
-
 @pytest.fixture
 def link(counted_fabric):
     yield Link(counted_fabric, "intree")
