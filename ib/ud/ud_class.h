@@ -14,7 +14,7 @@ struct ipoib_ud_class {
 #define ipoib_for_each_ud_class(class, priv) \
 	list_for_each_entry_lockless(class, &(priv)->ud_qp.classes, node)
 
-void ipoib_ud_classes_start(struct ipoib_dev *priv, struct ib_qp_init_attr *attr);
+int ipoib_ud_class_add(struct ipoib_dev *priv, struct ib_qp *qp, u16 qos);
 void ipoib_ud_classes_stop(struct ipoib_dev *priv);
 struct ipoib_sq *ipoib_ud_class_ring(struct ipoib_dev *priv, u16 qos);
 

@@ -232,7 +232,8 @@ int ipoib_ud_qp_renew(struct ipoib_dev *priv)
 	return err;
 }
 
-static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int mask)
+static int ipoib_ud_modify(struct ipoib_dev *priv, struct ib_qp *qp, enum ib_qp_state state,
+			   int mask)
 {
 	struct ib_qp_attr attr = {
 		.qp_state = state,
@@ -241,7 +242,18 @@ static int ipoib_ud_modify(struct ipoib_dev *priv, enum ib_qp_state state, int m
 		.port_num = priv->port_num,
 	};
 
-	return ib_modify_qp(priv->ud_qp.qp, &attr, IB_QP_STATE | mask);
+	return ib_modify_qp(qp, &attr, IB_QP_STATE | mask);
+}
+
+static int ipoib_ud_to_init(struct ipoib_dev *priv, struct ib_qp *qp)
+{
+	return ipoib_ud_modify(priv, qp, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT);
+}
+
+static int ipoib_ud_to_rts(struct ipoib_dev *priv, struct ib_qp *qp)
+{
+	return ipoib_ud_modify(priv, qp, IB_QPS_RTR, 0) ?:
+	       ipoib_ud_modify(priv, qp, IB_QPS_RTS, IB_QP_SQ_PSN);
 }
 
 /*
@@ -254,7 +266,7 @@ static int ipoib_ud_modify_with_retries(struct ipoib_dev *priv, enum ib_qp_state
 	int err, tries = IPOIB_UD_MODIFY_TRIES;
 
 	do {
-		err = ipoib_ud_modify(priv, state, 0);
+		err = ipoib_ud_modify(priv, priv->ud_qp.qp, state, 0);
 	} while (err && --tries);
 	return err;
 }
@@ -294,12 +306,32 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
 {
 	struct ipoib_ud_qp *ud = &priv->ud_qp;
 
-	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
+	return ipoib_ud_to_init(priv, ud->qp) ?:
 	       ipoib_rq_post_idle(ud->rq) ?:
-	       ipoib_ud_modify(priv, IB_QPS_RTR, 0) ?:
-	       ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_SQ_PSN) ?:
+	       ipoib_ud_to_rts(priv, ud->qp) ?:
 	       ipoib_sq_open(&ud->sq, ud->qp, min(priv->config.tx_ring, ud->max_send_wr),
 			     ud->max_sge);
+}
+
+/* The QP of a QoS class is like the running UD QP, but only sends. */
+static int ipoib_ud_start_class(struct ipoib_dev *priv, u16 qos)
+{
+	struct ib_qp_init_attr attr = ipoib_ud_describe_qp(priv);
+	struct ib_qp *qp;
+	int err;
+
+	attr.cap.max_send_wr = priv->ud_qp.sq.depth;
+	attr.cap.max_recv_wr = 1;
+	attr.create_flags &= IB_QP_CREATE_IPOIB_UD_LSO;
+	qp = ib_create_qp(priv->pd, &attr);
+	if (IS_ERR(qp))
+		return PTR_ERR(qp);
+
+	err = ipoib_ud_to_init(priv, qp) ?: ipoib_ud_to_rts(priv, qp) ?:
+	      ipoib_ud_class_add(priv, qp, qos);
+	if (err)
+		ib_destroy_qp(qp);
+	return err;
 }
 
 /**
@@ -313,14 +345,23 @@ static int ipoib_ud_bring_up(struct ipoib_dev *priv)
  */
 void ipoib_ud_qp_follow_classes(struct ipoib_dev *priv)
 {
-	struct ib_qp_init_attr attr;
+	unsigned int i;
+	int err;
 
 	ipoib_ud_classes_stop(priv);
 	if (!priv->ud_qp.sq.open || !priv->ud.why_verbs)
 		return;
 
-	attr = ipoib_ud_describe_qp(priv);
-	ipoib_ud_classes_start(priv, &attr);
+	for (i = 0; i < TC_MAX_QUEUE; i++) {
+		u16 qos = ipoib_class_qos(priv, i);
+
+		if (!qos || ipoib_ud_class_ring(priv, qos))
+			continue;
+		err = ipoib_ud_start_class(priv, qos);
+		if (err)
+			ipoib_warn(priv, "QoS class %u shares the UD QP, for want of its own: %pe\n",
+				   qos, ERR_PTR(err));
+	}
 }
 
 /*
@@ -388,7 +429,7 @@ static int ipoib_ud_finish_rdmavt_reset(struct ipoib_dev *priv)
 	 * On rdmavt only a flush removes posted receives. Some are left, because there was no flush
 	 * or the flush overtook receives that were being posted, so flush and reset again.
 	 */
-	return ipoib_ud_modify(priv, IB_QPS_INIT, IB_QP_QKEY | IB_QP_PKEY_INDEX | IB_QP_PORT) ?:
+	return ipoib_ud_to_init(priv, ud->qp) ?:
 	       ipoib_ud_modify_with_retries(priv, IB_QPS_ERR) ?: ipoib_ud_reset(priv);
 }
 
@@ -437,7 +478,7 @@ int ipoib_ud_qp_set_qkey(struct ipoib_dev *priv, u32 qkey)
 		return 0;
 
 	priv->ud_qp.qkey = qkey;
-	err = ipoib_ud_modify(priv, IB_QPS_RTS, IB_QP_QKEY);
+	err = ipoib_ud_modify(priv, priv->ud_qp.qp, IB_QPS_RTS, IB_QP_QKEY);
 	if (err)
 		priv->ud_qp.qkey = old;
 	else
@@ -456,15 +497,13 @@ static int ipoib_ud_resume_ring(struct ipoib_sq *sq)
 		return 0;
 
 	err = ib_query_qp(sq->qp, &attr, IB_QP_STATE, &init);
-	if (!err && attr.qp_state == IB_QPS_SQE) {
-		attr = (struct ib_qp_attr) { .qp_state = IB_QPS_RTS };
-		err = ib_modify_qp(sq->qp, &attr, IB_QP_STATE);
-	}
-	if (err || attr.qp_state != IB_QPS_RTS)
-		return err ?: -EIO;
-
-	ipoib_sq_resume(sq);
-	return 0;
+	if (!err && attr.qp_state == IB_QPS_SQE)
+		err = ipoib_ud_modify(sq->ch->priv, sq->qp, IB_QPS_RTS, 0);
+	else if (!err && attr.qp_state != IB_QPS_RTS)
+		err = -EIO;
+	if (!err)
+		ipoib_sq_resume(sq);
+	return err;
 }
 
 /**
